@@ -1,0 +1,66 @@
+# How every Pleat target is compiled and linked.
+
+find_program(PLEAT_CCACHE ccache)
+if(PLEAT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+      ${PLEAT_CCACHE})
+endif()
+
+# With no build type: assertions on, and light optimization, as the time goes to LLVM anyway.
+if(NOT CMAKE_BUILD_TYPE)
+  add_compile_options(-O1)
+endif()
+add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
+                    $<$<BOOL:${PLEAT_WERROR}>:-Werror>)
+add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+add_link_options(-fuse-ld=lld)
+include_directories(${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/lib)
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include ${PROJECT_BINARY_DIR}/lib
+                    ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
+
+add_library(PleatPrecompiled OBJECT ${CMAKE_CURRENT_LIST_DIR}/Precompiled.cpp)
+target_precompile_headers(PleatPrecompiled PRIVATE ${CMAKE_CURRENT_LIST_DIR}/Precompiled.h)
+
+# pleat_library(NAME source... [LINK library...] [DEPENDS generated-target...])
+function(pleat_library name)
+  cmake_parse_arguments(ARG "" "" "LINK;DEPENDS" ${ARGN})
+  add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
+  target_precompile_headers(${name} REUSE_FROM PleatPrecompiled)
+  target_link_libraries(${name} PUBLIC ${ARG_LINK} MLIR LLVM)
+  if(ARG_DEPENDS)
+    add_dependencies(${name} ${ARG_DEPENDS})
+  endif()
+endfunction()
+
+# pleat_executable(NAME source... [LINK library...])
+function(pleat_executable name)
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  # An object library, because the precompiled header is built with -fPIC and not -fPIE.
+  add_library(${name}-objects OBJECT ${ARG_UNPARSED_ARGUMENTS})
+  target_precompile_headers(${name}-objects REUSE_FROM PleatPrecompiled)
+  target_link_libraries(${name}-objects PUBLIC ${ARG_LINK} MLIR LLVM)
+  add_executable(${name})
+  target_link_libraries(${name} PRIVATE ${name}-objects)
+endfunction()
+
+# pleat_tablegen(TARGET FILE.td  OUTPUT "FLAGS" [OUTPUT "FLAGS"]...)
+# Each OUTPUT appears in the build tree at the place that FILE.td has in the source tree.
+function(pleat_tablegen target source)
+  get_filename_component(source ${source} ABSOLUTE)
+  get_filename_component(folder ${source} DIRECTORY)
+  string(REPLACE ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} folder ${folder})
+  file(MAKE_DIRECTORY ${folder})
+  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  while(ARGN)
+    list(POP_FRONT ARGN output flags)
+    separate_arguments(flags)
+    add_custom_command(OUTPUT ${folder}/${output}
+      COMMAND ${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen ${flags} ${includes}
+              -I${PROJECT_SOURCE_DIR}/include ${source} --write-if-changed
+              -o ${folder}/${output} -d ${folder}/${output}.d
+      DEPENDS ${source} DEPFILE ${folder}/${output}.d VERBATIM)
+    list(APPEND outputs ${folder}/${output})
+  endwhile()
+  add_custom_target(${target} DEPENDS ${outputs})
+endfunction()

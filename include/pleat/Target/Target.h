@@ -1,0 +1,50 @@
+#ifndef PLEAT_TARGET_TARGET_H
+#define PLEAT_TARGET_TARGET_H
+
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <cstdint>
+#include <string>
+
+namespace pleat {
+
+/// The facts about a machine that passes decide by. No pass tests a target's name.
+struct Target {
+  /// Finds `name` (`native` or `x86-64`). `cpu` is an LLVM CPU name, or empty for the default.
+  static llvm::Expected<Target> lookup(llvm::StringRef name, llvm::StringRef cpu = "");
+
+  /// What LLVM needs to make a TargetMachine.
+  std::string triple;
+  std::string cpu;
+  std::string features;
+
+  int vectorBits = 128;
+  int vectorRegisters = 16;
+  /// The narrowest element that a masked load or store handles in one instruction; 0 for none.
+  int maskedElementBits = 0;
+  bool hasFMA = false;
+  /// Whether one instruction rounds a vector of floats to whole numbers.
+  bool hasRounding = false;
+  bool hasGather = false;
+  /// Whether one instruction multiplies pairs of i16 and adds each pair into an i32.
+  bool hasPairwiseDot = false;
+
+  int64_t cacheLineBytes = 64;
+  int64_t l1Bytes = 32 << 10;
+  int64_t l2Bytes = 256 << 10;
+};
+
+/// What every stage of the pipeline is told.
+struct CodegenOptions {
+  Target target;
+  int threads = 1;
+  /// Keep the source's order of floating-point operations, and its roundings.
+  bool strictFP = false;
+  /// Turn an out-of-range access into a located error at run time.
+  bool checkBounds = false;
+};
+
+} // namespace pleat
+
+#endif // PLEAT_TARGET_TARGET_H

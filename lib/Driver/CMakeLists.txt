@@ -1,0 +1,1 @@
+pleat_library(PleatDriver Registration.cpp LINK PleatSchedule)

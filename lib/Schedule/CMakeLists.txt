@@ -1,0 +1,1 @@
+pleat_library(PleatSchedule Passes.cpp LINK PleatTarget)

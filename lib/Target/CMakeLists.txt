@@ -1,0 +1,1 @@
+pleat_library(PleatTarget Target.cpp)

@@ -1,0 +1,4 @@
+find_package(GTest REQUIRED)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*.cpp)
+pleat_executable(pleat-unit-tests ${unit_tests} LINK PleatDriver GTest::gtest_main)

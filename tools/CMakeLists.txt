@@ -1,0 +1,1 @@
+pleat_executable(pleat-opt pleat-opt.cpp LINK PleatDriver)
