@@ -1,1 +1,1 @@
-pleat_library(PleatDriver Registration.cpp LINK PleatSchedule)
+pleat_library(PleatDriver Registration.cpp LINK PleatLanes PleatSchedule PleatMath)

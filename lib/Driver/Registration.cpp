@@ -1,11 +1,19 @@
 #include "pleat/Driver/Registration.h"
 
+#include "pleat/Dialect/Lanes/Passes.h"
+#include "pleat/Math/Passes.h"
 #include "pleat/Schedule/Passes.h"
 
 namespace pleat {
 
-void registerDialects(mlir::DialectRegistry &registry) { registerScheduleDialects(registry); }
+void registerDialects(mlir::DialectRegistry &registry) {
+  registerLanesDialect(registry);
+  registerScheduleDialects(registry);
+}
 
-void registerPasses() {}
+void registerPasses() {
+  registerLanesPasses();
+  registerMathPasses();
+}
 
 } // namespace pleat

@@ -41,6 +41,8 @@ struct CodegenOptions {
   int threads = 1;
   /// Keep the source's order of floating-point operations, and its roundings.
   bool strictFP = false;
+  /// Math functions err by at most 1 ULP, in place of 3.5.
+  bool preciseMath = false;
   /// Turn an out-of-range access into a located error at run time.
   bool checkBounds = false;
 };

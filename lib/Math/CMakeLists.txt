@@ -1,0 +1,1 @@
+pleat_library(PleatMath Passes.cpp LINK PleatTarget)

@@ -1,0 +1,34 @@
+"""Tests that run Pleat's tools and compare values with NumPy. PLEAT_BUILD names the build tree."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+BUILD = Path(os.environ.get("PLEAT_BUILD", Path(__file__).parents[2] / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def build():
+    return BUILD
+
+
+@pytest.fixture
+def run(tmp_path):
+    """run(source, *arrays, results=1, flags=()) gives the results of `pleat run` as a list."""
+
+    def run_program(source, *arrays, results=1, flags=()):
+        command = [BUILD / "bin" / "pleat", "run", "-", *flags]
+        for index, array in enumerate(arrays):
+            np.save(tmp_path / f"in{index}.npy", array)
+            command += ["--input", tmp_path / f"in{index}.npy"]
+        outputs = [tmp_path / f"out{index}.npy" for index in range(results)]
+        for output in outputs:
+            command += ["--output", output]
+        done = subprocess.run(command, input=source, text=True, capture_output=True, check=False)
+        assert done.returncode == 0, f"{done.stderr}\n{source}"
+        return [np.load(output) for output in outputs]
+
+    return run_program
