@@ -1,1 +1,6 @@
-pleat_library(PleatMath Passes.cpp LINK PleatTarget)
+pleat_library(PleatMath
+  Circular.cpp Exact.cpp Expand.cpp Exponential.cpp Logarithmic.cpp Passes.cpp Power.cpp Real.cpp
+  Wide.cpp
+  LINK PleatTarget)
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/benchmarks/math ${PROJECT_BINARY_DIR}/benchmarks/math)

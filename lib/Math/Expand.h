@@ -1,0 +1,14 @@
+#ifndef PLEAT_MATH_EXPAND_H
+#define PLEAT_MATH_EXPAND_H
+
+#include "Math/Real.h"
+
+namespace pleat {
+
+/// Replaces each op of the math dialect under `module` by its formula, unless it is one
+/// instruction of the target or its type has no formula (f80, f128, an unranked tensor).
+void expandMath(mlir::Operation *module, formula::Instructions instructions, bool precise);
+
+} // namespace pleat
+
+#endif // PLEAT_MATH_EXPAND_H

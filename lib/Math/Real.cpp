@@ -1,0 +1,302 @@
+#include "Math/Real.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <bit>
+
+using namespace mlir;
+
+namespace pleat::formula {
+namespace {
+
+using Float = arith::CmpFPredicate;
+using Integer = arith::CmpIPredicate;
+
+Type integerType(const Emitter &e) {
+  return withElement(e.type, e.builder.getIntegerType(e.width()));
+}
+
+Value valueOf(const Emitter &e, Real x) {
+  if (x.value)
+    return x.value;
+  Type element = getElementTypeOrSelf(e.type);
+  return splat(e.builder, e.loc, e.type, e.builder.getFloatAttr(element, x.literal));
+}
+
+Value valueOf(const Emitter &e, Int n) {
+  if (n.value)
+    return n.value;
+  APInt bits = APInt(64, n.literal, /*isSigned=*/true).trunc(e.width());
+  return splat(e.builder, e.loc, integerType(e),
+               e.builder.getIntegerAttr(e.builder.getIntegerType(e.width()), bits));
+}
+
+Value valueOf(const Emitter &, Mask mask) { return mask.value; }
+
+template <typename... Operand>
+const Emitter &emitterOf(Operand... operands) {
+  for (const Emitter *emitter : {operands.emitter...})
+    if (emitter)
+      return *emitter;
+  llvm_unreachable("a formula combines literals alone");
+}
+
+template <typename Op, typename Result, typename... Operand>
+Result emit(Operand... operands) {
+  const Emitter &e = emitterOf(operands...);
+  // The braces fix the order in which literals become constants.
+  std::tuple values{valueOf(e, operands)...};
+  Value result =
+      std::apply([&](auto... each) { return Op::create(e.builder, e.loc, each...); }, values);
+  if constexpr (std::is_same_v<Result, Mask>)
+    return {&e, result};
+  else
+    return {e, result};
+}
+
+template <typename Op, typename Predicate, typename Operand>
+Mask compare(Predicate predicate, Operand a, Operand b) {
+  const Emitter &e = emitterOf(a, b);
+  Value left = valueOf(e, a);
+  return {&e, Op::create(e.builder, e.loc, predicate, left, valueOf(e, b))};
+}
+
+/// `pleat.log.v4x8xf32`; a scalable extent has an `s` before it.
+std::string helperName(StringRef name, const Emitter &e) {
+  Type type = e.type;
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  stream << "pleat." << name << e.variant << ".";
+  if (auto vector = dyn_cast<VectorType>(type)) {
+    stream << "v";
+    for (auto [extent, scalable] : llvm::zip(vector.getShape(), vector.getScalableDims()))
+      stream << (scalable ? "s" : "") << extent << "x";
+  }
+  stream << getElementTypeOrSelf(type);
+  return text;
+}
+
+Reals realsOf(const Emitter &e, ValueRange values) {
+  return llvm::map_to_vector<4>(values, [&](Value value) { return Real(e, value); });
+}
+
+SmallVector<Value> valuesOf(const Emitter &e, Operands reals) {
+  return llvm::map_to_vector(reals, [&](Real real) { return valueOf(e, real); });
+}
+
+func::FuncOp helperFor(const Emitter &e, StringRef name, size_t arity,
+                       function_ref<Real(Operands)> formula) {
+  std::string symbol = helperName(name, e);
+  if (Operation *made = e.helpers.made.lookup(symbol))
+    return cast<func::FuncOp>(made);
+  OpBuilder &b = e.builder;
+  auto helper = func::FuncOp::create(e.loc, symbol,
+                                     b.getFunctionType(SmallVector<Type>(arity, e.type), e.type));
+  helper.setPrivate();
+  helper.setNoInline(true);
+  // LLVM takes a branch to a cold call as unlikely, and keeps its spills off the usual path.
+  helper->setAttr("passthrough", b.getStrArrayAttr({"cold"}));
+  e.helpers.symbols.insert(helper);
+  e.helpers.made[symbol] = helper;
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(helper.addEntryBlock());
+  func::ReturnOp::create(b, e.loc, formula(realsOf(e, helper.getArguments())).value);
+  return helper;
+}
+
+} // namespace
+
+bool Emitter::isF32() const { return getElementTypeOrSelf(type).isF32(); }
+
+int64_t Emitter::bitsOf(double value) const {
+  return isF32() ? std::bit_cast<int32_t>(static_cast<float>(value))
+                 : std::bit_cast<int64_t>(value);
+}
+
+Emitter Emitter::withElement(Type element) const {
+  return {builder, loc, formula::withElement(type, element), instructions, helpers};
+}
+
+Type withElement(Type type, Type element) {
+  auto shaped = dyn_cast<ShapedType>(type);
+  return shaped ? shaped.clone(element) : element;
+}
+
+Value splat(OpBuilder &builder, Location loc, Type type, TypedAttr element) {
+  if (auto shaped = dyn_cast<ShapedType>(type))
+    element = DenseElementsAttr::get(shaped, Attribute(element));
+  return arith::ConstantOp::create(builder, loc, element);
+}
+
+Value anyLane(OpBuilder &b, Location loc, Value mask) {
+  auto type = dyn_cast<VectorType>(mask.getType());
+  if (!type)
+    return mask;
+  if (type.getRank() == 0)
+    return vector::ExtractOp::create(b, loc, mask, ArrayRef<int64_t>());
+  if (type.getRank() == 1)
+    return vector::ReductionOp::create(b, loc, vector::CombiningKind::OR, mask);
+  Value none = arith::ConstantOp::create(b, loc, b.getBoolAttr(false));
+  return vector::MultiDimReductionOp::create(
+      b, loc, mask, none, SmallVector<bool>(type.getRank(), true), vector::CombiningKind::OR);
+}
+
+Real constant(const Emitter &emitter, double literal) {
+  return {emitter, valueOf(emitter, Real(literal))};
+}
+
+Real operator+(Real a, Real b) { return emit<arith::AddFOp, Real>(a, b); }
+Real operator-(Real a, Real b) { return emit<arith::SubFOp, Real>(a, b); }
+Real operator*(Real a, Real b) { return emit<arith::MulFOp, Real>(a, b); }
+Real operator/(Real a, Real b) { return emit<arith::DivFOp, Real>(a, b); }
+Real operator-(Real a) { return a.value ? emit<arith::NegFOp, Real>(a) : Real(-a.literal); }
+
+Real mulAdd(Real a, Real b, Real c) {
+  return emitterOf(a, b).instructions.hasFMA ? emit<math::FmaOp, Real>(a, b, c) : a * b + c;
+}
+
+Real abs(Real x) { return emit<math::AbsFOp, Real>(x); }
+Real sqrt(Real x) { return emit<math::SqrtOp, Real>(x); }
+Real copySign(Real magnitude, Real sign) { return emit<math::CopySignOp, Real>(magnitude, sign); }
+Real flipSign(Real x, Int sign) { return fromBits(bitsOf(x) ^ (sign & x->bitsOf(-0.0))); }
+
+// A comparison and a selection in this order are one instruction on x86; arith.minimumf is four.
+Real atMost(Real x, Real limit) { return select(limit < x, limit, x); }
+Real atLeast(Real x, Real limit) { return select(limit > x, limit, x); }
+Real clamp(Real x, double low, double high) { return atMost(atLeast(x, low), high); }
+
+Real roundEven(Real x) {
+  if (x->instructions.hasRounding)
+    return emit<math::RoundEvenOp, Real>(x);
+  // From this size on there are no bits for a fraction, so adding it rounds.
+  double whole = twoTo(x->fractionBits());
+  Real size = abs(x);
+  return select(size < whole, copySign((size + whole) - whole, x), x);
+}
+
+Mask operator<(Real a, Real b) { return compare<arith::CmpFOp>(Float::OLT, a, b); }
+Mask operator<=(Real a, Real b) { return compare<arith::CmpFOp>(Float::OLE, a, b); }
+Mask operator>(Real a, Real b) { return compare<arith::CmpFOp>(Float::OGT, a, b); }
+Mask operator>=(Real a, Real b) { return compare<arith::CmpFOp>(Float::OGE, a, b); }
+Mask operator==(Real a, Real b) { return compare<arith::CmpFOp>(Float::OEQ, a, b); }
+Mask operator!=(Real a, Real b) { return compare<arith::CmpFOp>(Float::UNE, a, b); }
+Mask isNaN(Real x) { return compare<arith::CmpFOp>(Float::UNO, x, x); }
+Mask signBit(Real x) { return compare<arith::CmpIOp>(Integer::slt, bitsOf(x), Int(0)); }
+
+Mask outside(Real x, double low, double high) {
+  // Encodings of positive numbers are in the numbers' order; all others wrap round to above them.
+  int64_t first = x->bitsOf(low);
+  return compare<arith::CmpIOp>(Integer::uge, bitsOf(x) - first, Int(x->bitsOf(high) - first));
+}
+
+Mask operator&(Mask a, Mask b) { return emit<arith::AndIOp, Mask>(a, b); }
+Mask operator|(Mask a, Mask b) { return emit<arith::OrIOp, Mask>(a, b); }
+Mask operator^(Mask a, Mask b) { return emit<arith::XOrIOp, Mask>(a, b); }
+
+Mask operator!(Mask a) {
+  const Emitter &e = *a.emitter;
+  return a ^ Mask{&e, splat(e.builder, e.loc, a.value.getType(), e.builder.getBoolAttr(true))};
+}
+
+Real select(Mask condition, Real yes, Real no) {
+  return emit<arith::SelectOp, Real>(condition, yes, no);
+}
+
+Int bitsOf(Real x) {
+  return {*x.emitter,
+          arith::BitcastOp::create(x->builder, x->loc, integerType(*x.emitter), x.value)};
+}
+
+Real fromBits(Int bits) {
+  return {*bits.emitter,
+          arith::BitcastOp::create(bits->builder, bits->loc, bits->type, bits.value)};
+}
+
+Real toReal(Int n) {
+  return {*n.emitter, arith::SIToFPOp::create(n->builder, n->loc, n->type, n.value)};
+}
+
+Int operator+(Int a, Int b) { return !b.value && !b.literal ? a : emit<arith::AddIOp, Int>(a, b); }
+Int operator-(Int a, Int b) { return !b.value && !b.literal ? a : emit<arith::SubIOp, Int>(a, b); }
+Int operator*(Int a, Int b) { return emit<arith::MulIOp, Int>(a, b); }
+Int operator&(Int a, Int b) { return emit<arith::AndIOp, Int>(a, b); }
+Int operator|(Int a, Int b) { return emit<arith::OrIOp, Int>(a, b); }
+Int operator^(Int a, Int b) { return emit<arith::XOrIOp, Int>(a, b); }
+Int operator<<(Int a, int count) { return emit<arith::ShLIOp, Int>(a, Int(count)); }
+Int operator>>(Int a, int count) { return emit<arith::ShRUIOp, Int>(a, Int(count)); }
+Int shiftRightSigned(Int a, int count) { return emit<arith::ShRSIOp, Int>(a, Int(count)); }
+Mask isOdd(Int n) { return compare<arith::CmpIOp>(Integer::ne, n & 1, Int(0)); }
+
+Real polynomial(ArrayRef<Constant> coefficients, Real x) {
+  Real sum = coefficients.back().high;
+  for (Constant coefficient : llvm::reverse(coefficients.drop_back()))
+    sum = mulAdd(sum, x, coefficient.high);
+  return sum;
+}
+
+Real polynomial(const Table &table, Real x) { return polynomial(x->variantOf(table), x); }
+
+Whole Whole::nearest(Real x, double factor, int offset) {
+  double shift = Whole{x, offset}.shift();
+  return {factor == 1 ? x + shift : mulAdd(x, factor, shift), offset};
+}
+
+double Whole::shift() const { return 1.5 * twoTo(shifted->fractionBits()) + offset; }
+
+Whole Whole::atMost(int limit) const { return {formula::atMost(shifted, shift() + limit), offset}; }
+
+Real Whole::powerOfTwo(int extra) const {
+  return fromBits((lowBits() + (shifted->bias() + extra - offset)) << shifted->fractionBits());
+}
+
+Real Whole::powerOfTwoOver(Whole smaller) const {
+  assert(offset == smaller.offset && "the offsets must cancel");
+  return fromBits((lowBits() - smaller.lowBits() + shifted->bias()) << shifted->fractionBits());
+}
+
+Real rarely(Mask rare, Real usual, StringRef name, Operands operands,
+            function_ref<Real(Operands)> formula) {
+  const Emitter &e = *usual.emitter;
+  func::FuncOp helper = helperFor(e, name, operands.size(), formula);
+  auto branch = scf::IfOp::create(
+      e.builder, e.loc, anyLane(e.builder, e.loc, rare.value),
+      [&](OpBuilder &b, Location loc) {
+        Value result = func::CallOp::create(b, loc, helper, valuesOf(e, operands)).getResult(0);
+        // The other lanes keep the usual result, so that no lane depends on its neighbours.
+        scf::YieldOp::create(b, loc, select(rare, Real(e, result), usual).value);
+      },
+      [&](OpBuilder &b, Location loc) { scf::YieldOp::create(b, loc, usual.value); });
+  return {e, branch.getResult(0)};
+}
+
+Reals forEachIn(const Table &table, Operands state,
+                function_ref<Reals(Real constant, Operands state)> update) {
+  const Emitter &e = *state.front().emitter;
+  OpBuilder &b = e.builder;
+  Type element = getElementTypeOrSelf(e.type);
+  auto constants = llvm::map_to_vector(e.variantOf(table), [&](Constant each) -> Attribute {
+    return b.getFloatAttr(element, each.high);
+  });
+  auto count = static_cast<int64_t>(constants.size());
+  Value all = arith::ConstantOp::create(
+      b, e.loc, DenseElementsAttr::get(VectorType::get(count, element), constants));
+  Value zero = arith::ConstantIndexOp::create(b, e.loc, 0);
+  Value end = arith::ConstantIndexOp::create(b, e.loc, count);
+  Value one = arith::ConstantIndexOp::create(b, e.loc, 1);
+  auto loop = scf::ForOp::create(
+      b, e.loc, zero, end, one, valuesOf(e, state),
+      [&](OpBuilder &, Location loc, Value index, ValueRange carried) {
+        Value each = vector::ExtractOp::create(b, loc, all, OpFoldResult(index));
+        if (isa<VectorType>(e.type))
+          each = vector::BroadcastOp::create(b, loc, e.type, each);
+        scf::YieldOp::create(b, loc, valuesOf(e, update(Real(e, each), realsOf(e, carried))));
+      });
+  return realsOf(e, loop.getResults());
+}
+
+} // namespace pleat::formula
