@@ -19,14 +19,15 @@ struct Reduced {
 
 /// The first piece of log(2) is short, so its multiple and the difference from x are exact.
 template <typename Number>
-Reduced<Number> reduce(Number x, int offset) {
-  Whole n = Whole::nearest(leading(x), kLog2E.high, offset);
+Reduced<Number> reduce(Wide x, int offset) {
+  Whole n = Whole::nearest(x.high, kLog2E.high, offset);
   Real multiple = n.value();
   llvm::ArrayRef<Constant> ln2 = x->variantOf(kLn2Pieces);
-  Real near = mulAdd(multiple, -ln2[0].high, leading(x));
+  Real near = mulAdd(multiple, -ln2[0].high, x.high);
+  if (x.low)
+    return {n, addSmaller(Number(near), mulAdd(multiple, -ln2[1].high, *x.low))};
   if constexpr (kIsWide<Number>)
-    return {n,
-            twoSum(near, x.low ? mulAdd(multiple, -ln2[1].high, *x.low) : multiple * -ln2[1].high)};
+    return {n, addSmaller(Wide(near), multiple * -ln2[1].high)};
   else
     return {n, mulAdd(multiple, -ln2[1].high, near)};
 }
@@ -46,7 +47,14 @@ Wide expm1NearZero(Wide r) {
 }
 
 Real expNearZero(Real r) { return mulAdd(r, polynomial(kExp, r), 1); }
-Wide expNearZero(Wide r) { return addSmaller(1, expm1NearZero(r)); }
+
+/// Only 1 + r needs both words: the rest is below 0.07.
+Wide expNearZero(Wide r) {
+  Real rest = mulAdd(r.high, polynomial(kExpm1Wide, r.high), 0.5);
+  Real low = r.low ? mulAdd(*r.low, r.high, *r.low) : Real(0);
+  Wide linear = addSmaller(Wide(1), r.high);
+  return {linear.high, mulAdd(r.high * r.high, rest, linear.low.value_or(0) + low)};
+}
 
 /// The offset that `timesPowerOfTwo` needs in its exponent.
 int twoBiases(Real x) { return 2 * x->bias(); }
@@ -70,7 +78,7 @@ Number expm1Of(Whole n, Number r) {
 /// sinh(r).
 template <typename Number>
 Real hyperbolic(Real x, double sign) {
-  auto [n, r] = reduce(Number(clampToHalfRange(abs(x))), x->bias() - 1);
+  auto [n, r] = reduce<Number>(clampToHalfRange(abs(x)), x->bias() - 1);
   Whole modest = n.atMost(kDominantExponent);
   Real up = modest.powerOfTwo(-1);
   Real down = fromBits(x->bitsOf(0.25 * sign) + x->bitsOf(1) - bitsOf(up));
@@ -87,18 +95,18 @@ Real hyperbolic(Real x, double sign) {
 Real expOfWide(Wide x) {
   Real high = clampToRange(x.high);
   Wide within = x.low ? Wide(high, select(high == x.high, *x.low, Real(0))) : Wide(high);
-  auto [n, r] = reduce(within, twoBiases(high));
+  auto [n, r] = reduce<Wide>(within, twoBiases(high));
   return timesPowerOfTwo(rounded(expNearZero(r)), n);
 }
 
 Real normalExpOfWide(Wide x) {
-  auto [n, r] = reduce(x, x->bias());
+  auto [n, r] = reduce<Wide>(x, x->bias());
   return rounded(expNearZero(r)) * n.powerOfTwo();
 }
 
 template <typename Number>
 Real Exponential<Number>::exp(Real x) {
-  auto [n, r] = reduce(Number(clampToRange(x)), twoBiases(x));
+  auto [n, r] = reduce<Number>(clampToRange(x), twoBiases(x));
   return timesPowerOfTwo(rounded(expNearZero(r)), n);
 }
 
@@ -115,7 +123,7 @@ Real Exponential<Number>::exp2(Real x) {
 
 template <typename Number>
 Real Exponential<Number>::expm1(Real x) {
-  auto [n, r] = reduce(Number(clamp(x, -40, x->pick(89.0, 710.0))), x->bias());
+  auto [n, r] = reduce<Number>(clamp(x, -40, x->pick(89.0, 710.0)), x->bias());
   Whole modest = n.atMost(kDominantExponent);
   return oddResult<Number>(x, rounded(expm1Of(modest, r)) * n.powerOfTwoOver(modest));
 }
@@ -134,7 +142,7 @@ Real Exponential<Number>::cosh(Real x) {
 template <typename Number>
 Real Exponential<Number>::tanh(Real x) {
   Real size = atMost(abs(x), x->pick(10.0, 20.0));
-  auto [n, r] = reduce(Number(size + size), x->bias());
+  auto [n, r] = reduce<Number>(size + size, x->bias());
   Number q = expm1Of(n, r);
   return oddResult<Number>(x, rounded(q / (q + 2)));
 }
@@ -145,7 +153,7 @@ template <typename Number>
 Real Exponential<Number>::erf(Real x) {
   Real size = atMost(abs(x), x->pick(4.0, 6.0));
   Number slope = polynomial(kErf, Number(size));
-  auto [n, r] = reduce(-mulAdd(Number(size), slope, Number(size)), x->bias());
+  auto [n, r] = reduce<Number>(-mulAdd(Number(size), slope, Number(size)), x->bias());
   Real result = rounded(expm1Of(n, r));
   if (kIsWide<Number>)
     result = select(size < twoTo(-100), mulAdd(size, leading(slope), size), result);
@@ -158,10 +166,12 @@ template <typename Number>
 Real Exponential<Number>::erfc(Real x) {
   Real a = atMost(abs(x), x->pick(10.1, 27.3));
   Number t = Number(a) / (Number(a) + x->pick(2.0, 4.0));
-  Wide g = addSmaller(Wide(1), t * polynomial(kErfc, scaled(t, 2) - 1));
-  auto [n, r] = reduce(twoProduct(a, -a), twoBiases(x));
-  Wide gauss = addSmaller(Wide(1), kIsWide<Number> ? expm1NearZero(r) : expm1NearZero(r.high));
-  Real tail = timesPowerOfTwo(rounded(gauss * g / twoSum(a + a, 1)), n);
+  Number excess = t * polynomial(kErfc, mulAdd(t, Number(2), Number(-1)));
+  auto [n, r] = reduce<Number>(twoProduct(a, -a), twoBiases(x));
+  // Both e^r and g are near 1, so their product loses least if the 1 is added last.
+  Number gauss = expm1NearZero(r);
+  Number product = 1 + (excess + mulAdd(gauss, excess, gauss));
+  Real tail = timesPowerOfTwo(rounded(product / (Number(a + a) + 1)), n);
   return select(x < 0, 2 - tail, tail);
 }
 

@@ -73,7 +73,8 @@ Real plusMultipleOfLn2(Real y, Real e) { return mulAdd(e, kLn2.high, y); }
 
 Wide plusMultipleOfLn2(Wide y, Real e) {
   llvm::ArrayRef<Constant> ln2 = e->variantOf(kLn2Pieces);
-  return addSmaller(e * ln2[0].high, y) + e * ln2[1].high;
+  Wide sum = addSmaller(e * ln2[0].high, y);
+  return {sum.high, mulAdd(e, ln2[1].high, sum.low.value_or(0))};
 }
 
 template <typename Number>

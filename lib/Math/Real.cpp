@@ -100,7 +100,7 @@ func::FuncOp helperFor(const Emitter &e, StringRef name, size_t arity,
   helper.setPrivate();
   helper.setNoInline(true);
   // LLVM takes a branch to a cold call as unlikely, and keeps its spills off the usual path.
-  helper->setAttr("passthrough", b.getStrArrayAttr({"cold"}));
+  helper->setAttr("passthrough", b.getStrArrayAttr({"cold", "noinline"}));
   e.helpers.symbols.insert(helper);
   e.helpers.made[symbol] = helper;
   OpBuilder::InsertionGuard guard(b);
@@ -233,9 +233,20 @@ Int shiftRightSigned(Int a, int count) { return emit<arith::ShRSIOp, Int>(a, Int
 Mask isOdd(Int n) { return compare<arith::CmpIOp>(Integer::ne, n & 1, Int(0)); }
 
 Real polynomial(ArrayRef<Constant> coefficients, Real x) {
-  Real sum = coefficients.back().high;
-  for (Constant coefficient : llvm::reverse(coefficients.drop_back()))
-    sum = mulAdd(sum, x, coefficient.high);
+  constexpr size_t kLongChain = 7;
+  Reals terms = llvm::map_to_vector<4>(coefficients, [](Constant c) { return Real(c.high); });
+  // Horner's rule is one chain of dependent steps, and a CPU overlaps only so many of those.
+  // Pairing the terms halves the chain at the price of one square.
+  while (terms.size() >= kLongChain) {
+    Reals pairs;
+    for (size_t i = 0; i < terms.size(); i += 2)
+      pairs.push_back(i + 1 < terms.size() ? mulAdd(x, terms[i + 1], terms[i]) : terms[i]);
+    terms = pairs;
+    x = x * x;
+  }
+  Real sum = terms.pop_back_val();
+  for (Real term : llvm::reverse(terms))
+    sum = mulAdd(sum, x, term);
   return sum;
 }
 

@@ -154,7 +154,7 @@ Int operator>>(Int a, int count);
 Int shiftRightSigned(Int a, int count);
 Mask isOdd(Int n);
 
-/// The polynomial with the given coefficients, lowest power first, by Horner's rule.
+/// The polynomial with the given coefficients, lowest power first.
 Real polynomial(llvm::ArrayRef<Constant> coefficients, Real x);
 Real polynomial(const Table &table, Real x);
 

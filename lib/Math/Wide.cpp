@@ -124,8 +124,11 @@ Wide polynomial(const Table &table, Wide x) {
   while (any_of(narrow, [](Constant each) { return each.low != 0; }))
     narrow = narrow.drop_front();
   Wide sum = polynomial(narrow, x.high);
-  for (Constant each : reverse(all.drop_back(narrow.size())))
-    sum = mulAdd(sum, x, Wide(each.high, Real(each.low)));
+  for (Constant each : reverse(all.drop_back(narrow.size()))) {
+    Wide higher = sum.low ? sum * x : sum.high * x.high;
+    Wide next = twoSum(each.high, higher.high);
+    sum = {next.high, plus(next.low, plus(higher.low, Real(each.low)))};
+  }
   return sum;
 }
 
