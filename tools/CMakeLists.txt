@@ -1,1 +1,10 @@
+pleat_executable(pleat pleat.cpp LINK PleatRuntime)
 pleat_executable(pleat-opt pleat-opt.cpp LINK PleatDriver)
+
+add_library(PleatPlugin MODULE PleatPlugin.cpp)
+set_target_properties(PleatPlugin PROPERTIES PREFIX "")
+target_precompile_headers(PleatPlugin REUSE_FROM PleatPrecompiled)
+target_link_libraries(PleatPlugin PRIVATE PleatDriver)
+
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/lib/Driver/Version.h
+     CONTENT "#define PLEAT_VERSION \"@PROJECT_VERSION@\"\n" @ONLY)

@@ -1,1 +1,3 @@
-pleat_library(PleatDriver Registration.cpp LINK PleatLanes PleatSchedule PleatMath)
+pleat_library(PleatDriver Compiler.cpp Parse.cpp Pipeline.cpp Registration.cpp
+              LINK PleatBackend PleatBufferize PleatLanes PleatLoad PleatMath PleatRegisters
+                   PleatSchedule)

@@ -1,5 +1,6 @@
 #include "pleat/Driver/Registration.h"
 
+#include "Driver/Pipeline.h"
 #include "pleat/Dialect/Lanes/Passes.h"
 #include "pleat/Math/Passes.h"
 #include "pleat/Schedule/Passes.h"
@@ -14,6 +15,7 @@ void registerDialects(mlir::DialectRegistry &registry) {
 void registerPasses() {
   registerLanesPasses();
   registerMathPasses();
+  registerStages();
 }
 
 } // namespace pleat

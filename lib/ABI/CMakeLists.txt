@@ -1,0 +1,1 @@
+pleat_library(PleatABI Header.cpp Signature.cpp LINK PleatSupport)

@@ -1,0 +1,94 @@
+// What an exported function looks like from outside; see docs/calling-convention.md.
+//
+// The `load` stage gives each exported function an entry and a shape function, and tags them.
+// The tags ride through the stages, so that the backend can wrap the two as `pleat_f` and
+// `pleat_f_shapes`. After `bufferize`, both take one memref for each operand and return nothing.
+
+#ifndef PLEAT_ABI_SIGNATURE_H
+#define PLEAT_ABI_SIGNATURE_H
+
+#include "mlir/IR/BuiltinTypes.h"
+#include "llvm/Support/Error.h"
+
+#include <string>
+#include <vector>
+
+namespace pleat {
+
+/// On an entry: a dictionary of the exported `name`, the source's function `type`, and
+/// `shapes_read`, the arguments on whose data the result shapes depend.
+constexpr llvm::StringLiteral kEntryTag = "pleat.entry";
+/// On a shape function: the exported name. It returns the results' dynamic sizes as one tensor.
+constexpr llvm::StringLiteral kShapesTag = "pleat.shapes";
+/// On a function that is to have `_mlir_ciface_NAME`: the name.
+constexpr llvm::StringLiteral kCInterfaceTag = "pleat.c_interface";
+/// On a `cf.assert` that fails with `Status::BadOperand`.
+constexpr llvm::StringLiteral kOperandCheckTag = "pleat.operand_check";
+
+/// What `pleat_f` returns.
+enum class Status : uint8_t { Success = 0, BadOperand = 1, Assertion = 2, OutOfMemory = 3 };
+
+/// DLPack's type codes.
+enum class TypeCode : uint8_t { Int = 0, UInt = 1, Float = 2, BFloat = 4, Complex = 5, Bool = 6 };
+
+/// An element as it lies in memory.
+struct ElementType {
+  TypeCode code = TypeCode::Float;
+  int bytes = 4;
+
+  bool operator==(const ElementType &) const = default;
+  /// As NumPy names it, such as `float32`.
+  std::string name() const;
+};
+
+/// One argument or result.
+struct Operand {
+  enum class Kind : uint8_t { Scalar, Vector, Tensor, MemRef };
+  static constexpr int64_t kDynamic = mlir::ShapedType::kDynamic;
+
+  Kind kind = Kind::Scalar;
+  ElementType element;
+  /// The bits that hold the value; fewer than the element's for a type such as i4.
+  int valueBits = 0;
+  /// Whether signed and unsigned data are both accepted.
+  bool signless = false;
+  std::vector<int64_t> shape;
+  /// Of a memref argument with a layout; empty for row-major order.
+  std::vector<int64_t> strides;
+  /// The static offset of such a layout, in elements.
+  int64_t offset = 0;
+  /// Whether `pleat_f_shapes` reads this argument's data.
+  bool givesShapes = false;
+  /// As the source spells it.
+  std::string type;
+
+  bool hasStaticShape() const;
+  bool accepts(ElementType given) const;
+};
+
+struct Signature {
+  /// Describes a function of the given type, or says which type cannot cross the boundary.
+  static llvm::Expected<Signature> describe(llvm::StringRef name, mlir::FunctionType type);
+  /// Reads `kEntryTag` on `entry`.
+  static Signature ofEntry(mlir::Operation *entry);
+
+  std::string name;
+  /// Where the function stands in the source, as a prefix for messages.
+  std::string place;
+  std::vector<Operand> arguments;
+  std::vector<Operand> results;
+
+  /// Whether objects also hold a symbol `name` that takes bare pointers.
+  bool hasBareSymbol() const;
+  std::string symbol(llvm::StringRef suffix = "") const { return "pleat_" + name + suffix.str(); }
+};
+
+/// Whether the function's tag makes it reachable from outside the module.
+bool isExported(mlir::Operation *function);
+
+/// A C header that declares the functions.
+std::string generateHeader(llvm::ArrayRef<Signature> functions, bool withBareSymbols);
+
+} // namespace pleat
+
+#endif // PLEAT_ABI_SIGNATURE_H

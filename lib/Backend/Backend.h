@@ -1,0 +1,77 @@
+#ifndef PLEAT_BACKEND_BACKEND_H
+#define PLEAT_BACKEND_BACKEND_H
+
+#include "ABI/Signature.h"
+#include "pleat/Target/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include <memory>
+
+namespace llvm {
+class LLVMContext;
+class Module;
+class TargetMachine;
+} // namespace llvm
+
+namespace mlir {
+class OpPassManager;
+} // namespace mlir
+
+namespace pleat {
+
+/// Outlines parallel loops and converts everything to the LLVM dialect.
+void buildLLVMPipeline(mlir::OpPassManager &pm, const CodegenOptions &options);
+
+/// A function or global that the program uses and does not define.
+struct External {
+  std::string name;
+  std::string place;
+};
+
+/// What the machine code is for.
+enum class Destination : uint8_t { Object, SharedLibrary, Jit };
+
+/// A program as LLVM IR, with the wrappers of the calling convention.
+class NativeModule {
+public:
+  /// `module` is the output of `buildLLVMPipeline`. Upstream's complaints go to its context.
+  static llvm::Expected<std::unique_ptr<NativeModule>>
+  translate(mlir::ModuleOp module, const Target &target, Destination destination);
+  ~NativeModule();
+
+  /// Runs LLVM's optimizer, and adds the support routines that are still called after it.
+  llvm::Error optimize();
+  std::string text() const;
+  llvm::Expected<std::string> emit(bool assembly);
+
+  llvm::ArrayRef<Signature> signatures() const { return exported; }
+  /// Call after `optimize`.
+  std::vector<External> externals() const;
+
+private:
+  NativeModule();
+  llvm::Error addSupport();
+
+  Target target;
+  std::unique_ptr<llvm::LLVMContext> context;
+  std::unique_ptr<llvm::TargetMachine> machine;
+  std::unique_ptr<llvm::Module> module;
+  std::vector<Signature> exported;
+  std::vector<External> declared;
+  /// What LLVM reported as errors, which it would otherwise exit on.
+  std::string complaints;
+};
+
+/// The shared libraries beyond libc and libm that a program needs: `given`, and MLIR's runner
+/// utilities if it calls them. Fails on an external that none of them defines.
+llvm::Expected<std::vector<std::string>> findLibraries(llvm::ArrayRef<External> externals,
+                                                       llvm::ArrayRef<std::string> given);
+
+/// The bytes of a shared library made of `object`.
+llvm::Expected<std::string> linkSharedLibrary(llvm::StringRef object,
+                                              llvm::ArrayRef<std::string> libraries);
+
+} // namespace pleat
+
+#endif // PLEAT_BACKEND_BACKEND_H

@@ -1,0 +1,232 @@
+#include "Backend/Backend.h"
+#include "Backend/Paths.h"
+#include "Backend/Steps.h"
+#include "Support/Steps.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Utils/ModuleUtils.h"
+
+#include <mutex>
+
+asm(".section .rodata\n"
+    ".balign 8\n"
+    "kSupportBegin: .incbin \"" PLEAT_SUPPORT_BITCODE "\"\n"
+    "kSupportEnd:\n"
+    ".previous");
+extern "C" __attribute__((visibility("hidden"))) const char kSupportBegin[], kSupportEnd[];
+
+using namespace llvm;
+using mlir::LLVM::LLVMFuncOp;
+
+namespace pleat {
+namespace {
+
+constexpr StringLiteral kCInterfacePrefix = "_mlir_ciface_";
+
+Expected<std::unique_ptr<TargetMachine>> createMachine(const Target &target,
+                                                       Destination destination) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    InitializeAllTargets();
+    InitializeAllAsmPrinters();
+    InitializeAllAsmParsers();
+  });
+  Triple triple(target.triple);
+  std::string error;
+  const llvm::Target *backend = TargetRegistry::lookupTarget(triple, error);
+  if (!backend)
+    return createStringError(error);
+  // By default, LLVM fuses only the multiply-adds that the IR allows it to.
+  TargetOptions options;
+  // The JIT has no loader to set up thread-local storage.
+  options.EmulatedTLS = destination == Destination::Jit;
+  options.MCOptions.AsmVerbose = true;
+  return std::unique_ptr<TargetMachine>(
+      backend->createTargetMachine(triple, target.cpu, target.features, options, Reloc::PIC_,
+                                   std::nullopt, CodeGenOptLevel::Aggressive));
+}
+
+void setAttributes(Module &module, const Target &target) {
+  std::string vectorBits = std::to_string(target.vectorBits);
+  for (Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    function.addFnAttr(Attribute::NoUnwind);
+    function.addFnAttr("target-cpu", target.cpu);
+    function.addFnAttr("target-features", target.features);
+    function.removeFnAttr("tune-cpu");
+    // LLVM otherwise keeps to 256 bits on many CPUs that have 512.
+    function.addFnAttr("prefer-vector-width", vectorBits);
+    function.addFnAttr("min-legal-vector-width", vectorBits);
+    // A large frame must not step over the guard page into other memory.
+    function.addFnAttr("probe-stack", "inline-asm");
+  }
+}
+
+/// Hides the program's own functions, and gives the C interfaces their names.
+void setLinkage(mlir::ModuleOp source, Module &module) {
+  for (auto op : source.getOps<LLVMFuncOp>()) {
+    Function *function = module.getFunction(op.getName());
+    if (op.isExternal() || !function)
+      continue;
+    auto name = op->getAttrOfType<mlir::StringAttr>(kCInterfaceTag);
+    if (name && op.getName() == (kCInterfacePrefix + name.getValue() + kBodySuffix).str()) {
+      function->setName(kCInterfacePrefix + name.getValue());
+    } else if (op.getName().contains(kBodySuffix) || !function->hasExternalLinkage()) {
+      function->setLinkage(GlobalValue::InternalLinkage);
+    }
+  }
+}
+
+bool usesBFloat(const Module &module) {
+  return any_of(module, [](const Function &function) {
+    return any_of(instructions(function), [](const Instruction &instruction) {
+      return instruction.getType()->getScalarType()->isBFloatTy();
+    });
+  });
+}
+
+void recordError(const DiagnosticInfo *info, void *complaints) {
+  if (info->getSeverity() != DS_Error)
+    return;
+  raw_string_ostream os(*static_cast<std::string *>(complaints));
+  DiagnosticPrinterRawOStream printer(os);
+  info->print(printer);
+}
+
+} // namespace
+
+NativeModule::NativeModule() : context(std::make_unique<LLVMContext>()) {
+  context->setDiagnosticHandlerCallBack(recordError, &complaints);
+}
+
+NativeModule::~NativeModule() = default;
+
+Expected<std::unique_ptr<NativeModule>>
+NativeModule::translate(mlir::ModuleOp source, const Target &target, Destination destination) {
+  std::unique_ptr<NativeModule> native(new NativeModule());
+  native->target = target;
+  if (Error error = createMachine(target, destination).moveInto(native->machine))
+    return error;
+  mlir::Builder builder(source);
+  source->setAttr(
+      mlir::LLVM::LLVMDialect::getDataLayoutAttrName(),
+      builder.getStringAttr(native->machine->createDataLayout().getStringRepresentation()));
+  source->setAttr(mlir::LLVM::LLVMDialect::getTargetTripleAttrName(),
+                  builder.getStringAttr(target.triple));
+  native->module = mlir::translateModuleToLLVMIR(source, *native->context, "pleat");
+  if (!native->module)
+    return createStringError("cannot translate the program to LLVM IR");
+  Module &module = *native->module;
+
+  StringMap<Function *> shapeFunctions;
+  FallibleVariants variants = propagateFailures(module);
+  for (auto op : source.getOps<LLVMFuncOp>()) {
+    if (auto name = op->getAttrOfType<mlir::StringAttr>(kShapesTag))
+      shapeFunctions[name] = module.getFunction(op.getName());
+    if (op->hasAttr(kParallelTag))
+      launchOnThreads(module.getFunction(op.getName()), variants);
+  }
+  setLinkage(source, module);
+  for (auto op : source.getOps<mlir::SymbolOpInterface>()) {
+    GlobalValue *symbol = module.getNamedValue(op.getName());
+    if (symbol && symbol->isDeclaration())
+      native->declared.push_back({op.getName().str(), describePlace(op.getLoc())});
+    if (!op->hasAttr(kEntryTag))
+      continue;
+    const Signature &signature = native->exported.emplace_back(Signature::ofEntry(op));
+    if (Error error =
+            addWrappers(signature, cast<Function>(symbol), shapeFunctions.lookup(signature.name),
+                        variants, destination == Destination::Object))
+      return error;
+  }
+  setAttributes(module, target);
+  return native;
+}
+
+Error NativeModule::optimize() {
+  PipelineTuningOptions tuning;
+  tuning.SLPVectorization = true;
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager components;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(machine.get(), tuning);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  builder.buildPerModuleDefaultPipeline(OptimizationLevel::O3).run(*module, modules);
+  return addSupport();
+}
+
+Error NativeModule::addSupport() {
+  StringRef bitcode(kSupportBegin, kSupportEnd - kSupportBegin);
+  std::unique_ptr<Module> support =
+      cantFail(parseBitcodeFile(MemoryBufferRef(bitcode, "support"), *context));
+  support->setTargetTriple(module->getTargetTriple());
+  support->setDataLayout(module->getDataLayout());
+  setAttributes(*support, target);
+
+  // Instruction selection adds its calls too late for the linker below to see them.
+  SmallVector<StringRef> lateCalls;
+  if (usesBFloat(*module))
+    lateCalls = {"__truncsfbf2", "__truncdfbf2"};
+  for (StringRef name : lateCalls)
+    module->getOrInsertFunction(name, support->getFunction(name)->getFunctionType());
+
+  if (Linker::linkModules(*module, std::move(support), Linker::LinkOnlyNeeded,
+                          [](Module &linked, const StringSet<> &added) {
+                            for (StringRef name : added.keys())
+                              if (GlobalValue *symbol = linked.getNamedValue(name))
+                                symbol->setLinkage(GlobalValue::InternalLinkage);
+                          }))
+    return createStringError(complaints);
+  return Error::success();
+}
+
+std::string NativeModule::text() const {
+  std::string text;
+  raw_string_ostream(text) << *module;
+  return text;
+}
+
+Expected<std::string> NativeModule::emit(bool assembly) {
+  SmallString<0> bytes;
+  raw_svector_ostream os(bytes);
+  legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, os, nullptr,
+                                   assembly ? CodeGenFileType::AssemblyFile
+                                            : CodeGenFileType::ObjectFile))
+    return createStringError("this LLVM cannot emit code for " + target.triple);
+  passes.run(*module);
+  if (!complaints.empty())
+    return createStringError(complaints);
+  return bytes.str().str();
+}
+
+std::vector<External> NativeModule::externals() const {
+  std::vector<External> used;
+  copy_if(declared, std::back_inserter(used), [&](const External &external) {
+    const GlobalValue *symbol = module->getNamedValue(external.name);
+    return symbol && symbol->isDeclaration() && !symbol->use_empty() &&
+           !symbol->getName().starts_with("llvm.");
+  });
+  return used;
+}
+
+} // namespace pleat

@@ -1,0 +1,221 @@
+// Structured control flow cannot leave a function early, so until here a failure is only a call of
+// `kCheckFunction`. In LLVM IR it becomes a branch to a block that frees the function's buffers and
+// returns, and each caller does the same after the call.
+
+#include "Backend/Steps.h"
+
+#include "llvm/ADT/SetVector.h"
+#include "llvm/Analysis/PostDominators.h"
+#include "llvm/Analysis/ValueTracking.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/MDBuilder.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
+#include "llvm/Transforms/Utils/CallPromotionUtils.h"
+
+using namespace llvm;
+
+namespace pleat {
+namespace {
+
+SmallVector<CallInst *> callsIn(Function &function) {
+  SmallVector<CallInst *> calls;
+  for (Instruction &instruction : instructions(function))
+    if (auto *call = dyn_cast<CallInst>(&instruction))
+      calls.push_back(call);
+  return calls;
+}
+
+bool isCallOf(const Value *value, StringRef name) {
+  const auto *call = dyn_cast_if_present<CallInst>(value);
+  return call && call->getCalledFunction() && call->getCalledFunction()->getName() == name;
+}
+
+/// Calls through pointers test for `callee`, and then call it by name.
+void exposeIndirectCalls(Function *callee) {
+  for (Function &function : *callee->getParent())
+    for (CallInst *call : callsIn(function))
+      if (call->isIndirectCall() && call->getFunctionType() == callee->getFunctionType())
+        promoteCallWithIfThenElse(*call, callee);
+}
+
+/// `check` and all that calls it, however indirectly.
+SetVector<Function *> findFallible(Function *check) {
+  SetVector<Function *> fallible;
+  fallible.insert(check);
+  for (size_t next = 0; next < fallible.size(); ++next) {
+    Function *callee = fallible[next];
+    if (callee->hasAddressTaken())
+      exposeIndirectCalls(callee);
+    for (User *user : callee->users())
+      if (auto *call = dyn_cast<CallInst>(user); call && call->getCalledFunction() == callee)
+        fallible.insert(call->getFunction());
+  }
+  return fallible;
+}
+
+Function *moveToVariant(Function *original) {
+  FunctionType *type = original->getFunctionType();
+  SmallVector<Type *> parameters(type->params());
+  parameters.push_back(PointerType::getUnqual(original->getContext()));
+  Function *variant = Function::Create(FunctionType::get(type->getReturnType(), parameters, false),
+                                       GlobalValue::InternalLinkage,
+                                       original->getName() + ".fallible", original->getParent());
+  variant->setAttributes(original->getAttributes());
+  variant->addParamAttr(type->getNumParams(), Attribute::NoAlias);
+  variant->splice(variant->begin(), original);
+  for (auto [from, to] : zip(original->args(), variant->args()))
+    from.replaceAllUsesWith(&to);
+  return variant;
+}
+
+void abortOnFailure(Function *original, Function *variant) {
+  IRBuilder<> b(BasicBlock::Create(original->getContext(), "", original));
+  Value *slot = b.CreateAlloca(b.getPtrTy());
+  b.CreateStore(Constant::getNullValue(b.getPtrTy()), slot);
+  SmallVector<Value *> arguments(make_pointer_range(original->args()));
+  arguments.push_back(slot);
+  Value *result = b.CreateCall(variant, arguments);
+  Value *failure = b.CreateLoad(b.getPtrTy(), slot);
+  Value *hasFailed = b.CreateIsNotNull(failure);
+  Instruction *ret = result->getType()->isVoidTy() ? b.CreateRetVoid() : b.CreateRet(result);
+  b.SetInsertPoint(SplitBlockAndInsertIfThen(hasFailed, ret, /*Unreachable=*/true));
+  b.CreateCall(
+      original->getParent()->getOrInsertFunction("__pleat_abort", b.getVoidTy(), b.getPtrTy()),
+      failure);
+}
+
+/// Pairs of a `malloc` and the `free` that it is sure to reach unless the function fails.
+SmallVector<std::pair<CallInst *, CallInst *>> findOwnedBuffers(Function &function) {
+  PostDominatorTree postDominance(function);
+  SmallVector<std::pair<CallInst *, CallInst *>> owned;
+  for (CallInst *call : callsIn(function)) {
+    if (!isCallOf(call, "free"))
+      continue;
+    Value *pointer = call->getArgOperand(0);
+    while (auto *field = dyn_cast_if_present<ExtractValueInst>(pointer))
+      pointer = FindInsertedValue(field->getAggregateOperand(), field->getIndices());
+    if (isCallOf(pointer, "malloc") && postDominance.dominates(call, cast<CallInst>(pointer)))
+      owned.emplace_back(cast<CallInst>(pointer), call);
+  }
+  return owned;
+}
+
+/// The block through which `function` leaves on failure. It frees the buffers that are live.
+BasicBlock *addEarlyExit(Function &function) {
+  SmallVector<std::pair<CallInst *, CallInst *>> owned = findOwnedBuffers(function);
+  BasicBlock *exit = BasicBlock::Create(function.getContext(), "failed", &function);
+  IRBuilder<> b(&function.getEntryBlock(), function.getEntryBlock().begin());
+  if (!owned.empty()) {
+    auto *type = ArrayType::get(b.getPtrTy(), owned.size());
+    Value *live = b.CreateAlloca(type);
+    b.CreateMemSet(live, b.getInt8(0), function.getDataLayout().getTypeAllocSize(type), Align(1));
+    for (auto [index, calls] : enumerate(owned)) {
+      b.SetInsertPoint(calls.first->getNextNode());
+      b.CreateStore(calls.first, b.CreateConstGEP1_64(b.getPtrTy(), live, index));
+      b.SetInsertPoint(calls.second);
+      b.CreateStore(Constant::getNullValue(b.getPtrTy()),
+                    b.CreateConstGEP1_64(b.getPtrTy(), live, index));
+    }
+    b.SetInsertPoint(exit);
+    b.CreateCall(function.getParent()->getOrInsertFunction("__pleat_free_all", b.getVoidTy(),
+                                                           b.getPtrTy(), b.getInt64Ty()),
+                 {live, b.getInt64(owned.size())});
+  }
+  b.SetInsertPoint(exit);
+  Type *result = function.getReturnType();
+  result->isVoidTy() ? b.CreateRetVoid() : b.CreateRet(PoisonValue::get(result));
+  return exit;
+}
+
+/// Leaves through `exit` before `at` if `hasFailed`. Gives the branch, on the failing path.
+Instruction *leaveIf(Value *hasFailed, Instruction *at, BasicBlock *exit) {
+  Instruction *branch =
+      SplitBlockAndInsertIfThen(hasFailed, at, /*Unreachable=*/false,
+                                MDBuilder(at->getContext()).createUnlikelyBranchWeights());
+  branch->setSuccessor(0, exit);
+  return branch;
+}
+
+void lowerChecks(Function &function, const FallibleVariants &variants) {
+  SmallVector<CallInst *> calls = callsIn(function);
+  BasicBlock *exit = addEarlyExit(function);
+  Value *slot = function.getArg(function.arg_size() - 1);
+  for (CallInst *call : calls) {
+    IRBuilder<> b(call);
+    if (isCallOf(call, kCheckFunction)) {
+      b.SetInsertPoint(leaveIf(b.CreateNot(call->getArgOperand(0)), call, exit));
+      b.CreateStore(call->getArgOperand(1), slot);
+    } else if (Function *variant = variants.lookup(call->getCalledFunction())) {
+      SmallVector<Value *> arguments(call->args());
+      arguments.push_back(slot);
+      call->replaceAllUsesWith(b.CreateCall(variant, arguments));
+      leaveIf(b.CreateIsNotNull(b.CreateLoad(b.getPtrTy(), slot)), call, exit);
+    } else {
+      continue;
+    }
+    call->eraseFromParent();
+  }
+}
+
+} // namespace
+
+FallibleVariants propagateFailures(Module &module) {
+  FallibleVariants variants;
+  Function *check = module.getFunction(kCheckFunction);
+  if (!check)
+    return variants;
+  SetVector<Function *> fallible = findFallible(check);
+  fallible.remove(check);
+  for (Function *original : fallible)
+    variants[original] = moveToVariant(original);
+  for (Function *original : fallible) {
+    lowerChecks(*variants[original], variants);
+    abortOnFailure(original, variants[original]);
+  }
+  check->eraseFromParent();
+  return variants;
+}
+
+void launchOnThreads(Function *body, const FallibleVariants &variants) {
+  Function *variant = variants.lookup(body);
+  Function *callee = variant ? variant : body;
+  Module &module = *body->getParent();
+  LLVMContext &context = module.getContext();
+  IRBuilder<> b(context);
+  auto *captures = StructType::get(context, body->getFunctionType()->params().drop_front(2));
+  SmallVector<CallInst *> calls;
+  for (User *user : callee->users())
+    if (cast<CallInst>(user)->getFunction() != body)
+      calls.push_back(cast<CallInst>(user));
+
+  Function *chunk = Function::Create(
+      FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty(), b.getPtrTy()},
+                        false),
+      GlobalValue::InternalLinkage, body->getName() + ".chunk", module);
+  b.SetInsertPoint(BasicBlock::Create(context, "", chunk));
+  SmallVector<Value *> arguments{chunk->getArg(1), chunk->getArg(2)};
+  for (auto [index, type] : enumerate(captures->elements()))
+    arguments.push_back(b.CreateLoad(type, b.CreateStructGEP(captures, chunk->getArg(0), index)));
+  if (variant)
+    arguments.push_back(chunk->getArg(3));
+  b.CreateCall(callee, arguments);
+  b.CreateRetVoid();
+
+  FunctionCallee launch = module.getOrInsertFunction("__pleat_parallel", b.getVoidTy(), b.getPtrTy(),
+                                                     b.getPtrTy(), b.getInt64Ty(), b.getPtrTy());
+  for (CallInst *call : calls) {
+    b.SetInsertPointPastAllocas(call->getFunction());
+    Value *record = b.CreateAlloca(captures);
+    b.SetInsertPoint(call);
+    for (unsigned index = 0; index < captures->getNumElements(); ++index)
+      b.CreateStore(call->getArgOperand(index + 2), b.CreateStructGEP(captures, record, index));
+    Value *slot =
+        variant ? call->getArgOperand(call->arg_size() - 1) : Constant::getNullValue(b.getPtrTy());
+    b.CreateCall(launch, {chunk, record, call->getArgOperand(1), slot});
+    call->eraseFromParent();
+  }
+}
+
+} // namespace pleat

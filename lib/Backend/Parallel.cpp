@@ -1,0 +1,199 @@
+// A parallel loop is cut into one run of consecutive iterations for each thread. Reductions keep a
+// partial result for each chunk and combine them in order, so they give the same value every time.
+
+#include "Backend/Steps.h"
+#include "Support/Steps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/SCF/Transforms/Transforms.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace pleat {
+namespace {
+
+Value constant(ImplicitLocOpBuilder &b, int64_t number) {
+  return arith::ConstantIndexOp::create(b, number);
+}
+
+/// Applies each of the loop's reductions to its pair of values.
+SmallVector<Value> combine(OpBuilder &builder, scf::ParallelOp loop, ValueRange left,
+                           ValueRange right) {
+  SmallVector<Value> combined;
+  for (auto [index, region] : llvm::enumerate(loop.getBody()->getTerminator()->getRegions())) {
+    IRMapping mapping;
+    mapping.map(region.getArguments(), ValueRange{left[index], right[index]});
+    for (Operation &op : region.front().without_terminator())
+      builder.clone(op, mapping);
+    combined.push_back(mapping.lookupOrDefault(region.front().getTerminator()->getOperand(0)));
+  }
+  return combined;
+}
+
+class Outliner {
+public:
+  Outliner(scf::ParallelOp loop, int threads) : loop(loop), b(loop.getLoc(), loop) {
+    total = constant(b, 1);
+    for (auto [lower, upper, step] :
+         llvm::zip_equal(loop.getLowerBound(), loop.getUpperBound(), loop.getStep())) {
+      Value span = b.createOrFold<arith::MaxSIOp>(b.createOrFold<arith::SubIOp>(upper, lower),
+                                                  constant(b, 0));
+      counts.push_back(b.createOrFold<arith::CeilDivUIOp>(span, step));
+      total = b.createOrFold<arith::MulIOp>(total, counts.back());
+    }
+    chunks = b.createOrFold<arith::MinSIOp>(total, constant(b, threads));
+    for (Type type : loop.getResultTypes())
+      partials.push_back(memref::AllocaOp::create(b, MemRefType::get({threads}, type)));
+  }
+
+  void run(SymbolTable &symbols) {
+    auto parent = loop->getParentOfType<func::FuncOp>();
+    auto body = func::FuncOp::create(loop.getLoc(), (parent.getName() + ".parallel").str(),
+                                     b.getFunctionType({b.getIndexType(), b.getIndexType()}, {}));
+    body.setPrivate();
+    body->setAttr(kParallelTag, b.getUnitAttr());
+    symbols.insert(body);
+    b.setInsertionPointToStart(body.addEntryBlock());
+    buildChunk(body.getArgument(0), body.getArgument(1));
+
+    b.setInsertionPoint(loop);
+    SmallVector<Value> operands{constant(b, 0), chunks};
+    capture(body, operands);
+    func::CallOp::create(b, body, operands);
+    if (!partials.empty())
+      loop->replaceAllUsesWith(combinePartials());
+    loop.erase();
+  }
+
+private:
+  void buildChunk(Value chunk, Value count) {
+    auto boundary = [&](Value index) {
+      return arith::DivUIOp::create(b, arith::MulIOp::create(b, index, total), count).getResult();
+    };
+    Value one = constant(b, 1);
+    Value begin = boundary(chunk);
+    Value end = boundary(arith::AddIOp::create(b, chunk, one));
+    SmallVector<Value> unset;
+    for (Type type : loop.getResultTypes())
+      unset.push_back(ub::PoisonOp::create(b, type));
+    auto serial = scf::ForOp::create(
+        b, begin, end, one, unset, [&](OpBuilder &inner, Location loc, Value at, ValueRange sums) {
+          ImplicitLocOpBuilder body(loc, inner);
+          SmallVector<Value> terms = cloneIteration(body, at);
+          scf::YieldOp::create(body, sums.empty() ? terms : accumulate(body, at, begin, sums, terms));
+        });
+    for (auto [sum, partial] : llvm::zip_equal(serial.getResults(), partials))
+      memref::StoreOp::create(b, sum, partial, chunk);
+    func::ReturnOp::create(b);
+  }
+
+  /// Gives what the iteration contributes to the reductions.
+  SmallVector<Value> cloneIteration(ImplicitLocOpBuilder &body, Value iteration) {
+    IRMapping mapping;
+    for (size_t dim = counts.size(); dim-- > 0;) {
+      Value index = iteration;
+      if (dim > 0) {
+        index = arith::RemUIOp::create(body, iteration, counts[dim]);
+        iteration = arith::DivUIOp::create(body, iteration, counts[dim]);
+      }
+      Value offset = arith::MulIOp::create(body, index, loop.getStep()[dim]);
+      mapping.map(loop.getInductionVars()[dim],
+                  arith::AddIOp::create(body, loop.getLowerBound()[dim], offset));
+    }
+    for (Operation &op : loop.getBody()->without_terminator())
+      body.clone(op, mapping);
+    return llvm::map_to_vector(loop.getBody()->getTerminator()->getOperands(),
+                               [&](Value term) { return mapping.lookupOrDefault(term); });
+  }
+
+  /// A reduction has no known identity, so a chunk starts from its first term.
+  SmallVector<Value> accumulate(ImplicitLocOpBuilder &body, Value at, Value begin, ValueRange sums,
+                                ValueRange terms) {
+    Value isFirst = arith::CmpIOp::create(body, arith::CmpIPredicate::eq, at, begin);
+    return scf::IfOp::create(
+               body, isFirst,
+               [&](OpBuilder &then, Location loc) { scf::YieldOp::create(then, loc, terms); },
+               [&](OpBuilder &otherwise, Location loc) {
+                 scf::YieldOp::create(otherwise, loc, combine(otherwise, loop, sums, terms));
+               })
+        .getResults();
+  }
+
+  ValueRange combinePartials() {
+    return scf::ForOp::create(b, constant(b, 0), chunks, constant(b, 1), loop.getInitVals(),
+                              [&](OpBuilder &inner, Location loc, Value chunk, ValueRange sums) {
+                                SmallVector<Value> terms;
+                                for (Value partial : partials)
+                                  terms.push_back(
+                                      memref::LoadOp::create(inner, loc, partial, chunk));
+                                scf::YieldOp::create(inner, loc, combine(inner, loop, sums, terms));
+                              })
+        .getResults();
+  }
+
+  /// Makes parameters of the values from outside, but for constants, which are copied in.
+  static void capture(func::FuncOp body, SmallVectorImpl<Value> &operands) {
+    SetVector<Value> used;
+    body.walk([&](Operation *op) {
+      for (Value operand : op->getOperands())
+        if (!body.getBody().isAncestor(operand.getParentRegion()))
+          used.insert(operand);
+    });
+    auto builder = OpBuilder::atBlockBegin(&body.front());
+    for (Value value : used) {
+      Value inside;
+      if (matchPattern(value, m_Constant()) || value.getDefiningOp<memref::GetGlobalOp>()) {
+        inside = builder.clone(*value.getDefiningOp())->getResult(0);
+      } else {
+        inside = body.front().addArgument(value.getType(), value.getLoc());
+        operands.push_back(value);
+      }
+      replaceAllUsesInRegionWith(value, inside, body.getBody());
+    }
+    body.setType(builder.getFunctionType(body.front().getArgumentTypes(), {}));
+  }
+
+  scf::ParallelOp loop;
+  ImplicitLocOpBuilder b;
+  SmallVector<Value> counts;
+  Value total;
+  Value chunks;
+  SmallVector<Value> partials;
+};
+
+bool canThread(scf::ParallelOp loop, const CodegenOptions &options) {
+  return options.threads > 1 && loop->getParentOfType<func::FuncOp>() &&
+         llvm::all_of(loop.getResultTypes(), [&](Type type) {
+           Type element = getElementTypeOrSelf(type);
+           return MemRefType::isValidElementType(type) &&
+                  (!options.strictFP || element.isIntOrIndex());
+         });
+}
+
+} // namespace
+
+LogicalResult outlineParallelLoops(ModuleOp module, const CodegenOptions &options) {
+  IRRewriter rewriter(module.getContext());
+  for (scf::ForallOp forall : collect<scf::ForallOp>(module))
+    if (failed(scf::forallToParallelLoop(rewriter, forall)))
+      return emitError(forall.getLoc(), "cannot compile 'scf.forall' with results");
+  SmallVector<scf::ParallelOp> loops;
+  module.walk<WalkOrder::PreOrder>([&](scf::ParallelOp loop) {
+    if (!canThread(loop, options))
+      return WalkResult::advance();
+    loops.push_back(loop);
+    return WalkResult::skip();
+  });
+  SymbolTable symbols(module);
+  for (scf::ParallelOp loop : loops)
+    Outliner(loop, options.threads).run(symbols);
+  return success();
+}
+
+} // namespace pleat

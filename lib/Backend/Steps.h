@@ -1,0 +1,54 @@
+// The steps of the backend, in the order in which they run.
+
+#ifndef PLEAT_BACKEND_STEPS_H
+#define PLEAT_BACKEND_STEPS_H
+
+#include "ABI/Signature.h"
+#include "pleat/Target/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/ADT/DenseMap.h"
+
+namespace llvm {
+class Function;
+class Module;
+} // namespace llvm
+
+namespace pleat {
+
+/// Ends the name of each function that the program defines.
+constexpr llvm::StringLiteral kBodySuffix = ".body";
+
+/// On the outlined body of a parallel loop. It takes a chunk number, the number of chunks, and the
+/// values that the loop used. Its one call stands for running every chunk, each on its own thread.
+constexpr llvm::StringLiteral kParallelTag = "pleat.parallel";
+
+/// `pleat.check(i1 holds, ptr failure)` stands for leaving the exported function unless `holds`.
+/// A failure is a string whose first byte is its `Status` and whose rest is its message.
+constexpr llvm::StringLiteral kCheckFunction = "pleat.check";
+
+/// Moves each outermost parallel loop into a function tagged `kParallelTag`.
+mlir::LogicalResult outlineParallelLoops(mlir::ModuleOp module, const CodegenOptions &options);
+
+/// Moves small buffers from the heap to the stack, and keeps loops from growing the stack.
+void planStack(mlir::ModuleOp module);
+
+/// For each function that can fail, its variant with a last parameter `ptr failure`, through which
+/// it stores a failure before it returns early.
+using FallibleVariants = llvm::DenseMap<llvm::Function *, llvm::Function *>;
+
+/// Lowers `kCheckFunction`. A function that can fail moves to its variant, which its callers then
+/// call; the original aborts on failure.
+FallibleVariants propagateFailures(llvm::Module &module);
+
+/// Turns the call of an outlined loop body into a launch of OpenMP threads.
+void launchOnThreads(llvm::Function *body, const FallibleVariants &variants);
+
+/// Defines `pleat_f`, `pleat_f_shapes`, `pleat_f_error` and, if asked, the bare `f`.
+/// `shapes` is null where all results have static shapes.
+llvm::Error addWrappers(const Signature &signature, llvm::Function *entry, llvm::Function *shapes,
+                        const FallibleVariants &variants, bool withBareSymbol);
+
+} // namespace pleat
+
+#endif // PLEAT_BACKEND_STEPS_H

@@ -1,0 +1,278 @@
+#include "Backend/Backend.h"
+#include "Backend/Steps.h"
+#include "Support/Steps.h"
+
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/IndexToLLVM/IndexToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/Pattern.h"
+#include "mlir/Conversion/MathToFuncs/MathToFuncs.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MathToLibm/MathToLibm.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/Affine/Transforms/Transforms.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+using namespace mlir;
+
+namespace pleat {
+namespace {
+
+/// Frees the program's names for the wrappers, and for the C functions that lowering calls.
+void renameDefinitions(ModuleOp module) {
+  DenseMap<Attribute, FlatSymbolRefAttr> renamed;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (function.isExternal())
+      continue;
+    StringAttr original = function.getNameAttr();
+    function.setName((original.getValue() + kBodySuffix).str());
+    renamed[FlatSymbolRefAttr::get(original)] = SymbolRefAttr::get(function);
+    if (!function->hasAttr(kCInterfaceTag))
+      function->removeAttr(LLVM::LLVMDialect::getEmitCWrapperAttrName());
+  }
+  module.walk([&](Operation *op) {
+    if (auto call = dyn_cast<func::CallOp>(op); call && renamed.contains(call.getCalleeAttr()))
+      call.setCalleeAttr(renamed[call.getCalleeAttr()]);
+    if (auto use = dyn_cast<func::ConstantOp>(op); use && renamed.contains(use.getValueAttr()))
+      use.setValueAttr(renamed[use.getValueAttr()]);
+  });
+}
+
+/// Rewrites the ops that have no direct conversion with ops that have.
+void expandOps(ModuleOp module) {
+  MLIRContext *context = module.getContext();
+  auto expand = [&](function_ref<bool(Operation *)> selects, RewritePatternSet patterns) {
+    SmallVector<Operation *> ops = llvm::filter_to_vector(collect<Operation *>(module), selects);
+    (void)applyOpPatternsGreedily(
+        ops, std::move(patterns),
+        GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));
+  };
+  // LLVM has no intrinsics for these, and upstream's formulas for two of them cancel near zero.
+  RewritePatternSet libm(context);
+  populateMathToLibmConversionPatterns(libm);
+  math::populateExpansionPatterns(libm, {"clampf"});
+  expand(llvm::IsaPred<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp, math::ErfOp,
+                       math::ErfcOp, math::ExpM1Op, math::Log1pOp, math::ClampFOp>,
+         std::move(libm));
+
+  RewritePatternSet rest(context);
+  memref::populateExpandOpsPatterns(rest);
+  memref::populateExpandStridedMetadataPatterns(rest);
+  affine::populateAffineExpandIndexOpsPatterns(rest);
+  arith::populateCeilFloorDivExpandOpsPatterns(rest);
+  vector::populateVectorBroadcastLoweringPatterns(rest);
+  expand(
+      [](Operation *op) {
+        return isa<memref::MemRefDialect, affine::AffineDialect>(op->getDialect()) ||
+               isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp, vector::BroadcastOp>(
+                   op);
+      },
+      std::move(rest));
+}
+
+/// Emits calls of `kCheckFunction`.
+class Checks {
+public:
+  explicit Checks(ModuleOp module) : module(module) {}
+
+  void require(OpBuilder &builder, Location loc, Value holds, Status status, StringRef message) {
+    std::string failure =
+        (Twine(static_cast<char>(status)) + describePlace(loc) + message + Twine('\0')).str();
+    LLVM::GlobalOp &global = failures[failure];
+    if (!global) {
+      auto atTop = OpBuilder::atBlockBegin(module.getBody());
+      global = LLVM::GlobalOp::create(
+          atTop, loc, LLVM::LLVMArrayType::get(builder.getI8Type(), failure.size()),
+          /*isConstant=*/true, LLVM::Linkage::Private,
+          "pleat.failure." + std::to_string(failures.size()), builder.getStringAttr(failure));
+    }
+    Value address = LLVM::AddressOfOp::create(builder, loc, global);
+    if (!check) {
+      auto atTop = OpBuilder::atBlockBegin(module.getBody());
+      check = LLVM::LLVMFuncOp::create(
+          atTop, loc, kCheckFunction,
+          LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(module.getContext()),
+                                      {holds.getType(), address.getType()}));
+    }
+    LLVM::CallOp::create(builder, loc, check, ValueRange{holds, address});
+  }
+
+private:
+  ModuleOp module;
+  LLVM::LLVMFuncOp check;
+  llvm::StringMap<LLVM::GlobalOp> failures;
+};
+
+template <typename Op>
+struct CheckedLowering : ConvertOpToLLVMPattern<Op> {
+  CheckedLowering(const LLVMTypeConverter &converter, Checks &checks)
+      : ConvertOpToLLVMPattern<Op>(converter, /*benefit=*/2), checks(&checks) {}
+
+  Checks *checks;
+};
+
+struct AssertLowering : CheckedLowering<cf::AssertOp> {
+  using CheckedLowering::CheckedLowering;
+
+  LogicalResult matchAndRewrite(cf::AssertOp op, OpAdaptor adaptor,
+                                ConversionPatternRewriter &rewriter) const override {
+    Status status = op->hasAttr(kOperandCheckTag) ? Status::BadOperand : Status::Assertion;
+    checks->require(rewriter, op.getLoc(), adaptor.getArg(), status, op.getMsg());
+    rewriter.eraseOp(op);
+    return success();
+  }
+};
+
+/// Unlike upstream's, this notices overflow and failure, and aligns without making an integer of
+/// the pointer, which would hide from LLVM that the buffer aliases nothing.
+struct AllocLowering : CheckedLowering<memref::AllocOp> {
+  using CheckedLowering::CheckedLowering;
+
+  LogicalResult matchAndRewrite(memref::AllocOp op, OpAdaptor adaptor,
+                                ConversionPatternRewriter &rewriter) const override {
+    MemRefType type = op.getType();
+    if (!isConvertibleAndHasIdentityMaps(type) || type.getMemorySpace())
+      return failure();
+    FailureOr<LLVM::LLVMFuncOp> malloc =
+        LLVM::lookupOrCreateMallocFn(rewriter, op->getParentOfType<ModuleOp>(), getIndexType());
+    if (failed(malloc))
+      return failure();
+    ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+    auto constant = [&](int64_t number) {
+      return createIndexAttrConstant(b, b.getLoc(), getIndexType(), number);
+    };
+    SmallVector<Value> sizes;
+    SmallVector<Value> strides;
+    Value count;
+    getMemRefDescriptorSizes(b.getLoc(), type, adaptor.getDynamicSizes(), rewriter, sizes, strides,
+                             count, /*sizeInBytes=*/false);
+    // Saturating arithmetic turns a size that is negative or overflows into one that must fail.
+    Value bytes = getSizeInBytes(b.getLoc(), type.getElementType(), rewriter);
+    for (Value size : sizes)
+      bytes = saturatingProduct(b, bytes, size, constant(-1));
+    int64_t alignment = alignmentOf(op);
+    bytes = LLVM::UAddSat::create(b, bytes, constant(alignment));
+
+    Value allocated = LLVM::CallOp::create(b, *malloc, bytes).getResult();
+    Value address = LLVM::PtrToIntOp::create(b, getIndexType(), allocated);
+    checks->require(b, b.getLoc(),
+                    LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::ne, allocated,
+                                         LLVM::ZeroOp::create(b, allocated.getType())),
+                    Status::OutOfMemory, "cannot allocate " + spell(type));
+    Value padding = LLVM::AndOp::create(b, LLVM::SubOp::create(b, constant(0), address),
+                                        constant(alignment - 1));
+    Value aligned = LLVM::GEPOp::create(b, allocated.getType(), b.getI8Type(), allocated, padding);
+    rewriter.replaceOp(
+        op, {createMemRefDescriptor(b.getLoc(), type, allocated, aligned, sizes, strides, rewriter)});
+    return success();
+  }
+
+  static Value saturatingProduct(ImplicitLocOpBuilder &b, Value left, Value right, Value maximum) {
+    auto pair = LLVM::LLVMStructType::getLiteral(b.getContext(), {left.getType(), b.getI1Type()});
+    Value product = LLVM::UMulWithOverflowOp::create(b, pair, left, right);
+    return LLVM::SelectOp::create(b, LLVM::ExtractValueOp::create(b, product, 1), maximum,
+                                  LLVM::ExtractValueOp::create(b, product, 0));
+  }
+
+  /// At least a cache line, and the natural alignment of elements that are vectors.
+  static int64_t alignmentOf(memref::AllocOp op) {
+    uint64_t alignment = std::max<uint64_t>(op.getAlignment().value_or(0), 64);
+    if (auto vector = dyn_cast<VectorType>(op.getType().getElementType()))
+      alignment = std::max(alignment, DataLayout().getTypeABIAlignment(vector));
+    return static_cast<int64_t>(alignment);
+  }
+};
+
+LogicalResult reportLeftovers(ModuleOp module) {
+  auto isLeft = [&](Operation *op) {
+    return op != module && !isa<LLVM::LLVMDialect>(op->getDialect());
+  };
+  SmallVector<Operation *> left = llvm::filter_to_vector(collect<Operation *>(module), isLeft);
+  if (left.empty())
+    return success();
+  // Casts are left around an op that did not convert; the op is the one to name.
+  auto *culprit = llvm::find_if_not(left, llvm::IsaPred<UnrealizedConversionCastOp>);
+  Operation *op = culprit == left.end() ? left.front() : *culprit;
+  return emitError(op->getLoc()) << "cannot compile '" << op->getName() << "' of type "
+                                 << FunctionType::get(op->getContext(), op->getOperandTypes(),
+                                                      op->getResultTypes());
+}
+
+LogicalResult convert(ModuleOp module) {
+  MLIRContext *context = module.getContext();
+  LLVMTypeConverter converter(context);
+  LLVMConversionTarget target(*context);
+  ConversionConfig config;
+  config.foldingMode = DialectConversionFoldingMode::AfterPatterns;
+
+  // Declarations go first, as lowering declares what it calls unless it finds an `llvm.func`.
+  RewritePatternSet declarations(context);
+  populateFuncToLLVMFuncOpConversionPattern(converter, declarations);
+  SmallVector<Operation *> externals;
+  for (auto function : module.getOps<func::FuncOp>())
+    if (function.isExternal())
+      externals.push_back(function);
+  if (failed(applyPartialConversion(externals, target, std::move(declarations), config)))
+    return failure();
+
+  RewritePatternSet structured(context);
+  populateAffineToStdConversionPatterns(structured);
+  populateSCFToControlFlowConversionPatterns(structured);
+  ConversionTarget unstructured(*context);
+  unstructured.addIllegalDialect<affine::AffineDialect>();
+  unstructured.addIllegalOp<scf::ForOp, scf::IfOp, scf::IndexSwitchOp, scf::ParallelOp,
+                            scf::WhileOp, scf::ExecuteRegionOp>();
+  unstructured.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
+  if (failed(applyPartialConversion(module, unstructured, std::move(structured), config)))
+    return failure();
+
+  Checks checks(module);
+  RewritePatternSet patterns(context);
+  patterns.add<AssertLowering, AllocLowering>(converter, checks);
+  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  index::populateIndexToLLVMConversionPatterns(converter, patterns);
+  ub::populateUBToLLVMConversionPatterns(converter, patterns);
+  populateComplexToLLVMConversionPatterns(converter, patterns);
+  populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
+  populateFuncToLLVMConversionPatterns(converter, patterns);
+  populateMathToLLVMConversionPatterns(converter, patterns);
+  populateVectorToLLVMConversionPatterns(converter, patterns);
+  if (failed(applyPartialConversion(module, target, std::move(patterns), config)))
+    return failure();
+  reconcileUnrealizedCasts(collect<UnrealizedConversionCastOp>(module));
+  return reportLeftovers(module);
+}
+
+} // namespace
+
+void buildLLVMPipeline(OpPassManager &pm, const CodegenOptions &options) {
+  addStep(pm, "outline-parallel-loops", [options](ModuleOp module) {
+    renameDefinitions(module);
+    if (failed(outlineParallelLoops(module, options)))
+      return failure();
+    planStack(module);
+    return success();
+  });
+  pm.addPass(createConvertMathToFuncs());
+  addStep(pm, "convert-to-llvm", [](ModuleOp module) {
+    expandOps(module);
+    return convert(module);
+  });
+}
+
+} // namespace pleat

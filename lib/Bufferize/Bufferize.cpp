@@ -1,0 +1,113 @@
+#include "Bufferize/Bufferize.h"
+
+#include "ABI/Signature.h"
+#include "Support/Steps.h"
+
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
+#include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/CSE.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+
+using namespace mlir;
+using namespace mlir::bufferization;
+
+namespace pleat {
+namespace {
+
+OneShotBufferizationOptions oneShotOptions(const Target &target) {
+  OneShotBufferizationOptions options;
+  options.bufferizeFunctionBoundaries = true;
+  options.setFunctionBoundaryTypeConversion(LayoutMapOption::IdentityLayoutMap);
+  options.allowReturnAllocsFromLoops = true;
+  options.bufferAlignment = target.cacheLineBytes;
+  options.opFilter.denyOperation(isInsideKernel);
+  return options;
+}
+
+/// The callers of exported functions keep their tensors.
+void protectArguments(func::FuncOp function) {
+  for (BlockArgument argument : function.getArguments())
+    if (isa<TensorType>(argument.getType()))
+      function.setArgAttr(argument.getArgNumber(), BufferizationDialect::kWritableAttrName,
+                          BoolAttr::get(function.getContext(), false));
+}
+
+/// Gives each use its own empty tensor: sharing one would only tie unrelated ops to one buffer.
+void splitEmptyTensors(ModuleOp module) {
+  for (tensor::EmptyOp empty : collect<tensor::EmptyOp>(module)) {
+    if (isInsideKernel(empty))
+      continue;
+    for (OpOperand &use : llvm::make_early_inc_range(empty->getUses())) {
+      // At the user, but outside loops that the original was outside of.
+      Operation *user = empty->getBlock()->findAncestorOpInBlock(*use.getOwner());
+      use.set(OpBuilder(user ? user : empty).clone(*empty)->getResult(0));
+    }
+    empty.erase();
+  }
+}
+
+LogicalResult bufferize(ModuleOp module, const Target &target) {
+  IRRewriter rewriter(module.getContext());
+  OneShotBufferizationOptions options = oneShotOptions(target);
+  splitEmptyTensors(module);
+  bool insertsSlices = false;
+  module.walk([&](SubsetInsertionOpInterface op) {
+    insertsSlices |= op->getName().getDialectNamespace() != "vector" && !isInsideKernel(op);
+  });
+
+  SmallVector<std::pair<func::FuncOp, unsigned>> entries;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (isExported(function))
+      protectArguments(function);
+    if (function->hasAttr(kEntryTag) || function->hasAttr(kShapesTag))
+      entries.emplace_back(function, function.getNumResults());
+  }
+  if (insertsSlices) {
+    OneShotAnalysisState analysis(module, options);
+    if (failed(analyzeModuleOp(module, analysis)) ||
+        failed(eliminateEmptyTensors(rewriter, module, analysis)))
+      return failure();
+  }
+  for (auto [entry, results] : entries)
+    passOperandsInMemory(entry);
+
+  RewritePatternSet patterns(module.getContext());
+  memref::populateExpandReallocPatterns(patterns);
+  walkAndApplyPatterns(module, std::move(patterns));
+  markProgramBuffers(module);
+  for (tensor::EmptyOp empty : collect<tensor::EmptyOp>(module)) {
+    if (isInsideKernel(empty))
+      continue;
+    rewriter.setInsertionPoint(empty);
+    rewriter.replaceOpWithNewOp<AllocTensorOp>(empty, empty.getType(), empty.getDynamicSizes());
+  }
+  BufferizationState state;
+  if (failed(runOneShotModuleBufferize(module, options, state)))
+    return failure();
+
+  // Only once equal subviews are one value do the copies between them fold.
+  cleanUp(module);
+  DominanceInfo dominance(module);
+  eliminateCommonSubExpressions(rewriter, dominance, module);
+  cleanUp(module);
+  for (auto [entry, results] : entries)
+    computeIntoResults(entry, results);
+  return success();
+}
+
+} // namespace
+
+void buildBufferizePipeline(OpPassManager &pm, const CodegenOptions &options) {
+  addStep(pm, "one-shot-bufferize",
+          [target = options.target](ModuleOp module) { return bufferize(module, target); });
+  addStep(pm, "free-tensor-buffers", freeTensorBuffers);
+}
+
+} // namespace pleat

@@ -1,0 +1,1 @@
+pleat_library(PleatBufferize Bufferize.cpp Deallocation.cpp Entries.cpp LINK PleatABI PleatTarget)

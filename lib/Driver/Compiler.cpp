@@ -1,0 +1,246 @@
+#include "Driver/Compiler.h"
+
+#include "Backend/Backend.h"
+#include "Driver/Parse.h"
+#include "Driver/Pipeline.h"
+#include "Load/Load.h"
+#include "Support/Steps.h"
+#include "pleat/Driver/Registration.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Transform/Transforms/Passes.h"
+#include "mlir/InitAllDialects.h"
+#include "mlir/InitAllExtensions.h"
+#include "mlir/InitAllPasses.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <chrono>
+
+using namespace mlir;
+using llvm::createStringError;
+using llvm::Error;
+using llvm::Expected;
+
+namespace pleat {
+namespace {
+
+/// A longer line of source is not quoted in a message.
+constexpr size_t kLongestQuote = 400;
+
+/// Every dialect is parsed, so that an op which cannot be compiled is refused by its name.
+DialectRegistry allDialects() {
+  DialectRegistry registry;
+  registerAllDialects(registry);
+  registerAllExtensions(registry);
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerDialects(registry);
+  return registry;
+}
+
+/// Prints as compilers do, with the line of source and a caret if the place is in the input.
+void print(const Diagnostic &diagnostic, llvm::SourceMgr &sources, StringRef path,
+           raw_ostream &os) {
+  constexpr llvm::SourceMgr::DiagKind kKinds[] = {
+      llvm::SourceMgr::DK_Note, llvm::SourceMgr::DK_Warning, llvm::SourceMgr::DK_Error,
+      llvm::SourceMgr::DK_Remark};
+  llvm::SourceMgr::DiagKind kind = kKinds[static_cast<int>(diagnostic.getSeverity())];
+  auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
+  llvm::SMDiagnostic message(path, kind, diagnostic.str());
+  if (place && place.getLine() > 0) {
+    llvm::SMLoc at;
+    if (place.getFilename() == path)
+      at = sources.FindLocForLineAndColumn(1, place.getLine(), place.getColumn());
+    message = sources.GetMessage(at, kind, diagnostic.str());
+    if (!at.isValid() || message.getLineContents().size() > kLongestQuote)
+      message = llvm::SMDiagnostic(StringRef(describePlace(place)).drop_back(2), kind,
+                                   diagnostic.str());
+  }
+  message.print(nullptr, os, /*ShowColors=*/false);
+  for (const Diagnostic &note : diagnostic.getNotes())
+    print(note, sources, path, os);
+}
+
+std::string listNames(ArrayRef<func::FuncOp> functions) {
+  return llvm::join(llvm::map_to_vector(
+                        functions, [](func::FuncOp f) { return ("@" + f.getName()).str(); }),
+                    ", ");
+}
+
+} // namespace
+
+char DiagnosedError::ID = 0;
+
+/// Announces and times a phase for as long as it lives.
+class Compiler::Phase {
+public:
+  Phase(Compiler &compiler, StringRef name) : compiler(compiler), name(name) {
+    compiler.options.onPhase(name);
+  }
+  Phase(const Phase &) = delete;
+  Phase &operator=(const Phase &) = delete;
+  ~Phase() {
+    compiler.seconds.emplace_back(name, std::chrono::duration<double>(Clock::now() - start).count());
+  }
+
+private:
+  using Clock = std::chrono::steady_clock;
+
+  Compiler &compiler;
+  StringRef name;
+  Clock::time_point start = Clock::now();
+};
+
+Compiler::Compiler(CompilerOptions options, raw_ostream &log)
+    : options(std::move(options)), log(log),
+      context(allDialects(), MLIRContext::Threading::DISABLED) {
+  context.printOpOnDiagnostic(this->options.verifyEach);
+  context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
+    llvm::raw_string_ostream kept(errors);
+    print(diagnostic, sources, path,
+          diagnostic.getSeverity() == DiagnosticSeverity::Error ? kept : this->log);
+  });
+}
+
+Compiler::~Compiler() = default;
+
+Error Compiler::takeDiagnostics() {
+  if (errors.empty())
+    return createStringError(path + ": a pass failed without saying why");
+  return llvm::make_error<DiagnosedError>(std::exchange(errors, ""));
+}
+
+Error Compiler::load(StringRef file) {
+  Phase phase(*this, "parse");
+  llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>> buffer =
+      llvm::MemoryBuffer::getFileOrSTDIN(file);
+  if (!buffer)
+    return llvm::createFileError(file, buffer.getError());
+  path = (*buffer)->getBufferIdentifier();
+  module = parseProgram(std::move(*buffer), sources, context);
+  if (!module)
+    return takeDiagnostics();
+  if (options.applyTransforms) {
+    // A script may run any upstream pass by name.
+    registerAllPasses();
+    PassManager pm(&context);
+    pm.addPass(transform::createInterpreterPass());
+    if (failed(pm.run(*module)))
+      return takeDiagnostics();
+  }
+  dropTransformScripts(*module);
+  if (module->getBody()->empty())
+    return createStringError(path + ": the program is empty");
+  return Error::success();
+}
+
+Expected<Signature> Compiler::selectEntry(StringRef name) {
+  SmallVector<func::FuncOp> defined =
+      llvm::filter_to_vector(module->getOps<func::FuncOp>(),
+                             [](func::FuncOp function) { return !function.isExternal(); });
+  if (defined.empty())
+    return createStringError(path + ": the program defines no 'func.func' at its top level");
+  SmallVector<func::FuncOp> visible =
+      llvm::filter_to_vector(defined, [](func::FuncOp function) { return function.isPublic(); });
+  StringRef wanted = name;
+  wanted.consume_front("@");
+  if (name.empty())
+    wanted = visible.size() == 1 ? visible.front().getName() : "main";
+  auto *found = llvm::find_if(defined, [&](func::FuncOp f) { return f.getName() == wanted; });
+  if (found == defined.end())
+    return createStringError(path + ": there is no function @" + wanted +
+                             "; choose one with --entry: " + listNames(defined));
+  func::FuncOp entry = *found;
+  Expected<Signature> signature = Signature::describe(entry.getName(), entry.getFunctionType());
+  if (!signature)
+    return createStringError(describePlace(entry.getLoc()) + "cannot call @" + wanted + ": " +
+                             llvm::toString(signature.takeError()));
+  for (func::FuncOp function : defined) {
+    function.setVisibility(function == entry ? SymbolTable::Visibility::Public
+                                             : SymbolTable::Visibility::Private);
+    function->removeAttr(LLVM::LLVMDialect::getEmitCWrapperAttrName());
+  }
+  signature->place = describePlace(entry.getLoc());
+  return signature;
+}
+
+Error Compiler::runStages() {
+  for (const Stage &stage : pipeline()) {
+    {
+      Phase phase(*this, stage.name);
+      PassManager pm(&context);
+      pm.enableVerifier(options.verifyEach);
+      stage.build(pm, options.codegen);
+      if (failed(pm.run(*module)))
+        return takeDiagnostics();
+    }
+    if (llvm::is_contained(options.printAfter, stage.name))
+      log << "// After " << stage.name << "\n" << *module << "\n";
+  }
+  return Error::success();
+}
+
+Expected<Artifact> Compiler::generateCode(Format format) {
+  Destination destination = format == Format::Jit             ? Destination::Jit
+                            : format == Format::SharedLibrary ? Destination::SharedLibrary
+                                                              : Destination::Object;
+  std::unique_ptr<NativeModule> native;
+  {
+    Phase phase(*this, "translate");
+    if (Error error =
+            NativeModule::translate(*module, options.codegen.target, destination).moveInto(native))
+      return errors.empty() ? std::move(error) : joinErrors(takeDiagnostics(), std::move(error));
+  }
+  {
+    Phase phase(*this, "optimize");
+    if (Error error = native->optimize())
+      return error;
+  }
+  Artifact artifact{.functions = native->signatures().vec()};
+  if (format == Format::LlvmIr) {
+    artifact.bytes = native->text();
+    return artifact;
+  }
+  if (destination != Destination::Object)
+    if (Error error =
+            findLibraries(native->externals(), options.sharedLibraries).moveInto(artifact.libraries))
+      return error;
+  {
+    Phase phase(*this, "emit");
+    if (Error error = native->emit(format == Format::Assembly).moveInto(artifact.bytes))
+      return error;
+  }
+  if (format == Format::SharedLibrary) {
+    Phase phase(*this, "link");
+    if (Error error = linkSharedLibrary(artifact.bytes, artifact.libraries).moveInto(artifact.bytes))
+      return error;
+  }
+  return artifact;
+}
+
+Expected<Artifact> Compiler::compile(Format format) {
+  if (Error error = runStages())
+    return error;
+  if (format != Format::Mlir)
+    return generateCode(format);
+  Artifact artifact{.bytes = spell(*module) + "\n"};
+  for (Operation &op : module->getOps())
+    if (op.hasAttr(kEntryTag))
+      artifact.functions.push_back(Signature::ofEntry(&op));
+  return artifact;
+}
+
+void Compiler::printTimes(raw_ostream &os) const {
+  double total = 0;
+  for (const auto &phase : seconds)
+    total += phase.second;
+  for (const auto &[name, time] : seconds)
+    os << llvm::formatv("{0,-10} {1,9:F1} ms {2,5:P0}\n", name, 1e3 * time, time / total);
+  os << llvm::formatv("{0,-10} {1,9:F1} ms\n", "total", 1e3 * total);
+}
+
+} // namespace pleat

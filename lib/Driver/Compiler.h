@@ -1,0 +1,86 @@
+#ifndef PLEAT_DRIVER_COMPILER_H
+#define PLEAT_DRIVER_COMPILER_H
+
+#include "ABI/Signature.h"
+#include "pleat/Target/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+#include "llvm/Support/SourceMgr.h"
+
+namespace pleat {
+
+struct CompilerOptions {
+  CodegenOptions codegen;
+  /// Run the program's transform script first.
+  bool applyTransforms = false;
+  /// Libraries that define the program's external functions.
+  std::vector<std::string> sharedLibraries;
+  /// The stages after which the IR goes to the log.
+  std::vector<std::string> printAfter;
+  /// Verify the IR after every pass, to find a faulty one.
+  bool verifyEach = false;
+  /// Is told the name of each phase as it starts.
+  std::function<void(llvm::StringRef)> onPhase = [](llvm::StringRef) {};
+};
+
+enum class Format : uint8_t { Mlir, LlvmIr, Assembly, Object, SharedLibrary, Jit };
+
+struct Artifact {
+  /// For `Format::Jit`, an object file.
+  std::string bytes;
+  std::vector<Signature> functions;
+  /// For `Format::Jit`, the libraries to load first.
+  std::vector<std::string> libraries;
+};
+
+/// MLIR's diagnostics, printed in full: each has its place, its severity and its line of source.
+class DiagnosedError : public llvm::ErrorInfo<DiagnosedError, llvm::StringError> {
+public:
+  static char ID;
+  explicit DiagnosedError(std::string text)
+      : ErrorInfo(std::move(text), llvm::inconvertibleErrorCode(), /*PrintMsgOnly=*/true) {}
+};
+
+/// Takes one program from source to code. Errors come back as text with their places in the
+/// source; warnings go to `log`.
+class Compiler {
+public:
+  Compiler(CompilerOptions options, llvm::raw_ostream &log);
+  ~Compiler();
+
+  /// Reads MLIR text or bytecode from `path`, or from standard input for `-`.
+  llvm::Error load(llvm::StringRef path);
+
+  /// Exports nothing but `name`, which defaults to the only public function, or else `main`.
+  llvm::Expected<Signature> selectEntry(llvm::StringRef name);
+
+  /// The program, as far as it has been compiled.
+  mlir::ModuleOp program() { return *module; }
+
+  /// Call once, after `load`.
+  llvm::Expected<Artifact> compile(Format format);
+
+  /// A table of the time that each phase took.
+  void printTimes(llvm::raw_ostream &os) const;
+
+private:
+  class Phase;
+
+  llvm::Error takeDiagnostics();
+  llvm::Error runStages();
+  llvm::Expected<Artifact> generateCode(Format format);
+
+  CompilerOptions options;
+  llvm::raw_ostream &log;
+  llvm::SourceMgr sources;
+  mlir::MLIRContext context;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  std::string path;
+  std::string errors;
+  std::vector<std::pair<std::string, double>> seconds;
+};
+
+} // namespace pleat
+
+#endif // PLEAT_DRIVER_COMPILER_H

@@ -1,0 +1,90 @@
+#include "Driver/Pipeline.h"
+
+#include "Backend/Backend.h"
+#include "Bufferize/Bufferize.h"
+#include "Load/Load.h"
+#include "Registers/Registers.h"
+#include "pleat/Dialect/Lanes/Passes.h"
+#include "pleat/Math/Passes.h"
+#include "pleat/Schedule/Passes.h"
+
+#include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "llvm/Support/Threading.h"
+
+using namespace mlir;
+
+namespace pleat {
+namespace {
+
+void buildLanesStage(OpPassManager &pm, const CodegenOptions &) {
+  buildCanonicalizeLanesPipeline(pm);
+}
+
+void buildMathStage(OpPassManager &pm, const CodegenOptions &options) {
+  pm.addPass(createConvertComplexToStandardPass());
+  buildExpandMathPipeline(pm, options);
+}
+
+constexpr Stage kStages[] = {
+    {"load", "Check the program, inline tensor functions and make the entries", buildLoadPipeline},
+    {"normalize", "Rewrite named and composite linalg ops to generic ones", buildNormalizePipeline},
+    {"group", "Gather the tensor ops that are computed together", buildGroupPipeline},
+    {"bufferize", "Give tensors their memory, and free it", buildBufferizePipeline},
+    {"schedule", "Turn linalg ops into tiled, vectorized and threaded loops", buildSchedulePipeline},
+    {"lanes", "Bring vector data movement to its canonical form", buildLanesStage},
+    {"math", "Expand complex arithmetic and math functions inline", buildMathStage},
+    {"registers", "Lower vector ops to those that LLVM has", buildRegistersPipeline},
+    {"llvm", "Outline parallel loops and convert to the LLVM dialect", buildLLVMPipeline},
+};
+
+struct StageOptions : PassPipelineOptions<StageOptions> {
+  Option<std::string> target{*this, "target", llvm::cl::desc("native or x86-64"),
+                             llvm::cl::init("native")};
+  Option<std::string> cpu{*this, "cpu", llvm::cl::desc("An LLVM CPU name")};
+  Option<int> threads{*this, "threads", llvm::cl::desc("The threads to compile for"),
+                      llvm::cl::init(availableThreads())};
+  Option<bool> strictFP{*this, "strict-fp", llvm::cl::desc("Keep the source's order and roundings")};
+  Option<bool> checkBounds{*this, "check-bounds", llvm::cl::desc("Check each access at run time")};
+  Option<bool> preciseMath{*this, "precise-math", llvm::cl::desc("Keep math functions to 1 ULP")};
+};
+
+LogicalResult addStage(const Stage &stage, OpPassManager &pm, StringRef text,
+                       function_ref<LogicalResult(const Twine &)> fail) {
+  StageOptions parsed;
+  if (failed(parsed.parseFromString(text)))
+    return failure();
+  llvm::Expected<Target> target = Target::lookup(parsed.target, parsed.cpu);
+  if (!target)
+    return fail(llvm::toString(target.takeError()));
+  if (parsed.threads < 1 || parsed.threads > kMaxThreads)
+    return fail("threads must be from 1 to " + Twine(kMaxThreads));
+  stage.build(pm, {.target = *target,
+                   .threads = parsed.threads,
+                   .strictFP = parsed.strictFP,
+                   .preciseMath = parsed.preciseMath,
+                   .checkBounds = parsed.checkBounds});
+  return success();
+}
+
+} // namespace
+
+ArrayRef<Stage> pipeline() { return kStages; }
+
+void registerStages() {
+  for (const Stage &stage : kStages)
+    registerPassPipeline(
+        ("pleat-" + stage.name).str(), stage.summary,
+        [&stage](OpPassManager &pm, StringRef text, function_ref<LogicalResult(const Twine &)> fail) {
+          return addStage(stage, pm, text, fail);
+        },
+        [](function_ref<void(const detail::PassOptions &)> describe) { describe(StageOptions()); });
+}
+
+int availableThreads() {
+  return std::min(static_cast<int>(llvm::hardware_concurrency().compute_thread_count()),
+                  kMaxThreads);
+}
+
+} // namespace pleat

@@ -1,0 +1,35 @@
+#ifndef PLEAT_DRIVER_PIPELINE_H
+#define PLEAT_DRIVER_PIPELINE_H
+
+#include "pleat/Target/Target.h"
+
+#include "llvm/ADT/ArrayRef.h"
+
+namespace mlir {
+class OpPassManager;
+} // namespace mlir
+
+namespace pleat {
+
+struct Stage {
+  llvm::StringLiteral name;
+  /// What holds of its output.
+  llvm::StringLiteral summary;
+  void (*build)(mlir::OpPassManager &, const CodegenOptions &);
+};
+
+/// The way of a program from its source to the LLVM dialect.
+llvm::ArrayRef<Stage> pipeline();
+
+/// Makes each stage available as `--pleat-NAME`.
+void registerStages();
+
+/// The most threads that code may be compiled for.
+constexpr int kMaxThreads = 1024;
+
+/// The CPUs that this process may run on.
+int availableThreads();
+
+} // namespace pleat
+
+#endif // PLEAT_DRIVER_PIPELINE_H

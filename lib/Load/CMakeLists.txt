@@ -1,0 +1,1 @@
+pleat_library(PleatLoad Bounds.cpp Exports.cpp Load.cpp LINK PleatABI PleatTarget)

@@ -1,0 +1,202 @@
+#include "ABI/Signature.h"
+#include "Load/Load.h"
+#include "Support/Steps.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/SCF/Transforms/Patterns.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+using namespace mlir;
+
+namespace pleat {
+namespace {
+
+bool isDynamic(Type type) {
+  auto shaped = dyn_cast<ShapedType>(type);
+  return shaped && !shaped.hasStaticShape();
+}
+
+/// Makes the function return the dynamic sizes of its results, in order, as one tensor.
+void returnSizes(func::FuncOp function) {
+  for (func::ReturnOp ret : collect<func::ReturnOp>(function)) {
+    ImplicitLocOpBuilder builder(ret.getLoc(), ret);
+    SmallVector<Value> sizes;
+    for (Value result : ret.getOperands())
+      if (auto type = dyn_cast<ShapedType>(result.getType()))
+        for (int64_t dim = 0; dim < type.getRank(); ++dim)
+          if (type.isDynamicDim(dim))
+            sizes.push_back(linalg::createOrFoldDimOp(builder, ret.getLoc(), result, dim));
+    ret->setOperands(tensor::FromElementsOp::create(builder, sizes)->getResults());
+    function.setType(builder.getFunctionType(function.getArgumentTypes(), ret.getOperandTypes()));
+  }
+  function.removeResAttrsAttr();
+}
+
+/// Erases all that the returned sizes do not need, unless they depend on the state of memory.
+LogicalResult keepOnlySizes(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock())
+    return failure();
+  Block &body = function.front();
+  DenseSet<Operation *> needed{body.getTerminator()};
+  for (Operation &op : llvm::reverse(body)) {
+    if (!needed.contains(&op))
+      continue;
+    WalkResult walk = op.walk([&](Operation *inner) {
+      for (Value operand : inner->getOperands())
+        needed.insert(operand.getDefiningOp());
+      bool isPure = inner->hasTrait<OpTrait::HasRecursiveMemoryEffects>() ||
+                    isa<cf::AssertOp>(inner) || isMemoryEffectFree(inner);
+      return WalkResult(success(isPure));
+    });
+    if (walk.wasInterrupted())
+      return failure();
+  }
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (!needed.contains(&op))
+      op.erase();
+  return success();
+}
+
+/// Whether running `function` could be noticed by more than its memref arguments.
+bool touchesTheWorld(func::FuncOp function, SymbolTable &symbols, DenseSet<Operation *> &seen) {
+  if (!seen.insert(function).second)
+    return false;
+  auto touches = [&](Operation *op) {
+    if (auto global = dyn_cast<memref::GetGlobalOp>(op))
+      return !symbols.lookup<memref::GlobalOp>(global.getName()).getConstant();
+    if (auto call = dyn_cast<func::CallOp>(op))
+      return touchesTheWorld(symbols.lookup<func::FuncOp>(call.getCallee()), symbols, seen);
+    return isa<vector::PrintOp, func::CallIndirectOp, LLVM::CallOp>(op);
+  };
+  return function.isExternal() ||
+         function.walk([&](Operation *op) { return WalkResult(failure(touches(op))); })
+             .wasInterrupted();
+}
+
+/// Lets the function run in full and unnoticed: without its prints, on copies of its memrefs.
+LogicalResult silence(func::FuncOp function, SymbolTable &symbols) {
+  function.walk([&](Operation *op) {
+    auto call = dyn_cast<func::CallOp>(op);
+    if (isa<vector::PrintOp>(op) ||
+        (call && call.getNumResults() == 0 && call.getCallee().starts_with("print") &&
+         symbols.lookup<func::FuncOp>(call.getCallee()).isExternal()))
+      op->erase();
+  });
+  DenseSet<Operation *> seen;
+  if (touchesTheWorld(function, symbols, seen))
+    return emitError(function.getLoc(),
+                     "cannot export this function: the shapes of its results can only be found by "
+                     "running it, and it prints, calls external code or uses a mutable global");
+  auto builder = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
+  for (BlockArgument argument : function.getArguments()) {
+    auto type = dyn_cast<MemRefType>(argument.getType());
+    if (!type || argument.use_empty())
+      continue;
+    auto dense = MemRefType::get(type.getShape(), type.getElementType());
+    if (!memref::CastOp::areCastCompatible(dense, type))
+      return emitError(function.getLoc())
+             << "cannot export this function: the shapes of its results can only be found by "
+                "running it on a copy of "
+             << type << ", whose layout is not row-major";
+    SmallVector<OpOperand *> uses(llvm::make_pointer_range(argument.getUses()));
+    Value copy = memref::AllocOp::create(
+        builder, memref::getMixedSizes(builder, builder.getLoc(), argument), type.getElementType());
+    memref::CopyOp::create(builder, argument, copy);
+    Value view = builder.createOrFold<memref::CastOp>(type, copy);
+    for (OpOperand *use : uses)
+      use->set(view);
+    function.walk([&](func::ReturnOp ret) {
+      OpBuilder atReturn(ret);
+      memref::DeallocOp::create(atReturn, ret.getLoc(), copy);
+    });
+  }
+  return success();
+}
+
+func::FuncOp addCopy(func::FuncOp function, StringRef suffix, SymbolTable &symbols) {
+  func::FuncOp copy = function.clone();
+  copy.setName((function.getName() + suffix).str());
+  copy->removeAttr(LLVM::LLVMDialect::getEmitCWrapperAttrName());
+  symbols.insert(copy, function->getIterator());
+  return copy;
+}
+
+/// Adds the shape function, and gives the arguments whose data it reads.
+FailureOr<SmallVector<int32_t>> addShapeFunction(func::FuncOp function, SymbolTable &symbols) {
+  SmallVector<int32_t> read;
+  if (llvm::none_of(function.getResultTypes(), isDynamic))
+    return read;
+  func::FuncOp shapes = addCopy(function, ".shapes", symbols);
+  shapes->setAttr(kShapesTag, function.getNameAttr());
+  returnSizes(shapes);
+  resolveSizes(shapes);
+  if (failed(keepOnlySizes(shapes)) && failed(silence(shapes, symbols)))
+    return failure();
+  for (BlockArgument argument : shapes.getArguments())
+    if (!llvm::all_of(argument.getUsers(), llvm::IsaPred<tensor::DimOp, memref::DimOp>))
+      read.push_back(static_cast<int32_t>(argument.getArgNumber()));
+  return read;
+}
+
+LogicalResult exportFunction(func::FuncOp function, SymbolTable &symbols) {
+  llvm::Expected<Signature> signature =
+      Signature::describe(function.getName(), function.getFunctionType());
+  if (!signature) {
+    emitWarning(function.getLoc()) << "@" << function.getName() << " is not exported: "
+                                   << llvm::toString(signature.takeError());
+    return success();
+  }
+  FailureOr<SmallVector<int32_t>> read = addShapeFunction(function, symbols);
+  if (failed(read))
+    return failure();
+  Builder builder(function);
+  addCopy(function, ".entry", symbols)
+      ->setAttr(kEntryTag,
+                builder.getDictionaryAttr(
+                    {builder.getNamedAttr("name", function.getNameAttr()),
+                     builder.getNamedAttr("type", function.getFunctionTypeAttr()),
+                     builder.getNamedAttr("shapes_read", builder.getDenseI32ArrayAttr(*read))}));
+  return success();
+}
+
+} // namespace
+
+void resolveSizes(Operation *root) {
+  MLIRContext *context = root->getContext();
+  RewritePatternSet patterns(context);
+  memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
+  memref::populateResolveShapedTypeResultDimsPatterns(patterns);
+  tensor::DimOp::getCanonicalizationPatterns(patterns, context);
+  tensor::EmptyOp::getCanonicalizationPatterns(patterns, context);
+  memref::DimOp::getCanonicalizationPatterns(patterns, context);
+  scf::ForallOp::getCanonicalizationPatterns(patterns, context);
+  scf::populateSCFForLoopCanonicalizationPatterns(patterns);
+  (void)applyPatternsGreedily(root, std::move(patterns));
+}
+
+LogicalResult prepareExports(ModuleOp module) {
+  SymbolTable symbols(module);
+  for (auto function : llvm::to_vector(module.getOps<func::FuncOp>())) {
+    if (function.isExternal() || isExported(function))
+      continue;
+    if (function.isPublic() && failed(exportFunction(function, symbols)))
+      return failure();
+    if (function->hasAttr(LLVM::LLVMDialect::getEmitCWrapperAttrName())) {
+      function->setAttr(kCInterfaceTag, function.getNameAttr());
+      function.setPublic();
+    } else {
+      function.setPrivate();
+    }
+  }
+  return success();
+}
+
+} // namespace pleat

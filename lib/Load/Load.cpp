@@ -1,0 +1,164 @@
+#include "Load/Load.h"
+
+#include "Support/Steps.h"
+
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/CFGToSCF.h"
+#include "mlir/Transforms/Inliner.h"
+#include "mlir/Transforms/InliningUtils.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/ADT/SCCIterator.h"
+
+using namespace mlir;
+
+namespace pleat {
+namespace {
+
+constexpr StringLiteral kInputDialects[] = {
+    "affine", "arith",  "bufferization", "builtin", "cf",  "complex", "func", "index", "lanes",
+    "linalg", "llvm", "math",   "memref",        "scf",     "tensor", "ub",      "vector"};
+
+/// A function with several callers is inlined if it has no more ops than this.
+constexpr int kInlineOps = 200;
+
+bool isTransformOp(Operation *op) { return op->getName().getDialectNamespace() == "transform"; }
+
+LogicalResult checkCompilable(Operation *op) {
+  StringRef dialect = op->getName().getDialectNamespace();
+  if (!llvm::is_contained(kInputDialects, dialect))
+    return emitError(op->getLoc()) << "cannot compile '" << op->getName() << "': the " << dialect
+                                   << " dialect must be lowered first";
+  if (isa<ModuleOp>(op) && op->getParentOp())
+    return emitError(op->getLoc(), "cannot compile a nested 'builtin.module'");
+  bool isScalable = isa<vector::VectorScaleOp>(op) || llvm::any_of(op->getResultTypes(), [](Type t) {
+    auto vector = dyn_cast<VectorType>(t);
+    return vector && vector.isScalable();
+  });
+  if (isScalable)
+    return emitError(op->getLoc())
+           << "cannot compile '" << op->getName() << "': this target has no scalable vectors";
+  return success();
+}
+
+/// Upstream's folders crash on a shuffle of 0-d vectors.
+void raiseZeroRankShuffle(vector::ShuffleOp shuffle) {
+  if (shuffle.getV1VectorType().getRank() != 0)
+    return;
+  OpBuilder builder(shuffle);
+  for (OpOperand &operand : shuffle->getOpOperands())
+    operand.set(vector::BroadcastOp::create(builder, shuffle.getLoc(),
+                                            withShape(shuffle.getV1VectorType(), 1), operand.get()));
+}
+
+LogicalResult admit(ModuleOp module) {
+  dropTransformScripts(module);
+  if (module
+          .walk<WalkOrder::PreOrder>([](Operation *op) { return WalkResult(checkCompilable(op)); })
+          .wasInterrupted())
+    return failure();
+  module.walk(raiseZeroRankShuffle);
+  // Buffers of tensors are freed after their last use in any case.
+  module.walk([](bufferization::DeallocTensorOp op) { op.erase(); });
+  return success();
+}
+
+bool holdsTensor(TypeRange types) { return llvm::any_of(types, llvm::IsaPred<TensorType>); }
+
+/// Deallocation cannot follow tensors round a loop of branches.
+LogicalResult structureControlFlow(func::FuncOp function) {
+  if (function.isExternal() || function.getBody().hasOneBlock())
+    return success();
+  bool makesTensors = false;
+  function.walk([&](Operation *op) { makesTensors |= holdsTensor(op->getResultTypes()); });
+  if (!makesTensors)
+    return success();
+  ControlFlowToSCFTransformation lifting;
+  DominanceInfo dominance(function);
+  return transformCFGToSCF(function.getBody(), lifting, dominance);
+}
+
+/// Calls would stop fusion and force copies of tensors. LLVM inlines the other functions.
+bool gainsByInlining(func::FuncOp callee, int callers) {
+  if (callee.isExternal() || !callee.getBody().hasOneBlock() || callee.getNoInline() ||
+      !(holdsTensor(callee.getArgumentTypes()) || holdsTensor(callee.getResultTypes())))
+    return false;
+  int ops = 0;
+  bool usesStack = false;
+  callee.walk([&](Operation *op) {
+    ++ops;
+    usesStack |= isa<memref::AllocaOp>(op);
+  });
+  return !usesStack && (ops <= kInlineOps || callers == 1);
+}
+
+void inlineTensorFunctions(ModuleOp module) {
+  SymbolTable symbols(module);
+  DenseMap<StringRef, int> callers;
+  module.walk([&](func::CallOp call) { ++callers[call.getCallee()]; });
+  InlinerInterface inliner(module.getContext());
+  InlinerConfig config;
+  const CallGraph graph(module);
+  // Callees come before their callers, and only from a finished, acyclic component.
+  DenseSet<Operation *> inlinable;
+  for (auto component = llvm::scc_begin(&graph); !component.isAtEnd(); ++component) {
+    for (const CallGraphNode *node : *component) {
+      auto function = node->isExternal()
+                          ? nullptr
+                          : dyn_cast<func::FuncOp>(node->getCallableRegion()->getParentOp());
+      if (!function)
+        continue;
+      for (func::CallOp call : collect<func::CallOp>(function)) {
+        auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+        if (inlinable.contains(callee) &&
+            succeeded(inlineCall(inliner, config.getCloneCallback(), call, callee,
+                                 &callee.getBody())))
+          call.erase();
+      }
+      if (!component.hasCycle() && gainsByInlining(function, callers[function.getName()]))
+        inlinable.insert(function);
+    }
+  }
+}
+
+} // namespace
+
+void dropTransformScripts(ModuleOp module) {
+  for (Operation &op : llvm::make_early_inc_range(module.getOps())) {
+    auto nested = dyn_cast<ModuleOp>(op);
+    if (nested)
+      dropTransformScripts(nested);
+    if (isTransformOp(&op) || (nested && nested.getBody()->empty()))
+      op.erase();
+  }
+  module->removeAttr("transform.with_named_sequence");
+  Block *body = module.getBody();
+  if (llvm::hasSingleElement(*body) && isa<ModuleOp>(body->front())) {
+    auto nested = cast<ModuleOp>(body->front());
+    body->getOperations().splice(body->end(), nested.getBody()->getOperations());
+    nested.erase();
+  }
+}
+
+void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
+  addStep(pm, "admit", admit);
+  pm.addPass(createLowerAffinePass());
+  addStep(pm, "prepare-exports", [checkBounds = options.checkBounds](ModuleOp module) {
+    if (checkBounds)
+      insertBoundsChecks(module);
+    for (auto function : module.getOps<func::FuncOp>())
+      if (failed(structureControlFlow(function)))
+        return failure();
+    inlineTensorFunctions(module);
+    return prepareExports(module);
+  });
+  pm.addPass(createSymbolDCEPass());
+}
+
+} // namespace pleat

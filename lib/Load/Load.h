@@ -1,0 +1,32 @@
+#ifndef PLEAT_LOAD_LOAD_H
+#define PLEAT_LOAD_LOAD_H
+
+#include "pleat/Target/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir {
+class OpPassManager;
+} // namespace mlir
+
+namespace pleat {
+
+/// Refuses ops that no stage compiles, lowers affine ops, inlines functions on tensors, and gives
+/// each public function a tagged entry and shape function (see ABI/Signature.h).
+void buildLoadPipeline(mlir::OpPassManager &pm, const CodegenOptions &options);
+
+/// Drops transform scripts, and unwraps a program that then lies in one nested module.
+void dropTransformScripts(mlir::ModuleOp module);
+
+/// Asserts before each memory access and slice that it is in range.
+void insertBoundsChecks(mlir::ModuleOp module);
+
+/// Makes the entries and shape functions. Only tagged functions stay public.
+mlir::LogicalResult prepareExports(mlir::ModuleOp module);
+
+/// Replaces queries of sizes below `root` by what they are computed from.
+void resolveSizes(mlir::Operation *root);
+
+} // namespace pleat
+
+#endif // PLEAT_LOAD_LOAD_H

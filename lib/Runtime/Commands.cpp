@@ -1,0 +1,170 @@
+#include "Runtime/Commands.h"
+
+#include "Runtime/Bench.h"
+#include "Runtime/Kernel.h"
+#include "Runtime/OutputFiles.h"
+#include "Runtime/Supervisor.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+
+namespace pleat {
+namespace {
+
+/// One command's compiler, with its program loaded.
+class Session {
+public:
+  explicit Session(const Request &request)
+      : request(request), compiler(withCrashReports(request), errs()) {}
+
+  Error load() { return compiler.load(request.file); }
+
+  Expected<Signature> loadEntry() {
+    if (Error error = load())
+      return error;
+    return compiler.selectEntry(request.entry);
+  }
+
+  mlir::ModuleOp program() { return compiler.program(); }
+
+  Expected<Artifact> compile() {
+    Expected<Artifact> artifact = compiler.compile(request.format);
+    if (request.timing)
+      compiler.printTimes(errs());
+    return artifact;
+  }
+
+  Expected<std::unique_ptr<Kernel>> compileKernel(const Signature &entry,
+                                                  std::vector<Array> arguments) {
+    if (Error error = checkRunsHere(request.compiler.codegen.target))
+      return error;
+    Expected<Artifact> artifact = compile();
+    if (!artifact)
+      return artifact.takeError();
+    onCrashSay(entry.place + "@" + entry.name + " crashed as it ran",
+               request.compiler.codegen.checkBounds
+                   ? ""
+                   : "; --check-bounds finds an access that is out of range");
+    return Kernel::load(*artifact, std::move(arguments));
+  }
+
+private:
+  static CompilerOptions withCrashReports(const Request &request) {
+    CompilerOptions options = request.compiler;
+    options.onPhase = [file = request.file](StringRef phase) {
+      onCrashSay(file + ": the compiler crashed in its '" + phase + "' phase", "");
+    };
+    return options;
+  }
+
+  const Request &request;
+  Compiler compiler;
+};
+
+/// Writes to standard output after all that the program has printed through C's buffer.
+Error printAfterProgram(std::function<void(raw_ostream &)> write) {
+  if (std::fflush(stdout) != 0)
+    return createFileError("standard output", errnoAsErrorCode());
+  return writeAll({{"-", std::move(write)}});
+}
+
+bool isMemRef(const Operand &operand) { return operand.kind == Operand::Kind::MemRef; }
+
+Error checkOutputCount(const Signature &entry, size_t outputs) {
+  size_t results = entry.results.size();
+  size_t memrefs = count_if(entry.arguments, isMemRef);
+  if (outputs == 0 || outputs == results || outputs == results + memrefs)
+    return Error::success();
+  return createStringError(formatv(
+      "{0}@{1} has {2} result(s){3}, but got {4} --output file(s)", entry.place, entry.name, results,
+      memrefs > 0 ? formatv(" and {0} memref argument(s)", memrefs).str() : "", outputs));
+}
+
+Error deliver(Kernel &kernel, const Signature &entry, ArrayRef<std::string> paths) {
+  SmallVector<const Array *> arrays;
+  auto add = [&](Array &array, const Operand &operand) {
+    array.extendFrom(operand.valueBits);
+    arrays.push_back(&array);
+  };
+  for (auto [array, operand] : zip_equal(kernel.results, entry.results))
+    add(array, operand);
+  if (paths.empty())
+    return printAfterProgram([&](raw_ostream &os) {
+      for (auto [array, operand] : zip_equal(arrays, entry.results))
+        array->print(os, operand.kind == Operand::Kind::Scalar);
+    });
+  for (auto [array, operand] : zip_equal(kernel.arguments, entry.arguments))
+    if (isMemRef(operand))
+      add(array, operand);
+  if (Error error = printAfterProgram([](raw_ostream &) {}))
+    return error;
+  std::vector<OutputFile> files;
+  for (auto [path, array] : zip(paths, arrays))
+    files.push_back({path, [array](raw_ostream &os) { writeNpy(*array, os); }});
+  return writeAll(files);
+}
+
+} // namespace
+
+Error runCommand(const Request &request) {
+  Session session(request);
+  Expected<Signature> entry = session.loadEntry();
+  if (!entry)
+    return entry.takeError();
+  if (Error error = checkOutputCount(*entry, request.outputs.size()))
+    return error;
+  Expected<std::vector<Array>> arguments = readArguments(*entry, request.inputs);
+  if (!arguments)
+    return arguments.takeError();
+  Expected<std::unique_ptr<Kernel>> kernel = session.compileKernel(*entry, std::move(*arguments));
+  if (!kernel)
+    return kernel.takeError();
+  if (Error error = (*kernel)->call())
+    return error;
+  return deliver(**kernel, *entry, request.outputs);
+}
+
+Error benchCommand(const Request &request) {
+  Session session(request);
+  Expected<Signature> entry = session.loadEntry();
+  if (!entry)
+    return entry.takeError();
+  Expected<std::vector<Array>> arguments =
+      request.inputs.empty() ? randomArguments(*entry) : readArguments(*entry, request.inputs);
+  if (!arguments)
+    return arguments.takeError();
+  auto isDynamic = [](const Operand &operand) {
+    return is_contained(operand.shape, Operand::kDynamic);
+  };
+  if (request.inputs.empty() && any_of(entry->arguments, isDynamic))
+    errs() << "note: each dynamic size is " << kBenchSize << "; give --input files for others\n";
+  Work work = countWork(session.program(), *entry, *arguments);
+  Expected<std::unique_ptr<Kernel>> kernel = session.compileKernel(*entry, std::move(*arguments));
+  if (!kernel)
+    return kernel.takeError();
+  std::string report;
+  raw_string_ostream os(report);
+  if (Error error = benchmark(**kernel, entry->name, work, os))
+    return error;
+  return printAfterProgram([&](raw_ostream &out) { out << report; });
+}
+
+Error compileCommand(const Request &request) {
+  Session session(request);
+  if (Error error = session.load())
+    return error;
+  Expected<Artifact> artifact = session.compile();
+  if (!artifact)
+    return artifact.takeError();
+  bool isLibrary = request.format == Format::SharedLibrary;
+  std::vector<OutputFile> files{
+      {request.outputs.front(), [&](raw_ostream &os) { os << artifact->bytes; }, isLibrary}};
+  if (!request.header.empty())
+    files.push_back({request.header, [&](raw_ostream &os) {
+                       os << generateHeader(artifact->functions, /*withBareSymbols=*/!isLibrary);
+                     }});
+  return writeAll(files);
+}
+
+} // namespace pleat

@@ -1,0 +1,29 @@
+// What `pleat run`, `pleat bench` and `pleat compile` do; see docs/command-line.md.
+
+#ifndef PLEAT_RUNTIME_COMMANDS_H
+#define PLEAT_RUNTIME_COMMANDS_H
+
+#include "Driver/Compiler.h"
+
+namespace pleat {
+
+struct Request {
+  std::string file;
+  CompilerOptions compiler;
+  bool timing = false;
+  std::string entry;
+  std::vector<std::string> inputs;
+  /// The results of `run`, or the one file of `compile`.
+  std::vector<std::string> outputs;
+  Format format = Format::Jit;
+  std::string header;
+};
+
+/// These run under `supervise`.
+llvm::Error runCommand(const Request &request);
+llvm::Error benchCommand(const Request &request);
+llvm::Error compileCommand(const Request &request);
+
+} // namespace pleat
+
+#endif // PLEAT_RUNTIME_COMMANDS_H

@@ -1,0 +1,135 @@
+#include "Runtime/Kernel.h"
+
+#include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
+#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/X86TargetParser.h"
+
+using namespace llvm;
+
+namespace pleat {
+namespace {
+
+bool suits(const Array &array, const Operand &operand) {
+  return operand.accepts(array.element()) &&
+         std::ranges::equal(array.shape(), operand.shape, [](int64_t given, int64_t wanted) {
+           return wanted == Operand::kDynamic || wanted == given;
+         });
+}
+
+/// A CPU's other features serve the system, or are reached only through intrinsics.
+bool isUsedByCompiledCode(StringRef feature) {
+  return feature.starts_with("avx") || feature.starts_with("sse") || feature.starts_with("fma") ||
+         feature.starts_with("bmi") || is_contained({"f16c", "gfni", "xop", "tbm"}, feature);
+}
+
+template <typename Function>
+Error lookUp(orc::LLJIT &jit, StringRef name, Function *&function) {
+  Expected<orc::ExecutorAddr> address = jit.lookup(name);
+  if (!address)
+    return address.takeError();
+  function = address->toPtr<Function *>();
+  return Error::success();
+}
+
+} // namespace
+
+Expected<std::vector<Array>> readArguments(const Signature &function, ArrayRef<std::string> paths) {
+  if (paths.size() != function.arguments.size())
+    return createStringError(formatv("{0}@{1} takes {2} argument(s), but got {3} --input file(s)",
+                                     function.place, function.name, function.arguments.size(),
+                                     paths.size()));
+  std::vector<Array> arrays;
+  for (auto [index, path, operand] : enumerate(paths, function.arguments)) {
+    ErrorOr<std::unique_ptr<MemoryBuffer>> file =
+        MemoryBuffer::getFileOrSTDIN(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+    if (!file)
+      return createFileError(path, file.getError());
+    Expected<Array> array = parseNpy((*file)->getBuffer());
+    if (!array)
+      return createFileError(path, array.takeError());
+    if (!suits(*array, operand))
+      return createFileError(
+          path, createStringError(formatv("it holds {0}, but argument {1} of @{2} is {3}",
+                                          array->describe(), index, function.name, operand.type)));
+    arrays.push_back(std::move(*array));
+  }
+  return arrays;
+}
+
+Error checkRunsHere(const Target &target) {
+  // The host's own description lists its features; only a named CPU can have others.
+  if (!target.features.empty())
+    return Error::success();
+  SmallVector<StringRef> needed;
+  X86::getFeaturesForCPU(target.cpu, needed);
+  StringMap<bool> host = sys::getHostCPUFeatures();
+  for (StringRef feature : needed)
+    if (isUsedByCompiledCode(feature) && host.contains(feature) && !host.lookup(feature))
+      return createStringError("cannot run code for " + target.cpu + ": this CPU lacks " + feature);
+  return Error::success();
+}
+
+Kernel::Kernel() = default;
+Kernel::~Kernel() = default;
+
+Expected<std::unique_ptr<Kernel>> Kernel::load(const Artifact &artifact,
+                                               std::vector<Array> arguments) {
+  std::unique_ptr<Kernel> kernel(new Kernel());
+  kernel->arguments = std::move(arguments);
+  for (Array &argument : kernel->arguments)
+    kernel->argumentViews.push_back(argument.view());
+  if (Error error = kernel->link(artifact))
+    return error;
+  if (Error error = kernel->allocateResults(artifact.functions.front()))
+    return error;
+  return kernel;
+}
+
+Error Kernel::link(const Artifact &artifact) {
+  if (Error failure = orc::LLJITBuilder()
+                          .setPlatformSetUp(orc::setUpInactivePlatform)
+                          .create()
+                          .moveInto(jit))
+    return failure;
+  // The libraries of this process come last: libc, libm and libgcc_s.
+  std::vector<std::string> libraries = artifact.libraries;
+  libraries.emplace_back("libgomp.so.1");
+  for (const std::string &library : libraries) {
+    auto symbols = orc::DynamicLibrarySearchGenerator::Load(library.c_str(), '\0');
+    if (!symbols)
+      return symbols.takeError();
+    jit->getMainJITDylib().addGenerator(std::move(*symbols));
+  }
+  if (Error failure = jit->addObjectFile(MemoryBuffer::getMemBufferCopy(artifact.bytes)))
+    return failure;
+  const Signature &signature = artifact.functions.front();
+  if (Error failure = lookUp(*jit, signature.symbol(), function))
+    return failure;
+  return joinErrors(lookUp(*jit, signature.symbol("_shapes"), shapes),
+                    lookUp(*jit, signature.symbol("_error"), error));
+}
+
+Error Kernel::allocateResults(const Signature &signature) {
+  std::vector<Operand> operands = signature.results;
+  for (Operand &operand : operands)
+    resultViews.push_back({.shape = operand.shape.data()});
+  if (Error failure = check(shapes(argumentViews.data(), resultViews.data())))
+    return failure;
+  for (auto [operand, view] : zip_equal(operands, resultViews)) {
+    Expected<Array> result = Array::allocate(operand.element, operand.shape);
+    if (!result)
+      return createStringError(signature.place + toString(result.takeError()));
+    view = results.emplace_back(std::move(*result)).view();
+  }
+  return Error::success();
+}
+
+Error Kernel::call() { return check(function(argumentViews.data(), resultViews.data())); }
+
+Error Kernel::check(int status) const {
+  return status == 0 ? Error::success() : createStringError(Twine(error()));
+}
+
+} // namespace pleat

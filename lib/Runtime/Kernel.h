@@ -1,0 +1,49 @@
+#ifndef PLEAT_RUNTIME_KERNEL_H
+#define PLEAT_RUNTIME_KERNEL_H
+
+#include "Driver/Compiler.h"
+#include "Runtime/Array.h"
+
+namespace llvm::orc {
+class LLJIT;
+} // namespace llvm::orc
+
+namespace pleat {
+
+/// Reads one `.npy` file for each argument of `function`, and checks that they suit it.
+llvm::Expected<std::vector<Array>> readArguments(const Signature &function,
+                                                 llvm::ArrayRef<std::string> paths);
+
+/// Fails if this machine lacks instructions that code for `target` may use.
+llvm::Error checkRunsHere(const Target &target);
+
+/// One compiled function, loaded into this process with its operands.
+class Kernel {
+public:
+  /// Loads an artifact of `Format::Jit` with one function, and allocates its results.
+  static llvm::Expected<std::unique_ptr<Kernel>> load(const Artifact &artifact,
+                                                      std::vector<Array> arguments);
+  ~Kernel();
+
+  llvm::Error call();
+
+  std::vector<Array> arguments;
+  std::vector<Array> results;
+
+private:
+  Kernel();
+  llvm::Error link(const Artifact &artifact);
+  llvm::Error allocateResults(const Signature &signature);
+  llvm::Error check(int status) const;
+
+  std::unique_ptr<llvm::orc::LLJIT> jit;
+  int (*function)(const DLTensor *, const DLTensor *) = nullptr;
+  int (*shapes)(const DLTensor *, DLTensor *) = nullptr;
+  const char *(*error)() = nullptr;
+  std::vector<DLTensor> argumentViews;
+  std::vector<DLTensor> resultViews;
+};
+
+} // namespace pleat
+
+#endif // PLEAT_RUNTIME_KERNEL_H

@@ -1,0 +1,27 @@
+#ifndef PLEAT_RUNTIME_OUTPUTFILES_H
+#define PLEAT_RUNTIME_OUTPUTFILES_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/Support/Error.h"
+
+#include <functional>
+
+namespace pleat {
+
+struct OutputFile {
+  /// `-` is standard output.
+  std::string path;
+  std::function<void(llvm::raw_ostream &)> write;
+  bool isExecutable = false;
+};
+
+/// Whether `path` is a pipe or a device, which is written in place as it has nothing to lose.
+bool isStream(llvm::StringRef path);
+
+/// Writes each file beside its place, and only then renames them all, so that a failure to write
+/// one leaves every existing file as it was.
+llvm::Error writeAll(llvm::ArrayRef<OutputFile> files);
+
+} // namespace pleat
+
+#endif // PLEAT_RUNTIME_OUTPUTFILES_H

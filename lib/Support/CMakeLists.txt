@@ -1,0 +1,1 @@
+pleat_library(PleatSupport Steps.cpp)

@@ -1,0 +1,90 @@
+#include "Support/Steps.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+using namespace mlir;
+
+namespace pleat {
+namespace {
+
+class Step : public PassWrapper<Step, OperationPass<ModuleOp>> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Step)
+
+  Step(StringLiteral name, std::function<LogicalResult(ModuleOp)> body)
+      : name(name), body(std::move(body)) {}
+
+  StringRef getName() const override { return name; }
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry
+        .insert<affine::AffineDialect, arith::ArithDialect, bufferization::BufferizationDialect,
+                cf::ControlFlowDialect, func::FuncDialect, LLVM::LLVMDialect, linalg::LinalgDialect,
+                math::MathDialect, memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect,
+                ub::UBDialect, vector::VectorDialect>();
+  }
+
+  void runOnOperation() override {
+    if (failed(body(getOperation())))
+      signalPassFailure();
+  }
+
+private:
+  StringLiteral name;
+  std::function<LogicalResult(ModuleOp)> body;
+};
+
+} // namespace
+
+void addStep(OpPassManager &pm, StringLiteral name, std::function<LogicalResult(ModuleOp)> run) {
+  pm.addPass(std::make_unique<Step>(name, std::move(run)));
+}
+
+void cleanUp(Operation *root) {
+  MLIRContext *context = root->getContext();
+  SmallVector<Operation *> ops;
+  DenseSet<OperationName> seen;
+  RewritePatternSet patterns(context);
+  for (Dialect *dialect : context->getLoadedDialects())
+    dialect->getCanonicalizationPatterns(patterns);
+  root->walk([&](Operation *op) {
+    if (op == root || isa_and_present<vector::VectorDialect>(op->getDialect()) ||
+        isInsideKernel(op))
+      return;
+    ops.push_back(op);
+    if (op->isRegistered() && seen.insert(op->getName()).second)
+      op->getRegisteredInfo()->getCanonicalizationPatterns(patterns, context);
+  });
+  // Whether it converged does not matter, as every rewrite on the way was valid.
+  (void)applyOpPatternsGreedily(
+      ops, std::move(patterns),
+      GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));
+}
+
+bool isInsideKernel(Operation *op) {
+  while ((op = op->getParentOp()))
+    if (op->getName().getDialectNamespace() == "kernel")
+      return true;
+  return false;
+}
+
+std::string describePlace(Location loc) {
+  auto place = loc->findInstanceOf<FileLineColLoc>();
+  if (!place)
+    return "";
+  return (place.getFilename().getValue() + ":" + Twine(place.getLine()) + ":" +
+          Twine(place.getColumn()) + ": ")
+      .str();
+}
+
+} // namespace pleat

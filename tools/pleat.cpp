@@ -1,0 +1,183 @@
+#include "Driver/Pipeline.h"
+#include "Driver/Version.h"
+#include "Runtime/Commands.h"
+#include "Runtime/OutputFiles.h"
+#include "Runtime/Supervisor.h"
+
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
+using namespace llvm;
+using namespace pleat;
+
+namespace {
+
+constexpr int kBadProgram = 1;
+constexpr int kBadUsage = 2;
+
+constexpr StringLiteral kUsage =
+    R"(Pleat compiles MLIR tensor and vector programs to fast native code.
+
+  pleat run     FILE [--entry NAME] [--input A.npy]... [--output R.npy]...
+  pleat bench   FILE [--entry NAME] [--input A.npy]...
+  pleat compile FILE -o OUT.{so,o,s,ll,mlir} [--header OUT.h]
+
+FILE is MLIR text or bytecode, or - for standard input.
+pleat COMMAND --help lists the options.
+)";
+
+enum class Accuracy : uint8_t { Fast, Precise };
+
+/// The options belong to the subcommands, which keeps them apart from LLVM's own.
+struct CommandLine {
+  cl::SubCommand run{"run", "Compile a function and call it"};
+  cl::SubCommand bench{"bench", "Compile a function and time it"};
+  cl::SubCommand compile{"compile", "Compile every public function to a file"};
+  cl::SubCommandGroup calling{&run, &bench};
+  cl::SubCommandGroup all{&run, &bench, &compile};
+
+  cl::opt<std::string> file{cl::Positional, cl::Required, cl::desc("FILE"), cl::sub(all)};
+  cl::opt<std::string> entry{"entry", cl::value_desc("NAME"), cl::sub(calling),
+                             cl::desc("The function (default: the only public one, else main)")};
+  cl::list<std::string> inputs{"input", cl::value_desc("A.npy"), cl::sub(calling),
+                               cl::desc("The next argument")};
+  cl::list<std::string> outputs{"output", cl::value_desc("R.npy"), cl::sub(run),
+                                cl::desc("Where the next result goes (default: printed)")};
+  cl::opt<std::string> output{"o", cl::Required, cl::value_desc("OUT"), cl::sub(compile),
+                              cl::desc("The file to make: .so, .o, .s, .ll or .mlir")};
+  cl::opt<std::string> header{"header", cl::value_desc("OUT.h"), cl::sub(compile),
+                              cl::desc("Also write a C header")};
+  cl::opt<std::string> target{"target", cl::init("native"), cl::value_desc("NAME"), cl::sub(all),
+                              cl::desc("native (default) or x86-64")};
+  cl::opt<std::string> cpu{"cpu", cl::value_desc("NAME"), cl::sub(all),
+                           cl::desc("An LLVM CPU name, such as x86-64-v3 or znver4")};
+  cl::opt<int> threads{"threads", cl::init(availableThreads()), cl::value_desc("N"), cl::sub(all),
+                       cl::desc("The threads that the code may use (default: the CPUs available)")};
+  cl::opt<bool> strictFP{"strict-fp", cl::sub(all),
+                         cl::desc("Keep the source's floating-point order and roundings")};
+  cl::opt<Accuracy> math{
+      "math", cl::init(Accuracy::Fast), cl::sub(all), cl::desc("The accuracy of math functions"),
+      cl::values(clEnumValN(Accuracy::Fast, "fast", "within 3.5 ULP (default)"),
+                 clEnumValN(Accuracy::Precise, "precise", "within 1 ULP"))};
+  cl::opt<bool> checkBounds{"check-bounds", cl::sub(all),
+                            cl::desc("Make an out-of-range access a located error")};
+  cl::opt<bool> applyTransforms{"apply-transforms", cl::sub(all),
+                                cl::desc("First run the program's transform script")};
+  cl::list<std::string> sharedLibs{"shared-libs", cl::CommaSeparated, cl::value_desc("A.so,..."),
+                                   cl::sub(all), cl::desc("Libraries with the external functions")};
+  cl::list<std::string> printAfter{"print-after", cl::CommaSeparated, cl::value_desc("STAGE,..."),
+                                   cl::sub(all), cl::desc("Print the IR after a stage, or 'all'")};
+  cl::opt<bool> timing{"timing", cl::sub(all), cl::desc("Show where compile time went")};
+  cl::opt<bool> verifyEach{"verify-each", cl::sub(all), cl::desc("Verify the IR after every pass")};
+};
+
+Expected<std::vector<std::string>> parseStages(ArrayRef<std::string> names) {
+  std::vector<std::string> stages;
+  for (const Stage &stage : pipeline())
+    stages.emplace_back(stage.name);
+  for (const std::string &name : names)
+    if (name != "all" && !is_contained(stages, name))
+      return createStringError("unknown stage '" + name + "'; the stages are " + join(stages, ", "));
+  return is_contained(names, "all") ? stages : names.vec();
+}
+
+Expected<Format> parseFormat(StringRef path) {
+  std::optional<Format> format = StringSwitch<std::optional<Format>>(sys::path::extension(path))
+                                     .Case(".so", Format::SharedLibrary)
+                                     .Case(".o", Format::Object)
+                                     .Case(".s", Format::Assembly)
+                                     .Case(".ll", Format::LlvmIr)
+                                     .Case(".mlir", Format::Mlir)
+                                     .Default(std::nullopt);
+  if (!format)
+    return createStringError("'" + path + "' must end in .so, .o, .s, .ll or .mlir");
+  return *format;
+}
+
+/// No output may replace the program, or another output.
+Error checkDistinct(const Request &request) {
+  std::vector<std::string> paths = request.outputs;
+  if (!request.header.empty())
+    paths.push_back(request.header);
+  for (auto [index, path] : enumerate(paths)) {
+    if (isStream(path))
+      continue;
+    if (sys::fs::equivalent(path, request.file))
+      return createStringError("the output '" + path + "' would replace the program");
+    if (is_contained(ArrayRef(paths).take_front(index), path))
+      return createStringError("the output '" + path + "' is named twice");
+  }
+  return Error::success();
+}
+
+Expected<Request> makeRequest(const CommandLine &line) {
+  Request request{.file = line.file,
+                  .compiler = {.codegen = {.threads = line.threads,
+                                           .strictFP = line.strictFP,
+                                           .preciseMath = line.math == Accuracy::Precise,
+                                           .checkBounds = line.checkBounds},
+                               .applyTransforms = line.applyTransforms,
+                               .sharedLibraries = {line.sharedLibs.begin(), line.sharedLibs.end()},
+                               .verifyEach = line.verifyEach},
+                  .timing = line.timing,
+                  .entry = line.entry,
+                  .inputs = {line.inputs.begin(), line.inputs.end()},
+                  .outputs = {line.outputs.begin(), line.outputs.end()},
+                  .header = line.header};
+  if (line.threads < 1 || line.threads > kMaxThreads)
+    return createStringError("--threads must be from 1 to " + Twine(kMaxThreads));
+  if (Error error = Target::lookup(line.target, line.cpu).moveInto(request.compiler.codegen.target))
+    return error;
+  if (Error error = parseStages(line.printAfter).moveInto(request.compiler.printAfter))
+    return error;
+  if (line.compile) {
+    request.outputs = {line.output};
+    if (Error error = parseFormat(line.output).moveInto(request.format))
+      return error;
+  }
+  if (Error error = checkDistinct(request))
+    return error;
+  return request;
+}
+
+int report(Error error, int status) {
+  if (!error)
+    return 0;
+  // What the program printed comes before the message.
+  (void)std::fflush(stdout);
+  handleAllErrors(
+      std::move(error), [](const DiagnosedError &diagnostics) { diagnostics.log(errs()); },
+      [](const ErrorInfoBase &other) { errs() << "error: " << other.message() << "\n"; });
+  return status;
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  StringRef command = argc > 1 ? argv[1] : "";
+  if (command == "--version") {
+    outs() << "pleat " PLEAT_VERSION " (MLIR " LLVM_VERSION_STRING ")\n";
+    return 0;
+  }
+  if (command == "--help" || command == "-h") {
+    outs() << kUsage;
+    return 0;
+  }
+  if (!is_contained({"run", "bench", "compile"}, command)) {
+    if (!command.empty())
+      errs() << "error: unknown command '" << command << "'\n\n";
+    errs() << kUsage;
+    return kBadUsage;
+  }
+  CommandLine line;
+  if (!cl::ParseCommandLineOptions(argc, argv, "", &errs()))
+    return kBadUsage;
+  Expected<Request> request = makeRequest(line);
+  if (!request)
+    return report(request.takeError(), kBadUsage);
+  auto *perform = line.run ? runCommand : line.bench ? benchCommand : compileCommand;
+  return supervise([&] { return report(perform(*request), kBadProgram); });
+}
