@@ -1,20 +1,36 @@
 #include "pleat/Schedule/Passes.h"
 
-#include "mlir/Dialect/Linalg/Passes.h"
+#include "Schedule/InternalPasses.h"
+#include "Schedule/KernelOps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
 
 namespace pleat {
 
-void registerScheduleDialects(DialectRegistry &registry) {}
+void registerScheduleDialects(DialectRegistry &registry) {
+  registry.insert<kernel::KernelDialect>();
+}
 
-void buildNormalizePipeline(OpPassManager &pm, const CodegenOptions &options) {}
+void buildNormalizePipeline(OpPassManager &pm, const CodegenOptions &options) {
+  OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(schedule::createNormalizePass(options));
+  functions.addPass(createCSEPass());
+}
 
-void buildGroupPipeline(OpPassManager &pm, const CodegenOptions &options) {}
+void buildGroupPipeline(OpPassManager &pm, const CodegenOptions &options) {
+  pm.addNestedPass<func::FuncOp>(schedule::createGroupPass());
+}
 
 void buildSchedulePipeline(OpPassManager &pm, const CodegenOptions &options) {
-  pm.addPass(createConvertLinalgToLoopsPass());
+  OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(schedule::createChooseThreadedLoopsPass(options));
+  functions.addPass(schedule::createEmitKernelsPass(options));
+  functions.addPass(createCSEPass());
+  functions.addPass(schedule::createPlanScratchPass());
 }
 
 } // namespace pleat

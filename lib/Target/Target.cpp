@@ -24,13 +24,14 @@ struct X86Level {
   int maskedElementBits;
   bool hasGather;
   int64_t l2Bytes;
+  StringLiteral pairwiseDot;
 };
 
 constexpr X86Level kX86Levels[] = {
-    {"+avx512bw", 512, 32, 8, true, 1 << 20},
-    {"+avx2", 256, 16, 32, true, 256 << 10},
-    {"+avx", 256, 16, 32, false, 256 << 10},
-    {"+sse2", 128, 16, 0, false, 256 << 10},
+    {"+avx512bw", 512, 32, 8, true, 1 << 20, "llvm.x86.avx512.pmaddw.d.512"},
+    {"+avx2", 256, 16, 32, true, 256 << 10, "llvm.x86.avx2.pmadd.wd"},
+    {"+avx", 256, 16, 32, false, 256 << 10, ""},
+    {"+sse2", 128, 16, 0, false, 256 << 10, "llvm.x86.sse2.pmadd.wd"},
 };
 
 /// LLVM's own description of the CPU, with every implied feature.
@@ -59,7 +60,7 @@ void describeX86(Target &target) {
   target.l2Bytes = level->l2Bytes;
   target.hasFMA = cpu->checkFeatures("+fma");
   target.hasRounding = cpu->checkFeatures("+sse4.1");
-  target.hasPairwiseDot = true;
+  target.pairwiseDot = level->pairwiseDot;
 }
 
 Expected<Target> lookupX86(StringRef cpu) {

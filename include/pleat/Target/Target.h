@@ -27,8 +27,9 @@ struct Target {
   /// Whether one instruction rounds a vector of floats to whole numbers.
   bool hasRounding = false;
   bool hasGather = false;
-  /// Whether one instruction multiplies pairs of i16 and adds each pair into an i32.
-  bool hasPairwiseDot = false;
+  /// The LLVM intrinsic that multiplies two registers of i16 and adds each pair of products into an
+  /// i32. Empty if there is none.
+  std::string pairwiseDot;
 
   int64_t cacheLineBytes = 64;
   int64_t l1Bytes = 32 << 10;

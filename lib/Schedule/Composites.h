@@ -1,0 +1,14 @@
+#ifndef PLEAT_LIB_SCHEDULE_COMPOSITES_H
+#define PLEAT_LIB_SCHEDULE_COMPOSITES_H
+
+#include "mlir/IR/PatternMatch.h"
+
+namespace pleat::schedule {
+
+/// Rewrites `op` with `linalg.generic`, if it is a softmax, a pack or unpack by tiles of dynamic
+/// size, a `tensor.generate`, or a scalar op applied to whole tensors.
+void decomposeComposite(mlir::RewriterBase &rewriter, mlir::Operation *op);
+
+} // namespace pleat::schedule
+
+#endif // PLEAT_LIB_SCHEDULE_COMPOSITES_H

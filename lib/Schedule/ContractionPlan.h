@@ -1,0 +1,36 @@
+// Recognises a stage as a matrix product, whatever its loops are called, and sizes its blocks.
+//
+// The stage must add up products of two factors. A parallel loop that only the first factor depends
+// on is a row, and one that only the second depends on is a column; a convolution has several rows
+// and several reduction loops, and needs no other treatment.
+
+#ifndef PLEAT_LIB_SCHEDULE_CONTRACTIONPLAN_H
+#define PLEAT_LIB_SCHEDULE_CONTRACTIONPLAN_H
+
+#include "Schedule/Stage.h"
+#include "pleat/Target/Target.h"
+
+namespace pleat::schedule {
+
+struct Contraction {
+  /// Its elements are broadcast, one for each row of the register tile.
+  const Node *left;
+  /// Its elements are packed, and loaded as vectors along `column`.
+  const Node *right;
+  /// The multiplication in the stage's update.
+  const Node *product;
+  llvm::SmallVector<Var> rows;
+  Var column;
+
+  int64_t lanes;
+  /// The register tile, in rows and in vectors.
+  int64_t tileRows, tileVectors;
+};
+
+/// Declines a product so thin that streaming its larger factor once is faster than packing it.
+std::optional<Contraction> matchContraction(Program &program, const Stage &stage,
+                                            const CodegenOptions &options);
+
+} // namespace pleat::schedule
+
+#endif // PLEAT_LIB_SCHEDULE_CONTRACTIONPLAN_H

@@ -1,0 +1,189 @@
+// Replaces each group, and each linalg op on memrefs, by its loops.
+
+#include "Schedule/Bands.h"
+#include "Schedule/Cost.h"
+#include "Schedule/Fusion.h"
+#include "Schedule/InternalPasses.h"
+#include "Schedule/TensorOps.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/MemRef/Utils/MemRefUtils.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+using MemrefPair = std::pair<Value, Value>;
+
+/// Whether the two memrefs are views of different allocations, of which one is made here.
+bool areDistinct(Value left, Value right) {
+  auto rootOf = [](Value value) -> Value {
+    return memref::skipViewLikeOps(cast<MemrefValue>(value));
+  };
+  auto isFresh = [](Value root) {
+    return isa_and_nonnull<memref::AllocOp, memref::AllocaOp>(root.getDefiningOp());
+  };
+  auto isRoot = [&](Value root) {
+    auto argument = dyn_cast<BlockArgument>(root);
+    return isFresh(root) || root.getDefiningOp<memref::GetGlobalOp>() ||
+           (argument && argument.getOwner()->isEntryBlock() &&
+            isa<func::FuncOp>(argument.getOwner()->getParentOp()));
+  };
+  left = rootOf(left), right = rootOf(right);
+  return left != right && isRoot(left) && isRoot(right) && (isFresh(left) || isFresh(right));
+}
+
+/// The operands that must not overlap for `op`'s points to be visited in any order. Fails when the
+/// order is known to matter, or `op` is no plain formula.
+FailureOr<SmallVector<MemrefPair>> findPossibleOverlaps(linalg::LinalgOp op) {
+  if (!isSchedulable(op))
+    return failure();
+  SmallVector<MemrefPair> pairs;
+  for (OpOperand &init : op.getDpsInitsMutable()) {
+    if (llvm::is_contained(cast<MemRefType>(init.get().getType()).getStridesAndOffset().first, 0) &&
+        !cast<MemRefType>(init.get().getType()).getLayout().isIdentity())
+      return failure();
+    for (OpOperand &other : op->getOpOperands().take_front(init.getOperandNumber())) {
+      if (op.isScalar(&other) || (op.isDpsInput(&other) && !readsElements(other)))
+        continue;
+      if (other.get() != init.get()) {
+        if (!areDistinct(other.get(), init.get()))
+          pairs.emplace_back(other.get(), init.get());
+      } else if (op.isDpsInit(&other) || !getReducedLoops(op).empty() ||
+                 op.getMatchingIndexingMap(&other) != op.getMatchingIndexingMap(&init)) {
+        return failure();
+      }
+    }
+  }
+  return pairs;
+}
+
+/// A test that no pair overlaps. Null when there are no pairs.
+Value emitDisjointTest(Emitter &emitter, ArrayRef<MemrefPair> pairs) {
+  Program &program = emitter.program;
+  auto bytesSpanned = [&](Value memref) {
+    const Buffer &buffer = *emitter.wrap(memref);
+    Index first = buffer.offset, last = buffer.offset;
+    for (auto [size, stride] : llvm::zip_equal(buffer.shape, buffer.strides)) {
+      first = first + emitter.min(program.multiply(size - 1, stride), 0);
+      last = last + emitter.max(program.multiply(size - 1, stride), 0);
+    }
+    Index base =
+        program.makeSymbol(memref::ExtractAlignedPointerAsIndexOp::create(emitter.builder, memref));
+    int64_t bytes = bytesOf(buffer.element);
+    return std::pair(base + first * bytes, base + (last + 1) * bytes);
+  };
+  Guards apart;
+  for (auto [left, right] : pairs) {
+    auto [leftBegin, leftEnd] = bytesSpanned(left);
+    auto [rightBegin, rightEnd] = bytesSpanned(right);
+    apart.push_back(emitter.max(leftBegin - rightEnd, rightBegin - leftEnd));
+  }
+  return emitter.allHold(apart);
+}
+
+class EmitKernelsPass : public PassWrapper<EmitKernelsPass, OperationPass<func::FuncOp>> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(EmitKernelsPass)
+
+  explicit EmitKernelsPass(CodegenOptions options) : options(std::move(options)) {}
+
+  StringRef getName() const override { return "EmitKernels"; }
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<affine::AffineDialect, arith::ArithDialect, linalg::LinalgDialect,
+                    LLVM::LLVMDialect, memref::MemRefDialect, scf::SCFDialect, ub::UBDialect,
+                    vector::VectorDialect>();
+  }
+
+  void runOnOperation() override {
+    SmallVector<Operation *> kernels;
+    getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (isa<kernel::GroupOp, linalg::LinalgOp, memref::CopyOp>(op))
+        kernels.push_back(op);
+      return isa<kernel::GroupOp>(op) ? WalkResult::skip() : WalkResult::advance();
+    });
+    // Last first, so that an op inside another's body is done before that body is copied.
+    for (Operation *op : llvm::reverse(kernels))
+      if (failed(replace(op)))
+        return signalPassFailure();
+  }
+
+private:
+  LogicalResult replace(Operation *op) {
+    if (op->getNumResults() != 0 || llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>))
+      return op->emitOpError("cannot be compiled: it was not bufferized");
+    if (auto copy = dyn_cast<memref::CopyOp>(op))
+      return replaceCopy(copy);
+    Program program(op->getLoc());
+    Emitter emitter(op, program, options,
+                    op->getParentOfType<scf::ParallelOp>() ? 1 : options.threads);
+    if (auto group = dyn_cast<kernel::GroupOp>(op)) {
+      if (failed(buildStages(group, emitter)))
+        return failure();
+      emitProgram(emitter);
+    } else if (failed(emitLinalg(cast<linalg::LinalgOp>(op), emitter))) {
+      return op->emitOpError("cannot be compiled: its loops cannot be derived from its operands");
+    }
+    op->erase();
+    return success();
+  }
+
+  /// A dense copy is left to `memcpy`.
+  LogicalResult replaceCopy(memref::CopyOp copy) {
+    auto isStrided = [](Type type) {
+      return isa<MemRefType>(type) && cast<MemRefType>(type).isStrided();
+    };
+    auto isDense = [](Type type) { return cast<MemRefType>(type).getLayout().isIdentity(); };
+    if (!llvm::all_of(copy->getOperandTypes(), isStrided) ||
+        llvm::all_of(copy->getOperandTypes(), isDense))
+      return success();
+    OpBuilder builder(copy);
+    Operation *generic =
+        linalg::makeMemRefCopyOp(builder, copy.getLoc(), copy.getSource(), copy.getTarget());
+    copy.erase();
+    return replace(generic);
+  }
+
+  static LogicalResult emitLinalg(linalg::LinalgOp op, Emitter &emitter) {
+    LogicalResult result = success();
+    auto emitInSourceOrder = [&] {
+      IRRewriter rewriter(emitter.builder);
+      result =
+          success(op.getShapesToLoopsMap() && succeeded(linalg::linalgOpToLoops(rewriter, op)));
+      return Values();
+    };
+    FailureOr<SmallVector<MemrefPair>> overlaps = findPossibleOverlaps(op);
+    if (failed(overlaps)) {
+      emitInSourceOrder();
+      return result;
+    }
+    Value disjoint = emitDisjointTest(emitter, *overlaps);
+    buildStage(op, emitter);
+    emitter.branch(
+        disjoint, {},
+        [&] {
+          emitProgram(emitter);
+          return Values();
+        },
+        emitInSourceOrder);
+    return result;
+  }
+
+  CodegenOptions options;
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createEmitKernelsPass(const CodegenOptions &options) {
+  return std::make_unique<EmitKernelsPass>(options);
+}
+
+} // namespace pleat::schedule

@@ -1,0 +1,341 @@
+#include "Schedule/Emitter.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+/// Starting and joining a team costs a few microseconds; a thread should get several times that.
+constexpr int64_t kMinCyclesPerThread = 25'000;
+
+/// Tells LLVM that the loop is already unrolled and vectorized.
+Attribute finishedLoopAnnotation(MLIRContext *context) {
+  BoolAttr yes = BoolAttr::get(context, true);
+  auto unroll = LLVM::LoopUnrollAttr::get(context, yes, {}, {}, {}, {}, {}, {});
+  return LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, unroll, {}, {}, {}, {}, {}, {}, {},
+                                       /*isVectorized=*/yes, {}, {}, {});
+}
+
+} // namespace
+
+Emitter::Emitter(Operation *before, Program &program, const CodegenOptions &options, int threads)
+    : builder(before->getLoc(), before), program(program), options(options), freeThreads(threads),
+      entry(&before->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()->getRegion(0).front()) {}
+
+Value Emitter::constant(TypedAttr value) {
+  Value &result = constants[value];
+  if (!result) {
+    OpBuilder atEntry = OpBuilder::atBlockBegin(entry);
+    result = arith::ConstantOp::create(atEntry, builder.getLoc(), value);
+  }
+  return result;
+}
+
+bool Emitter::isAvailable(Value value) const {
+  Operation *definition = value.getDefiningOp();
+  if (!definition)
+    return true;
+  Block *block = builder.getInsertionBlock();
+  Block::iterator point = builder.getInsertionPoint();
+  while (block && block != definition->getBlock()) {
+    point = block->getParentOp()->getIterator();
+    block = block->getParentOp()->getBlock();
+  }
+  return block && (point == block->end() || definition->isBeforeInBlock(&*point));
+}
+
+Value Emitter::valueOf(const Atom *atom) {
+  assert(atom->kind != Atom::Loop && "loop variables are substituted before emission");
+  if (atom->kind == Atom::Symbol)
+    return atom->value;
+  Value left = valueOf(atom->left), right = valueOf(atom->right);
+  if (atom->kind == Atom::Product)
+    return arith::MulIOp::create(builder, left, right);
+  if (atom->left.getRange().low >= 0)
+    return arith::DivUIOp::create(builder, left, right);
+  return arith::FloorDivSIOp::create(builder, left, right);
+}
+
+Value Emitter::valueOf(const Index &index) {
+  if (std::optional<int64_t> known = index.getConstant())
+    return constant(builder.getIndexAttr(*known));
+  if (auto found = indexValues.find(index);
+      found != indexValues.end() && isAvailable(found->second))
+    return found->second;
+
+  // The constant is added last, and older atoms first, so that partial sums are shared and
+  // loop-invariant.
+  auto [atom, factor] = index.getTerms().back();
+  Index last = index.getOffset() ? Index(index.getOffset()) : Index(atom) * factor;
+  Value value;
+  if (last != index) {
+    Value rest = valueOf(index - last);
+    value = arith::AddIOp::create(builder, rest, valueOf(last));
+  } else if (factor != 1) {
+    Value unscaled = valueOf(Index(atom));
+    value = arith::MulIOp::create(builder, unscaled, valueOf(Index(factor)));
+  } else {
+    value = valueOf(atom);
+  }
+  return indexValues[index] = value;
+}
+
+Value Emitter::allHold(ArrayRef<Index> guards) {
+  if (llvm::any_of(guards, [](const Index &guard) { return guard.getRange().high < 0; }))
+    return constant(builder.getBoolAttr(false));
+  Value all;
+  for (const Index &guard : guards) {
+    if (guard.getRange().low >= 0)
+      continue;
+    Value left = valueOf(guard - guard.getOffset());
+    Value holds = builder.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sge, left,
+                                                      valueOf(Index(-guard.getOffset())));
+    all = all ? arith::AndIOp::create(builder, all, holds) : holds;
+  }
+  return all;
+}
+
+Index Emitter::min(const Index &left, const Index &right) {
+  Range difference = (left - right).getRange(), l = left.getRange(), r = right.getRange();
+  if (difference.high <= 0)
+    return left;
+  if (difference.low >= 0)
+    return right;
+  Value first = valueOf(left);
+  return program.makeSymbol(arith::MinSIOp::create(builder, first, valueOf(right)),
+                            {std::min(l.low, r.low), std::min(l.high, r.high)});
+}
+
+Index Emitter::max(const Index &left, const Index &right) {
+  Range difference = (left - right).getRange(), l = left.getRange(), r = right.getRange();
+  if (difference.low >= 0)
+    return left;
+  if (difference.high <= 0)
+    return right;
+  Value first = valueOf(left);
+  return program.makeSymbol(arith::MaxSIOp::create(builder, first, valueOf(right)),
+                            {std::max(l.low, r.low), std::max(l.high, r.high)});
+}
+
+Index Emitter::sizeOf(Value shaped, unsigned dim) {
+  auto [place, isNew] = sizes.try_emplace({shaped, dim});
+  if (isNew) {
+    Value position = valueOf(Index(dim));
+    Value size = isa<TensorType>(shaped.getType())
+                     ? builder.createOrFold<tensor::DimOp>(shaped, position)
+                     : builder.createOrFold<memref::DimOp>(shaped, position);
+    place->second = program.makeSymbol(size, {0, Range::kUnbounded});
+  }
+  return place->second;
+}
+
+Index Emitter::indexOf(Value scalar) {
+  // Sizes are looked up by their source, so that equal sizes are equal indices.
+  if (auto dim = scalar.getDefiningOp<memref::DimOp>())
+    if (std::optional<int64_t> position = dim.getConstantIndex())
+      if (auto type = dyn_cast<MemRefType>(dim.getSource().getType());
+          type && *position >= 0 && *position < type.getRank())
+        return sizeOf(dim.getSource(), *position);
+  return program.makeSymbol(scalar);
+}
+
+Values Emitter::loop(const Index &begin, const Index &end, int64_t step, ValueRange carried,
+                     function_ref<Values(const Index &, ValueRange)> body) {
+  Range distance = (end - begin).getRange();
+  if (distance.high <= 0)
+    return carried;
+  if (distance.low > 0 && distance.high <= step)
+    return body(begin, carried);
+
+  // Counting trips keeps the step visible as a factor, which tells what the index is a multiple of.
+  Index trips = program.ceilDiv(end - begin, step);
+  Value zero = valueOf(Index(0)), count = valueOf(trips), one = valueOf(Index(1));
+  auto forOp = scf::ForOp::create(builder, zero, count, one, carried,
+                                  [](OpBuilder &, Location, Value, ValueRange) {});
+  if (!leaveLoopsToLLVM)
+    forOp->setAttr("llvm.loop_annotation", finishedLoopAnnotation(builder.getContext()));
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(forOp.getBody());
+  Index trip = program.makeSymbol(forOp.getInductionVar(), {0, (trips - 1).getRange().high});
+  Values next = body(begin + trip * step, forOp.getRegionIterArgs());
+  scf::YieldOp::create(builder, next);
+  return forOp.getResults();
+}
+
+Span Emitter::spanAt(const Index &origin, const Axis &axis) {
+  std::optional<int64_t> step = axis.step.getConstant();
+  if (step && axis.extent.isMultipleOf(*step))
+    return {origin, axis.step};
+  return {origin, min(axis.step, axis.extent - origin)};
+}
+
+void Emitter::forEachSpan(const Index &extent, int64_t step,
+                          function_ref<void(const Span &)> body) {
+  loop(0, extent, step, {}, [&](const Index &origin, ValueRange) {
+    body(spanAt(origin, {extent, step}));
+    return Values();
+  });
+}
+
+Values Emitter::branch(Value condition, TypeRange types, function_ref<Values()> then,
+                       function_ref<Values()> otherwise) {
+  std::optional<int64_t> known = condition ? getConstantIntValue(condition) : 1;
+  if (known && *known)
+    return then();
+  if (known)
+    return otherwise ? otherwise() : Values();
+  auto ifOp = scf::IfOp::create(builder, types, condition, /*addThenBlock=*/true,
+                                /*addElseBlock=*/static_cast<bool>(otherwise));
+  OpBuilder::InsertionGuard guard(builder);
+  for (auto [region, body] : llvm::zip_equal(ifOp->getRegions(), std::array{then, otherwise})) {
+    if (!body)
+      continue;
+    builder.setInsertionPointToStart(&region.front());
+    Values results = body();
+    scf::YieldOp::create(builder, results);
+  }
+  return ifOp.getResults();
+}
+
+void Emitter::when(Value condition, function_ref<void()> body) {
+  branch(condition, {}, [&] {
+    body();
+    return Values();
+  });
+}
+
+int Emitter::threadsFor(const Index &cycles) const {
+  return static_cast<int>(
+      std::clamp<int64_t>(cycles.getRange().high / kMinCyclesPerThread, 1, freeThreads));
+}
+
+void Emitter::forEachBlock(ArrayRef<Axis> axes, int threads, const Index &cycles,
+                           function_ref<void(ArrayRef<Span>)> body) {
+  auto divide = [&](const Index &index, const Index &divisor) {
+    if (std::optional<int64_t> known = divisor.getConstant())
+      return program.floorDiv(index, std::max<int64_t>(*known, 1));
+    Value dividend = valueOf(index);
+    return program.makeSymbol(arith::DivUIOp::create(builder, dividend, valueOf(divisor)),
+                              {0, index.getRange().high});
+  };
+  Indices counts;
+  Index blocks = 1;
+  for (const Axis &axis : axes) {
+    counts.push_back(divide(axis.extent + axis.step - 1, axis.step));
+    blocks = program.multiply(blocks, counts.back());
+  }
+  auto visit = [&](const Index &block, ValueRange) {
+    SmallVector<Span> spans(axes.size());
+    Index rest = block;
+    for (size_t dim = axes.size(); dim-- > 0;) {
+      Index outer = dim ? divide(rest, counts[dim]) : 0;
+      Index position = rest - program.multiply(outer, counts[dim]);
+      // A symbol of its own carries the bounds that the remainder's spelling hides.
+      if (counts[dim] == 1)
+        position = 0;
+      else if (!position.getConstant())
+        position = program.makeSymbol(
+            arith::MaxSIOp::create(builder, valueOf(position), valueOf(Index(0))),
+            {0, (counts[dim] - 1).getRange().high});
+      spans[dim] = spanAt(program.multiply(position, axes[dim].step), axes[dim]);
+      rest = outer;
+    }
+    body(spans);
+    return Values();
+  };
+
+  threads = static_cast<int>(std::min<int64_t>(threads, blocks.getRange().high));
+  llvm::SaveAndRestore nested(freeThreads, blocks == 1 ? freeThreads : 1);
+  if (threads <= 1) {
+    loop(0, blocks, 1, {}, visit);
+    return;
+  }
+  Index team = threads;
+  if (!cycles.getConstant())
+    team = max(min(team, program.floorDiv(cycles, kMinCyclesPerThread)), 1);
+  Value zero = valueOf(Index(0)), count = valueOf(team), one = valueOf(Index(1));
+  auto parallel = scf::ParallelOp::create(builder, zero, count, one);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(parallel.getBody());
+  withScratchScope([&] {
+    Index thread = program.makeSymbol(parallel.getInductionVars().front(), {0, threads - 1});
+    Index begin = divide(program.multiply(thread, blocks), team);
+    loop(begin, divide(program.multiply(thread + 1, blocks), team), 1, {}, visit);
+  });
+}
+
+void Emitter::withoutThreads(function_ref<void()> body) {
+  llvm::SaveAndRestore single(freeThreads, 1);
+  body();
+}
+
+Buffer *Emitter::wrap(Value memref) {
+  auto type = cast<MemRefType>(memref.getType());
+  Indices shape;
+  for (int64_t dim : llvm::seq(type.getRank()))
+    shape.push_back(sizeOf(memref, dim));
+  Buffer *buffer = program.makeBuffer(type.getElementType(), shape);
+  auto metadata = memref::ExtractStridedMetadataOp::create(builder, memref);
+  if (!type.getLayout().isIdentity()) {
+    auto [strides, offset] = type.getStridesAndOffset();
+    auto choose = [&](int64_t known, Value dynamic) {
+      return ShapedType::isDynamic(known) ? program.makeSymbol(dynamic) : Index(known);
+    };
+    for (auto [dim, stride] : llvm::enumerate(strides))
+      buffer->strides[dim] = choose(stride, metadata.getStrides()[dim]);
+    buffer->offset = choose(offset, metadata.getOffset());
+  }
+  Index last = buffer->offset;
+  for (auto [size, stride] : llvm::zip_equal(shape, buffer->strides))
+    last = last + max(program.multiply(size - 1, stride), 0);
+  auto flat = MemRefType::get({ShapedType::kDynamic}, buffer->element, MemRefLayoutAttrInterface(),
+                              type.getMemorySpace());
+  buffer->memory = memref::ReinterpretCastOp::create(
+      builder, flat, metadata.getBaseBuffer(), builder.getIndexAttr(0),
+      ArrayRef<OpFoldResult>{valueOf(last + 1)}, ArrayRef<OpFoldResult>{builder.getIndexAttr(1)});
+  return buffer;
+}
+
+void Emitter::allocate(Buffer &buffer) {
+  Index size = buffer.shape.empty() ? 1 : program.multiply(buffer.shape[0], buffer.strides[0]);
+  Values dynamicSizes;
+  if (!size.getConstant())
+    dynamicSizes.push_back(valueOf(size));
+  auto type = MemRefType::get({size.getConstant().value_or(ShapedType::kDynamic)}, buffer.element);
+  buffer.memory = memref::AllocOp::create(builder, type, dynamicSizes,
+                                          builder.getI64IntegerAttr(options.target.cacheLineBytes));
+}
+
+void Emitter::release(Buffer &buffer) { memref::DeallocOp::create(builder, buffer.memory); }
+
+void Emitter::allocateScratch(Buffer &buffer) {
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPoint(scopes.back().marker);
+  allocate(buffer);
+  scopes.back().buffers.push_back(&buffer);
+}
+
+Buffer *Emitter::makeScratch(Type element, ArrayRef<Index> shape) {
+  Buffer *buffer = program.makeBuffer(element, shape);
+  allocateScratch(*buffer);
+  return buffer;
+}
+
+void Emitter::withScratchScope(function_ref<void()> body) {
+  scopes.push_back({arith::ConstantIndexOp::create(builder, 0)});
+  body();
+  ScratchScope scope = scopes.pop_back_val();
+  for (Buffer *buffer : llvm::reverse(scope.buffers))
+    release(*buffer);
+  scope.marker->erase();
+}
+
+} // namespace pleat::schedule

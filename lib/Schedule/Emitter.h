@@ -1,0 +1,100 @@
+// Builds the scalar skeleton of a kernel: index arithmetic, loops, threads and scratch memory.
+
+#ifndef PLEAT_LIB_SCHEDULE_EMITTER_H
+#define PLEAT_LIB_SCHEDULE_EMITTER_H
+
+#include "Schedule/Stage.h"
+#include "pleat/Target/Target.h"
+
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+namespace pleat::schedule {
+
+using Values = llvm::SmallVector<mlir::Value>;
+
+/// `size` consecutive points from `origin`.
+struct Span {
+  Index origin;
+  Index size;
+};
+
+/// A range of `extent` points, to be visited `step` at a time.
+struct Axis {
+  Index extent;
+  Index step = 1;
+};
+
+/// Emits ops in order, at the builder's insertion point.
+class Emitter {
+public:
+  Emitter(mlir::Operation *before, Program &program, const CodegenOptions &options, int threads);
+
+  mlir::Value constant(mlir::TypedAttr value);
+  /// `index` must hold no loop variable.
+  mlir::Value valueOf(const Index &index);
+  /// Null when the guards always hold.
+  mlir::Value allHold(llvm::ArrayRef<Index> guards);
+  Index min(const Index &left, const Index &right);
+  Index max(const Index &left, const Index &right);
+  /// The size of a ranked tensor or memref that the kernel is given.
+  Index sizeOf(mlir::Value shaped, unsigned dim);
+  /// A value of type `index` that the kernel is given.
+  Index indexOf(mlir::Value scalar);
+
+  /// Runs `body` from `begin` up to `end`, carrying values. A single trip needs no loop.
+  Values loop(const Index &begin, const Index &end, int64_t step, mlir::ValueRange carried,
+              llvm::function_ref<Values(const Index &, mlir::ValueRange)> body);
+  void forEachSpan(const Index &extent, int64_t step, llvm::function_ref<void(const Span &)> body);
+  /// Branches on `condition`, where null means true. `otherwise` may be left out.
+  Values branch(mlir::Value condition, mlir::TypeRange types, llvm::function_ref<Values()> then,
+                llvm::function_ref<Values()> otherwise = nullptr);
+  void when(mlir::Value condition, llvm::function_ref<void()> body);
+
+  /// The most threads that work of that many cycles may use here.
+  int threadsFor(const Index &cycles) const;
+  /// Visits the grid of `axes`, sharing it among `threads` threads in contiguous runs.
+  /// `cycles` is the work as known at run time: too little of it stays on one thread.
+  void forEachBlock(llvm::ArrayRef<Axis> axes, int threads, const Index &cycles,
+                    llvm::function_ref<void(llvm::ArrayRef<Span>)> body);
+
+  void withoutThreads(llvm::function_ref<void()> body);
+
+  /// Describes a memref that the kernel is given.
+  Buffer *wrap(mlir::Value memref);
+  /// Allocates here, until `release`.
+  void allocate(Buffer &buffer);
+  void release(Buffer &buffer);
+  /// Allocates once for the whole kernel or thread. The shape must not depend on its loops.
+  void allocateScratch(Buffer &buffer);
+  Buffer *makeScratch(mlir::Type element, llvm::ArrayRef<Index> shape);
+
+  /// Runs `body` with a scope of its own for scratch memory.
+  void withScratchScope(llvm::function_ref<void()> body);
+
+  mlir::ImplicitLocOpBuilder builder;
+  Program &program;
+  const CodegenOptions &options;
+  /// Whether LLVM may unroll and vectorize the loops emitted now.
+  bool leaveLoopsToLLVM = false;
+
+private:
+  mlir::Value valueOf(const Atom *atom);
+  bool isAvailable(mlir::Value value) const;
+  Span spanAt(const Index &origin, const Axis &axis);
+
+  struct ScratchScope {
+    mlir::Operation *marker;
+    llvm::SmallVector<Buffer *> buffers;
+  };
+
+  int freeThreads;
+  mlir::Block *entry;
+  llvm::DenseMap<mlir::Attribute, mlir::Value> constants;
+  std::map<Index, mlir::Value> indexValues;
+  llvm::DenseMap<std::pair<mlir::Value, unsigned>, Index> sizes;
+  llvm::SmallVector<ScratchScope> scopes;
+};
+
+} // namespace pleat::schedule
+
+#endif // PLEAT_LIB_SCHEDULE_EMITTER_H

@@ -1,0 +1,239 @@
+// Gathers runs of tensor ops into `kernel.group` ops. It decides nothing about fusion: a group is
+// as large as the program allows, and the scheduler divides it into stages.
+
+#include "Schedule/Emitter.h"
+#include "Schedule/InternalPasses.h"
+#include "Schedule/KernelOps.h"
+#include "Schedule/TensorOps.h"
+
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+/// Whether bufferization would have to copy `tensor` before writing to it.
+bool isReadOnly(Value tensor) {
+  if (auto argument = dyn_cast<BlockArgument>(tensor)) {
+    auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
+    return function && function.isPublic() && argument.getOwner()->isEntryBlock();
+  }
+  if (auto toTensor = tensor.getDefiningOp<bufferization::ToTensorOp>())
+    return !toTensor.getWritable();
+  return matchPattern(tensor, m_Constant());
+}
+
+/// The operands of `op`, and what its regions capture.
+SetVector<Value> usedValues(Operation *op) {
+  SetVector<Value> values(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), values);
+  return values;
+}
+
+class GroupBuilder {
+public:
+  /// Adds `op` to the open group, or closes the group if `op` has to come after it.
+  void visit(Operation *op) {
+    if (accepts(op)) {
+      members.insert(op);
+      return;
+    }
+    // The group moves down to its last member, which must not take it past a write to memory.
+    bool isBarrier = !isMemoryEffectFree(op) && !isa<cf::AssertOp>(op);
+    if (!members.empty() && (isBarrier || op->hasTrait<OpTrait::IsTerminator>() ||
+                             llvm::any_of(usedValues(op), [&](Value v) { return isMember(v); })))
+      close();
+  }
+
+  void close();
+
+private:
+  bool isMember(Value value) const { return members.contains(value.getDefiningOp()); }
+
+  bool isInside(Operation *op) const {
+    Operation *ancestor = members.front()->getBlock()->findAncestorOpInBlock(*op);
+    return members.contains(ancestor);
+  }
+
+  bool accepts(Operation *op) {
+    if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
+      return insert.hasUnitStride() && isMember(insert.getSource()) && isReadOnly(insert.getDest());
+    if (isView(op))
+      return isMember(op->getOperand(0));
+    if (!isComputation(op))
+      return false;
+    // A tensor that is indexed by data must be in memory.
+    if (op->walk([&](tensor::ExtractOp extract) {
+            return isMember(extract.getTensor()) ? WalkResult::interrupt() : WalkResult::advance();
+          }).wasInterrupted())
+      close();
+    return true;
+  }
+
+  Value findTensorToOverwrite(Value result, ArrayRef<Value> taken) const;
+  SmallVector<Value> makeDestinations(ArrayRef<Value> results, Operation *before) const;
+  void collectOperands(Operation *op, ArrayRef<Value> destinations, SetVector<Value> &inputs,
+                       SetVector<Operation *> &body) const;
+
+  SetVector<Operation *> members;
+};
+
+/// The tensor at the head of the chain of `outs` that ends in `result`, if nothing else needs it.
+/// Writing there keeps a loop that updates a tile from allocating.
+Value GroupBuilder::findTensorToOverwrite(Value result, ArrayRef<Value> taken) const {
+  Value head = result;
+  while (isMember(head)) {
+    auto op = head.getDefiningOp<DestinationStyleOpInterface>();
+    if (!op)
+      return {};
+    head = op.getTiedOpOperand(cast<OpResult>(head))->get();
+  }
+  Operation *source = head.getDefiningOp();
+  bool isSpare =
+      !isReadOnly(head) && !(source && isFreeSource(source)) && !llvm::is_contained(taken, head) &&
+      llvm::all_of(head.getUsers(),
+                   [&](Operation *user) { return isa<tensor::DimOp>(user) || isInside(user); });
+  return isSpare ? head : Value();
+}
+
+SmallVector<Value> GroupBuilder::makeDestinations(ArrayRef<Value> results,
+                                                  Operation *before) const {
+  Program program(before->getLoc());
+  CodegenOptions unused;
+  Emitter emitter(before, program, unused, 1);
+  Shapes shapes(
+      program,
+      [&](Value tensor, unsigned dim) {
+        return isMember(tensor) ? std::nullopt : std::optional(emitter.sizeOf(tensor, dim));
+      },
+      [&](Value scalar) { return program.makeSymbol(scalar); });
+  // In order, so that the derivation of a size never recurses far.
+  for (Operation *member : members)
+    for (Value result : member->getResults())
+      shapes.of(result);
+
+  SmallVector<Value> destinations;
+  for (Value result : results) {
+    Value destination = findTensorToOverwrite(result, destinations);
+    if (!destination) {
+      auto type = cast<RankedTensorType>(result.getType());
+      Values sizes;
+      for (int64_t dim : llvm::seq(type.getRank()))
+        if (type.isDynamicDim(dim))
+          sizes.push_back(emitter.valueOf(shapes.sizeOf(result, dim)));
+      destination = tensor::EmptyOp::create(emitter.builder, type, sizes);
+    }
+    destinations.push_back(destination);
+  }
+  return destinations;
+}
+
+/// Appends `op` to `body`, after the constants, views and fills that it is cheaper to repeat inside
+/// the group than to pass in.
+void GroupBuilder::collectOperands(Operation *op, ArrayRef<Value> destinations,
+                                   SetVector<Value> &inputs, SetVector<Operation *> &body) const {
+  DenseSet<Value> indexed;
+  op->walk([&](tensor::ExtractOp extract) { indexed.insert(extract.getTensor()); });
+  for (Value value : usedValues(op)) {
+    if (isMember(value) || llvm::is_contained(destinations, value))
+      continue;
+    Operation *source = value.getDefiningOp();
+    bool isScalarConstant = matchPattern(value, m_Constant()) && !isa<ShapedType>(value.getType());
+    bool repeat = source && (isScalarConstant || isView(source) || isFreeSource(source));
+    if (!repeat || indexed.contains(value))
+      inputs.insert(value);
+    else if (!body.contains(source))
+      collectOperands(source, destinations, inputs, body);
+  }
+  body.insert(op);
+}
+
+void GroupBuilder::close() {
+  if (members.empty())
+    return;
+  SmallVector<Value> results;
+  for (Operation *member : members)
+    for (Value result : member->getResults())
+      if (!llvm::all_of(result.getUsers(), [&](Operation *user) { return isInside(user); }))
+        results.push_back(result);
+
+  if (!results.empty()) {
+    Operation *last = members.back();
+    SmallVector<Value> destinations = makeDestinations(results, last);
+    SetVector<Value> inputs;
+    SetVector<Operation *> body;
+    for (Operation *member : members)
+      collectOperands(member, destinations, inputs, body);
+
+    OpBuilder builder(last);
+    auto group = kernel::GroupOp::create(builder, last->getLoc(), ValueRange(results).getTypes(),
+                                         inputs.getArrayRef(), destinations);
+    Block *block = builder.createBlock(&group.getRegion());
+    IRMapping mapping;
+    for (Value operand : group.getOperands())
+      mapping.map(operand, block->addArgument(operand.getType(), operand.getLoc()));
+    for (Operation *op : body)
+      if (members.contains(op) || !inputs.contains(op->getResult(0)))
+        builder.clone(*op, mapping);
+    kernel::YieldOp::create(builder, last->getLoc(), llvm::map_to_vector(results, [&](Value v) {
+                              return mapping.lookup(v);
+                            }));
+    for (auto [result, replacement] : llvm::zip_equal(results, group.getResults()))
+      result.replaceAllUsesWith(replacement);
+  }
+  for (Operation *member : llvm::reverse(members))
+    member->erase();
+  members.clear();
+}
+
+/// A fill that only a computation in the same block needs is repeated inside that one's group.
+bool isLeftForConsumers(Operation *op) {
+  return isa<linalg::FillOp>(op) && !op->use_empty() && isFreeSource(op) &&
+         op->getOperand(1).getDefiningOp<tensor::EmptyOp>() &&
+         llvm::all_of(op->getUsers(), isComputation);
+}
+
+void formGroups(Block &block) {
+  GroupBuilder builder;
+  for (Operation &op : llvm::make_early_inc_range(block)) {
+    if (!isComputation(&op) && !isa<kernel::GroupOp>(op))
+      for (Region &region : op.getRegions())
+        for (Block &nested : region)
+          formGroups(nested);
+    if (!isLeftForConsumers(&op))
+      builder.visit(&op);
+  }
+  builder.close();
+  // What the groups repeat inside may have no other user.
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
+struct GroupPass : PassWrapper<GroupPass, OperationPass<func::FuncOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(GroupPass)
+
+  StringRef getName() const override { return "FormGroups"; }
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<arith::ArithDialect, kernel::KernelDialect, tensor::TensorDialect>();
+  }
+
+  void runOnOperation() override {
+    for (Block &block : getOperation().getBody())
+      formGroups(block);
+  }
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createGroupPass() { return std::make_unique<GroupPass>(); }
+
+} // namespace pleat::schedule

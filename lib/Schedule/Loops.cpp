@@ -1,0 +1,137 @@
+#include "Schedule/Loops.h"
+
+#include "Schedule/Cost.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+/// Each split removes a division or gives up on it, but may expose another.
+constexpr int kMaxSplits = 12;
+constexpr int64_t kMaxUnrolledPoints = 9;
+constexpr int64_t kMaxUnrolledCost = 128;
+
+/// Every index that the emitted code evaluates.
+SmallVector<Index> indicesOf(Program &program, const Stage &stage) {
+  SmallVector<Index> indices;
+  for (const Access &access : accessesOf(stage))
+    indices.push_back(program.addressOf(access));
+  for (const Node *node : reachableFrom(stage.getRoots())) {
+    indices.append(node->guards);
+    if (node->kind == Node::Position)
+      indices.push_back(node->indices[0]);
+  }
+  for (const Store &store : stage.stores)
+    indices.append(store.guards);
+  return indices;
+}
+
+struct Split {
+  Var var;
+  int64_t inner;
+};
+
+std::optional<Split> findSplit(const Stage &stage, const Index &index) {
+  for (Index::Term outer : index.getTerms()) {
+    if (outer.atom->kind != Atom::Quotient && outer.atom->kind != Atom::Product)
+      continue;
+    const Index &dividend = outer.atom->left;
+    for (const Index &part : {dividend, outer.atom->right})
+      if (std::optional<Split> nested = findSplit(stage, part))
+        return nested;
+    if (outer.atom->kind == Atom::Product)
+      continue;
+    int64_t divisor = outer.atom->right.getOffset();
+    for (auto [var, factor] : dividend.getTerms()) {
+      int64_t inner = divisor / std::gcd(factor % divisor, divisor);
+      if (var->kind != Atom::Loop || var->range.high < inner)
+        continue;
+      // An uneven split needs a guard, which a reduction has no place for.
+      if (var->extent.isMultipleOf(inner) ||
+          (dividend == Index(var) && llvm::is_contained(stage.parallel, var)))
+        return Split{var, inner};
+    }
+  }
+  return std::nullopt;
+}
+
+} // namespace
+
+Stage splitDividedLoops(Program &program, Stage stage) {
+  for (int round = 0; round < kMaxSplits; ++round) {
+    std::optional<Split> split;
+    for (const Index &index : indicesOf(program, stage))
+      if (!split)
+        split = findSplit(stage, index);
+    if (!split)
+      break;
+    auto [var, size] = *split;
+    Var outer = program.makeLoop(program.ceilDiv(var->extent, size));
+    Var inner = program.makeLoop(size);
+    Index whole = Index(outer) * size + inner;
+    stage = program.replaceVar(stage, var, whole, {outer, inner});
+    if (!var->extent.isMultipleOf(size))
+      stage = program.rewrite(stage, {.protect = var->extent - 1 - whole});
+  }
+  return stage;
+}
+
+Stage mergeLoops(Program &program, const Stage &stage, Var &outer, Var inner) {
+  int64_t size = inner->extent.getOffset();
+  Var old = std::exchange(outer, program.makeLoop(outer->extent * size));
+  return program.replaceVar(program.replaceVar(stage, old, program.floorDiv(outer, size), outer),
+                            inner, program.mod(outer, size));
+}
+
+Stage mergeContiguousLoops(Program &program, Stage stage) {
+  for (auto loops : {&Stage::parallel, &Stage::reduction}) {
+    for (size_t place = (stage.*loops).size(); place-- > 1;) {
+      Var outer = (stage.*loops)[place - 1], inner = (stage.*loops)[place];
+      int64_t size = inner->extent.getConstant().value_or(0);
+      if (size > 0 && llvm::all_of(indicesOf(program, stage), [&](const Index &index) {
+            std::optional<int64_t> coarse = index.strideOf(outer), fine = index.strideOf(inner);
+            return coarse && fine && *coarse == *fine * size;
+          }))
+        stage = mergeLoops(program, stage, outer, inner);
+    }
+  }
+  return stage;
+}
+
+Rewrite withAccumulators(const Stage &stage, ArrayRef<const Node *> values) {
+  llvm::SmallDenseMap<const Node *, const Node *, 2> replacements;
+  for (auto [accumulator, value] : llvm::zip_equal(stage.accumulators, values))
+    replacements[accumulator.self] = value;
+  return {.replace = [replacements](const Node *node) { return replacements.lookup(node); }};
+}
+
+Stage epilogueOf(Program &program, const Stage &stage, ArrayRef<const Node *> finals) {
+  return program.rewrite(Stage{.parallel = stage.parallel, .stores = stage.stores},
+                         withAccumulators(stage, finals));
+}
+
+Stage unrollSmallReduction(Program &program, Stage stage) {
+  int64_t points = estimatePoints(stage.reduction);
+  auto updates = llvm::map_to_vector(stage.accumulators, [](auto &each) { return each.update; });
+  if (stage.accumulators.empty() || points > kMaxUnrolledPoints ||
+      (points > 1 && points * costOf(updates) > kMaxUnrolledCost) ||
+      llvm::any_of(stage.reduction, [](Var var) { return !var->extent.getConstant(); }))
+    return stage;
+
+  auto values = llvm::map_to_vector(stage.accumulators, [](auto &each) { return each.init; });
+  for (int64_t point = 0; point < points; ++point) {
+    Rewrite step = withAccumulators(stage, values);
+    int64_t rest = point;
+    for (Var var : llvm::reverse(stage.reduction)) {
+      step.substitution[var] = rest % var->extent.getOffset();
+      rest /= var->extent.getOffset();
+    }
+    values = llvm::map_to_vector(updates, [&](auto *node) { return program.rewrite(node, step); });
+  }
+  return epilogueOf(program, stage, values);
+}
+
+} // namespace pleat::schedule

@@ -1,0 +1,31 @@
+// Rewrites a stage's loops without changing what it computes, so that every spelling of a
+// computation reaches the tiling decisions in the same form.
+
+#ifndef PLEAT_LIB_SCHEDULE_LOOPS_H
+#define PLEAT_LIB_SCHEDULE_LOOPS_H
+
+#include "Schedule/Stage.h"
+
+namespace pleat::schedule {
+
+/// Splits loops until no address divides a loop variable, where that is possible.
+Stage splitDividedLoops(Program &program, Stage stage);
+
+/// Merges neighbouring loops that every access walks as one.
+Stage mergeContiguousLoops(Program &program, Stage stage);
+
+/// Makes one loop of `outer` and `inner`, whose extent must be constant. It takes `outer`'s place.
+Stage mergeLoops(Program &program, const Stage &stage, Var &outer, Var inner);
+
+/// Writes a reduction over a few points as one formula, in the same order.
+Stage unrollSmallReduction(Program &program, Stage stage);
+
+/// A rewrite that puts `values` in the place of the stage's accumulators.
+Rewrite withAccumulators(const Stage &stage, llvm::ArrayRef<const Node *> values);
+
+/// The stage's stores alone, given the final values of its accumulators.
+Stage epilogueOf(Program &program, const Stage &stage, llvm::ArrayRef<const Node *> finals);
+
+} // namespace pleat::schedule
+
+#endif // PLEAT_LIB_SCHEDULE_LOOPS_H

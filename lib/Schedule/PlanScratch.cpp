@@ -1,0 +1,113 @@
+// Takes temporaries off the hot path: a small one goes on the stack, and any other is allocated
+// outside every loop that its size does not depend on. Nothing leaves a threaded loop, in which
+// each thread needs memory of its own.
+
+#include "Schedule/Cost.h"
+#include "Schedule/InternalPasses.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+constexpr int64_t kMaxStackBytes = 4096;
+/// For one function, however many temporaries it has.
+constexpr int64_t kMaxFrameBytes = 64 << 10;
+
+/// Whether `memref` or a view of it may outlive the block, or be freed under another name.
+bool mayEscape(Value memref, Operation *release) {
+  return llvm::any_of(memref.getUsers(), [&](Operation *user) {
+    if (user == release)
+      return false;
+    if (isa<ViewLikeOpInterface, memref::ExtractStridedMetadataOp>(user))
+      return mayEscape(user->getResult(0), release);
+    return user->hasTrait<OpTrait::IsTerminator>() ||
+           isa<memref::DeallocOp, memref::ReallocOp>(user) ||
+           llvm::any_of(user->getResultTypes(), llvm::IsaPred<BaseMemRefType>);
+  });
+}
+
+/// The dealloc that ends the life of `alloc` in its own block.
+Operation *findRelease(memref::AllocOp alloc) {
+  for (Operation *user : alloc->getUsers())
+    if (isa<memref::DeallocOp>(user) && user->getBlock() == alloc->getBlock())
+      return mayEscape(alloc, user) ? nullptr : user;
+  return nullptr;
+}
+
+bool fitsOnStack(MemRefType type, int64_t &frameBytes) {
+  if (!type.hasStaticShape() || !type.getLayout().isIdentity() ||
+      !type.getElementType().isIntOrIndexOrFloat() ||
+      type.getNumElements() > kMaxStackBytes / bytesOf(type.getElementType()))
+    return false;
+  frameBytes += type.getNumElements() * bytesOf(type.getElementType());
+  return frameBytes <= kMaxFrameBytes;
+}
+
+void moveToStack(memref::AllocOp alloc, Operation *release) {
+  Operation *scope = alloc->getParentOp();
+  while (!isa<func::FuncOp, scf::ParallelOp>(scope))
+    scope = scope->getParentOp();
+  OpBuilder builder = OpBuilder::atBlockBegin(&scope->getRegion(0).front());
+  Value slot =
+      memref::AllocaOp::create(builder, alloc.getLoc(), alloc.getType(), alloc.getAlignmentAttr());
+  release->erase();
+  alloc.replaceAllUsesWith(slot);
+  alloc.erase();
+}
+
+void hoist(memref::AllocOp alloc, Operation *release) {
+  Operation *outermost = nullptr;
+  for (Operation *parent = alloc->getParentOp(); isa<scf::ForOp, scf::WhileOp, scf::IfOp>(parent);
+       parent = parent->getParentOp()) {
+    // A branch may be what keeps a computed size sensible.
+    if (llvm::any_of(alloc->getOperands(), [&](Value size) {
+          return parent->isAncestor(size.getParentBlock()->getParentOp()) || isa<scf::IfOp>(parent);
+        }))
+      break;
+    if (!isa<scf::IfOp>(parent))
+      outermost = parent;
+  }
+  if (outermost) {
+    alloc->moveBefore(outermost);
+    release->moveAfter(outermost);
+  }
+}
+
+struct PlanScratchPass : PassWrapper<PlanScratchPass, OperationPass<func::FuncOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(PlanScratchPass)
+
+  StringRef getName() const override { return "PlanScratch"; }
+
+  void runOnOperation() override {
+    SmallVector<memref::AllocOp> allocs;
+    getOperation().walk([&](memref::AllocOp alloc) { allocs.push_back(alloc); });
+    int64_t frameBytes = 0;
+    for (memref::AllocOp alloc : allocs) {
+      Operation *release = findRelease(alloc);
+      if (!release)
+        continue;
+      if (fitsOnStack(alloc.getType(), frameBytes)) {
+        moveToStack(alloc, release);
+        continue;
+      }
+      // The arithmetic that gives its size has to leave the loops first.
+      if (!alloc->getOperands().empty())
+        for (auto loop = alloc->getParentOfType<scf::ForOp>(); loop;
+             loop = loop->getParentOfType<scf::ForOp>())
+          moveLoopInvariantCode(loop);
+      hoist(alloc, release);
+    }
+  }
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createPlanScratchPass() { return std::make_unique<PlanScratchPass>(); }
+
+} // namespace pleat::schedule

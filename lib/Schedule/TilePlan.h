@@ -1,0 +1,48 @@
+// Chooses the register tile of a stage: which loop runs across the lanes, and which are unrolled.
+
+#ifndef PLEAT_LIB_SCHEDULE_TILEPLAN_H
+#define PLEAT_LIB_SCHEDULE_TILEPLAN_H
+
+#include "Schedule/Stage.h"
+#include "pleat/Target/Target.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace pleat::schedule {
+
+/// Up to this stride, a load reads whole registers and picks lanes from them.
+constexpr int64_t kMaxShuffledStride = 8;
+/// Fewer neighbouring elements than this are not worth a transposition.
+constexpr int64_t kMinTransposedRun = 4;
+
+struct TilePlan {
+  /// Null for scalar code.
+  Var lane = nullptr;
+  int64_t lanes = 1;
+  std::map<Var, int64_t> unroll;
+  /// The loop along which some access is contiguous where the lanes are not.
+  Var across = nullptr;
+
+  int64_t copiesOf(Var var) const { return unroll.contains(var) ? unroll.at(var) : 1; }
+  int64_t widthOf(Var var) const { return var == lane ? lanes : 1; }
+  int64_t sizeOf(Var var) const { return copiesOf(var) * widthOf(var); }
+};
+
+TilePlan planTile(Program &program, const Stage &stage, const CodegenOptions &options);
+
+/// An update of the form `self op term`, where `op` may be applied in any order.
+struct Combiner {
+  mlir::vector::CombiningKind kind;
+  mlir::TypedAttr identity;
+  const Node *term;
+};
+
+std::optional<Combiner> matchCombiner(const Stage &stage, const Accumulator &accumulator,
+                                      const CodegenOptions &options);
+
+/// Whether every op that depends on `var` also exists on vectors.
+bool isVectorizable(const Stage &stage, Var var);
+
+} // namespace pleat::schedule
+
+#endif // PLEAT_LIB_SCHEDULE_TILEPLAN_H
