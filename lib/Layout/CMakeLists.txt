@@ -1,0 +1,1 @@
+pleat_library(PleatLayout Axes.cpp Count.cpp IndexMap.cpp)

@@ -1,0 +1,284 @@
+// Folds views into the loads and stores next to them.
+//
+// An access absorbs a view only if its rows stay rows: a transpose that would make it strided, or
+// a reshape that would shorten its rows, stays in registers.
+
+#include "Dialect/Lanes/Transforms.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace pleat::lanes {
+namespace {
+
+/// What a `load`, `store`, `transfer_read` or `transfer_write` touches.
+struct Access {
+  Value base;
+  SmallVector<Value> indices;
+  /// The shape of the vector. Rank 0 stands for a scalar access.
+  Shape shape;
+  /// The dimension of `base` that each dimension of the vector walks.
+  SmallVector<int64_t> dims;
+  SmallVector<bool> inBounds;
+  Value mask;
+
+  ShapedType getBaseType() const { return cast<ShapedType>(base.getType()); }
+  bool isPlain() const { return !mask && !llvm::is_contained(inBounds, false); }
+  bool walksLastDims() const {
+    int64_t rank = getBaseType().getRank();
+    return llvm::equal(dims, llvm::seq<int64_t>(rank - std::ssize(dims), rank));
+  }
+};
+
+} // namespace
+
+/// The value that `op` loads or stores.
+static Value getAccessedVector(Operation *op) {
+  return isa<vector::LoadOp, vector::TransferReadOp>(op) ? op->getResult(0) : op->getOperand(0);
+}
+
+static std::optional<Access> getTransferAccess(VectorTransferOpInterface transfer) {
+  if (transfer.hasBroadcastDim() || isa<vector::MaskOp>(transfer->getParentOp()))
+    return std::nullopt;
+  Access access{transfer.getBase(), transfer.getIndices(), getShape(transfer.getVectorType())};
+  access.mask = transfer.getMask();
+  for (auto [index, size] : llvm::enumerate(access.shape)) {
+    unsigned dim = transfer.getPermutationMap().getDimPosition(index);
+    std::optional<int64_t> start = getConstantIntValue(access.indices[dim]);
+    int64_t extent = access.getBaseType().getDimSize(dim);
+    bool fits = start && *start >= 0 && *start <= extent && size.isAtMost(extent - *start);
+    access.dims.push_back(dim);
+    access.inBounds.push_back(fits || transfer.isDimInBounds(index));
+  }
+  return access;
+}
+
+static std::optional<Access> getAccess(Operation *op) {
+  auto vector = cast<VectorType>(getAccessedVector(op).getType());
+  auto getDirectAccess = [&](auto direct) {
+    int64_t rank = direct.getMemRefType().getRank();
+    return Access{direct.getBase(), direct.getIndices(), getShape(vector),
+                  llvm::to_vector(llvm::seq<int64_t>(rank - vector.getRank(), rank)),
+                  SmallVector<bool>(vector.getRank(), true)};
+  };
+  std::optional<Access> access;
+  if (auto load = dyn_cast<vector::LoadOp>(op))
+    access = getDirectAccess(load);
+  else if (auto store = dyn_cast<vector::StoreOp>(op))
+    access = getDirectAccess(store);
+  else
+    access = getTransferAccess(cast<VectorTransferOpInterface>(op));
+
+  // Elements narrower than a byte lie differently in memory as scalars and in vectors.
+  Type element = vector.getElementType();
+  bool isBytes =
+      element.isIndex() || (element.isIntOrFloat() && element.getIntOrFloatBitWidth() % 8 == 0);
+  if (!access || !hasLanes(vector) || !isBytes || access->getBaseType().getElementType() != element)
+    return std::nullopt;
+  return access;
+}
+
+/// The mask of `after`. A transfer's mask has its dimensions in the order of memory.
+static Value moveMask(OpBuilder &builder, const Access &before, const Axes &axes,
+                      const Access &after) {
+  auto getMemoryOrder = [](const Access &access) {
+    SmallVector<int64_t> order = llvm::to_vector(llvm::seq(std::ssize(access.dims)));
+    llvm::sort(order, [&](int64_t a, int64_t b) { return access.dims[a] < access.dims[b]; });
+    return order;
+  };
+  SmallVector<int64_t> oldOrder = getMemoryOrder(before);
+  Axes maskAxes;
+  for (int64_t dim : oldOrder)
+    maskAxes.offsets.push_back(axes.offsets[dim]);
+  Shape shape;
+  for (int64_t dim : getMemoryOrder(after)) {
+    shape.push_back(after.shape[dim]);
+    maskAxes.from.push_back(axes.from[dim] == Axes::none
+                                ? Axes::none
+                                : llvm::find(oldOrder, axes.from[dim]) - oldOrder.begin());
+  }
+  return applyMap(builder, before.mask, maskAxes.toMap(getShape(before.mask.getType()), shape),
+                  shape);
+}
+
+/// Absorbs a map that keeps dimensions apart, by choosing other indices and dimensions.
+static std::optional<Access> absorbAxes(OpBuilder &builder, Operation *op, const Access &before,
+                                        const IndexMap &map, const Shape &shape) {
+  std::optional<Axes> axes = Axes::match(map, before.shape, shape);
+  if (!axes || axes->broadcasts(shape) || (shape.empty() && before.mask))
+    return std::nullopt;
+  for (auto [dim, isInBounds] : llvm::enumerate(before.inBounds))
+    if (!isInBounds && (axes->offsets[dim] != 0 || !llvm::is_contained(axes->from, dim)))
+      return std::nullopt;
+
+  // A unit dimension takes the dimension of memory that it would have by default.
+  Access after{before.base, before.indices, shape};
+  int64_t rank = before.getBaseType().getRank();
+  for (auto [dim, from] : llvm::enumerate(axes->from)) {
+    int64_t byDefault = rank - std::ssize(shape) + static_cast<int64_t>(dim);
+    after.dims.push_back(from == Axes::none ? byDefault : before.dims[from]);
+    after.inBounds.push_back(from == Axes::none || before.inBounds[from]);
+  }
+  if (std::ssize(shape) > rank ||
+      llvm::SmallDenseSet<int64_t>(llvm::from_range, after.dims).size() != shape.size())
+    return std::nullopt;
+  if (!shape.empty()) {
+    bool keepsRows = after.dims.back() == rank - 1 || after.dims.back() == before.dims.back();
+    if (!keepsRows || (shape.back() == 1 && before.shape.back() != 1) ||
+        (!isa<VectorTransferOpInterface>(op) && !after.walksLastDims()))
+      return std::nullopt;
+  }
+
+  Location loc = op->getLoc();
+  for (auto [dim, offset] : llvm::zip_equal(before.dims, axes->offsets))
+    if (offset != 0)
+      after.indices[dim] = builder.createOrFold<arith::AddIOp>(
+          loc, after.indices[dim], arith::ConstantIndexOp::create(builder, loc, offset));
+  if (before.mask)
+    after.mask = moveMask(builder, before, *axes, after);
+  return after;
+}
+
+/// Absorbs the flattening of rows that lie one after another in memory, by collapsing the memref.
+static std::optional<Access> absorbFlattening(OpBuilder &builder, Location loc,
+                                              const Access &before, const IndexMap &map,
+                                              const Shape &shape) {
+  auto type = dyn_cast<MemRefType>(before.base.getType());
+  if (!type || !type.getLayout().isIdentity() || !before.isPlain() || !before.walksLastDims() ||
+      shape.size() != 1 || !map.isFixed() || map != IndexMap::identity(getLaneCount(before.shape)))
+    return std::nullopt;
+  ArrayRef<Count> rows = ArrayRef(before.shape).drop_while([](auto &size) { return size == 1; });
+  int64_t first = type.getRank() - std::ssize(rows);
+  for (int64_t dim = first + 1; dim < type.getRank(); ++dim)
+    if (rows[dim - first] != type.getDimSize(dim))
+      return std::nullopt;
+
+  Access after{{}, before.indices, shape, {first}, {true}};
+  after.indices.truncate(first + 1);
+  Groups groups;
+  for (int64_t dim = 0; dim <= first; ++dim)
+    groups.push_back({dim});
+  for (int64_t dim = first + 1; dim < type.getRank(); ++dim) {
+    groups.back().push_back(dim);
+    Value size = arith::ConstantIndexOp::create(builder, loc, type.getDimSize(dim));
+    Value row = builder.createOrFold<arith::MulIOp>(loc, after.indices.back(), size);
+    after.indices.back() = builder.createOrFold<arith::AddIOp>(loc, row, before.indices[dim]);
+  }
+  after.base = memref::CollapseShapeOp::create(builder, loc, before.base, groups);
+  return after;
+}
+
+/// The access that touches `map` of the lanes of `before`, as a value of shape `shape`.
+static std::optional<Access> absorb(OpBuilder &builder, Operation *op, const Access &before,
+                                    const IndexMap &map, const Shape &shape) {
+  if (std::optional<Access> after = absorbAxes(builder, op, before, map, shape))
+    return after;
+  return absorbFlattening(builder, op->getLoc(), before, map, shape);
+}
+
+static AffineMapAttr getPermutationMap(Builder &builder, const Access &access) {
+  SmallVector<unsigned> dims(access.dims.begin(), access.dims.end());
+  return AffineMapAttr::get(AffineMap::getMultiDimMapWithTargets(access.getBaseType().getRank(),
+                                                                 dims, builder.getContext()));
+}
+
+static Value createRead(OpBuilder &builder, Operation *op, const Access &access, bool isAligned) {
+  Location loc = op->getLoc();
+  if (access.shape.empty() && isa<TensorType>(access.base.getType()))
+    return tensor::ExtractOp::create(builder, loc, access.base, access.indices);
+  if (access.shape.empty())
+    return memref::LoadOp::create(builder, loc, access.base, access.indices);
+  VectorType type = getVectorType(access.shape, access.getBaseType().getElementType());
+  if (auto load = dyn_cast<vector::LoadOp>(op))
+    return vector::LoadOp::create(builder, loc, type, access.base, access.indices,
+                                  load.getNontemporalAttr(),
+                                  isAligned ? load.getAlignmentAttr() : IntegerAttr());
+  return vector::TransferReadOp::create(builder, loc, type, access.base, access.indices,
+                                        getPermutationMap(builder, access),
+                                        cast<vector::TransferReadOp>(op).getPadding(), access.mask,
+                                        builder.getBoolArrayAttr(access.inBounds));
+}
+
+static Operation *createWrite(OpBuilder &builder, Operation *op, const Access &access,
+                              Value value) {
+  Location loc = op->getLoc();
+  if (access.shape.empty() && isa<TensorType>(access.base.getType()))
+    return tensor::InsertOp::create(builder, loc, value, access.base, access.indices);
+  if (access.shape.empty())
+    return memref::StoreOp::create(builder, loc, value, access.base, access.indices);
+  if (auto store = dyn_cast<vector::StoreOp>(op))
+    return vector::StoreOp::create(builder, loc, value, access.base, access.indices,
+                                   store.getNontemporalAttr(), store.getAlignmentAttr());
+  return vector::TransferWriteOp::create(builder, loc, value, access.base, access.indices,
+                                         getPermutationMap(builder, access), access.mask,
+                                         builder.getBoolArrayAttr(access.inBounds));
+}
+
+static bool foldIntoRead(Operation *op, const Access &before) {
+  Value loaded = op->getResult(0);
+  Count lanes = countLanes(loaded.getType());
+  OpBuilder builder(op);
+  if (lanes == 1) {
+    if (!before.isPlain())
+      return false;
+    Value scalar = createRead(builder, op, {before.base, before.indices}, true);
+    loaded.replaceAllUsesWith(
+        createView(builder, op->getLoc(), Movement::identity(scalar), loaded.getType()));
+    return true;
+  }
+
+  ViewOp view = getOnlyView(loaded);
+  std::optional<IndexMap::Repeats> repeats =
+      view ? view.getMap().getValue().splitRepeats() : std::nullopt;
+  if (!repeats)
+    return false;
+  const IndexMap &map = repeats->distinct;
+  Shape shape = getDistinctShape(*repeats, getShape(view.getType()));
+  if (map.getSize() == lanes ? map.isIdentity() && shape == before.shape
+                             : !isCheapSlice(map, loaded.getType()))
+    return false;
+  std::optional<Access> after = absorb(builder, op, before, map, shape);
+  if (!after)
+    return false;
+  redirectViews(loaded, repeats->spread);
+  loaded.replaceAllUsesWith(createRead(builder, op, *after, map.getOffset() == 0));
+  return true;
+}
+
+static bool foldIntoWrite(Operation *op, const Access &before) {
+  Value stored = op->getOperand(0);
+  Movement movement = trace(stored);
+  bool isOneLane = movement.map.getSize() == 1;
+  std::optional<IndexMap> map = isOneLane ? IndexMap::identity(1) : movement.invert();
+  if (!map || (!isOneLane && movement.sources.front() == stored))
+    return false;
+  Shape shape = isOneLane ? Shape() : getShape(movement.sources.front().getType());
+  OpBuilder builder(op);
+  std::optional<Access> after = absorb(builder, op, before, *map, shape);
+  if (!after)
+    return false;
+  op->replaceAllUsesWith(createWrite(builder, op, *after, applyMap(builder, stored, *map, shape)));
+  return true;
+}
+
+bool foldIntoMemory(Operation *function) {
+  bool changed = false;
+  function->walk([&](Operation *op) {
+    bool reads = isa<vector::LoadOp, vector::TransferReadOp>(op);
+    if (!reads && !isa<vector::StoreOp, vector::TransferWriteOp>(op))
+      return;
+    std::optional<Access> access = getAccess(op);
+    if (access && (reads ? foldIntoRead(op, *access) : foldIntoWrite(op, *access))) {
+      op->erase();
+      changed = true;
+    }
+  });
+  return changed;
+}
+
+} // namespace pleat::lanes
