@@ -87,18 +87,23 @@ IndexMap IndexMap::insertion(const IndexMap &place, const Count &size) {
 
 std::optional<IndexMap> IndexMap::concatenate(ArrayRef<IndexMap> parts) {
   const IndexMap &first = parts.front();
-  Count step = parts.size() > 1 ? parts[1].offset - first.offset : 0;
-  if (!step.isSingleTerm() || step.hasNegativeTerm())
-    return std::nullopt;
-  Count expected = first.offset;
+  // The parts' starts must be strided too, counted in units of one power of vscale.
+  Count unit = Count::term(1, (parts.back().offset - first.offset).getDegree());
+  std::vector<int64_t> starts;
   for (const IndexMap &part : parts) {
-    if (!part.isStrided() || part.digits != first.digits || part.offset != expected)
+    std::optional<Count> start = (part.offset - first.offset).divide(unit);
+    if (!part.isStrided() || part.digits != first.digits || !start || !start->isFixed() ||
+        start->hasNegativeTerm())
       return std::nullopt;
-    expected = expected + step;
+    starts.push_back(start->getCoefficient());
   }
-  SmallVector<Digit> digits{{static_cast<int64_t>(parts.size()), step}};
-  llvm::append_range(digits, first.digits);
-  return strided(digits, first.offset);
+  IndexMap outer = table(std::move(starts));
+  if (!outer.isStrided())
+    return std::nullopt;
+  for (Digit &digit : outer.digits)
+    digit.stride = digit.stride * unit;
+  llvm::append_range(outer.digits, first.digits);
+  return strided(outer.digits, first.offset);
 }
 
 bool IndexMap::isFixed() const {
@@ -268,14 +273,28 @@ std::optional<IndexMap> IndexMap::invert() const {
   return strided(inverse);
 }
 
+/// Whether digits that do move may still reach a lane twice, as a sliding window does.
+static bool mayOverlap(ArrayRef<Digit> digits) {
+  SmallVector<Digit> sorted(digits);
+  llvm::sort(sorted,
+             [](const Digit &a, const Digit &b) { return growsSlower(a.stride, b.stride); });
+  Count reach = 1;
+  for (const Digit &digit : sorted) {
+    if (digit.stride != 0 && !reach.isAtMost(digit.stride))
+      return true;
+    reach = reach + (digit.extent - 1) * digit.stride;
+  }
+  return false;
+}
+
 std::optional<IndexMap::Repeats> IndexMap::splitRepeats() const {
   if (form == Form::Patch || hasPoison())
     return std::nullopt;
-  if (form == Form::Table) {
+  if (form == Form::Table || (isSmall() && mayOverlap(digits))) {
     llvm::DenseMap<int64_t, int64_t> numbers;
     std::vector<int64_t> distinct;
     std::vector<int64_t> spread;
-    for (int64_t entry : entries) {
+    for (int64_t entry : tabulate()) {
       auto [number, isNew] = numbers.try_emplace(entry, distinct.size());
       if (isNew)
         distinct.push_back(entry);

@@ -317,6 +317,8 @@ void Interpreter::runAccess(Value base, ValueRange indices, Value vector, Affine
     Point address = getPoint(indices);
     bool isOn = true;
     for (auto [dim, step] : llvm::enumerate(point)) {
+      if (isa<AffineConstantExpr>(map.getResult(dim)))
+        continue;
       unsigned walked = map.getDimPosition(dim);
       address[walked] += step;
       if (transfer && !transfer.isDimInBounds(dim))

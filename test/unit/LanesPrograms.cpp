@@ -28,6 +28,7 @@ public:
 
 private:
   int64_t draw(int64_t below) { return static_cast<int64_t>(random() % below); }
+  bool mayBePoison() const { return !kind.computes && !kind.hasOneSource; }
   int64_t drawSize() { return std::array{1, 1, 1, 2, 2, 3, 4, 4, 6}[draw(9)]; }
   SmallVector<int64_t> drawOrder(size_t rank);
   SmallVector<int64_t> drawPosition(ArrayRef<Count> shape);
@@ -111,6 +112,11 @@ Value Generator::drawOperand(ArrayRef<Count> shape) {
   for (Value value : known)
     if (countLanes(value.getType()) == countLanes(type) && draw(2))
       return value.getType() == type ? value : vector::ShapeCastOp::create(b, type, value);
+  if (kind.hasOneSource)
+    return vector::BroadcastOp::create(
+        b, type,
+        vector::ExtractOp::create(b, known.front(),
+                                  drawPosition(getShape(known.front().getType()))));
   switch (draw(8)) {
   case 0: {
     SmallVector<int64_t> lanes(type.isScalable() || draw(2) ? 1 : type.getNumElements());
@@ -194,7 +200,7 @@ Value Generator::insert(Value v) {
     Value part = shape.empty() ? vector::ExtractOp::create(b, v) : v;
     shape.insert(shape.begin(), drawSize());
     Value dest =
-        draw(4) || kind.computes ? drawOperand(shape) : ub::PoisonOp::create(b, vectorOf(shape));
+        draw(4) || !mayBePoison() ? drawOperand(shape) : ub::PoisonOp::create(b, vectorOf(shape));
     return vector::InsertOp::create(b, part, dest, drawPosition(shape)[0]);
   }
   Value part = drawOperandOrScalar(ArrayRef(shape).drop_front());
@@ -257,7 +263,7 @@ Value Generator::shuffle(Value v) {
   }
   SmallVector<int64_t> mask(drawSize());
   for (int64_t &row : mask)
-    row = !kind.computes && draw(16) == 0 ? -1 : draw(rows);
+    row = mayBePoison() && draw(16) == 0 ? -1 : draw(rows);
   return vector::ShuffleOp::create(b, v, drawOperand(shape), mask);
 }
 
@@ -398,6 +404,12 @@ Value Generator::drawAccess(const Shape &shape, Value stored) {
   if (stored)
     vector::TransferWriteOp::create(b, stored, memory, indices, AffineMapAttr::get(map), mask,
                                     b.getBoolArrayAttr(inBounds));
+  if (!mask && !shape.empty() && draw(4) == 0) {
+    int64_t repeated = draw(std::ssize(shape));
+    map = map.dropResult(repeated).insertResult(b.getAffineConstantExpr(0), repeated);
+    inBounds[repeated] = true;
+    indices[dims[repeated]] = index(0);
+  }
   return vector::TransferReadOp::create(b, vectorOf(shape), memory, indices, map,
                                         addArgument(b.getI64Type()), mask,
                                         b.getBoolArrayAttr(inBounds));
@@ -434,7 +446,7 @@ OwningOpRef<ModuleOp> Generator::generate() {
   int64_t lanes = kind.isLarge ? 4608 : drawSize() * drawSize() * drawSize();
   Value first = addArgument(vectorOf(drawRegrouping(Count::term(lanes, kind.isScalable))));
   SmallVector<Value> results{drawSteps(first, 1 + draw(8))};
-  if (draw(3) == 0)
+  if (!kind.hasOneSource && draw(3) == 0)
     results.push_back(drawSteps(known[draw(std::ssize(known))], draw(3)));
   func::ReturnOp::create(b, results);
   function.setType(b.getFunctionType(body->getArgumentTypes(), ValueRange(results).getTypes()));

@@ -12,6 +12,8 @@ struct ProgramKind {
   bool isScalable = false;
   /// Its vectors are too large for tables.
   bool isLarge = false;
+  /// All its lanes come from its one argument.
+  bool hasOneSource = false;
 };
 
 /// A module with one random function on vectors of i64.

@@ -119,7 +119,7 @@ TEST_P(LanesTest, UnrollingPreservesMeaning) {
 
 INSTANTIATE_TEST_SUITE_P(
     , LanesTest,
-    testing::Values(Family{"Movement", {}, 400}, Family{"Mixed", {.computes = true}, 400},
+    testing::Values(Family{"Movement", {}, 400}, Family{"Mixed", {.computes = true}, 2000},
                     Family{"Scalable", {.isScalable = true}, 300},
                     Family{"ScalableMixed", {.computes = true, .isScalable = true}, 150},
                     Family{"Large", {.isLarge = true}, 12}),
@@ -172,6 +172,33 @@ TEST_P(LanesConfluenceTest, EqualTablesGiveEqualText) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, LanesConfluenceTest, testing::Values(Family{"Movement", {}, 1000}),
+                         [](const auto &info) { return info.param.name; });
+
+/// The canonical text of `function` with the lanes squared, either first or last.
+std::string printSquared(func::FuncOp function, bool isFirst) {
+  OwningOpRef<func::FuncOp> copy = function.clone();
+  Block &body = copy->front();
+  Operation *user = isFirst ? &body.front() : body.getTerminator();
+  Value value = isFirst ? body.getArgument(0) : user->getOperand(0);
+  OpBuilder builder(user);
+  auto square = arith::MulIOp::create(builder, value.getLoc(), value, value);
+  value.replaceUsesWithIf(square, [&](OpOperand &use) {
+    return use.getOwner() == user || (isFirst && use.getOwner() != square);
+  });
+  lanes::canonicalize(*copy);
+  return print(*copy);
+}
+
+class LanesElementwiseTest : public LanesTest {};
+
+TEST_P(LanesElementwiseTest, ComputingBeforeOrAfterAMovementGivesEqualText) {
+  forEachProgram(GetParam().kind, [](func::FuncOp function) {
+    EXPECT_EQ(printSquared(function, true), printSquared(function, false));
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(, LanesElementwiseTest,
+                         testing::Values(Family{"OneSource", {.hasOneSource = true}, 1000}),
                          [](const auto &info) { return info.param.name; });
 
 } // namespace

@@ -15,6 +15,7 @@ void canonicalize(Operation *function) {
   // Each step leaves fewer lanes to compute or less to move, and carries a map along a whole chain
   // in one sweep. So a few rounds settle; the bound only limits the time on contrived programs.
   constexpr int maxRounds = 32;
+  separateFromMemory(function);
   compose(function, Notation::Views);
   bool changed = true;
   for (int round = 0; changed && round < maxRounds; ++round) {

@@ -164,6 +164,9 @@ bool Composer::defer(Operation *op, AnchorNumber scope) {
     if (!own)
       return false;
     movements.push_back(resolve(std::move(*own), lookup));
+    if (!movements.back().isViewable())
+      if (std::optional<Movement> mosaic = getMosaic(result))
+        movements.back() = resolve(std::move(*mosaic), lookup);
     if (!movements.back().isViewable() || !llvm::all_of(movements.back().sources, isPlaced))
       return false;
   }

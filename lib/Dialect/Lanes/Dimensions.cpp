@@ -149,21 +149,25 @@ static bool foldIntoOp(vector::ReductionOp op) {
   return true;
 }
 
-/// The loops of `op` that have one trip and can go, because another is left to contract.
+/// The loops of `op` that have one trip and can go. One loop is left to contract.
 static llvm::SmallBitVector getDroppedLoops(vector::ContractionOp op) {
   SmallVector<int64_t> bounds;
   op.getIterationBounds(bounds);
   llvm::SmallBitVector dropped(bounds.size());
-  bool contracts = llvm::any_of(op.getContractingDimMap(), [&](auto dims) {
-    return op.getLhsType().getDimSize(dims.first) > 1;
-  });
+  std::vector<std::pair<int64_t, int64_t>> contracted = op.getContractingDimMap();
+  auto getTrips = [&](auto dims) { return op.getLhsType().getDimSize(dims.first); };
+  auto longest =
+      llvm::max_element(contracted, [&](auto a, auto b) { return getTrips(a) < getTrips(b); });
+  if (longest == contracted.end())
+    return dropped;
+  unsigned kept = op.getIndexingMapsArray().front().getDimPosition(longest->first);
   // Upstream lowers only the plainest contraction at every rank.
   bool isPlain =
       op.getKind() == vector::CombiningKind::ADD && !getRootAndMask(op).second &&
       llvm::all_equal({getElementTypeOrSelf(op.getLhs()), getElementTypeOrSelf(op.getRhs()),
                        getElementTypeOrSelf(op.getAcc())});
   for (auto [loop, bound] : llvm::enumerate(bounds))
-    dropped[loop] = contracts && isPlain && bound == 1;
+    dropped[loop] = loop != kept && isPlain && bound == 1;
   return dropped;
 }
 

@@ -94,18 +94,31 @@ static SmallVector<OpOperand *> getVectorOperands(Operation *op) {
   return operands;
 }
 
-/// How the operands of `op` repeat their lanes, if they do and all do so alike.
-static std::optional<IndexMap::Repeats> getSharedRepeats(ArrayRef<Movement> operands) {
+/// Splits `operand` into the lanes on which to compute and their repetition, if that adds no
+/// shuffle. If `mayWaste`, the op may also compute on lanes that are not used.
+static std::optional<IndexMap::Repeats> getRepeats(const Movement &operand, bool mayWaste) {
+  std::optional<IndexMap::Repeats> repeats = operand.map.splitRepeats();
+  if (operand.sources.size() != 1 || !repeats || repeats->spread.isIdentity())
+    return std::nullopt;
+  Type source = operand.sources.front().getType();
+  if (Movement{operand.sources, repeats->distinct}.invert() ||
+      isCheapSlice(repeats->distinct, source))
+    return repeats;
+  if (!mayWaste || !(countLanes(source) + 1).isAtMost(operand.map.getSize()))
+    return std::nullopt;
+  return IndexMap::Repeats{IndexMap::identity(countLanes(source)), operand.map};
+}
+
+/// How `operands` repeat their lanes, if they do and all do so alike.
+static std::optional<IndexMap::Repeats> getSharedRepeats(ArrayRef<Movement> operands,
+                                                         bool mayWaste) {
   std::optional<IndexMap::Repeats> shared;
   for (const Movement &operand : operands) {
     if (isUniform(operand))
       continue;
-    std::optional<IndexMap::Repeats> repeats = operand.map.splitRepeats();
-    if (operand.sources.size() != 1 || !repeats || repeats->spread.isIdentity() ||
-        (shared && shared->spread != repeats->spread))
-      return std::nullopt;
-    Movement distinct{operand.sources, repeats->distinct};
-    if (!distinct.invert() && !isCheapSlice(distinct.map, distinct.sources.front().getType()))
+    std::optional<IndexMap::Repeats> repeats = getRepeats(operand, mayWaste);
+    if (!repeats || (shared && (shared->spread != repeats->spread ||
+                                shared->distinct.getSize() != repeats->distinct.getSize())))
       return std::nullopt;
     shared = repeats;
   }
@@ -121,7 +134,9 @@ static bool sinkRepeatsOf(Operation *op) {
   std::vector<Movement> movements;
   for (OpOperand *operand : operands)
     movements.push_back(trace(operand->get()));
-  std::optional<IndexMap::Repeats> shared = getSharedRepeats(movements);
+  // An unused lane may be a zero divisor.
+  bool mayWaste = isPure(op);
+  std::optional<IndexMap::Repeats> shared = getSharedRepeats(movements, mayWaste);
   if (!shared || shared->spread.isIdentity())
     return false;
 
@@ -129,7 +144,7 @@ static bool sinkRepeatsOf(Operation *op) {
   IndexMap firstLane = IndexMap::strided({{shared->distinct.getSize(), 0}});
   OpBuilder builder(op);
   for (auto [operand, movement] : llvm::zip_equal(operands, movements)) {
-    std::optional<IndexMap::Repeats> own = movement.map.splitRepeats();
+    std::optional<IndexMap::Repeats> own = getRepeats(movement, mayWaste);
     operand->set(own && !isUniform(movement)
                      ? applyMap(builder, movement.sources.front(), own->distinct, shape)
                      : applyMap(builder, operand->get(), firstLane, shape));
@@ -166,9 +181,13 @@ static bool hoistSliceOf(Operation *op) {
   for (OpOperand *operand : getVectorOperands(op))
     operands.insert(operand->get());
   auto moves = [](Value operand) { return !isUniform(trace(operand)); };
-  if (!isCheapSlice(repeats->distinct, result.getType()) &&
-      (!repeats->spread.isIdentity() || llvm::count_if(operands, moves) > 1))
-    return false;
+  if (!isCheapSlice(repeats->distinct, result.getType())) {
+    const IndexMap &map = view.getMap().getValue();
+    if (llvm::count_if(operands, moves) > 1 ||
+        !map.getSize().isAtMost(countLanes(result.getType())))
+      return false;
+    repeats = {map, IndexMap::identity(map.getSize())};
+  }
 
   Shape shape = getDistinctShape(*repeats, getShape(view.getType()));
   OpBuilder builder(op);

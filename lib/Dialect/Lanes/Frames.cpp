@@ -256,15 +256,12 @@ std::optional<Frame> FrameChooser::choose(const Web &web) const {
 
 void FrameChooser::apply(const Web &web, const Frame &frame) {
   OpBuilder builder(web.values.front().getContext());
-  for (OpOperand *use : web.uses) {
-    if (contains(web, use->get()))
-      continue;
+  SmallVector<OpOperand *> inputs =
+      llvm::filter_to_vector(web.uses, [&](OpOperand *use) { return !contains(web, use->get()); });
+  for (OpOperand *use : inputs)
     for (Value source : trace(use->get()).sources)
       if (Web *producer = webOfValue.lookup(source))
         producer->isStale = true;
-    builder.setInsertionPoint(use->getOwner());
-    use->set(applyMap(builder, use->get(), frame.enter, frame.shape));
-  }
   for (Value value : web.values) {
     Type before = value.getType();
     value.setType(getVectorOrScalarType(frame.shape, getElementTypeOrSelf(before)));
@@ -275,6 +272,11 @@ void FrameChooser::apply(const Web &web, const Frame &frame) {
     value.replaceUsesWithIf(restored, [&](OpOperand &use) {
       return !contains(web, use) && use.getOwner() != restored.getDefiningOp();
     });
+  }
+  // Inputs come last: one may be a view of the web itself, and must see the restored value.
+  for (OpOperand *use : inputs) {
+    builder.setInsertionPoint(use->getOwner());
+    use->set(applyMap(builder, use->get(), frame.enter, frame.shape));
   }
 }
 

@@ -1,7 +1,8 @@
 // Folds views into the loads and stores next to them.
 //
 // An access absorbs a view only if its rows stay rows: a transpose that would make it strided, or
-// a reshape that would shorten its rows, stays in registers.
+// a reshape that would shorten its rows, stays in registers. Where a transfer has such a transpose
+// or a broadcast to begin with, that becomes a view, which may cancel with others.
 
 #include "Dialect/Lanes/Transforms.h"
 
@@ -22,13 +23,14 @@ struct Access {
   SmallVector<Value> indices;
   /// The shape of the vector. Rank 0 stands for a scalar access.
   Shape shape;
-  /// The dimension of `base` that each dimension of the vector walks.
+  /// The dimension of `base` that each dimension of the vector walks, or `Axes::none`.
   SmallVector<int64_t> dims;
   SmallVector<bool> inBounds;
   Value mask;
 
   ShapedType getBaseType() const { return cast<ShapedType>(base.getType()); }
   bool isPlain() const { return !mask && !llvm::is_contained(inBounds, false); }
+  bool broadcasts() const { return llvm::is_contained(dims, Axes::none); }
   bool walksLastDims() const {
     int64_t rank = getBaseType().getRank();
     return llvm::equal(dims, llvm::seq<int64_t>(rank - std::ssize(dims), rank));
@@ -37,17 +39,24 @@ struct Access {
 
 } // namespace
 
+static bool isRead(Operation *op) { return isa<vector::LoadOp, vector::TransferReadOp>(op); }
+
 /// The value that `op` loads or stores.
 static Value getAccessedVector(Operation *op) {
-  return isa<vector::LoadOp, vector::TransferReadOp>(op) ? op->getResult(0) : op->getOperand(0);
+  return isRead(op) ? op->getResult(0) : op->getOperand(0);
 }
 
 static std::optional<Access> getTransferAccess(VectorTransferOpInterface transfer) {
-  if (transfer.hasBroadcastDim() || isa<vector::MaskOp>(transfer->getParentOp()))
+  if (isa<vector::MaskOp>(transfer->getParentOp()))
     return std::nullopt;
   Access access{transfer.getBase(), transfer.getIndices(), getShape(transfer.getVectorType())};
   access.mask = transfer.getMask();
   for (auto [index, size] : llvm::enumerate(access.shape)) {
+    if (transfer.isBroadcastDim(index)) {
+      access.dims.push_back(Axes::none);
+      access.inBounds.push_back(true);
+      continue;
+    }
     unsigned dim = transfer.getPermutationMap().getDimPosition(index);
     std::optional<int64_t> start = getConstantIntValue(access.indices[dim]);
     int64_t extent = access.getBaseType().getDimSize(dim);
@@ -83,14 +92,17 @@ static std::optional<Access> getAccess(Operation *op) {
   return access;
 }
 
+/// The dimensions of the vector that walk memory, outermost first.
+static SmallVector<int64_t> getMemoryOrder(const Access &access) {
+  SmallVector<int64_t> order = llvm::to_vector(llvm::seq(std::ssize(access.dims)));
+  llvm::erase_if(order, [&](int64_t dim) { return access.dims[dim] == Axes::none; });
+  llvm::sort(order, [&](int64_t a, int64_t b) { return access.dims[a] < access.dims[b]; });
+  return order;
+}
+
 /// The mask of `after`. A transfer's mask has its dimensions in the order of memory.
 static Value moveMask(OpBuilder &builder, const Access &before, const Axes &axes,
                       const Access &after) {
-  auto getMemoryOrder = [](const Access &access) {
-    SmallVector<int64_t> order = llvm::to_vector(llvm::seq(std::ssize(access.dims)));
-    llvm::sort(order, [&](int64_t a, int64_t b) { return access.dims[a] < access.dims[b]; });
-    return order;
-  };
   SmallVector<int64_t> oldOrder = getMemoryOrder(before);
   Axes maskAxes;
   for (int64_t dim : oldOrder)
@@ -266,19 +278,61 @@ static bool foldIntoWrite(Operation *op, const Access &before) {
   return true;
 }
 
-bool foldIntoMemory(Operation *function) {
+/// Makes `op` an access in the order of memory and a view, unless its rows are rows there already.
+static bool separateView(Operation *op, const Access &before) {
+  SmallVector<int64_t> order = getMemoryOrder(before);
+  auto liesWithinRow = [&](int64_t dim) {
+    return before.shape[dim] != 1 && before.shape.back() != 1 &&
+           before.dims[dim] > before.dims.back();
+  };
+  if ((!before.broadcasts() && llvm::none_of(order, liesWithinRow)) ||
+      (order.empty() && before.mask))
+    return false;
+  Access after{before.base, before.indices};
+  after.mask = before.mask;
+  Axes axes{SmallVector<int64_t>(before.dims.size(), Axes::none),
+            SmallVector<int64_t>(order.size())};
+  for (auto [place, dim] : llvm::enumerate(order)) {
+    after.shape.push_back(before.shape[dim]);
+    after.dims.push_back(before.dims[dim]);
+    after.inBounds.push_back(before.inBounds[dim]);
+    axes.from[dim] = static_cast<int64_t>(place);
+  }
+  IndexMap map = axes.toMap(after.shape, before.shape);
+  OpBuilder builder(op);
+  Value vector = getAccessedVector(op);
+  if (isRead(op))
+    vector.replaceAllUsesWith(createView(
+        builder, op->getLoc(), {{createRead(builder, op, after, true)}, map}, vector.getType()));
+  else
+    op->replaceAllUsesWith(
+        createWrite(builder, op, after, applyMap(builder, vector, *map.invert(), after.shape)));
+  return true;
+}
+
+/// Erases each access that `replace` has replaced, and says if there was one.
+static bool replaceAccesses(Operation *function,
+                            function_ref<bool(Operation *, const Access &)> replace) {
   bool changed = false;
   function->walk([&](Operation *op) {
-    bool reads = isa<vector::LoadOp, vector::TransferReadOp>(op);
-    if (!reads && !isa<vector::StoreOp, vector::TransferWriteOp>(op))
+    if (!isRead(op) && !isa<vector::StoreOp, vector::TransferWriteOp>(op))
       return;
     std::optional<Access> access = getAccess(op);
-    if (access && (reads ? foldIntoRead(op, *access) : foldIntoWrite(op, *access))) {
+    if (access && replace(op, *access)) {
       op->erase();
       changed = true;
     }
   });
   return changed;
+}
+
+void separateFromMemory(Operation *function) { replaceAccesses(function, separateView); }
+
+bool foldIntoMemory(Operation *function) {
+  return replaceAccesses(function, [](Operation *op, const Access &access) {
+    return !access.broadcasts() &&
+           (isRead(op) ? foldIntoRead(op, access) : foldIntoWrite(op, access));
+  });
 }
 
 } // namespace pleat::lanes

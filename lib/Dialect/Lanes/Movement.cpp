@@ -57,7 +57,14 @@ Movement Movement::get(ArrayRef<Value> sources, const IndexMap &map) {
         return {{source}, IndexMap::strided(map.getDigits(), offset)};
     }
   }
-  return movement.isSmall() ? fromLanes(movement.getLanes()) : movement;
+  if (movement.isSmall())
+    return fromLanes(movement.getLanes());
+  if (sources.size() > 1 && llvm::all_equal(sources)) {
+    Count lanes = countLanes(sources.front().getType());
+    if (auto single = map.after(IndexMap::strided({{std::ssize(sources), 0}, {lanes, 1}})))
+      return {{sources.front()}, *single};
+  }
+  return movement;
 }
 
 Movement Movement::fromLanes(ArrayRef<Lane> lanes) {
@@ -231,26 +238,78 @@ std::optional<Movement> getMovement(Value value) {
   return Movement::get(sources, *map);
 }
 
+std::optional<Movement> getMosaic(Value value) {
+  // Every insertion of a chain is tried, so the walk is bounded.
+  constexpr int64_t maxTiles = 1024;
+  auto isInsertion = llvm::IsaAndPresentPred<vector::InsertOp, vector::InsertStridedSliceOp>;
+  if (!isInsertion(value.getDefiningOp()) ||
+      (value.hasOneUse() && isInsertion(*value.user_begin()) &&
+       value.use_begin()->getOperandNumber() == 1))
+    return std::nullopt;
+  Type tileType = value.getDefiningOp()->getOperand(0).getType();
+  Shape shape = getShape(value.getType());
+  Shape tile = getShape(tileType);
+  tile.insert(tile.begin(), shape.size() - tile.size(), 1);
+  Shape grid;
+  for (auto [whole, part] : llvm::zip_equal(shape, tile))
+    grid.push_back(whole.divide(part).value_or(0));
+  Count count = getLaneCount(grid);
+  if (count == 0 || !count.isAtMost(maxTiles))
+    return std::nullopt;
+
+  Shape gridStrides = getStrides(grid);
+  SmallVector<Value, 2> tiles(count.getCoefficient());
+  for (size_t found = 0; found < tiles.size(); ++found) {
+    Operation *op = value.getDefiningOp();
+    if (!isInsertion(op) || op->getOperand(0).getType() != tileType)
+      return std::nullopt;
+    std::optional<IndexMap> patch = getMap(op->getOpResult(0));
+    if (!patch || patch->getForm() != IndexMap::Form::Patch)
+      return std::nullopt;
+    Count number;
+    for (auto [start, size, stride] :
+         llvm::zip_equal(getCoordinates(patch->getOffset(), shape), tile, gridStrides)) {
+      if (!start.divide(size))
+        return std::nullopt;
+      number = number + start.quotient(size) * stride;
+    }
+    if (std::exchange(tiles[number.getCoefficient()], op->getOperand(0)))
+      return std::nullopt;
+    value = op->getOperand(1);
+  }
+  SmallVector<Digit> digits;
+  for (auto [steps, between, lanes, within] :
+       llvm::zip_equal(grid, gridStrides, tile, getStrides(tile)))
+    digits.append({{steps, between * countLanes(tileType)}, {lanes, within}});
+  return Movement{std::move(tiles), IndexMap::strided(digits)};
+}
+
 //===--- Composition ---===//
 
 using Definitions = ArrayRef<std::optional<Movement>>;
 
 /// Composes by the algebra of digits, at a cost that does not depend on the number of lanes.
 static std::optional<Movement> composeStrides(const Movement &outer, Definitions inner) {
-  if (!outer.map.isStrided() || !inner.front())
+  if (!outer.map.isStrided() || (inner.size() == 1 && !inner.front()))
     return std::nullopt;
+  // All parts must read the same sources. One that is no movement reads itself.
+  auto isPlain = [](const std::optional<Movement> &part) { return !part; };
+  const auto *plain = llvm::find_if(inner, isPlain);
+  SmallVector<Value, 2> sources = plain == inner.end()
+                                      ? inner.front()->sources
+                                      : SmallVector<Value, 2>{outer.sources[plain - inner.begin()]};
   SmallVector<IndexMap> parts;
-  for (const std::optional<Movement> &part : inner) {
-    if (!part || part->sources != inner.front()->sources)
+  for (auto [source, part] : llvm::zip_equal(outer.sources, inner)) {
+    if (part ? part->sources != sources : source != sources.front())
       return std::nullopt;
-    parts.push_back(part->map);
+    parts.push_back(part ? part->map : Movement::identity(source).map);
   }
   std::optional<IndexMap> map = parts.size() == 1 ? parts.front() : IndexMap::concatenate(parts);
   if (map)
     map = outer.map.after(*map);
   if (!map)
     return std::nullopt;
-  return Movement::get(inner.front()->sources, *map);
+  return Movement::get(sources, *map);
 }
 
 static std::optional<Movement> composeLanes(const Movement &outer, Definitions inner) {

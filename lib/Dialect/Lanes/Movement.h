@@ -52,6 +52,10 @@ struct Movement {
 /// of whole rows that is irregular and too large for a table.
 std::optional<Movement> getMovement(mlir::Value value);
 
+/// `value` as a movement of tiles, if it ends a chain of insertions that are too large for tables
+/// and cover it with tiles of one type.
+std::optional<Movement> getMosaic(mlir::Value value);
+
 using MovementLookup = llvm::function_ref<std::optional<Movement>(mlir::Value)>;
 
 /// Composes `movement` with the movements that define its sources, and theirs in turn, for as

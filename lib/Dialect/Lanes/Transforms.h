@@ -24,6 +24,9 @@ void compose(mlir::Operation *function, Notation notation);
 /// Erases the ops without regions or effects whose results are not used.
 void eraseDeadOps(mlir::Operation *function);
 
+/// Turns the transposes and broadcasts within transfers into views.
+void separateFromMemory(mlir::Operation *function);
+
 // These expect composed views, leave chains to be composed, and say if they changed anything.
 
 /// Computes before repeating: op(broadcast(x)) becomes broadcast(op(x)).
