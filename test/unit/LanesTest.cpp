@@ -125,6 +125,14 @@ INSTANTIATE_TEST_SUITE_P(
                     Family{"Large", {.isLarge = true}, 12}),
     [](const auto &info) { return info.param.name; });
 
+TEST(LanesMapAttr, StridesAndTablesMakeTheSameAttribute) {
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  context.loadDialect<lanes::LanesDialect>();
+  auto map = lanes::IndexMapAttr::getStrided(&context, {3, 2}, {1, 3}, 1);
+  EXPECT_EQ(map, lanes::IndexMapAttr::getTable(&context, {1, 4, 2, 5, 3, 6}));
+  EXPECT_EQ(map.getSourceLane(3), 5);
+}
+
 /// Rewrites `function` to build each result lane by lane, from what the interpreter saw.
 bool spellLaneByLane(func::FuncOp function) {
   std::vector<Lanes> results = interpret(function, 1);
@@ -169,6 +177,27 @@ TEST_P(LanesConfluenceTest, EqualTablesGiveEqualText) {
     ++compared;
   });
   EXPECT_GT(compared, GetParam().count / 2);
+}
+
+TEST_P(LanesConfluenceTest, TheOrderOfMovementOpsDoesNotMatter) {
+  forEachProgram(GetParam().kind, [](func::FuncOp function) {
+    // Each op moves up to just after its last operand, which reverses the order of siblings.
+    OwningOpRef<func::FuncOp> reordered = function.clone();
+    Block &body = reordered->front();
+    for (Operation &op : llvm::make_early_inc_range(body.without_terminator())) {
+      Operation *after = op.getPrevNode();
+      while (after && !llvm::is_contained(after->getUsers(), &op))
+        after = after->getPrevNode();
+      if (after)
+        op.moveAfter(after);
+      else if (&op != &body.front())
+        op.moveBefore(&body.front());
+    }
+    OwningOpRef<func::FuncOp> original = function.clone();
+    lanes::canonicalize(*original);
+    lanes::canonicalize(*reordered);
+    EXPECT_EQ(print(*original), print(*reordered));
+  });
 }
 
 INSTANTIATE_TEST_SUITE_P(, LanesConfluenceTest, testing::Values(Family{"Movement", {}, 1000}),

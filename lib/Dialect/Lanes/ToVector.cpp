@@ -105,6 +105,8 @@ public:
       : builder(builder), loc(loc), element(element) {}
 
   SmallVector<Value> build(ArrayRef<Row> rows, ArrayRef<Value> sources) {
+    if (Value joined = rows.size() == 1 ? buildJoined(rows.front(), sources) : Value())
+      return {joined};
     SmallVector<Value> columns = buildTranspose(rows);
     return columns.empty() ? buildNetwork(rows, sources) : columns;
   }
@@ -113,6 +115,7 @@ public:
   void packScalars(Row &row);
 
 private:
+  Value buildJoined(const Row &row, ArrayRef<Value> sources);
   SmallVector<Value> buildTranspose(ArrayRef<Row> rows);
   SmallVector<Value> buildNetwork(ArrayRef<Row> rows, ArrayRef<Value> sources);
   void mergeSources(MutableArrayRef<Row> rows, ArrayRef<Value> sources, size_t width);
@@ -177,6 +180,30 @@ void RowBuilder::packScalars(Row &row) {
   for (auto [index, lane] : llvm::enumerate(row))
     if (isScalar(lane.source))
       lane = {packed, static_cast<int64_t>(index)};
+}
+
+/// Builds a row that is as long as all its sources by joining them and shuffling once, which is
+/// the form in which LLVM recognises an interleaved store.
+Value RowBuilder::buildJoined(const Row &row, ArrayRef<Value> sources) {
+  if (sources.size() <= 2 || !llvm::isPowerOf2_64(sources.size()) ||
+      !llvm::all_equal(ValueRange(sources).getTypes()) ||
+      std::ssize(row) != std::ssize(sources) * getWidth(sources.front()))
+    return {};
+  SmallVector<Value> parts(sources);
+  while (parts.size() > 2) {
+    SmallVector<int64_t> all = llvm::to_vector(llvm::seq(2 * getWidth(parts.front())));
+    for (size_t pair = 0; pair < parts.size() / 2; ++pair)
+      parts[pair] =
+          vector::ShuffleOp::create(builder, loc, parts[2 * pair], parts[2 * pair + 1], all);
+    parts.truncate(parts.size() / 2);
+  }
+  SmallVector<int64_t> mask;
+  for (const Lane &lane : row) {
+    int64_t number = llvm::find(sources, lane.source) - sources.begin();
+    mask.push_back(lane.source ? number * getWidth(lane.source) + lane.index
+                               : vector::ShuffleOp::kPoisonIndex);
+  }
+  return vector::ShuffleOp::create(builder, loc, parts.front(), parts.back(), mask);
 }
 
 /// Builds `rows` if they are most of the columns of a matrix.
@@ -246,7 +273,7 @@ void RowBuilder::mergeSources(MutableArrayRef<Row> rows, ArrayRef<Value> sources
       Row &bin = bins.back();
       while (bin[firstFree].source)
         ++firstFree;
-      size_t slot = place < width && !bin[place].source ? place : firstFree;
+      size_t slot = row.size() == width && !bin[place].source ? place : firstFree;
       bin[slot] = lane;
       lane.index = static_cast<int64_t>(slot);
       moved.emplace_back(&lane, bins.size() - 1);
