@@ -32,3 +32,18 @@ def run(tmp_path):
         return [np.load(output) for output in outputs]
 
     return run_program
+
+
+@pytest.fixture
+def pleat(tmp_path):
+    """pleat(*words, status=0) runs the program in the test's folder and checks its exit status."""
+
+    def call(*words, status=0, **options):
+        command = [BUILD / "bin" / "pleat", *words]
+        done = subprocess.run(
+            command, cwd=tmp_path, text=True, capture_output=True, timeout=120, **options
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    return call

@@ -1,0 +1,222 @@
+// case: divisions-on-tensors
+// given: a, b = ints(3, 5), ints(3, 5) | 1
+// expect: -(-a // b), a // b, -(-a.view("u4").astype(int) // b.view("u4")), np.fmod(a, b)
+!t = tensor<3x?xi32>
+func.func @f(%a: !t, %b: !t) -> (!t, !t, !t, !t) {
+  %0 = arith.ceildivsi %a, %b : !t
+  %1 = arith.floordivsi %a, %b : !t
+  %2 = arith.ceildivui %b, %b : !t
+  %3 = arith.ceildivui %a, %b : !t
+  %4 = arith.muli %2, %3 : !t
+  %5 = arith.remsi %a, %b : !t
+  return %0, %1, %4, %5 : !t, !t, !t, !t
+}
+
+// case: extended-results
+// given: a, b = ints(2, 4) << 24, ints(2, 4) << 24
+// expect: a.astype(int) * b >> 32, a.view("u4").astype(int) + b.view("u4") >= 2**32, a.astype(int) * b >> 32
+!v = vector<2x4xi32>
+func.func @f(%a: !v, %b: !v) -> (!v, vector<2x4xi1>, tensor<2x4xi32>) {
+  %low, %high = arith.mulsi_extended %a, %b : !v
+  %sum, %carry = arith.addui_extended %a, %b : !v, vector<2x4xi1>
+  %c0 = arith.constant 0 : index
+  %e = tensor.empty() : tensor<2x4xi32>
+  %ta = vector.transfer_write %a, %e[%c0, %c0] : !v, tensor<2x4xi32>
+  %tb = vector.transfer_write %b, %e[%c0, %c0] : !v, tensor<2x4xi32>
+  %tlow, %thigh = arith.mulsi_extended %ta, %tb : tensor<2x4xi32>
+  return %high, %carry, %thigh : !v, vector<2x4xi1>, tensor<2x4xi32>
+}
+
+// case: select-on-tensors
+// given: c, m, a, b = np.True_, bools(7), floats(7), floats(7)
+// expect: a + b, np.where(m, a, b), a < b
+!t = tensor<?xf32>
+func.func @f(%c: i1, %m: tensor<?xi1>, %a: !t, %b: !t) -> (!t, !t, tensor<?xi1>) {
+  %sum = arith.addf %a, %b : !t
+  %0 = arith.select %c, %sum, %b : !t
+  %1 = arith.select %m, %a, %b : tensor<?xi1>, !t
+  %2 = arith.cmpf olt, %a, %b : !t
+  return %0, %1, %2 : !t, !t, tensor<?xi1>
+}
+
+// case: half-floats
+// given: a, b, c = floats(19).astype("f2"), floats(19).astype(bf16), floats(19).astype("f8")
+// expect: np.exp(a.astype("f4")), b * b, c.astype(bf16), c.astype("f2"), np.fmod(a, a * a)
+!h = tensor<19xf16>
+!b = tensor<19xbf16>
+func.func @f(%a: !h, %b: !b, %c: tensor<19xf64>) -> (!h, !b, !b, !h, !h) {
+  %0 = math.exp %a : !h
+  %1 = arith.mulf %b, %b : !b
+  %2 = arith.truncf %c : tensor<19xf64> to !b
+  %3 = arith.truncf %c : tensor<19xf64> to !h
+  %square = arith.mulf %a, %a : !h
+  %4 = arith.remf %a, %square : !h
+  return %0, %1, %2, %3, %4 : !h, !b, !b, !h, !h
+}
+
+// case: wide-and-odd-integers
+// given: a, b = np.int64(2**62 + 12345), np.int8([7, -8, 3])
+// expect: (2**62 + 12345)**3 // (2**130 + 1), float((2**62 + 12345)**2), [-2, 0, 6]
+func.func @f(%a: i64, %b: tensor<3xi4>) -> (i64, f64, tensor<3xi4>) {
+  %w = arith.extsi %a : i64 to i200
+  %square = arith.muli %w, %w : i200
+  %cube = arith.muli %square, %w : i200
+  %d = arith.constant 0x400000000000000000000000000000001 : i200
+  %q = arith.divui %cube, %d : i200
+  %0 = arith.trunci %q : i200 to i64
+  %s = arith.trunci %square : i200 to i128
+  %1 = arith.sitofp %s : i128 to f64
+  %2 = arith.addi %b, %b : tensor<3xi4>
+  return %0, %1, %2 : i64, f64, tensor<3xi4>
+}
+
+// case: wide-floats
+// given: a = np.float64(1 + 2**-40)
+// expect: 2**-80 * 2**80, 2**-39 * 2**39
+func.func @f(%a: f64) -> (f64, f64) {
+  %one = arith.constant 1.0 : f128
+  %q = arith.extf %a : f64 to f128
+  %square = arith.mulf %q, %q : f128
+  %less = arith.subf %square, %q : f128
+  %least = arith.subf %less, %q : f128
+  %rest = arith.addf %least, %one : f128
+  %big = arith.constant 1208925819614629174706176.0 : f128
+  %scaled = arith.mulf %rest, %big : f128
+  %0 = arith.truncf %scaled : f128 to f64
+  %x = arith.extf %a : f64 to f80
+  %ratio = arith.divf %x, %x : f80
+  %1 = arith.truncf %ratio : f80 to f64
+  return %0, %1 : f64, f64
+}
+
+// case: minifloats
+// given: a = np.float32([0.3, -1.7, 2.5, 5.9, 1e-3, -0.0, 0.75, 3.0])
+// expect: *(a.astype(t).astype("f4") for t in ("float8_e4m3fn", "float8_e5m2", "float4_e2m1fn")),
+!v = vector<8xf32>
+func.func @f(%a: !v) -> (!v, !v, !v) {
+  %n0 = arith.truncf %a : !v to vector<8xf8E4M3FN>
+  %0 = arith.extf %n0 : vector<8xf8E4M3FN> to !v
+  %n1 = arith.truncf %a : !v to vector<8xf8E5M2>
+  %1 = arith.extf %n1 : vector<8xf8E5M2> to !v
+  %n2 = arith.truncf %a : !v to vector<8xf4E2M1FN>
+  %2 = arith.extf %n2 : vector<8xf4E2M1FN> to !v
+  return %0, %1, %2 : !v, !v, !v
+}
+
+// case: scaled-extension
+// given: a, s = np.int8([1, 2, 7, -3]), np.uint8([127, 128, 125, 130])
+// expect: [0.5, 2, 1.5, -24]
+func.func @f(%a: vector<4xi4>, %s: vector<4xi8>) -> vector<4xf32> {
+  %x = arith.bitcast %a : vector<4xi4> to vector<4xf4E2M1FN>
+  %scale = arith.bitcast %s : vector<4xi8> to vector<4xf8E8M0FNU>
+  %0 = arith.scaling_extf %x, %scale : vector<4xf4E2M1FN>, vector<4xf8E8M0FNU> to vector<4xf32>
+  return %0 : vector<4xf32>
+}
+
+// case: rounding-modes
+// given: a = np.float64(1 + 2**-30)
+// expect: 2**-23 * 2**23, 0
+func.func @f(%a: f64) -> (f32, f32) {
+  %one = arith.constant 1.0 : f32
+  %big = arith.constant 8388608.0 : f32
+  %up = arith.truncf %a upward : f64 to f32
+  %down = arith.truncf %a toward_zero : f64 to f32
+  %u = arith.subf %up, %one : f32
+  %d = arith.subf %down, %one : f32
+  %0 = arith.mulf %u, %big : f32
+  %1 = arith.mulf %d, %big : f32
+  return %0, %1 : f32, f32
+}
+
+// case: integer-math
+// given: a, x = np.int32([1, 2, 3, 5]), floats(4)
+// expect: a**a, x**a, [31, 30, 30, 29], [1, 1, 2, 2], np.clip(x, -abs(x) / 2, abs(x) / 2), np.isfinite(x)
+!i = tensor<4xi32>
+!f = tensor<4xf32>
+func.func @f(%a: !i, %x: !f) -> (!i, !f, !i, !i, !f, tensor<4xi1>) {
+  %0 = math.ipowi %a, %a : !i
+  %1 = math.fpowi %x, %a : !f, !i
+  %2 = math.ctlz %a : !i
+  %3 = math.ctpop %a : !i
+  %half = arith.constant dense<0.5> : !f
+  %size = math.absf %x : !f
+  %high = arith.mulf %size, %half : !f
+  %low = arith.negf %high : !f
+  %4 = math.clampf %x to [%low, %high] : !f
+  %5 = math.isfinite %x : !f
+  return %0, %1, %2, %3, %4, %5 : !i, !f, !i, !i, !f, tensor<4xi1>
+}
+
+// case: complex-tensors
+// given: a = (floats(9) + 1j * floats(9)).astype("c16")
+// expect: np.exp(a) / np.sqrt(a) * np.conj(a) + (1 + 2j) + np.tanh(a)**a + a**3, abs(a) + np.angle(a)
+!z = complex<f64>
+#id = affine_map<(i) -> (i)>
+func.func @f(%a: tensor<9x!z>) -> (tensor<9x!z>, tensor<9xf64>) {
+  %e = tensor.empty() : tensor<9xf64>
+  %r:2 = linalg.generic {indexing_maps = [#id, #id], iterator_types = ["parallel"]}
+      outs(%a, %e : tensor<9x!z>, tensor<9xf64>) {
+  ^bb0(%z: !z, %unused: f64):
+    %exp = complex.exp %z : !z
+    %root = complex.sqrt %z : !z
+    %conj = complex.conj %z : !z
+    %ratio = complex.div %exp, %root : !z
+    %product = complex.mul %ratio, %conj : !z
+    %c = complex.constant [1.0, 2.0] : !z
+    %tanh = complex.tanh %z : !z
+    %power = complex.pow %tanh, %z : !z
+    %three = arith.constant 3 : i32
+    %cube = complex.powi %z, %three : !z, i32
+    %s0 = complex.add %product, %c : !z
+    %s1 = complex.add %s0, %power : !z
+    %s2 = complex.add %s1, %cube : !z
+    %abs = complex.abs %z : !z
+    %angle = complex.angle %z : !z
+    %polar = arith.addf %abs, %angle : f64
+    linalg.yield %s2, %polar : !z, f64
+  } -> (tensor<9x!z>, tensor<9xf64>)
+  return %r#0, %r#1 : tensor<9x!z>, tensor<9xf64>
+}
+
+// case: complex-bits-and-constants
+// given: a = np.complex64(1 - 2j)
+// expect: a.view("i8"), [1 + 2j, 3 + 4j], a, np.full(3, 5 - 1j)
+!z = complex<f32>
+func.func @f(%a: !z) -> (i64, tensor<2x!z>, !z, tensor<3x!z>) {
+  %0 = complex.bitcast %a : !z to i64
+  %1 = arith.constant dense<[(1.0, 2.0), (3.0, 4.0)]> : tensor<2x!z>
+  %2 = complex.bitcast %0 : i64 to !z
+  %3 = arith.constant dense<(5.0, -1.0)> : tensor<3x!z>
+  return %0, %1, %2, %3 : i64, tensor<2x!z>, !z, tensor<3x!z>
+}
+
+// case: index-ops
+// given: a, b = np.int64(-17), np.int64(5)
+// expect: -3, -4, 64, True, 5
+func.func @f(%a: index, %b: index) -> (index, index, index, i1, index) {
+  %0 = index.ceildivs %a, %b
+  %1 = index.floordivs %a, %b
+  %2 = index.sizeof
+  %3 = index.cmp ugt(%a, %b)
+  %poison = ub.poison : index
+  %4 = arith.select %3, %b, %poison : index
+  return %0, %1, %2, %3, %4 : index, index, index, i1, index
+}
+
+// case: constants
+// given: i = np.int64(2)
+// expect: [1, 2, 3], 3, [[0, 7], [0, 0]], [True, False, True], [1, -2, 3], [5, 6], 3
+func.func @f(%i: index) -> (tensor<3xf32>, f32, tensor<2x2xi32>, tensor<3xi1>, tensor<3xi4>,
+                            tensor<2xindex>, f32) {
+  %0 = arith.constant dense_resource<weights> : tensor<3xf32>
+  %1 = tensor.extract %0[%i] : tensor<3xf32>
+  %2 = arith.constant sparse<[[0, 1]], [7]> : tensor<2x2xi32>
+  %3 = arith.constant dense<[true, false, true]> : tensor<3xi1>
+  %4 = arith.constant dense<[1, -2, 3]> : tensor<3xi4>
+  %5 = arith.constant dense<[5, 6]> : tensor<2xindex>
+  %v = arith.constant dense_resource<weights> : vector<3xf32>
+  %6 = vector.extract %v[%i] : f32 from vector<3xf32>
+  return %0, %1, %2, %3, %4, %5, %6 : tensor<3xf32>, f32, tensor<2x2xi32>, tensor<3xi1>,
+                                      tensor<3xi4>, tensor<2xindex>, f32
+}
+{-# dialect_resources: {builtin: {weights: "0x040000000000803F0000004000004040"}} #-}

@@ -1,0 +1,240 @@
+// case: swapping-loop
+// given: a, b, n = floats(5), floats(5), np.int64(3)
+// expect: a + 2 * b, 2 * a + 3 * b
+!t = tensor<?xf32>
+func.func @f(%a: !t, %b: !t, %n: index) -> (!t, !t) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%x = %a, %y = %b) -> (!t, !t) {
+    %sum = linalg.add ins(%x, %y : !t, !t) outs(%x : !t) -> !t
+    scf.yield %y, %sum : !t, !t
+  }
+  return %r#0, %r#1 : !t, !t
+}
+
+// case: growing-while
+// given: a = ints(3)
+// expect: np.tile(a, 8)
+!t = tensor<?xi32>
+func.func @f(%a: !t) -> !t {
+  %c0 = arith.constant 0 : index
+  %limit = arith.constant 20 : index
+  %r = scf.while (%x = %a) : (!t) -> !t {
+    %n = tensor.dim %x, %c0 : !t
+    %short = arith.cmpi ult, %n, %limit : index
+    scf.condition(%short) %x : !t
+  } do {
+  ^bb0(%x: !t):
+    %twice = tensor.concat dim(0) %x, %x : (!t, !t) -> !t
+    scf.yield %twice : !t
+  }
+  return %r : !t
+}
+
+// case: branches-on-tensors
+// given: a, n = ints(4), np.int32(5)
+// expect: a * 32
+!t = tensor<4xi32>
+func.func @f(%a: !t, %n: i32) -> !t {
+  %one = arith.constant 1 : i32
+  cf.br ^head(%a, %n : !t, i32)
+^head(%x: !t, %left: i32):
+  cf.switch %left : i32, [default: ^body, 0: ^done, -1: ^other]
+^body:
+  %twice = linalg.add ins(%x, %x : !t, !t) outs(%x : !t) -> !t
+  %less = arith.subi %left, %one : i32
+  cf.br ^head(%twice, %less : !t, i32)
+^done:
+  return %x : !t
+^other:
+  return %a : !t
+}
+
+// case: switch-and-regions
+// given: a, i = ints(4), np.int64(2)
+// expect: a + a, a
+!t = tensor<4xi32>
+func.func @f(%a: !t, %i: index) -> (!t, !t) {
+  %r = scf.index_switch %i -> !t
+  case 2 {
+    %s = scf.execute_region -> !t {
+      %c0 = arith.constant 0 : index
+      %zero = arith.cmpi eq, %i, %c0 : index
+      cf.cond_br %zero, ^same, ^double
+    ^same:
+      scf.yield %a : !t
+    ^double:
+      %sum = linalg.add ins(%a, %a : !t, !t) outs(%a : !t) -> !t
+      scf.yield %sum : !t
+    }
+    scf.yield %s : !t
+  }
+  default {
+    scf.yield %a : !t
+  }
+  return %r, %a : !t, !t
+}
+
+// case: recursion-on-tensors
+// given: a, n = ints(6), np.int32(3)
+// expect: a * 8, a
+!t = tensor<?xi32>
+func.func private @double(%a: !t, %n: i32) -> !t {
+  %zero = arith.constant 0 : i32
+  %done = arith.cmpi eq, %n, %zero : i32
+  %r = scf.if %done -> !t {
+    scf.yield %a : !t
+  } else {
+    %one = arith.constant 1 : i32
+    %less = arith.subi %n, %one : i32
+    %sum = linalg.add ins(%a, %a : !t, !t) outs(%a : !t) -> !t
+    %rest = func.call @double(%sum, %less) : (!t, i32) -> !t
+    scf.yield %rest : !t
+  }
+  return %r : !t
+}
+func.func @f(%a: !t, %n: i32) -> (!t, !t) {
+  %r = call @double(%a, %n) : (!t, i32) -> !t
+  return %r, %a : !t, !t
+}
+
+// case: indirect-calls
+// given: c, x = np.False_, np.float32(3)
+// expect: 9
+func.func private @same(%x: f32) -> f32 { return %x : f32 }
+func.func private @square(%x: f32) -> f32 {
+  %number = arith.cmpf ord, %x, %x : f32
+  cf.assert %number, "not a number"
+  %r = arith.mulf %x, %x : f32
+  return %r : f32
+}
+func.func @f(%c: i1, %x: f32) -> f32 {
+  %a = constant @same : (f32) -> f32
+  %b = constant @square : (f32) -> f32
+  %callee = arith.select %c, %a, %b : (f32) -> f32
+  %r = call_indirect %callee(%x) : (f32) -> f32
+  return %r : f32
+}
+
+// case: indirect-calls-on-tensors
+// given: c, a = np.False_, ints(4)
+// expect: a + a, a
+!t = tensor<4xi32>
+func.func private @same(%x: !t) -> !t { return %x : !t }
+func.func private @twice(%x: !t) -> !t {
+  %r = linalg.add ins(%x, %x : !t, !t) outs(%x : !t) -> !t
+  return %r : !t
+}
+func.func @f(%c: i1, %x: !t) -> (!t, !t) {
+  %a = constant @same : (!t) -> !t
+  %b = constant @twice : (!t) -> !t
+  %callee = arith.select %c, %a, %b : (!t) -> !t
+  %r = call_indirect %callee(%x) : (!t) -> !t
+  return %r, %x : !t, !t
+}
+
+// case: forall
+// given: a = floats(6, 40)
+// expect: a * a
+func.func @f(%a: tensor<6x40xf32>) -> tensor<6x40xf32> {
+  %e = tensor.empty() : tensor<6x40xf32>
+  %r = scf.forall (%i, %j) = (0, 0) to (6, 40) step (1, 8) shared_outs(%o = %e) -> tensor<6x40xf32> {
+    %s = tensor.extract_slice %a[%i, %j][1, 8][1, 1] : tensor<6x40xf32> to tensor<8xf32>
+    %p = arith.mulf %s, %s : tensor<8xf32>
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %p into %o[%i, %j][1, 8][1, 1] : tensor<8xf32> into tensor<6x40xf32>
+    }
+  }
+  return %r : tensor<6x40xf32>
+}
+
+// case: parallel-reductions
+// given: a = ints(70, 900)
+// expect: a[1:, ::2].sum() + 5, a.max(), a
+func.func @f(%a: memref<70x900xi32>) -> (i32, i32) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %rows = arith.constant 70 : index
+  %columns = arith.constant 900 : index
+  %five = arith.constant 5 : i32
+  %sum = scf.parallel (%i, %j) = (%c1, %c0) to (%rows, %columns) step (%c1, %c2) init(%five) -> i32 {
+    %x = memref.load %a[%i, %j] : memref<70x900xi32>
+    scf.reduce(%x : i32) {
+    ^bb0(%l: i32, %r: i32):
+      %s = arith.addi %l, %r : i32
+      scf.reduce.return %s : i32
+    }
+  }
+  %max = affine.parallel (%i, %j) = (0, 0) to (70, 900) reduce("maxs") -> i32 {
+    %x = affine.load %a[%i, %j] : memref<70x900xi32>
+    affine.yield %x : i32
+  }
+  return %sum, %max : i32, i32
+}
+
+// case: affine
+// given: a, n = floats(12), np.int64(23)
+// expect: a[3:9:2].sum(), 1, 2, 3, 23, a[4:8]
+func.func @f(%t: tensor<12xf32>, %n: index) -> (f32, index, index, index, index, vector<4xf32>) {
+  %a = bufferization.to_buffer %t read_only : tensor<12xf32> to memref<12xf32>
+  %zero = arith.constant 0.0 : f32
+  %sum = affine.for %i = 1 to min affine_map<()[n] -> (n, 9)>()[%n] step 2 iter_args(%s = %zero) -> f32 {
+    %next = affine.if affine_set<(i) : (i - 2 >= 0)>(%i) -> f32 {
+      %x = affine.load %a[%i] : memref<12xf32>
+      affine.prefetch %a[%i], read, locality<3>, data : memref<12xf32>
+      %more = arith.addf %s, %x : f32
+      affine.yield %more : f32
+    } else {
+      affine.yield %s : f32
+    }
+    affine.yield %next : f32
+  }
+  %d:3 = affine.delinearize_index %n into (3, 4) : index, index, index
+  %l = affine.linearize_index [%d#0, %d#1, %d#2] by (3, 4) : index
+  %v = affine.vector_load %a[symbol(%n) floordiv 5] : memref<12xf32>, vector<4xf32>
+  return %sum, %d#0, %d#1, %d#2, %l, %v : f32, index, index, index, index, vector<4xf32>
+}
+
+// case: unsigned-loop
+// given: n = np.uint8(200)
+// expect: sum(range(100, 200, 3))
+func.func @f(%n: i8) -> i32 {
+  %from = arith.constant 100 : i8
+  %step = arith.constant 3 : i8
+  %zero = arith.constant 0 : i32
+  %r = scf.for unsigned %i = %from to %n step %step iter_args(%s = %zero) -> i32 : i8 {
+    %x = arith.extui %i : i8 to i32
+    %t = arith.addi %s, %x : i32
+    scf.yield %t : i32
+  }
+  return %r : i32
+}
+
+// case: unreachable
+// given: c, a = np.True_, ints(3)
+// expect: a + a
+func.func @f(%c: i1, %a: tensor<3xi32>) -> tensor<3xi32> {
+  cf.cond_br %c, ^fine, ^never
+^fine:
+  %r = arith.addi %a, %a : tensor<3xi32>
+  return %r : tensor<3xi32>
+^never:
+  ub.unreachable
+}
+
+// case: nested-module
+// given: x = np.int32(4)
+// expect: 8
+module @model {
+  module @library {
+    func.func @twice(%x: i32) -> i32 {
+      %r = arith.addi %x, %x : i32
+      return %r : i32
+    }
+  }
+  func.func @f(%x: i32) -> i32 {
+    %r = arith.addi %x, %x : i32
+    return %r : i32
+  }
+}
