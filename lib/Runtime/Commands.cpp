@@ -62,10 +62,15 @@ private:
   Compiler compiler;
 };
 
+Error flushProgramOutput() {
+  return std::fflush(stdout) == 0 ? Error::success()
+                                  : createFileError("standard output", errnoAsErrorCode());
+}
+
 /// Writes to standard output after all that the program has printed through C's buffer.
 Error printAfterProgram(std::function<void(raw_ostream &)> write) {
-  if (std::fflush(stdout) != 0)
-    return createFileError("standard output", errnoAsErrorCode());
+  if (Error error = flushProgramOutput())
+    return error;
   return writeAll({{"-", std::move(write)}});
 }
 
@@ -77,8 +82,8 @@ Error checkOutputCount(const Signature &entry, size_t outputs) {
   if (outputs == 0 || outputs == results || outputs == results + memrefs)
     return Error::success();
   return createStringError(formatv(
-      "{0}@{1} has {2} result(s){3}, but got {4} --output file(s)", entry.place, entry.name, results,
-      memrefs > 0 ? formatv(" and {0} memref argument(s)", memrefs).str() : "", outputs));
+      "{0}@{1} has {2} result(s){3}, but got {4} --output file(s)", entry.place, entry.name,
+      results, memrefs > 0 ? formatv(" and {0} memref argument(s)", memrefs).str() : "", outputs));
 }
 
 Error deliver(Kernel &kernel, const Signature &entry, ArrayRef<std::string> paths) {
@@ -89,15 +94,22 @@ Error deliver(Kernel &kernel, const Signature &entry, ArrayRef<std::string> path
   };
   for (auto [array, operand] : zip_equal(kernel.results, entry.results))
     add(array, operand);
+  auto print = [&](raw_ostream &os) {
+    for (auto [array, operand] : zip_equal(arrays, entry.results))
+      array->print(os, operand.kind == Operand::Kind::Scalar);
+  };
+  // mlir-runner writes a lone scalar ahead of what is still in C's buffer, and output that was
+  // recorded from it has that order.
+  if (paths.empty() && arrays.size() == 1 && entry.results.front().kind == Operand::Kind::Scalar) {
+    Error error = writeAll({{"-", print}});
+    return error ? std::move(error) : flushProgramOutput();
+  }
   if (paths.empty())
-    return printAfterProgram([&](raw_ostream &os) {
-      for (auto [array, operand] : zip_equal(arrays, entry.results))
-        array->print(os, operand.kind == Operand::Kind::Scalar);
-    });
+    return printAfterProgram(print);
   for (auto [array, operand] : zip_equal(kernel.arguments, entry.arguments))
     if (isMemRef(operand))
       add(array, operand);
-  if (Error error = printAfterProgram([](raw_ostream &) {}))
+  if (Error error = flushProgramOutput())
     return error;
   std::vector<OutputFile> files;
   for (auto [path, array] : zip(paths, arrays))

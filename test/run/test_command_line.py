@@ -81,6 +81,11 @@ def test_printed_results(pleat):
     assert pleat("run", "-", input=source).stdout == "2.500000e+00\n[[1, 0.1],\n [-3, 4]]\n1\n[]\n"
 
 
+def test_prints_and_a_scalar_result_come_in_the_order_of_mlir_runner(pleat):
+    source = ANSWER.replace("return", 'vector.print str "first\\n"\n return')
+    assert pleat("run", "-", input=source).stdout == "42\nfirst\n"
+
+
 def test_entry_defaults_to_main(pleat):
     source = ANSWER + ANSWER.replace("answer", "main").replace("42", "7")
     assert pleat("run", "-", input=source).stdout == "7\n"
