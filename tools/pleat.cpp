@@ -58,10 +58,10 @@ struct CommandLine {
                        cl::desc("The threads that the code may use (default: the CPUs available)")};
   cl::opt<bool> strictFP{"strict-fp", cl::sub(all),
                          cl::desc("Keep the source's floating-point order and roundings")};
-  cl::opt<Accuracy> math{
-      "math", cl::init(Accuracy::Fast), cl::sub(all), cl::desc("The accuracy of math functions"),
-      cl::values(clEnumValN(Accuracy::Fast, "fast", "within 3.5 ULP (default)"),
-                 clEnumValN(Accuracy::Precise, "precise", "within 1 ULP"))};
+  cl::opt<Accuracy> math{"math", cl::init(Accuracy::Fast), cl::sub(all),
+                         cl::desc("The accuracy of math functions"),
+                         cl::values(clEnumValN(Accuracy::Fast, "fast", "within 3.5 ULP (default)"),
+                                    clEnumValN(Accuracy::Precise, "precise", "within 1 ULP"))};
   cl::opt<bool> checkBounds{"check-bounds", cl::sub(all),
                             cl::desc("Make an out-of-range access a located error")};
   cl::opt<bool> applyTransforms{"apply-transforms", cl::sub(all),
@@ -80,7 +80,8 @@ Expected<std::vector<std::string>> parseStages(ArrayRef<std::string> names) {
     stages.emplace_back(stage.name);
   for (const std::string &name : names)
     if (name != "all" && !is_contained(stages, name))
-      return createStringError("unknown stage '" + name + "'; the stages are " + join(stages, ", "));
+      return createStringError("unknown stage '" + name + "'; the stages are " +
+                               join(stages, ", "));
   return is_contained(names, "all") ? stages : names.vec();
 }
 

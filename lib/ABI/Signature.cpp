@@ -54,15 +54,10 @@ std::optional<Operand> describeOperand(Type type, bool isArgument) {
   }
   auto memref = dyn_cast<MemRefType>(type);
   operand.kind = memref ? Operand::Kind::MemRef : Operand::Kind::Tensor;
-  if (memref && memref.getMemorySpace())
-    return std::nullopt;
-  if (memref && isArgument && !memref.getLayout().isIdentity()) {
-    SmallVector<int64_t> strides;
-    if (failed(memref.getStridesAndOffset(strides, operand.offset)))
-      return std::nullopt;
+  if (memref && isArgument && !memref.getLayout().isIdentity() && memref.isStrided()) {
+    auto [strides, offset] = memref.getStridesAndOffset();
     operand.strides.assign(strides.begin(), strides.end());
-    if (ShapedType::isDynamic(operand.offset))
-      operand.offset = 0;
+    operand.offset = ShapedType::isDynamic(offset) ? 0 : offset;
   }
   return operand;
 }

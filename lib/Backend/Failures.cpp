@@ -203,8 +203,8 @@ void launchOnThreads(Function *body, const FallibleVariants &variants) {
   b.CreateCall(callee, arguments);
   b.CreateRetVoid();
 
-  FunctionCallee launch = module.getOrInsertFunction("__pleat_parallel", b.getVoidTy(), b.getPtrTy(),
-                                                     b.getPtrTy(), b.getInt64Ty(), b.getPtrTy());
+  FunctionCallee launch = module.getOrInsertFunction(
+      "__pleat_parallel", b.getVoidTy(), b.getPtrTy(), b.getPtrTy(), b.getInt64Ty(), b.getPtrTy());
   for (CallInst *call : calls) {
     b.SetInsertPointPastAllocas(call->getFunction());
     Value *record = b.CreateAlloca(captures);

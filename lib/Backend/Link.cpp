@@ -92,7 +92,8 @@ Expected<std::string> linkSharedLibrary(StringRef object, ArrayRef<std::string> 
   ScratchFile input;
   ScratchFile output;
   ScratchFile log;
-  if (Error error = joinErrors(input.create("o"), joinErrors(output.create("so"), log.create("log"))))
+  if (Error error =
+          joinErrors(input.create("o"), joinErrors(output.create("so"), log.create("log"))))
     return error;
   if (Error error = writeToOutput(input.path(), [&](raw_ostream &os) {
         os << object;
@@ -100,15 +101,19 @@ Expected<std::string> linkSharedLibrary(StringRef object, ArrayRef<std::string> 
       }))
     return error;
 
-  std::vector<std::string> command{PLEAT_LLVM_TOOLS_DIR "/ld.lld", "-shared", "--threads=1", "-o",
-                                   output.path().str(), input.path().str(), "--as-needed"};
+  std::vector<std::string> command{PLEAT_LLVM_TOOLS_DIR "/ld.lld",
+                                   "-shared",
+                                   "--threads=1",
+                                   "-o",
+                                   output.path().str(),
+                                   input.path().str(),
+                                   "--as-needed"};
   for (const std::string &library : libraries)
     command.insert(command.end(), {library, "-rpath", sys::path::parent_path(library).str()});
   for (StringRef folder : split(PLEAT_SYSTEM_LIBRARY_DIRS, ':'))
     command.push_back(("-L" + folder).str());
   // Only libgcc is static: it has the conversions and wide arithmetic that a CPU may lack.
-  command.insert(command.end(),
-                 {"-l:libgomp.so.1", "-l:libm.so.6", "-l:libc.so.6", "-l:libgcc.a"});
+  command.insert(command.end(), {"-l:libgomp.so.1", "-l:libm.so.6", "-l:libc.so.6", "-l:libgcc.a"});
 
   std::string error;
   if (sys::ExecuteAndWait(command.front(), SmallVector<StringRef>(command.begin(), command.end()),

@@ -86,7 +86,8 @@ private:
         b, begin, end, one, unset, [&](OpBuilder &inner, Location loc, Value at, ValueRange sums) {
           ImplicitLocOpBuilder body(loc, inner);
           SmallVector<Value> terms = cloneIteration(body, at);
-          scf::YieldOp::create(body, sums.empty() ? terms : accumulate(body, at, begin, sums, terms));
+          scf::YieldOp::create(body,
+                               sums.empty() ? terms : accumulate(body, at, begin, sums, terms));
         });
     for (auto [sum, partial] : llvm::zip_equal(serial.getResults(), partials))
       memref::StoreOp::create(b, sum, partial, chunk);

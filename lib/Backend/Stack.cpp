@@ -37,9 +37,9 @@ void promoteSmallBuffers(func::FuncOp function) {
       continue;
     budget -= *bytes;
     builder.setInsertionPointToStart(&function.front());
-    alloc.replaceAllUsesWith(memref::AllocaOp::create(builder, alloc.getLoc(), alloc.getType(),
-                                                      alloc.getAlignmentAttr())
-                                 .getResult());
+    alloc.replaceAllUsesWith(
+        memref::AllocaOp::create(builder, alloc.getLoc(), alloc.getType(), alloc.getAlignmentAttr())
+            .getResult());
     dealloc.erase();
     alloc.erase();
   }
@@ -67,8 +67,8 @@ void boundLoopFrames(func::FuncOp function) {
     if (!takesStack(op))
       continue;
     Block *iteration = enclosingIteration(op);
-    if (iteration && llvm::any_of(iteration->getTerminator()->getOperandTypes(),
-                                  llvm::IsaPred<BaseMemRefType>))
+    if (iteration &&
+        llvm::any_of(iteration->getTerminator()->getOperandTypes(), llvm::IsaPred<BaseMemRefType>))
       continue;
     if (isa<memref::AllocaOp>(op) && op->getNumOperands() == 0 && function.getBody().hasOneBlock())
       op->moveBefore(&function.front(), function.front().begin());

@@ -33,6 +33,9 @@ mlir::LogicalResult outlineParallelLoops(mlir::ModuleOp module, const CodegenOpt
 /// Moves small buffers from the heap to the stack, and keeps loops from growing the stack.
 void planStack(mlir::ModuleOp module);
 
+/// Turns the atomic updates that LLVM lacks into ones that compare and exchange an integer.
+void expandAtomics(mlir::ModuleOp module);
+
 /// For each function that can fail, its variant with a last parameter `ptr failure`, through which
 /// it stores a failure before it returns early.
 using FallibleVariants = llvm::DenseMap<llvm::Function *, llvm::Function *>;

@@ -210,7 +210,8 @@ typedef struct {
   Failure *failures;
 } Job;
 
-/// OpenMP may give fewer threads than were asked for; the chunks, and so the results, stay the same.
+/// OpenMP may give fewer threads than were asked for; the chunks, and so the results, stay the
+/// same.
 static void work(void *data) {
   const Job *job = data;
   for (int64_t chunk = omp_get_thread_num(); chunk < job->chunks; chunk += omp_get_num_threads())
@@ -285,7 +286,8 @@ void printNewline(void) { printString("\n"); }
 
 __bf16 __truncsfbf2(float number) {
   uint32_t bits = (Float){.value = number}.bits;
-  uint16_t rounded = number != number ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  uint16_t rounded =
+      number != number ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
   __bf16 result;
   memcpy(&result, &rounded, sizeof result);
   return result;

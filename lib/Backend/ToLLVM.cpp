@@ -25,7 +25,6 @@
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
 
@@ -55,19 +54,14 @@ void renameDefinitions(ModuleOp module) {
 /// Rewrites the ops that have no direct conversion with ops that have.
 void expandOps(ModuleOp module) {
   MLIRContext *context = module.getContext();
-  auto expand = [&](function_ref<bool(Operation *)> selects, RewritePatternSet patterns) {
-    SmallVector<Operation *> ops = llvm::filter_to_vector(collect<Operation *>(module), selects);
-    (void)applyOpPatternsGreedily(
-        ops, std::move(patterns),
-        GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));
-  };
+  expandAtomics(module);
   // LLVM has no intrinsics for these, and upstream's formulas for two of them cancel near zero.
   RewritePatternSet libm(context);
   populateMathToLibmConversionPatterns(libm);
   math::populateExpansionPatterns(libm, {"clampf"});
-  expand(llvm::IsaPred<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp, math::ErfOp,
-                       math::ErfcOp, math::ExpM1Op, math::Log1pOp, math::ClampFOp>,
-         std::move(libm));
+  applyToSome(module, std::move(libm),
+              llvm::IsaPred<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp, math::ErfOp,
+                            math::ErfcOp, math::ExpM1Op, math::Log1pOp, math::ClampFOp>);
 
   RewritePatternSet rest(context);
   memref::populateExpandOpsPatterns(rest);
@@ -75,13 +69,11 @@ void expandOps(ModuleOp module) {
   affine::populateAffineExpandIndexOpsPatterns(rest);
   arith::populateCeilFloorDivExpandOpsPatterns(rest);
   vector::populateVectorBroadcastLoweringPatterns(rest);
-  expand(
-      [](Operation *op) {
-        return isa<memref::MemRefDialect, affine::AffineDialect>(op->getDialect()) ||
-               isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp, vector::BroadcastOp>(
-                   op);
-      },
-      std::move(rest));
+  applyToSome(module, std::move(rest), [](Operation *op) {
+    return isa<memref::MemRefDialect, affine::AffineDialect>(op->getDialect()) ||
+           isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp, vector::BroadcastOp>(
+               op);
+  });
 }
 
 /// Emits calls of `kCheckFunction`.
@@ -176,8 +168,8 @@ struct AllocLowering : CheckedLowering<memref::AllocOp> {
     Value padding = LLVM::AndOp::create(b, LLVM::SubOp::create(b, constant(0), address),
                                         constant(alignment - 1));
     Value aligned = LLVM::GEPOp::create(b, allocated.getType(), b.getI8Type(), allocated, padding);
-    rewriter.replaceOp(
-        op, {createMemRefDescriptor(b.getLoc(), type, allocated, aligned, sizes, strides, rewriter)});
+    rewriter.replaceOp(op, {createMemRefDescriptor(b.getLoc(), type, allocated, aligned, sizes,
+                                                   strides, rewriter)});
     return success();
   }
 

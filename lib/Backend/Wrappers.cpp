@@ -147,11 +147,11 @@ private:
                   isArgument(index) ? index : index - argumentCount(), signature.name);
       int flags = (operand.signless ? kSignless : 0) | (operand.givesShapes ? kGivesShapes : 0) |
                   (mayAlias(index) ? kWritten | kMayAlias : 0) | (isArgument(index) ? 0 : kWritten);
-      rows.push_back(ConstantStruct::get(
-          type, {string(role), string(operand.type), numbers(operand.shape),
-                 numbers(operand.strides), b.getInt32(operand.shape.size()),
-                 b.getInt32(static_cast<uint32_t>(operand.element.code)),
-                 b.getInt32(operand.element.bytes), b.getInt32(flags)}));
+      rows.push_back(
+          ConstantStruct::get(type, {string(role), string(operand.type), numbers(operand.shape),
+                                     numbers(operand.strides), b.getInt32(operand.shape.size()),
+                                     b.getInt32(static_cast<uint32_t>(operand.element.code)),
+                                     b.getInt32(operand.element.bytes), b.getInt32(flags)}));
     }
     return global(ConstantArray::get(ArrayType::get(type, rows.size()), rows));
   }
@@ -225,9 +225,8 @@ private:
 
   /// Appends the fields of the operand's memref descriptor.
   void pass(const Operand &operand, const View &view, SmallVectorImpl<Value *> &arguments) {
-    Value *base =
-        b.CreatePtrAdd(view.data, ConstantInt::getSigned(b.getInt64Ty(),
-                                                         -operand.offset * operand.element.bytes));
+    Value *base = b.CreatePtrAdd(
+        view.data, ConstantInt::getSigned(b.getInt64Ty(), -operand.offset * operand.element.bytes));
     arguments.append({base, base, b.getInt64(operand.offset)});
     size_t rank = operand.shape.size();
     SmallVector<Value *> sizes(rank);

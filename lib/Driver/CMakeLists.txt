@@ -1,3 +1,3 @@
 pleat_library(PleatDriver Compiler.cpp Parse.cpp Pipeline.cpp Registration.cpp
-              LINK PleatBackend PleatBufferize PleatLanes PleatLoad PleatMath PleatRegisters
+              LINK PleatBackend PleatBufferize PleatEmulate PleatLanes PleatLoad PleatMath PleatRegisters
                    PleatSchedule)

@@ -57,8 +57,8 @@ void print(const Diagnostic &diagnostic, llvm::SourceMgr &sources, StringRef pat
       at = sources.FindLocForLineAndColumn(1, place.getLine(), place.getColumn());
     message = sources.GetMessage(at, kind, diagnostic.str());
     if (!at.isValid() || message.getLineContents().size() > kLongestQuote)
-      message = llvm::SMDiagnostic(StringRef(describePlace(place)).drop_back(2), kind,
-                                   diagnostic.str());
+      message =
+          llvm::SMDiagnostic(StringRef(describePlace(place)).drop_back(2), kind, diagnostic.str());
   }
   message.print(nullptr, os, /*ShowColors=*/false);
   for (const Diagnostic &note : diagnostic.getNotes())
@@ -66,9 +66,9 @@ void print(const Diagnostic &diagnostic, llvm::SourceMgr &sources, StringRef pat
 }
 
 std::string listNames(ArrayRef<func::FuncOp> functions) {
-  return llvm::join(llvm::map_to_vector(
-                        functions, [](func::FuncOp f) { return ("@" + f.getName()).str(); }),
-                    ", ");
+  return llvm::join(
+      llvm::map_to_vector(functions, [](func::FuncOp f) { return ("@" + f.getName()).str(); }),
+      ", ");
 }
 
 } // namespace
@@ -84,7 +84,8 @@ public:
   Phase(const Phase &) = delete;
   Phase &operator=(const Phase &) = delete;
   ~Phase() {
-    compiler.seconds.emplace_back(name, std::chrono::duration<double>(Clock::now() - start).count());
+    compiler.seconds.emplace_back(name,
+                                  std::chrono::duration<double>(Clock::now() - start).count());
   }
 
 private:
@@ -98,6 +99,7 @@ private:
 Compiler::Compiler(CompilerOptions options, raw_ostream &log)
     : options(std::move(options)), log(log),
       context(allDialects(), MLIRContext::Threading::DISABLED) {
+  context.allowUnregisteredDialects();
   context.printOpOnDiagnostic(this->options.verifyEach);
   context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
     llvm::raw_string_ostream kept(errors);
@@ -139,9 +141,8 @@ Error Compiler::load(StringRef file) {
 }
 
 Expected<Signature> Compiler::selectEntry(StringRef name) {
-  SmallVector<func::FuncOp> defined =
-      llvm::filter_to_vector(module->getOps<func::FuncOp>(),
-                             [](func::FuncOp function) { return !function.isExternal(); });
+  SmallVector<func::FuncOp> defined = llvm::filter_to_vector(
+      module->getOps<func::FuncOp>(), [](func::FuncOp function) { return !function.isExternal(); });
   if (defined.empty())
     return createStringError(path + ": the program defines no 'func.func' at its top level");
   SmallVector<func::FuncOp> visible =
@@ -206,8 +207,8 @@ Expected<Artifact> Compiler::generateCode(Format format) {
     return artifact;
   }
   if (destination != Destination::Object)
-    if (Error error =
-            findLibraries(native->externals(), options.sharedLibraries).moveInto(artifact.libraries))
+    if (Error error = findLibraries(native->externals(), options.sharedLibraries)
+                          .moveInto(artifact.libraries))
       return error;
   {
     Phase phase(*this, "emit");
@@ -216,7 +217,8 @@ Expected<Artifact> Compiler::generateCode(Format format) {
   }
   if (format == Format::SharedLibrary) {
     Phase phase(*this, "link");
-    if (Error error = linkSharedLibrary(artifact.bytes, artifact.libraries).moveInto(artifact.bytes))
+    if (Error error =
+            linkSharedLibrary(artifact.bytes, artifact.libraries).moveInto(artifact.bytes))
       return error;
   }
   return artifact;

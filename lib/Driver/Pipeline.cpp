@@ -2,8 +2,10 @@
 
 #include "Backend/Backend.h"
 #include "Bufferize/Bufferize.h"
+#include "Emulate/Floats.h"
 #include "Load/Load.h"
 #include "Registers/Registers.h"
+#include "Support/Steps.h"
 #include "pleat/Dialect/Lanes/Passes.h"
 #include "pleat/Math/Passes.h"
 #include "pleat/Schedule/Passes.h"
@@ -23,6 +25,7 @@ void buildLanesStage(OpPassManager &pm, const CodegenOptions &) {
 }
 
 void buildMathStage(OpPassManager &pm, const CodegenOptions &options) {
+  addStep(pm, "emulate-floats", emulateFloats);
   pm.addPass(createConvertComplexToStandardPass());
   buildExpandMathPipeline(pm, options);
 }
@@ -32,7 +35,8 @@ constexpr Stage kStages[] = {
     {"normalize", "Rewrite named and composite linalg ops to generic ones", buildNormalizePipeline},
     {"group", "Gather the tensor ops that are computed together", buildGroupPipeline},
     {"bufferize", "Give tensors their memory, and free it", buildBufferizePipeline},
-    {"schedule", "Turn linalg ops into tiled, vectorized and threaded loops", buildSchedulePipeline},
+    {"schedule", "Turn linalg ops into tiled, vectorized and threaded loops",
+     buildSchedulePipeline},
     {"lanes", "Bring vector data movement to its canonical form", buildLanesStage},
     {"math", "Expand complex arithmetic and math functions inline", buildMathStage},
     {"registers", "Lower vector ops to those that LLVM has", buildRegistersPipeline},
@@ -45,7 +49,8 @@ struct StageOptions : PassPipelineOptions<StageOptions> {
   Option<std::string> cpu{*this, "cpu", llvm::cl::desc("An LLVM CPU name")};
   Option<int> threads{*this, "threads", llvm::cl::desc("The threads to compile for"),
                       llvm::cl::init(availableThreads())};
-  Option<bool> strictFP{*this, "strict-fp", llvm::cl::desc("Keep the source's order and roundings")};
+  Option<bool> strictFP{*this, "strict-fp",
+                        llvm::cl::desc("Keep the source's order and roundings")};
   Option<bool> checkBounds{*this, "check-bounds", llvm::cl::desc("Check each access at run time")};
   Option<bool> preciseMath{*this, "precise-math", llvm::cl::desc("Keep math functions to 1 ULP")};
 };
@@ -76,7 +81,8 @@ void registerStages() {
   for (const Stage &stage : kStages)
     registerPassPipeline(
         ("pleat-" + stage.name).str(), stage.summary,
-        [&stage](OpPassManager &pm, StringRef text, function_ref<LogicalResult(const Twine &)> fail) {
+        [&stage](OpPassManager &pm, StringRef text,
+                 function_ref<LogicalResult(const Twine &)> fail) {
           return addStage(stage, pm, text, fail);
         },
         [](function_ref<void(const detail::PassOptions &)> describe) { describe(StageOptions()); });

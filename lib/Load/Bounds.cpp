@@ -98,8 +98,8 @@ public:
   }
 
   void slice(Value base, OffsetSizeAndStrideOpInterface slice) {
-    for (auto [dim, offset, length, stride] : llvm::enumerate(
-             slice.getMixedOffsets(), slice.getMixedSizes(), slice.getMixedStrides())) {
+    for (auto [dim, offset, length, stride] :
+         llvm::enumerate(slice.getMixedOffsets(), slice.getMixedSizes(), slice.getMixedStrides())) {
       Value empty = compare(CmpIPredicate::eq, value(length), constant(0));
       Value fits = spans(value(offset), value(length), value(stride), size(base, dim));
       require(arith::OrIOp::create(b, empty, fits), base, dim);
@@ -155,7 +155,9 @@ public:
 private:
   Value constant(int64_t number) { return arith::ConstantIndexOp::create(b, number); }
   Value value(OpFoldResult size) { return getValueOrCreateConstantIndexOp(b, b.getLoc(), size); }
-  Value splat(Value scalar, VectorType type) { return vector::BroadcastOp::create(b, type, scalar); }
+  Value splat(Value scalar, VectorType type) {
+    return vector::BroadcastOp::create(b, type, scalar);
+  }
 
   Value size(Value base, size_t dim) {
     return linalg::createOrFoldDimOp(b, b.getLoc(), base, static_cast<int64_t>(dim));

@@ -150,8 +150,8 @@ LogicalResult exportFunction(func::FuncOp function, SymbolTable &symbols) {
   llvm::Expected<Signature> signature =
       Signature::describe(function.getName(), function.getFunctionType());
   if (!signature) {
-    emitWarning(function.getLoc()) << "@" << function.getName() << " is not exported: "
-                                   << llvm::toString(signature.takeError());
+    emitWarning(function.getLoc()) << "@" << function.getName()
+                                   << " is not exported: " << llvm::toString(signature.takeError());
     return success();
   }
   FailureOr<SmallVector<int32_t>> read = addShapeFunction(function, symbols);

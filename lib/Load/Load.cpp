@@ -3,14 +3,13 @@
 #include "Support/Steps.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/Dominance.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/CFGToSCF.h"
 #include "mlir/Transforms/Inliner.h"
 #include "mlir/Transforms/InliningUtils.h"
 #include "mlir/Transforms/Passes.h"
@@ -22,13 +21,27 @@ namespace pleat {
 namespace {
 
 constexpr StringLiteral kInputDialects[] = {
-    "affine", "arith",  "bufferization", "builtin", "cf",  "complex", "func", "index", "lanes",
-    "linalg", "llvm", "math",   "memref",        "scf",     "tensor", "ub",      "vector"};
+    "affine", "arith", "bufferization", "builtin", "cf",  "complex", "func", "index", "lanes",
+    "linalg", "llvm",  "math",          "memref",  "scf", "tensor",  "ub",   "vector"};
 
 /// A function with several callers is inlined if it has no more ops than this.
 constexpr int kInlineOps = 200;
 
 bool isTransformOp(Operation *op) { return op->getName().getDialectNamespace() == "transform"; }
+
+/// Tools often print a model with its weights left out.
+LogicalResult checkResource(Operation *op, DenseResourceElementsAttr elements) {
+  StringRef name = elements.getRawHandle().getKey();
+  const AsmResourceBlob *blob = elements.getRawHandle().getBlob();
+  if (!blob)
+    return emitError(op->getLoc()) << "the file has no data for dense_resource<" << name << ">";
+  uint64_t bytes = elements.getNumElements() * DataLayout().getTypeSize(elements.getElementType());
+  if (blob->getData().size() != bytes)
+    return emitError(op->getLoc())
+           << "dense_resource<" << name << "> has " << blob->getData().size() << " bytes, but "
+           << elements.getType() << " needs " << bytes;
+  return success();
+}
 
 LogicalResult checkCompilable(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
@@ -37,13 +50,17 @@ LogicalResult checkCompilable(Operation *op) {
                                    << " dialect must be lowered first";
   if (isa<ModuleOp>(op) && op->getParentOp())
     return emitError(op->getLoc(), "cannot compile a nested 'builtin.module'");
-  bool isScalable = isa<vector::VectorScaleOp>(op) || llvm::any_of(op->getResultTypes(), [](Type t) {
-    auto vector = dyn_cast<VectorType>(t);
-    return vector && vector.isScalable();
-  });
+  bool isScalable =
+      isa<vector::VectorScaleOp>(op) || llvm::any_of(op->getResultTypes(), [](Type t) {
+        auto vector = dyn_cast<VectorType>(t);
+        return vector && vector.isScalable();
+      });
   if (isScalable)
     return emitError(op->getLoc())
            << "cannot compile '" << op->getName() << "': this target has no scalable vectors";
+  for (NamedAttribute attribute : op->getAttrDictionary())
+    if (auto elements = dyn_cast<DenseResourceElementsAttr>(attribute.getValue()))
+      return checkResource(op, elements);
   return success();
 }
 
@@ -53,8 +70,8 @@ void raiseZeroRankShuffle(vector::ShuffleOp shuffle) {
     return;
   OpBuilder builder(shuffle);
   for (OpOperand &operand : shuffle->getOpOperands())
-    operand.set(vector::BroadcastOp::create(builder, shuffle.getLoc(),
-                                            withShape(shuffle.getV1VectorType(), 1), operand.get()));
+    operand.set(vector::BroadcastOp::create(
+        builder, shuffle.getLoc(), withShape(shuffle.getV1VectorType(), 1), operand.get()));
 }
 
 LogicalResult admit(ModuleOp module) {
@@ -67,21 +84,6 @@ LogicalResult admit(ModuleOp module) {
   // Buffers of tensors are freed after their last use in any case.
   module.walk([](bufferization::DeallocTensorOp op) { op.erase(); });
   return success();
-}
-
-bool holdsTensor(TypeRange types) { return llvm::any_of(types, llvm::IsaPred<TensorType>); }
-
-/// Deallocation cannot follow tensors round a loop of branches.
-LogicalResult structureControlFlow(func::FuncOp function) {
-  if (function.isExternal() || function.getBody().hasOneBlock())
-    return success();
-  bool makesTensors = false;
-  function.walk([&](Operation *op) { makesTensors |= holdsTensor(op->getResultTypes()); });
-  if (!makesTensors)
-    return success();
-  ControlFlowToSCFTransformation lifting;
-  DominanceInfo dominance(function);
-  return transformCFGToSCF(function.getBody(), lifting, dominance);
 }
 
 /// Calls would stop fusion and force copies of tensors. LLVM inlines the other functions.
@@ -116,9 +118,8 @@ void inlineTensorFunctions(ModuleOp module) {
         continue;
       for (func::CallOp call : collect<func::CallOp>(function)) {
         auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-        if (inlinable.contains(callee) &&
-            succeeded(inlineCall(inliner, config.getCloneCallback(), call, callee,
-                                 &callee.getBody())))
+        if (inlinable.contains(callee) && succeeded(inlineCall(inliner, config.getCloneCallback(),
+                                                               call, callee, &callee.getBody())))
           call.erase();
       }
       if (!component.hasCycle() && gainsByInlining(function, callers[function.getName()]))
@@ -149,12 +150,12 @@ void dropTransformScripts(ModuleOp module) {
 void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "admit", admit);
   pm.addPass(createLowerAffinePass());
+  pm.addPass(bufferization::createLowerDeallocationsPass());
   addStep(pm, "prepare-exports", [checkBounds = options.checkBounds](ModuleOp module) {
+    if (failed(expandMemRefOps(module)) || failed(expandTensorOps(module)))
+      return failure();
     if (checkBounds)
       insertBoundsChecks(module);
-    for (auto function : module.getOps<func::FuncOp>())
-      if (failed(structureControlFlow(function)))
-        return failure();
     inlineTensorFunctions(module);
     return prepareExports(module);
   });

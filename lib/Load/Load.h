@@ -18,6 +18,14 @@ void buildLoadPipeline(mlir::OpPassManager &pm, const CodegenOptions &options);
 /// Drops transform scripts, and unwraps a program that then lies in one nested module.
 void dropTransformScripts(mlir::ModuleOp module);
 
+/// Removes memory spaces, layouts that are not strided, strided allocations and DMA.
+mlir::LogicalResult expandMemRefOps(mlir::ModuleOp module);
+
+/// Rewrites the ops and the control flow on tensors that bufferization would refuse.
+mlir::LogicalResult expandTensorOps(mlir::ModuleOp module);
+
+bool holdsTensor(mlir::TypeRange types);
+
 /// Asserts before each memory access and slice that it is in range.
 void insertBoundsChecks(mlir::ModuleOp module);
 

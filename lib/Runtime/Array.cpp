@@ -32,8 +32,9 @@ void printFloat(raw_ostream &os, const char *at, TypeCode code, int bytes, bool 
   }
   // The fewest digits that give the value back.
   std::array<char, 32> digits{};
-  char *end = bytes == 8 ? std::to_chars(digits.begin(), digits.end(), value).ptr
-                         : std::to_chars(digits.begin(), digits.end(), static_cast<float>(value)).ptr;
+  char *end = bytes == 8
+                  ? std::to_chars(digits.begin(), digits.end(), value).ptr
+                  : std::to_chars(digits.begin(), digits.end(), static_cast<float>(value)).ptr;
   os << StringRef(digits.data(), end - digits.data());
 }
 
@@ -67,7 +68,9 @@ std::string describeArray(ElementType element, ArrayRef<int64_t> shape) {
 void Array::Unmap::operator()(char *start) const { munmap(start, length); }
 
 Expected<Array> Array::allocate(ElementType element, ArrayRef<int64_t> shape) {
-  auto refuse = [&] { return createStringError("cannot allocate " + describeArray(element, shape)); };
+  auto refuse = [&] {
+    return createStringError("cannot allocate " + describeArray(element, shape));
+  };
   uint64_t bytes = element.bytes;
   for (int64_t size : shape)
     bytes = SaturatingMultiply<uint64_t>(bytes, size);

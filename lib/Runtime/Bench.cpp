@@ -29,7 +29,8 @@ void fillRandomly(Array &array, int valueBits, std::mt19937 &random) {
   const llvm::fltSemantics &half =
       element.code == TypeCode::BFloat ? APFloat::BFloat() : APFloat::IEEEhalf();
   const llvm::fltSemantics &wide = bytes == 4 ? APFloat::IEEEsingle() : APFloat::IEEEdouble();
-  bool isInteger = llvm::is_contained({TypeCode::Int, TypeCode::UInt, TypeCode::Bool}, element.code);
+  bool isInteger =
+      llvm::is_contained({TypeCode::Int, TypeCode::UInt, TypeCode::Bool}, element.code);
   // Conversion is slow, so the elements are drawn from a pool.
   SmallVector<APInt> pool;
   for (int index = 0; index < 4096; ++index) {
@@ -135,13 +136,14 @@ private:
     if (auto contraction = dyn_cast<vector::ContractionOp>(op)) {
       SmallVector<int64_t> bounds;
       contraction.getIterationBounds(bounds);
-      tally(contraction.getAccType(), 2 * times * static_cast<double>(llvm::product_of(bounds)), work);
+      tally(contraction.getAccType(), 2 * times * static_cast<double>(llvm::product_of(bounds)),
+            work);
       return success();
     }
     if (auto loop = dyn_cast<LoopLikeOpInterface>(op)) {
       std::optional<APInt> trips = loop.getStaticTripCount();
-      return trips ? add(loop.getLoopRegions().front()->front(), times * trips->roundToDouble(false),
-                         work)
+      return trips ? add(loop.getLoopRegions().front()->front(),
+                         times * trips->roundToDouble(false), work)
                    : failure();
     }
     return failure(isa<RegionBranchOpInterface, linalg::SoftmaxOp>(op));

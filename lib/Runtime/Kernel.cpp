@@ -88,10 +88,8 @@ Expected<std::unique_ptr<Kernel>> Kernel::load(const Artifact &artifact,
 }
 
 Error Kernel::link(const Artifact &artifact) {
-  if (Error failure = orc::LLJITBuilder()
-                          .setPlatformSetUp(orc::setUpInactivePlatform)
-                          .create()
-                          .moveInto(jit))
+  if (Error failure =
+          orc::LLJITBuilder().setPlatformSetUp(orc::setUpInactivePlatform).create().moveInto(jit))
     return failure;
   // The libraries of this process come last: libc, libm and libgcc_s.
   std::vector<std::string> libraries = artifact.libraries;

@@ -19,9 +19,9 @@ constexpr size_t kLongestHeader = 10000;
 constexpr size_t kMaxDimensions = 64;
 
 /// NumPy has no bf16; the `ml_dtypes` package saves it as two raw bytes.
-constexpr std::pair<char, TypeCode> kKinds[] = {{'i', TypeCode::Int},     {'u', TypeCode::UInt},
-                                                {'f', TypeCode::Float},   {'c', TypeCode::Complex},
-                                                {'b', TypeCode::Bool},    {'V', TypeCode::BFloat}};
+constexpr std::pair<char, TypeCode> kKinds[] = {{'i', TypeCode::Int},   {'u', TypeCode::UInt},
+                                                {'f', TypeCode::Float}, {'c', TypeCode::Complex},
+                                                {'b', TypeCode::Bool},  {'V', TypeCode::BFloat}};
 
 struct Header {
   ElementType element;
@@ -124,8 +124,8 @@ Expected<Array> parseNpy(StringRef file) {
   for (int64_t size : header->shape)
     bytes = SaturatingMultiply<uint64_t>(bytes, size);
   if (bytes != file.size())
-    return createStringError("it has " + Twine(file.size()) + " bytes of data, but its shape needs " +
-                             Twine(bytes));
+    return createStringError("it has " + Twine(file.size()) +
+                             " bytes of data, but its shape needs " + Twine(bytes));
   Expected<Array> array = Array::allocate(header->element, header->shape);
   if (!array || bytes == 0)
     return array;

@@ -27,11 +27,10 @@ public:
   StringRef getName() const override { return name; }
 
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry
-        .insert<affine::AffineDialect, arith::ArithDialect, bufferization::BufferizationDialect,
-                cf::ControlFlowDialect, func::FuncDialect, LLVM::LLVMDialect, linalg::LinalgDialect,
-                math::MathDialect, memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect,
-                ub::UBDialect, vector::VectorDialect>();
+    registry.insert<affine::AffineDialect, arith::ArithDialect, bufferization::BufferizationDialect,
+                    cf::ControlFlowDialect, func::FuncDialect, LLVM::LLVMDialect,
+                    linalg::LinalgDialect, math::MathDialect, memref::MemRefDialect,
+                    scf::SCFDialect, tensor::TensorDialect, ub::UBDialect, vector::VectorDialect>();
   }
 
   void runOnOperation() override {
@@ -50,25 +49,30 @@ void addStep(OpPassManager &pm, StringLiteral name, std::function<LogicalResult(
   pm.addPass(std::make_unique<Step>(name, std::move(run)));
 }
 
+void applyToSome(Operation *root, RewritePatternSet patterns,
+                 function_ref<bool(Operation *)> selects) {
+  SmallVector<Operation *> ops = llvm::filter_to_vector(
+      collect<Operation *>(root), [&](Operation *op) { return op != root && selects(op); });
+  // Whether it converged does not matter, as every rewrite on the way was valid.
+  (void)applyOpPatternsGreedily(
+      ops, std::move(patterns),
+      GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));
+}
+
 void cleanUp(Operation *root) {
   MLIRContext *context = root->getContext();
-  SmallVector<Operation *> ops;
+  auto selects = [](Operation *op) {
+    return !isa_and_present<vector::VectorDialect>(op->getDialect()) && !isInsideKernel(op);
+  };
   DenseSet<OperationName> seen;
   RewritePatternSet patterns(context);
   for (Dialect *dialect : context->getLoadedDialects())
     dialect->getCanonicalizationPatterns(patterns);
   root->walk([&](Operation *op) {
-    if (op == root || isa_and_present<vector::VectorDialect>(op->getDialect()) ||
-        isInsideKernel(op))
-      return;
-    ops.push_back(op);
-    if (op->isRegistered() && seen.insert(op->getName()).second)
+    if (selects(op) && op->isRegistered() && seen.insert(op->getName()).second)
       op->getRegisteredInfo()->getCanonicalizationPatterns(patterns, context);
   });
-  // Whether it converged does not matter, as every rewrite on the way was valid.
-  (void)applyOpPatternsGreedily(
-      ops, std::move(patterns),
-      GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));
+  applyToSome(root, std::move(patterns), selects);
 }
 
 bool isInsideKernel(Operation *op) {

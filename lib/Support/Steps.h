@@ -8,6 +8,7 @@
 
 namespace mlir {
 class OpPassManager;
+class RewritePatternSet;
 } // namespace mlir
 
 namespace pleat {
@@ -29,6 +30,10 @@ llvm::SmallVector<Op> collect(mlir::Operation *root) {
 inline mlir::VectorType withShape(mlir::VectorType type, llvm::ArrayRef<int64_t> shape) {
   return mlir::VectorType::get(shape, type.getElementType());
 }
+
+/// Applies `patterns` to the ops below `root` that `selects` picks, and to what they become.
+void applyToSome(mlir::Operation *root, mlir::RewritePatternSet patterns,
+                 llvm::function_ref<bool(mlir::Operation *)> selects);
 
 /// Canonicalizes below `root`, but for vector ops, which the `lanes` stage must see as written.
 void cleanUp(mlir::Operation *root);

@@ -19,7 +19,8 @@ static const DLDataType kFloat = {kDLFloat, 32, 1};
 static const DLDataType kLong = {kDLInt, 64, 1};
 
 static DLTensor tensor(void *data, DLDataType type, int rank, int64_t *shape) {
-  return (DLTensor){.data = data, .device = {kDLCPU, 0}, .ndim = rank, .dtype = type, .shape = shape};
+  return (DLTensor){
+      .data = data, .device = {kDLCPU, 0}, .ndim = rank, .dtype = type, .shape = shape};
 }
 
 static void *multiply(void *unused) {

@@ -24,7 +24,10 @@ BAD_PROGRAMS = {
         returning_i32(ONE + "\n%id = gpu.thread_id x"),
         r"a.mlir:3:\d+: error: cannot compile 'gpu.thread_id'",
     ),
-    "unknown-dialect": (returning_i32('%r = "toy.one"() : () -> i32'), r"a.mlir:2:.*cannot compile 'toy.one'"),
+    "unknown-dialect": (
+        returning_i32('%r = "toy.one"() : () -> i32'),
+        r"a.mlir:2:.*cannot compile 'toy.one'",
+    ),
     "no-entry": (
         returning_i32(ONE) + returning_i32(ONE).replace("@f", "@g"),
         "no function @main; choose one with --entry: @f, @g",
@@ -38,11 +41,14 @@ BAD_PROGRAMS = {
         r"a.mlir:4:1: .*100%s wrong",
     ),
     "allocation": (
-        returning_i32("""%n = arith.constant 0x1000000000000000 : index
+        returning_i32(
+            """%n = arith.constant 0x1000000000000000 : index
         %m = memref.alloc(%n) : memref<?xi32>
         %u = memref.cast %m : memref<?xi32> to memref<*xi32>
         call @printMemrefI32(%u) : (memref<*xi32>) -> ()
-        %r = arith.constant 1 : i32""", "func.func private @printMemrefI32(memref<*xi32>)"),
+        %r = arith.constant 1 : i32""",
+            "func.func private @printMemrefI32(memref<*xi32>)",
+        ),
         r"a.mlir:3:\d+: .*cannot allocate memref<",
     ),
     "crash": (

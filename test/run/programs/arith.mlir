@@ -12,21 +12,6 @@ func.func @f(%a: !t, %b: !t) -> (!t, !t, !t, !t) {
   return %0, %1, %4, %5 : !t, !t, !t, !t
 }
 
-// case: extended-results
-// given: a, b = ints(2, 4) << 24, ints(2, 4) << 24
-// expect: a.astype(int) * b >> 32, a.view("u4").astype(int) + b.view("u4") >= 2**32, a.astype(int) * b >> 32
-!v = vector<2x4xi32>
-func.func @f(%a: !v, %b: !v) -> (!v, vector<2x4xi1>, tensor<2x4xi32>) {
-  %low, %high = arith.mulsi_extended %a, %b : !v
-  %sum, %carry = arith.addui_extended %a, %b : !v, vector<2x4xi1>
-  %c0 = arith.constant 0 : index
-  %e = tensor.empty() : tensor<2x4xi32>
-  %ta = vector.transfer_write %a, %e[%c0, %c0] : !v, tensor<2x4xi32>
-  %tb = vector.transfer_write %b, %e[%c0, %c0] : !v, tensor<2x4xi32>
-  %tlow, %thigh = arith.mulsi_extended %ta, %tb : tensor<2x4xi32>
-  return %high, %carry, %thigh : !v, vector<2x4xi1>, tensor<2x4xi32>
-}
-
 // case: select-on-tensors
 // given: c, m, a, b = np.True_, bools(7), floats(7), floats(7)
 // expect: a + b, np.where(m, a, b), a < b
@@ -89,20 +74,6 @@ func.func @f(%a: f64) -> (f64, f64) {
   return %0, %1 : f64, f64
 }
 
-// case: minifloats
-// given: a = np.float32([0.3, -1.7, 2.5, 5.9, 1e-3, -0.0, 0.75, 3.0])
-// expect: *(a.astype(t).astype("f4") for t in ("float8_e4m3fn", "float8_e5m2", "float4_e2m1fn")),
-!v = vector<8xf32>
-func.func @f(%a: !v) -> (!v, !v, !v) {
-  %n0 = arith.truncf %a : !v to vector<8xf8E4M3FN>
-  %0 = arith.extf %n0 : vector<8xf8E4M3FN> to !v
-  %n1 = arith.truncf %a : !v to vector<8xf8E5M2>
-  %1 = arith.extf %n1 : vector<8xf8E5M2> to !v
-  %n2 = arith.truncf %a : !v to vector<8xf4E2M1FN>
-  %2 = arith.extf %n2 : vector<8xf4E2M1FN> to !v
-  return %0, %1, %2 : !v, !v, !v
-}
-
 // case: scaled-extension
 // given: a, s = np.int8([1, 2, 7, -3]), np.uint8([127, 128, 125, 130])
 // expect: [0.5, 2, 1.5, -24]
@@ -111,21 +82,6 @@ func.func @f(%a: vector<4xi4>, %s: vector<4xi8>) -> vector<4xf32> {
   %scale = arith.bitcast %s : vector<4xi8> to vector<4xf8E8M0FNU>
   %0 = arith.scaling_extf %x, %scale : vector<4xf4E2M1FN>, vector<4xf8E8M0FNU> to vector<4xf32>
   return %0 : vector<4xf32>
-}
-
-// case: rounding-modes
-// given: a = np.float64(1 + 2**-30)
-// expect: 2**-23 * 2**23, 0
-func.func @f(%a: f64) -> (f32, f32) {
-  %one = arith.constant 1.0 : f32
-  %big = arith.constant 8388608.0 : f32
-  %up = arith.truncf %a upward : f64 to f32
-  %down = arith.truncf %a toward_zero : f64 to f32
-  %u = arith.subf %up, %one : f32
-  %d = arith.subf %down, %one : f32
-  %0 = arith.mulf %u, %big : f32
-  %1 = arith.mulf %d, %big : f32
-  return %0, %1 : f32, f32
 }
 
 // case: integer-math

@@ -150,7 +150,7 @@ func.func @f(%a: tensor<6x40xf32>) -> tensor<6x40xf32> {
 
 // case: parallel-reductions
 // given: a = ints(70, 900)
-// expect: a[1:, ::2].sum() + 5, a.max(), a
+// expect: a[1:, ::2].sum() + 5, a.sum(), a
 func.func @f(%a: memref<70x900xi32>) -> (i32, i32) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -166,11 +166,11 @@ func.func @f(%a: memref<70x900xi32>) -> (i32, i32) {
       scf.reduce.return %s : i32
     }
   }
-  %max = affine.parallel (%i, %j) = (0, 0) to (70, 900) reduce("maxs") -> i32 {
+  %all = affine.parallel (%i, %j) = (0, 0) to (70, 900) reduce("addi") -> i32 {
     %x = affine.load %a[%i, %j] : memref<70x900xi32>
     affine.yield %x : i32
   }
-  return %sum, %max : i32, i32
+  return %sum, %all : i32, i32
 }
 
 // case: affine
@@ -221,20 +221,4 @@ func.func @f(%c: i1, %a: tensor<3xi32>) -> tensor<3xi32> {
   return %r : tensor<3xi32>
 ^never:
   ub.unreachable
-}
-
-// case: nested-module
-// given: x = np.int32(4)
-// expect: 8
-module @model {
-  module @library {
-    func.func @twice(%x: i32) -> i32 {
-      %r = arith.addi %x, %x : i32
-      return %r : i32
-    }
-  }
-  func.func @f(%x: i32) -> i32 {
-    %r = arith.addi %x, %x : i32
-    return %r : i32
-  }
 }

@@ -41,7 +41,7 @@ func.func @f(%a: tensor<2x3xi32>, %n: index) -> (tensor<?xindex>, tensor<?x2xind
 
 // case: reshapes
 // given: a, shape = ints(4, 6), np.int32([2, 6])
-// expect: a[:, ::2].reshape(2, 6), a[1:3, 1:4].ravel(), 2, a.view("f4"), a
+// expect: a[:, ::2].reshape(2, 6), a[1:3, 1:4].ravel(), 2, a.view("f4"), a.view("u4")
 func.func @f(%a: tensor<4x6xi32>, %shape: tensor<2xi32>)
     -> (tensor<?x?xi32>, tensor<6xi32>, index, tensor<4x6xf32>, tensor<4x6xui32>) {
   %s = tensor.extract_slice %a[0, 0][4, 3][1, 2] : tensor<4x6xi32> to tensor<4x3xi32>
@@ -57,7 +57,7 @@ func.func @f(%a: tensor<4x6xi32>, %shape: tensor<2xi32>)
 
 // case: gather-and-scatter
 // given: a, at = ints(4, 5, 3), np.int64([[3, 0], [1, 2]])
-// expect: a[at[:, 0], :, at[:, 1]], a[at[:, 0], :, at[:, 1]].reshape(2, 1, 5, 1), a * (np.arange(12).reshape(4, 1, 3) % 4 == 1) * (np.arange(4) > 0)[:, None, None]
+// expect: a[at[:, 0], :, at[:, 1]], a[at[:, 0], :, at[:, 1]].reshape(2, 1, 5, 1), a * np.isin(np.arange(12).reshape(4, 1, 3), at @ [3, 1])
 !a = tensor<4x5x3xi32>
 func.func @f(%a: !a, %at: tensor<2x2xindex>) -> (tensor<2x5xi32>, tensor<2x1x5x1xi32>, !a) {
   %0 = tensor.gather %a[%at] gather_dims([0, 2]) : (!a, tensor<2x2xindex>) -> tensor<2x5xi32>
@@ -94,8 +94,8 @@ func.func @f(%a: tensor<5x37xf32>) -> (tensor<5xf32>, tensor<5xindex>) {
       ins(%a : tensor<5x37xf32>) outs(%low, %none : tensor<5xf32>, tensor<5xindex>) {
   ^bb0(%x: f32, %best: f32, %at: index):
     %better = arith.cmpf ogt, %x, %best : f32
+    %j = linalg.index 1 : index
     %next:2 = scf.if %better -> (f32, index) {
-      %j = linalg.index 1 : index
       scf.yield %x, %j : f32, index
     } else {
       scf.yield %best, %at : f32, index

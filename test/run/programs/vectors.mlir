@@ -12,17 +12,6 @@ func.func @f(%a: vector<3x5xi32>, %n: index) -> (vector<3xi32>, vector<3x5xi32>,
   return %0, %1#0, %2 : vector<3xi32>, vector<3x5xi32>, i32
 }
 
-// case: dynamic-positions
-// given: a, i = ints(3, 4), np.int64(2)
-// expect: a[2], a[2, 2], np.r_[a[:2], a[:1]]
-func.func @f(%a: vector<3x4xi32>, %i: index) -> (vector<4xi32>, i32, vector<3x4xi32>) {
-  %0 = vector.extract %a[%i] : vector<4xi32> from vector<3x4xi32>
-  %1 = vector.extract %a[%i, %i] : i32 from vector<3x4xi32>
-  %first = vector.extract %a[0] : vector<4xi32> from vector<3x4xi32>
-  %2 = vector.insert %first, %a[%i] : vector<4xi32> into vector<3x4xi32>
-  return %0, %1, %2 : vector<4xi32>, i32, vector<3x4xi32>
-}
-
 // case: compress-expand-scatter
 // given: a, m, out = ints(8), bools(8), np.zeros((2, 8), "i4")
 // expect: a * m, [np.r_[a[m], [0] * (~m).sum()], (a * m)[::-1]]

@@ -1,0 +1,1 @@
+pleat_library(PleatEmulate Floats.cpp LINK PleatSupport)

@@ -1,0 +1,281 @@
+#include "Emulate/Floats.h"
+
+#include "Support/Steps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace pleat {
+namespace {
+
+using FloatTest = arith::CmpFPredicate;
+using IntTest = arith::CmpIPredicate;
+
+unsigned widthOf(Type type) { return getElementTypeOrSelf(type).getIntOrFloatBitWidth(); }
+
+bool isSmallFloat(Type type) {
+  return isa<FloatType>(getElementTypeOrSelf(type)) && widthOf(type) <= 8;
+}
+
+/// `type` with other elements.
+Type holding(Type type, Type element) {
+  auto vector = dyn_cast<VectorType>(type);
+  return vector ? vector.clone(element) : element;
+}
+
+/// How a float is encoded. A code is its bits without the sign.
+struct Format {
+  explicit Format(Type type)
+      : semantics(cast<FloatType>(getElementTypeOrSelf(type)).getFloatSemantics()) {}
+
+  static int64_t bitsOf(const APFloat &value) {
+    return static_cast<int64_t>(value.bitcastToAPInt().getZExtValue());
+  }
+
+  const llvm::fltSemantics &semantics;
+  int width = static_cast<int>(APFloat::getSizeInBits(semantics));
+  int fractionBits = static_cast<int>(APFloat::semanticsPrecision(semantics)) - 1;
+  int minExponent = APFloat::semanticsMinExponent(semantics);
+  bool hasInfinity = APFloat::semanticsHasInf(semantics);
+  int64_t largest = bitsOf(APFloat::getLargest(semantics));
+  /// A format without NaN saturates.
+  int64_t nan = APFloat::semanticsHasNaN(semantics) ? bitsOf(APFloat::getNaN(semantics)) : largest;
+  int64_t overflow = hasInfinity ? largest + 1 : nan;
+  /// Whether NaN has taken the place of negative zero.
+  bool hasOneZero = APFloat::getZero(semantics, /*Negative=*/true).isPosZero();
+};
+
+/// Builds scalar or vector arithmetic just before one op.
+class Emitter {
+public:
+  explicit Emitter(Operation *op) : b(op->getLoc(), op) {}
+
+  /// From a small float to f32, which holds every one exactly.
+  Value widen(Value small) {
+    Format format(small.getType());
+    Type real = holding(small.getType(), b.getF32Type());
+    Value bits = make<arith::ExtUIOp>(holding(real, b.getI32Type()), bitsOf(small));
+    int64_t sign = int64_t{1} << (format.width - 1);
+    Value code = with<arith::AndIOp>(bits, sign - 1);
+    Value shifted =
+        with<arith::AddIOp>(code, int64_t{126 + format.minExponent} << format.fractionBits);
+    Value normal =
+        make<arith::BitcastOp>(real, with<arith::ShLIOp>(shifted, 23 - format.fractionBits));
+    Value denormal = make<arith::MulFOp>(
+        make<arith::SIToFPOp>(real, code),
+        number(real, std::ldexp(1.0, format.minExponent - format.fractionBits)));
+    Value size =
+        select(is(code, IntTest::ult, int64_t{1} << format.fractionBits), denormal, normal);
+    size = select(format.hasOneZero ? is(bits, IntTest::eq, sign)
+                                    : is(code, IntTest::ugt, format.largest),
+                  number(real, NAN), size);
+    if (format.hasInfinity)
+      size = select(is(code, IntTest::eq, format.overflow), number(real, INFINITY), size);
+    return select(is(bits, IntTest::uge, sign), make<arith::NegFOp>(size), size);
+  }
+
+  /// From f32 or wider to a small float, to nearest even.
+  Value narrow(Value wide, Type type) {
+    Format format(type);
+    Format source(holding(type, widthOf(wide.getType()) == 32 ? b.getF32Type() : b.getF64Type()));
+    Type real = wide.getType();
+    Value size = make<math::AbsFOp>(wide);
+    Value bits = bitsOf(size);
+    int dropped = source.fractionBits - format.fractionBits;
+    Value odd = with<arith::AndIOp>(with<arith::ShRUIOp>(bits, dropped), 1);
+    Value rounded =
+        with<arith::AddIOp>(make<arith::AddIOp>(bits, odd), (int64_t{1} << (dropped - 1)) - 1);
+    Value normal = with<arith::SubIOp>(with<arith::ShRUIOp>(rounded, dropped),
+                                       int64_t{format.minExponent - source.minExponent}
+                                           << format.fractionBits);
+    // Adding a number whose last place is the smallest denormal does the rounding.
+    Value magic = number(real, std::ldexp(1.0, format.minExponent + dropped));
+    Value denormal = make<arith::SubIOp>(bitsOf(make<arith::AddFOp>(size, magic)), bitsOf(magic));
+    Value code =
+        select(compare(size, FloatTest::OLT, number(real, std::ldexp(1.0, format.minExponent))),
+               denormal, normal);
+    code = select(is(code, IntTest::ugt, format.largest), integer(code, format.overflow), code);
+    code = select(compare(size, FloatTest::UNO, size), integer(code, format.nan), code);
+    Value isNegative = is(bitsOf(wide), IntTest::slt, 0);
+    if (format.hasOneZero)
+      isNegative = make<arith::AndIOp>(isNegative, is(code, IntTest::ne, 0));
+    code = select(isNegative, with<arith::OrIOp>(code, int64_t{1} << (format.width - 1)), code);
+    return make<arith::BitcastOp>(
+        type, make<arith::TruncIOp>(holding(type, b.getIntegerType(format.width)), code));
+  }
+
+  /// Rounds to nearest even, and then steps to the neighbour if `mode` wants that one.
+  Value round(Value exact, Type type, arith::RoundingMode mode) {
+    Value nearest = convert(exact, type);
+    if (mode == arith::RoundingMode::to_nearest_even)
+      return nearest;
+    Value bits = bitsOf(nearest);
+    Value larger = make<arith::BitcastOp>(type, with<arith::AddIOp>(bits, 1));
+    Value smaller = make<arith::BitcastOp>(type, with<arith::SubIOp>(bits, 1));
+    Value size = make<math::AbsFOp>(exact);
+    auto sizeOf = [&](Value value) { return make<math::AbsFOp>(convert(value, exact.getType())); };
+    Value got = sizeOf(nearest);
+    if (mode == arith::RoundingMode::to_nearest_away) {
+      Value isTie = compare(make<arith::SubFOp>(size, got), FloatTest::OEQ,
+                            make<arith::SubFOp>(sizeOf(larger), size));
+      return select(isTie, larger, nearest);
+    }
+    Value inward = select(compare(got, FloatTest::OGT, size), smaller, nearest);
+    if (mode == arith::RoundingMode::toward_zero)
+      return inward;
+    Value outward = select(compare(got, FloatTest::OLT, size), larger, nearest);
+    FloatTest goesOut = mode == arith::RoundingMode::upward ? FloatTest::OGT : FloatTest::OLT;
+    return select(compare(exact, goesOut, number(exact.getType(), 0)), outward, inward);
+  }
+
+  /// Between any two floats, to nearest even.
+  Value convert(Value value, Type type) {
+    if (isSmallFloat(value.getType()))
+      value = widen(value);
+    unsigned width = widthOf(value.getType());
+    if (isSmallFloat(type))
+      return narrow(convert(value, holding(type, width <= 32 ? b.getF32Type() : b.getF64Type())),
+                    type);
+    if (value.getType() == type)
+      return value;
+    return width < widthOf(type) ? make<arith::ExtFOp>(type, value)
+                                 : make<arith::TruncFOp>(type, value);
+  }
+
+  /// The real part lies in the low bits, as it does in memory.
+  Value bitcast(Value value, Type type) {
+    if (auto from = dyn_cast<ComplexType>(value.getType())) {
+      unsigned half = widthOf(from.getElementType());
+      Type whole = b.getIntegerType(2 * half);
+      Value low = make<arith::ExtUIOp>(whole, bitsOf(make<complex::ReOp>(value)));
+      Value high = make<arith::ExtUIOp>(whole, bitsOf(make<complex::ImOp>(value)));
+      value = make<arith::OrIOp>(low, with<arith::ShLIOp>(high, half));
+    }
+    auto to = dyn_cast<ComplexType>(type);
+    if (!to)
+      return make<arith::BitcastOp>(type, value);
+    unsigned half = widthOf(to.getElementType());
+    auto part = [&](int64_t shift) {
+      Value bits = with<arith::ShRUIOp>(bitsOf(value), shift);
+      return make<arith::BitcastOp>(to.getElementType(),
+                                    make<arith::TruncIOp>(b.getIntegerType(half), bits));
+    };
+    Value real = part(0);
+    return make<complex::CreateOp>(to, real, part(half));
+  }
+
+private:
+  template <typename Op, typename... Operands>
+  Value make(Operands... operands) {
+    return Op::create(b, operands...);
+  }
+
+  template <typename Op>
+  Value with(Value left, int64_t right) {
+    return make<Op>(left, integer(left, right));
+  }
+
+  Value constant(Type type, TypedAttr element) {
+    auto vector = dyn_cast<VectorType>(type);
+    return make<arith::ConstantOp>(vector ? TypedAttr(DenseElementsAttr::get(vector, element))
+                                          : element);
+  }
+
+  Value integer(Value like, int64_t value) {
+    return constant(like.getType(), b.getIntegerAttr(getElementTypeOrSelf(like), value));
+  }
+
+  Value number(Type type, double value) {
+    return constant(type, b.getFloatAttr(getElementTypeOrSelf(type), value));
+  }
+
+  Value bitsOf(Value value) {
+    Type type = value.getType();
+    return make<arith::BitcastOp>(holding(type, b.getIntegerType(widthOf(type))), value);
+  }
+
+  Value is(Value left, IntTest test, int64_t right) {
+    return make<arith::CmpIOp>(test, left, integer(left, right));
+  }
+
+  Value compare(Value left, FloatTest test, Value right) {
+    return make<arith::CmpFOp>(test, left, right);
+  }
+
+  Value select(Value condition, Value then, Value otherwise) {
+    return make<arith::SelectOp>(condition, then, otherwise);
+  }
+
+  ImplicitLocOpBuilder b;
+};
+
+bool touchesSmallFloats(Operation *op) {
+  return llvm::any_of(op->getOperandTypes(), isSmallFloat) ||
+         llvm::any_of(op->getResultTypes(), isSmallFloat);
+}
+
+/// Makes `op` compute in f32, which has more than twice the precision, so rounding twice is safe.
+void computeInF32(Operation *op) {
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  for (OpOperand &operand : op->getOpOperands())
+    if (Type type = operand.get().getType(); isSmallFloat(type))
+      operand.set(arith::ExtFOp::create(b, holding(type, b.getF32Type()), operand.get()));
+  b.setInsertionPointAfter(op);
+  for (Value result : op->getResults()) {
+    Type type = result.getType();
+    if (!isSmallFloat(type))
+      continue;
+    result.setType(holding(type, b.getF32Type()));
+    auto rounded = arith::TruncFOp::create(b, type, result);
+    result.replaceAllUsesExcept(rounded, rounded);
+  }
+}
+
+/// The value that stands for `op`, or null if it can stay.
+Value emulate(Operation *op) {
+  if (isa<complex::BitcastOp>(op))
+    return Emitter(op).bitcast(op->getOperand(0), op->getResult(0).getType());
+  auto truncation = dyn_cast<arith::TruncFOp>(op);
+  if (truncation && truncation.getRoundingmode())
+    return Emitter(op).round(truncation.getIn(), truncation.getType(),
+                             *truncation.getRoundingmode());
+  if (isa<arith::ExtFOp, arith::TruncFOp>(op) && touchesSmallFloats(op))
+    return Emitter(op).convert(op->getOperand(0), op->getResult(0).getType());
+  return nullptr;
+}
+
+} // namespace
+
+LogicalResult emulateFloats(ModuleOp module) {
+  for (Operation *op : collect<Operation *>(module))
+    if (op->hasTrait<OpTrait::Elementwise>() && touchesSmallFloats(op) &&
+        !isa<arith::BitcastOp, arith::ExtFOp, arith::ScalingExtFOp, arith::ScalingTruncFOp,
+             arith::SelectOp, arith::TruncFOp>(op))
+      computeInF32(op);
+
+  // Scales are bare exponents, with neither sign nor zero, which `Format` does not describe.
+  RewritePatternSet scales(module.getContext());
+  arith::populateExpandScalingExtTruncPatterns(scales);
+  arith::populateExpandF8E8M0Patterns(scales);
+  applyToSome(module, std::move(scales), [](Operation *op) {
+    return isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op) ||
+           (isa<arith::ExtFOp, arith::TruncFOp>(op) && touchesSmallFloats(op));
+  });
+
+  for (Operation *op : collect<Operation *>(module)) {
+    if (Value replacement = emulate(op)) {
+      op->getResult(0).replaceAllUsesWith(replacement);
+      op->erase();
+    }
+  }
+  return success();
+}
+
+} // namespace pleat

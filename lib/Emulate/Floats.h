@@ -1,0 +1,15 @@
+#ifndef PLEAT_EMULATE_FLOATS_H
+#define PLEAT_EMULATE_FLOATS_H
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace pleat {
+
+/// Rewrites what no CPU has with what every CPU has: floats of 8 bits or fewer, which are then only
+/// moved and bitcast, directed rounding, and bitcasts of complex numbers.
+/// Takes scalars and vectors, not tensors.
+mlir::LogicalResult emulateFloats(mlir::ModuleOp module);
+
+} // namespace pleat
+
+#endif // PLEAT_EMULATE_FLOATS_H

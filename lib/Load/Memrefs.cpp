@@ -1,0 +1,142 @@
+// Leaves only the memory that a CPU has: one address space, strided layouts, and no DMA engine.
+
+#include "Load/Load.h"
+#include "Support/Steps.h"
+
+#include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/AttrTypeSubElements.h"
+
+using namespace mlir;
+
+namespace pleat {
+namespace {
+
+Value constant(ImplicitLocOpBuilder &b, int64_t number) {
+  return arith::ConstantIndexOp::create(b, number);
+}
+
+/// The indices that lie `distance` elements after `start`, in row-major order.
+SmallVector<Value> advance(ImplicitLocOpBuilder &b, Value buffer, ValueRange start,
+                           Value distance) {
+  SmallVector<Value> indices(start);
+  for (size_t dim = indices.size(); dim-- > 0;) {
+    Value sum = arith::AddIOp::create(b, start[dim], distance);
+    Value size = memref::DimOp::create(b, buffer, static_cast<int64_t>(dim));
+    indices[dim] = dim > 0 ? arith::RemUIOp::create(b, sum, size).getResult() : sum;
+    if (dim > 0)
+      distance = arith::DivUIOp::create(b, sum, size);
+  }
+  return indices;
+}
+
+/// Copies at once. The stride applies to the slower memory, which is that of the lower number.
+void expandDma(memref::DmaStartOp dma) {
+  auto speed = [](Value buffer) {
+    auto space =
+        dyn_cast_if_present<IntegerAttr>(cast<MemRefType>(buffer.getType()).getMemorySpace());
+    return space ? space.getValue().getSExtValue() : 0;
+  };
+  ImplicitLocOpBuilder b(dma.getLoc(), dma);
+  auto loop = scf::ForOp::create(b, constant(b, 0), dma.getNumElements(), constant(b, 1));
+  b.setInsertionPointToStart(loop.getBody());
+  Value from = loop.getInductionVar();
+  Value to = from;
+  if (dma.isStrided()) {
+    Value run = arith::DivUIOp::create(b, from, dma.getNumElementsPerStride());
+    Value within = arith::RemUIOp::create(b, from, dma.getNumElementsPerStride());
+    (speed(dma.getSrcMemRef()) <= speed(dma.getDstMemRef()) ? from : to) =
+        arith::AddIOp::create(b, arith::MulIOp::create(b, run, dma.getStride()), within);
+  }
+  Value element = memref::LoadOp::create(b, dma.getSrcMemRef(),
+                                         advance(b, dma.getSrcMemRef(), dma.getSrcIndices(), from));
+  memref::StoreOp::create(b, element, dma.getDstMemRef(),
+                          advance(b, dma.getDstMemRef(), dma.getDstIndices(), to));
+  dma.erase();
+}
+
+bool hasOtherLayout(Type type) {
+  auto buffer = dyn_cast<MemRefType>(type);
+  return buffer && !buffer.isStrided();
+}
+
+/// No op can tell where the elements of a layout that is not strided lie, so any order will do.
+LogicalResult simplifyTypes(ModuleOp module) {
+  for (auto function : module.getOps<func::FuncOp>()) {
+    bool meetsOtherCode =
+        function.isExternal() || function->hasAttr(LLVM::LLVMDialect::getEmitCWrapperAttrName());
+    if (meetsOtherCode && (llvm::any_of(function.getArgumentTypes(), hasOtherLayout) ||
+                           llvm::any_of(function.getResultTypes(), hasOtherLayout)))
+      return emitError(function.getLoc(), "cannot pass a memref whose layout is not strided");
+  }
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([](MemRefType type) -> Type {
+    return MemRefType::get(type.getShape(), type.getElementType(),
+                           hasOtherLayout(type) ? nullptr : type.getLayout());
+  });
+  replacer.addReplacement([](UnrankedMemRefType type) -> Type {
+    return UnrankedMemRefType::get(type.getElementType(), Attribute());
+  });
+  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+  for (memref::MemorySpaceCastOp cast : collect<memref::MemorySpaceCastOp>(module)) {
+    cast.getResult().replaceAllUsesWith(cast.getSource());
+    cast.erase();
+  }
+  return success();
+}
+
+/// Makes a strided buffer a view of a flat one.
+template <typename Alloc>
+void flatten(Alloc alloc) {
+  MemRefType type = alloc.getType();
+  if (type.getLayout().isIdentity())
+    return alloc.getSymbolOperandsMutable().clear();
+  ImplicitLocOpBuilder b(alloc.getLoc(), alloc);
+  Value zero = constant(b, 0);
+  Value one = constant(b, 1);
+  AffineExpr layout = type.getLayout().getAffineMap().getResult(0);
+  auto address = [&](std::optional<int64_t> unitDim) {
+    SmallVector<Value> indices(type.getRank(), zero);
+    if (unitDim)
+      indices[*unitDim] = one;
+    return affine::expandAffineExpr(b, b.getLoc(), layout, indices, alloc.getSymbolOperands());
+  };
+  auto [staticStrides, staticOffset] = type.getStridesAndOffset();
+  auto mixed = [&](int64_t known, Value computed) {
+    return ShapedType::isStatic(known) ? OpFoldResult(b.getIndexAttr(known)) : computed;
+  };
+  SmallVector<OpFoldResult> sizes = getMixedValues(type.getShape(), alloc.getDynamicSizes(), b);
+  SmallVector<OpFoldResult> strides;
+  Value offset = address(std::nullopt);
+  Value span = arith::AddIOp::create(b, offset, one);
+  for (auto [dim, size] : llvm::enumerate(getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes))) {
+    Value stride = arith::SubIOp::create(b, address(dim), offset);
+    Value reach = arith::MulIOp::create(b, arith::SubIOp::create(b, size, one), stride);
+    span = arith::AddIOp::create(b, span, arith::MaxSIOp::create(b, reach, zero));
+    strides.push_back(mixed(staticStrides[dim], stride));
+  }
+  Value flat = Alloc::create(b, MemRefType::get({ShapedType::kDynamic}, type.getElementType()),
+                             span, alloc.getAlignmentAttr());
+  alloc->replaceAllUsesWith(memref::ReinterpretCastOp::create(
+      b, type, flat, mixed(staticOffset, offset), sizes, strides));
+  alloc.erase();
+}
+
+} // namespace
+
+LogicalResult expandMemRefOps(ModuleOp module) {
+  module.walk(expandDma);
+  module.walk([](memref::DmaWaitOp wait) { wait.erase(); });
+  if (failed(simplifyTypes(module)))
+    return failure();
+  module.walk(flatten<memref::AllocOp>);
+  module.walk(flatten<memref::AllocaOp>);
+  return success();
+}
+
+} // namespace pleat

@@ -1,0 +1,256 @@
+// Rewrites the tensor programs that upstream's bufferization refuses into ones that it takes.
+
+#include "Load/Load.h"
+#include "Support/Steps.h"
+
+#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CFGToSCF.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace pleat {
+namespace {
+
+SmallVector<Value> sizesOf(ImplicitLocOpBuilder &b, Value tensor) {
+  return getValueOrCreateConstantIndexOp(b, b.getLoc(),
+                                         tensor::getMixedSizes(b, b.getLoc(), tensor));
+}
+
+Value generate(ImplicitLocOpBuilder &b, RankedTensorType type, ValueRange sizes,
+               function_ref<Value(ImplicitLocOpBuilder &, ValueRange)> element) {
+  SmallVector<Value> dynamicSizes;
+  for (auto [size, value] : llvm::zip_equal(type.getShape(), sizes))
+    if (ShapedType::isDynamic(size))
+      dynamicSizes.push_back(value);
+  return tensor::GenerateOp::create(b, type, dynamicSizes,
+                                    [&](OpBuilder &inner, Location loc, ValueRange at) {
+                                      ImplicitLocOpBuilder body(loc, inner);
+                                      tensor::YieldOp::create(body, element(body, at));
+                                    });
+}
+
+/// `arith` takes only signless integers. The casts vanish in LLVM, which has no others.
+Value bitcast(ImplicitLocOpBuilder &b, Value value, Type type) {
+  auto signless = [&](Type t) {
+    return t.isInteger() ? b.getIntegerType(t.getIntOrFloatBitWidth()) : t;
+  };
+  auto relabel = [&](Value v, Type t) {
+    return v.getType() == t ? v : UnrealizedConversionCastOp::create(b, t, v).getResult(0);
+  };
+  return relabel(
+      b.createOrFold<arith::BitcastOp>(signless(type), relabel(value, signless(value.getType()))),
+      type);
+}
+
+Value expand(ImplicitLocOpBuilder &b, tensor::BitcastOp op) {
+  auto type = dyn_cast<RankedTensorType>(op.getType());
+  if (!type || !op.getSource().getType().hasRank())
+    return nullptr;
+  return generate(b, type, sizesOf(b, op.getSource()),
+                  [&](ImplicitLocOpBuilder &body, ValueRange at) {
+                    return bitcast(body, tensor::ExtractOp::create(body, op.getSource(), at),
+                                   type.getElementType());
+                  });
+}
+
+/// How a gather's result, or a scatter's source, lies in the whole tensor. Its leading dimensions
+/// pick a row of `coordinates`, which gives the positions along `dims`; the others follow.
+struct Slices {
+  TypedValue<RankedTensorType> coordinates;
+  ArrayRef<int64_t> dims;
+  int64_t wholeRank;
+  int64_t slicesRank;
+
+  int64_t leading() const { return coordinates.getType().getRank() - 1; }
+  bool keepsUnitDims() const { return slicesRank == leading() + wholeRank; }
+
+  SmallVector<Value> locate(ImplicitLocOpBuilder &b, ValueRange at) const {
+    SmallVector<Value> position;
+    int64_t next = leading();
+    for (int64_t dim = 0; dim < wholeRank; ++dim) {
+      const auto *picked = llvm::find(dims, dim);
+      if (picked == dims.end()) {
+        position.push_back(at[next++]);
+        continue;
+      }
+      next += keepsUnitDims();
+      SmallVector<Value> cell(at.take_front(leading()));
+      cell.push_back(arith::ConstantIndexOp::create(b, picked - dims.begin()));
+      position.push_back(getValueOrCreateCastToIndexLike(
+          b, b.getLoc(), b.getIndexType(), tensor::ExtractOp::create(b, coordinates, cell)));
+    }
+    return position;
+  }
+};
+
+Value expand(ImplicitLocOpBuilder &b, tensor::GatherOp op) {
+  Slices slices{op.getIndices(), op.getGatherDims(), op.getSourceType().getRank(),
+                op.getType().getRank()};
+  SmallVector<Value> sizes = sizesOf(b, op.getIndices());
+  sizes.pop_back();
+  for (auto [dim, size] : llvm::enumerate(sizesOf(b, op.getSource()))) {
+    if (!llvm::is_contained(slices.dims, static_cast<int64_t>(dim)))
+      sizes.push_back(size);
+    else if (slices.keepsUnitDims())
+      sizes.push_back(arith::ConstantIndexOp::create(b, 1));
+  }
+  return generate(b, op.getType(), sizes, [&](ImplicitLocOpBuilder &body, ValueRange at) -> Value {
+    return tensor::ExtractOp::create(body, op.getSource(), slices.locate(body, at));
+  });
+}
+
+Value expand(ImplicitLocOpBuilder &b, tensor::ScatterOp op) {
+  int64_t rank = op.getSourceType().getRank();
+  Slices slices{op.getIndices(), op.getScatterDims(), op.getDestType().getRank(), rank};
+  SmallVector<Value> zeros(rank, arith::ConstantIndexOp::create(b, 0));
+  SmallVector<Value> ones(rank, arith::ConstantIndexOp::create(b, 1));
+  auto insertOne = [&](OpBuilder &inner, Location loc, ValueRange at, ValueRange whole) {
+    ImplicitLocOpBuilder body(loc, inner);
+    Value element = tensor::ExtractOp::create(body, op.getSource(), at);
+    return scf::ValueVector{
+        tensor::InsertOp::create(body, element, whole.front(), slices.locate(body, at))};
+  };
+  return scf::buildLoopNest(b, b.getLoc(), zeros, sizesOf(b, op.getSource()), ones, op.getDest(),
+                            insertOne)
+      .results.front();
+}
+
+/// Without `restrict`, the buffer may change under the tensor, so the tensor is a copy.
+Value expand(ImplicitLocOpBuilder &b, bufferization::ToTensorOp op) {
+  if (op.getRestrict())
+    return nullptr;
+  Value view = bufferization::ToTensorOp::create(b, op.getType(), op.getBuffer(), /*restrict=*/true,
+                                                 /*writeable=*/false);
+  auto type = dyn_cast<RankedTensorType>(op.getType());
+  return type ? bufferization::AllocTensorOp::create(b, type, ValueRange(), view).getResult()
+              : view;
+}
+
+/// A write inside `vector.mask` has no room for the copy that it may need.
+Value expand(ImplicitLocOpBuilder &b, vector::MaskOp op) {
+  auto write = dyn_cast_if_present<vector::TransferWriteOp>(op.getMaskableOp());
+  if (!write || write->getNumResults() == 0)
+    return nullptr;
+  auto masked = cast<vector::TransferWriteOp>(b.clone(*write));
+  masked.getMaskMutable().assign(op.getMask());
+  return masked.getResult();
+}
+
+Value expand(ImplicitLocOpBuilder &b, ub::PoisonOp op) {
+  auto type = dyn_cast<RankedTensorType>(op.getType());
+  if (!type)
+    return nullptr;
+  SmallVector<Value> sizes(type.getNumDynamicDims(), arith::ConstantIndexOp::create(b, 0));
+  return tensor::EmptyOp::create(b, type, sizes);
+}
+
+bool isTensorFunction(Type type) {
+  return isa<FunctionType>(type) &&
+         type.walk([](TensorType) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
+/// Switches on the number of the callee. The first function of the right type is the default.
+void dispatch(func::CallIndirectOp call, ArrayRef<func::ConstantOp> constants) {
+  SmallVector<int64_t> numbers;
+  for (size_t number = 0; number < constants.size(); ++number)
+    if (constants[number]->getResult(0).getType() == call.getCallee().getType())
+      numbers.push_back(static_cast<int64_t>(number));
+  if (numbers.empty())
+    return;
+  ImplicitLocOpBuilder b(call.getLoc(), call);
+  auto choice = scf::IndexSwitchOp::create(b, call.getResultTypes(), call.getCallee(),
+                                           ArrayRef(numbers).drop_front(), numbers.size() - 1);
+  for (auto [number, region] : llvm::zip_equal(numbers, choice->getRegions())) {
+    b.createBlock(&region);
+    func::ConstantOp callee = constants[number];
+    scf::YieldOp::create(
+        b, func::CallOp::create(b, callee.getValue(), call.getResultTypes(), call.getArgOperands())
+               .getResults());
+  }
+  call->replaceAllUsesWith(choice);
+  call.erase();
+}
+
+/// Bufferization must see each callee, so a function on tensors is passed around as a number.
+void numberTensorFunctions(ModuleOp module) {
+  SmallVector<func::ConstantOp> constants =
+      llvm::filter_to_vector(collect<func::ConstantOp>(module),
+                             [](func::ConstantOp op) { return isTensorFunction(op.getType()); });
+  if (constants.empty())
+    return;
+  for (func::CallIndirectOp call : collect<func::CallIndirectOp>(module))
+    dispatch(call, constants);
+  for (auto [number, constant] : llvm::enumerate(constants)) {
+    ImplicitLocOpBuilder b(constant.getLoc(), constant);
+    constant->replaceAllUsesWith(arith::ConstantIndexOp::create(b, static_cast<int64_t>(number)));
+    constant.erase();
+  }
+  auto retype = [&](Type type) -> Type {
+    return isTensorFunction(type) ? IndexType::get(type.getContext()) : type;
+  };
+  module.walk([&](Block *block) {
+    for (Value argument : block->getArguments())
+      argument.setType(retype(argument.getType()));
+    for (Operation &op : *block)
+      for (Value result : op.getResults())
+        result.setType(retype(result.getType()));
+  });
+  for (auto function : module.getOps<func::FuncOp>())
+    function.setType(FunctionType::get(module.getContext(),
+                                       llvm::map_to_vector(function.getArgumentTypes(), retype),
+                                       llvm::map_to_vector(function.getResultTypes(), retype)));
+}
+
+/// Deallocation cannot follow tensors round a loop of branches.
+LogicalResult structureControlFlow(Region &region) {
+  if (region.empty() || region.hasOneBlock())
+    return success();
+  bool usesTensors = false;
+  region.walk([&](Operation *op) {
+    usesTensors |= holdsTensor(op->getResultTypes()) ||
+                   (op->hasTrait<OpTrait::IsTerminator>() && holdsTensor(op->getOperandTypes()));
+  });
+  if (!usesTensors)
+    return success();
+  ControlFlowToSCFTransformation lifting;
+  DominanceInfo dominance(region.getParentOp());
+  return transformCFGToSCF(region, lifting, dominance);
+}
+
+} // namespace
+
+bool holdsTensor(TypeRange types) { return llvm::any_of(types, llvm::IsaPred<TensorType>); }
+
+LogicalResult expandTensorOps(ModuleOp module) {
+  numberTensorFunctions(module);
+  for (Operation *op : collect<Operation *>(module))
+    if (isa<func::FuncOp, scf::ExecuteRegionOp>(op) &&
+        failed(structureControlFlow(op->getRegion(0))))
+      return failure();
+  module.walk([](Operation *op) {
+    ImplicitLocOpBuilder b(op->getLoc(), op->getContext());
+    Value replacement = llvm::TypeSwitch<Operation *, Value>(op)
+                            .Case<bufferization::ToTensorOp, tensor::BitcastOp, tensor::GatherOp,
+                                  tensor::ScatterOp, ub::PoisonOp, vector::MaskOp>([&](auto known) {
+                              b.setInsertionPoint(op);
+                              return expand(b, known);
+                            })
+                            .Default(Value());
+    if (replacement) {
+      op->getResult(0).replaceAllUsesWith(replacement);
+      op->erase();
+    }
+  });
+  return success();
+}
+
+} // namespace pleat
