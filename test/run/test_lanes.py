@@ -46,6 +46,20 @@ LOOP_THAT_TRANSPOSES_ITS_VALUE = """
   }
   %r = vector.transpose %last, [1, 0] : !to to !to"""
 
+WHILE_BETWEEN_TRANSPOSES = """
+  %first = vector.transpose %v, [1, 0] : !from to vector<3x2xf32>
+  %last:2 = scf.while (%a = %first, %i = %c0)
+      : (vector<3x2xf32>, index) -> (vector<3x2xf32>, index) {
+    %more = arith.cmpi ult, %i, %c3 : index
+    scf.condition(%more) %a, %i : vector<3x2xf32>, index
+  } do {
+  ^bb0(%a: vector<3x2xf32>, %i: index):
+    %next = vector.fma %a, %first, %a : vector<3x2xf32>
+    %j = arith.addi %i, %c1 : index
+    scf.yield %next, %j : vector<3x2xf32>, index
+  }
+  %r = vector.transpose %last#0, [1, 0] : vector<3x2xf32> to !to"""
+
 PROGRAMS = {
     "expand": (
         (6, 4),
@@ -74,6 +88,7 @@ PROGRAMS = {
              : tensor<2x3xf32>, !to""",
         lambda v: np.pad(v[:, 1:], [(0, 1), (0, 2)], constant_values=-1).T[:, None].repeat(2, 1),
     ),
+    "while": ((2, 3), WHILE_BETWEEN_TRANSPOSES, lambda v: v * (v + 1) ** 3),
     "loop": ((3, 3), LOOP_THAT_TRANSPOSES_ITS_VALUE, lambda v: (((v - v).T - v).T - v).T),
 }
 

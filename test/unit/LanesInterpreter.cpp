@@ -308,6 +308,8 @@ bool Interpreter::runReduction(Operation *op) {
 
 void Interpreter::runAccess(Value base, ValueRange indices, Value vector, AffineMap map, bool reads,
                             VectorTransferOpInterface transfer) {
+  auto masking = transfer ? dyn_cast<vector::MaskOp>(transfer->getParentOp()) : nullptr;
+  Value mask = masking ? masking.getMask() : transfer ? transfer.getMask() : Value();
   if (reads)
     define(vector, [&](const Point &) {
       auto read = dyn_cast_if_present<vector::TransferReadOp>(transfer.getOperation());
@@ -324,9 +326,8 @@ void Interpreter::runAccess(Value base, ValueRange indices, Value vector, Affine
       if (transfer && !transfer.isDimInBounds(dim))
         isOn = isOn && address[walked] < getShape(base)[walked];
     }
-    if (transfer && transfer.getMask())
-      isOn = isOn && at(transfer.getMask(),
-                        select(point, inversePermutation(compressUnusedDims(map)))) != 0;
+    if (mask)
+      isOn = isOn && at(mask, select(point, inversePermutation(compressUnusedDims(map)))) != 0;
     if (isOn && reads)
       at(vector, point) = at(base, address);
     else if (isOn)

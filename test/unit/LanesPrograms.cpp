@@ -401,18 +401,23 @@ Value Generator::drawAccess(const Shape &shape, Value stored) {
   Value mask = shape.empty() || draw(3)
                    ? Value()
                    : drawMask(getShape(vector::inferTransferOpMaskType(vectorOf(shape), map)));
+  Value around = draw(2) ? std::exchange(mask, Value()) : Value();
   if (stored)
-    vector::TransferWriteOp::create(b, stored, memory, indices, AffineMapAttr::get(map), mask,
-                                    b.getBoolArrayAttr(inBounds));
-  if (!mask && !shape.empty() && draw(4) == 0) {
+    vector::maskOperation(b,
+                          vector::TransferWriteOp::create(b, stored, memory, indices,
+                                                          AffineMapAttr::get(map), mask,
+                                                          b.getBoolArrayAttr(inBounds)),
+                          around);
+  if (!mask && !around && !shape.empty() && draw(4) == 0) {
     int64_t repeated = draw(std::ssize(shape));
     map = map.dropResult(repeated).insertResult(b.getAffineConstantExpr(0), repeated);
     inBounds[repeated] = true;
     indices[dims[repeated]] = index(0);
   }
-  return vector::TransferReadOp::create(b, vectorOf(shape), memory, indices, map,
-                                        addArgument(b.getI64Type()), mask,
-                                        b.getBoolArrayAttr(inBounds));
+  Operation *read = vector::TransferReadOp::create(b, vectorOf(shape), memory, indices, map,
+                                                   addArgument(b.getI64Type()), mask,
+                                                   b.getBoolArrayAttr(inBounds));
+  return vector::maskOperation(b, read, around)->getResult(0);
 }
 
 Value Generator::drawSteps(Value value, int64_t count) {

@@ -122,7 +122,8 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(Family{"Movement", {}, 400}, Family{"Mixed", {.computes = true}, 2000},
                     Family{"Scalable", {.isScalable = true}, 300},
                     Family{"ScalableMixed", {.computes = true, .isScalable = true}, 150},
-                    Family{"Large", {.isLarge = true}, 12}),
+                    Family{"Large", {.isLarge = true}, 12},
+                    Family{"LargeMixed", {.computes = true, .isLarge = true}, 8}),
     [](const auto &info) { return info.param.name; });
 
 TEST(LanesMapAttr, StridesAndTablesMakeTheSameAttribute) {

@@ -77,8 +77,7 @@ static Order getUserOrder(Value value) {
                  : getPlainOrder(value.getType());
 }
 
-/// The op whose result stands for that of `op`: its `vector.mask`, or itself.
-static std::pair<Operation *, Value> getRootAndMask(Operation *op) {
+std::pair<Operation *, Value> getRootAndMask(Operation *op) {
   if (auto masking = dyn_cast<vector::MaskOp>(op->getParentOp()))
     return {masking, masking.getMask()};
   return {op, Value()};

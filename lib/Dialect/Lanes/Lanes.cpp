@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Utils/ReshapeOpsUtils.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/InliningUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -19,6 +20,14 @@ using namespace mlir;
 #include "pleat/Dialect/Lanes/LanesOps.cpp.inc"
 
 namespace pleat::lanes {
+namespace {
+
+struct AlwaysInline : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final { return true; }
+};
+
+} // namespace
 
 void LanesDialect::initialize() {
   // NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): reported within MLIR's header.
@@ -27,6 +36,7 @@ void LanesDialect::initialize() {
 #define GET_OP_LIST
 #include "pleat/Dialect/Lanes/LanesOps.cpp.inc"
       >();
+  addInterfaces<AlwaysInline>();
 }
 
 Operation *LanesDialect::materializeConstant(OpBuilder &builder, Attribute value, Type type,

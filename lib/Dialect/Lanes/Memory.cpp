@@ -41,16 +41,19 @@ struct Access {
 
 static bool isRead(Operation *op) { return isa<vector::LoadOp, vector::TransferReadOp>(op); }
 
+static Operation *getRoot(Operation *op) { return getRootAndMask(op).first; }
+
 /// The value that `op` loads or stores.
 static Value getAccessedVector(Operation *op) {
-  return isRead(op) ? op->getResult(0) : op->getOperand(0);
+  return isRead(op) ? getRoot(op)->getResult(0) : op->getOperand(0);
 }
 
 static std::optional<Access> getTransferAccess(VectorTransferOpInterface transfer) {
-  if (isa<vector::MaskOp>(transfer->getParentOp()))
+  auto masking = dyn_cast<vector::MaskOp>(transfer->getParentOp());
+  if (masking && (masking.hasPassthru() || transfer.getMask()))
     return std::nullopt;
   Access access{transfer.getBase(), transfer.getIndices(), getShape(transfer.getVectorType())};
-  access.mask = transfer.getMask();
+  access.mask = masking ? masking.getMask() : transfer.getMask();
   for (auto [index, size] : llvm::enumerate(access.shape)) {
     if (transfer.isBroadcastDim(index)) {
       access.dims.push_back(Axes::none);
@@ -232,9 +235,9 @@ static Operation *createWrite(OpBuilder &builder, Operation *op, const Access &a
 }
 
 static bool foldIntoRead(Operation *op, const Access &before) {
-  Value loaded = op->getResult(0);
+  Value loaded = getAccessedVector(op);
   Count lanes = countLanes(loaded.getType());
-  OpBuilder builder(op);
+  OpBuilder builder(getRoot(op));
   if (lanes == 1) {
     if (!before.isPlain())
       return false;
@@ -270,11 +273,12 @@ static bool foldIntoWrite(Operation *op, const Access &before) {
   if (!map || (!isOneLane && movement.sources.front() == stored))
     return false;
   Shape shape = isOneLane ? Shape() : getShape(movement.sources.front().getType());
-  OpBuilder builder(op);
+  OpBuilder builder(getRoot(op));
   std::optional<Access> after = absorb(builder, op, before, *map, shape);
   if (!after)
     return false;
-  op->replaceAllUsesWith(createWrite(builder, op, *after, applyMap(builder, stored, *map, shape)));
+  getRoot(op)->replaceAllUsesWith(
+      createWrite(builder, op, *after, applyMap(builder, stored, *map, shape)));
   return true;
 }
 
@@ -299,13 +303,13 @@ static bool separateView(Operation *op, const Access &before) {
     axes.from[dim] = static_cast<int64_t>(place);
   }
   IndexMap map = axes.toMap(after.shape, before.shape);
-  OpBuilder builder(op);
+  OpBuilder builder(getRoot(op));
   Value vector = getAccessedVector(op);
   if (isRead(op))
     vector.replaceAllUsesWith(createView(
         builder, op->getLoc(), {{createRead(builder, op, after, true)}, map}, vector.getType()));
   else
-    op->replaceAllUsesWith(
+    getRoot(op)->replaceAllUsesWith(
         createWrite(builder, op, after, applyMap(builder, vector, *map.invert(), after.shape)));
   return true;
 }
@@ -313,16 +317,20 @@ static bool separateView(Operation *op, const Access &before) {
 /// Erases each access that `replace` has replaced, and says if there was one.
 static bool replaceAccesses(Operation *function,
                             function_ref<bool(Operation *, const Access &)> replace) {
-  bool changed = false;
+  // Collected first, because the `vector.mask` around an access goes with it.
+  SmallVector<Operation *> ops;
   function->walk([&](Operation *op) {
-    if (!isRead(op) && !isa<vector::StoreOp, vector::TransferWriteOp>(op))
-      return;
+    if (isRead(op) || isa<vector::StoreOp, vector::TransferWriteOp>(op))
+      ops.push_back(op);
+  });
+  bool changed = false;
+  for (Operation *op : ops) {
     std::optional<Access> access = getAccess(op);
     if (access && replace(op, *access)) {
-      op->erase();
+      getRoot(op)->erase();
       changed = true;
     }
-  });
+  }
   return changed;
 }
 

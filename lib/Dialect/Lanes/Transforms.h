@@ -42,6 +42,8 @@ bool chooseFrames(mlir::Operation *function);
 
 //===--- Shared by the steps ---===//
 
+/// The op whose result stands for that of `op`, which is its `vector.mask` or itself, and the mask.
+std::pair<mlir::Operation *, mlir::Value> getRootAndMask(mlir::Operation *op);
 /// Whether `op` computes each lane of its vector results from that lane of its operands.
 bool isElementwise(mlir::Operation *op);
 /// Replaces an elementwise op whose types have become scalars, if it only exists for vectors.
