@@ -35,9 +35,9 @@ enum class Destination : uint8_t { Object, SharedLibrary, Jit };
 /// A program as LLVM IR, with the wrappers of the calling convention.
 class NativeModule {
 public:
-  /// `module` is the output of `buildLLVMPipeline`. Upstream's complaints go to its context.
+  /// `source` is the output of `buildLLVMPipeline`. Upstream's complaints go to its context.
   static llvm::Expected<std::unique_ptr<NativeModule>>
-  translate(mlir::ModuleOp module, const Target &target, Destination destination);
+  translate(mlir::ModuleOp source, const Target &target, Destination destination);
   ~NativeModule();
 
   /// Runs LLVM's optimizer, and adds the support routines that are still called after it.

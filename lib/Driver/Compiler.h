@@ -49,8 +49,8 @@ public:
   Compiler(CompilerOptions options, llvm::raw_ostream &log);
   ~Compiler();
 
-  /// Reads MLIR text or bytecode from `path`, or from standard input for `-`.
-  llvm::Error load(llvm::StringRef path);
+  /// Reads MLIR text or bytecode from `file`, or from standard input for `-`.
+  llvm::Error load(llvm::StringRef file);
 
   /// Exports nothing but `name`, which defaults to the only public function, or else `main`.
   llvm::Expected<Signature> selectEntry(llvm::StringRef name);
