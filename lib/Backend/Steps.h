@@ -33,6 +33,9 @@ mlir::LogicalResult outlineParallelLoops(mlir::ModuleOp module, const CodegenOpt
 /// Moves small buffers from the heap to the stack, and keeps loops from growing the stack.
 void planStack(mlir::ModuleOp module);
 
+/// Runs on the LLVM dialect.
+void spellLargeConstantsAsBytes(mlir::ModuleOp module);
+
 /// Turns the atomic updates that LLVM lacks into ones that compare and exchange an integer.
 void expandAtomics(mlir::ModuleOp module);
 

@@ -247,6 +247,7 @@ LogicalResult convert(ModuleOp module) {
   if (failed(applyPartialConversion(module, target, std::move(patterns), config)))
     return failure();
   reconcileUnrealizedCasts(collect<UnrealizedConversionCastOp>(module));
+  spellLargeConstantsAsBytes(module);
   return reportLeftovers(module);
 }
 

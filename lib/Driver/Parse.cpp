@@ -1,6 +1,7 @@
 #include "Driver/Parse.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -101,6 +102,18 @@ LogicalResult checkLimits(ModuleOp module) {
   return success();
 }
 
+/// Upstream's verifier reads out of bounds on a transposition of no dimensions, which is a copy.
+void respellEmptyTranspose(linalg::TransposeOp op) {
+  DenseI64ArrayAttr permutation = op.getPermutationAttr();
+  if (!permutation || !permutation.empty() || op->getNumOperands() != 2 ||
+      !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<ShapedType>) ||
+      getElementTypeOrSelf(op->getOperand(0)) != getElementTypeOrSelf(op->getOperand(1)))
+    return;
+  IRRewriter rewriter(op);
+  rewriter.replaceOpWithNewOp<linalg::CopyOp>(op, op->getResultTypes(), op->getOperand(0),
+                                              op->getOperand(1));
+}
+
 } // namespace
 
 OwningOpRef<ModuleOp> parseProgram(std::unique_ptr<llvm::MemoryBuffer> buffer,
@@ -121,7 +134,10 @@ OwningOpRef<ModuleOp> parseProgram(std::unique_ptr<llvm::MemoryBuffer> buffer,
   }
   OwningOpRef<ModuleOp> module =
       parseSourceFile<ModuleOp>(sources, ParserConfig(&context, /*verifyAfterParse=*/false));
-  if (!module || failed(checkLimits(*module)) || failed(verify(*module)))
+  if (!module || failed(checkLimits(*module)))
+    return nullptr;
+  module->walk(respellEmptyTranspose);
+  if (failed(verify(*module)))
     return nullptr;
   return module;
 }

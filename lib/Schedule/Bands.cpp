@@ -1,36 +1,17 @@
 #include "Schedule/Bands.h"
 
-#include "Schedule/Contraction.h"
+#include "Schedule/ContractionPlan.h"
 #include "Schedule/Cost.h"
-#include "Schedule/Loops.h"
-#include "Schedule/Nest.h"
 
 using namespace mlir;
 
 namespace pleat::schedule {
 namespace {
 
-/// Each longer band is analysed afresh, so this bounds a quadratic cost.
-constexpr size_t kMaxBandStages = 16;
 /// Points that a tile needs along a loop that runs across the lanes.
 constexpr int64_t kMinLanePoints = 64;
-/// Rows that make packing a contraction's other factor again a small part of the work.
-constexpr int64_t kMinContractionRows = 48;
-
-/// One step of a shared loop moves `factor` along `dim` of a buffer, and nothing else does.
-struct Slice {
-  unsigned dim;
-  int64_t factor;
-};
-
-/// A loop that all stages of a band have.
-struct Level {
-  SmallVector<Var> vars; ///< One for each stage.
-  llvm::MapVector<Buffer *, Slice> slices;
-  int64_t step = 1;
-};
-
-using Levels = SmallVector<Level, 2>;
+/// Rows that make reading a contraction's other factor again a small part of the work.
+constexpr int64_t kMinContractionRows = 24;
 
 class BandAnalysis {
 public:
@@ -70,14 +51,15 @@ bool BandAnalysis::slices(const Access &access, Var var, Level &level) const {
       llvm::find_if(access.indices, [&](const Index &i) { return i.dependsOn(var); });
   if (index == access.indices.end())
     return false;
-  Slice slice{static_cast<unsigned>(index - access.indices.begin()),
-              index->strideOf(var).value_or(0)};
-  Range rest = program.substitute(*index - Index(var) * slice.factor, shared).getRange();
-  if (rest.low < 0 || rest.high >= slice.factor ||
-      (access.load && llvm::is_contained(access.load->dims, slice.dim)))
+  auto dim = static_cast<unsigned>(index - access.indices.begin());
+  int64_t scale = index->strideOf(var).value_or(0);
+  Range rest = program.substitute(*index - Index(var) * scale, shared).getRange();
+  if (rest.low < 0 || rest.high >= scale ||
+      (access.load && llvm::is_contained(access.load->dims, dim)))
     return false;
-  const Slice &agreed = level.slices.try_emplace(access.buffer, slice).first->second;
-  return agreed.dim == slice.dim && agreed.factor == slice.factor;
+  const Slice &agreed =
+      level.slices.try_emplace(access.buffer, Slice{dim, {scale, {0, scale - 1}}}).first->second;
+  return agreed.dim == dim && agreed.reach.scale == scale;
 }
 
 std::optional<Level> BandAnalysis::findLevel(Var first) {
@@ -94,6 +76,7 @@ std::optional<Level> BandAnalysis::findLevel(Var first) {
           }))
         return false;
       trial.vars.push_back(var);
+      trial.reaches.emplace_back();
       level = std::move(trial);
       return true;
     };
@@ -174,45 +157,57 @@ Levels BandAnalysis::chooseLevels() {
   if (levels.empty() || bytes > 2 * target.l2Bytes / least)
     return {};
 
-  // A step that divides the extent gives every tile the same constant shape.
-  const Index &extent = levels.back().vars.front()->extent;
-  int64_t most = std::min(std::max(budget / bytes, least), estimate(extent));
-  int64_t unit = least > 1 && most >= least ? 16 : 1, step = most / unit * unit;
-  levels.back().step = step;
-  for (int64_t even = step; even * 2 > step && even >= least; even -= unit)
-    if (extent.isMultipleOf(even))
-      return levels.back().step = even, levels;
+  // Whole register tiles of a contraction, whose heights divide 24, or whole vectors.
+  int64_t unit = least == 1 ? 1 : hasContraction ? kMinContractionRows : 16;
+  levels.back().step =
+      chooseStep(levels.back().vars.back()->extent, std::max(budget / bytes, least), unit,
+                 levels.size() > 1 ? 1 : measureBand(emitter, stages).first);
   return levels;
 }
 
-void emitStage(Emitter &emitter, const Stage &original) {
-  if (original.isEmpty())
-    return;
-  Stage stage = mergeContiguousLoops(emitter.program, original);
-  if (std::optional<Contraction> plan = matchContraction(emitter.program, stage, emitter.options))
-    emitContraction(emitter, stage, *plan);
-  else
-    emitNest(emitter, stage);
+} // namespace
+
+Levels findSharedLoops(Emitter &emitter, ArrayRef<Stage> stages) {
+  return BandAnalysis(emitter, stages).chooseLevels();
 }
 
-/// `locals` are the temporaries that no stage outside the band uses.
-void emitBand(Emitter &emitter, ArrayRef<Stage> stages, const Levels &levels,
-              ArrayRef<Buffer *> locals) {
-  Program &program = emitter.program;
+int64_t chooseStep(const Index &extent, int64_t limit, int64_t unit, int threads) {
+  int64_t units = std::max<int64_t>(limit / unit, 1);
+  if (!extent.getConstant())
+    return units * unit;
+  int64_t size = std::max<int64_t>(extent.getOffset(), 1), all = llvm::divideCeilSigned(size, unit);
+  int64_t tiles = llvm::divideCeilSigned(llvm::divideCeilSigned(all, units), threads) * threads;
+  int64_t step = std::min(llvm::divideCeilSigned(all, tiles) * unit, size);
+  // A step that divides the extent gives every tile the same constant shape.
+  for (int64_t even = step; even * 2 > step; even -= unit)
+    if (size % even == 0 && (size / even % threads == 0 || size / even > 16 * threads))
+      return even;
+  return step;
+}
+
+std::pair<int, Index> measureBand(Emitter &emitter, ArrayRef<Stage> stages) {
   Index cycles;
   for (const Stage &stage : stages)
-    cycles = cycles + cyclesAtRunTime(program, stage, emitter.options.target);
+    cycles = cycles + cyclesAtRunTime(emitter.program, stage, emitter.options.target);
+  return {emitter.threadsFor(cycles), cycles};
+}
+
+void emitBand(Emitter &emitter, ArrayRef<Stage> stages, const Levels &levels,
+              ArrayRef<Buffer *> locals, function_ref<void(const Stage &)> emitStage) {
+  Program &program = emitter.program;
   SmallVector<Axis> axes;
   for (const Level &level : levels)
-    axes.push_back({level.vars.front()->extent, level.step});
+    axes.push_back({level.vars.back()->extent, level.step});
+  auto [threads, cycles] = measureBand(emitter, stages);
 
-  emitter.forEachBlock(axes, emitter.threadsFor(cycles), cycles, [&](ArrayRef<Span> spans) {
+  emitter.forEachBlock(axes, threads, cycles, [&](ArrayRef<Span> spans) {
     for (Buffer *buffer : locals) {
       Indices origin(buffer->shape.size());
       for (auto [level, span] : llvm::zip_equal(levels, spans)) {
-        auto [dim, factor] = level.slices.lookup(buffer);
-        buffer->shape[dim] = factor * level.step;
-        origin[dim] = origin[dim] - span.origin * factor;
+        auto [dim, reach] = level.slices.lookup(buffer);
+        // Two levels that slice one dimension nest, and the inner one decides the size.
+        buffer->shape[dim] = reach.sizeOf(level.step);
+        origin[dim] = origin[dim] - span.origin * reach.scale - reach.around.low;
       }
       program.setDenseStrides(*buffer);
       buffer->offset = program.addressOf(*buffer, origin);
@@ -222,57 +217,20 @@ void emitBand(Emitter &emitter, ArrayRef<Stage> stages, const Levels &levels,
       Stage stage = whole;
       for (auto [level, span] : llvm::zip_equal(levels, spans)) {
         Var var = level.vars[number];
-        stage = program.confine(stage, var, span.origin, span.size);
+        const Reach &reach = level.reaches[number];
+        Index begin = span.origin * reach.scale + reach.around.low;
+        Index size = (span.size - 1) * reach.scale + reach.sizeOf(1);
+        if (reach.scale != 1 || reach.sizeOf(1) != 1 || reach.around.low != 0 ||
+            var->extent != level.vars.back()->extent) {
+          Index end = emitter.min(begin + size, var->extent);
+          begin = emitter.max(begin, 0);
+          size = emitter.max(emitter.min(end - begin, reach.sizeOf(level.step)), 0);
+        }
+        stage = program.confine(stage, var, begin, size);
       }
-      emitStage(emitter, stage);
+      emitStage(stage);
     }
   });
-}
-
-} // namespace
-
-void emitProgram(Emitter &emitter) {
-  std::vector<Stage> &stages = emitter.program.stages;
-  llvm::MapVector<Buffer *, std::pair<size_t, size_t>> lifetimes;
-  for (auto [number, stage] : llvm::enumerate(stages)) {
-    stage = splitDividedLoops(emitter.program, stage);
-    for (const Access &access : accessesOf(stage))
-      if (!access.buffer->memory)
-        lifetimes.try_emplace(access.buffer, number, number).first->second.second = number;
-  }
-
-  for (size_t begin = 0, end = 0; begin < stages.size(); begin = end) {
-    Levels levels;
-    for (end = begin + 1; end < std::min(stages.size(), begin + kMaxBandStages); ++end) {
-      Levels longer =
-          BandAnalysis(emitter, ArrayRef(stages).slice(begin, end + 1 - begin)).chooseLevels();
-      if (longer.empty())
-        break;
-      levels = std::move(longer);
-    }
-
-    SmallVector<Buffer *> locals, ending;
-    for (auto [buffer, lifetime] : lifetimes) {
-      bool starts = lifetime.first >= begin && lifetime.first < end;
-      bool ends = lifetime.second >= begin && lifetime.second < end;
-      if (starts && ends && !levels.empty() && levels.front().slices.contains(buffer)) {
-        locals.push_back(buffer);
-        continue;
-      }
-      if (starts)
-        emitter.allocate(*buffer);
-      if (ends)
-        ending.push_back(buffer);
-    }
-    emitter.withScratchScope([&] {
-      if (levels.empty())
-        emitStage(emitter, stages[begin]);
-      else
-        emitBand(emitter, ArrayRef(stages).slice(begin, end - begin), levels, locals);
-    });
-    for (Buffer *buffer : ending)
-      emitter.release(*buffer);
-  }
 }
 
 } // namespace pleat::schedule

@@ -5,9 +5,10 @@ pleat_tablegen(PleatKernelOpsGen KernelOps.td
   KernelOps.cpp.inc "-gen-op-defs")
 
 pleat_library(PleatSchedule
-  Bands.cpp Composites.cpp Contraction.cpp ContractionPlan.cpp Cost.cpp EmitKernels.cpp Emitter.cpp
-  Evaluator.cpp Formula.cpp Fusion.cpp Group.cpp Index.cpp KernelOps.cpp LaneAccess.cpp Loops.cpp
-  Nest.cpp Normalize.cpp Passes.cpp PlanScratch.cpp Stage.cpp TensorOps.cpp ThreadedLoops.cpp
-  Tile.cpp TilePlan.cpp
+  Assertions.cpp Bands.cpp Composites.cpp Constants.cpp Contraction.cpp ContractionPlan.cpp Cost.cpp
+  EmitKernels.cpp Emitter.cpp Evaluator.cpp Formula.cpp Fusion.cpp Group.cpp Index.cpp KernelOps.cpp
+  Kernels.cpp LaneAccess.cpp Layouts.cpp Loops.cpp Nest.cpp Normalize.cpp Outline.cpp Passes.cpp
+  PlanScratch.cpp Product.cpp Reductions.cpp RegisterTile.cpp Stage.cpp TensorOps.cpp ThreadedLoops.cpp Tile.cpp
+  TilePlan.cpp Windows.cpp
   LINK PleatTarget
   DEPENDS PleatKernelOpsGen)

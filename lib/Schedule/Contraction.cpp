@@ -1,276 +1,129 @@
 // The loops of a contraction, outermost first:
 //
-//     row chunk, batch, column block    shared among threads
-//       depth block                     pack the right factor into panels that fill half of L2
-//         row strip                     pack the left factor, unless it can be read where it lies
-//           register tile               sums over the whole depth block, into a small buffer
-//         (after the last depth block)  the stage's own stores, from that buffer
+//     row chunk, batch, column share    shared among threads
+//       column block
+//         depth block                   pack the right factor into panels that fill half of L2
+//           row strip                   pack the left factor, unless it can be read where it lies
+//             register tile             sums over the whole depth block
+//           (after the last one)        the stage's own stores
 //
 // Both packings and the stores are ordinary stages. So any formula can stand in a factor or follow
-// the sum, in any layout and with any edges, and only the register tile is written out here.
+// the sum, in any layout and with any edges. A right factor that is constant, or the same for a run
+// of a band's tiles, is packed whole beforehand.
 
 #include "Schedule/Contraction.h"
 
+#include "Schedule/Constants.h"
 #include "Schedule/Cost.h"
 #include "Schedule/Evaluator.h"
 #include "Schedule/Loops.h"
 #include "Schedule/Nest.h"
+#include "Schedule/Product.h"
+#include "Schedule/RegisterTile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
-
-#include <numeric>
 
 using namespace mlir;
 
 namespace pleat::schedule {
 namespace {
 
-/// Rows whose partial sums are kept between depth blocks.
-constexpr int64_t kMaxChunkRows = 1024;
-/// Rows that a transposition handles at once.
-constexpr int64_t kTransposedRows = 16;
-/// Inner reduction loops with at most this many points are unrolled.
-constexpr int64_t kMaxUnrolledSteps = 4;
+/// For so few rows, streaming the right factor once for each beats packing it.
+constexpr int64_t kMaxStreamedRows = 2;
+/// Each thread keeps a copy of its own.
+constexpr int64_t kMaxKeptBytes = 16 << 20;
 
-/// Whether `factor` is a widened integer that fits in a signed 16-bit one.
-bool fitsHalfWord(const Node *factor) {
-  if (!factor->is<arith::ExtSIOp, arith::ExtUIOp>())
-    return false;
-  return factor->operands[0]->type.getIntOrFloatBitWidth() <=
-         (factor->is<arith::ExtSIOp>() ? 16 : 15);
+bool mentions(const Node *formula, const Atom *atom) {
+  return llvm::any_of(reachableFrom(formula), [&](const Node *node) {
+    return llvm::any_of(llvm::concat<const Index>(node->indices, node->guards),
+                        [&](const Index &index) { return index.mentions(atom); });
+  });
 }
 
-/// The largest step up to `limit`, in whole `unit`s, that divides `extent` into level blocks.
-int64_t levelStep(const Index &extent, int64_t limit, int64_t unit) {
-  int64_t units = std::max<int64_t>(limit / unit, 1);
-  if (extent.getRange().high == Range::kUnbounded)
-    return units * unit;
-  int64_t all = llvm::divideCeilSigned(estimate(extent), unit);
-  return llvm::divideCeilSigned(all, llvm::divideCeilSigned(all, units)) * unit;
+/// `middle`, between the given indices.
+Indices surround(Indices before, ArrayRef<Var> middle, ArrayRef<Index> after = {}) {
+  before.append(middle.begin(), middle.end());
+  before.append(after.begin(), after.end());
+  return before;
 }
 
 class ContractionEmitter {
 public:
-  ContractionEmitter(Emitter &emitter, const Stage &original, const Contraction &plan);
+  ContractionEmitter(Emitter &emitter, const Stage &stage, const Contraction &plan)
+      : emitter(emitter), program(emitter.program),
+        product(prepareProduct(program, stage, plan, emitter.options.target)),
+        type(product.left->type), panelWidth(product.panelWidth()) {}
 
   void emit();
 
 private:
-  /// The factors and the loops of one depth block of one column block.
+  /// One depth block of one column block.
   struct Block {
-    const Node *left, *right;
-    SmallVector<Var> depth;
+    Substitution batch;
     Span columns;
+    SmallVector<Var> depth;
+    const Node *left;
+    /// Where the block starts in the packed factor.
+    Indices packedOrigin;
+    Value isFirst, isLast;
   };
 
-  void mergeRows();
-  void pairUpDepth();
-  bool canReadInPlace() const;
-  void chooseBlocks(int threads);
+  /// One register tile's worth of rows.
+  struct Rows {
+    SmallVector<Index> positions;
+    SmallVector<const Node *> lefts;
+    Index firstSum;
+    /// How many such came before it in the block.
+    Index number;
+  };
+
+  Packing choosePacking() const;
+  Stage packingOf(const Node *right, ArrayRef<Var> batch, const Span &columns, ArrayRef<Var> depth);
+  void packWhole();
+  void allocateScratch();
   void emitColumnBlock(const Substitution &batch, const Span &chunk, const Span &columns);
-  void emitStrip(const Block &block, const Span &strip, const Index &firstSum, Value isFirst);
-  void emitPanels(const Block &block, ArrayRef<const Node *> lefts, const Index &sumRow,
-                  Value isFirst);
-  void emitRegisterTile(const Block &block, ArrayRef<const Node *> lefts, const Index &sumRow,
-                        const Index &panel, const Index &firstVector, int64_t vectors,
-                        Value isFirst);
-  Value multiplyAdd(Value left, Value right, Value sum);
-  void packRight(const Block &block);
-  void emitStores(const Substitution &batch, const Span &strip, const Span &columns,
-                  const Index &firstSum);
-  Indices depthShape() const;
+  void emitStrip(const Block &block, const Span &chunk, const Span &local);
+  void emitPanels(const Block &block, const Rows &rows);
+  void emitTile(const Block &block, const Rows &rows, const Index &panel, const Index &firstVector,
+                int64_t vectors);
+  Stage storesOf(const Node *sum, const Substitution &place);
 
   Emitter &emitter;
   Program &program;
-  const Target &target;
-  Stage stage;
-  Contraction plan;
+  Product product;
   Type type;
-  Var row = nullptr;
-  SmallVector<Var> depth;
   int64_t panelWidth;
-  /// Whether each element of a factor holds two neighbours along the depth, as halves.
-  bool isPaired = false;
-  bool packsLeft = false;
-  /// What the sums start from, and whether the stage's own start value is still to be added.
-  const Node *start = nullptr;
-  bool addsInit = false;
-  int64_t chunkRows = 0, stripRows = 0, blockColumns = 0, blockDepth = 0;
+  Packing packing = Packing::PerBlock;
+  Blocking blocks;
+  /// The batch loops that index a right factor that is packed whole.
+  SmallVector<Var> packedBatch;
   Buffer *packedLeft = nullptr, *packedRight = nullptr, *sums = nullptr;
 };
 
-ContractionEmitter::ContractionEmitter(Emitter &emitter, const Stage &original,
-                                       const Contraction &plan)
-    : emitter(emitter), program(emitter.program), target(emitter.options.target), stage(original),
-      plan(plan), type(plan.product->type), depth(original.reduction),
-      panelWidth(plan.tileVectors * plan.lanes) {
-  mergeRows();
-  if (!target.pairwiseDot.empty() && type.isInteger(32) && plan.lanes * 32 == target.vectorBits &&
-      fitsHalfWord(plan.left) && fitsHalfWord(plan.right))
-    pairUpDepth();
-  packsLeft = !canReadInPlace();
-
-  start = stage.accumulators.front().init;
-  addsInit = start->kind != Node::Constant && start->kind != Node::Known;
-  if (addsInit)
-    start =
-        isa<FloatType>(type) ? program.constant(FloatAttr::get(type, -0.0)) : program.zero(type);
+Packing ContractionEmitter::choosePacking() const {
+  SetVector<Var> loops(llvm::from_range, product.right->vars);
+  loops.insert_range(product.depth);
+  int64_t bytes = estimatePoints(loops.getArrayRef()) * bytesOf(type), sourceBytes = 0;
+  for (const Access &load : loadsUnder(product.right))
+    sourceBytes += std::ssize(load.buffer->bytes);
+  // Packing a window or a broadcast would multiply the constant's size.
+  if (emitter.constants && isConstantMovement(product.right) && bytes <= 2 * sourceBytes &&
+      llvm::all_of(loops, [](Var var) { return var->extent.getConstant().has_value(); }))
+    return Packing::Constant;
+  if (emitter.run && !mentions(product.right, emitter.run->position) && bytes <= kMaxKeptBytes)
+    return Packing::Kept;
+  return Packing::PerBlock;
 }
 
-void ContractionEmitter::mergeRows() {
-  // The factors ride along as stores, so that they go through the same substitutions.
-  stage.stores.append({{.value = plan.left}, {.value = plan.right}});
-  row = plan.rows.front();
-  for (Var inner : llvm::drop_begin(plan.rows))
-    stage = mergeLoops(program, stage, row, inner);
-  plan.right = stage.stores.pop_back_val().value;
-  plan.left = stage.stores.pop_back_val().value;
-}
-
-void ContractionEmitter::pairUpDepth() {
-  Var single = depth.back();
-  depth.back() = program.makeLoop(program.ceilDiv(single->extent, 2));
-  auto integer = [&](int64_t value) { return program.constant(IntegerAttr::get(type, value)); };
-  Index even = Index(depth.back()) * 2, hasOdd = single->extent - 2 - even;
-  for (const Node **factor : {&plan.left, &plan.right}) {
-    const Node *low = program.rewrite(*factor, {{{single, even}}});
-    const Node *high = program.rewrite(*factor, {{{single, even + 1}}});
-    if (!single->extent.isMultipleOf(2))
-      high = program.choose({hasOdd}, program.rewrite(high, {.protect = hasOdd}), integer(0));
-    *factor = program.apply(arith::OrIOp::getOperationName(),
-                            program.apply(arith::AndIOp::getOperationName(), low, integer(0xffff)),
-                            program.apply(arith::ShLIOp::getOperationName(), high, integer(16)));
-  }
-  isPaired = true;
-}
-
-/// A row must be a plain load that walks along cache lines as the depth advances.
-bool ContractionEmitter::canReadInPlace() const {
-  const Node *left = plan.left;
-  if (left->kind != Node::Load || !left->guards.empty() || !left->operands.empty())
-    return false;
-  Index address = program.addressOf(*left->buffer, left->indices);
-  return llvm::all_of(depth, [&](Var var) { return program.slope(address, var).has_value(); }) &&
-         (depth.size() > 1 || address.strideOf(depth.front()) == 1);
-}
-
-Indices ContractionEmitter::depthShape() const {
-  Indices shape{emitter.min(blockDepth, estimate(depth.front()->extent))};
-  if (!depth.front()->extent.getConstant())
-    shape[0] = blockDepth;
-  for (Var var : llvm::drop_begin(depth))
-    shape.push_back(var->extent);
-  return shape;
-}
-
-void ContractionEmitter::chooseBlocks(int threads) {
-  int64_t budget = target.l2Bytes / 2 / bytesOf(type);
-  int64_t innerDepth = std::max<int64_t>(estimatePoints(ArrayRef(depth).drop_front()), 1);
-  const Index &outerDepth = depth.front()->extent;
-  bool fitsWhole = outerDepth.getRange().high <= budget * 3 / 4 / panelWidth / innerDepth;
-  blockDepth = fitsWhole ? estimate(outerDepth)
-                         : levelStep(outerDepth, budget / (2 * panelWidth * innerDepth), 1);
-  blockColumns = levelStep(plan.column->extent, budget / (blockDepth * innerDepth), panelWidth);
-
-  bool storesAcross = llvm::any_of(stage.stores, [&](const Store &store) {
-    return program.addressOf(*store.buffer, store.indices).strideOf(plan.column) != 1;
-  });
-  bool packsAcross = packsLeft && llvm::any_of(loadsUnder(plan.left), [&](const Access &load) {
-                       return program.addressOf(load).strideOf(row) == 1;
-                     });
-  stripRows =
-      storesAcross || packsAcross ? std::lcm(plan.tileRows, kTransposedRows) : plan.tileRows;
-
-  // Threads that share rows pack the same columns twice, so that is the last resort.
-  Index blocks = program.ceilDiv(plan.column->extent, blockColumns);
-  for (Var var : stage.parallel)
-    if (var != row && var != plan.column)
-      blocks = program.multiply(blocks, var->extent);
-  int64_t known = blocks.getConstant().value_or(1);
-  int64_t chunks = known >= 8 * threads ? 1 : threads / std::gcd(known, threads);
-  if (!fitsWhole)
-    chunks *= llvm::divideCeilSigned(estimate(row->extent), chunks * kMaxChunkRows);
-  chunkRows = chunks;
-}
-
-void ContractionEmitter::emit() {
-  Index cycles = program.floorDiv(cyclesAtRunTime(program, stage, target), 2);
-  int threads = emitter.threadsFor(cycles);
-  chooseBlocks(threads);
-  int64_t chunks = chunkRows;
-  bool isBlocked = depth.front()->extent.getRange().high > blockDepth;
-  Index chunk =
-      emitter.max(program.ceilDiv(row->extent, chunks * plan.tileRows), 1) * plan.tileRows;
-  if (isBlocked)
-    chunk = emitter.min(chunk, static_cast<int64_t>(llvm::alignTo(kMaxChunkRows, plan.tileRows)));
-  chunkRows = isBlocked ? estimate(chunk) : 0;
-
-  SmallVector<Var> batch = llvm::filter_to_vector(
-      stage.parallel, [&](Var var) { return var != row && var != plan.column; });
-  SmallVector<Axis> axes{{row->extent, chunk}};
-  for (Var var : batch)
-    axes.push_back({var->extent});
-  axes.push_back({plan.column->extent, blockColumns});
-  emitter.forEachBlock(axes, threads, cycles, [&](ArrayRef<Span> spans) {
-    Substitution place;
-    for (auto [var, span] : llvm::zip(batch, spans.drop_front()))
-      place[var] = span.origin;
-    emitter.withoutThreads([&] { emitColumnBlock(place, spans.front(), spans.back()); });
-  });
-}
-
-void ContractionEmitter::emitColumnBlock(const Substitution &batch, const Span &chunk,
-                                         const Span &columns) {
-  auto around = [&](const Index &outer, std::optional<Index> inner) {
-    Indices shape = depthShape();
-    shape.insert(shape.begin(), outer);
-    if (inner)
-      shape.push_back(*inner);
-    return shape;
-  };
-  packedRight = emitter.makeScratch(type, around(blockColumns / panelWidth, panelWidth));
-  if (packsLeft)
-    packedLeft = emitter.makeScratch(type, around(stripRows, std::nullopt));
-  // The extra line keeps the rows out of each other's cache sets.
-  sums = emitter.makeScratch(
-      type, {chunkRows + stripRows, blockColumns + target.cacheLineBytes / bytesOf(type)});
-
-  // An empty sum still has its results to store, so there is always one block.
-  const Index &extent = depth.front()->extent;
-  Index severalBlocks = emitter.min(emitter.max(extent - blockDepth, 0), 1);
-  emitter.loop(0, emitter.max(extent, 1), blockDepth, {}, [&](const Index &origin, ValueRange) {
-    Block block{.depth = depth, .columns = columns};
-    block.depth[0] = program.makeLoop(extent.isMultipleOf(blockDepth) && extent.getConstant()
-                                          ? blockDepth
-                                          : emitter.min(blockDepth, extent - origin));
-    Rewrite place{batch};
-    place.substitution[depth.front()] = origin + block.depth[0];
-    block.left = program.rewrite(plan.left, place);
-    block.right = program.rewrite(plan.right, place);
-    packRight(block);
-
-    Value isFirst = emitter.allHold(Index(0) - origin);
-    Value isLast = emitter.allHold(origin + blockDepth - extent);
-    emitter.forEachSpan(chunk.size, stripRows, [&](const Span &local) {
-      Span strip{chunk.origin + local.origin, local.size};
-      Index firstSum = program.multiply(local.origin, severalBlocks);
-      emitStrip(block, strip, firstSum, isFirst);
-      emitter.when(isLast, [&] { emitStores(batch, strip, columns, firstSum); });
-    });
-    return Values();
-  });
-}
-
-void ContractionEmitter::packRight(const Block &block) {
-  Var panel = program.makeLoop(program.ceilDiv(block.columns.size, panelWidth));
+/// Stores `right` as [batch..., panel, depth..., column in the panel], with zeros past the edge.
+Stage ContractionEmitter::packingOf(const Node *right, ArrayRef<Var> batch, const Span &columns,
+                                    ArrayRef<Var> depth) {
+  Var panel = program.makeLoop(program.ceilDiv(columns.size, panelWidth));
   Var within = program.makeLoop(panelWidth);
   Index local = (panel->extent == 1 ? 0 : Index(panel) * panelWidth) + within;
-  const Node *value = program.rewrite(block.right, {{{plan.column, block.columns.origin + local}}});
-  if (!block.columns.size.isMultipleOf(panelWidth)) {
-    Index exists = block.columns.size - 1 - local;
+  const Node *value = program.rewrite(right, {{{product.column, columns.origin + local}}});
+  if (!columns.size.isMultipleOf(panelWidth)) {
+    Index exists = columns.size - 1 - local;
     value =
         program.choose({exists}, program.rewrite(value, {.protect = exists}), program.zero(type));
   }
@@ -279,159 +132,257 @@ void ContractionEmitter::packRight(const Block &block) {
   bool readsAlongColumns = llvm::any_of(loadsUnder(value), [&](const Access &load) {
     return program.addressOf(load).strideOf(within) == 1;
   });
-  Stage pack{.parallel = block.depth};
+  Stage pack{.parallel = SmallVector<Var>(depth)};
   pack.parallel.insert(readsAlongColumns ? pack.parallel.end() : pack.parallel.begin(),
                        {panel, within});
-  Indices place{panel};
-  place.append(block.depth.begin(), block.depth.end());
-  place.push_back(within);
+  pack.parallel.insert(pack.parallel.begin(), batch.begin(), batch.end());
+  Indices place = surround(surround({}, batch, Index(panel)), depth, Index(within));
   pack.stores.push_back({packedRight, place, value});
-  if (panel->extent == 1)
-    pack = program.replaceVar(pack, panel, 0);
-  emitNest(emitter, pack);
+  return panel->extent == 1 ? program.replaceVar(pack, panel, 0) : pack;
 }
 
-void ContractionEmitter::emitStrip(const Block &block, const Span &strip, const Index &firstSum,
-                                   Value isFirst) {
-  auto placeInPack = [&](const Index &local) {
-    Indices place{local};
-    place.append(block.depth.begin(), block.depth.end());
-    return place;
+void ContractionEmitter::packWhole() {
+  packedBatch =
+      llvm::filter_to_vector(product.batch, [&](Var var) { return product.right->dependsOn(var); });
+  Indices shape = extentsOf(packedBatch);
+  shape.push_back(program.ceilDiv(product.column->extent, panelWidth));
+  shape.append(extentsOf(product.depth));
+  shape.push_back(panelWidth);
+  packedRight = program.makeBuffer(type, shape);
+  Stage pack = packingOf(product.right, packedBatch, {0, product.column->extent}, product.depth);
+  if (packing == Packing::Constant)
+    return emitter.constants->fold(emitter, pack);
+  emitter.allocateScratch(*packedRight);
+  emitter.when(emitter.run->isFirst, [&] { emitNest(emitter, pack); });
+}
+
+void ContractionEmitter::emit() {
+  Index cycles =
+      program.floorDiv(cyclesAtRunTime(program, product.stage, emitter.options.target), 2);
+  int threads = emitter.threadsFor(cycles);
+  packing = choosePacking();
+  blocks = chooseBlocking(emitter, product, packing, threads);
+  if (packing != Packing::PerBlock)
+    packWhole();
+
+  SmallVector<Axis> axes{{product.row->extent, blocks.chunkRows}};
+  for (Var var : product.batch)
+    axes.push_back({var->extent});
+  axes.push_back({product.column->extent, blocks.sharePanels * panelWidth});
+  emitter.forEachBlock(axes, threads, cycles, [&](ArrayRef<Span> spans) {
+    Substitution batch;
+    for (auto [var, span] : llvm::zip(product.batch, spans.drop_front()))
+      batch[var] = span.origin;
+    allocateScratch();
+    emitter.withoutThreads([&] {
+      emitter.forEachSpan(spans.back().size, blocks.columns, [&](const Span &local) {
+        emitColumnBlock(batch, spans.front(), {spans.back().origin + local.origin, local.size});
+      });
+    });
+  });
+}
+
+void ContractionEmitter::allocateScratch() {
+  Indices depth = extentsOf(product.depth);
+  depth.front() = blocks.depth;
+  auto shape = [&](int64_t outer, ArrayRef<Index> inner) {
+    return llvm::to_vector<4>(llvm::concat<const Index>(ArrayRef<Index>{outer}, depth, inner));
   };
-  if (packsLeft) {
-    Var local = program.makeLoop(strip.size);
-    Stage pack{.parallel = {local}};
+  if (packing == Packing::PerBlock)
+    packedRight = emitter.makeScratch(type, shape(blocks.columns / panelWidth, Index(panelWidth)));
+  if (product.packsLeft)
+    packedLeft = emitter.makeScratch(type, shape(blocks.stripRows, {}));
+  // The extra line keeps the rows out of each other's cache sets.
+  int64_t pitch = blocks.columns + emitter.options.target.cacheLineBytes / bytesOf(type);
+  if (blocks.isDeep || !product.storesFromRegisters)
+    sums = emitter.makeScratch(
+        type, {(blocks.isDeep ? estimate(blocks.chunkRows) : 0) + blocks.stripRows, pitch});
+}
+
+void ContractionEmitter::emitColumnBlock(const Substitution &batch, const Span &chunk,
+                                         const Span &columns) {
+  // An empty sum still has its results to store, so there is always one block.
+  const Index &extent = product.depth.front()->extent;
+  emitter.loop(0, emitter.max(extent, 1), blocks.depth, {}, [&](const Index &origin, ValueRange) {
+    Block block{batch, columns, product.depth};
+    block.depth[0] = program.makeLoop(extent.isMultipleOf(blocks.depth) && extent.getConstant()
+                                          ? blocks.depth
+                                          : emitter.min(blocks.depth, extent - origin));
+    Rewrite place{batch};
+    place.substitution[product.depth.front()] = origin + block.depth[0];
+    block.left = program.rewrite(product.left, place);
+    if (packing == Packing::PerBlock) {
+      emitNest(emitter, packingOf(program.rewrite(product.right, place), {}, columns, block.depth));
+    } else {
+      for (Var var : packedBatch)
+        block.packedOrigin.push_back(batch.at(var));
+      block.packedOrigin.append({program.floorDiv(columns.origin, panelWidth), origin});
+    }
+    block.packedOrigin.resize(packedRight->shape.size());
+    block.isFirst = emitter.allHold(Index(0) - origin);
+    block.isLast = emitter.allHold(origin + blocks.depth - extent);
+    emitter.forEachSpan(chunk.size, blocks.stripRows,
+                        [&](const Span &local) { emitStrip(block, chunk, local); });
+    return Values();
+  });
+}
+
+void ContractionEmitter::emitStrip(const Block &block, const Span &chunk, const Span &local) {
+  Index origin = chunk.origin + local.origin;
+  auto leftAt = [&](const Index &row) {
+    return program.rewrite(block.left, {{{product.row, origin + row}}});
+  };
+  if (product.packsLeft) {
+    Var row = program.makeLoop(local.size);
+    Stage pack{.parallel = {row}};
     pack.parallel.append(block.depth);
-    pack.stores.push_back({packedLeft, placeInPack(local),
-                           program.rewrite(block.left, {{{row, strip.origin + local}}})});
+    pack.stores.push_back({packedLeft, surround({row}, block.depth), leftAt(row)});
     emitNest(emitter, pack);
   }
 
-  Index end = stripRows == plan.tileRows ? plan.tileRows : strip.size;
-  emitter.loop(0, end, plan.tileRows, {}, [&](const Index &top, ValueRange) {
-    SmallVector<const Node *> lefts;
-    for (int64_t offset : llvm::seq(plan.tileRows)) {
-      // Past the edge the last row is repeated, and its sums are never stored.
-      Index local = top + offset;
-      if (offset && !row->extent.isMultipleOf(plan.tileRows))
-        local = emitter.min(local, strip.size - 1);
-      lefts.push_back(packsLeft ? program.load(packedLeft, placeInPack(local))
-                                : program.rewrite(block.left, {{{row, strip.origin + local}}}));
+  // With one depth block, every strip uses the same few rows of the sums.
+  Index firstSum =
+      emitter.select(product.depth.front()->extent - blocks.depth - 1, local.origin, 0);
+  Index end = blocks.stripRows == product.tileRows ? product.tileRows : local.size;
+  emitter.loop(0, end, product.tileRows, {}, [&](const Index &top, ValueRange) {
+    Rows rows{.firstSum = firstSum + top,
+              .number = program.floorDiv(local.origin + top, product.tileRows)};
+    for (int64_t offset : llvm::seq(product.tileRows)) {
+      // Past the edge the last row is repeated.
+      Index row = top + offset;
+      if (offset && !product.row->extent.isMultipleOf(product.tileRows))
+        row = emitter.min(row, local.size - 1);
+      rows.positions.push_back(origin + row);
+      rows.lefts.push_back(
+          product.packsLeft ? program.load(packedLeft, surround({row}, block.depth)) : leftAt(row));
     }
-    emitPanels(block, lefts, firstSum + top, isFirst);
+    emitPanels(block, rows);
     return Values();
+  });
+
+  if (product.storesFromRegisters)
+    return;
+  emitter.when(block.isLast, [&] {
+    Var row = product.row, column = product.column;
+    Stage stores = storesOf(
+        program.load(sums, {firstSum + row - origin, Index(column) - block.columns.origin}),
+        block.batch);
+    stores = program.confine(stores, row, origin, local.size);
+    emitNest(emitter, program.confine(stores, column, block.columns.origin, block.columns.size));
   });
 }
 
-void ContractionEmitter::emitPanels(const Block &block, ArrayRef<const Node *> lefts,
-                                    const Index &sumRow, Value isFirst) {
-  Index vectors = program.ceilDiv(block.columns.size, plan.lanes);
-  Index panels = program.floorDiv(vectors, plan.tileVectors);
+void ContractionEmitter::emitPanels(const Block &block, const Rows &rows) {
+  Index vectors = program.ceilDiv(block.columns.size, product.lanes);
+  Index panels = program.floorDiv(vectors, product.tileVectors);
   emitter.loop(0, panels, 1, {}, [&](const Index &panel, ValueRange) {
-    emitRegisterTile(block, lefts, sumRow, panel, 0, plan.tileVectors, isFirst);
+    emitTile(block, rows, panel, 0, product.tileVectors);
     return Values();
   });
   // A narrower tile does the vectors that are left: all at once, if it is known how many.
-  Index spare = program.mod(program.ceilDiv(plan.column->extent, plan.lanes), plan.tileVectors);
+  Index spare =
+      program.mod(program.ceilDiv(product.column->extent, product.lanes), product.tileVectors);
   int64_t width = spare.getConstant().value_or(1);
   if (width == 0)
     return;
-  emitter.loop(0, vectors - panels * plan.tileVectors, width, {},
+  emitter.loop(0, vectors - panels * product.tileVectors, width, {},
                [&](const Index &first, ValueRange) {
-                 emitRegisterTile(block, lefts, sumRow, panels, first, width, isFirst);
+                 emitTile(block, rows, panels, first, width);
                  return Values();
                });
 }
 
-Value ContractionEmitter::multiplyAdd(Value left, Value right, Value sum) {
-  ImplicitLocOpBuilder &builder = emitter.builder;
-  if (isa<FloatType>(type)) {
-    auto fusable = arith::FastMathFlags::contract;
-    return arith::AddFOp::create(builder, arith::MulFOp::create(builder, left, right, fusable), sum,
-                                 fusable);
-  }
-  if (!isPaired)
-    return arith::AddIOp::create(builder, arith::MulIOp::create(builder, left, right), sum);
-  auto halves = VectorType::get(2 * plan.lanes, builder.getI16Type());
-  Values operands{vector::BitCastOp::create(builder, halves, left),
-                  vector::BitCastOp::create(builder, halves, right)};
-  auto dot = LLVM::CallIntrinsicOp::create(builder, sum.getType(),
-                                           builder.getStringAttr(target.pairwiseDot), operands);
-  return arith::AddIOp::create(builder, dot.getResult(0), sum);
-}
-
-void ContractionEmitter::emitRegisterTile(const Block &block, ArrayRef<const Node *> lefts,
-                                          const Index &sumRow, const Index &panel,
-                                          const Index &firstVector, int64_t vectors,
-                                          Value isFirst) {
-  Var lane = program.makeLoop(plan.lanes);
-  SmallVector<const Node *> rights, earlier;
+void ContractionEmitter::emitTile(const Block &block, const Rows &rows, const Index &panel,
+                                  const Index &firstVector, int64_t vectors) {
+  Var lane = program.makeLoop(product.lanes);
+  RegisterTile tile{lane, block.depth, rows.lefts, {}, product.isPaired};
+  Indices place = surround(Indices(packedBatch.size()), {}, panel);
+  place = surround(place, block.depth, Index(0));
+  for (auto [index, origin] : llvm::zip_equal(place, block.packedOrigin))
+    index = index + origin;
+  Indices columns;
   for (int64_t number : llvm::seq(vectors)) {
-    Indices place{panel};
-    place.append(block.depth.begin(), block.depth.end());
-    place.push_back((firstVector + number) * plan.lanes + lane);
-    rights.push_back(program.load(packedRight, place));
+    place.back() = (firstVector + number) * product.lanes + lane;
+    tile.rights.push_back(program.load(packedRight, place));
+    columns.push_back(panel * panelWidth + place.back());
   }
-  for (int64_t offset : llvm::seq(plan.tileRows))
-    for (const Node *right : rights)
-      earlier.push_back(
-          program.load(sums, {sumRow + offset, panel * panelWidth + right->indices.back()}));
+  if (blocks.prefetchPace) {
+    // Between them, the tiles of this block touch every line of the next.
+    place.back() = 0;
+    Index start = program.addressOf(*packedRight, block.packedOrigin);
+    Index step = program.floorDiv(program.addressOf(*packedRight, place) - start, panelWidth);
+    int64_t steps = blocks.columns / panelWidth * blocks.depth *
+                    estimatePoints(ArrayRef(block.depth).drop_front());
+    tile.upcoming = packedRight;
+    tile.upcomingAddress =
+        start + steps * panelWidth + (rows.number * steps + step) * blocks.prefetchPace;
+  }
 
-  Substitution point;
-  auto accumulate = [&](auto &self, size_t level, ValueRange carried) -> Values {
-    if (level == block.depth.size()) {
-      auto at = [&](const Node *node) { return program.rewrite(node, {point}); };
-      Values columns = evaluate(emitter, lane, llvm::map_to_vector(rights, at)), next;
-      for (const Node *left : lefts) {
-        Value element = evaluate(emitter, lane, at(left))[0];
-        for (Value column : columns)
-          next.push_back(multiplyAdd(element, column, carried[next.size()]));
-      }
-      return next;
-    }
-    Var var = block.depth[level];
-    auto step = [&](const Index &position, ValueRange now) {
-      point[var] = position;
-      return self(self, level + 1, now);
-    };
-    std::optional<int64_t> extent = var->extent.getConstant();
-    if (level + 1 < block.depth.size() || !extent || *extent > kMaxUnrolledSteps)
-      return emitter.loop(0, var->extent, 1, carried, step);
-    Values values = carried;
-    for (int64_t position : llvm::seq(*extent))
-      values = step(position, values);
-    return values;
+  auto sumsAt = [&](size_t number) -> Indices {
+    return {rows.firstSum + number / vectors, columns[number % vectors]};
   };
+  size_t count = rows.lefts.size() * vectors;
+  Values totals = emitter.branch(
+      block.isFirst, SmallVector<Type>(count, VectorType::get(product.lanes, type)),
+      [&] { return Values(count, evaluate(emitter, lane, product.start)[0]); },
+      [&] {
+        return evaluate(emitter, lane, llvm::map_to_vector(llvm::seq(count), [&](size_t number) {
+                          return program.load(sums, sumsAt(number));
+                        }));
+      });
+  totals = emitRegisterTile(emitter, tile, totals);
 
-  SmallVector<Type> types(earlier.size(), VectorType::get(plan.lanes, type));
-  Values initial = emitter.branch(
-      isFirst, types, [&] { return Values(earlier.size(), evaluate(emitter, lane, start)[0]); },
-      [&] { return evaluate(emitter, lane, earlier); });
-  std::vector<Store> stores;
-  for (auto [place, value] : llvm::zip_equal(earlier, accumulate(accumulate, 0, initial)))
-    stores.push_back({sums, place->indices, program.known(value, lane)});
-  evaluateStores(emitter, lane, stores);
+  auto store = [&](bool isFinal) {
+    std::vector<Store> stores;
+    for (auto [number, total] : llvm::enumerate(totals)) {
+      if (!isFinal) {
+        stores.push_back({sums, sumsAt(number), program.known(total, lane)});
+        continue;
+      }
+      Substitution point = block.batch;
+      point[product.row] = rows.positions[number / vectors];
+      point[product.column] = block.columns.origin + columns[number % vectors];
+      llvm::append_range(stores, storesOf(program.known(total, lane), point).stores);
+    }
+    evaluateStores(emitter, lane, stores);
+    return Values();
+  };
+  if (product.storesFromRegisters)
+    emitter.branch(block.isLast, {}, [&] { return store(true); }, [&] { return store(false); });
+  else
+    store(false);
 }
 
-void ContractionEmitter::emitStores(const Substitution &batch, const Span &strip,
-                                    const Span &columns, const Index &firstSum) {
-  const Node *sum =
-      program.load(sums, {firstSum + row - strip.origin, Index(plan.column) - columns.origin});
-  if (addsInit)
+/// The stage's own stores for a finished sum, with the loops of `place` fixed.
+Stage ContractionEmitter::storesOf(const Node *sum, const Substitution &place) {
+  const Node *init = product.stage.accumulators.front().init;
+  if (init != product.start)
     sum = program.apply(isa<FloatType>(type) ? arith::AddFOp::getOperationName()
                                              : arith::AddIOp::getOperationName(),
-                        stage.accumulators.front().init, sum);
-  Stage stores = program.rewrite(epilogueOf(program, stage, sum), {batch});
-  llvm::erase_if(stores.parallel, [&](Var var) { return batch.contains(var); });
-  Var localRow = row, localColumn = plan.column;
-  stores = program.confine(stores, localRow, strip.origin, strip.size);
-  emitNest(emitter, program.confine(stores, localColumn, columns.origin, columns.size));
+                        init, sum);
+  Stage stores = program.rewrite(epilogueOf(program, product.stage, sum), {place});
+  llvm::erase_if(stores.parallel, [&](Var var) { return place.contains(var); });
+  return stores;
 }
 
 } // namespace
 
 void emitContraction(Emitter &emitter, const Stage &stage, const Contraction &plan) {
-  ContractionEmitter(emitter, stage, plan).emit();
+  Var row = plan.rows.front();
+  auto emitBlocked = [&] {
+    ContractionEmitter(emitter, stage, plan).emit();
+    return Values();
+  };
+  if (plan.rows.size() > 1 || row->extent.getRange().high != Range::kUnbounded || emitter.run) {
+    emitBlocked();
+    return;
+  }
+  emitter.branch(emitter.allHold(row->extent - kMaxStreamedRows - 1), {}, emitBlocked, [&] {
+    return emitter.loop(0, row->extent, 1, {}, [&](const Index &position, ValueRange) {
+      emitNest(emitter, emitter.program.replaceVar(stage, row, position));
+      return Values();
+    });
+  });
 }
 
 } // namespace pleat::schedule

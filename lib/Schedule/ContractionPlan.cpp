@@ -1,5 +1,6 @@
 #include "Schedule/ContractionPlan.h"
 
+#include "Schedule/Constants.h"
 #include "Schedule/Cost.h"
 #include "Schedule/TilePlan.h"
 
@@ -19,6 +20,9 @@ constexpr int64_t kMaxTileVectors = 5;
 /// Multiply-adds in flight that hide their latency.
 constexpr int64_t kPipelineDepth = 8;
 
+/// The cost of moving one vector along memory, and across it.
+constexpr double kCopyCost = 3, kTransposeCost = 10;
+
 /// The cost of one reduction step of a register tile, in multiply-adds.
 double stepCost(int64_t rows, int64_t vectors) {
   if (vectors == 0)
@@ -34,11 +38,12 @@ double moveCost(Program &program, ArrayRef<Access> accesses, Var var) {
     Index address = program.addressOf(access);
     return !address.dependsOn(var) || address.strideOf(var) == 1;
   });
-  return isContiguous ? 3 : 10;
+  return isContiguous ? kCopyCost : kTransposeCost;
 }
 
 /// Chooses the register tile of `plan`, and gives the cost of the whole stage with it.
-double chooseTile(Program &program, const Stage &stage, Contraction &plan, const Target &target) {
+double chooseTile(Program &program, const Stage &stage, Contraction &plan, const Target &target,
+                  bool mayChooseLayout) {
   int64_t rows = estimatePoints(plan.rows), columns = estimate(plan.column->extent);
   plan.lanes = std::min<int64_t>(target.vectorBits / 8 / bytesOf(plan.product->type),
                                  static_cast<int64_t>(llvm::bit_ceil<uint64_t>(columns)));
@@ -63,16 +68,31 @@ double chooseTile(Program &program, const Stage &stage, Contraction &plan, const
   for (const Store &store : stage.stores)
     stores.push_back({store.buffer, store.indices, nullptr});
   auto depth = static_cast<double>(estimatePoints(stage.reduction));
-  double moves = depth * moveCost(program, loadsUnder(plan.right), plan.column) +
-                 static_cast<double>(rows) * moveCost(program, stores, plan.column);
-  return (lowest * depth + moves * static_cast<double>(vectors)) /
-         static_cast<double>(rows * columns);
+  double storing = moveCost(program, stores, plan.column);
+  if (mayChooseLayout)
+    storing = std::min(storing, kCopyCost + 1);
+  double moves = static_cast<double>(rows) * storing;
+  if (!isConstantMovement(plan.right))
+    moves += depth * moveCost(program, loadsUnder(plan.right), plan.column);
+  moves *= static_cast<double>(vectors);
+  if (!canReadInPlace(program, plan.left, stage.reduction))
+    moves += depth * static_cast<double>(rows) / static_cast<double>(plan.lanes) *
+             moveCost(program, loadsUnder(plan.left), stage.reduction.back());
+  return (lowest * depth + moves) / static_cast<double>(rows) / static_cast<double>(columns);
 }
 
 } // namespace
 
+bool canReadInPlace(Program &program, const Node *left, ArrayRef<Var> depth) {
+  if (left->kind != Node::Load || !left->guards.empty() || !left->operands.empty())
+    return false;
+  Index address = program.addressOf(*left->buffer, left->indices);
+  return llvm::all_of(depth, [&](Var var) { return program.slope(address, var).has_value(); }) &&
+         (depth.size() > 1 || address.strideOf(depth.front()) == 1);
+}
+
 std::optional<Contraction> matchContraction(Program &program, const Stage &stage,
-                                            const CodegenOptions &options) {
+                                            const CodegenOptions &options, bool mayChooseLayout) {
   if (stage.accumulators.size() != 1 || estimatePoints(stage.reduction) < kMinDepth ||
       llvm::any_of(stage.stores, [](const Store &store) { return !store.guards.empty(); }))
     return std::nullopt;
@@ -98,7 +118,8 @@ std::optional<Contraction> matchContraction(Program &program, const Stage &stage
       rows.erase(rows.begin());
     for (Var column : columns) {
       Contraction plan{left, right, sum->term, rows, column};
-      if (double cost = chooseTile(program, stage, plan, options.target); cost < lowest) {
+      if (double cost = chooseTile(program, stage, plan, options.target, mayChooseLayout);
+          cost < lowest) {
         lowest = cost;
         best = plan;
       }

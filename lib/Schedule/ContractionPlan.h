@@ -1,4 +1,5 @@
-// Recognises a stage as a matrix product, whatever its loops are called, and sizes its blocks.
+// Recognises a stage as a matrix product, whatever its loops are called, and sizes its register
+// tile.
 //
 // The stage must add up products of two factors. A parallel loop that only the first factor depends
 // on is a row, and one that only the second depends on is a column; a convolution has several rows
@@ -28,8 +29,13 @@ struct Contraction {
 };
 
 /// Declines a product so thin that streaming its larger factor once is faster than packing it.
+/// With `mayChooseLayout`, the result is taken to lie along whichever column is chosen.
 std::optional<Contraction> matchContraction(Program &program, const Stage &stage,
-                                            const CodegenOptions &options);
+                                            const CodegenOptions &options,
+                                            bool mayChooseLayout = false);
+
+/// Whether a left factor is a plain load that walks along cache lines as the depth advances.
+bool canReadInPlace(Program &program, const Node *left, llvm::ArrayRef<Var> depth);
 
 } // namespace pleat::schedule
 

@@ -1,9 +1,10 @@
 // Replaces each group, and each linalg op on memrefs, by its loops.
 
-#include "Schedule/Bands.h"
+#include "Schedule/Constants.h"
 #include "Schedule/Cost.h"
 #include "Schedule/Fusion.h"
 #include "Schedule/InternalPasses.h"
+#include "Schedule/Kernels.h"
 #include "Schedule/TensorOps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -89,7 +90,7 @@ Value emitDisjointTest(Emitter &emitter, ArrayRef<MemrefPair> pairs) {
   return emitter.allHold(apart);
 }
 
-class EmitKernelsPass : public PassWrapper<EmitKernelsPass, OperationPass<func::FuncOp>> {
+class EmitKernelsPass : public PassWrapper<EmitKernelsPass, OperationPass<ModuleOp>> {
 public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(EmitKernelsPass)
 
@@ -98,9 +99,9 @@ public:
   StringRef getName() const override { return "EmitKernels"; }
 
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<affine::AffineDialect, arith::ArithDialect, linalg::LinalgDialect,
-                    LLVM::LLVMDialect, memref::MemRefDialect, scf::SCFDialect, ub::UBDialect,
-                    vector::VectorDialect>();
+    registry.insert<affine::AffineDialect, arith::ArithDialect, func::FuncDialect,
+                    linalg::LinalgDialect, LLVM::LLVMDialect, memref::MemRefDialect,
+                    scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
   }
 
   void runOnOperation() override {
@@ -110,26 +111,42 @@ public:
         kernels.push_back(op);
       return isa<kernel::GroupOp>(op) ? WalkResult::skip() : WalkResult::advance();
     });
+    SymbolTable symbols(getOperation());
+    Shared shared{ConstantPool(symbols), Outliner(symbols), kernels.size() > 1};
     // Last first, so that an op inside another's body is done before that body is copied.
     for (Operation *op : llvm::reverse(kernels))
-      if (failed(replace(op)))
+      if (failed(replace(op, shared)))
         return signalPassFailure();
+    // Constants that were packed have no use left.
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      eraseDeadOps(function);
   }
 
 private:
-  LogicalResult replace(Operation *op) {
+  struct Shared {
+    ConstantPool constants;
+    Outliner outliner;
+    bool hasSeveralKernels;
+  };
+
+  LogicalResult replace(Operation *op, Shared &shared) {
     if (op->getNumResults() != 0 || llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>))
       return op->emitOpError("cannot be compiled: it was not bufferized");
     if (auto copy = dyn_cast<memref::CopyOp>(op))
-      return replaceCopy(copy);
+      return replaceCopy(copy, shared);
     Program program(op->getLoc());
     Emitter emitter(op, program, options,
                     op->getParentOfType<scf::ParallelOp>() ? 1 : options.threads);
+    emitter.constants = &shared.constants;
+    // In a loop, a kernel's scratch memory must be able to leave for the outside.
+    bool mayOutline =
+        !op->getParentOfType<LoopLikeOpInterface>() && !op->getParentOfType<linalg::LinalgOp>();
+    Outliner *outliner = mayOutline && shared.hasSeveralKernels ? &shared.outliner : nullptr;
     if (auto group = dyn_cast<kernel::GroupOp>(op)) {
       if (failed(buildStages(group, emitter)))
         return failure();
-      emitProgram(emitter);
-    } else if (failed(emitLinalg(cast<linalg::LinalgOp>(op), emitter))) {
+      emitProgram(emitter, mayOutline && program.stages.size() > 1 ? &shared.outliner : outliner);
+    } else if (failed(emitLinalg(cast<linalg::LinalgOp>(op), emitter, outliner))) {
       return op->emitOpError("cannot be compiled: its loops cannot be derived from its operands");
     }
     op->erase();
@@ -137,7 +154,7 @@ private:
   }
 
   /// A dense copy is left to `memcpy`.
-  LogicalResult replaceCopy(memref::CopyOp copy) {
+  LogicalResult replaceCopy(memref::CopyOp copy, Shared &shared) {
     auto isStrided = [](Type type) {
       return isa<MemRefType>(type) && cast<MemRefType>(type).isStrided();
     };
@@ -149,10 +166,10 @@ private:
     Operation *generic =
         linalg::makeMemRefCopyOp(builder, copy.getLoc(), copy.getSource(), copy.getTarget());
     copy.erase();
-    return replace(generic);
+    return replace(generic, shared);
   }
 
-  static LogicalResult emitLinalg(linalg::LinalgOp op, Emitter &emitter) {
+  static LogicalResult emitLinalg(linalg::LinalgOp op, Emitter &emitter, Outliner *outliner) {
     LogicalResult result = success();
     auto emitInSourceOrder = [&] {
       IRRewriter rewriter(emitter.builder);
@@ -170,7 +187,7 @@ private:
     emitter.branch(
         disjoint, {},
         [&] {
-          emitProgram(emitter);
+          emitProgram(emitter, outliner);
           return Values();
         },
         emitInSourceOrder);

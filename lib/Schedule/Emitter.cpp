@@ -1,5 +1,7 @@
 #include "Schedule/Emitter.h"
 
+#include "Schedule/Constants.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -31,7 +33,7 @@ Emitter::Emitter(Operation *before, Program &program, const CodegenOptions &opti
       entry(&before->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()->getRegion(0).front()) {}
 
 Value Emitter::constant(TypedAttr value) {
-  Value &result = constants[value];
+  Value &result = scalars[value];
   if (!result) {
     OpBuilder atEntry = OpBuilder::atBlockBegin(entry);
     result = arith::ConstantOp::create(atEntry, builder.getLoc(), value);
@@ -123,6 +125,17 @@ Index Emitter::max(const Index &left, const Index &right) {
   Value first = valueOf(left);
   return program.makeSymbol(arith::MaxSIOp::create(builder, first, valueOf(right)),
                             {std::max(l.low, r.low), std::max(l.high, r.high)});
+}
+
+Index Emitter::select(const Index &guard, const Index &then, const Index &otherwise) {
+  if (then == otherwise || guard.getRange().low >= 0)
+    return then;
+  if (guard.getRange().high < 0)
+    return otherwise;
+  Range t = then.getRange(), o = otherwise.getRange();
+  Values operands{allHold(guard), valueOf(then), valueOf(otherwise)};
+  return program.makeSymbol(arith::SelectOp::create(builder, operands),
+                            {std::min(t.low, o.low), std::max(t.high, o.high)});
 }
 
 Index Emitter::sizeOf(Value shaped, unsigned dim) {
@@ -232,32 +245,33 @@ void Emitter::forEachBlock(ArrayRef<Axis> axes, int threads, const Index &cycles
     counts.push_back(divide(axis.extent + axis.step - 1, axis.step));
     blocks = program.multiply(blocks, counts.back());
   }
-  auto visit = [&](const Index &block, ValueRange) {
-    SmallVector<Span> spans(axes.size());
-    Index rest = block;
-    for (size_t dim = axes.size(); dim-- > 0;) {
-      Index outer = dim ? divide(rest, counts[dim]) : 0;
-      Index position = rest - program.multiply(outer, counts[dim]);
-      // A symbol of its own carries the bounds that the remainder's spelling hides.
-      if (counts[dim] == 1)
-        position = 0;
-      else if (!position.getConstant())
-        position = program.makeSymbol(
-            arith::MaxSIOp::create(builder, valueOf(position), valueOf(Index(0))),
-            {0, (counts[dim] - 1).getRange().high});
-      spans[dim] = spanAt(program.multiply(position, axes[dim].step), axes[dim]);
-      rest = outer;
-    }
-    body(spans);
-    return Values();
+  auto visit = [&](const Index &begin, const Index &end) {
+    loop(begin, end, 1, {}, [&](const Index &block, ValueRange) {
+      SmallVector<Span> spans(axes.size());
+      std::optional<Run> latest;
+      Index rest = block;
+      for (size_t dim = axes.size(); dim-- > 0;) {
+        Index position;
+        if (counts[dim] != 1) {
+          Values operands{valueOf(rest), valueOf(counts[dim])};
+          position = program.makeSymbol(arith::RemUIOp::create(builder, operands),
+                                        {0, (counts[dim] - 1).getRange().high});
+          rest = dim ? divide(rest, counts[dim]) : 0;
+          if (dim + 1 == axes.size())
+            latest = {position.getTerms()[0].atom, allHold(max(begin - block, position * -1))};
+        }
+        spans[dim] = spanAt(program.multiply(position, axes[dim].step), axes[dim]);
+      }
+      llvm::SaveAndRestore inside(run, latest);
+      body(spans);
+      return Values();
+    });
   };
 
   threads = static_cast<int>(std::min<int64_t>(threads, blocks.getRange().high));
   llvm::SaveAndRestore nested(freeThreads, blocks == 1 ? freeThreads : 1);
-  if (threads <= 1) {
-    loop(0, blocks, 1, {}, visit);
-    return;
-  }
+  if (threads <= 1)
+    return visit(0, blocks);
   Index team = threads;
   if (!cycles.getConstant())
     team = max(min(team, program.floorDiv(cycles, kMinCyclesPerThread)), 1);
@@ -268,7 +282,7 @@ void Emitter::forEachBlock(ArrayRef<Axis> axes, int threads, const Index &cycles
   withScratchScope([&] {
     Index thread = program.makeSymbol(parallel.getInductionVars().front(), {0, threads - 1});
     Index begin = divide(program.multiply(thread, blocks), team);
-    loop(begin, divide(program.multiply(thread + 1, blocks), team), 1, {}, visit);
+    visit(begin, divide(program.multiply(thread + 1, blocks), team));
   });
 }
 
@@ -283,6 +297,8 @@ Buffer *Emitter::wrap(Value memref) {
   for (int64_t dim : llvm::seq(type.getRank()))
     shape.push_back(sizeOf(memref, dim));
   Buffer *buffer = program.makeBuffer(type.getElementType(), shape);
+  if (constants)
+    buffer->bytes = constants->bytesOf(memref);
   auto metadata = memref::ExtractStridedMetadataOp::create(builder, memref);
   if (!type.getLayout().isIdentity()) {
     auto [strides, offset] = type.getStridesAndOffset();
@@ -305,7 +321,7 @@ Buffer *Emitter::wrap(Value memref) {
 }
 
 void Emitter::allocate(Buffer &buffer) {
-  Index size = buffer.shape.empty() ? 1 : program.multiply(buffer.shape[0], buffer.strides[0]);
+  Index size = program.countElements(buffer);
   Values dynamicSizes;
   if (!size.getConstant())
     dynamicSizes.push_back(valueOf(size));
@@ -327,6 +343,15 @@ Buffer *Emitter::makeScratch(Type element, ArrayRef<Index> shape) {
   Buffer *buffer = program.makeBuffer(element, shape);
   allocateScratch(*buffer);
   return buffer;
+}
+
+void Emitter::withOwnValues(Region &region, function_ref<void()> body) {
+  llvm::SaveAndRestore<std::map<Index, Value>> outside(indexValues, {});
+  OpBuilder::InsertionGuard guard(builder);
+  builder.createBlock(&region);
+  body();
+  scf::YieldOp::create(builder);
+  program.forgetValuesIn(region);
 }
 
 void Emitter::withScratchScope(function_ref<void()> body) {

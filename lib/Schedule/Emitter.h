@@ -10,6 +10,8 @@
 
 namespace pleat::schedule {
 
+class ConstantPool;
+
 using Values = llvm::SmallVector<mlir::Value>;
 
 /// `size` consecutive points from `origin`.
@@ -24,6 +26,13 @@ struct Axis {
   Index step = 1;
 };
 
+/// Blocks that follow each other on one thread and differ only in their last axis.
+struct Run {
+  /// The block's number along that axis.
+  const Atom *position;
+  mlir::Value isFirst;
+};
+
 /// Emits ops in order, at the builder's insertion point.
 class Emitter {
 public:
@@ -36,6 +45,8 @@ public:
   mlir::Value allHold(llvm::ArrayRef<Index> guards);
   Index min(const Index &left, const Index &right);
   Index max(const Index &left, const Index &right);
+  /// `then` where `guard` is at least zero.
+  Index select(const Index &guard, const Index &then, const Index &otherwise);
   /// The size of a ranked tensor or memref that the kernel is given.
   Index sizeOf(mlir::Value shaped, unsigned dim);
   /// A value of type `index` that the kernel is given.
@@ -68,6 +79,9 @@ public:
   void allocateScratch(Buffer &buffer);
   Buffer *makeScratch(mlir::Type element, llvm::ArrayRef<Index> shape);
 
+  /// Emits `body` as the one block of `region`, whose values are forgotten afterwards.
+  void withOwnValues(mlir::Region &region, llvm::function_ref<void()> body);
+
   /// Runs `body` with a scope of its own for scratch memory.
   void withScratchScope(llvm::function_ref<void()> body);
 
@@ -76,6 +90,10 @@ public:
   const CodegenOptions &options;
   /// Whether LLVM may unroll and vectorize the loops emitted now.
   bool leaveLoopsToLLVM = false;
+  /// Of the innermost `forEachBlock`. Work that does not mention its position can be kept.
+  std::optional<Run> run;
+  /// Null where nothing is computed at compile time.
+  ConstantPool *constants = nullptr;
 
 private:
   mlir::Value valueOf(const Atom *atom);
@@ -89,7 +107,7 @@ private:
 
   int freeThreads;
   mlir::Block *entry;
-  llvm::DenseMap<mlir::Attribute, mlir::Value> constants;
+  llvm::DenseMap<mlir::Attribute, mlir::Value> scalars;
   std::map<Index, mlir::Value> indexValues;
   llvm::DenseMap<std::pair<mlir::Value, unsigned>, Index> sizes;
   llvm::SmallVector<ScratchScope> scopes;

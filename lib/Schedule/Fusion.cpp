@@ -99,6 +99,8 @@ private:
   DenseMap<const Node *, const Node *> answers;
   /// What inlining an op costs, with the producers that only it uses.
   DenseMap<Operation *, int> costs;
+  /// The ops that could be computed as a reduction stores its result.
+  DenseSet<Operation *> epilogues;
   std::deque<Stage> stages;
   Demand current{};
 };
@@ -203,10 +205,14 @@ LogicalResult StageBuilder::prepare(Operation &op) {
     for (Operation &inner : linalgOp.getBlock()->without_terminator())
       cost += costOf(inner.getName());
   }
-  for (OpOperand &operand : op.getOpOperands())
-    if (Operation *producer = operand.get().getDefiningOp())
-      if (readsElements(operand) && producer->hasOneUse())
-        cost += costs.lookup(producer);
+  for (OpOperand &operand : op.getOpOperands()) {
+    Operation *producer = operand.get().getDefiningOp();
+    if (!producer || !readsElements(operand) || !producer->hasOneUse())
+      continue;
+    cost += costs.lookup(producer);
+    if ((reduces(producer) || epilogues.contains(producer)) && !reuseOf(operand).broadcast)
+      epilogues.insert(&op);
+  }
   costs[&op] = reduces(&op) ? 0 : std::min(cost, kMaxFormulaOps);
   return success();
 }
@@ -252,9 +258,10 @@ bool StageBuilder::shouldInline(Operation *op, ArrayRef<Demand> places) {
     return !any([](const Demand &place) { return place.reuse.window; }) ||
            linalgOp.getNumDpsInputs() != 1 || linalgOp.getIndexingMapsArray().back().isIdentity();
   int cost = costs.lookup(op);
+  // The result of a reduction is stored in any case, and can then be read where it lies.
+  bool isPackable = cost <= kPackableCost && !epilogues.contains(op);
   if (any([&](const Demand &place) {
-        return place.reuse.window ||
-               (place.reuse.broadcast && !(place.reuse.packed && cost <= kPackableCost));
+        return place.reuse.window || (place.reuse.broadcast && !(place.reuse.packed && isPackable));
       }))
     return false;
   return places.size() == 1 || (places.size() <= kMaxRepeats && cost <= kRepeatableCost);

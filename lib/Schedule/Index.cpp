@@ -116,6 +116,12 @@ bool Index::dependsOn(Var var) const {
   return llvm::any_of(terms, [&](Term term) { return llvm::is_contained(term.atom->vars, var); });
 }
 
+bool Index::mentions(const Atom *atom) const {
+  return llvm::any_of(terms, [&](Term term) {
+    return term.atom == atom || term.atom->left.mentions(atom) || term.atom->right.mentions(atom);
+  });
+}
+
 void Index::collectVars(SmallVectorImpl<Var> &vars) const {
   for (Term term : terms)
     for (Var var : term.atom->vars)
@@ -163,6 +169,12 @@ Index IndexSpace::makeSymbol(Value value, Range range) {
     symbol = &fresh;
   }
   return symbol;
+}
+
+void IndexSpace::forgetValuesIn(Region &region) {
+  for (auto [value, symbol] : llvm::make_early_inc_range(symbols))
+    if (Value key = value; region.isAncestor(key.getParentRegion()))
+      symbols.erase(key);
 }
 
 const Atom *IndexSpace::intern(Atom::Kind kind, const Index &left, const Index &right,

@@ -60,6 +60,8 @@ public:
   bool isMultipleOf(int64_t divisor) const;
 
   bool dependsOn(Var var) const;
+  /// Whether `atom`, of any kind, stands anywhere in this index.
+  bool mentions(const Atom *atom) const;
   /// Appends the loop variables that are not in `vars` yet.
   void collectVars(llvm::SmallVectorImpl<Var> &vars) const;
   /// What one step of `var` adds, unless `var` also stands in a quotient or a product.
@@ -97,6 +99,9 @@ class IndexSpace {
 public:
   Var makeLoop(const Index &extent);
   Index makeSymbol(mlir::Value value, Range range = {});
+
+  /// Lets go of the symbols of ops that are about to be erased, whose addresses may be used again.
+  void forgetValuesIn(mlir::Region &region);
 
   Index multiply(const Index &left, const Index &right);
   Index floorDiv(const Index &index, int64_t divisor);

@@ -1,12 +1,12 @@
 // Leaves only the linalg ops that are formulas, and resolves the sizes of tensors to those of the
 // function's inputs.
 
+#include "Schedule/Assertions.h"
 #include "Schedule/Composites.h"
 #include "Schedule/InternalPasses.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -15,66 +15,11 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
 namespace pleat::schedule {
 namespace {
-
-/// Sizes that disagree would send the loops outside an operand. A memref may be larger than its
-/// loops need, as upstream's lowering allows.
-void assertSizesAgree(RewriterBase &rewriter, linalg::LinalgOp op) {
-  if (!op.hasDynamicShape() || !op.getShapesToLoopsMap())
-    return;
-  rewriter.setInsertionPoint(op);
-  Location loc = op.getLoc();
-  SmallVector<OpFoldResult> extents, lastPoint;
-  Value zero = arith::ConstantIndexOp::create(rewriter, loc, 0), isEmpty;
-  for (mlir::Range loop : op.createLoopRanges(rewriter, loc)) {
-    extents.push_back(loop.size);
-    lastPoint.push_back(affine::makeComposedFoldedAffineApply(
-        rewriter, loc, rewriter.getAffineDimExpr(0) - 1, loop.size));
-  }
-  auto compare = [&](arith::CmpIPredicate predicate, OpFoldResult left, Value right) {
-    return rewriter.createOrFold<arith::CmpIOp>(
-        loc, predicate, getValueOrCreateConstantIndexOp(rewriter, loc, left), right);
-  };
-
-  for (OpOperand &operand : op->getOpOperands()) {
-    AffineMap map = op.getMatchingIndexingMap(&operand);
-    for (auto [dim, expr] : llvm::enumerate(map.getResults())) {
-      if (map.getNumSymbols() != 0)
-        break;
-      Value size =
-          linalg::createOrFoldDimOp(rewriter, loc, operand.get(), static_cast<int64_t>(dim));
-      Value agrees;
-      if (auto loop = dyn_cast<AffineDimExpr>(expr)) {
-        agrees = compare(op.hasPureBufferSemantics() ? arith::CmpIPredicate::sle
-                                                     : arith::CmpIPredicate::eq,
-                         extents[loop.getPosition()], size);
-      } else {
-        if (!isEmpty) {
-          isEmpty = arith::ConstantIntOp::create(rewriter, loc, 0, 1);
-          for (OpFoldResult extent : extents)
-            isEmpty = rewriter.createOrFold<arith::OrIOp>(
-                loc, compare(arith::CmpIPredicate::eq, extent, zero), isEmpty);
-        }
-        OpFoldResult last =
-            affine::makeComposedFoldedAffineApply(rewriter, loc, map.getSubMap(dim), lastPoint);
-        agrees = rewriter.createOrFold<arith::OrIOp>(
-            loc, compare(arith::CmpIPredicate::slt, last, size), isEmpty);
-      }
-      if (!matchPattern(agrees, m_One()))
-        cf::AssertOp::create(rewriter, loc, agrees,
-                             llvm::formatv("dimension {0} of operand {1} of {2} does not match the "
-                                           "other operands",
-                                           dim, operand.getOperandNumber(),
-                                           op->getName().getStringRef())
-                                 .str());
-    }
-  }
-}
 
 /// Front ends spell a square as a power. The product is the correctly rounded result.
 void simplifySquare(RewriterBase &rewriter, Operation *power) {
@@ -137,10 +82,12 @@ public:
     function.walk([&](Operation *op) { decomposeComposite(rewriter, op); });
 
     function.walk([&](Operation *op) {
-      if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op))
+      if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op)) {
         assertSizesAgree(rewriter, linalgOp);
-      else if (isa<math::PowFOp, math::FPowIOp>(op))
+        hoistAssertions(rewriter, linalgOp);
+      } else if (isa<math::PowFOp, math::FPowIOp>(op)) {
         simplifySquare(rewriter, op);
+      }
     });
     if (!strictFP)
       function.walk([&](Operation *op) {

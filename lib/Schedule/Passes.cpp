@@ -26,9 +26,10 @@ void buildGroupPipeline(OpPassManager &pm, const CodegenOptions &options) {
 }
 
 void buildSchedulePipeline(OpPassManager &pm, const CodegenOptions &options) {
+  pm.addNestedPass<func::FuncOp>(schedule::createChooseThreadedLoopsPass(options));
+  pm.addPass(schedule::createEmitKernelsPass(options));
+  pm.addPass(createSymbolDCEPass());
   OpPassManager &functions = pm.nest<func::FuncOp>();
-  functions.addPass(schedule::createChooseThreadedLoopsPass(options));
-  functions.addPass(schedule::createEmitKernelsPass(options));
   functions.addPass(createCSEPass());
   functions.addPass(schedule::createPlanScratchPass());
 }

@@ -149,6 +149,10 @@ SmallVector<Access> accessesOf(const Stage &stage) {
   return accesses;
 }
 
+Indices extentsOf(ArrayRef<Var> vars) {
+  return llvm::map_to_vector<4>(vars, [](Var var) { return var->extent; });
+}
+
 int64_t estimatePoints(ArrayRef<Var> vars) {
   constexpr uint64_t kMostPoints = uint64_t(1) << 48;
   uint64_t points = 1;
@@ -249,9 +253,20 @@ Buffer *Program::makeBuffer(Type element, ArrayRef<Index> shape) {
 }
 
 void Program::setDenseStrides(Buffer &buffer) {
-  buffer.strides.assign(buffer.shape.size(), 1);
-  for (size_t dim = buffer.shape.size(); dim-- > 1;)
-    buffer.strides[dim - 1] = multiply(buffer.strides[dim], buffer.shape[dim]);
+  auto order = llvm::to_vector(llvm::seq<unsigned>(buffer.shape.size()));
+  if (buffer.innermost)
+    std::rotate(&order[*buffer.innermost], &order[*buffer.innermost] + 1, order.end());
+  buffer.strides.resize(order.size());
+  Index stride = 1;
+  for (unsigned dim : llvm::reverse(order))
+    stride = multiply(buffer.strides[dim] = stride, buffer.shape[dim]);
+}
+
+Index Program::countElements(const Buffer &buffer) {
+  Index count = 1;
+  for (const Index &size : buffer.shape)
+    count = multiply(count, size);
+  return count;
 }
 
 Index Program::addressOf(const Buffer &buffer, ArrayRef<Index> indices) {

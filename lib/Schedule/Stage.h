@@ -32,6 +32,10 @@ struct Buffer {
   Index offset;
   /// A 1-D memref of unit stride. Null while a temporary has no place yet.
   mlir::Value memory;
+  /// The dimension of a temporary that lies along memory, if it is not the last.
+  std::optional<unsigned> innermost;
+  /// The contents, if they are constant.
+  llvm::ArrayRef<char> bytes;
 };
 
 struct Node {
@@ -109,6 +113,7 @@ struct Access {
 llvm::SmallVector<const Node *> reachableFrom(llvm::ArrayRef<const Node *> roots);
 llvm::SmallVector<Access> loadsUnder(llvm::ArrayRef<const Node *> roots);
 llvm::SmallVector<Access> accessesOf(const Stage &stage);
+Indices extentsOf(llvm::ArrayRef<Var> vars);
 int64_t estimatePoints(llvm::ArrayRef<Var> vars);
 
 /// A change to apply throughout a formula.
@@ -144,6 +149,7 @@ public:
   /// A dense, row-major buffer with no memory yet.
   Buffer *makeBuffer(mlir::Type element, llvm::ArrayRef<Index> shape);
   void setDenseStrides(Buffer &buffer);
+  Index countElements(const Buffer &buffer);
   Index addressOf(const Buffer &buffer, llvm::ArrayRef<Index> indices);
   Index addressOf(const Access &access) { return addressOf(*access.buffer, access.indices); }
 

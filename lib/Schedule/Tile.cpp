@@ -83,10 +83,7 @@ private:
         if (!combiner)
           llvm_unreachable("the plan checked the combiners");
         combiners.push_back(*combiner);
-        // A promise that the sum never overflows held for the source's order only.
-        if (accumulator.self->type.isIntOrIndex())
-          accumulator.update = program.apply(accumulator.update->name->getStringRef(),
-                                             accumulator.self, combiner->term);
+        accumulator.update = combine(program, accumulator, combiner->term);
       }
     }
     Nodes identities;

@@ -225,9 +225,7 @@ void Planner::unroll(TilePlan &plan) {
 
 TilePlan Planner::plan() {
   SmallVector<Var> candidates = stage.parallel;
-  if (llvm::all_of(stage.accumulators, [&](const Accumulator &accumulator) {
-        return matchCombiner(stage, accumulator, options).has_value();
-      }))
+  if (hasCombiners(stage, options))
     candidates.append(stage.reduction);
 
   TilePlan best;
@@ -267,6 +265,19 @@ bool isVectorizable(const Stage &stage, Var var) {
   }
   return llvm::all_of(stage.stores,
                       [](const Store &store) { return isLaneType(store.value->type); });
+}
+
+bool hasCombiners(const Stage &stage, const CodegenOptions &options) {
+  return llvm::all_of(stage.accumulators, [&](const Accumulator &accumulator) {
+    return matchCombiner(stage, accumulator, options).has_value();
+  });
+}
+
+const Node *combine(Program &program, const Accumulator &accumulator, const Node *term) {
+  // A promise that an integer never overflows held for the source's order only.
+  if (term->type.isIntOrIndex())
+    return program.apply(accumulator.update->name->getStringRef(), accumulator.self, term);
+  return program.reapply(accumulator.update, {accumulator.self, term});
 }
 
 std::optional<Combiner> matchCombiner(const Stage &stage, const Accumulator &accumulator,

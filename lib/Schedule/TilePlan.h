@@ -40,6 +40,12 @@ struct Combiner {
 std::optional<Combiner> matchCombiner(const Stage &stage, const Accumulator &accumulator,
                                       const CodegenOptions &options);
 
+/// Whether every accumulator has one.
+bool hasCombiners(const Stage &stage, const CodegenOptions &options);
+
+/// The accumulator's own op on itself and `term`, for use in another order than the source's.
+const Node *combine(Program &program, const Accumulator &accumulator, const Node *term);
+
 /// Whether every op that depends on `var` also exists on vectors.
 bool isVectorizable(const Stage &stage, Var var);
 

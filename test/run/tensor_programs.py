@@ -65,7 +65,11 @@ class Generator(Builder):
         known = [t for t in self.values if t.shape == tuple(shape) and t.dtype == dtype]
         if known and self.chance(0.8):
             return self.small(self.random.choice(known))
-        return self.argument(self.numbers.integers(-3, 4, shape).astype(dtype), self.hide(shape))
+        array = self.numbers.integers(-3, 4, shape).astype(dtype)
+        if self.values and array.size and self.chance(0.3):
+            text = f'arith.constant dense<"0x{array.tobytes().hex()}"> : RESULT'
+            return self.emit(array, [False] * array.ndim, text)
+        return self.argument(array, self.hide(shape))
 
     def init(self, shape, dtype):
         if self.chance(0.3):

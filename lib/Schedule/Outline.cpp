@@ -1,0 +1,87 @@
+#include "Schedule/Outline.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+/// Without its size, which the kernel does not need and which may differ between callers.
+Value forgetSize(OpBuilder &builder, Value value) {
+  auto type = dyn_cast<MemRefType>(value.getType());
+  if (!type || type.getRank() != 1 || !type.hasStaticShape())
+    return value;
+  MemRefType unsized = MemRefType::Builder(type).setShape({ShapedType::kDynamic});
+  return memref::CastOp::create(builder, value.getLoc(), unsized, value);
+}
+
+} // namespace
+
+void eraseDeadOps(Operation *root) {
+  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op != root && isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
+func::FuncOp Outliner::intern(func::FuncOp function) {
+  llvm::hash_code hash = hash_value(function.getFunctionType());
+  function.getBody().walk([&](Operation *op) {
+    hash = llvm::hash_combine(
+        hash, OperationEquivalence::computeHash(op, OperationEquivalence::ignoreHashValue,
+                                                OperationEquivalence::ignoreHashValue,
+                                                OperationEquivalence::IgnoreLocations));
+  });
+  for (func::FuncOp earlier : functions[hash]) {
+    if (OperationEquivalence::isRegionEquivalentTo(&earlier.getBody(), &function.getBody(),
+                                                   OperationEquivalence::IgnoreLocations)) {
+      function.erase();
+      return earlier;
+    }
+  }
+  function.setName("pleat.kernel." + std::to_string(count++));
+  function.setPrivate();
+  function.setNoInline(true);
+  symbols.insert(function);
+  return functions[hash].emplace_back(function);
+}
+
+void Outliner::outline(scf::ExecuteRegionOp kernel) {
+  eraseDeadOps(kernel);
+  // Layers differ in their weights.
+  kernel.walk([&](memref::GetGlobalOp global) { global->moveBefore(kernel); });
+  SetVector<Value> used;
+  getUsedValuesDefinedAbove(kernel.getRegion(), used);
+  OpBuilder outside(kernel);
+  auto function = func::FuncOp::create(kernel.getLoc(), "", outside.getFunctionType({}, {}));
+  function.getBody().takeBody(kernel.getRegion());
+  Block &body = function.front();
+  OpBuilder inside(body.getTerminator());
+  func::ReturnOp::create(inside, kernel.getLoc());
+  std::prev(body.end())->erase();
+
+  inside.setInsertionPointToStart(&body);
+  SmallVector<Value> operands;
+  IRMapping mapping;
+  for (Value value : used) {
+    if (matchPattern(value, m_Constant())) {
+      inside.clone(*value.getDefiningOp(), mapping);
+      continue;
+    }
+    operands.push_back(forgetSize(outside, value));
+    mapping.map(value, body.addArgument(operands.back().getType(), value.getLoc()));
+  }
+  function.walk([&](Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      operand.set(mapping.lookupOrDefault(operand.get()));
+  });
+  function.setType(outside.getFunctionType(body.getArgumentTypes(), {}));
+  func::CallOp::create(outside, kernel.getLoc(), intern(function), operands);
+  kernel.erase();
+}
+
+} // namespace pleat::schedule

@@ -1,0 +1,33 @@
+// Makes functions of kernels, one for all that have the same code. So a model's identical layers
+// are compiled once, and LLVM, whose time grows faster than a function's size, sees small ones.
+
+#ifndef PLEAT_LIB_SCHEDULE_OUTLINE_H
+#define PLEAT_LIB_SCHEDULE_OUTLINE_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/SymbolTable.h"
+
+namespace pleat::schedule {
+
+class Outliner {
+public:
+  explicit Outliner(mlir::SymbolTable &symbols) : symbols(symbols) {}
+
+  /// Replaces `kernel`, which has no results, by a call.
+  void outline(mlir::scf::ExecuteRegionOp kernel);
+
+private:
+  mlir::func::FuncOp intern(mlir::func::FuncOp function);
+
+  mlir::SymbolTable &symbols;
+  llvm::DenseMap<llvm::hash_code, llvm::SmallVector<mlir::func::FuncOp, 1>> functions;
+  int count = 0;
+};
+
+/// Erases the ops under `root` that nothing needs, and those that only they needed.
+void eraseDeadOps(mlir::Operation *root);
+
+} // namespace pleat::schedule
+
+#endif // PLEAT_LIB_SCHEDULE_OUTLINE_H

@@ -1,0 +1,199 @@
+#include "Schedule/Product.h"
+
+#include "Schedule/Cost.h"
+#include "Schedule/Loops.h"
+#include "Schedule/TilePlan.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+/// Rows whose partial sums are kept between depth blocks.
+constexpr int64_t kMaxChunkRows = 1024;
+/// Rows that a transposition handles at once.
+constexpr int64_t kTransposedRows = 16;
+/// A costlier epilogue runs as a loop of its own, and not once for each register of the tile.
+constexpr int kMaxRegisterEpilogueCost = 16;
+/// Bringing in the right factor takes as long as multiplying it by this many rows.
+constexpr double kRowsPerFetch = 10;
+/// With more rows, the wait for the right factor does not matter.
+constexpr int64_t kMaxPrefetchingRows = 400;
+
+/// Whether `factor` is a widened integer that fits in a signed 16-bit one.
+bool fitsHalfWord(const Node *factor) {
+  if (!factor->is<arith::ExtSIOp, arith::ExtUIOp>())
+    return false;
+  return factor->operands[0]->type.getIntOrFloatBitWidth() <=
+         (factor->is<arith::ExtSIOp>() ? 16 : 15);
+}
+
+void mergeRows(Program &program, Product &product, ArrayRef<Var> rows) {
+  // The factors ride along as stores, so that they go through the same substitutions.
+  Stage &stage = product.stage;
+  stage.stores.append({{.value = product.left}, {.value = product.right}});
+  for (Var inner : rows.drop_front())
+    stage = mergeLoops(program, stage, product.row, inner);
+  product.right = stage.stores.pop_back_val().value;
+  product.left = stage.stores.pop_back_val().value;
+}
+
+/// The order in which the left factor lies in memory. The right one is packed to match.
+void orderDepth(Program &program, Product &product) {
+  SmallVector<Access> loads = loadsUnder(product.left);
+  if (loads.empty())
+    return;
+  Index address = program.addressOf(loads.front());
+  std::multimap<int64_t, Var, std::greater<>> byStride;
+  for (Var var : product.depth) {
+    std::optional<int64_t> stride = address.strideOf(var);
+    if (!stride)
+      return;
+    byStride.emplace(std::abs(*stride), var);
+  }
+  product.depth = llvm::to_vector(llvm::make_second_range(byStride));
+}
+
+void pairUpDepth(Program &program, Product &product) {
+  Var single = product.depth.back();
+  product.depth.back() = program.makeLoop(program.ceilDiv(single->extent, 2));
+  auto integer = [&](int64_t value) {
+    return program.constant(IntegerAttr::get(product.left->type, value));
+  };
+  Index even = Index(product.depth.back()) * 2, hasOdd = single->extent - 2 - even;
+  for (const Node **factor : {&product.left, &product.right}) {
+    const Node *low = program.rewrite(*factor, {{{single, even}}});
+    const Node *high = program.rewrite(*factor, {{{single, even + 1}}});
+    if (!single->extent.isMultipleOf(2))
+      high = program.choose({hasOdd}, program.rewrite(high, {.protect = hasOdd}), integer(0));
+    *factor = program.apply(arith::OrIOp::getOperationName(),
+                            program.apply(arith::AndIOp::getOperationName(), low, integer(0xffff)),
+                            program.apply(arith::ShLIOp::getOperationName(), high, integer(16)));
+  }
+  product.isPaired = true;
+}
+
+bool canStoreFromRegisters(Program &program, const Product &product) {
+  Stage stores = epilogueOf(program, product.stage, product.stage.accumulators.front().init);
+  return product.column->extent.isMultipleOf(product.lanes) &&
+         costOf(stores.getRoots()) <= kMaxRegisterEpilogueCost &&
+         isVectorizable(product.stage, product.column) &&
+         llvm::all_of(accessesOf(stores), [&](const Access &access) {
+           std::optional<int64_t> stride = program.addressOf(access).strideOf(product.column);
+           return (stride == 0 || stride == 1) && (!access.load || access.load->operands.empty());
+         });
+}
+
+/// The largest step up to `limit`, in whole `unit`s, that divides `extent` into level blocks.
+int64_t levelStep(const Index &extent, int64_t limit, int64_t unit) {
+  int64_t units = std::max<int64_t>(limit / unit, 1);
+  if (extent.getRange().high == Range::kUnbounded)
+    return units * unit;
+  int64_t all = llvm::divideCeilSigned(estimate(extent), unit);
+  return llvm::divideCeilSigned(all, llvm::divideCeilSigned(all, units)) * unit;
+}
+
+/// Splits the rows or the columns, whichever leaves the threads less to wait for and to repeat.
+void shareAmongThreads(Emitter &emitter, const Product &product, int threads, Blocking &blocks) {
+  Program &program = emitter.program;
+  Index batches = 1;
+  for (Var var : product.batch)
+    batches = program.multiply(batches, var->extent);
+  int64_t known = batches.getConstant().value_or(1);
+  int64_t parts = known >= 8 * threads ? 1 : threads / std::gcd(known, threads);
+
+  Index tiles = program.ceilDiv(product.row->extent, product.tileRows);
+  Index panels = program.ceilDiv(product.column->extent, product.panelWidth());
+  Index prefersRows = product.row->extent - product.column->extent;
+  if (prefersRows.getConstant()) {
+    auto time = [&](int64_t rowParts, int64_t columnParts) {
+      auto rows =
+          static_cast<double>(llvm::divideCeilSigned(estimate(tiles), rowParts) * product.tileRows);
+      auto columns = static_cast<double>(llvm::divideCeilSigned(estimate(panels), columnParts) *
+                                         product.panelWidth());
+      return rows * columns + kRowsPerFetch * (columns + (product.packsLeft ? 2 * rows : rows / 2));
+    };
+    prefersRows = time(parts, 1) <= time(1, parts) ? 0 : -1;
+  }
+  auto share = [&](const Index &count, bool ifRows) {
+    Index part = program.ceilDiv(count, parts);
+    return emitter.max(emitter.select(prefersRows, ifRows ? part : count, ifRows ? count : part),
+                       1);
+  };
+  Index chunkTiles = share(tiles, true);
+  if (blocks.isDeep)
+    chunkTiles =
+        emitter.min(chunkTiles, levelStep(chunkTiles, kMaxChunkRows / product.tileRows + 1, 1));
+  blocks.chunkRows = chunkTiles * product.tileRows;
+  blocks.sharePanels = share(panels, false);
+}
+
+int64_t chooseStripRows(Program &program, const Product &product) {
+  bool storesAcross = llvm::any_of(product.stage.stores, [&](const Store &store) {
+    return program.addressOf(*store.buffer, store.indices).strideOf(product.column) != 1;
+  });
+  bool packsAcross =
+      product.packsLeft && llvm::any_of(loadsUnder(product.left), [&](const Access &load) {
+        return program.addressOf(load).strideOf(product.row) == 1;
+      });
+  return storesAcross || packsAcross ? std::lcm(product.tileRows, kTransposedRows)
+                                     : product.tileRows;
+}
+
+} // namespace
+
+Product prepareProduct(Program &program, const Stage &stage, const Contraction &plan,
+                       const Target &target) {
+  Product product{stage,           plan.left,         plan.right,  {},
+                  stage.reduction, plan.rows.front(), plan.column, plan.lanes,
+                  plan.tileRows,   plan.tileVectors};
+  mergeRows(program, product, plan.rows);
+  product.batch = llvm::filter_to_vector(
+      product.stage.parallel, [&](Var var) { return var != product.row && var != product.column; });
+  orderDepth(program, product);
+  Type type = product.left->type;
+  if (!target.pairwiseDot.empty() && type.isInteger(32) && plan.lanes * 32 == target.vectorBits &&
+      fitsHalfWord(product.left) && fitsHalfWord(product.right))
+    pairUpDepth(program, product);
+  product.packsLeft = !canReadInPlace(program, product.left, product.depth);
+  product.storesFromRegisters = canStoreFromRegisters(program, product);
+
+  product.start = product.stage.accumulators.front().init;
+  if (product.start->kind != Node::Constant && product.start->kind != Node::Known)
+    product.start =
+        isa<FloatType>(type) ? program.constant(FloatAttr::get(type, -0.0)) : program.zero(type);
+  return product;
+}
+
+Blocking chooseBlocking(Emitter &emitter, const Product &product, Packing packing, int threads) {
+  int64_t panelWidth = product.panelWidth();
+  int64_t budget = emitter.options.target.l2Bytes / 2 / bytesOf(product.left->type);
+  // While one block of a large constant is in use, the next comes into the other half of its room.
+  bool prefetches = packing == Packing::Constant && estimatePoints(product.right->vars) > budget &&
+                    product.row->extent.getRange().high <= kMaxPrefetchingRows;
+  if (prefetches)
+    budget /= 2;
+
+  Blocking blocks{.stripRows = chooseStripRows(emitter.program, product)};
+  int64_t inner = std::max<int64_t>(estimatePoints(ArrayRef(product.depth).drop_front()), 1);
+  const Index &outer = product.depth.front()->extent;
+  bool fitsWhole = outer.getRange().high <= budget * 3 / 4 / panelWidth / inner;
+  blocks.depth =
+      fitsWhole ? estimate(outer) : levelStep(outer, budget / (2 * panelWidth * inner), 1);
+  blocks.isDeep = outer.getRange().high > blocks.depth;
+  shareAmongThreads(emitter, product, threads, blocks);
+
+  // Blocks of several panels and part of the depth would not lie one after another.
+  int64_t columns = prefetches && blocks.isDeep ? 0 : budget / (blocks.depth * inner);
+  blocks.columns = levelStep(blocks.sharePanels * panelWidth, columns, panelWidth);
+  if (prefetches)
+    blocks.prefetchPace =
+        llvm::divideCeilSigned(panelWidth * product.tileRows, estimate(blocks.chunkRows));
+  return blocks;
+}
+
+} // namespace pleat::schedule

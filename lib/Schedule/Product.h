@@ -1,0 +1,54 @@
+// A contraction in the one form that is emitted, and the sizes of its cache blocks.
+
+#ifndef PLEAT_LIB_SCHEDULE_PRODUCT_H
+#define PLEAT_LIB_SCHEDULE_PRODUCT_H
+
+#include "Schedule/ContractionPlan.h"
+#include "Schedule/Emitter.h"
+
+namespace pleat::schedule {
+
+/// For each point of `batch`, `row` and `column`, the sum over `depth` of `left` times `right`.
+struct Product {
+  Stage stage;
+  const Node *left, *right;
+  llvm::SmallVector<Var> batch, depth;
+  Var row, column;
+  int64_t lanes, tileRows, tileVectors;
+  /// What the sums start from. Any other start value of the stage is added at the end.
+  const Node *start;
+  /// Whether each element of a factor holds two neighbours along the depth, as halves.
+  bool isPaired = false;
+  bool packsLeft = false;
+  /// Whether the stage's stores are simple enough to be made by the register tile.
+  bool storesFromRegisters = false;
+
+  int64_t panelWidth() const { return tileVectors * lanes; }
+};
+
+Product prepareProduct(Program &program, const Stage &stage, const Contraction &plan,
+                       const Target &target);
+
+/// When the right factor is packed.
+enum class Packing : uint8_t {
+  PerBlock, ///< A block at a time, just before it is used.
+  Kept,     ///< Whole, by the first of a run of tiles.
+  Constant, ///< Whole, at compile time.
+};
+
+struct Blocking {
+  /// The parts that threads take.
+  Index chunkRows, sharePanels;
+  /// `depth` counts points of the outermost depth loop.
+  int64_t columns = 0, depth = 0, stripRows = 0;
+  /// Whether there may be several depth blocks.
+  bool isDeep = false;
+  /// The elements of the next block to prefetch at each step of a register tile.
+  int64_t prefetchPace = 0;
+};
+
+Blocking chooseBlocking(Emitter &emitter, const Product &product, Packing packing, int threads);
+
+} // namespace pleat::schedule
+
+#endif // PLEAT_LIB_SCHEDULE_PRODUCT_H

@@ -1,0 +1,217 @@
+#include "Schedule/Reductions.h"
+
+#include "Schedule/Cost.h"
+#include "Schedule/Evaluator.h"
+#include "Schedule/Loops.h"
+#include "Schedule/Nest.h"
+#include "Schedule/TilePlan.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+/// With more results, the threads can share those.
+constexpr int64_t kMaxSplitResults = 64;
+/// A shorter search finds something new in too many of its blocks.
+constexpr int64_t kMinSearchPoints = 1024;
+constexpr int64_t kSearchVectors = 4;
+
+const Node *compare(Program &program, StringRef name, int64_t predicate, const Node *left,
+                    const Node *right) {
+  Builder builder(left->type.getContext());
+  return program.make({.kind = Node::Apply,
+                       .type = builder.getI1Type(),
+                       .operands = {left, right},
+                       .attribute = builder.getDictionaryAttr(
+                           {{"predicate", builder.getI64IntegerAttr(predicate)}}),
+                       .name = OperationName(name, builder.getContext()),
+                       .resultTypes = {builder.getI1Type()}});
+}
+
+/// A test that holds wherever `accumulator` may change. Null if none is known.
+const Node *findChangeTest(Program &program, const Accumulator &accumulator) {
+  const Node *update = accumulator.update, *self = accumulator.self;
+  if (update->is<arith::SelectOp>() && update->operands[2] == self)
+    return update->operands[0];
+  if (update->is<arith::SelectOp>() && update->operands[1] == self)
+    return program.apply(arith::XOrIOp::getOperationName(), update->operands[0],
+                         program.constant(BoolAttr::get(self->type.getContext(), true)));
+  if (update->operands.size() != 2 || !llvm::is_contained(update->operands, self))
+    return nullptr;
+  const Node *term = update->operands[update->operands[0] == self];
+  auto test = [&](auto predicate) {
+    StringRef name = isa<FloatType>(self->type) ? arith::CmpFOp::getOperationName()
+                                                : arith::CmpIOp::getOperationName();
+    return compare(program, name, static_cast<int64_t>(predicate), term, self);
+  };
+  if (update->is<arith::MaximumFOp, arith::MaxNumFOp>())
+    return test(arith::CmpFPredicate::UGE);
+  if (update->is<arith::MinimumFOp, arith::MinNumFOp>())
+    return test(arith::CmpFPredicate::ULE);
+  if (update->is<arith::MaxSIOp>())
+    return test(arith::CmpIPredicate::sgt);
+  if (update->is<arith::MinSIOp>())
+    return test(arith::CmpIPredicate::slt);
+  if (update->is<arith::MaxUIOp>())
+    return test(arith::CmpIPredicate::ugt);
+  return update->is<arith::MinUIOp>() ? test(arith::CmpIPredicate::ult) : nullptr;
+}
+
+/// Lanes see accumulators that are out of date, which is harmless only to a comparison.
+bool canTestAhead(Program &program, const Node *test, Var var) {
+  return llvm::all_of(reachableFrom(test), [&](const Node *node) {
+    if (node->kind == Node::Load) {
+      std::optional<int64_t> stride = program.addressOf(*node->buffer, node->indices).strideOf(var);
+      return node->operands.empty() && (stride == 0 || stride == 1);
+    }
+    return !node->canTrap() && (node->is<arith::CmpFOp, arith::CmpIOp>() ||
+                                llvm::none_of(node->operands, [](const Node *operand) {
+                                  return operand->kind == Node::Accumulator;
+                                }));
+  });
+}
+
+class SearchEmitter {
+public:
+  SearchEmitter(Emitter &emitter, const Stage &stage, const Node *test)
+      : emitter(emitter), program(emitter.program), stage(stage), test(test) {}
+
+  void emit(ArrayRef<Span> spans) {
+    for (auto [var, span] : llvm::zip_equal(stage.parallel, spans))
+      point[var] = span.origin;
+    Values finals = search(0, evaluateEach(&Accumulator::init, {}));
+    Stage stores = epilogueOf(program, stage, knownNodes(finals));
+    evaluateStores(emitter, nullptr, program.rewrite(stores, {point}).stores);
+  }
+
+private:
+  SmallVector<const Node *> knownNodes(ValueRange values) {
+    return llvm::map_to_vector(values, [&](Value value) { return program.known(value); });
+  }
+
+  const Node *atPoint(const Node *node, ValueRange state) {
+    Rewrite change = state.empty() ? Rewrite() : withAccumulators(stage, knownNodes(state));
+    change.substitution = point;
+    return program.rewrite(node, change);
+  }
+
+  Values evaluateEach(const Node *Accumulator::*formula, ValueRange state) {
+    return evaluate(emitter, nullptr, llvm::map_to_vector(stage.accumulators, [&](auto &each) {
+                      return atPoint(each.*formula, state);
+                    }));
+  }
+
+  Values visit(const Index &begin, const Index &end, ValueRange state) {
+    return emitter.loop(begin, end, 1, state, [&](const Index &position, ValueRange now) {
+      point[stage.reduction.back()] = position;
+      return evaluateEach(&Accumulator::update, now);
+    });
+  }
+
+  Values search(size_t level, ValueRange state) {
+    Var var = stage.reduction[level];
+    if (var != stage.reduction.back())
+      return emitter.loop(0, var->extent, 1, state, [&](const Index &position, ValueRange now) {
+        point[var] = position;
+        return search(level + 1, now);
+      });
+
+    int64_t narrowest = sizeof(int64_t);
+    for (const Access &load : loadsUnder(test))
+      narrowest = std::min(narrowest, bytesOf(load.buffer->element));
+    int64_t lanes = emitter.options.target.vectorBits / 8 / std::max<int64_t>(narrowest, 2);
+    int64_t size = kSearchVectors * lanes;
+    Index whole = program.floorDiv(var->extent, size) * size;
+    Values found = emitter.loop(0, whole, size, state, [&](const Index &origin, ValueRange now) {
+      Var lane = program.makeLoop(lanes);
+      const Node *any = nullptr;
+      for (int64_t start = 0; start < size; start += lanes) {
+        point[var] = origin + start + lane;
+        const Node *here = atPoint(test, now);
+        any = any ? program.apply(arith::OrIOp::getOperationName(), any, here) : here;
+      }
+      Value changes = vector::ReductionOp::create(emitter.builder, vector::CombiningKind::OR,
+                                                  evaluate(emitter, lane, any)[0]);
+      return emitter.branch(
+          changes, now.getTypes(), [&] { return visit(origin, origin + size, now); },
+          [&] { return Values(now); });
+    });
+    return visit(whole, var->extent, found);
+  }
+
+  Emitter &emitter;
+  Program &program;
+  const Stage &stage;
+  const Node *test;
+  Substitution point;
+};
+
+} // namespace
+
+bool emitSplitReduction(Emitter &emitter, const Stage &stage) {
+  Program &program = emitter.program;
+  Index cycles = cyclesAtRunTime(program, stage, emitter.options.target);
+  int parts = emitter.threadsFor(cycles);
+  if (parts == 1 || stage.reduction.empty() ||
+      estimate(stage.reduction.front()->extent) < estimatePoints(stage.parallel) ||
+      estimatePoints(stage.parallel) > kMaxSplitResults ||
+      llvm::any_of(stage.parallel, [](Var var) { return !var->extent.getConstant(); }) ||
+      llvm::any_of(stage.stores, [](const Store &store) { return !store.guards.empty(); }) ||
+      !hasCombiners(stage, emitter.options))
+    return false;
+
+  Var part = program.makeLoop(parts);
+  Indices place{part}, shape = extentsOf(stage.parallel);
+  place.append(stage.parallel.begin(), stage.parallel.end());
+  shape.insert(shape.begin(), parts);
+  Stage partial = stage, total = stage;
+  partial.stores.clear();
+  total.reduction = {part};
+  for (auto [own, all] : llvm::zip_equal(partial.accumulators, total.accumulators)) {
+    Combiner combiner = *matchCombiner(stage, own, emitter.options);
+    Buffer *buffer = emitter.makeScratch(own.self->type, shape);
+    own = {own.self, program.constant(combiner.identity), combine(program, own, combiner.term)};
+    partial.stores.push_back({buffer, place, own.self});
+    all.update = combine(program, all, program.load(buffer, place));
+  }
+  const Index &extent = stage.reduction.front()->extent;
+  Index step = program.ceilDiv(extent, parts);
+  emitter.forEachBlock({{parts}}, parts, cycles, [&](ArrayRef<Span> spans) {
+    Var var = stage.reduction.front();
+    Index origin = program.multiply(spans[0].origin, step);
+    Index size = emitter.max(emitter.min(step, extent - origin), 0);
+    emitNest(emitter, program.confine(program.replaceVar(partial, part, spans[0].origin), var,
+                                      origin, size));
+  });
+  emitter.withoutThreads([&] { emitNest(emitter, total); });
+  return true;
+}
+
+bool emitSearch(Emitter &emitter, const Stage &stage) {
+  Program &program = emitter.program;
+  if (stage.reduction.empty() || estimate(stage.reduction.back()->extent) < kMinSearchPoints ||
+      hasCombiners(stage, emitter.options) || !isVectorizable(stage, stage.reduction.back()) ||
+      llvm::any_of(stage.stores, [](const Store &store) { return !store.guards.empty(); }))
+    return false;
+  const Node *any = nullptr;
+  for (const Accumulator &accumulator : stage.accumulators) {
+    const Node *test = findChangeTest(program, accumulator);
+    if (!test || !canTestAhead(program, test, stage.reduction.back()))
+      return false;
+    any = any ? program.apply(arith::OrIOp::getOperationName(), any, test) : test;
+  }
+
+  SmallVector<Axis> axes;
+  for (Var var : stage.parallel)
+    axes.push_back({var->extent});
+  Index cycles = cyclesAtRunTime(program, stage, emitter.options.target);
+  emitter.forEachBlock(axes, emitter.threadsFor(cycles), cycles, [&](ArrayRef<Span> spans) {
+    SearchEmitter(emitter, stage, any).emit(spans);
+  });
+  return true;
+}
+
+} // namespace pleat::schedule

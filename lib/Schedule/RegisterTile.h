@@ -1,0 +1,27 @@
+// The innermost loops of a contraction: an outer product at each step, summed in registers.
+
+#ifndef PLEAT_LIB_SCHEDULE_REGISTERTILE_H
+#define PLEAT_LIB_SCHEDULE_REGISTERTILE_H
+
+#include "Schedule/Emitter.h"
+
+namespace pleat::schedule {
+
+struct RegisterTile {
+  Var lane;
+  llvm::ArrayRef<Var> depth;
+  /// A scalar for each row, and a vector for each group of columns.
+  llvm::SmallVector<const Node *> lefts, rights;
+  /// Whether each element of a factor holds two neighbours along the depth, as halves.
+  bool isPaired = false;
+  /// Memory to bring into cache on the way, at an address that moves with the depth.
+  Buffer *upcoming = nullptr;
+  Index upcomingAddress;
+};
+
+/// Adds the products to `sums`, which go row by row.
+Values emitRegisterTile(Emitter &emitter, const RegisterTile &tile, mlir::ValueRange sums);
+
+} // namespace pleat::schedule
+
+#endif // PLEAT_LIB_SCHEDULE_REGISTERTILE_H
