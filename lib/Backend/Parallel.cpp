@@ -2,6 +2,7 @@
 // partial result for each chunk and combine them in order, so they give the same value every time.
 
 #include "Backend/Steps.h"
+#include "Support/ParallelLoops.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -9,7 +10,6 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SCF/Transforms/Transforms.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -20,20 +20,6 @@ namespace {
 
 Value constant(ImplicitLocOpBuilder &b, int64_t number) {
   return arith::ConstantIndexOp::create(b, number);
-}
-
-/// Applies each of the loop's reductions to its pair of values.
-SmallVector<Value> combine(OpBuilder &builder, scf::ParallelOp loop, ValueRange left,
-                           ValueRange right) {
-  SmallVector<Value> combined;
-  for (auto [index, region] : llvm::enumerate(loop.getBody()->getTerminator()->getRegions())) {
-    IRMapping mapping;
-    mapping.map(region.getArguments(), ValueRange{left[index], right[index]});
-    for (Operation &op : region.front().without_terminator())
-      builder.clone(op, mapping);
-    combined.push_back(mapping.lookupOrDefault(region.front().getTerminator()->getOperand(0)));
-  }
-  return combined;
 }
 
 class Outliner {
@@ -96,7 +82,7 @@ private:
 
   /// Gives what the iteration contributes to the reductions.
   SmallVector<Value> cloneIteration(ImplicitLocOpBuilder &body, Value iteration) {
-    IRMapping mapping;
+    SmallVector<Value> at(counts.size());
     for (size_t dim = counts.size(); dim-- > 0;) {
       Value index = iteration;
       if (dim > 0) {
@@ -104,13 +90,9 @@ private:
         iteration = arith::DivUIOp::create(body, iteration, counts[dim]);
       }
       Value offset = arith::MulIOp::create(body, index, loop.getStep()[dim]);
-      mapping.map(loop.getInductionVars()[dim],
-                  arith::AddIOp::create(body, loop.getLowerBound()[dim], offset));
+      at[dim] = arith::AddIOp::create(body, loop.getLowerBound()[dim], offset);
     }
-    for (Operation &op : loop.getBody()->without_terminator())
-      body.clone(op, mapping);
-    return llvm::map_to_vector(loop.getBody()->getTerminator()->getOperands(),
-                               [&](Value term) { return mapping.lookupOrDefault(term); });
+    return cloneParallelBody(body, loop, at);
   }
 
   /// A reduction has no known identity, so a chunk starts from its first term.
@@ -121,20 +103,21 @@ private:
                body, isFirst,
                [&](OpBuilder &then, Location loc) { scf::YieldOp::create(then, loc, terms); },
                [&](OpBuilder &otherwise, Location loc) {
-                 scf::YieldOp::create(otherwise, loc, combine(otherwise, loop, sums, terms));
+                 scf::YieldOp::create(otherwise, loc,
+                                      combineReductions(otherwise, loop, sums, terms));
                })
         .getResults();
   }
 
   ValueRange combinePartials() {
-    return scf::ForOp::create(b, constant(b, 0), chunks, constant(b, 1), loop.getInitVals(),
-                              [&](OpBuilder &inner, Location loc, Value chunk, ValueRange sums) {
-                                SmallVector<Value> terms;
-                                for (Value partial : partials)
-                                  terms.push_back(
-                                      memref::LoadOp::create(inner, loc, partial, chunk));
-                                scf::YieldOp::create(inner, loc, combine(inner, loop, sums, terms));
-                              })
+    return scf::ForOp::create(
+               b, constant(b, 0), chunks, constant(b, 1), loop.getInitVals(),
+               [&](OpBuilder &inner, Location loc, Value chunk, ValueRange sums) {
+                 SmallVector<Value> terms;
+                 for (Value partial : partials)
+                   terms.push_back(memref::LoadOp::create(inner, loc, partial, chunk));
+                 scf::YieldOp::create(inner, loc, combineReductions(inner, loop, sums, terms));
+               })
         .getResults();
   }
 

@@ -1,1 +1,1 @@
-pleat_library(PleatSupport Steps.cpp)
+pleat_library(PleatSupport ParallelLoops.cpp Steps.cpp)

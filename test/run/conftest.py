@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 BUILD = Path(os.environ.get("PLEAT_BUILD", Path(__file__).parents[2] / "build")).resolve()
+# glibc then scrambles new and freed memory, so reading either gives a wrong value.
+os.environ["MALLOC_PERTURB_"] = "165"
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,223 @@
+// case: either-tensor-or-argument
+// given: a, c = ints(3000), np.False_
+// expect: a + a, 3 * a
+!t = tensor<?xi32>
+func.func @f(%a: !t, %c: i1) -> (!t, !t) {
+  %twice = arith.addi %a, %a : !t
+  %r = scf.if %c -> !t {
+    scf.yield %a : !t
+  } else {
+    scf.yield %twice : !t
+  }
+  %sum = linalg.add ins(%r, %a : !t, !t) outs(%r : !t) -> !t
+  return %twice, %sum : !t, !t
+}
+
+// case: buffer-of-a-tensor-is-returned
+// given: a = ints(3000)
+// expect: 3 * a
+!t = tensor<?xi32>
+func.func private @twice(%a: !t) -> memref<?xi32> attributes {no_inline} {
+  %r = arith.addi %a, %a : !t
+  %m = bufferization.to_buffer %r : !t to memref<?xi32>
+  return %m : memref<?xi32>
+}
+func.func @f(%a: !t) -> !t {
+  %m = call @twice(%a) : (!t) -> memref<?xi32>
+  %t = bufferization.to_tensor %m restrict : memref<?xi32> to !t
+  %r = arith.addi %t, %a : !t
+  return %r : !t
+}
+
+// case: callee-returns-a-view
+// given: a = ints(3000)
+// expect: 2 * a[1:2001], a[1:2001], np.full(2000, 5)
+!t = tensor<3000xi32>
+!s = tensor<2000xi32>
+func.func private @slices(%a: !t) -> (!s, !s, !s) attributes {no_inline} {
+  %twice = arith.addi %a, %a : !t
+  %0 = tensor.extract_slice %twice[1][2000][1] : !t to !s
+  %1 = tensor.extract_slice %a[1][2000][1] : !t to !s
+  %2 = arith.constant dense<5> : !s
+  return %0, %1, %2 : !s, !s, !s
+}
+func.func @f(%a: !t) -> (!s, !s, !s) {
+  %r:3 = call @slices(%a) : (!t) -> (!s, !s, !s)
+  return %r#0, %r#1, %r#2 : !s, !s, !s
+}
+
+// case: callee-updates-what-it-gets-twice
+// given: a = ints(6)
+// expect: a + a[::-1], a
+!t = tensor<6xi32>
+func.func private @mirror(%a: !t, %b: !t) -> !t attributes {no_inline} {
+  %r = linalg.generic {indexing_maps = [affine_map<(i) -> (5 - i)>, affine_map<(i) -> (i)>],
+                       iterator_types = ["parallel"]} ins(%a : !t) outs(%b : !t) {
+  ^bb0(%x: i32, %y: i32):
+    %s = arith.addi %x, %y : i32
+    linalg.yield %s : i32
+  } -> !t
+  return %r : !t
+}
+func.func @f(%a: !t) -> (!t, !t) {
+  %copy = bufferization.alloc_tensor() copy(%a) : !t
+  %r = call @mirror(%copy, %copy) : (!t, !t) -> !t
+  return %r, %a : !t, !t
+}
+
+// case: unranked-through-calls
+// given: a = ints(40, 50)
+// expect: 2 * a
+func.func private @twice(%a: tensor<*xi32>) -> tensor<*xi32> attributes {no_inline} {
+  %m = tensor.cast %a : tensor<*xi32> to tensor<?x?xi32>
+  %r = arith.addi %m, %m : tensor<?x?xi32>
+  %u = tensor.cast %r : tensor<?x?xi32> to tensor<*xi32>
+  return %u : tensor<*xi32>
+}
+func.func @f(%a: tensor<?x?xi32>) -> tensor<?x?xi32> {
+  %u = tensor.cast %a : tensor<?x?xi32> to tensor<*xi32>
+  %r = call @twice(%u) : (tensor<*xi32>) -> tensor<*xi32>
+  %m = tensor.cast %r : tensor<*xi32> to tensor<?x?xi32>
+  return %m : tensor<?x?xi32>
+}
+
+// case: data-dependent-shape
+// given: a = ints(3000)
+// expect: a[a > 0]
+!t = tensor<?xi32>
+func.func @f(%a: !t) -> !t {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zero = arith.constant 0 : i32
+  %n = tensor.dim %a, %c0 : !t
+  %kept, %count = scf.for %i = %c0 to %n step %c1 iter_args(%t = %a, %k = %c0) -> (!t, index) {
+    %x = tensor.extract %a[%i] : !t
+    %keep = arith.cmpi sgt, %x, %zero : i32
+    %next:2 = scf.if %keep -> (!t, index) {
+      %u = tensor.insert %x into %t[%k] : !t
+      %more = arith.addi %k, %c1 : index
+      scf.yield %u, %more : !t, index
+    } else {
+      scf.yield %t, %k : !t, index
+    }
+    scf.yield %next#0, %next#1 : !t, index
+  }
+  %r = tensor.extract_slice %kept[0][%count][1] : !t to !t
+  return %r : !t
+}
+
+// case: slices-carried-by-a-loop
+// given: a = ints(2048)
+// expect: a.sum(keepdims=True)
+!t = tensor<?xi32>
+func.func @f(%a: !t) -> !t {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %levels = arith.constant 11 : index
+  %r = scf.for %i = %c0 to %levels step %c1 iter_args(%t = %a) -> !t {
+    %n = tensor.dim %t, %c0 : !t
+    %half = arith.shrui %n, %c1 : index
+    %even = tensor.extract_slice %t[0][%half][2] : !t to !t
+    %odd = tensor.extract_slice %t[1][%half][2] : !t to !t
+    %sum = linalg.add ins(%even, %odd : !t, !t) outs(%odd : !t) -> !t
+    scf.yield %sum : !t
+  }
+  return %r : !t
+}
+
+// case: buffers-carried-by-branches
+// given: n = np.int32(4)
+// expect: 10
+!m = memref<i32>
+func.func @f(%n: i32) -> i32 {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %first = memref.alloc() : !m
+  memref.store %zero, %first[] : !m
+  cf.br ^loop(%first, %n : !m, i32)
+^loop(%old: !m, %i: i32):
+  %new = memref.alloc() : !m
+  %x = memref.load %old[] : !m
+  %sum = arith.addi %x, %i : i32
+  memref.store %sum, %new[] : !m
+  memref.dealloc %old : !m
+  %less = arith.subi %i, %one : i32
+  %more = arith.cmpi sgt, %less, %zero : i32
+  cf.cond_br %more, ^loop(%new, %less : !m, i32), ^done
+^done:
+  %r = memref.load %new[] : !m
+  memref.dealloc %new : !m
+  return %r : i32
+}
+
+// case: write-through-the-buffer-of-an-argument
+// given: a = ints(5)
+// expect: np.full(5, 9), a
+func.func @f(%a: tensor<5xi32>) -> (memref<5xi32>, tensor<5xi32>) {
+  %nine = arith.constant 9 : i32
+  %m = bufferization.to_buffer %a : tensor<5xi32> to memref<5xi32>
+  linalg.fill ins(%nine : i32) outs(%m : memref<5xi32>)
+  return %m, %a : memref<5xi32>, tensor<5xi32>
+}
+
+// case: tensors-in-an-affine-loop
+// given: a = ints(4, 6)
+// expect: a.sum(0)
+!row = tensor<6xi32>
+func.func @f(%a: tensor<4x6xi32>) -> !row {
+  %zeros = arith.constant dense<0> : !row
+  %r = affine.for %i = 0 to 4 iter_args(%s = %zeros) -> !row {
+    %row = tensor.extract_slice %a[%i, 0][1, 6][1, 1] : tensor<4x6xi32> to !row
+    %t = arith.addi %s, %row : !row
+    affine.yield %t : !row
+  }
+  return %r : !row
+}
+
+// case: calls-and-tensors-inside-a-linalg-body
+// given: a, b = ints(7), ints(5)
+// expect: a * b.sum()
+func.func private @total(%b: tensor<5xi32>, %x: i32) -> i32 {
+  %zero = arith.constant dense<0> : tensor<i32>
+  %scale = tensor.splat %x : tensor<5xi32>
+  %sum = linalg.dot ins(%b, %scale : tensor<5xi32>, tensor<5xi32>) outs(%zero : tensor<i32>) -> tensor<i32>
+  %r = tensor.extract %sum[] : tensor<i32>
+  return %r : i32
+}
+func.func @f(%a: tensor<7xi32>, %b: tensor<5xi32>) -> tensor<7xi32> {
+  %r = linalg.map ins(%a : tensor<7xi32>) outs(%a : tensor<7xi32>) (%x: i32, %unused: i32) {
+    %y = func.call @total(%b, %x) : (tensor<5xi32>, i32) -> i32
+    linalg.yield %y : i32
+  }
+  return %r : tensor<7xi32>
+}
+
+// case: tensors-reduced-in-parallel
+// given: a = ints(40, 6)
+// expect: a.sum(0)
+!row = tensor<6xi32>
+func.func @f(%a: tensor<40x6xi32>) -> !row {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 40 : index
+  %zeros = arith.constant dense<0> : !row
+  %r = scf.parallel (%i) = (%c0) to (%n) step (%c1) init(%zeros) -> !row {
+    %row = tensor.extract_slice %a[%i, 0][1, 6][1, 1] : tensor<40x6xi32> to !row
+    scf.reduce(%row : !row) {
+    ^bb0(%l: !row, %m: !row):
+      %s = arith.addi %l, %m : !row
+      scf.reduce.return %s : !row
+    }
+  }
+  return %r : !row
+}
+
+// case: strided-buffer-of-a-tensor
+// given: a, b = ints(9), ints(9)
+// expect: 2 * a
+func.func @f(%a: tensor<9xi32>, %b: memref<9xi32>) {
+  %m = bufferization.to_buffer %a read_only : tensor<9xi32> to memref<9xi32, strided<[?], offset: ?>>
+  linalg.add ins(%m, %m : memref<9xi32, strided<[?], offset: ?>>, memref<9xi32, strided<[?], offset: ?>>)
+      outs(%b : memref<9xi32>)
+  return
+}
