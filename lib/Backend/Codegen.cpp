@@ -13,6 +13,7 @@
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/Linker/Linker.h"
+#include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
@@ -71,6 +72,8 @@ void setAttributes(Module &module, const Target &target) {
     // LLVM otherwise keeps to 256 bits on many CPUs that have 512.
     function.addFnAttr("prefer-vector-width", vectorBits);
     function.addFnAttr("min-legal-vector-width", vectorBits);
+    // A call spills all vectors, and without a frame pointer LLVM cannot align their slots.
+    function.addFnAttr("frame-pointer", "non-leaf");
     // A large frame must not step over the guard page into other memory.
     function.addFnAttr("probe-stack", "inline-asm");
   }
@@ -206,6 +209,9 @@ std::string NativeModule::text() const {
 }
 
 Expected<std::string> NativeModule::emit(bool assembly) {
+  if (machine->getTargetTriple().isX86() &&
+      machine->getMCSubtargetInfo()->checkFeatures("+avx,-avx512f"))
+    storeConstantsAtFullWidth(*module, target);
   SmallString<0> bytes;
   raw_svector_ostream os(bytes);
   legacy::PassManager passes;

@@ -55,6 +55,11 @@ void launchOnThreads(llvm::Function *body, const FallibleVariants &variants);
 llvm::Error addWrappers(const Signature &signature, llvm::Function *entry, llvm::Function *shapes,
                         const FallibleVariants &variants, bool withBareSymbol);
 
+/// Makes vector arithmetic read its constants from memory at the width of a register. Left alone,
+/// LLVM stores one lane, and once registers run out AVX needs a broadcast for every use, which
+/// nearly doubles a polynomial's instructions. Runs after LLVM's optimizer, which would undo it.
+void storeConstantsAtFullWidth(llvm::Module &module, const Target &target);
+
 } // namespace pleat
 
 #endif // PLEAT_BACKEND_STEPS_H
