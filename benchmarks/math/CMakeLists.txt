@@ -9,7 +9,6 @@ endif()
 add_library(PleatMathKernels STATIC Kernels.cpp)
 target_compile_options(PleatMathKernels PUBLIC -O2 -march=native)
 target_compile_definitions(PleatMathKernels PUBLIC
-  PLEAT_PROGRAM="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/pleat"
   PLEAT_MPFR_LIBRARY="${PLEAT_MPFR_LIBRARY}"
   PLEAT_SLEEF_LIBRARY="${PLEAT_SLEEF_LIBRARY}")
 target_link_libraries(PleatMathKernels PUBLIC LLVM ${CMAKE_DL_LIBS})

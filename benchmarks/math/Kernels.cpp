@@ -6,6 +6,7 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/raw_ostream.h"
 
@@ -146,9 +147,11 @@ std::vector<Kernel<T>> compileKernels(ArrayRef<Function> functions, StringRef fl
     for (const Function &function : functions)
       writeLoop(out, function, kTypeName<T>, kBlockBytes / sizeof(T), vectorBits / 8 / sizeof(T));
   }
-  SmallVector<StringRef> command{PLEAT_PROGRAM, "compile", source, "-o", library, "--threads", "1"};
+  SmallString<128> pleat(sys::path::parent_path(sys::fs::getMainExecutable("", nullptr)));
+  sys::path::append(pleat, "pleat");
+  SmallVector<StringRef> command{pleat, "compile", source, "-o", library, "--threads", "1"};
   SplitString(flags, command);
-  if (sys::ExecuteAndWait(PLEAT_PROGRAM, command) != 0)
+  if (sys::ExecuteAndWait(pleat, command) != 0)
     fail("this command failed: " + join(command, " "));
   std::vector<Kernel<T>> kernels;
   for (const Function &function : functions)

@@ -62,7 +62,9 @@ template <typename Number>
 Reduced<Number> reduceHuge(Real x, Period period) {
   // The operand is halved and the digits doubled, because twoProduct must stay clear of overflow.
   Reals start{x * (0.5 / period.length), 0, period.phase / period.length, 0};
-  Reals end = forEachIn(kTwoOverPiDigits, start, [](Real digit, Operands state) -> Reals {
+  // No fraction is below 2^-62, or 2^-30 in f32, so digits past this size cannot change it.
+  auto matters = [](Operands state) { return state[0] > twoTo(state[0]->pick(-64, -128)); };
+  Reals end = forEachIn(kTwoOverPiDigits, start, matters, [](Real digit, Operands state) -> Reals {
     Real operand = state[0];
     Real whole = state[1];
     Wide fraction(state[2], state[3]);
@@ -96,14 +98,23 @@ Real periodic(Real size, Period period, llvm::StringRef name, Finish finish) {
 template <typename Number>
 Real sineOf(Reduced<Number> x) {
   Real sine = clamp(rounded(oddSeries(kSin, x.r)), -1, 1);
+  // Nor may they stop short of it at the peak, as they do without a fused multiply-add.
+  if (!kIsWide<Number> && !sine->instructions.hasFMA) {
+    Real r = leading(x.r);
+    Mask peak = abs(abs(r) - kHalfPi.high) < twoTo(-r->fractionBits() / 2 - 1);
+    sine = select(peak, copySign(1, r), sine);
+  }
   return flipSign(sine, x.n.lowBits() << (sine->width() - 1));
 }
 
-/// tan(n pi / 2 + r) is tan(r) for an even n and -1 / tan(r) for an odd one.
+/// tan(n pi / 2 + r) is r / w for an even n and -w / r for an odd one, where w = r cot(r). The
+/// poles of w are twice as far out as those of tan, so its series is much shorter.
 template <typename Number>
 Real tangentOf(Reduced<Number> x) {
-  Number tangent = oddSeries(kTan, x.r);
-  return select(isOdd(x.n.lowBits()), rounded(-1 / tangent), rounded(tangent));
+  Number square = x.r * x.r;
+  Number w = mulAdd(square, polynomial(kCot, square), Number(1));
+  Mask odd = isOdd(x.n.lowBits());
+  return rounded(select(odd, w, x.r) / select(odd, -x.r, w));
 }
 
 template <typename Number>
@@ -123,17 +134,35 @@ Arcsine<Number> arcsine(Real x) {
           oddSeries(kAsin, select(outer, sqrt(gap), Number(a)), select(outer, gap, Number(a) * a))};
 }
 
-/// atan(near / far) for 0 <= near <= far. In f64 a series up to 1 would be long, so the upper part
-/// is turned by 45 degrees: atan(t) = pi / 4 + atan((t - 1) / (t + 1)), with the same one division.
+/// atan(near / far) for 0 <= near <= far.
+Real octantAngle(Real near, Real far) {
+  Real t = near / far;
+  Real square = t * t;
+  return mulAdd(t * square, rational(kAtan, square), t);
+}
+
+/// In double words a series up to 1 would be long, so the upper part is turned by 45 degrees:
+/// atan(t) = pi / 4 + atan((t - 1) / (t + 1)), with the same one division.
+Wide wideOctantAngle(Real near, Real far) {
+  // Keep near + far from overflow, and the division's remainder from underflow.
+  Real scale =
+      select(far > twoTo(100), Real(twoTo(-4)), select(far < 1, Real(twoTo(500)), Real(1)));
+  Real a = near * scale;
+  Real b = far * scale;
+  Mask upper = a + a > b;
+  Wide t = Wide(select(upper, a - b, a)) / select(upper, Wide(b) + a, Wide(b));
+  Wide angle = oddSeries(kAtanWide, t);
+  angle = select(upper, angle + constantFor<Wide>(a, kHalfPi, 0.5), angle);
+  Real slope = near / far;
+  return select(slope < twoTo(-60), Wide(slope), angle);
+}
+
 template <typename Number>
-Number octantAngle(Real near, Real far) {
-  if (near->isF32())
-    return oddSeries(kAtan, Number(near) / far);
-  Mask upper = near + near > far;
-  Number t =
-      Number(select(upper, near - far, near)) / select(upper, Number(far) + near, Number(far));
-  Number angle = oddSeries(kAtan, t);
-  return select(upper, angle + constantFor<Number>(near, kHalfPi, 0.5), angle);
+Number angleOf(Real near, Real far) {
+  if constexpr (kIsWide<Number>)
+    return wideOctantAngle(near, far);
+  else
+    return octantAngle(near, far);
 }
 
 template <typename Number>
@@ -163,7 +192,7 @@ template <typename Number>
 Real Circular<Number>::asin(Real x) {
   auto [outer, angle] = arcsine<Number>(x);
   Number far = mulAdd(angle, Number(-2), constantFor<Number>(x, kHalfPi));
-  return copySign(rounded(select(outer, far, angle)), x);
+  return addSign(rounded(select(outer, far, angle)), x);
 }
 
 template <typename Number>
@@ -178,9 +207,9 @@ Real Circular<Number>::acos(Real x) {
 /// atan(a) = pi / 2 - atan(1 / a).
 template <typename Number>
 Real Circular<Number>::atan(Real x) {
-  Real a = kIsWide<Number> ? atMost(abs(x), twoTo(100)) : abs(x);
-  Number angle = octantAngle<Number>(atMost(a, 1), atLeast(a, 1));
-  return copySign(rounded(complementWhere(a > 1, angle, 1)), x);
+  Real a = abs(x);
+  Number angle = angleOf<Number>(atMost(a, 1), atLeast(a, 1));
+  return addSign(rounded(complementWhere(a > 1, angle, 1)), x);
 }
 
 /// Folds the point into the first octant, and unfolds the angle.
@@ -191,19 +220,11 @@ Real Circular<Number>::atan2(Real y, Real x) {
   Mask steep = up > across;
   Real near = select(steep, across, up);
   Real far = select(steep, up, across);
-  // Keep near + far from overflow, and in double words the division's remainder from underflow.
-  Real scale = select(far > twoTo(100), Real(twoTo(-4)),
-                      kIsWide<Number> ? select(far < 1, Real(twoTo(500)), Real(1)) : Real(1));
-  Number angle = x->isF32() && !kIsWide<Number> ? octantAngle<Number>(near, far)
-                                                : octantAngle<Number>(near * scale, far * scale);
-  if constexpr (kIsWide<Number>) {
-    Real slope = near / far;
-    angle = select(slope < twoTo(-60), Wide(slope), angle);
-  }
+  Number angle = angleOf<Number>(near, far);
   // The diagonal holds the two quotients that are not numbers: 0 / 0 and inf / inf.
   Number diagonal = select(far == 0, Number(0), constantFor<Number>(x, kHalfPi, 0.5));
   angle = select(across == up, diagonal, angle);
-  return copySign(rounded(complementWhere(signBit(x), complementWhere(steep, angle, 1), 2)), y);
+  return addSign(rounded(complementWhere(signBit(x), complementWhere(steep, angle, 1), 2)), y);
 }
 
 template struct Circular<Real>;

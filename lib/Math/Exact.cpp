@@ -36,7 +36,7 @@ Real extend(Real x, const Emitter &wider) {
 /// The product of two f32 is exact in f64, and cannot overflow there.
 Value fusedMulAddThroughF64(Real a, Real b, Real c, Type result) {
   OpBuilder &builder = a->builder;
-  Emitter f64 = a->withElement(builder.getF64Type());
+  Emitter f64 = a->withType(withElement(a->type, builder.getF64Type()));
   Real product = extend(a, f64) * extend(b, f64);
   Real sum = sumRoundedToOdd(product, extend(c, f64));
   Real nearest(*a.emitter, arith::TruncFOp::create(builder, a->loc, a->type, sum.value));

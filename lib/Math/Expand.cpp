@@ -8,7 +8,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/IRMapping.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -118,6 +118,8 @@ Operation *moveIntoGeneric(Operation *op) {
 }
 
 std::optional<double> uniformConstant(Value value) {
+  if (auto broadcast = value.getDefiningOp<vector::BroadcastOp>())
+    return uniformConstant(broadcast.getSource());
   APFloat real(0.0);
   APInt integer;
   if (matchPattern(value, m_ConstantFloat(&real)))
@@ -159,7 +161,7 @@ Reals elementary(Operation *op, Operands x) {
   if (!isa<math::PowFOp, math::FPowIOp>(op))
     return {elementaryFunction<Number>(op->getName().stripDialect())(x[0])};
   if (std::optional<double> exponent = uniformConstant(op->getOperand(1)))
-    if (std::optional<Real> power = Power<Number>::toSmallWhole(x[0], *exponent))
+    if (std::optional<Real> power = Power<Number>::toSimpleConstant(x[0], *exponent))
       return {*power};
   return {isa<math::PowFOp>(op) ? Power<Number>::pow(x[0], x[1])
                                 : powerOfInteger<Number>(x[0], op->getOperand(1))};

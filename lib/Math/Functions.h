@@ -46,11 +46,15 @@ struct Power {
   static Real pow(Real x, Real y);
   /// |x|^n for a whole `n` that may need two words.
   static Real magnitudeToWhole(Real x, Wide n);
-  /// x^n by multiplications, if few enough of them do.
-  static std::optional<Real> toSmallWhole(Real x, double n);
+  /// x^n by a few multiplications or a root, if those keep within the bound.
+  static std::optional<Real> toSimpleConstant(Real x, double n);
   static Real cbrt(Real x);
   static Real rsqrt(Real x);
 };
+
+/// Up to these sizes of x, e^x and its half are normal numbers.
+constexpr double kNormalExpF32 = 86;
+constexpr double kNormalExpF64 = 707;
 
 /// e^x for any `x` whose low word is finite where its high word is within range.
 Real expOfWide(Wide x);

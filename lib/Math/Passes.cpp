@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -27,6 +28,7 @@ public:
     precise = options.preciseMath;
     hasFMA = options.target.hasFMA;
     hasRounding = options.target.hasRounding;
+    hasGather = options.target.hasGather;
   }
 
   StringRef getArgument() const override { return "pleat-expand-math"; }
@@ -35,9 +37,9 @@ public:
   }
 
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry
-        .insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect, math::MathDialect,
-                scf::SCFDialect, tensor::TensorDialect, vector::VectorDialect>();
+    registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
+                    math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
+                    tensor::TensorDialect, vector::VectorDialect>();
   }
 
   void runOnOperation() override {
@@ -46,7 +48,8 @@ public:
       root->emitError() << getArgument() << " adds functions, so it must run on a module";
       return signalPassFailure();
     }
-    expandMath(root, {.hasFMA = hasFMA, .hasRounding = hasRounding}, precise);
+    expandMath(root, {.hasFMA = hasFMA, .hasRounding = hasRounding, .hasGather = hasGather},
+               precise);
   }
 
 private:
@@ -55,6 +58,8 @@ private:
                       llvm::cl::desc("The target has a fused multiply-add")};
   Option<bool> hasRounding{*this, "rounding", llvm::cl::init(true),
                            llvm::cl::desc("The target rounds to whole numbers in one instruction")};
+  Option<bool> hasGather{*this, "gather",
+                         llvm::cl::desc("The target is quick to read a table in each lane")};
 };
 
 } // namespace

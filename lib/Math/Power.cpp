@@ -46,7 +46,7 @@ template <typename Number>
 Real Power<Number>::pow(Real x, Real y) {
   Wide exponent = y * wideLog(x, kIsWide<Number>);
   Mask rare = outside(x, x->leastNormal(), kInfinity) |
-              outside(abs(exponent.high), 0, x->pick(86.0, 707.0));
+              outside(abs(exponent.high), 0, x->pick(kNormalExpF32, kNormalExpF64));
   // Without a fused multiply-add, splitting an enormous y overflows even if log(x) is zero.
   if (!x->instructions.hasFMA)
     rare = rare | (abs(y) > twoTo(100));
@@ -60,7 +60,7 @@ Real Power<Number>::magnitudeToWhole(Real x, Wide n) {
 }
 
 template <typename Number>
-std::optional<Real> Power<Number>::toSmallWhole(Real x, double n) {
+std::optional<Real> Power<Number>::toSimpleConstant(Real x, double n) {
   if (n == 0)
     return constant(*x.emitter, 1);
   if (n == 1)
@@ -69,8 +69,20 @@ std::optional<Real> Power<Number>::toSmallWhole(Real x, double n) {
     return 1 / x;
   if (n == 2)
     return x * x;
-  if (n == 3 && !kIsWide<Number>)
+  // Unlike the roots, pow gives -0 and -inf the results of +0 and +inf.
+  auto radicand = [&] { return select(x == -kInfinity, Real(kInfinity), x + 0.0); };
+  if (n == 0.5)
+    return sqrt(radicand());
+  if (n == -0.5)
+    return rsqrt(radicand());
+  if (kIsWide<Number>)
+    return std::nullopt;
+  if (n == 3)
     return x * x * x;
+  if (n == 4 || n == -2) {
+    Real root = n == 4 ? x * x : 1 / x;
+    return root * root;
+  }
   return std::nullopt;
 }
 
@@ -88,7 +100,7 @@ Real Power<Number>::cbrt(Real x) {
             cubeRootOfNormal<Number>(within) * select(small, Real(twoTo(-40)), Real(twoTo(40)));
         return select((v[0] > 0) & (v[0] < kInfinity), scaledRoot, v[0]);
       });
-  return copySign(root, x);
+  return addSign(root, x);
 }
 
 template <typename Number>

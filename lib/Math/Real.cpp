@@ -3,6 +3,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -118,9 +119,7 @@ int64_t Emitter::bitsOf(double value) const {
                  : std::bit_cast<int64_t>(value);
 }
 
-Emitter Emitter::withElement(Type element) const {
-  return {builder, loc, formula::withElement(type, element), instructions, helpers};
-}
+Emitter Emitter::withType(Type other) const { return {builder, loc, other, instructions, helpers}; }
 
 Type withElement(Type type, Type element) {
   auto shaped = dyn_cast<ShapedType>(type);
@@ -163,6 +162,9 @@ Real mulAdd(Real a, Real b, Real c) {
 Real abs(Real x) { return emit<math::AbsFOp, Real>(x); }
 Real sqrt(Real x) { return emit<math::SqrtOp, Real>(x); }
 Real copySign(Real magnitude, Real sign) { return emit<math::CopySignOp, Real>(magnitude, sign); }
+Real addSign(Real result, Real sign) {
+  return fromBits(bitsOf(result) | (bitsOf(sign) & sign->bitsOf(-0.0)));
+}
 Real flipSign(Real x, Int sign) { return fromBits(bitsOf(x) ^ (sign & x->bitsOf(-0.0))); }
 
 // A comparison and a selection in this order are one instruction on x86; arith.minimumf is four.
@@ -233,24 +235,32 @@ Int shiftRightSigned(Int a, int count) { return emit<arith::ShRSIOp, Int>(a, Int
 Mask isOdd(Int n) { return compare<arith::CmpIOp>(Integer::ne, n & 1, Int(0)); }
 
 Real polynomial(ArrayRef<Constant> coefficients, Real x) {
-  constexpr size_t kLongChain = 7;
+  constexpr size_t kLongestChain = 7;
   Reals terms = llvm::map_to_vector<4>(coefficients, [](Constant c) { return Real(c.high); });
-  // Horner's rule is one chain of dependent steps, and a CPU overlaps only so many of those.
-  // Pairing the terms halves the chain at the price of one square.
-  while (terms.size() >= kLongChain) {
-    Reals pairs;
-    for (size_t i = 0; i < terms.size(); i += 2)
-      pairs.push_back(i + 1 < terms.size() ? mulAdd(x, terms[i + 1], terms[i]) : terms[i]);
-    terms = pairs;
-    x = x * x;
+  // Horner's rule is one chain of dependent steps, and a CPU overlaps only so many of those. A long
+  // polynomial is therefore E(x^2) + x O(x^2), or split further. Unlike Estrin's scheme, this keeps
+  // few values live and gives each step just one constant, which can stay in memory.
+  size_t chains = 1;
+  Reals powers{x};
+  for (; terms.size() > kLongestChain * chains; chains *= 2)
+    powers.push_back(powers.back() * powers.back());
+  for (; chains > 0; chains /= 2) {
+    Real power = powers.pop_back_val();
+    while (terms.size() > chains) {
+      Real higher = terms.pop_back_val();
+      Real &lower = terms[terms.size() - chains];
+      lower = mulAdd(higher, power, lower);
+    }
   }
-  Real sum = terms.pop_back_val();
-  for (Real term : llvm::reverse(terms))
-    sum = mulAdd(sum, x, term);
-  return sum;
+  return terms.front();
 }
 
 Real polynomial(const Table &table, Real x) { return polynomial(x->variantOf(table), x); }
+
+Real rational(const Ratio &ratio, Real x) {
+  Real above = polynomial(ratio.above, x);
+  return x->variantOf(ratio.below).empty() ? above : above / polynomial(ratio.below, x);
+}
 
 Whole Whole::nearest(Real x, double factor, int offset) {
   double shift = Whole{x, offset}.shift();
@@ -259,15 +269,8 @@ Whole Whole::nearest(Real x, double factor, int offset) {
 
 double Whole::shift() const { return 1.5 * twoTo(shifted->fractionBits()) + offset; }
 
-Whole Whole::atMost(int limit) const { return {formula::atMost(shifted, shift() + limit), offset}; }
-
 Real Whole::powerOfTwo(int extra) const {
   return fromBits((lowBits() + (shifted->bias() + extra - offset)) << shifted->fractionBits());
-}
-
-Real Whole::powerOfTwoOver(Whole smaller) const {
-  assert(offset == smaller.offset && "the offsets must cancel");
-  return fromBits((lowBits() - smaller.lowBits() + shifted->bias()) << shifted->fractionBits());
 }
 
 Real rarely(Mask rare, Real usual, StringRef name, Operands operands,
@@ -285,7 +288,40 @@ Real rarely(Mask rare, Real usual, StringRef name, Operands operands,
   return {e, branch.getResult(0)};
 }
 
-Reals forEachIn(const Table &table, Operands state,
+Real lookUp(StringRef name, Int index, int count, function_ref<double(int)> entry) {
+  const Emitter &e = *index.emitter;
+  OpBuilder &b = e.builder;
+  Type element = getElementTypeOrSelf(e.type);
+  auto type = MemRefType::get(count, element);
+  std::string symbol = helperName(name, e.withType(element));
+  Operation *&table = e.helpers.made[symbol];
+  if (!table) {
+    auto entries = llvm::map_to_vector(llvm::seq(count), [&](int each) -> Attribute {
+      return b.getFloatAttr(element, entry(each));
+    });
+    OpBuilder detached(b.getContext());
+    table = memref::GlobalOp::create(
+        detached, e.loc, symbol, b.getStringAttr("private"), type,
+        DenseElementsAttr::get(RankedTensorType::get(count, element), entries),
+        /*constant=*/true, /*alignment=*/IntegerAttr());
+    e.helpers.symbols.insert(table);
+  }
+  Value memory = memref::GetGlobalOp::create(b, e.loc, type, SymbolTable::getSymbolName(table));
+  auto vector = dyn_cast<VectorType>(e.type);
+  if (vector && vector.getRank() > 0) {
+    Value start = arith::ConstantIndexOp::create(b, e.loc, 0);
+    Value all = splat(b, e.loc, vector.clone(b.getI1Type()), b.getBoolAttr(true));
+    return {e, vector::GatherOp::create(b, e.loc, vector, memory, start, index.value, all,
+                                        valueOf(e, Real(0)))};
+  }
+  Value place =
+      vector ? vector::ExtractOp::create(b, e.loc, index.value, ArrayRef<int64_t>()) : index.value;
+  place = arith::IndexCastOp::create(b, e.loc, b.getIndexType(), place);
+  Value found = memref::LoadOp::create(b, e.loc, memory, place);
+  return {e, vector ? vector::BroadcastOp::create(b, e.loc, vector, found) : found};
+}
+
+Reals forEachIn(const Table &table, Operands state, function_ref<Mask(Operands state)> wanted,
                 function_ref<Reals(Real constant, Operands state)> update) {
   const Emitter &e = *state.front().emitter;
   OpBuilder &b = e.builder;
@@ -296,18 +332,30 @@ Reals forEachIn(const Table &table, Operands state,
   auto count = static_cast<int64_t>(constants.size());
   Value all = arith::ConstantOp::create(
       b, e.loc, DenseElementsAttr::get(VectorType::get(count, element), constants));
-  Value zero = arith::ConstantIndexOp::create(b, e.loc, 0);
   Value end = arith::ConstantIndexOp::create(b, e.loc, count);
   Value one = arith::ConstantIndexOp::create(b, e.loc, 1);
-  auto loop = scf::ForOp::create(
-      b, e.loc, zero, end, one, valuesOf(e, state),
-      [&](OpBuilder &, Location loc, Value index, ValueRange carried) {
-        Value each = vector::ExtractOp::create(b, loc, all, OpFoldResult(index));
+  SmallVector<Value> start = valuesOf(e, state);
+  start.push_back(arith::ConstantIndexOp::create(b, e.loc, 0));
+  auto loop = scf::WhileOp::create(
+      b, e.loc, ValueRange(start).getTypes(), start,
+      [&](OpBuilder &, Location loc, ValueRange carried) {
+        Value any = anyLane(b, loc, wanted(realsOf(e, carried.drop_back())).value);
+        Value left = arith::CmpIOp::create(b, loc, Integer::ult, carried.back(), end);
+        scf::ConditionOp::create(b, loc, arith::AndIOp::create(b, loc, any, left), carried);
+      },
+      [&](OpBuilder &, Location loc, ValueRange carried) {
+        Value each = vector::ExtractOp::create(b, loc, all, OpFoldResult(carried.back()));
         if (isa<VectorType>(e.type))
           each = vector::BroadcastOp::create(b, loc, e.type, each);
-        scf::YieldOp::create(b, loc, valuesOf(e, update(Real(e, each), realsOf(e, carried))));
+        Reals before = realsOf(e, carried.drop_back());
+        Mask active = wanted(before);
+        SmallVector<Value> next;
+        for (auto [updated, kept] : llvm::zip_equal(update(Real(e, each), before), before))
+          next.push_back(select(active, updated, kept).value);
+        next.push_back(arith::AddIOp::create(b, loc, carried.back(), one));
+        scf::YieldOp::create(b, loc, next);
       });
-  return realsOf(e, loop.getResults());
+  return realsOf(e, loop.getResults().drop_back());
 }
 
 } // namespace pleat::formula

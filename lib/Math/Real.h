@@ -30,9 +30,10 @@ constexpr double twoTo(int exponent) {
 struct Instructions {
   bool hasFMA = false;
   bool hasRounding = false;
+  bool hasGather = false;
 };
 
-/// The out-of-line functions of one module, each made once for a name and a type.
+/// The out-of-line functions and the tables of one module, each made once for a name and a type.
 struct Helpers {
   explicit Helpers(mlir::Operation *module) : symbols(module) {}
   mlir::SymbolTable symbols;
@@ -63,8 +64,8 @@ struct Emitter {
   llvm::ArrayRef<Constant> variantOf(const Table &table) const {
     return isF32() ? table.f32 : table.f64;
   }
-  /// The same place, for another type of element.
-  Emitter withElement(mlir::Type element) const;
+  /// The same place, for another type.
+  Emitter withType(mlir::Type other) const;
 };
 
 /// `type` with its scalar, or its elements, replaced by `element`.
@@ -112,6 +113,8 @@ Real mulAdd(Real a, Real b, Real c);
 Real abs(Real x);
 Real sqrt(Real x);
 Real copySign(Real magnitude, Real sign);
+/// `copySign` in two steps for three, where `result` is either positive or of that sign already.
+Real addSign(Real result, Real sign);
 /// Negates the lanes of `x` in which the top bit of `sign` is set.
 Real flipSign(Real x, Int sign);
 /// These three keep a NaN in `x`.
@@ -157,6 +160,7 @@ Mask isOdd(Int n);
 /// The polynomial with the given coefficients, lowest power first.
 Real polynomial(llvm::ArrayRef<Constant> coefficients, Real x);
 Real polynomial(const Table &table, Real x);
+Real rational(const Ratio &ratio, Real x);
 
 /// A whole number, held as its sum with 1.5 * 2^fractionBits. That sum has no bits for a fraction,
 /// so making it rounds, and its low bits are the number plus `offset` as an integer.
@@ -166,11 +170,8 @@ struct Whole {
 
   Real value() const { return shifted - shift(); }
   Int lowBits() const { return bitsOf(shifted); }
-  Whole atMost(int limit) const;
   /// 2^(n + extra), which must be a normal number. Cheapest if `offset` is `bias + extra`.
   Real powerOfTwo(int extra = 0) const;
-  /// 2^(n - smaller), which must be a normal number.
-  Real powerOfTwoOver(Whole smaller) const;
   double shift() const;
 
   Real shifted;
@@ -186,8 +187,12 @@ using Operands = llvm::ArrayRef<Real>;
 Real rarely(Mask rare, Real usual, llvm::StringRef name, Operands operands,
             llvm::function_ref<Real(Operands)> formula);
 
-/// A loop that updates `state` once for each constant of the table.
-Reals forEachIn(const Table &table, Operands state,
+/// `entry(index)` for 0 <= index < count, from a table that all uses of `name` share.
+Real lookUp(llvm::StringRef name, Int index, int count, llvm::function_ref<double(int)> entry);
+
+/// A loop that updates `state` with each constant of the table in turn. A lane drops out for good
+/// once `wanted(state)` fails in it, and the loop ends when all have.
+Reals forEachIn(const Table &table, Operands state, llvm::function_ref<Mask(Operands state)> wanted,
                 llvm::function_ref<Reals(Real constant, Operands state)> update);
 
 } // namespace pleat::formula

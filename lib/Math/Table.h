@@ -19,6 +19,12 @@ struct Table {
   std::initializer_list<Constant> precise = {};
 };
 
+/// A quotient of polynomials. A variant with no terms below is a plain polynomial.
+struct Ratio {
+  Table above;
+  Table below;
+};
+
 } // namespace pleat::formula
 
 #endif // PLEAT_MATH_TABLE_H

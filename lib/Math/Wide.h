@@ -53,6 +53,10 @@ inline Real addSmaller(Real a, Real b) { return a + b; }
 Wide scaled(Wide x, Real power);
 inline Real scaled(Real x, Real power) { return x * power; }
 
+/// The same number with the nearest Real as its high word.
+inline Wide normalized(Wide x) { return x.low ? addSmaller(Wide(x.high), Wide(*x.low)) : x; }
+inline Real normalized(Real x) { return x; }
+
 /// The nearest Real.
 inline Real rounded(Wide x) { return x.low ? x.high + *x.low : x.high; }
 inline Real rounded(Real x) { return x; }
@@ -83,11 +87,11 @@ Number oddSeries(const Table &table, Number x) {
   return oddSeries(table, x, x * x);
 }
 
-/// The result of an odd function that is `x` near zero, from its value at |x|. The low words of
-/// tiny numbers underflow, so in double words those are passed through.
+/// The result of a function that is `x` near zero and has its sign, from its magnitude. The low
+/// words of tiny numbers underflow, so in double words those are passed through.
 template <typename Number>
 Real oddResult(Real x, Real magnitude) {
-  Real result = copySign(magnitude, x);
+  Real result = addSign(magnitude, x);
   return kIsWide<Number> ? select(abs(x) < twoTo(-60), x, result) : result;
 }
 
