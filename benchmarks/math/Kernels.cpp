@@ -102,12 +102,15 @@ void fail(const Twine &message) {
 
 std::vector<Function> selectFunctions(ArrayRef<std::string> names) {
   std::vector<Function> all = allFunctions();
-  for (const std::string &name : names)
-    if (none_of(all, [&](const Function &function) { return function.op == name; }))
+  std::vector<Function> chosen;
+  for (const std::string &name : names) {
+    auto named = [&](const Function &function) { return function.op == name; };
+    if (none_of(all, named))
       fail("no function is called '" + name + "'");
-  if (!names.empty())
-    erase_if(all, [&](const Function &function) { return !is_contained(names, function.op); });
-  return all;
+    if (none_of(chosen, named))
+      chosen.push_back(*find_if(all, named));
+  }
+  return names.empty() ? all : chosen;
 }
 
 void *findSymbol(const char *library, const Twine &name) {

@@ -20,6 +20,8 @@ cl::OptionCategory category("Options");
 cl::list<std::string> names(cl::Positional, cl::desc("[function...]"), cl::cat(category));
 cl::opt<bool> everyInput("all", cl::desc("Also try all 2^32 inputs of each unary f32 function"),
                          cl::cat(category));
+cl::opt<unsigned> stride("stride", cl::desc("With --all, try one in this many runs of 2048 inputs"),
+                         cl::init(1), cl::cat(category));
 cl::opt<unsigned> samples("samples", cl::desc("Random cases for each function and type"),
                           cl::init(10000), cl::cat(category));
 cl::opt<unsigned> seed("seed", cl::desc("Seed of the random cases"), cl::init(1),
@@ -84,31 +86,90 @@ bool isSuspect(float result, double truth, double limit, bool exact) {
   return !(bothNaN | (exact ? same : close | (same & int{std::isinf(best)})));
 }
 
-/// MPFR would take hours, so SLEEF's f64 functions screen the results, and MPFR judges each one
-/// that might be the worst so far.
+/// A function's values, to well within a thousandth of an f32's ULP, on runs of consecutive f32.
+class Screen {
+public:
+  explicit Screen(const Function &function)
+      : exact(function.exact), reciprocal(function.op == "rsqrt"),
+        reference(findInSleef<double>(reciprocal ? "sqrt" : function.cName, kNativeBits,
+                                      {"_u10", "_u15", ""})) {
+    if (!reference)
+      fail("SLEEF has no " + function.cName);
+  }
+
+  void evaluate(const Block<float> &x, MutableArrayRef<double> truth) const {
+    if (!exact && interpolate(x.front(), x.back(), truth))
+      return;
+    copy(x, truth.begin());
+    apply(truth);
+  }
+
+private:
+  void apply(MutableArrayRef<double> values) const {
+    applyToVectors<double, kNativeBits>(reference, values.data(), nullptr, values.data(),
+                                        values.size());
+    if (reciprocal)
+      for (double &root : values)
+        root = 1 / root;
+  }
+
+  /// A run is so short that a cubic through four of its points nearly always does. Four more points
+  /// must confirm it, or else it is refused.
+  bool interpolate(double first, double last, MutableArrayRef<double> truth) const {
+    constexpr std::array kPlaces{0.0, 0.25, 0.75, 1.0, 0.1, 0.43, 0.57, 0.9};
+    std::array<double, kPlaces.size()> y;
+    for (auto [value, place] : zip(y, kPlaces))
+      value = first + (last - first) * place;
+    if (!std::isfinite(first) || first == 0)
+      return false;
+    apply(y);
+    auto same = [&](double value) {
+      return value == y[0] || (std::isnan(value) && std::isnan(y[0]));
+    };
+    if (all_of(y, same)) {
+      fill(truth, y[0]);
+      return true;
+    }
+    // Newton's divided differences.
+    std::array c{y[0], y[1], y[2], y[3]};
+    for (size_t order = 1; order < c.size(); ++order)
+      for (size_t i = c.size() - 1; i >= order; --i)
+        c[i] = (c[i] - c[i - 1]) / (kPlaces[i] - kPlaces[i - order]);
+    auto cubic = [&](double t) {
+      return c[0] + t * (c[1] + (t - kPlaces[1]) * (c[2] + (t - kPlaces[2]) * c[3]));
+    };
+    double tolerance = 0x1p-36 * std::min(std::abs(y[0]), std::abs(y[3]));
+    for (size_t i = c.size(); i < y.size(); ++i)
+      if (!(std::abs(cubic(kPlaces[i]) - y[i]) <= tolerance && y[0] / y[3] > 0))
+        return false;
+    double step = 1.0 / static_cast<double>(truth.size() - 1);
+    for (int i = 0, count = static_cast<int>(truth.size()); i < count; ++i)
+      truth[i] = cubic(i * step);
+    return true;
+  }
+
+  bool exact;
+  bool reciprocal;
+  void *reference;
+};
+
+/// MPFR would take days, so it judges only the results that may be the worst so far.
 void tryEveryInput(const Function &function, MutableArrayRef<Trial<float>> trials) {
   constexpr size_t kCount = kBlockBytes / sizeof(float);
   constexpr double kResolution = 0.001;
-  bool reciprocal = function.op == "rsqrt";
-  void *reference =
-      findInSleef<double>(reciprocal ? "sqrt" : function.cName, kNativeBits, {"_u10", "_u15", ""});
-  if (!reference)
-    fail("SLEEF has no " + function.cName);
+  Screen screen(function);
   Oracle<float> oracle(function);
   Block<float> x;
   Block<float> y;
   std::vector<double> truth(kCount);
-  for (uint64_t first = 0; first < uint64_t{1} << 32; first += kCount) {
-    for (size_t i = 0; i < kCount; ++i)
-      truth[i] = x[i] = std::bit_cast<float>(static_cast<uint32_t>(first + i));
-    applyToVectors<double, kNativeBits>(reference, truth.data(), nullptr, truth.data(), kCount);
-    if (reciprocal)
-      for (double &root : truth)
-        root = 1 / root;
+  for (uint64_t first = 0; first < uint64_t{1} << 32; first += kCount * stride) {
+    for (uint32_t i = 0; i < kCount; ++i)
+      x[i] = std::bit_cast<float>(static_cast<uint32_t>(first) + i);
+    screen.evaluate(x, truth);
     for (Trial<float> &trial : trials) {
       trial.kernel(&x, y);
-      auto suspect = [&, exact = function.exact](size_t i) {
-        return isSuspect(y[i], truth[i], trial.worstError + kResolution, exact);
+      auto suspect = [&, exact = function.exact, limit = trial.worstError + kResolution](size_t i) {
+        return isSuspect(y[i], truth[i], limit, exact);
       };
       int suspects = 0;
       for (size_t i = 0; i < kCount; ++i)
@@ -166,6 +227,8 @@ int main(int argc, char **argv) {
   cl::ParseCommandLineOptions(argc, argv, "Measures the errors of Pleat's math against MPFR\n");
   if (!is_contained({0U, 32U, 64U}, onlyBits))
     fail("--bits must be 32 or 64");
+  if (stride == 0)
+    fail("--stride must be at least 1");
   std::vector<std::string> columns(variants.begin(), variants.end());
   if (columns.empty())
     columns = {"--math=fast", "--math=precise", "--cpu x86-64 --math=fast",
