@@ -123,7 +123,7 @@ RATIOS = [
     Ratio("Erf", "tan(asin(erf(x))) = x + x P(x^2)",
           lambda s: erf_tangent(s) / mp.sqrt(s) - 1,
           lambda s: mp.sqrt(s) / erf_tangent(s) / (1 + erf_tangent(s) ** 2),
-          Shape(0, 4**2, 9), Shape(0, 6**2, 28), Shape(0, 6.2**2, 32, wide=4)),
+          Shape(0, 4**2, 9), Shape(0, 6**2, 28), Shape(0, 6**2, 31, wide=4)),
     Ratio("Erfc", "(1 + 2 x) exp(x^2) erfc(x) = 1 + x R(x)",
           lambda x: (erfc_factor(x) - 1) / x, lambda x: x / erfc_factor(x),
           Shape(0, 10.1, 5, 5), Shape(0, 27.3, 10, 10)),
@@ -137,6 +137,7 @@ RATIOS = [
 SUMS = [
     ("Ln2Pieces", "log(2); a multiple of the first piece by an exponent is exact", "log(2)",
      [15, 24], [41, 53]),
+    ("Log10Of2Pieces", "log10(2), likewise", "log10(2)", [15, 24], [41, 53]),
     ("HalfPiPieces", "pi / 2, in pieces of full precision", "pi / 2", [24] * 3, [53] * 3),
     ("HalfPiShortPieces", "pi / 2; small multiples of all but the last piece are exact", "pi / 2",
      [12, 12, 12, 12, 24], [30, 30, 30, 53]),

@@ -4,6 +4,7 @@
 #include "Bufferize/Bufferize.h"
 #include "Emulate/Floats.h"
 #include "Load/Load.h"
+#include "Math/Expand.h"
 #include "Registers/Registers.h"
 #include "Support/Steps.h"
 #include "pleat/Dialect/Lanes/Passes.h"
@@ -20,6 +21,15 @@ using namespace mlir;
 namespace pleat {
 namespace {
 
+void buildLoadStage(OpPassManager &pm, const CodegenOptions &options) {
+  if (options.preciseMath)
+    addStep(pm, "shield-math", [](ModuleOp module) {
+      shieldFromFolding(module);
+      return success();
+    });
+  buildLoadPipeline(pm, options);
+}
+
 void buildLanesStage(OpPassManager &pm, const CodegenOptions &) {
   buildCanonicalizeLanesPipeline(pm);
 }
@@ -31,7 +41,7 @@ void buildMathStage(OpPassManager &pm, const CodegenOptions &options) {
 }
 
 constexpr Stage kStages[] = {
-    {"load", "Check the program, inline tensor functions and make the entries", buildLoadPipeline},
+    {"load", "Check the program, inline tensor functions and make the entries", buildLoadStage},
     {"normalize", "Rewrite named and composite linalg ops to generic ones", buildNormalizePipeline},
     {"group", "Gather the tensor ops that are computed together", buildGroupPipeline},
     {"bufferize", "Give tensors their memory, and free it", buildBufferizePipeline},

@@ -38,6 +38,13 @@ double modestLimit(Real x) {
 /// exact, because it is fused or the piece is short, and so is each difference that cancels.
 template <typename Number>
 Reduced<Number> reduceModest(Real x, Period period) {
+  // Without fusing, two of the differences round, which is one more than the steep tan can bear.
+  if constexpr (!kIsWide<Number>) {
+    if (period.length == 1 && !x->instructions.hasFMA) {
+      auto [n, r] = reduceModest<Wide>(x, period);
+      return {n, rounded(r)};
+    }
+  }
   double frequency = 1 / (period.length * kHalfPi.high);
   double shift = period.phase / period.length;
   Whole n = shift == 0 ? Whole::nearest(x, frequency, 0)

@@ -20,6 +20,10 @@ inline constexpr Constant kLog10E{0x1.bcb7b1526e50ep-2, 0x1.95355baaafad3p-57};
 inline constexpr Table kLn2Pieces{{{0x1.62e4p-1}, {0x1.7f7d1cp-20}},
                                   {{0x1.62e42fefa4p-1}, {-0x1.8432a1b0e2634p-43}}};
 
+/// log10(2), likewise
+inline constexpr Table kLog10Of2Pieces{{{0x1.344p-2}, {0x1.3509f8p-18}},
+                                       {{0x1.34413509f8p-2}, {-0x1.80433b83b532ap-44}}};
+
 /// pi / 2, in pieces of full precision
 inline constexpr Table kHalfPiPieces{
     {{0x1.921fb6p+0}, {-0x1.777a5cp-25}, {-0x1.ee59dap-50}},
@@ -348,7 +352,7 @@ inline constexpr Ratio kAtan{{{{-0x1.5554dcp-2},
                               {}}};
 
 /// tan(asin(erf(x))) = x + x P(x^2)
-/// Errors: 0.73, 0.3, 0.049
+/// Errors: 0.73, 0.3, 0.091
 inline constexpr Table kErf{
     {{0x1.06ebaep-3},
      {0x1.5e6ed8p-2},
@@ -369,38 +373,37 @@ inline constexpr Table kErf{
      {0x1.9ded535887fccp-64},  {-0x1.b09ad2a519ffdp-69}, {0x1.5a44447f4d02bp-74},
      {-0x1.9912ebd46532dp-80}, {0x1.4f6823ea2eff4p-86},  {-0x1.543b8e8ade0c1p-93},
      {0x1.41005f1d55696p-101}},
-    {{0x1.06eba8214db68p-3, 0x1.56dda8090846p-57},
-     {0x1.5e6f7854bf92dp-2, 0x1.12587192a52b7p-56},
-     {0x1.4992367c934ap-4, -0x1.3a8f18cd1b57p-59},
-     {0x1.9e2f7634405e8p-7, 0x1.071292c37addep-61},
-     {0x1.6eaa894fdba94p-10},
-     {0x1.14a3c962c1c76p-13},
-     {0x1.97eb683877344p-17},
-     {0x1.821f1211376bep-21},
-     {0x1.29d0fa5180f36p-26},
-     {0x1.b29fb7e390f46p-28},
-     {0x1.8c460cecc6d07p-32},
-     {-0x1.bc6c7fed0174fp-34},
-     {-0x1.bd2c204c2b16cp-39},
-     {0x1.b5e82236301c8p-38},
-     {-0x1.7ed67f88001fp-40},
-     {0x1.011179af89e0fp-43},
-     {0x1.e830273e9f2b8p-47},
-     {-0x1.c6ffdf9246a1cp-48},
-     {0x1.59efb8b7cc6bep-50},
-     {-0x1.69aa2c72776c8p-53},
-     {0x1.20aa05270944fp-56},
-     {-0x1.6d8568c875cap-60},
-     {0x1.74f6a3e7fec4cp-64},
-     {-0x1.341e556b15a15p-68},
-     {0x1.9b382108a40fap-73},
-     {-0x1.b799a897b000ep-78},
-     {0x1.72d5f1993d78p-83},
-     {-0x1.e232de22fefc7p-89},
-     {0x1.d1ae2a415178p-95},
-     {-0x1.3a29d674235c6p-101},
-     {0x1.07f706ccac1a9p-108},
-     {-0x1.9f6347daf1942p-117}}};
+    {{0x1.06eba8214db68p-3, 0x1.2fdc3413f8f1fp-58},
+     {0x1.5e6f7854bf93fp-2, 0x1.c113b401a3b5ep-56},
+     {0x1.4992367c92bc4p-4, -0x1.8b75e730b8b1dp-58},
+     {0x1.9e2f763475bfap-7, 0x1.09e78903445fdp-66},
+     {0x1.6eaa894578fb1p-10},
+     {0x1.14a3ca98de981p-13},
+     {0x1.97eb38c10a7a4p-17},
+     {0x1.8224225c2a664p-21},
+     {0x1.2907bf7fd3859p-26},
+     {0x1.b58ea20f24fcp-28},
+     {0x1.6a91a7e1b52e3p-32},
+     {-0x1.7073d546553bdp-34},
+     {-0x1.801f30008cd5ap-37},
+     {0x1.3db33b628a67fp-37},
+     {-0x1.33cb10f0c4e63p-39},
+     {0x1.6181ed9eda804p-42},
+     {-0x1.d97225938d108p-46},
+     {0x1.2f1613d9324cfp-52},
+     {0x1.57ad63c2d21a1p-52},
+     {-0x1.f18fe856999d7p-55},
+     {0x1.b289a978a43a5p-58},
+     {-0x1.15918871e640ap-61},
+     {0x1.11a3abee7a2dbp-65},
+     {-0x1.a7a9ca50e0b59p-70},
+     {0x1.01e2984161ee1p-74},
+     {-0x1.e90e67fc96bbp-80},
+     {0x1.61ee981f41b2ap-85},
+     {-0x1.7999de578c86bp-91},
+     {0x1.17b48c6e9c75dp-97},
+     {-0x1.00be7653f9ec7p-104},
+     {0x1.b7829e223419fp-113}}};
 
 /// (1 + 2 x) exp(x^2) erfc(x) = 1 + x R(x)
 /// Errors: 0.082, 0.29

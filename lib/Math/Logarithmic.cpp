@@ -131,10 +131,14 @@ Real Logarithmic<Number>::log2(Real x) {
   });
 }
 
+/// The exact part, from e, is added last, so that powers of ten give whole numbers.
 template <typename Number>
 Real Logarithmic<Number>::log10(Real x) {
   return logarithm<Number>(x, "log10", [](Split<Number> v) {
-    return naturalLog(v) * constantFor<Number>(v.e, kLog10E);
+    llvm::ArrayRef<Constant> step = v.e->variantOf(kLog10Of2Pieces);
+    Number small =
+        mulAdd(log1pNearZero(v.f), constantFor<Number>(v.e, kLog10E), Number(v.e * step[1].high));
+    return mulAdd(Number(v.e), Number(step[0].high), small);
   });
 }
 

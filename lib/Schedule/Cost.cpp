@@ -33,7 +33,8 @@ int costOf(OperationName op) {
   StringRef dialect = op.getDialectNamespace(), name = op.stripDialect();
   if (dialect == "math")
     return llvm::StringSwitch<int>(name)
-        .Cases({"absf", "absi", "fma", "copysign", "floor", "ceil", "trunc", "roundeven"}, 1)
+        .Cases({"absf", "absi", "fma", "copysign", "clampf", "floor", "ceil", "trunc", "roundeven"},
+               1)
         .Cases({"sqrt", "rsqrt"}, 8)
         .Default(20);
   if (dialect == "complex")
