@@ -112,7 +112,7 @@ Error Kernel::link(const Artifact &artifact) {
 Error Kernel::allocateResults(const Signature &signature) {
   std::vector<Operand> operands = signature.results;
   for (Operand &operand : operands)
-    resultViews.push_back({.shape = operand.shape.data()});
+    resultViews.push_back({.device = {kDLCPU, 0}, .shape = operand.shape.data()});
   if (Error failure = check(shapes(argumentViews.data(), resultViews.data())))
     return failure;
   for (auto [operand, view] : zip_equal(operands, resultViews)) {
