@@ -215,7 +215,7 @@ Real Circular<Number>::acos(Real x) {
 template <typename Number>
 Real Circular<Number>::atan(Real x) {
   Real a = abs(x);
-  Number angle = angleOf<Number>(atMost(a, 1), atLeast(a, 1));
+  auto angle = angleOf<Number>(atMost(a, 1), atLeast(a, 1));
   return addSign(rounded(complementWhere(a > 1, angle, 1)), x);
 }
 
@@ -227,7 +227,7 @@ Real Circular<Number>::atan2(Real y, Real x) {
   Mask steep = up > across;
   Real near = select(steep, across, up);
   Real far = select(steep, up, across);
-  Number angle = angleOf<Number>(near, far);
+  auto angle = angleOf<Number>(near, far);
   // The diagonal holds the two quotients that are not numbers: 0 / 0 and inf / inf.
   Number diagonal = select(far == 0, Number(0), constantFor<Number>(x, kHalfPi, 0.5));
   angle = select(across == up, diagonal, angle);

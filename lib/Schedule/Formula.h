@@ -32,7 +32,7 @@ class LinalgFormula {
 public:
   /// `loops` has an index for each loop; those of the reduced loops are filled in here, and their
   /// variables and accumulators are added to `stage`.
-  LinalgFormula(mlir::linalg::LinalgOp op, Indices loops, Stage &stage, FormulaContext context);
+  LinalgFormula(mlir::linalg::LinalgOp op, Indices point, Stage &stage, FormulaContext context);
 
   const Node *result(unsigned number);
 
@@ -40,7 +40,7 @@ private:
   const Node *nodeOf(mlir::Value value);
   const Node *build(mlir::Value value);
   const Node *elementOf(mlir::OpOperand &operand);
-  const Node *buildIndexArithmetic(mlir::Operation *op, llvm::ArrayRef<const Node *> operands);
+  const Node *buildIndexArithmetic(mlir::Operation *source, llvm::ArrayRef<const Node *> operands);
   const Node *buildAffine(mlir::AffineExpr expr, llvm::ArrayRef<const Node *> operands,
                           unsigned dims);
 

@@ -25,9 +25,11 @@ namespace {
 void simplifySquare(RewriterBase &rewriter, Operation *power) {
   APFloat real(0.0);
   APInt whole;
-  if (!(matchPattern(power->getOperand(1), m_ConstantFloat(&real)) && real.isExactlyValue(2.0)) &&
-      !(matchPattern(power->getOperand(1), m_ConstantInt(&whole)) && whole.getBitWidth() > 2 &&
-        whole == 2))
+  Value exponent = power->getOperand(1);
+  bool isTwo =
+      (matchPattern(exponent, m_ConstantFloat(&real)) && real.isExactlyValue(2.0)) ||
+      (matchPattern(exponent, m_ConstantInt(&whole)) && whole.getBitWidth() > 2 && whole == 2);
+  if (!isTwo)
     return;
   rewriter.setInsertionPoint(power);
   rewriter.replaceOpWithNewOp<arith::MulFOp>(power, power->getOperand(0), power->getOperand(0));
