@@ -1,8 +1,8 @@
 """Exports a pretrained PyTorch model to linalg, with its weights, an input and PyTorch's result.
 
-    pip install torch timm transformers torch-mlir
-    python examples/export_model.py resnet18 out/
-    pleat run out/model.mlir --input out/input0.npy --output out/result.npy
+pip install torch timm transformers torch-mlir
+python examples/export_model.py resnet18 out/
+pleat run out/model.mlir --input out/input0.npy --output out/result.npy
 """
 
 import argparse

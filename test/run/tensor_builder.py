@@ -39,7 +39,9 @@ class Tensor:
 
     @property
     def type(self):
-        sizes = ("?" if hidden else size for size, hidden in zip(self.shape, self.dynamic))
+        sizes = (
+            "?" if hidden else size for size, hidden in zip(self.shape, self.dynamic, strict=False)
+        )
         return f"tensor<{''.join(f'{size}x' for size in sizes)}{self.element}>"
 
 
@@ -85,7 +87,9 @@ class Builder:
     def hidden(self, size):
         """An index that equals `size`, which the compiler cannot know."""
         for tensor in self.arguments:
-            for dim, (extent, dynamic) in enumerate(zip(tensor.shape, tensor.dynamic)):
+            for dim, (extent, dynamic) in enumerate(
+                zip(tensor.shape, tensor.dynamic, strict=False)
+            ):
                 if dynamic and extent == size:
                     position = self.scalar(f"arith.constant {dim} : index")
                     return self.scalar(f"tensor.dim {tensor.name}, {position} : {tensor.type}")
@@ -93,10 +97,12 @@ class Builder:
         return self.hidden(size)
 
     def sizes(self, shape, dynamic):
-        return listed(self.hidden(n) if hide else n for n, hide in zip(shape, dynamic))
+        return listed(
+            self.hidden(n) if hide else n for n, hide in zip(shape, dynamic, strict=False)
+        )
 
     def empty(self, shape, dynamic, dtype):
-        sizes = listed(self.hidden(n) for n, hide in zip(shape, dynamic) if hide)
+        sizes = listed(self.hidden(n) for n, hide in zip(shape, dynamic, strict=False) if hide)
         return self.emit(np.zeros(shape, dtype), dynamic, f"tensor.empty({sizes}) : RESULT")
 
     def fill(self, value, shape, dynamic, dtype):

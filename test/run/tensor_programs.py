@@ -7,7 +7,34 @@ import random
 import numpy as np
 from tensor_builder import ELEMENTS, Builder, listed, typed
 
-SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 64, 65, 100, 257]
+SIZES = [
+    1,
+    1,
+    2,
+    2,
+    3,
+    3,
+    4,
+    5,
+    6,
+    7,
+    8,
+    8,
+    9,
+    12,
+    15,
+    16,
+    17,
+    24,
+    31,
+    32,
+    33,
+    48,
+    64,
+    65,
+    100,
+    257,
+]
 DTYPES = ["float32"] * 6 + ["int32"] * 2 + list(ELEMENTS)
 MOST_ELEMENTS = 400_000
 MOST_PRODUCTS = 30_000_000
@@ -181,22 +208,29 @@ class Generator(Builder):
             return None
         starts = [self.random.randrange(n // 3 + 1) * self.chance(0.5) for n in x.shape]
         steps = [self.random.choice([1, 1, 1, 1, 2, 3, 8, 9]) for _ in x.shape]
-        ends = [max(n - self.random.choice([0, 0, 1, 3]), s + 1) for n, s in zip(x.shape, starts)]
+        ends = [
+            max(n - self.random.choice([0, 0, 1, 3]), s + 1)
+            for n, s in zip(x.shape, starts, strict=False)
+        ]
         array = x.array[tuple(map(slice, starts, ends, steps))]
         dynamic = self.hide(array.shape)
         window = self.window_of(starts, array.shape, dynamic, steps)
         if x.rank and array.shape[-1] == 1 and not dynamic[-1]:
             array, dynamic = array[..., 0], dynamic[:-1]
-        return self.emit(array, dynamic, f"tensor.extract_slice {x.name}{window} : {x.type} to RESULT")
+        return self.emit(
+            array, dynamic, f"tensor.extract_slice {x.name}{window} : {x.type} to RESULT"
+        )
 
     def margins(self, x):
         return [[self.random.choice([0, 0, 0, 1, 1, 2, 5]) for _ in x.shape] for _ in range(2)]
 
     def insert(self, x):
         low, high = self.margins(x)
-        target = self.operand(list(map(sum, zip(low, x.shape, high))), x.dtype)
+        target = self.operand(list(map(sum, zip(low, x.shape, high, strict=False))), x.dtype)
         array = target.array.copy()
-        array[tuple(slice(start, start + n) for start, n in zip(low, x.shape))] = x.array
+        array[tuple(slice(start, start + n) for start, n in zip(low, x.shape, strict=False))] = (
+            x.array
+        )
         window = self.window_of(low, x.shape, x.dynamic, [1] * x.rank)
         text = f"tensor.insert_slice {x.name} into {target.name}{window} : {x.type} into RESULT"
         return self.emit(array, target.dynamic, text) if x.array.size else None
@@ -204,12 +238,16 @@ class Generator(Builder):
     def pad(self, x):
         if x.rank == 0:
             return None
-        (low, high), hidden, value = self.margins(x), self.hide(x.shape), self.random.choice([0, -2])
-        array = np.pad(x.array, list(zip(low, high)), constant_values=value)
+        (low, high), hidden, value = (
+            self.margins(x),
+            self.hide(x.shape),
+            self.random.choice([0, -2]),
+        )
+        array = np.pad(x.array, list(zip(low, high, strict=False)), constant_values=value)
         head = f"tensor.pad {x.name} low[{self.sizes(low, hidden)}] high[{listed(high)}]"
         indices = listed(f"%i{dim}: index" for dim in range(x.rank))
         body = f"^bb0({indices}): tensor.yield {self.constant(value, x.dtype)} : {x.element}"
-        dynamic = map(any, zip(x.dynamic, hidden))
+        dynamic = map(any, zip(x.dynamic, hidden, strict=False))
         return self.emit(array, dynamic, f"{head} {{ {body} }} : {x.type} to RESULT")
 
     def concat(self, x):
@@ -219,7 +257,7 @@ class Generator(Builder):
         shape[dim] = self.random.choice([shape[dim], 1, 3])
         parts = self.shuffled([x, self.operand(shape, x.dtype)])
         text = f"tensor.concat dim({dim}) {typed(parts).replace(': ', ': (')}) -> RESULT"
-        dynamic = map(any, zip(parts[0].dynamic, parts[1].dynamic))
+        dynamic = map(any, zip(parts[0].dynamic, parts[1].dynamic, strict=False))
         return self.emit(np.concatenate([part.array for part in parts], dim), dynamic, text)
 
     def pack(self, x):
@@ -229,9 +267,13 @@ class Generator(Builder):
         tiled = self.shuffled(self.subset(range(x.rank), 1))[:2]
         tile = [self.random.choice([2, 3, 4, 8, 16]) if d in tiled else 1 for d in range(x.rank)]
         order = self.shuffled(range(x.rank))
-        outer = [-(-n // size) for n, size in zip(x.shape, tile)]
-        padded = np.pad(x.array, [(0, o * t - n) for o, t, n in zip(outer, tile, x.shape)], constant_values=1)
-        split = [n for pair in zip(outer, tile) for n in pair]
+        outer = [-(-n // size) for n, size in zip(x.shape, tile, strict=False)]
+        padded = np.pad(
+            x.array,
+            [(0, o * t - n) for o, t, n in zip(outer, tile, x.shape, strict=False)],
+            constant_values=1,
+        )
+        split = [n for pair in zip(outer, tile, strict=False) for n in pair]
         untiled = [dim for dim in range(x.rank) if dim not in tiled]
         axes = [2 * dim for dim in order] + [2 * dim + 1 for dim in tiled + untiled]
         tiles = [tile[dim] for dim in tiled]
@@ -260,7 +302,9 @@ class Generator(Builder):
             return None
         x, op = self.small(x), self.random.choice(["add", "add", "max", "min"])
         reduced = [x.rank - 1] if self.chance(0.4) else self.subset(range(x.rank), 1)
-        if op == "add" and not self.sums_exactly(x.dtype, math.prod(x.shape[d] for d in reduced) / 7):
+        if op == "add" and not self.sums_exactly(
+            x.dtype, math.prod(x.shape[d] for d in reduced) / 7
+        ):
             return None
         kept = [dim for dim in range(x.rank) if dim not in reduced]
         init, function = self.init([x.shape[dim] for dim in kept], x.dtype), OPS[op][0]
@@ -287,7 +331,8 @@ class Generator(Builder):
         body = [
             f"%i = linalg.index {dim} : index",
             "%n = arith.index_cast %i : index to i64",
-            f"%more = arith.{'cmpf ogt' if x.dtype.kind == 'f' else 'cmpi sgt'}, %a0, %a1 : {x.element}",
+            f"%more = arith.{'cmpf ogt' if x.dtype.kind == 'f' else 'cmpi sgt'}, "
+            f"%a0, %a1 : {x.element}",
             apply("%r", "max", "%a0", "%a1", x),
             "%s = arith.select %more, %n, %a2 : i64",
             f"linalg.yield %r, %s : {x.element}, i64",
@@ -299,7 +344,9 @@ class Generator(Builder):
     def multiply_add(self, x, y, maps, loops, products):
         """Adds up `x` times `y`, which comes to `products`, perhaps in a wider type."""
         wide = np.dtype("float32" if x.dtype.kind == "f" else "int32")
-        dtype = wide if x.dtype.itemsize < 4 and (x.dtype.kind == "f" or self.chance(0.8)) else x.dtype
+        dtype = (
+            wide if x.dtype.itemsize < 4 and (x.dtype.kind == "f" or self.chance(0.8)) else x.dtype
+        )
         init = self.init(np.shape(products), dtype)
         body = [
             convert("%x", "%a0", x.dtype, dtype) if dtype != x.dtype else "",
@@ -319,13 +366,17 @@ class Generator(Builder):
         kept = [dim for dim in range(x.rank) if dim not in reduced]
         extents = [*x.shape, min(self.size(), MOST_PRODUCTS // max(x.array.size, 1))]
         right = [dim for dim in kept[:-1] if self.chance(0.5)] + reduced + [x.rank]
-        right, result = (self.shuffled(s) if self.chance(0.4) else s for s in (right, [*kept, x.rank]))
+        right, result = (
+            self.shuffled(s) if self.chance(0.4) else s for s in (right, [*kept, x.rank])
+        )
         if math.prod(extents[loop] for loop in right) > 4 * MOST_ELEMENTS:
             return None
         y = self.operand([extents[loop] for loop in right], x.dtype)
         left = list(range(x.rank))
         products = np.einsum(x.array.astype("int64"), left, y.array.astype("int64"), right, result)
-        return self.multiply_add(x, y, [dims(left), dims(right), dims(result)], x.rank + 1, products)
+        return self.multiply_add(
+            x, y, [dims(left), dims(right), dims(result)], x.rank + 1, products
+        )
 
     def convolve(self, x):
         """A convolution along one or two dimensions: over channels, or else depthwise."""
@@ -351,7 +402,9 @@ class Generator(Builder):
         weights = self.shuffled(weights)
         y = self.operand([extents[loop] for loop in weights], x.dtype)
         products = np.einsum(view, range(loops), y.array.astype("int64"), weights, result)
-        return self.multiply_add(x, y, [indices, dims(weights), dims(result)], len(extents), products)
+        return self.multiply_add(
+            x, y, [indices, dims(weights), dims(result)], len(extents), products
+        )
 
     def first(self):
         shape = [self.size() for _ in range(self.random.choice([1, 2, 2, 2, 3, 3, 4]))]
