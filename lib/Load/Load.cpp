@@ -1,5 +1,6 @@
 #include "Load/Load.h"
 
+#include "Dialect/Lanes/Shield.h"
 #include "Support/Steps.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -149,6 +150,7 @@ void dropTransformScripts(ModuleOp module) {
 
 void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "admit", admit);
+  pm.addPass(lanes::createShieldPass());
   pm.addPass(createLowerAffinePass());
   pm.addPass(bufferization::createLowerDeallocationsPass());
   addStep(pm, "prepare-exports", [checkBounds = options.checkBounds](ModuleOp module) {

@@ -88,6 +88,16 @@ PROGRAMS = {
              : tensor<2x3xf32>, !to""",
         lambda v: np.pad(v[:, 1:], [(0, 1), (0, 2)], constant_values=-1).T[:, None].repeat(2, 1),
     ),
+    # Upstream's folder takes this slice to lie within the inserted value.
+    "slice_of_a_narrower_insertion": (
+        (2, 4),
+        """%narrow = arith.constant dense<9.0> : vector<2x2xf32>
+           %both = vector.insert_strided_slice %narrow, %v {offsets = [0, 1], strides = [1, 1]}
+             : vector<2x2xf32> into !from
+           %r = vector.extract_strided_slice %both {offsets = [1], sizes = [1], strides = [1]}
+             : !from to !to""",
+        lambda v: np.float32([[v[1, 0], 9, 9, v[1, 3]]]),
+    ),
     "while": ((2, 3), WHILE_BETWEEN_TRANSPOSES, lambda v: v * (v + 1) ** 3),
     "loop": ((3, 3), LOOP_THAT_TRANSPOSES_ITS_VALUE, lambda v: (((v - v).T - v).T - v).T),
 }

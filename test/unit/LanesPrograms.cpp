@@ -32,7 +32,7 @@ private:
   int64_t drawSize() { return std::array{1, 1, 1, 2, 2, 3, 4, 4, 6}[draw(9)]; }
   SmallVector<int64_t> drawOrder(size_t rank);
   SmallVector<int64_t> drawPosition(ArrayRef<Count> shape);
-  Shape drawRegrouping(Count lanes);
+  Shape drawRegrouping(const Count &lanes);
   VectorType vectorOf(ArrayRef<Count> shape) { return lanes::getVectorType(shape, b.getI64Type()); }
   Value index(int64_t value) { return arith::ConstantIndexOp::create(b, value); }
   Value addArgument(Type type) { return body->addArgument(type, b.getLoc()); }
@@ -94,7 +94,7 @@ SmallVector<int64_t> Generator::drawPosition(ArrayRef<Count> shape) {
   return llvm::map_to_vector(shape, [&](const Count &size) { return draw(size.getCoefficient()); });
 }
 
-Shape Generator::drawRegrouping(Count lanes) {
+Shape Generator::drawRegrouping(const Count &lanes) {
   Shape shape(std::max<int64_t>(draw(5), lanes == 1 ? 0 : std::max(1U, lanes.getDegree())), 1);
   for (int64_t dim : ArrayRef(drawOrder(shape.size())).take_front(lanes.getDegree()).vec())
     shape[dim] = Count::term(1, 1);

@@ -47,8 +47,7 @@ private:
 
   /// Whether result dimension `dim` walks the whole of source dimension `source`.
   bool keeps(size_t dim, size_t source) const {
-    return to[dim] == from[source] &&
-           (to[dim] == 1 || axes->from[dim] == static_cast<int64_t>(source));
+    return to[dim] == from[source] && (to[dim] == 1 || std::cmp_equal(axes->from[dim], source));
   }
 
   OpBuilder &builder;
@@ -139,7 +138,7 @@ Value Speller::asSlice() {
   if (!axes || from.size() != to.size())
     return {};
   for (size_t dim = 0; dim < to.size(); ++dim) {
-    bool isInPlace = to[dim] == 1 || axes->from[dim] == static_cast<int64_t>(dim);
+    bool isInPlace = to[dim] == 1 || std::cmp_equal(axes->from[dim], dim);
     if (!isInPlace || (!from[dim].isFixed() && from[dim] != to[dim]))
       return {};
   }
