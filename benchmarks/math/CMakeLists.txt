@@ -13,7 +13,7 @@ target_compile_definitions(PleatMathKernels PUBLIC
   PLEAT_SLEEF_LIBRARY="${PLEAT_SLEEF_LIBRARY}")
 target_link_libraries(PleatMathKernels PUBLIC LLVM ${CMAKE_DL_LIBS})
 
-add_executable(pleat-math-sweep Sweep.cpp Oracle.cpp)
+add_executable(pleat-math-sweep Oracle.cpp Screen.cpp Sweep.cpp)
 target_link_libraries(pleat-math-sweep PRIVATE PleatMathKernels ${PLEAT_MPFR_LIBRARY})
 
 add_executable(pleat-math-bench Bench.cpp)

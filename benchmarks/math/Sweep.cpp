@@ -1,6 +1,7 @@
 // Measures the largest error of each math function, and fails if one is over its bound.
 
 #include "Oracle.h"
+#include "Screen.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/CommandLine.h"
@@ -73,109 +74,23 @@ void trySample(const Function &function, MutableArrayRef<Trial<T>> trials) {
   }
 }
 
-/// Whether `result` may be more than `limit` ULP from `truth`. It has no branch, so it vectorizes.
-bool isSuspect(float result, double truth, double limit, bool exact) {
-  constexpr uint64_t kExponentField = uint64_t{0x7ff} << 52;
-  auto best = static_cast<float>(truth);
-  double binade = std::bit_cast<double>(std::bit_cast<uint64_t>(truth) & kExponentField);
-  double unit = std::min(std::max(binade, 0x1p-126), 0x1p127) * 0x1p-23;
-  int close = int{std::abs(result - truth) <= limit * unit} &
-              int{std::signbit(result) == std::signbit(best)};
-  int same = int{std::bit_cast<uint32_t>(result) == std::bit_cast<uint32_t>(best)};
-  int bothNaN = int{std::isnan(result)} & int{std::isnan(best)};
-  return !(bothNaN | (exact ? same : close | (same & int{std::isinf(best)})));
-}
-
-/// A function's values, to well within a thousandth of an f32's ULP, on runs of consecutive f32.
-class Screen {
-public:
-  explicit Screen(const Function &function)
-      : exact(function.exact), reciprocal(function.op == "rsqrt"),
-        reference(findInSleef<double>(reciprocal ? "sqrt" : function.cName, kNativeBits,
-                                      {"_u10", "_u15", ""})) {
-    if (!reference)
-      fail("SLEEF has no " + function.cName);
-  }
-
-  void evaluate(const Block<float> &x, MutableArrayRef<double> truth) const {
-    if (!exact && interpolate(x.front(), x.back(), truth))
-      return;
-    copy(x, truth.begin());
-    apply(truth);
-  }
-
-private:
-  void apply(MutableArrayRef<double> values) const {
-    applyToVectors<double, kNativeBits>(reference, values.data(), nullptr, values.data(),
-                                        values.size());
-    if (reciprocal)
-      for (double &root : values)
-        root = 1 / root;
-  }
-
-  /// A run is so short that a cubic through four of its points nearly always does. Four more points
-  /// must confirm it, or else it is refused.
-  bool interpolate(double first, double last, MutableArrayRef<double> truth) const {
-    constexpr std::array kPlaces{0.0, 0.25, 0.75, 1.0, 0.1, 0.43, 0.57, 0.9};
-    std::array<double, kPlaces.size()> y;
-    for (auto [value, place] : zip(y, kPlaces))
-      value = first + (last - first) * place;
-    if (!std::isfinite(first) || first == 0)
-      return false;
-    apply(y);
-    auto same = [&](double value) {
-      return value == y[0] || (std::isnan(value) && std::isnan(y[0]));
-    };
-    if (all_of(y, same)) {
-      fill(truth, y[0]);
-      return true;
-    }
-    // Newton's divided differences.
-    std::array c{y[0], y[1], y[2], y[3]};
-    for (size_t order = 1; order < c.size(); ++order)
-      for (size_t i = c.size() - 1; i >= order; --i)
-        c[i] = (c[i] - c[i - 1]) / (kPlaces[i] - kPlaces[i - order]);
-    auto cubic = [&](double t) {
-      return c[0] + t * (c[1] + (t - kPlaces[1]) * (c[2] + (t - kPlaces[2]) * c[3]));
-    };
-    double tolerance = 0x1p-36 * std::min(std::abs(y[0]), std::abs(y[3]));
-    for (size_t i = c.size(); i < y.size(); ++i)
-      if (!(std::abs(cubic(kPlaces[i]) - y[i]) <= tolerance && y[0] / y[3] > 0))
-        return false;
-    double step = 1.0 / static_cast<double>(truth.size() - 1);
-    for (int i = 0, count = static_cast<int>(truth.size()); i < count; ++i)
-      truth[i] = cubic(i * step);
-    return true;
-  }
-
-  bool exact;
-  bool reciprocal;
-  void *reference;
-};
-
 /// MPFR would take days, so it judges only the results that may be the worst so far.
 void tryEveryInput(const Function &function, MutableArrayRef<Trial<float>> trials) {
-  constexpr size_t kCount = kBlockBytes / sizeof(float);
   constexpr double kResolution = 0.001;
   Screen screen(function);
   Oracle<float> oracle(function);
   Block<float> x;
   Block<float> y;
-  std::vector<double> truth(kCount);
-  for (uint64_t first = 0; first < uint64_t{1} << 32; first += kCount * stride) {
-    for (uint32_t i = 0; i < kCount; ++i)
+  for (uint64_t first = 0; first < uint64_t{1} << 32; first += x.size() * stride) {
+    for (uint32_t i = 0; i < x.size(); ++i)
       x[i] = std::bit_cast<float>(static_cast<uint32_t>(first) + i);
-    screen.evaluate(x, truth);
+    screen.evaluate(x);
     for (Trial<float> &trial : trials) {
       trial.kernel(&x, y);
-      auto suspect = [&, exact = function.exact, limit = trial.worstError + kResolution](size_t i) {
-        return isSuspect(y[i], truth[i], limit, exact);
-      };
-      int suspects = 0;
-      for (size_t i = 0; i < kCount; ++i)
-        suspects += suspect(i);
-      for (size_t i = 0; suspects && i < kCount && std::isfinite(trial.worstError); ++i)
-        if (suspect(i)) {
+      if (std::isinf(trial.worstError) || screen.clears(y, trial.worstError + kResolution))
+        continue;
+      for (size_t i = 0; i < x.size(); ++i)
+        if (screen.suspects(i, y[i], trial.worstError + kResolution)) {
           oracle.evaluate({x[i]});
           trial.record({x[i]}, y[i], oracle);
         }
