@@ -325,14 +325,21 @@ Reals forEachIn(const Table &table, Operands state, function_ref<Mask(Operands s
                 function_ref<Reals(Real constant, Operands state)> update) {
   const Emitter &e = *state.front().emitter;
   OpBuilder &b = e.builder;
-  Type element = getElementTypeOrSelf(e.type);
-  auto constants = llvm::map_to_vector(e.variantOf(table), [&](Constant each) -> Attribute {
-    return b.getFloatAttr(element, each.high);
-  });
-  auto count = static_cast<int64_t>(constants.size());
-  Value all = arith::ConstantOp::create(
-      b, e.loc, DenseElementsAttr::get(VectorType::get(count, element), constants));
-  Value end = arith::ConstantIndexOp::create(b, e.loc, count);
+  ArrayRef<Constant> constants = e.variantOf(table);
+  // Selections, because SPIR-V has no vector long enough to index.
+  auto constantAt = [&](Value index) {
+    Emitter scalar = e.withType(getElementTypeOrSelf(e.type));
+    Real chosen = constants.front().high;
+    for (int64_t i = 1; i < std::ssize(constants); ++i) {
+      Value place = arith::ConstantIndexOp::create(b, e.loc, i);
+      Mask here{&scalar, arith::CmpIOp::create(b, e.loc, Integer::eq, index, place)};
+      chosen = select(here, constants[i].high, chosen);
+    }
+    Value value = valueOf(scalar, chosen);
+    return Real(e, isa<VectorType>(e.type) ? vector::BroadcastOp::create(b, e.loc, e.type, value)
+                                           : value);
+  };
+  Value end = arith::ConstantIndexOp::create(b, e.loc, std::ssize(constants));
   Value one = arith::ConstantIndexOp::create(b, e.loc, 1);
   SmallVector<Value> start = valuesOf(e, state);
   start.push_back(arith::ConstantIndexOp::create(b, e.loc, 0));
@@ -344,13 +351,11 @@ Reals forEachIn(const Table &table, Operands state, function_ref<Mask(Operands s
         scf::ConditionOp::create(b, loc, arith::AndIOp::create(b, loc, any, left), carried);
       },
       [&](OpBuilder &, Location loc, ValueRange carried) {
-        Value each = vector::ExtractOp::create(b, loc, all, OpFoldResult(carried.back()));
-        if (isa<VectorType>(e.type))
-          each = vector::BroadcastOp::create(b, loc, e.type, each);
+        Real each = constantAt(carried.back());
         Reals before = realsOf(e, carried.drop_back());
         Mask active = wanted(before);
         SmallVector<Value> next;
-        for (auto [updated, kept] : llvm::zip_equal(update(Real(e, each), before), before))
+        for (auto [updated, kept] : llvm::zip_equal(update(each, before), before))
           next.push_back(select(active, updated, kept).value);
         next.push_back(arith::AddIOp::create(b, loc, carried.back(), one));
         scf::YieldOp::create(b, loc, next);
