@@ -57,12 +57,12 @@ void benchmark(std::vector<Function> functions, const std::string &flags) {
   auto fast = compileKernels<T>(functions, flags + " --math=fast", Bits);
   auto precise = compileKernels<T>(functions, flags + " --math=precise", Bits);
   outs() << formatv("\n{0} on {1} bits, ns an element\n\n", kTypeName<T>, Bits)
-         << "| op    | Pleat | libmvec | SLEEF | libmvec / Pleat | Pleat precise | SLEEF u10 |\n"
-         << "|-------|------:|--------:|------:|----------------:|--------------:|----------:|\n";
+         << "| op      | Pleat | libmvec | SLEEF | libmvec / Pleat | Pleat precise | SLEEF u10 |\n"
+         << "|---------|------:|--------:|------:|----------------:|--------------:|----------:|\n";
   std::array<double, Contenders> logSums{};
   auto printRow = [](StringRef name, const std::array<double, Contenders> &ns) {
     outs() << formatv(
-        "| {0,-5} | {1,5:F3} | {2,7:F3} | {3,5:F3} | {4,15:F2} | {5,13:F3} | {6,9:F3} |\n", name,
+        "| {0,-7} | {1,5:F3} | {2,7:F3} | {3,5:F3} | {4,15:F2} | {5,13:F3} | {6,9:F3} |\n", name,
         ns[Pleat], ns[Libmvec], ns[Sleef], ns[Libmvec] / ns[Pleat], ns[PleatPrecise],
         ns[SleefPrecise]);
   };

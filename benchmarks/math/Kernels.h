@@ -57,7 +57,7 @@ std::vector<Kernel<T>> compileKernels(llvm::ArrayRef<Function> functions, llvm::
                                       int vectorBits);
 
 /// The widest vectors of the machine that this program was built for.
-#if defined(__AVX512F__)
+#ifdef __AVX512F__
 constexpr int kNativeBits = 512;
 #elif defined(__AVX2__)
 constexpr int kNativeBits = 256;

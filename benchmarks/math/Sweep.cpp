@@ -111,6 +111,7 @@ bool sweep(ArrayRef<Function> functions, ArrayRef<std::string> columns) {
   bool passed = true;
   for (auto [index, function] : enumerate(functions)) {
     std::vector<Trial<T>> trials;
+    trials.reserve(kernels.size());
     for (const std::vector<Kernel<T>> &compiled : kernels)
       trials.push_back({compiled[index]});
     trySample<T>(function, trials);
