@@ -1,8 +1,11 @@
 # A library links only to those above it.
 add_subdirectory(Layout)
+add_subdirectory(Shaped)
 add_subdirectory(Target)
 add_subdirectory(Support)
 add_subdirectory(ABI)
+add_subdirectory(Dialect/Abstract)
+add_subdirectory(Dialect/Compute)
 add_subdirectory(Dialect/Lanes)
 add_subdirectory(Load)
 add_subdirectory(Bufferize)

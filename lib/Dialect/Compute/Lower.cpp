@@ -1,0 +1,140 @@
+#include "Dialect/Compute/Lower.h"
+
+#include "Dialect/Compute/Formula.h"
+#include "pleat/Dialect/Abstract/Abstract.h"
+#include "pleat/Dialect/Compute/Passes.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace pleat::compute {
+namespace {
+
+Value materialize(OpBuilder &builder, Location loc, Value operand) {
+  if (!abstract::isAbstract(operand.getType()))
+    return operand;
+  return abstract::MaterializeOp::create(builder, loc, operand);
+}
+
+/// Whether a loop by itself indexes dimension `dim`, but may cover only the start of it.
+bool coversOnlyStart(const Structure::Use &use, size_t dim) {
+  return isa<AffineDimExpr>(use.map.getResult(dim)) && !use.spans[dim];
+}
+
+/// In linalg, such a loop must cover the whole dimension.
+Value trim(ImplicitLocOpBuilder &b, const Structure &structure, const Structure::Use &use) {
+  SmallVector<OpFoldResult> lengths;
+  for (unsigned dim : llvm::seq(use.map.getNumResults())) {
+    if (!coversOnlyStart(use, dim))
+      continue;
+    if (lengths.empty())
+      lengths = createSizes(b, b.getLoc(), cast<TypedValue<RankedShaped>>(use.operand));
+    lengths[dim] = structure.createExtents(b, b.getLoc())[use.map.getDimPosition(dim)];
+  }
+  SmallVector<OpFoldResult> zeros(lengths.size(), b.getIndexAttr(0));
+  return lengths.empty() ? use.operand : buildSlice(b, use.operand, zeros, lengths);
+}
+
+/// Checks what the checks of a linalg op miss: they look only at the last iteration, and only after
+/// `trim`.
+void assertInBounds(ImplicitLocOpBuilder &b, ComputeOp op, const Structure &structure) {
+  SmallVector<AffineExpr> last;
+  for (unsigned loop : llvm::seq(structure.getNumLoops()))
+    last.push_back(b.getAffineDimExpr(loop) - 1);
+  auto compare = [&](arith::CmpIPredicate predicate, OpFoldResult left, OpFoldResult right) {
+    return b.createOrFold<arith::CmpIOp>(predicate,
+                                         getValueOrCreateConstantIndexOp(b, b.getLoc(), left),
+                                         getValueOrCreateConstantIndexOp(b, b.getLoc(), right));
+  };
+  for (const Structure::Use &use : structure.getUses()) {
+    for (auto [dim, index] : llvm::enumerate(use.map.getResults())) {
+      if (isIncreasingSum(index) && !coversOnlyStart(use, dim))
+        continue;
+      SmallVector<OpFoldResult> extents = structure.createExtents(b, b.getLoc());
+      auto evaluate = [&](AffineExpr expr) {
+        return affine::makeComposedFoldedAffineApply(
+            b, b.getLoc(), AffineMap::get(extents.size(), 0, expr), extents);
+      };
+      auto [least, greatest] = getBounds(index, last);
+      Value size = createDimOp(b, b.getLoc(), use.operand, static_cast<int64_t>(dim));
+      Value startsInside = compare(arith::CmpIPredicate::sge, evaluate(least), b.getIndexAttr(0));
+      Value holds = b.createOrFold<arith::AndIOp>(
+          startsInside, compare(arith::CmpIPredicate::slt, evaluate(greatest), size));
+      for (OpFoldResult extent : extents)
+        holds = b.createOrFold<arith::OrIOp>(
+            holds, compare(arith::CmpIPredicate::eq, extent, b.getIndexAttr(0)));
+      if (!matchPattern(holds, m_One()))
+        cf::AssertOp::create(b, holds,
+                             llvm::formatv("{0} reaches outside dimension {1} of '{2}'",
+                                           op->getName().getStringRef(), dim, use.name)
+                                 .str());
+    }
+  }
+}
+
+} // namespace
+
+Value buildSlice(ImplicitLocOpBuilder &b, Value operand, ArrayRef<OpFoldResult> starts,
+                 ArrayRef<OpFoldResult> lengths) {
+  SmallVector<OpFoldResult> steps(starts.size(), b.getIndexAttr(1));
+  if (abstract::isAbstract(operand.getType()))
+    return abstract::MakeOp::create(b, lengths, getScalarType(operand));
+  if (isa<MemRefType>(operand.getType()))
+    return memref::SubViewOp::create(b, operand, starts, lengths, steps);
+  return tensor::ExtractSliceOp::create(b, operand, starts, lengths, steps);
+}
+
+Value buildInitialValue(OpBuilder &builder, ComputeOp op, const Structure &structure,
+                        Value output) {
+  ImplicitLocOpBuilder b(op.getLoc(), builder);
+  Value real = materialize(b, b.getLoc(), output);
+  if (real == output || !structure.getDefinition().combiner)
+    return real;
+  Value identity = Formula::analyze(op, structure)->emitIdentity(b);
+  return linalg::FillOp::create(b, identity, real).getResult(0);
+}
+
+Operation *buildGeneric(OpBuilder &builder, ComputeOp op, const Structure &structure,
+                        ValueRange operands, ArrayRef<OpFoldResult> offsets) {
+  SmallVector<Value> inputs;
+  for (Value input : operands.drop_back())
+    inputs.push_back(materialize(builder, op.getLoc(), input));
+  Value output = buildInitialValue(builder, op, structure, operands.back());
+  SmallVector<Type> results(op->getNumResults(), output.getType());
+  SmallVector<AffineMap> maps =
+      llvm::map_to_vector(structure.getUses(), [](const Structure::Use &use) { return use.map; });
+  auto buildBody = [&](OpBuilder &inner, Location loc, ValueRange elements) {
+    ImplicitLocOpBuilder b(loc, inner);
+    auto position = [&](unsigned loop) -> Value {
+      Value index = linalg::IndexOp::create(b, loop);
+      if (offsets.empty())
+        return index;
+      return b.createOrFold<arith::AddIOp>(index,
+                                           getValueOrCreateConstantIndexOp(b, loc, offsets[loop]));
+    };
+    linalg::YieldOp::create(b, Formula::analyze(op, structure)->emit(b, elements, position));
+  };
+  return linalg::GenericOp::create(builder, op.getLoc(), results, inputs, output, maps,
+                                   structure.getIteratorTypes(), buildBody);
+}
+
+void lowerToLinalg(RewriterBase &rewriter, ComputeOp op) {
+  OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPoint(op);
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Structure structure = Structure::of(op);
+  assertInBounds(b, op, structure);
+  SmallVector<Value> operands = llvm::map_to_vector(
+      structure.getUses(), [&](const Structure::Use &use) { return trim(b, structure, use); });
+  rewriter.replaceOp(op, buildGeneric(b, op, structure, operands));
+}
+
+} // namespace pleat::compute

@@ -1,0 +1,363 @@
+// definition := name indices? ("=" | "+=" | "*=" | "max=" | "min=") value ("over" name indices,+)?
+// indices    := "[" ("..." | sum),* "]"
+// value      := sum (comparison sum)?
+// sum        := product (("+" | "-") product)*
+// product    := unary (("*" | "/" | "%") unary)*
+// unary      := "-" unary | "(" value ")" | number | name "(" value,+ ")" | name indices?
+
+#include "Dialect/Compute/Definition.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+#include <cmath>
+
+using namespace llvm;
+
+namespace pleat::compute {
+namespace {
+
+/// Bounds the recursion of everything that walks a formula.
+constexpr size_t kMaxTerms = 1024;
+constexpr int kMaxNesting = 64;
+
+bool isWordChar(char c) { return isAlnum(c) || c == '_'; }
+
+/// The token that `text` starts with.
+StringRef firstToken(StringRef text) {
+  for (StringRef symbol : {"...", "+=", "*=", "<=", ">=", "==", "!="})
+    if (text.starts_with(symbol))
+      return text.take_front(symbol.size());
+  if (text.empty() || !(isWordChar(text[0]) || text[0] == '.'))
+    return text.take_front(1);
+  if (!isDigit(text[0]) && text[0] != '.')
+    return text.take_while(isWordChar);
+  size_t end = 1;
+  while (end < text.size() && (isWordChar(text[end]) || text[end] == '.' ||
+                               (is_contained("+-", text[end]) && toLower(text[end - 1]) == 'e')))
+    ++end;
+  return text.take_front(end);
+}
+
+template <typename Named>
+std::optional<unsigned> findNamed(const std::vector<Named> &items, StringRef name) {
+  auto found = find_if(items, [&](const Named &item) { return item.name == name; });
+  return found == items.end() ? std::nullopt : std::optional<unsigned>(found - items.begin());
+}
+
+/// After the first fault every token is the end of the text, so the descent unwinds by itself.
+class Parser {
+public:
+  Parser(StringRef text, Definition &result) : text(text), result(result) {
+    token = firstToken(text.ltrim());
+  }
+
+  std::optional<Fault> parse() {
+    parseOutput();
+    parseAssignment();
+    result.value = parseValue();
+    if (accept("over")) {
+      do {
+        StringRef name = expectName("an input");
+        parseAccess(name, /*isRead=*/false);
+      } while (accept(","));
+    }
+    if (!token.empty())
+      expected("an operator or the end of the formula");
+    checkLoops();
+    return fault;
+  }
+
+private:
+  using Kind = Term::Kind;
+
+  StringRef take() {
+    StringRef taken = token;
+    if (!fault)
+      token = firstToken(text.substr(token.end() - text.begin()).ltrim());
+    return taken;
+  }
+
+  bool accept(StringRef wanted) { return token == wanted && !take().empty(); }
+
+  /// Gives a term, which is never used.
+  unsigned fail(StringRef where, const Twine &message) {
+    if (!fault)
+      fault = Fault{where.data(), message.str()};
+    token = text.drop_front(text.size());
+    result.terms.push_back({Kind::Literal});
+    return result.terms.size() - 1;
+  }
+
+  unsigned expected(const Twine &what) {
+    if (token.empty())
+      return fail(token, "expected " + what + ", but the formula ends");
+    if (!isASCII(token))
+      return fail(token, "expected " + what + ", but found a character that is not ASCII");
+    return fail(token, "expected " + what + ", but found '" + token + "'");
+  }
+
+  void expect(StringRef wanted) {
+    if (!accept(wanted))
+      expected("'" + wanted + "'");
+  }
+
+  StringRef expectName(StringRef what) {
+    if (!isIdentifier(token))
+      expected(what);
+    return take();
+  }
+
+  unsigned add(Term term) {
+    if (result.terms.size() >= kMaxTerms)
+      return fail(token, "a formula has at most " + Twine(kMaxTerms) + " terms");
+    result.terms.push_back(std::move(term));
+    return result.terms.size() - 1;
+  }
+
+  unsigned addLoop(StringRef name) {
+    auto id = static_cast<unsigned>(find(result.loops, name) - result.loops.begin());
+    if (id == result.loops.size()) {
+      result.loops.emplace_back(name);
+      loopPlaces.push_back(name);
+    }
+    return add({.kind = Kind::Loop, .id = id});
+  }
+
+  template <typename ParseItem>
+  void parseBracketed(ParseItem parseItem) {
+    if (!accept("[") || accept("]"))
+      return;
+    do {
+      parseItem();
+    } while (accept(","));
+    if (!accept("]"))
+      expected("',' or ']'");
+  }
+
+  void parseOutput() {
+    result.output = expectName("the output, as in 'C[m, n]'");
+    parseBracketed([&] {
+      StringRef name = token == kEllipsis ? take() : expectName("the name of an index");
+      if (is_contained(result.loops, name) || findNamed(result.parameters, name) ||
+          (!token.empty() && findFunction(token)))
+        fail(name, "the indices of the output must be distinct names");
+      addLoop(name);
+    });
+    result.numOutputLoops = result.loops.size();
+  }
+
+  void parseAssignment() {
+    if (accept("="))
+      return;
+    if (!is_contained({"+=", "*=", "max", "min"}, token)) {
+      expected("'=', '+=', '*=', 'max=' or 'min='");
+      return;
+    }
+    StringRef name = take();
+    if (!name.consume_back("="))
+      expect("=");
+    result.combiner = findFunction(name);
+  }
+
+  bool dependsOnLoop(unsigned id) const {
+    const Term &term = result.terms[id];
+    return term.kind == Kind::Loop ||
+           any_of(term.operands, [&](unsigned operand) { return dependsOnLoop(operand); });
+  }
+
+  unsigned parseBinary(ArrayRef<StringRef> operators, unsigned (Parser::*parseOperand)()) {
+    unsigned left = (this->*parseOperand)();
+    while (is_contained(operators, token)) {
+      StringRef symbol = take();
+      unsigned right = (this->*parseOperand)();
+      if (inIndex && symbol == "*" && dependsOnLoop(left) && dependsOnLoop(right))
+        fail(symbol, "an index cannot multiply two loops; declare a stride under 'attrs'");
+      if (inIndex && (symbol == "/" || symbol == "%") && dependsOnLoop(right))
+        fail(symbol, "an index cannot divide by a loop; declare the divisor under 'attrs'");
+      left = add({.kind = Kind::Call, .function = findFunction(symbol), .operands = {left, right}});
+    }
+    return left;
+  }
+
+  unsigned parseProduct() { return parseBinary({"*", "/", "%"}, &Parser::parseUnary); }
+  unsigned parseSum() { return parseBinary({"+", "-"}, &Parser::parseProduct); }
+
+  unsigned parseValue() {
+    unsigned left = parseSum();
+    const Function *comparison = findFunction(token);
+    if (inIndex || !comparison || comparison->kind != Function::Kind::Comparison)
+      return left;
+    take();
+    return add({.kind = Kind::Call, .function = comparison, .operands = {left, parseSum()}});
+  }
+
+  unsigned parseUnary() {
+    SaveAndRestore deeper(nesting, nesting + 1);
+    if (nesting > kMaxNesting)
+      return fail(token, "a formula is nested at most " + Twine(kMaxNesting) + " levels deep");
+    bool isNegative = accept("-");
+    if (!token.empty() && token != kEllipsis && (isDigit(token[0]) || token[0] == '.'))
+      return parseLiteral(isNegative);
+    if (isNegative)
+      return add({.kind = Kind::Call, .function = findFunction("neg"), .operands = {parseUnary()}});
+    if (accept("(")) {
+      unsigned inner = parseValue();
+      expect(")");
+      return inner;
+    }
+    StringRef name = expectName(inIndex ? "an index" : "a value");
+    if (std::optional<unsigned> parameter = findNamed(result.parameters, name))
+      return parseParameter(name, *parameter);
+    if (inIndex && (token == "(" || token == "["))
+      return fail(name,
+                  "an index must be affine, and '" + name + "' is not declared under 'attrs'");
+    if (inIndex)
+      return addLoop(name);
+    if (accept("("))
+      return parseCall(name);
+    return add({.kind = Kind::Read, .id = parseAccess(name, /*isRead=*/true)});
+  }
+
+  unsigned parseLiteral(bool isNegative) {
+    StringRef digits = take();
+    std::optional<Number> number = parseNumber((isNegative ? "-" : "") + digits.str());
+    if (!number)
+      return fail(digits, "'" + digits + "' is not a number that fits 64 bits");
+    if (inIndex && std::holds_alternative<double>(*number))
+      return fail(digits, "an index must be an integer");
+    return add({.kind = Kind::Literal, .number = *number});
+  }
+
+  unsigned parseParameter(StringRef name, unsigned id) {
+    const Parameter &parameter = result.parameters[id];
+    if (inIndex && parameter.isReal())
+      return fail(name, "an index must be an integer, but '" + name + "' is not");
+    if (parameter.isList != accept("["))
+      return fail(name, "'" + name +
+                            (parameter.isList ? "' is a list: choose one of its elements"
+                                              : "' is an attribute, and not a list"));
+    size_t element = 0;
+    if (parameter.isList) {
+      if (token.getAsInteger(10, element) || element >= parameter.defaults.size())
+        return expected("a position from 0 to " + Twine(parameter.defaults.size() - 1));
+      take();
+      expect("]");
+    }
+    return add({.kind = Kind::Parameter, .id = id, .number = static_cast<int64_t>(element)});
+  }
+
+  unsigned parseCall(StringRef name) {
+    if (name == "index") {
+      unsigned loop = addLoop(expectName("the name of an index"));
+      expect(")");
+      return loop;
+    }
+    Term term{.kind = Kind::Call, .function = findFunction(name)};
+    if (name == kUnsignedAttr)
+      term.kind = Kind::Unsigned;
+    else if (name == "cast" || isTypeName(name))
+      term = {.kind = Kind::Convert, .typeName = name == "cast" ? "" : name.str()};
+    else if (!term.function)
+      return fail(name, "there is no function or type '" + name + "'");
+    do {
+      term.operands.push_back(parseValue());
+    } while (accept(","));
+    expect(")");
+    unsigned arity = term.function ? term.function->arity : 1;
+    if (term.operands.size() != arity)
+      return fail(name, "'" + name + "' takes " + Twine(arity) +
+                            (arity == 1 ? " argument" : " arguments") + ", but has " +
+                            Twine(term.operands.size()));
+    return add(std::move(term));
+  }
+
+  unsigned parseAccess(StringRef name, bool isRead) {
+    if (name == result.output)
+      fail(name, "the output '" + name + "' cannot be read; '+=' accumulates into it");
+    Access access{.input = findNamed(result.inputs, name).value_or(result.inputs.size())};
+    if (access.input == result.inputs.size()) {
+      result.inputs.push_back({.name = name.str()});
+      inputPlaces.push_back(name);
+    }
+    result.inputs[access.input].isRead |= isRead;
+
+    SaveAndRestore indexing(inIndex, true);
+    bool hasEllipsis = false;
+    parseBracketed([&] {
+      if (token == kEllipsis && std::exchange(hasEllipsis, true))
+        fail(token, "an operand can have only one '...'");
+      access.indices.push_back(token == kEllipsis ? addLoop(take()) : parseSum());
+    });
+
+    std::string spelling(name.begin(), std::max(name.begin(), token.begin()));
+    erase_if(spelling, isSpace);
+    auto id = static_cast<unsigned>(find(spellings, spelling) - spellings.begin());
+    if (id == spellings.size()) {
+      spellings.push_back(std::move(spelling));
+      result.accesses.push_back(std::move(access));
+    }
+    return id;
+  }
+
+  /// Whether some input has `loop`, by itself, as an index.
+  bool hasExtent(unsigned loop) const {
+    return any_of(result.accesses, [&](const Access &access) {
+      return any_of(access.indices, [&](unsigned index) {
+        return result.terms[index].kind == Kind::Loop && result.terms[index].id == loop;
+      });
+    });
+  }
+
+  void checkLoops() {
+    for (StringRef name : inputPlaces)
+      if (is_contained(result.loops, name))
+        fail(name, "'" + name + "' is an index; write index(" + name + ") for its value");
+    for (unsigned loop = result.numOutputLoops; loop < result.loops.size(); ++loop) {
+      StringRef name = loopPlaces[loop];
+      if (!result.combiner)
+        fail(name, "'" + name +
+                       "' is not an index of the output; reduce over it with '+=', '*=', " +
+                       "'max=' or 'min=', or declare it under 'attrs'");
+      if (!hasExtent(loop))
+        fail(name, "no operand gives the extent of '" + name + "'; add a window, as in 'over W[" +
+                       name + "]', or declare it under 'attrs'");
+    }
+  }
+
+  StringRef text;
+  Definition &result;
+  /// The next one; empty at the end.
+  StringRef token;
+  std::optional<Fault> fault;
+  bool inIndex = false;
+  int nesting = 0;
+  /// Where each loop and input first appears.
+  SmallVector<StringRef> loopPlaces, inputPlaces;
+  /// Of each access, without spaces.
+  SmallVector<std::string> spellings;
+};
+
+} // namespace
+
+bool isIdentifier(StringRef text) {
+  return !text.empty() && !isDigit(text[0]) && all_of(text, isWordChar);
+}
+
+std::optional<Number> parseNumber(StringRef text) {
+  text.consume_front("+");
+  if (int64_t integer = 0; !text.getAsInteger(10, integer))
+    return integer;
+  double real = 0;
+  if (text.find_first_of(".eE") != StringRef::npos && !text.getAsDouble(real) &&
+      std::isfinite(real))
+    return real;
+  return std::nullopt;
+}
+
+std::optional<Fault> parseDefinition(StringRef text, Definition &definition) {
+  return Parser(text, definition).parse();
+}
+
+} // namespace pleat::compute

@@ -1,0 +1,78 @@
+#ifndef PLEAT_DIALECT_COMPUTE_STRUCTURE_H
+#define PLEAT_DIALECT_COMPUTE_STRUCTURE_H
+
+#include "Dialect/Compute/Definition.h"
+#include "pleat/Dialect/Compute/Compute.h"
+
+#include "mlir/IR/AffineMap.h"
+
+namespace pleat::compute {
+
+/// A definition as one op applies it: with that op's ranks and attributes.
+class Structure {
+public:
+  /// Fails, with an error at `op`, if the ranks or attributes do not suit the definition.
+  static llvm::FailureOr<Structure> analyze(ComputeOp op);
+
+  /// For an op that has been verified.
+  static Structure of(ComputeOp op) { return *analyze(op); }
+
+  const Definition &getDefinition() const { return *definition; }
+  unsigned getNumLoops() const { return firstLoop.back(); }
+  unsigned getNumParallelLoops() const { return firstLoop[definition->numOutputLoops]; }
+  llvm::SmallVector<mlir::utils::IteratorType> getIteratorTypes() const;
+
+  /// The position of a loop of the definition, now that `...` has been expanded.
+  unsigned getLoop(const Term &term) const { return firstLoop[term.id]; }
+  llvm::StringRef getLoopName(unsigned loop) const;
+
+  /// The value of a literal or a parameter.
+  Number getNumber(const Term &term) const;
+
+  /// An operand with the map from the loops to its elements.
+  struct Use {
+    mlir::Value operand;
+    mlir::AffineMap map;
+    llvm::StringRef name;
+    /// For each dimension, the loop whose extent its size must equal, if any.
+    llvm::SmallVector<std::optional<unsigned>> spans;
+  };
+
+  /// One for each access of the definition, and then the output.
+  llvm::ArrayRef<Use> getUses() const { return uses; }
+
+  /// The extent of each loop, where some operand's type has it.
+  llvm::SmallVector<std::optional<int64_t>> getStaticExtents() const;
+
+  llvm::SmallVector<mlir::OpFoldResult> createExtents(mlir::OpBuilder &builder,
+                                                      mlir::Location loc) const;
+
+private:
+  explicit Structure(ComputeOp op);
+
+  llvm::LogicalResult readParameters(ComputeOp op);
+  llvm::FailureOr<mlir::AffineExpr> toAffine(ComputeOp op, const Term &term) const;
+  llvm::LogicalResult addUse(ComputeOp op, mlir::Value operand, llvm::StringRef name,
+                             llvm::ArrayRef<mlir::AffineExpr> indices);
+  llvm::LogicalResult findSpans(ComputeOp op);
+  int64_t countEllipsisLoops(ComputeOp op) const;
+  bool isEllipsis(unsigned term) const;
+
+  const Definition *definition;
+  llvm::SmallVector<llvm::SmallVector<Number, 3>, 2> parameters;
+  /// For each loop of the definition, and then the number of loops.
+  llvm::SmallVector<unsigned> firstLoop;
+  llvm::SmallVector<Use> uses;
+};
+
+/// The least and the greatest value of `index`, given the last position of each loop. It is exact
+/// where no loop appears twice, taking `x % c` to reach `c - 1`.
+std::pair<mlir::AffineExpr, mlir::AffineExpr> getBounds(mlir::AffineExpr index,
+                                                        llvm::ArrayRef<mlir::AffineExpr> last);
+
+/// Whether `index` is a sum of loops and constants, with no negative factor or constant.
+bool isIncreasingSum(mlir::AffineExpr index);
+
+} // namespace pleat::compute
+
+#endif // PLEAT_DIALECT_COMPUTE_STRUCTURE_H
