@@ -29,4 +29,5 @@ include(cmake/PleatLibraries.cmake)
 
 add_subdirectory(lib)
 add_subdirectory(tools)
+add_subdirectory(examples)
 add_subdirectory(test)

@@ -1,6 +1,7 @@
 // Pleat's dialects and passes for stock mlir-opt: --load-dialect-plugin and --load-pass-plugin.
 
 #include "Driver/Version.h"
+#include "pleat/Dialect/Compute/Compute.h"
 #include "pleat/Driver/Registration.h"
 
 #include "mlir/Tools/Plugins/DialectPlugin.h"
@@ -17,6 +18,7 @@ static void registerPassesOnce() {
 extern "C" mlir::DialectPluginLibraryInfo mlirGetDialectPluginInfo() {
   return {MLIR_PLUGIN_API_VERSION, "Pleat", PLEAT_VERSION, [](mlir::DialectRegistry *registry) {
             pleat::registerDialects(*registry);
+            pleat::compute::registerOpsOption(*registry);
             registerPassesOnce();
           }};
 }

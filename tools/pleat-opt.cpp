@@ -1,3 +1,4 @@
+#include "pleat/Dialect/Compute/Compute.h"
 #include "pleat/Driver/Registration.h"
 
 #include "mlir/IR/DialectRegistry.h"
@@ -12,6 +13,7 @@ int main(int argc, char **argv) {
   mlir::registerAllExtensions(registry);
   mlir::registerAllPasses();
   pleat::registerDialects(registry);
+  pleat::compute::registerOpsOption(registry);
   pleat::registerPasses();
   return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Pleat's optimizer\n", registry));
 }

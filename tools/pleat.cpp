@@ -24,6 +24,7 @@ constexpr StringLiteral kUsage =
   pleat run     FILE [--entry NAME] [--input A.npy]... [--output R.npy]...
   pleat bench   FILE [--entry NAME] [--input A.npy]...
   pleat compile FILE -o OUT.{so,o,s,ll,mlir} [--header OUT.h]
+  pleat ops     [--ops TABLE.yaml]...
 
 FILE is MLIR text or bytecode, or - for standard input.
 pleat COMMAND --help lists the options.
@@ -36,6 +37,7 @@ struct CommandLine {
   cl::SubCommand run{"run", "Compile a function and call it"};
   cl::SubCommand bench{"bench", "Compile a function and time it"};
   cl::SubCommand compile{"compile", "Compile every public function to a file"};
+  cl::SubCommand ops{"ops", "List the ops of the compute dialect"};
   cl::SubCommandGroup calling{&run, &bench};
   cl::SubCommandGroup all{&run, &bench, &compile};
 
@@ -56,6 +58,10 @@ struct CommandLine {
                            cl::desc("An LLVM CPU name, such as x86-64-v3 or znver4")};
   cl::opt<int> threads{"threads", cl::init(availableThreads()), cl::value_desc("N"), cl::sub(all),
                        cl::desc("The threads that the code may use (default: the CPUs available)")};
+  cl::list<std::string> tables{"ops", cl::value_desc("TABLE.yaml"), cl::sub(all), cl::sub(ops),
+                               cl::desc("Add a table of ops to the compute dialect")};
+  cl::opt<bool> noFloat{"no-float", cl::sub(all),
+                        cl::desc("Refuse a program that needs floating point")};
   cl::opt<bool> strictFP{"strict-fp", cl::sub(all),
                          cl::desc("Keep the source's floating-point order and roundings")};
   cl::opt<Accuracy> math{"math", cl::init(Accuracy::Fast), cl::sub(all),
@@ -120,6 +126,7 @@ Expected<Request> makeRequest(const CommandLine &line) {
                                            .strictFP = line.strictFP,
                                            .preciseMath = line.math == Accuracy::Precise,
                                            .checkBounds = line.checkBounds},
+                               .noFloat = line.noFloat,
                                .applyTransforms = line.applyTransforms,
                                .sharedLibraries = {line.sharedLibs.begin(), line.sharedLibs.end()},
                                .verifyEach = line.verifyEach},
@@ -142,6 +149,13 @@ Expected<Request> makeRequest(const CommandLine &line) {
   if (Error error = checkDistinct(request))
     return error;
   return request;
+}
+
+Error readTables(const CommandLine &line, compute::OpTable &table) {
+  for (const std::string &path : line.tables)
+    if (Error error = table.addFile(path))
+      return make_error<DiagnosedError>(toString(std::move(error)));
+  return Error::success();
 }
 
 int report(Error error, int status) {
@@ -167,7 +181,7 @@ int main(int argc, char **argv) {
     outs() << kUsage;
     return 0;
   }
-  if (!is_contained({"run", "bench", "compile"}, command)) {
+  if (!is_contained({"run", "bench", "compile", "ops"}, command)) {
     if (!command.empty())
       errs() << "error: unknown command '" << command << "'\n\n";
     errs() << kUsage;
@@ -176,9 +190,15 @@ int main(int argc, char **argv) {
   CommandLine line;
   if (!cl::ParseCommandLineOptions(argc, argv, "", &errs()))
     return kBadUsage;
+  auto table = std::make_shared<compute::OpTable>();
+  if (Error error = readTables(line, *table))
+    return report(std::move(error), kBadProgram);
+  if (line.ops)
+    return supervise([&] { return report(opsCommand(*table), kBadProgram); });
   Expected<Request> request = makeRequest(line);
   if (!request)
     return report(request.takeError(), kBadUsage);
+  request->compiler.ops = table;
   auto *perform = line.run ? runCommand : line.bench ? benchCommand : compileCommand;
   return supervise([&] { return report(perform(*request), kBadProgram); });
 }

@@ -5,6 +5,7 @@
 #include "Driver/Pipeline.h"
 #include "Load/Load.h"
 #include "Support/Steps.h"
+#include "pleat/Dialect/Compute/Passes.h"
 #include "pleat/Driver/Registration.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -32,13 +33,14 @@ namespace {
 constexpr size_t kLongestQuote = 400;
 
 /// Every dialect is parsed, so that an op which cannot be compiled is refused by its name.
-DialectRegistry allDialects() {
+DialectRegistry allDialects(const CompilerOptions &options) {
   DialectRegistry registry;
   registerAllDialects(registry);
   registerAllExtensions(registry);
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerDialects(registry);
+  compute::registerOpTable(registry, options.ops);
   return registry;
 }
 
@@ -98,7 +100,7 @@ private:
 
 Compiler::Compiler(CompilerOptions options, raw_ostream &log)
     : options(std::move(options)), log(log),
-      context(allDialects(), MLIRContext::Threading::DISABLED) {
+      context(allDialects(this->options), MLIRContext::Threading::DISABLED) {
   context.allowUnregisteredDialects();
   context.printOpOnDiagnostic(this->options.verifyEach);
   context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
@@ -129,6 +131,7 @@ Error Compiler::load(StringRef file) {
   if (options.applyTransforms) {
     // A script may run any upstream pass by name.
     registerAllPasses();
+    compute::registerComputePasses();
     PassManager pm(&context);
     pm.addPass(transform::createInterpreterPass());
     if (failed(pm.run(*module)))
@@ -176,6 +179,8 @@ Error Compiler::runStages() {
       PassManager pm(&context);
       pm.enableVerifier(options.verifyEach);
       stage.build(pm, options.codegen);
+      if (options.noFloat && stage.name == "load")
+        pm.addPass(createNoFloatPass());
       if (failed(pm.run(*module)))
         return takeDiagnostics();
     }

@@ -2,6 +2,7 @@
 #define PLEAT_DRIVER_COMPILER_H
 
 #include "ABI/Signature.h"
+#include "pleat/Dialect/Compute/OpTable.h"
 #include "pleat/Target/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -12,6 +13,10 @@ namespace pleat {
 
 struct CompilerOptions {
   CodegenOptions codegen;
+  /// The user's ops for the compute dialect.
+  std::shared_ptr<const compute::OpTable> ops = std::make_shared<compute::OpTable>();
+  /// Refuse a program that needs floating point.
+  bool noFloat = false;
   /// Run the program's transform script first.
   bool applyTransforms = false;
   /// Libraries that define the program's external functions.

@@ -1,5 +1,7 @@
 #include "Driver/Parse.h"
 
+#include "pleat/Shaped/Shaped.h"
+
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/AttrTypeSubElements.h"
@@ -58,16 +60,18 @@ std::string findExcess(Type type) {
     return "an integer has at most " + std::to_string(kMaxIntegerBits) + " bits";
   if (type.isInteger(0))
     return "an integer has at least 1 bit";
-  auto shaped = dyn_cast<ShapedType>(type);
-  if (!shaped || !shaped.hasRank())
+  auto shaped = dyn_cast<RankedShaped>(type);
+  if (!shaped)
     return "";
   if (shaped.getRank() > kMaxRank)
     return "a type has at most " + std::to_string(kMaxRank) + " dimensions";
   bool isVector = isa<VectorType>(type);
   uint64_t limit = isVector ? kMaxVectorElements : kMaxStaticElements;
   uint64_t elements = 1;
-  for (int64_t size : shaped.getShape())
+  for (Extent extent : shaped.getShape()) {
+    int64_t size = extent.tryGetSize().value_or(extent.tryGetMultiplier().value_or(1));
     elements = llvm::SaturatingMultiply<uint64_t>(elements, std::max<int64_t>(size, 1));
+  }
   if (elements > limit)
     return (isVector ? "a vector has at most " : "a tensor or memref has at most ") +
            std::to_string(limit) + " elements";

@@ -2,6 +2,7 @@
 
 #include "Load/Load.h"
 #include "Support/Steps.h"
+#include "pleat/Dialect/Abstract/Abstract.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -131,18 +132,16 @@ public:
         }
   }
 
-  void refinement(Value source, ShapedType type) {
-    if (!type.hasRank())
+  void refinement(Value source, Type target) {
+    auto type = dyn_cast<RankedShaped>(target);
+    if (!type)
       return;
     std::string message = "is given a value that is no " + spell(type);
-    if (!cast<ShapedType>(source.getType()).hasRank()) {
-      Value rank = isa<TensorType>(type) ? tensor::RankOp::create(b, source).getResult()
-                                         : memref::RankOp::create(b, source).getResult();
-      require(compare(CmpIPredicate::eq, rank, constant(type.getRank())), message);
-    }
+    Value rank = createRankOp(b, b.getLoc(), source);
+    require(compare(CmpIPredicate::eq, rank, constant(type.getRank())), message);
     for (auto [dim, extent] : llvm::enumerate(type.getShape()))
-      if (ShapedType::isStatic(extent))
-        require(compare(CmpIPredicate::eq, size(source, dim), constant(extent)), message);
+      if (std::optional<int64_t> stated = extent.tryGetSize())
+        require(compare(CmpIPredicate::eq, size(source, dim), constant(*stated)), message);
   }
 
   void copy(memref::CopyOp copy) {
@@ -160,7 +159,7 @@ private:
   }
 
   Value size(Value base, size_t dim) {
-    return linalg::createOrFoldDimOp(b, b.getLoc(), base, static_cast<int64_t>(dim));
+    return createDimOp(b, b.getLoc(), base, static_cast<int64_t>(dim));
   }
 
   Value compare(CmpIPredicate predicate, Value left, Value right) {
@@ -248,7 +247,8 @@ void check(Operation *root) {
       .Case<tensor::InsertSliceOp, tensor::ParallelInsertSliceOp>(
           [&](auto op) { checker.slice(op.getDest(), op); })
       .Case<memref::CastOp, tensor::CastOp>(
-          [&](auto op) { checker.refinement(op.getSource(), cast<ShapedType>(op.getType())); })
+          [&](auto op) { checker.refinement(op.getSource(), op.getType()); })
+      .Case([&](abstract::CastOp op) { checker.refinement(op.getSource(), op.getType()); })
       .Case([&](memref::CopyOp op) { checker.copy(op); })
       .Case([&](linalg::LinalgOp op) {
         if (op.hasDynamicShape())

@@ -1,1 +1,2 @@
-pleat_library(PleatLoad Bounds.cpp Exports.cpp Load.cpp Memrefs.cpp Tensors.cpp LINK PleatLanes PleatABI PleatTarget)
+pleat_library(PleatLoad Bounds.cpp Exports.cpp Load.cpp Memrefs.cpp NoFloat.cpp Tensors.cpp
+              LINK PleatABI PleatAbstractTransforms PleatCompute PleatLanes PleatTarget)

@@ -1,11 +1,11 @@
 #include "ABI/Signature.h"
 #include "Load/Load.h"
 #include "Support/Steps.h"
+#include "pleat/Dialect/Abstract/Passes.h"
+#include "pleat/Shaped/Shaped.h"
 
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -20,8 +20,8 @@ namespace pleat {
 namespace {
 
 bool isDynamic(Type type) {
-  auto shaped = dyn_cast<ShapedType>(type);
-  return shaped && !shaped.hasStaticShape();
+  auto ranked = dyn_cast<RankedShaped>(type);
+  return ranked && !ranked.hasStaticShape();
 }
 
 /// Makes the function return the dynamic sizes of its results, in order, as one tensor.
@@ -30,39 +30,12 @@ void returnSizes(func::FuncOp function) {
     ImplicitLocOpBuilder builder(ret.getLoc(), ret);
     SmallVector<Value> sizes;
     for (Value result : ret.getOperands())
-      if (auto type = dyn_cast<ShapedType>(result.getType()))
-        for (int64_t dim = 0; dim < type.getRank(); ++dim)
-          if (type.isDynamicDim(dim))
-            sizes.push_back(linalg::createOrFoldDimOp(builder, ret.getLoc(), result, dim));
+      if (auto ranked = dyn_cast<TypedValue<RankedShaped>>(result))
+        sizes.append(createDynamicSizes(builder, ret.getLoc(), ranked));
     ret->setOperands(tensor::FromElementsOp::create(builder, sizes)->getResults());
     function.setType(builder.getFunctionType(function.getArgumentTypes(), ret.getOperandTypes()));
   }
   function.removeResAttrsAttr();
-}
-
-/// Erases all that the returned sizes do not need, unless they depend on the state of memory.
-LogicalResult keepOnlySizes(func::FuncOp function) {
-  if (!function.getBody().hasOneBlock())
-    return failure();
-  Block &body = function.front();
-  DenseSet<Operation *> needed{body.getTerminator()};
-  for (Operation &op : llvm::reverse(body)) {
-    if (!needed.contains(&op))
-      continue;
-    WalkResult walk = op.walk([&](Operation *inner) {
-      for (Value operand : inner->getOperands())
-        needed.insert(operand.getDefiningOp());
-      bool isPure = inner->hasTrait<OpTrait::HasRecursiveMemoryEffects>() ||
-                    isa<cf::AssertOp>(inner) || isMemoryEffectFree(inner);
-      return WalkResult(success(isPure));
-    });
-    if (walk.wasInterrupted())
-      return failure();
-  }
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (!needed.contains(&op))
-      op.erase();
-  return success();
 }
 
 /// Whether running `function` could be noticed by more than its memref arguments.
@@ -138,10 +111,10 @@ FailureOr<SmallVector<int32_t>> addShapeFunction(func::FuncOp function, SymbolTa
   shapes->setAttr(kShapesTag, function.getNameAttr());
   returnSizes(shapes);
   resolveSizes(shapes);
-  if (failed(keepOnlySizes(shapes)) && failed(silence(shapes, symbols)))
+  if (failed(abstract::evaluateAbstractly(shapes, symbols)) && failed(silence(shapes, symbols)))
     return failure();
   for (BlockArgument argument : shapes.getArguments())
-    if (!llvm::all_of(argument.getUsers(), llvm::IsaPred<tensor::DimOp, memref::DimOp>))
+    if (!llvm::all_of(argument.getUses(), abstract::needsOnlyShape))
       read.push_back(static_cast<int32_t>(argument.getArgNumber()));
   return read;
 }

@@ -2,6 +2,8 @@
 
 #include "Dialect/Lanes/Shield.h"
 #include "Support/Steps.h"
+#include "pleat/Dialect/Abstract/Passes.h"
+#include "pleat/Dialect/Compute/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -22,8 +24,9 @@ namespace pleat {
 namespace {
 
 constexpr StringLiteral kInputDialects[] = {
-    "affine", "arith", "bufferization", "builtin", "cf",  "complex", "func", "index", "lanes",
-    "linalg", "llvm",  "math",          "memref",  "scf", "tensor",  "ub",   "vector"};
+    "abstract", "affine", "arith", "bufferization", "builtin", "cf",   "complex", "compute",
+    "func",     "index",  "lanes", "linalg",        "llvm",    "math", "memref",  "scf",
+    "tensor",   "ub",     "vector"};
 
 /// A function with several callers is inlined if it has no more ops than this.
 constexpr int kInlineOps = 200;
@@ -151,6 +154,7 @@ void dropTransformScripts(ModuleOp module) {
 void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "admit", admit);
   pm.addPass(lanes::createShieldPass());
+  pm.addPass(compute::createLowerComputePass());
   pm.addPass(createLowerAffinePass());
   pm.addPass(bufferization::createLowerDeallocationsPass());
   addStep(pm, "prepare-exports", [checkBounds = options.checkBounds](ModuleOp module) {
@@ -162,6 +166,8 @@ void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
     return prepareExports(module);
   });
   pm.addPass(createSymbolDCEPass());
+  pm.addPass(abstract::createAbstractUnreadPass());
+  pm.addPass(abstract::createLowerAbstractPass());
 }
 
 } // namespace pleat

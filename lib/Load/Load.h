@@ -7,13 +7,18 @@
 
 namespace mlir {
 class OpPassManager;
+class Pass;
 } // namespace mlir
 
 namespace pleat {
 
-/// Refuses ops that no stage compiles, lowers affine ops, inlines functions on tensors, and gives
-/// each public function a tagged entry and shape function (see ABI/Signature.h).
+/// Refuses ops that no stage compiles, lowers affine, compute and abstract ops, inlines functions
+/// on tensors, and gives each public function a tagged entry and shape function (see
+/// ABI/Signature.h).
 void buildLoadPipeline(mlir::OpPassManager &pm, const CodegenOptions &options);
+
+/// `--pleat-no-float`: fails at the first live op or signature that has a floating-point type.
+std::unique_ptr<mlir::Pass> createNoFloatPass();
 
 /// Drops transform scripts, and unwraps a program that then lies in one nested module.
 void dropTransformScripts(mlir::ModuleOp module);

@@ -1,6 +1,8 @@
 #include "Runtime/Bench.h"
 
 #include "Load/Load.h"
+#include "pleat/Dialect/Abstract/Passes.h"
+#include "pleat/Dialect/Compute/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -8,6 +10,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <chrono>
@@ -189,8 +192,16 @@ Work countWork(ModuleOp program, const Signature &function, ArrayRef<Array> argu
   SmallVector<SmallVector<int64_t>> shapes;
   for (const Array &argument : arguments)
     shapes.emplace_back(argument.shape());
-  return WorkCounter(program)
-      .count(program.lookupSymbol<func::FuncOp>(function.name), shapes)
+  // The counter knows linalg ops, so it gets a copy in which compute ops have become those.
+  OwningOpRef<ModuleOp> copy = program.clone();
+  PassManager pm(program.getContext());
+  pm.addPass(compute::createLowerComputePass());
+  pm.addPass(abstract::createLowerAbstractPass());
+  ScopedDiagnosticHandler leaveErrorsToCompiler(program.getContext(), [](Diagnostic &) {});
+  if (failed(pm.run(*copy)))
+    return {};
+  return WorkCounter(*copy)
+      .count(copy->lookupSymbol<func::FuncOp>(function.name), shapes)
       .value_or(Work());
 }
 

@@ -162,6 +162,10 @@ Error benchCommand(const Request &request) {
   return printAfterProgram([&](raw_ostream &out) { out << report; });
 }
 
+Error opsCommand(const compute::OpTable &table) {
+  return printAfterProgram([&](raw_ostream &out) { compute::printOps(out, table); });
+}
+
 Error compileCommand(const Request &request) {
   Session session(request);
   if (Error error = session.load())

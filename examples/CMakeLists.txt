@@ -1,0 +1,1 @@
+pleat_executable(example-shapes shapes.cpp LINK PleatAbstract)

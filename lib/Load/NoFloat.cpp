@@ -1,0 +1,58 @@
+// --no-float. It runs after `load`, which has dropped the functions that nothing calls.
+
+#include "Load/Load.h"
+
+#include "mlir/IR/Iterators.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "mlir/Pass/Pass.h"
+
+using namespace mlir;
+
+namespace pleat {
+namespace {
+
+WalkResult check(Location loc, TypeRange types) {
+  for (Type type : types) {
+    WalkResult result = type.walk([&](FloatType real) {
+      emitError(loc) << "this needs floating point, of type " << real
+                     << ", which --no-float forbids";
+      return WalkResult::interrupt();
+    });
+    if (result.wasInterrupted())
+      return result;
+  }
+  return WalkResult::advance();
+}
+
+struct NoFloatPass : PassWrapper<NoFloatPass, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(NoFloatPass)
+
+  StringRef getArgument() const override { return "pleat-no-float"; }
+  StringRef getDescription() const override { return "Refuse a program that needs floating point"; }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    module.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+      if (isOpTriviallyDead(op))
+        op->erase();
+    });
+    // An op says more about the cause than a signature does, so ops come first.
+    auto checkOp = [](Operation *op) {
+      return check(op->getLoc(), op->getResultTypes()).wasInterrupted()
+                 ? WalkResult::interrupt()
+                 : check(op->getLoc(), op->getOperandTypes());
+    };
+    auto checkSignature = [](FunctionOpInterface function) {
+      return check(function.getLoc(), function.getFunctionType());
+    };
+    if (module.walk(checkOp).wasInterrupted() || module.walk(checkSignature).wasInterrupted())
+      signalPassFailure();
+  }
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createNoFloatPass() { return std::make_unique<NoFloatPass>(); }
+
+} // namespace pleat
