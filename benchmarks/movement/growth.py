@@ -7,7 +7,8 @@ import argparse
 import itertools
 import math
 import random
-import re
+import resource
+import statistics
 import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -69,25 +70,29 @@ def function(chain: Chain, shape: Shape, length: int) -> str:
     steps = list(itertools.islice(chain(shape), length))
     result = vector(steps[-1][1])
     body = [f"%v{i + 1} = {text.replace('$', f'%v{i}')}" for i, (text, _) in enumerate(steps)]
-    head = f"func.func @f(%v0: {vector(shape)}, %scalar: f32) -> {result} {{"
+    head = f"func.func private @f(%v0: {vector(shape)}, %scalar: f32) -> {result} {{"
     return "\n".join([head, *body, f"return %v{length} : {result}", "}"])
 
 
+def cpu_seconds(command: list[str], text: str) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run(command, input=text, capture_output=True, text=True, check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
 def milliseconds(tool: Path, text: str, runs: int) -> float:
-    """The least time of the pass alone, without parsing and printing."""
-    command = [str(tool), "--pleat-canonicalize", "--mlir-timing", "--mlir-disable-threading"]
-    reports = [
-        subprocess.run(command, input=text, capture_output=True, text=True, check=True).stderr
-        for _ in range(runs)
-    ]
-    line = re.compile(r"([\d.]+) \([ \d.]+%\) .*CanonicalizePass")
-    return 1000 * min(float(line.findall(report)[0]) for report in reports)
+    """The CPU time that the pass adds to a run. The function is dropped, so nothing is printed."""
+    start = [str(tool), "--mlir-disable-threading", "--verify-each=false"]
+    commands = [*start, "--pleat-canonicalize", "--symbol-dce"], [*start, "--symbol-dce"]
+    times = [[cpu_seconds(command, text) for command in commands] for _ in range(runs)]
+    return 1000 * statistics.median(with_pass - without for with_pass, without in times)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bin", type=Path, default=Path("build/bin"), help="Pleat's binaries")
-    parser.add_argument("--runs", type=int, default=5, help="each time is the least of this many")
+    parser.add_argument("--runs", type=int, default=5, help="each time is the median of this many")
     args = parser.parse_args()
 
     def row(chain: Chain, cases: list[tuple[Shape, int]]) -> None:
@@ -102,10 +107,10 @@ def main() -> None:
     print(f"{'ms by ops':12}{''.join(f'{n:10}' for n in lengths)}  last/first")
     for chain in (rotations, shuffles, inserts, arithmetic):
         row(chain, [((16, 4), length) for length in lengths])
-    powers = (8, 16, 24, 32)
+    powers = (16, 24, 32, 40)
     print(f"{'ms by lanes':12}{''.join(f'2^{n}'.rjust(10) for n in powers)}  last/first")
     for chain in (rotations, arithmetic):
-        row(chain, [((2 ** (n // 2),) * 2, 1000) for n in powers])
+        row(chain, [((2 ** (n // 2),) * 2, 5000) for n in powers])
 
 
 if __name__ == "__main__":
