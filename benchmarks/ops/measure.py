@@ -36,7 +36,7 @@ def write_table(path: Path, names: list[str]) -> Path:
 
 def compare_matmuls(pleat: Path, table: Path) -> None:
     ops = ["linalg.matmul", "compute.matmul", "compute.mine"]
-    print(f"{'size':<6}{'linalg.matmul':>15}{'built in':>10}{'from a table':>14}  machine code")
+    print(f"{'size':<6}{'linalg.matmul':>15}{'built in':>10}{'from a table':>14}  instructions")
     for size in ["100", "1024", "?"]:
         best = dict.fromkeys(ops, float("inf"))
         flags: list[str | Path] = ["-", "--threads=1", "--ops", table]
@@ -47,9 +47,11 @@ def compare_matmuls(pleat: Path, table: Path) -> None:
         listings = set()
         for op in ops:
             call([pleat, "compile", *flags, "-o", table.with_name("k.s")], matmul_program(op, size))
-            listings.add(table.with_name("k.s").read_text())
+            # Only instructions: the messages of failures name the op and its place.
+            text = table.with_name("k.s").read_text()
+            listings.add(tuple(re.findall(r"^\t\w.*", text, flags=re.MULTILINE)))
         base, builtin, mine = best.values()
-        code = "identical" if len(listings) == 1 else "differs"
+        code = "identical" if len(listings) == 1 else "differ"
         print(
             f"{size:<6}{base * 1e3:>12.3f} ms{builtin / base:>9.2f}x{mine / base:>13.2f}x  {code}"
         )

@@ -1,1 +1,1 @@
-pleat_library(PleatBufferize Bufferize.cpp Deallocation.cpp Entries.cpp LINK PleatABI PleatTarget)
+pleat_library(PleatBufferize Bufferize.cpp Deallocation.cpp Entries.cpp LINK PleatABI PleatShaped PleatTarget)

@@ -1,6 +1,7 @@
 #include "ABI/Signature.h"
 #include "Bufferize/Bufferize.h"
 #include "Support/Steps.h"
+#include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -18,8 +19,8 @@ namespace {
 
 /// The row-major buffer that holds a value of `type`.
 MemRefType bufferFor(Type type) {
-  if (auto shaped = dyn_cast<ShapedType>(type))
-    return MemRefType::get(shaped.getShape(), shaped.getElementType());
+  if (auto shaped = dyn_cast<RankedShaped>(type))
+    return MemRefType::get(*toBuiltinShape(shaped.getShape()), shaped.getElementType());
   return MemRefType::get({}, type);
 }
 

@@ -3,6 +3,7 @@
 #include "Load/Load.h"
 #include "pleat/Dialect/Abstract/Passes.h"
 #include "pleat/Dialect/Compute/Passes.h"
+#include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -68,10 +69,11 @@ private:
   static void specialize(func::FuncOp function, ArrayRef<SmallVector<int64_t>> shapes) {
     auto b = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
     for (auto [argument, shape] : llvm::zip_equal(function.getArguments(), shapes)) {
-      Type type = argument.getType();
-      if (!isa<RankedTensorType, MemRefType>(type) || cast<ShapedType>(type).hasStaticShape())
+      auto type = dyn_cast<RankedShaped>(argument.getType());
+      if (!isa_and_present<RankedTensorType, MemRefType>(Type(type)) || type.hasStaticShape())
         continue;
-      argument.setType(cast<ShapedType>(type).clone(shape));
+      argument.setType(
+          type.cloneWith(fromBuiltinShape(shape), type.getElementType()).value_or(type));
       Operation *erased = isa<TensorType>(type) ? tensor::CastOp::create(b, type, argument)
                                                 : memref::CastOp::create(b, type, argument);
       argument.replaceAllUsesExcept(erased->getResult(0), erased);
@@ -81,8 +83,8 @@ private:
 
   /// The shape of `value`, from its type or from how it was made.
   SmallVector<int64_t> shapeOf(Value value) {
-    auto type = dyn_cast<ShapedType>(value.getType());
-    if (!type || !type.hasRank())
+    auto type = dyn_cast<RankedShaped>(value.getType());
+    if (!type)
       return {};
     Operation *op = value.getDefiningOp();
     if (!type.hasStaticShape() && isa_and_present<tensor::CastOp, memref::CastOp>(op))
@@ -90,7 +92,7 @@ private:
     if (auto tied = dyn_cast_if_present<DestinationStyleOpInterface>(op);
         tied && !type.hasStaticShape())
       return shapeOf(tied.getTiedOpOperand(cast<OpResult>(value))->get());
-    return llvm::to_vector(type.getShape());
+    return toBuiltinShape(type.getShape()).value_or(SmallVector<int64_t>());
   }
 
   static void tally(Type type, double count, Work &work) {

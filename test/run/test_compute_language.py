@@ -177,6 +177,28 @@ def test_a_reversed_index_is_checked_at_run_time(pleat, tmp_path):
     assert "compute.case0 reaches outside dimension 1 of 'X'" in done.stderr
 
 
+def test_dynamic_sizes_must_agree(pleat, tmp_path):
+    source = write_program([("matmul", [x, x], x)], tmp_path / "ops.yaml")
+    np.save(tmp_path / "x.npy", x)
+    done = pleat("run", "-", "--input=x.npy", "--input=x.npy", input=source, status=1)
+    assert "compute.matmul needs dimension 0 of 'B' to have the extent of 'k'" in done.stderr
+
+
+def test_a_matmul_from_any_table_is_the_code_of_linalg_matmul(pleat, tmp_path):
+    (tmp_path / "ops.yaml").write_text("- name: mine\n  def: C[m, n] += A[m, k] * B[k, n]")
+    t = "tensor<64x64xf32>"
+    listings = []
+    for op in ["linalg.matmul", "compute.matmul", "compute.mine"]:
+        source = f"""func.func @f(%a: {t}, %b: {t}, %c: {t}) -> {t} {{
+          %r = {op} ins(%a, %b : {t}, {t}) outs(%c : {t}) -> {t}
+          return %r : {t}
+        }}"""
+        pleat("compile", "-", "--ops=ops.yaml", "--threads=1", "-o", "k.s", input=source)
+        listings.append((tmp_path / "k.s").read_text())
+    assert "mul" in listings[0] or "fmadd" in listings[0]
+    assert listings[0] == listings[1] == listings[2]
+
+
 @pytest.mark.parametrize("depth", [0, 7])
 @pytest.mark.parametrize("outs", ["%c : tensor<?x?xf32>", "%s : !abstract.tensor<?x?xf32>"])
 def test_upstream_tiling_carries_partial_sums(run, outs, depth):

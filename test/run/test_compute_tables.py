@@ -109,7 +109,8 @@ BAD_TABLES = [
     ("- name: f\n  def: O = s\n  attrs: {s: ^two}\n", "must be a number"),
     ("- name: f\n  def: O = s[^2]\n  attrs: {s: [1, 1]}\n", "a position from 0 to 1"),
     ("- name: f\n  def: O = a + b\n  ins: [^a, a]\n", "each input once: a, b"),
-    ("- name: f\n^\tdef: O = 1\n", "not valid YAML"),
+    ("- name: f\n^\tdef: O = 1\n", "indented with a tab"),
+    ("^version:\u00a01: 1\n", "non-breaking space"),
     ("- name: f\n  def: O = 1\n---\n^- name: g\n", "a second one"),
     ("- name: f\n  doc: caf^\udce9\n", "not UTF-8"),
 ]

@@ -24,16 +24,11 @@ Value materialize(OpBuilder &builder, Location loc, Value operand) {
   return abstract::MaterializeOp::create(builder, loc, operand);
 }
 
-/// Whether a loop by itself indexes dimension `dim`, but may cover only the start of it.
-bool coversOnlyStart(const Structure::Use &use, size_t dim) {
-  return isa<AffineDimExpr>(use.map.getResult(dim)) && !use.spans[dim];
-}
-
-/// In linalg, such a loop must cover the whole dimension.
+/// In linalg, a loop that indexes a dimension by itself must cover all of it.
 Value trim(ImplicitLocOpBuilder &b, const Structure &structure, const Structure::Use &use) {
   SmallVector<OpFoldResult> lengths;
   for (unsigned dim : llvm::seq(use.map.getNumResults())) {
-    if (!coversOnlyStart(use, dim))
+    if (use.spans[dim] || !isa<AffineDimExpr>(use.map.getResult(dim)))
       continue;
     if (lengths.empty())
       lengths = createSizes(b, b.getLoc(), cast<TypedValue<RankedShaped>>(use.operand));
@@ -43,44 +38,60 @@ Value trim(ImplicitLocOpBuilder &b, const Structure &structure, const Structure:
   return lengths.empty() ? use.operand : buildSlice(b, use.operand, zeros, lengths);
 }
 
-/// Checks what the checks of a linalg op miss: they look only at the last iteration, and only after
-/// `trim`.
-void assertInBounds(ImplicitLocOpBuilder &b, ComputeOp op, const Structure &structure) {
-  SmallVector<AffineExpr> last;
-  for (unsigned loop : llvm::seq(structure.getNumLoops()))
-    last.push_back(b.getAffineDimExpr(loop) - 1);
+bool hasDynamicShape(Type type) {
+  auto ranked = dyn_cast<RankedShaped>(type);
+  return ranked && !ranked.hasStaticShape();
+}
+
+/// Checks at run time what the verifier could not, in the words of the definition.
+void assertSizes(ImplicitLocOpBuilder &b, ComputeOp op, const Structure &structure) {
+  using enum arith::CmpIPredicate;
+  if (llvm::none_of(op->getOperandTypes(), hasDynamicShape))
+    return;
+  SmallVector<OpFoldResult> extents = structure.createExtents(b, b.getLoc());
+  SmallVector<AffineExpr> last = structure.getLastPositions();
+  OpFoldResult zero = b.getIndexAttr(0);
   auto compare = [&](arith::CmpIPredicate predicate, OpFoldResult left, OpFoldResult right) {
     return b.createOrFold<arith::CmpIOp>(predicate,
                                          getValueOrCreateConstantIndexOp(b, b.getLoc(), left),
                                          getValueOrCreateConstantIndexOp(b, b.getLoc(), right));
   };
+  auto require = [&](Value holds, const Twine &fault) {
+    if (!matchPattern(holds, m_One()))
+      cf::AssertOp::create(b, holds, (op->getName().getStringRef() + " " + fault).str());
+  };
+  // A dynamic extent is the size of the first dimension that its loop spans.
+  SmallVector<bool> isFixed = llvm::map_to_vector(
+      structure.getStaticExtents(), [](std::optional<int64_t> e) { return e.has_value(); });
+
   for (const Structure::Use &use : structure.getUses()) {
-    for (auto [dim, index] : llvm::enumerate(use.map.getResults())) {
-      if (isIncreasingSum(index) && !coversOnlyStart(use, dim))
+    for (auto [dim, index, loop] : llvm::enumerate(use.map.getResults(), use.spans)) {
+      if (loop && !std::exchange(isFixed[*loop], true))
         continue;
-      SmallVector<OpFoldResult> extents = structure.createExtents(b, b.getLoc());
-      auto evaluate = [&](AffineExpr expr) {
-        return affine::makeComposedFoldedAffineApply(
-            b, b.getLoc(), AffineMap::get(extents.size(), 0, expr), extents);
-      };
-      auto [least, greatest] = getBounds(index, last);
       Value size = createDimOp(b, b.getLoc(), use.operand, static_cast<int64_t>(dim));
-      Value startsInside = compare(arith::CmpIPredicate::sge, evaluate(least), b.getIndexAttr(0));
+      std::string place = llvm::formatv("dimension {0} of '{1}'", dim, use.name);
+      if (loop) {
+        require(compare(eq, extents[*loop], size),
+                "needs " + place + " to have the extent of '" + structure.getLoopName(*loop) + "'");
+        continue;
+      }
+      auto [least, greatest] = getBounds(index, last);
+      Value startsInside = compare(sge, evaluate(b, least, extents), zero);
       Value holds = b.createOrFold<arith::AndIOp>(
-          startsInside, compare(arith::CmpIPredicate::slt, evaluate(greatest), size));
+          startsInside, compare(slt, evaluate(b, greatest, extents), size));
       for (OpFoldResult extent : extents)
-        holds = b.createOrFold<arith::OrIOp>(
-            holds, compare(arith::CmpIPredicate::eq, extent, b.getIndexAttr(0)));
-      if (!matchPattern(holds, m_One()))
-        cf::AssertOp::create(b, holds,
-                             llvm::formatv("{0} reaches outside dimension {1} of '{2}'",
-                                           op->getName().getStringRef(), dim, use.name)
-                                 .str());
+        holds = b.createOrFold<arith::OrIOp>(holds, compare(eq, extent, zero));
+      require(holds, "reaches outside " + place);
     }
   }
 }
 
 } // namespace
+
+OpFoldResult evaluate(ImplicitLocOpBuilder &b, AffineExpr expr, ArrayRef<OpFoldResult> loops) {
+  return affine::makeComposedFoldedAffineApply(b, b.getLoc(), AffineMap::get(loops.size(), 0, expr),
+                                               loops);
+}
 
 Value buildSlice(ImplicitLocOpBuilder &b, Value operand, ArrayRef<OpFoldResult> starts,
                  ArrayRef<OpFoldResult> lengths) {
@@ -131,7 +142,7 @@ void lowerToLinalg(RewriterBase &rewriter, ComputeOp op) {
   rewriter.setInsertionPoint(op);
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   Structure structure = Structure::of(op);
-  assertInBounds(b, op, structure);
+  assertSizes(b, op, structure);
   SmallVector<Value> operands = llvm::map_to_vector(
       structure.getUses(), [&](const Structure::Use &use) { return trim(b, structure, use); });
   rewriter.replaceOp(op, buildGeneric(b, op, structure, operands));

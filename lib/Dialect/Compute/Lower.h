@@ -5,6 +5,10 @@
 
 namespace pleat::compute {
 
+/// The value of `expr`, given one value for each loop.
+mlir::OpFoldResult evaluate(mlir::ImplicitLocOpBuilder &b, mlir::AffineExpr expr,
+                            llvm::ArrayRef<mlir::OpFoldResult> loops);
+
 /// A box within a tensor, a memref or an abstract tensor.
 mlir::Value buildSlice(mlir::ImplicitLocOpBuilder &b, mlir::Value operand,
                        llvm::ArrayRef<mlir::OpFoldResult> starts,

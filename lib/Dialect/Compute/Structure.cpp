@@ -211,6 +211,12 @@ StringRef Structure::getLoopName(unsigned loop) const {
   return definition->loops[llvm::upper_bound(firstLoop, loop) - firstLoop.begin() - 1];
 }
 
+SmallVector<AffineExpr> Structure::getLastPositions() const {
+  return llvm::map_to_vector(llvm::seq(getNumLoops()), [&](unsigned loop) {
+    return getAffineDimExpr(loop, uses.back().map.getContext()) - 1;
+  });
+}
+
 SmallVector<std::optional<int64_t>> Structure::getStaticExtents() const {
   SmallVector<std::optional<int64_t>> extents(getNumLoops());
   for (const Use &use : uses)

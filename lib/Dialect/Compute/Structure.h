@@ -41,6 +41,9 @@ public:
   /// One for each access of the definition, and then the output.
   llvm::ArrayRef<Use> getUses() const { return uses; }
 
+  /// `extent - 1` for each loop, with the loop's dimension standing for its extent.
+  llvm::SmallVector<mlir::AffineExpr> getLastPositions() const;
+
   /// The extent of each loop, where some operand's type has it.
   llvm::SmallVector<std::optional<int64_t>> getStaticExtents() const;
 

@@ -2,7 +2,6 @@
 #include "pleat/Dialect/Abstract/Abstract.h"
 #include "pleat/Dialect/Compute/Passes.h"
 
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SCF/Transforms/TileUsingInterface.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -22,24 +21,17 @@ struct Tile {
   FailureOr<Value> slice(ImplicitLocOpBuilder &b, const Structure::Use &use) {
     if (use.map.getNumResults() == 0)
       return use.operand;
-    unsigned loops = structure.getNumLoops();
-    SmallVector<AffineExpr> last;
-    for (unsigned loop : llvm::seq(loops))
-      last.push_back(b.getAffineDimExpr(loop) - 1);
-    auto evaluate = [&](AffineExpr expr, ArrayRef<OpFoldResult> at) {
-      return affine::makeComposedFoldedAffineApply(b, b.getLoc(), AffineMap::get(loops, 0, expr),
-                                                   at);
-    };
+    SmallVector<AffineExpr> last = structure.getLastPositions();
     auto operand = cast<TypedValue<RankedShaped>>(use.operand);
     SmallVector<OpFoldResult> starts, lengths;
     for (auto [dim, index] : llvm::enumerate(use.map.getResults())) {
       if (isIncreasingSum(index)) {
         auto [least, greatest] = getBounds(index, last);
-        starts.push_back(evaluate(index - least, offsets));
-        lengths.push_back(evaluate(greatest + 1, sizes));
+        starts.push_back(evaluate(b, index - least, offsets));
+        lengths.push_back(evaluate(b, greatest + 1, sizes));
         continue;
       }
-      for (unsigned loop : llvm::seq(loops))
+      for (unsigned loop : llvm::seq(structure.getNumLoops()))
         if (index.isFunctionOfDim(loop) && !isZeroInteger(offsets[loop]))
           return op.emitOpError() << "cannot be tiled along '" << structure.getLoopName(loop)
                                   << "', as an index of '" << use.name

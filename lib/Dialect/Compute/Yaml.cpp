@@ -23,6 +23,15 @@ const char *findBadByte(StringRef text) {
   return at == text.bytes_end() ? nullptr : text.begin() + (at - text.bytes_begin());
 }
 
+/// What the quoted line would not show.
+StringRef describeInvisibleFault(StringRef line) {
+  if (line.take_while([](char c) { return c == ' ' || c == '\t'; }).contains('\t'))
+    return " (this line is indented with a tab, and YAML needs spaces)";
+  if (line.contains("\u00A0"))
+    return " (this line has a non-breaking space)";
+  return "";
+}
+
 } // namespace
 
 const YamlNode *YamlNode::find(StringRef key) const {
@@ -47,9 +56,10 @@ void YamlFile::fail(SMLoc place, const Twine &message) {
     firstFault = {place, message.str()};
 }
 
-Error YamlFile::makeError(SMLoc place, const Twine &message) const {
+Error YamlFile::makeError(SMLoc place, const Twine &cause) const {
+  std::string line = sources.GetMessage(place, SourceMgr::DK_Error, "").getLineContents().str();
+  std::string message = (cause + describeInvisibleFault(line)).str();
   SMDiagnostic diagnostic = sources.GetMessage(place, SourceMgr::DK_Error, message);
-  StringRef line = diagnostic.getLineContents();
   if (line.size() > kLongestQuote || findBadByte(line))
     return createStringError(diagnostic.getFilename() + ":" + Twine(diagnostic.getLineNo()) + ":" +
                              Twine(diagnostic.getColumnNo() + 1) + ": error: " + message + "\n");

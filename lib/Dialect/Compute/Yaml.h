@@ -42,7 +42,7 @@ public:
   /// The root of the file's one document.
   llvm::Expected<const YamlNode *> parse();
 
-  llvm::Error makeError(llvm::SMLoc place, const llvm::Twine &message) const;
+  llvm::Error makeError(llvm::SMLoc place, const llvm::Twine &cause) const;
 
 private:
   const YamlNode *convert(llvm::yaml::Node *source, llvm::SMLoc near, int depth);
