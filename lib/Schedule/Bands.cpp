@@ -10,8 +10,8 @@ namespace {
 
 /// Points that a tile needs along a loop that runs across the lanes.
 constexpr int64_t kMinLanePoints = 64;
-/// Rows that make reading a contraction's other factor again a small part of the work.
-constexpr int64_t kMinContractionRows = 24;
+/// Whole register tiles of a contraction, which are 4 or 6 rows high if they can be.
+constexpr int64_t kMinContractionRows = 12;
 
 class BandAnalysis {
 public:
@@ -157,8 +157,15 @@ Levels BandAnalysis::chooseLevels() {
   if (levels.empty() || bytes > 2 * target.l2Bytes / least)
     return {};
 
-  // Whole register tiles of a contraction, whose heights divide 24, or whole vectors.
-  int64_t unit = least == 1 ? 1 : hasContraction ? kMinContractionRows : 16;
+  int64_t unit = least;
+  if (least == kMinContractionRows) {
+    // The other factor is packed once and streams from L2 for each register tile anyway.
+    budget = target.l1Bytes;
+  } else if (least == kMinLanePoints) {
+    // Short runs of many rows defeat the prefetchers, so such tiles settle for L2.
+    budget = target.l2Bytes / 4;
+    unit = 16;
+  }
   levels.back().step =
       chooseStep(levels.back().vars.back()->extent, std::max(budget / bytes, least), unit,
                  levels.size() > 1 ? 1 : measureBand(emitter, stages).first);

@@ -174,7 +174,7 @@ Values Emitter::loop(const Index &begin, const Index &end, int64_t step, ValueRa
   auto forOp = scf::ForOp::create(builder, zero, count, one, carried,
                                   [](OpBuilder &, Location, Value, ValueRange) {});
   if (!leaveLoopsToLLVM)
-    forOp->setAttr("llvm.loop_annotation", finishedLoopAnnotation(builder.getContext()));
+    forOp->setAttr("loop_annotation", finishedLoopAnnotation(builder.getContext()));
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(forOp.getBody());
   Index trip = program.makeSymbol(forOp.getInductionVar(), {0, (trips - 1).getRange().high});

@@ -7,6 +7,7 @@
 
 #include "Schedule/Cost.h"
 #include "Schedule/Formula.h"
+#include "Schedule/Loops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -23,11 +24,13 @@ constexpr int kRepeatableCost = 4;
 constexpr size_t kMaxRepeats = 4;
 /// Arithmetic up to this cost is done while a contraction packs its operand.
 constexpr int kPackableCost = 10;
+constexpr int64_t kMinPaddedRow = 100;
 
 /// How often a stage asks for each element.
 struct Reuse {
   bool broadcast = false; ///< A loop does not index it.
   bool window = false;    ///< Two loops index one dimension.
+  bool isSmall = true;    ///< The window has few enough points to be unrolled.
   bool packed = false;    ///< The broadcast is a contraction's, which packs its operands.
 };
 
@@ -139,6 +142,10 @@ Reuse StageBuilder::reuseOf(OpOperand &operand) {
                              [&](unsigned loop) { return shapes.extentOfLoop(op, loop) != 1; });
   for (AffineExpr expr : map.getResults())
     reuse.window |= llvm::count_if(loops, [&](unsigned l) { return expr.isFunctionOfDim(l); }) > 1;
+  double taps = 1;
+  for (unsigned loop : getReducedLoops(op))
+    taps *= static_cast<double>(estimate(shapes.extentOfLoop(op, loop)));
+  reuse.isSmall &= taps <= kMaxUnrolledPoints;
   if (!llvm::all_of(loops, [&](unsigned loop) { return map.isFunctionOfDim(loop); })) {
     // In a matrix-vector product the vector is not packed, so its partner must be broadcast too.
     bool isContraction =
@@ -247,9 +254,15 @@ bool StageBuilder::shouldInline(Operation *op, ArrayRef<Demand> places) {
     return places.size() == 1 && place.stage->reduction.empty() && place.guards.empty() &&
            !place.reuse.broadcast && !place.reuse.window;
   }
-  // A convolution's inner loop has no time to test for padding.
-  if (isa<tensor::PadOp, tensor::InsertSliceOp, linalg::PackOp>(op))
-    return !any([](const Demand &place) { return place.reuse.broadcast && place.reuse.window; });
+  // The loops of a window have no time to test for padding, nor has a row that is mostly edge.
+  if (isa<tensor::PadOp, tensor::InsertSliceOp, linalg::PackOp>(op)) {
+    Indices padded = shapes.of(op->getResult(0)), source = shapes.of(op->getOperand(0));
+    bool isMostlyEdge = !padded.empty() && !source.empty() && padded.back() != source.back() &&
+                        estimate(padded.back()) < kMinPaddedRow;
+    return !any([&](const Demand &place) {
+      return place.reuse.window && (place.reuse.broadcast || !place.reuse.isSmall || isMostlyEdge);
+    });
+  }
 
   auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
   if (!linalgOp)

@@ -3,6 +3,7 @@
 #include "Schedule/Bands.h"
 #include "Schedule/Contraction.h"
 #include "Schedule/Cost.h"
+#include "Schedule/Invariants.h"
 #include "Schedule/Layouts.h"
 #include "Schedule/Loops.h"
 #include "Schedule/Nest.h"
@@ -142,6 +143,7 @@ void emitProgram(Emitter &emitter, Outliner *outliner) {
   Program &program = emitter.program;
   for (Stage &stage : program.stages)
     stage = splitDividedLoops(program, stage);
+  tabulateInvariants(program);
   chooseLayouts(program, emitter.options);
 
   std::vector<Kernel> kernels = partition(emitter);

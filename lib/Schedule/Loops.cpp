@@ -11,7 +11,6 @@ namespace {
 
 /// Each split removes a division or gives up on it, but may expose another.
 constexpr int kMaxSplits = 12;
-constexpr int64_t kMaxUnrolledPoints = 9;
 constexpr int64_t kMaxUnrolledCost = 128;
 
 /// Every index that the emitted code evaluates.

@@ -8,6 +8,9 @@
 
 namespace pleat::schedule {
 
+/// A reduction over this many points is unrolled: a 3x3 window is.
+constexpr int64_t kMaxUnrolledPoints = 9;
+
 /// Splits loops until no address divides a loop variable, where that is possible.
 Stage splitDividedLoops(Program &program, Stage stage);
 

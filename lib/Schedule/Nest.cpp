@@ -6,6 +6,7 @@
 #include "Schedule/Nest.h"
 
 #include "Schedule/Cost.h"
+#include "Schedule/Extremes.h"
 #include "Schedule/Loops.h"
 #include "Schedule/Tile.h"
 
@@ -275,6 +276,7 @@ void emitNest(Emitter &emitter, Stage stage) {
     return;
   Program &program = emitter.program;
   stage = mergeContiguousLoops(program, unrollSmallReduction(program, std::move(stage)));
+  stage = findExtremesAsIntegers(program, std::move(stage));
   NestEmitter(emitter).emitThreaded({stage, planTile(program, stage, emitter.options)});
 }
 

@@ -15,6 +15,7 @@ namespace {
 
 /// Rows whose partial sums are kept between depth blocks.
 constexpr int64_t kMaxChunkRows = 1024;
+constexpr int64_t kMinBlockDepth = 32;
 /// Rows that a transposition handles at once.
 constexpr int64_t kTransposedRows = 16;
 /// A costlier epilogue runs as a loop of its own, and not once for each register of the tile.
@@ -132,6 +133,32 @@ void shareAmongThreads(Emitter &emitter, const Product &product, int threads, Bl
   blocks.sharePanels = share(panels, false);
 }
 
+/// The cycles that blocks of this shape lose, for each element of the right factor.
+double blockingCost(Program &program, const Product &product, Packing packing, const Target &target,
+                    int64_t depth, int64_t columns) {
+  constexpr double kFarCost = 0.3, kNearCost = 0.02, kPackCost = 0.5, kTileCost = 0.4;
+  // Prefetchers need runs of about this many elements.
+  constexpr double kRun = 256;
+  int64_t cached = target.l2Bytes / 2 / bytesOf(product.left->type);
+  int64_t rowCount = estimate(product.row->extent), allDepth = estimatePoints(product.depth);
+  auto rows = static_cast<double>(rowCount);
+
+  // The left factor comes by once for each column block, and the sums for each depth block.
+  double cost = rows / static_cast<double>(columns) *
+                (product.packsLeft              ? kPackCost
+                 : rowCount * allDepth > cached ? kFarCost
+                                                : kNearCost);
+  if (depth < allDepth)
+    cost += rows / static_cast<double>(depth) *
+            (kTileCost + (rowCount * columns > cached / 2 ? 2 * kFarCost : 0));
+  bool readsAlongColumns = llvm::any_of(loadsUnder(product.right), [&](const Access &load) {
+    return program.addressOf(load).strideOf(product.column) == 1;
+  });
+  if (packing == Packing::PerBlock && estimatePoints(product.right->vars) > 2 * cached)
+    cost += kFarCost * kRun / static_cast<double>(readsAlongColumns ? columns : depth);
+  return cost;
+}
+
 int64_t chooseStripRows(Program &program, const Product &product) {
   bool storesAcross = llvm::any_of(product.stage.stores, [&](const Store &store) {
     return program.addressOf(*store.buffer, store.indices).strideOf(product.column) != 1;
@@ -184,6 +211,16 @@ Blocking chooseBlocking(Emitter &emitter, const Product &product, Packing packin
   bool fitsWhole = outer.getRange().high <= budget * 3 / 4 / panelWidth / inner;
   blocks.depth =
       fitsWhole ? estimate(outer) : levelStep(outer, budget / (2 * panelWidth * inner), 1);
+  auto cost = [&](int64_t depth) {
+    int64_t columns =
+        std::clamp<int64_t>(budget / (depth * inner), 1, estimate(product.column->extent));
+    return blockingCost(emitter.program, product, packing, emitter.options.target, depth * inner,
+                        columns);
+  };
+  for (int64_t limit = blocks.depth / 2;
+       limit > 0 && limit * inner >= kMinBlockDepth && !prefetches; limit /= 2)
+    if (int64_t depth = levelStep(outer, limit, 1); cost(depth) < cost(blocks.depth))
+      blocks.depth = depth;
   blocks.isDeep = outer.getRange().high > blocks.depth;
   shareAmongThreads(emitter, product, threads, blocks);
 

@@ -19,18 +19,6 @@ constexpr int64_t kMaxSplitResults = 64;
 constexpr int64_t kMinSearchPoints = 1024;
 constexpr int64_t kSearchVectors = 4;
 
-const Node *compare(Program &program, StringRef name, int64_t predicate, const Node *left,
-                    const Node *right) {
-  Builder builder(left->type.getContext());
-  return program.make({.kind = Node::Apply,
-                       .type = builder.getI1Type(),
-                       .operands = {left, right},
-                       .attribute = builder.getDictionaryAttr(
-                           {{"predicate", builder.getI64IntegerAttr(predicate)}}),
-                       .name = OperationName(name, builder.getContext()),
-                       .resultTypes = {builder.getI1Type()}});
-}
-
 /// A test that holds wherever `accumulator` may change. Null if none is known.
 const Node *findChangeTest(Program &program, const Accumulator &accumulator) {
   const Node *update = accumulator.update, *self = accumulator.self;
@@ -42,11 +30,7 @@ const Node *findChangeTest(Program &program, const Accumulator &accumulator) {
   if (update->operands.size() != 2 || !llvm::is_contained(update->operands, self))
     return nullptr;
   const Node *term = update->operands[update->operands[0] == self];
-  auto test = [&](auto predicate) {
-    StringRef name = isa<FloatType>(self->type) ? arith::CmpFOp::getOperationName()
-                                                : arith::CmpIOp::getOperationName();
-    return compare(program, name, static_cast<int64_t>(predicate), term, self);
-  };
+  auto test = [&](auto predicate) { return program.compare(predicate, term, self); };
   if (update->is<arith::MaximumFOp, arith::MaxNumFOp>())
     return test(arith::CmpFPredicate::UGE);
   if (update->is<arith::MinimumFOp, arith::MinNumFOp>())

@@ -1,6 +1,7 @@
 #include "Schedule/RegisterTile.h"
 
 #include "Schedule/Evaluator.h"
+#include "Schedule/Loops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -11,9 +12,6 @@ using namespace mlir;
 
 namespace pleat::schedule {
 namespace {
-
-/// Inner loops with at most this many points between them are unrolled, like a 3x3 window.
-constexpr int64_t kMaxUnrolledSteps = 9;
 
 class RegisterTileEmitter {
 public:
@@ -29,7 +27,7 @@ public:
       return accumulate(level + 1, now);
     };
     ArrayRef<Var> inner = tile.depth.drop_front(level);
-    if (estimatePoints(inner) > kMaxUnrolledSteps ||
+    if (estimatePoints(inner) > kMaxUnrolledPoints || slidesAlongRows(var) ||
         llvm::any_of(inner, [](Var each) { return !each->extent.getConstant(); }))
       return emitter.loop(0, var->extent, 1, sums, step);
     Values values = sums;
@@ -39,6 +37,17 @@ public:
   }
 
 private:
+  /// Unrolled, LLVM would keep each row's element for the next row, in registers that it lacks.
+  bool slidesAlongRows(Var var) const {
+    auto addressOf = [&](const Node *left) {
+      return emitter.program.addressOf(*left->buffer, left->indices);
+    };
+    std::optional<int64_t> step = addressOf(tile.lefts.front()).strideOf(var);
+    std::optional<int64_t> pitch =
+        (addressOf(tile.lefts.back()) - addressOf(tile.lefts.front())).getConstant();
+    return step && pitch && *pitch < *step * var->extent.getOffset() * (std::ssize(tile.lefts) - 1);
+  }
+
   Values addOuterProduct(ValueRange sums) {
     auto at = [&](const Node *node) { return emitter.program.rewrite(node, point); };
     if (tile.upcoming) {

@@ -27,6 +27,21 @@ auto identityOf(const Node &node) {
                   node.vars);
 }
 
+Node applying(StringRef name, ArrayRef<const Node *> operands, Type type) {
+  return {.kind = Node::Apply,
+          .type = type,
+          .operands = {operands.begin(), operands.end()},
+          .name = OperationName(name, type.getContext()),
+          .resultTypes = {type}};
+}
+
+Node comparing(StringRef name, int64_t predicate, const Node *left, const Node *right) {
+  Builder builder(left->type.getContext());
+  Node node = applying(name, {left, right}, builder.getI1Type());
+  node.attribute = builder.getDictionaryAttr({{"predicate", builder.getI64IntegerAttr(predicate)}});
+  return node;
+}
+
 class Rewriter {
 public:
   Rewriter(Program &program, const Rewrite &change) : program(program), change(change) {
@@ -202,10 +217,7 @@ const Node *Program::constant(TypedAttr value) {
 const Node *Program::zero(Type type) {
   if (type.isSignlessIntOrIndexOrFloat())
     return constant(Builder(type.getContext()).getZeroAttr(type));
-  return make({.kind = Node::Apply,
-               .type = type,
-               .name = OperationName(ub::PoisonOp::getOperationName(), type.getContext()),
-               .resultTypes = {type}});
+  return make(applying(ub::PoisonOp::getOperationName(), {}, type));
 }
 
 const Node *Program::position(const Index &index) {
@@ -229,11 +241,26 @@ const Node *Program::choose(Guards guards, const Node *inside, const Node *outsi
 }
 
 const Node *Program::apply(StringRef name, const Node *left, const Node *right) {
-  return make({.kind = Node::Apply,
-               .type = left->type,
-               .operands = {left, right},
-               .name = OperationName(name, location.getContext()),
-               .resultTypes = {left->type}});
+  return make(applying(name, {left, right}, left->type));
+}
+
+const Node *Program::convert(StringRef name, const Node *operand, Type type) {
+  return make(applying(name, operand, type));
+}
+
+const Node *Program::select(const Node *condition, const Node *then, const Node *otherwise) {
+  return make(
+      applying(arith::SelectOp::getOperationName(), {condition, then, otherwise}, then->type));
+}
+
+const Node *Program::compare(arith::CmpIPredicate predicate, const Node *left, const Node *right) {
+  return make(
+      comparing(arith::CmpIOp::getOperationName(), static_cast<int64_t>(predicate), left, right));
+}
+
+const Node *Program::compare(arith::CmpFPredicate predicate, const Node *left, const Node *right) {
+  return make(
+      comparing(arith::CmpFOp::getOperationName(), static_cast<int64_t>(predicate), left, right));
 }
 
 const Node *Program::reapply(const Node *pattern, ArrayRef<const Node *> operands) {

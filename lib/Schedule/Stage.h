@@ -10,6 +10,7 @@
 
 #include "Schedule/Index.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -142,6 +143,10 @@ public:
   const Node *choose(Guards guards, const Node *inside, const Node *outside);
   /// An op with the type of its operands and no attributes.
   const Node *apply(llvm::StringRef name, const Node *left, const Node *right);
+  const Node *convert(llvm::StringRef name, const Node *operand, mlir::Type type);
+  const Node *select(const Node *condition, const Node *then, const Node *otherwise);
+  const Node *compare(mlir::arith::CmpIPredicate predicate, const Node *left, const Node *right);
+  const Node *compare(mlir::arith::CmpFPredicate predicate, const Node *left, const Node *right);
   /// The same op as `pattern`, on other operands.
   const Node *reapply(const Node *pattern, llvm::ArrayRef<const Node *> operands);
   const Node *fresh(Node::Kind kind, mlir::Type type);

@@ -1,6 +1,7 @@
 #include "Schedule/Tile.h"
 
 #include "Schedule/Evaluator.h"
+#include "Schedule/Extremes.h"
 #include "Schedule/Loops.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -82,8 +83,11 @@ private:
         std::optional<Combiner> combiner = matchCombiner(point, accumulator, emitter.options);
         if (!combiner)
           llvm_unreachable("the plan checked the combiners");
-        combiners.push_back(*combiner);
         accumulator.update = combine(program, accumulator, combiner->term);
+        // The simpler update must not start from the usual identity, which is a NaN.
+        if (simplifyNumberExtreme(program, accumulator) != accumulator.update)
+          combiner->identity = cast<TypedAttr>(accumulator.init->attribute);
+        combiners.push_back(*combiner);
       }
     }
     Nodes identities;
@@ -136,7 +140,7 @@ private:
         change.substitution = step;
         change.protect = guard;
         for (auto [value, accumulator] : llvm::zip_equal(own, point.accumulators)) {
-          const Node *next = program.rewrite(accumulator.update, change);
+          const Node *next = program.rewrite(simplifyNumberExtreme(program, accumulator), change);
           value = guard ? program.choose({*guard}, next, value) : next;
         }
       }

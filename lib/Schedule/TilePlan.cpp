@@ -96,15 +96,17 @@ bool Planner::mayUnroll(Var var, const TilePlan &plan) const {
   return !reducesAlong(var) || reducesAlong(plan.lane) || var == stage.reduction.back();
 }
 
-/// The cost of one vector's worth of `access`. May choose the plan's `across`.
+/// The cost of one register's worth of `access`. May choose the plan's `across`.
 double Planner::accessCost(const Access &access, TilePlan &plan) {
-  auto oneByOne = 1.5 * static_cast<double>(plan.lanes);
+  auto oneByOne =
+      1.5 * static_cast<double>(plan.lanes) / static_cast<double>(registersPerValue(plan));
   Index address = program.addressOf(access);
   std::optional<Index> slope = program.slope(address, plan.lane);
+  // Each index of a gather has to leave its vector first.
   if (!slope || (access.load && llvm::any_of(access.load->operands, [&](const Node *operand) {
                    return operand->dependsOn(plan.lane);
                  })))
-    return oneByOne;
+    return 3 * oneByOne;
   if (*slope == 0 || *slope == 1)
     return *slope == 0 ? 0.5 : 1;
   if (*slope == -1)
@@ -133,8 +135,8 @@ double Planner::cost(TilePlan &plan) {
     if (!isVector)
       return total;
     int64_t extent = estimate(plan.lane->extent);
-    return total * static_cast<double>(llvm::divideCeilSigned(extent, plan.lanes)) /
-           static_cast<double>(extent);
+    int64_t vectors = llvm::divideCeilSigned(extent, plan.lanes) * registersPerValue(plan);
+    return total * static_cast<double>(vectors) / static_cast<double>(extent);
   };
   double total = 0;
   if (!updates.empty())
