@@ -1,4 +1,4 @@
-"""Runs the models of examples/export_model.py with Pleat, PyTorch and IREE, and times them in turns.
+"""Runs the models of examples/export_model.py with Pleat, PyTorch and IREE, timed in turns.
 
 Also measures compile time, Pleat's memory at run time, and with --scaling how compiling grows with
 the number of layers.
@@ -96,7 +96,7 @@ def compare(name: str, folder: Path, options: argparse.Namespace) -> None:
     probe = [sys.executable, "-c", MEMORY_PROBE, *files]
     peak = int(subprocess.check_output(probe, cwd=ROOT / "benchmarks" / "kernels"))
     weights = sum(parameter.nbytes for parameter in model.parameters())
-    print(f"{name} pleat: peak of {peak / 1e6:.1f} MB at run time, for {weights / 1e6:.1f} MB of weights")
+    print(f"{name} pleat: runs in {peak / 1e6:.1f} MB, with {weights / 1e6:.1f} MB of weights")
 
 
 def scale(work: Path, options: argparse.Namespace) -> None:

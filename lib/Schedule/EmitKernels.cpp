@@ -171,13 +171,19 @@ private:
 
   static LogicalResult emitLinalg(linalg::LinalgOp op, Emitter &emitter, Outliner *outliner) {
     LogicalResult result = success();
+    FailureOr<SmallVector<MemrefPair>> overlaps = findPossibleOverlaps(op);
     auto emitInSourceOrder = [&] {
       IRRewriter rewriter(emitter.builder);
-      result =
-          success(op.getShapesToLoopsMap() && succeeded(linalg::linalgOpToLoops(rewriter, op)));
+      FailureOr<linalg::LinalgLoops> loops = failure();
+      if (op.getShapesToLoopsMap())
+        loops = linalg::linalgOpToLoops(rewriter, op);
+      result = loops;
+      // LLVM takes seconds to unroll a small nest, and overlapping operands are rare.
+      for (Operation *loop : loops.value_or(linalg::LinalgLoops()))
+        if (succeeded(overlaps) || loop != loops->back())
+          markFinished(loop);
       return Values();
     };
-    FailureOr<SmallVector<MemrefPair>> overlaps = findPossibleOverlaps(op);
     if (failed(overlaps)) {
       emitInSourceOrder();
       return result;

@@ -18,15 +18,16 @@ namespace {
 /// Starting and joining a team costs a few microseconds; a thread should get several times that.
 constexpr int64_t kMinCyclesPerThread = 25'000;
 
-/// Tells LLVM that the loop is already unrolled and vectorized.
-Attribute finishedLoopAnnotation(MLIRContext *context) {
+} // namespace
+
+void markFinished(Operation *loop) {
+  MLIRContext *context = loop->getContext();
   BoolAttr yes = BoolAttr::get(context, true);
   auto unroll = LLVM::LoopUnrollAttr::get(context, yes, {}, {}, {}, {}, {}, {});
-  return LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, unroll, {}, {}, {}, {}, {}, {}, {},
-                                       /*isVectorized=*/yes, {}, {}, {});
+  loop->setAttr("loop_annotation", LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, unroll, {},
+                                                                 {}, {}, {}, {}, {}, {},
+                                                                 /*isVectorized=*/yes, {}, {}, {}));
 }
-
-} // namespace
 
 Emitter::Emitter(Operation *before, Program &program, const CodegenOptions &options, int threads)
     : builder(before->getLoc(), before), program(program), options(options), freeThreads(threads),
@@ -174,7 +175,7 @@ Values Emitter::loop(const Index &begin, const Index &end, int64_t step, ValueRa
   auto forOp = scf::ForOp::create(builder, zero, count, one, carried,
                                   [](OpBuilder &, Location, Value, ValueRange) {});
   if (!leaveLoopsToLLVM)
-    forOp->setAttr("loop_annotation", finishedLoopAnnotation(builder.getContext()));
+    markFinished(forOp);
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(forOp.getBody());
   Index trip = program.makeSymbol(forOp.getInductionVar(), {0, (trips - 1).getRange().high});

@@ -26,6 +26,9 @@ struct Axis {
   Index step = 1;
 };
 
+/// Tells LLVM not to unroll or vectorize an `scf.for`.
+void markFinished(mlir::Operation *loop);
+
 /// Blocks that follow each other on one thread and differ only in their last axis.
 struct Run {
   /// The block's number along that axis.

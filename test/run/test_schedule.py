@@ -1,0 +1,180 @@
+"""The scheduler's paths that small random programs seldom reach."""
+
+import numpy as np
+import pytest
+from tensor_builder import Builder
+from tensor_programs import Generator, dims
+
+THREADS = ["--threads", "3", "--verify-each"]
+
+
+def check(run, builder, results, flags=THREADS):
+    arrays = [argument.array for argument in builder.arguments]
+    values = run(builder.source(results), *arrays, results=len(results), flags=flags)
+    for value, result in zip(values, results, strict=True):
+        np.testing.assert_array_equal(value, result.array, strict=True)
+    return values
+
+
+def numbers(generator, shape, dtype="float32", kind="static"):
+    array = generator.numbers.integers(-3, 4, shape).astype(dtype)
+    if kind == "constant":
+        text = f'arith.constant dense<"0x{array.tobytes().hex()}"> : RESULT'
+        return generator.emit(array, [False] * len(shape), text)
+    return generator.argument(array, [kind == "dynamic"] * len(shape))
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "dtype", "kind"),
+    [
+        (49, 2100, 72, "float32", "constant"),
+        (20, 300, 501, "float32", "constant"),
+        (1100, 1300, 40, "float32", "static"),
+        (8, 700, 1100, "float64", "static"),
+        (37, 1501, 45, "int8", "static"),
+        *((rows, 2500, 19, "float32", "dynamic") for rows in (0, 2, 3, 130)),
+        (9, 0, 9, "float32", "dynamic"),
+    ],
+)
+def test_blocked_products(run, rows, depth, columns, dtype, kind):
+    generator = Generator(0)
+    left = numbers(generator, (rows, depth), dtype, "static" if kind == "constant" else kind)
+    right = numbers(generator, (depth, columns), dtype, kind)
+    maps = [dims([0, 2]), dims([2, 1]), dims([0, 1])]
+    products = left.array.astype(float) @ right.array
+    check(run, generator, [generator.multiply_add(left, right, maps, 3, products.astype(int))])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_chains_of_windows_on_large_images(run, seed):
+    generator = Generator(seed)
+    image = numbers(generator, [(150, 90, 16), (3, 420, 330), (2, 70, 40, 24)][seed % 3])
+    for _ in range(2):
+        image = generator.convolve(image)
+    check(run, generator, [image])
+
+
+def reduce_rows(builder, x, body, starts, arrays):
+    inits = [
+        builder.argument(np.full(len(x.array), start, array.dtype), [False])
+        for start, array in zip(starts, arrays, strict=True)
+    ]
+    maps = [dims([0, 1])] + [dims([0])] * len(inits)
+    return builder.generic(2, [x], inits, maps, body, arrays)
+
+
+def awkward_rows(length):
+    """Each row has one kind of ordinary value, and one special value somewhere."""
+    random = np.random.default_rng(0)
+    ordinary = [-abs(random.normal(size=length)), abs(random.normal(size=length)), 0.0, -0.0]
+    specials = [np.nan, -np.nan, 0.0, -0.0, np.inf, -np.inf, 1e-42, -1e-42]
+    rows = np.array([np.broadcast_to(row, length) for row in ordinary for _ in specials], "f4")
+    rows[range(len(rows)), random.integers(length, size=len(rows))] = specials * len(ordinary)
+    return rows
+
+
+@pytest.mark.parametrize("op", ["maximumf", "minimumf", "maxnumf", "minnumf"])
+@pytest.mark.parametrize("length", [37, 203])
+def test_extremes_keep_nans_and_signed_zeros(run, op, length):
+    builder, rows = Builder(), awkward_rows(length)
+    sign = 1 if op.startswith("max") else -1
+    expected = sign * (np.nanmax if "num" in op else np.max)(sign * rows, 1)
+    x = builder.argument(rows, [False, False])
+    start = builder.fill(-sign * 3e38, [len(rows)], [False], "float32")
+    body = [f"%r = arith.{op} %a0, %a1 : f32", "linalg.yield %r : f32"]
+    results = builder.generic(2, [x], [start], [dims([0, 1]), dims([0])], body, [expected])
+    [result] = check(run, builder, results)
+    if "num" not in op:
+        positive = (~np.signbit(sign * rows)).any(1)
+        zeros = result == 0
+        np.testing.assert_array_equal(np.signbit(sign * result)[zeros], ~positive[zeros])
+
+
+@pytest.mark.parametrize("predicate", ["ogt", "oge", "ugt"])
+@pytest.mark.parametrize("keeps", ["maximumf", "select"])
+def test_searches_break_ties_and_meet_nans_in_order(run, predicate, keeps):
+    builder, rows = Builder(), awkward_rows(1100).round(1)
+    best, found = np.full(len(rows), -np.inf, "f4"), np.full(len(rows), -1)
+    for position, column in enumerate(rows.T):
+        wins = {"ogt": column > best, "oge": column >= best, "ugt": ~(column <= best)}[predicate]
+        best = np.where(wins, column, best) if keeps == "select" else np.maximum(column, best)
+        found[wins] = position
+    body = [
+        "%i = linalg.index 1 : index",
+        "%n = arith.index_cast %i : index to i64",
+        f"%wins = arith.cmpf {predicate}, %a0, %a1 : f32",
+        f"%best = arith.{keeps} {'%wins, ' * (keeps == 'select')}%a0, %a1 : f32",
+        "%found = arith.select %wins, %n, %a2 : i64",
+        "linalg.yield %best, %found : f32, i64",
+    ]
+    x = builder.argument(rows, [False, True])
+    check(run, builder, reduce_rows(builder, x, body, [-np.inf, -1], [best, found]))
+
+
+SUM = ["%r = arith.addf %a0, %a1 : f32", "linalg.yield %r : f32"]
+
+
+@pytest.mark.parametrize(("length", "dynamic"), [(500_001, False), (500_001, True), (1, True)])
+def test_threads_share_a_long_sum(run, length, dynamic):
+    builder = Builder()
+    rows = np.random.default_rng(0).integers(-3, 4, (3, length)).astype("f4")
+    x = builder.argument(rows, [False, dynamic])
+    check(run, builder, reduce_rows(builder, x, SUM, [5], [rows.sum(1) + 5]))
+
+
+def test_strict_sums_keep_their_order(run):
+    builder, rows = Builder(), np.random.default_rng(0).normal(size=(19, 30_001)).astype("f4")
+    x = builder.argument(rows, [False, False])
+    results = reduce_rows(builder, x, SUM, [0], [rows.cumsum(1)[:, -1]])
+    check(run, builder, results, [*THREADS, "--strict-fp"])
+
+
+def test_a_formula_repeated_for_each_row(run):
+    generator = Generator(0)
+    x = numbers(generator, (40, 50), kind="dynamic")
+    body = [
+        "%row = linalg.index 0 : index",
+        "%column = linalg.index 1 : index",
+        "%whole = arith.index_cast %column : index to i64",
+        "%real = arith.sitofp %whole : i64 to f32",
+        f"%scaled = arith.divf %real, {generator.constant(3, x.dtype)} : f32",
+        "%floor = arith.fptosi %scaled : f32 to i64",
+        "%source = arith.index_cast %floor : i64 to index",
+        f"%r = tensor.extract {x.name}[%row, %source] : {x.type}",
+    ]
+    check(run, generator, [generator.mapped([], [], body, x.array.repeat(3, 1))])
+
+
+@pytest.mark.parametrize("shift", [0, 1, 100])
+def test_overlapping_memrefs_keep_the_order_of_their_loops(run, shift):
+    source = """
+    !part = memref<100xi32, strided<[1], offset: ?>>
+    func.func @f(%all: memref<200xi32>, %shift: index) {
+      %from = memref.subview %all[0] [100] [1] : memref<200xi32> to memref<100xi32, strided<[1]>>
+      %to = memref.subview %all[%shift] [100] [1] : memref<200xi32> to !part
+      linalg.add ins(%from, %to : memref<100xi32, strided<[1]>>, !part) outs(%to : !part)
+      return
+    }"""
+    expected = np.arange(200, dtype="int32")
+    [result] = run(source, expected, np.int64(shift))
+    for position in range(100):
+        expected[shift + position] += expected[position]
+    np.testing.assert_array_equal(result, expected)
+
+
+def test_checked_gather(run):
+    generator = Generator(0)
+    table = numbers(generator, (9, 40))
+    picks = generator.argument(np.array([8, 0, 3]), [True])
+    body = [
+        "%row = arith.index_cast %a0 : i64 to index",
+        "%column = linalg.index 1 : index",
+        f"%exists = arith.cmpi ult, %a0, {generator.constant(9, picks.dtype)} : i64",
+        'cf.assert %exists, "no such row"',
+        f"%r = tensor.extract {table.name}[%row, %column] : {table.type}",
+    ]
+    results = [generator.mapped([picks], [dims([0])], body, table.array[picks.array])]
+    check(run, generator, results)
+    picks.array[1] = 1 << 40
+    with pytest.raises(AssertionError, match=r"error: .*no such row"):
+        check(run, generator, results)
