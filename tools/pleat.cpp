@@ -53,7 +53,7 @@ struct CommandLine {
   cl::opt<std::string> header{"header", cl::value_desc("OUT.h"), cl::sub(compile),
                               cl::desc("Also write a C header")};
   cl::opt<std::string> target{"target", cl::init("native"), cl::value_desc("NAME"), cl::sub(all),
-                              cl::desc("native (default) or x86-64")};
+                              cl::desc("native (default), x86-64 or aarch64-neon")};
   cl::opt<std::string> cpu{"cpu", cl::value_desc("NAME"), cl::sub(all),
                            cl::desc("An LLVM CPU name, such as x86-64-v3 or znver4")};
   cl::opt<int> threads{"threads", cl::init(availableThreads()), cl::value_desc("N"), cl::sub(all),

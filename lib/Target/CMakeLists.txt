@@ -1,1 +1,1 @@
-pleat_library(PleatTarget Target.cpp)
+pleat_library(PleatTarget Target.cpp VectorUnit.cpp)

@@ -1,9 +1,12 @@
 #include "pleat/Target/Target.h"
 
+#include "Target/VectorUnit.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
 #include "llvm/TargetParser/X86TargetParser.h"
@@ -61,6 +64,8 @@ void describeX86(Target &target) {
   target.hasFMA = cpu->checkFeatures("+fma");
   target.hasRounding = cpu->checkFeatures("+sse4.1");
   target.pairwiseDot = level->pairwiseDot;
+  target.vectorUnit = std::make_shared<VectorUnit>(
+      VectorUnit::x86([&](StringRef feature) { return cpu->checkFeatures(feature); }));
 }
 
 Expected<Target> lookupX86(StringRef cpu) {
@@ -70,6 +75,19 @@ Expected<Target> lookupX86(StringRef cpu) {
   Target target{.triple = "x86_64-unknown-linux-gnu", .cpu = cpu.str()};
   describeX86(target);
   return target;
+}
+
+Expected<Target> lookupNeon(StringRef cpu) {
+  if (!AArch64::parseCpu(cpu))
+    return createStringError("unknown AArch64 CPU '" + cpu +
+                             "'; try generic, cortex-a72, neoverse-n1 or neoverse-v2");
+  return Target{.triple = "aarch64-unknown-linux-gnu",
+                .cpu = cpu.str(),
+                .features = "+neon,-sve,-sme",
+                .vectorRegisters = 32,
+                .hasFMA = true,
+                .hasRounding = true,
+                .vectorUnit = std::make_shared<VectorUnit>(VectorUnit::neon())};
 }
 
 Expected<Target> lookupHost() {
@@ -96,7 +114,10 @@ Expected<Target> Target::lookup(StringRef name, StringRef cpu) {
     return lookupHost();
   if (name == "native" || name == "x86-64")
     return lookupX86(cpu.empty() ? "x86-64" : cpu);
-  return createStringError("unknown target '" + name + "'; the targets are native and x86-64");
+  if (name == "aarch64-neon")
+    return lookupNeon(cpu.empty() ? "generic" : cpu);
+  return createStringError("unknown target '" + name +
+                           "'; the targets are native, x86-64 and aarch64-neon");
 }
 
 } // namespace pleat

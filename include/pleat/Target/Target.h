@@ -5,13 +5,19 @@
 #include "llvm/Support/Error.h"
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <string>
 
 namespace pleat {
 
+struct MovementReport;
+struct VectorUnit;
+
 /// The facts about a machine that passes decide by. No pass tests a target's name.
 struct Target {
-  /// Finds `name` (`native` or `x86-64`). `cpu` is an LLVM CPU name, or empty for the default.
+  /// Finds `name`: `native`, `x86-64` or `aarch64-neon`. `cpu` is an LLVM CPU name, or empty for
+  /// the default.
   static llvm::Expected<Target> lookup(llvm::StringRef name, llvm::StringRef cpu = "");
 
   /// What LLVM needs to make a TargetMachine.
@@ -30,6 +36,8 @@ struct Target {
   /// The LLVM intrinsic that multiplies two registers of i16 and adds each pair of products into an
   /// i32. Empty if there is none.
   std::string pairwiseDot;
+  /// The shuffle instructions, and the costs of moving lanes.
+  std::shared_ptr<const VectorUnit> vectorUnit;
 
   int64_t cacheLineBytes = 64;
   int64_t l1Bytes = 32 << 10;
@@ -46,6 +54,8 @@ struct CodegenOptions {
   bool preciseMath = false;
   /// Turn an out-of-range access into a located error at run time.
   bool checkBounds = false;
+  /// If set, is told what each movement of lanes became.
+  std::function<void(const MovementReport &)> onMovement;
 };
 
 } // namespace pleat

@@ -1,0 +1,90 @@
+#include "Target/VectorUnit.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+namespace pleat {
+namespace {
+
+using enum ShufflePattern;
+
+constexpr int kAll = 512;
+
+// clang-format off
+constexpr ShuffleInstruction kX86Shuffles[] = {
+  // name         feature        pattern         lane bits    register bits block repeats cost mask
+  {"blendps",     "+sse4.1",     Blend,          {32, kAll},  {128, 256},   kAll, false,   8,  0},
+  {"pblendw",     "+sse4.1",     Blend,          {16, 16},    {128, 256},   128,  true,    9,  0},
+  {"pblendvb",    "+sse4.1",     Blend,          {8, 16},     {128, 256},   kAll, false,  11, 10},
+  {"vpblendm",    "+avx512bw",   Blend,          {8, kAll},   {128, 512},   kAll, false,   9, 20},
+  {"and/andn/or", "+sse2",       Blend,          {8, kAll},   {128, 128},   kAll, false,  30, 10},
+  {"punpck",      "+sse2",       Zip,            {8, 16},     {128, 512},   128,  true,   10,  0},
+  {"unpck",       "+sse2",       Zip,            {32, 64},    {128, 512},   128,  true,   10,  0},
+  {"pshufd",      "+sse2",       Permute,        {32, 64},    {128, 512},   128,  true,   10,  0},
+  {"shufps",      "+sse2",       Halves,         {32, 32},    {128, 512},   128,  true,   10,  0},
+  {"shufpd",      "+sse2",       Halves,         {64, 64},    {128, 512},   128,  false,  10,  0},
+  {"palignr",     "+ssse3",      Align,          {8, 64},     {128, 512},   128,  true,   10,  0},
+  {"insertps",    "+sse4.1",     Insert,         {32, 32},    {128, 128},   128,  false,  10,  0},
+  {"vpermilps",   "+avx",        Permute,        {32, 32},    {128, 512},   128,  false,  11,  4},
+  {"pshufb",      "+ssse3",      Permute,        {8, 16},     {128, 512},   128,  false,  11,  4},
+  {"vpbroadcast", "+avx2",       BroadcastFirst, {8, 64},     {128, 512},   kAll, false,  13,  0},
+  {"vperm2f128",  "+avx",        Permute2,       {128, 128},  {256, 256},   256,  false,  13,  0},
+  {"vshuf64x2",   "+avx512bw",   Halves,         {128, 256},  {512, 512},   512,  false,  13,  0},
+  {"valign",      "+avx512vl",   Align,          {32, 256},   {256, 512},   kAll, false,  13,  0},
+  {"vpermq",      "+avx2",       Permute,        {64, 64},    {256, 512},   256,  true,   14,  0},
+  {"vpermd",      "+avx2",       Permute,        {32, 256},   {256, 512},   kAll, false,  15, 10},
+  {"vpermw",      "+avx512bw",   Permute,        {16, 16},    {256, 512},   kAll, false,  16, 10},
+  {"vpermb",      "+avx512vbmi", Permute,        {8, 8},      {256, 512},   kAll, false,  15, 10},
+  {"vpermt2d",    "+avx512vl",   Permute2,       {32, 256},   {128, 512},   kAll, false,  16, 10},
+  {"vpermt2w",    "+avx512bw",   Permute2,       {16, 16},    {128, 512},   kAll, false,  20, 10},
+  {"vpermt2b",    "+avx512vbmi", Permute2,       {8, 8},      {128, 512},   kAll, false,  20, 10},
+  {"vbroadcast",  "+avx",        LoadBroadcast,  {32, 256},   {128, 512},   kAll, false,  10,  0},
+  {"vpbroadcast", "+avx2",       LoadBroadcast,  {8, 16},     {128, 512},   kAll, false,  12,  0},
+  {"pinsrb",      "+sse4.1",     LoadInsert,     {8, 32},     {128, 128},   kAll, false,  13,  0},
+  {"pinsrw",      "+sse2",       LoadInsert,     {16, 16},    {128, 128},   kAll, false,  13,  0},
+  {"movhps",      "+sse2",       LoadInsert,     {64, 64},    {128, 128},   kAll, false,  12,  0},
+  {"vinsertf128", "+avx",        LoadInsert,     {128, 256},  {256, 512},   kAll, false,  11,  0},
+};
+
+constexpr ShuffleInstruction kNeonShuffles[] = {
+  // name         feature        pattern         lane bits    register bits block repeats cost mask
+  {"zip",         "+neon",       Zip,            {8, 64},     {64, 128},    kAll, false,  10,  0},
+  {"uzp",         "+neon",       Unzip,          {8, 32},     {64, 128},    kAll, false,  10,  0},
+  {"trn",         "+neon",       Transpose,      {8, 32},     {64, 128},    kAll, false,  10,  0},
+  {"ext",         "+neon",       Align,          {8, 64},     {64, 128},    kAll, false,  10,  0},
+  {"rev16",       "+neon",       Reverse,        {8, 8},      {64, 128},    16,   false,  10,  0},
+  {"rev32",       "+neon",       Reverse,        {8, 16},     {64, 128},    32,   false,  10,  0},
+  {"rev64",       "+neon",       Reverse,        {8, 32},     {64, 128},    64,   false,  10,  0},
+  {"dup",         "+neon",       Broadcast,      {8, 64},     {64, 128},    kAll, false,  10,  0},
+  {"ins",         "+neon",       Insert,         {8, 64},     {64, 128},    kAll, false,  11,  0},
+  {"tbl",         "+neon",       Permute,        {8, 64},     {64, 128},    kAll, false,  11, 20},
+  {"tbl",         "+neon",       Permute2,       {8, 64},     {64, 128},    kAll, false,  20, 20},
+  {"ld1r",        "+neon",       LoadBroadcast,  {8, 64},     {64, 128},    kAll, false,  17,  0},
+  {"ld1",         "+neon",       LoadInsert,     {8, 64},     {64, 128},    kAll, false,  20,  0},
+};
+// clang-format on
+
+} // namespace
+
+VectorUnit VectorUnit::x86(llvm::function_ref<bool(llvm::StringRef)> has) {
+  VectorUnit unit{.storeCost = 14, .foldsLoads = has("+avx")};
+  for (ShuffleInstruction instruction : kX86Shuffles) {
+    if (!has(instruction.feature))
+      continue;
+    // The first AVX widened only the instructions for floats.
+    if (!has("+avx2") && instruction.laneBits.least < 32)
+      instruction.registerBits.most = 128;
+    unit.shuffles.push_back(instruction);
+  }
+  return unit;
+}
+
+VectorUnit VectorUnit::neon() {
+  // Loads and stores often go in pairs, as one instruction.
+  return {.shuffles = {std::begin(kNeonShuffles), std::end(kNeonShuffles)},
+          .narrowestBits = 64,
+          .loadCost = 8,
+          .storeCost = 9,
+          .maxFields = 4};
+}
+
+} // namespace pleat
