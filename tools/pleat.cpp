@@ -1,5 +1,6 @@
 #include "Driver/Pipeline.h"
 #include "Driver/Version.h"
+#include "Registers/Report.h"
 #include "Runtime/Commands.h"
 #include "Runtime/OutputFiles.h"
 #include "Runtime/Supervisor.h"
@@ -24,6 +25,7 @@ constexpr StringLiteral kUsage =
   pleat run     FILE [--entry NAME] [--input A.npy]... [--output R.npy]...
   pleat bench   FILE [--entry NAME] [--input A.npy]...
   pleat compile FILE -o OUT.{so,o,s,ll,mlir} [--header OUT.h]
+  pleat explain FILE
   pleat ops     [--ops TABLE.yaml]...
 
 FILE is MLIR text or bytecode, or - for standard input.
@@ -37,9 +39,10 @@ struct CommandLine {
   cl::SubCommand run{"run", "Compile a function and call it"};
   cl::SubCommand bench{"bench", "Compile a function and time it"};
   cl::SubCommand compile{"compile", "Compile every public function to a file"};
+  cl::SubCommand explain{"explain", "Tell what each movement of lanes became"};
   cl::SubCommand ops{"ops", "List the ops of the compute dialect"};
   cl::SubCommandGroup calling{&run, &bench};
-  cl::SubCommandGroup all{&run, &bench, &compile};
+  cl::SubCommandGroup all{&run, &bench, &compile, &explain};
 
   cl::opt<std::string> file{cl::Positional, cl::Required, cl::desc("FILE"), cl::sub(all)};
   cl::opt<std::string> entry{"entry", cl::value_desc("NAME"), cl::sub(calling),
@@ -70,6 +73,8 @@ struct CommandLine {
                                     clEnumValN(Accuracy::Precise, "precise", "within 1 ULP"))};
   cl::opt<bool> checkBounds{"check-bounds", cl::sub(all),
                             cl::desc("Make an out-of-range access a located error")};
+  cl::opt<bool> warnShuffles{"warn-shuffles", cl::sub(all),
+                             cl::desc("Warn of each movement of lanes that is not free")};
   cl::opt<bool> applyTransforms{"apply-transforms", cl::sub(all),
                                 cl::desc("First run the program's transform script")};
   cl::list<std::string> sharedLibs{"shared-libs", cl::CommaSeparated, cl::value_desc("A.so,..."),
@@ -141,6 +146,8 @@ Expected<Request> makeRequest(const CommandLine &line) {
     return error;
   if (Error error = parseStages(line.printAfter).moveInto(request.compiler.printAfter))
     return error;
+  if (line.warnShuffles)
+    request.compiler.codegen.onMovement = registers::warnOfShuffles;
   if (line.compile) {
     request.outputs = {line.output};
     if (Error error = parseFormat(line.output).moveInto(request.format))
@@ -181,7 +188,7 @@ int main(int argc, char **argv) {
     outs() << kUsage;
     return 0;
   }
-  if (!is_contained({"run", "bench", "compile", "ops"}, command)) {
+  if (!is_contained({"run", "bench", "compile", "explain", "ops"}, command)) {
     if (!command.empty())
       errs() << "error: unknown command '" << command << "'\n\n";
     errs() << kUsage;
@@ -199,6 +206,9 @@ int main(int argc, char **argv) {
   if (!request)
     return report(request.takeError(), kBadUsage);
   request->compiler.ops = table;
-  auto *perform = line.run ? runCommand : line.bench ? benchCommand : compileCommand;
+  auto *perform = line.run       ? runCommand
+                  : line.bench   ? benchCommand
+                  : line.compile ? compileCommand
+                                 : explainCommand;
   return supervise([&] { return report(perform(*request), kBadProgram); });
 }

@@ -68,8 +68,15 @@ private:
 llvm::Expected<std::vector<std::string>> findLibraries(llvm::ArrayRef<External> externals,
                                                        llvm::ArrayRef<std::string> given);
 
+/// Whether code for `target` needs a cross compiler to link it, and an emulator to run it.
+bool isForeign(const Target &target);
+
+/// Links `object` into `output` with the target's cross compiler, which also gets `arguments`.
+llvm::Error linkForeign(const Target &target, llvm::StringRef object,
+                        llvm::ArrayRef<std::string> arguments, llvm::StringRef output);
+
 /// The bytes of a shared library made of `object`.
-llvm::Expected<std::string> linkSharedLibrary(llvm::StringRef object,
+llvm::Expected<std::string> linkSharedLibrary(const Target &target, llvm::StringRef object,
                                               llvm::ArrayRef<std::string> libraries);
 
 } // namespace pleat

@@ -42,6 +42,7 @@ Expected<std::unique_ptr<TargetMachine>> createMachine(const Target &target,
   static std::once_flag initialized;
   std::call_once(initialized, [] {
     InitializeAllTargets();
+    InitializeAllTargetMCs();
     InitializeAllAsmPrinters();
     InitializeAllAsmParsers();
   });

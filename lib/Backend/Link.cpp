@@ -1,12 +1,12 @@
 #include "Backend/Backend.h"
 #include "Backend/Paths.h"
+#include "Support/Programs.h"
 
 #include "llvm/Support/DynamicLibrary.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/FileUtilities.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/Program.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/Triple.h"
 
 using namespace llvm;
 
@@ -23,30 +23,6 @@ Expected<sys::DynamicLibrary> open(const std::string &path) {
     return createStringError("cannot load a shared library: " + error);
   return library;
 }
-
-/// A file for the linker, which goes away with this object.
-class ScratchFile {
-public:
-  Error create(StringRef extension) {
-    if (std::error_code error = sys::fs::createTemporaryFile("pleat", extension, name))
-      return createStringError("cannot create a temporary file: " + error.message());
-    remover.setFile(name);
-    return Error::success();
-  }
-
-  StringRef path() const { return name; }
-
-  Expected<std::string> read() const {
-    ErrorOr<std::unique_ptr<MemoryBuffer>> buffer = MemoryBuffer::getFile(name);
-    if (!buffer)
-      return createFileError(name, buffer.getError());
-    return (*buffer)->getBuffer().str();
-  }
-
-private:
-  SmallString<128> name;
-  FileRemover remover;
-};
 
 } // namespace
 
@@ -88,18 +64,44 @@ Expected<std::vector<std::string>> findLibraries(ArrayRef<External> externals,
   return libraries;
 }
 
-Expected<std::string> linkSharedLibrary(StringRef object, ArrayRef<std::string> libraries) {
+bool isForeign(const Target &target) {
+  return Triple(target.triple).getArch() != Triple(sys::getProcessTriple()).getArch();
+}
+
+Error linkForeign(const Target &target, StringRef object, ArrayRef<std::string> arguments,
+                  StringRef output) {
+  std::string machine = Triple(target.triple).getArchName().str() + "-linux-gnu";
+  Expected<std::string> compiler =
+      findProgram(machine + "-gcc", "gcc-" + machine + " with its recommended C library");
+  if (!compiler)
+    return compiler.takeError();
+  ScratchFile input;
+  if (Error error = input.create("o", object))
+    return error;
+  std::vector<std::string> command{*compiler, "-o", output.str(), input.path().str()};
+  for (const std::string &argument : arguments) {
+    if (is_contained(kRunnerUtilities, argument))
+      return createStringError(
+          "the program calls MLIR's runner utilities, which are not installed for " + machine);
+    command.push_back(argument);
+  }
+  append_values(command, "-Wl,--as-needed", "-lgomp", "-lm");
+  return runLinker(command);
+}
+
+Expected<std::string> linkSharedLibrary(const Target &target, StringRef object,
+                                        ArrayRef<std::string> libraries) {
   ScratchFile input;
   ScratchFile output;
-  ScratchFile log;
-  if (Error error =
-          joinErrors(input.create("o"), joinErrors(output.create("so"), log.create("log"))))
+  if (Error error = joinErrors(input.create("o", object), output.create("so")))
     return error;
-  if (Error error = writeToOutput(input.path(), [&](raw_ostream &os) {
-        os << object;
-        return Error::success();
-      }))
-    return error;
+  if (isForeign(target)) {
+    std::vector<std::string> arguments{"-shared"};
+    append_range(arguments, libraries);
+    if (Error error = linkForeign(target, object, arguments, output.path()))
+      return error;
+    return output.read();
+  }
 
   std::vector<std::string> command{PLEAT_LLVM_TOOLS_DIR "/ld.lld",
                                    "-shared",
@@ -114,15 +116,9 @@ Expected<std::string> linkSharedLibrary(StringRef object, ArrayRef<std::string> 
     command.push_back(("-L" + folder).str());
   // Only libgcc is static: it has the conversions and wide arithmetic that a CPU may lack.
   command.insert(command.end(), {"-l:libgomp.so.1", "-l:libm.so.6", "-l:libc.so.6", "-l:libgcc.a"});
-
-  std::string error;
-  if (sys::ExecuteAndWait(command.front(), SmallVector<StringRef>(command.begin(), command.end()),
-                          std::nullopt, {StringRef(), log.path(), log.path()}, 0, 0, &error) == 0)
-    return output.read();
-  Expected<std::string> complaints = log.read();
-  if (!complaints)
-    return complaints.takeError();
-  return createStringError("cannot link with " + command.front() + ": " + error + *complaints);
+  if (Error error = runLinker(command))
+    return error;
+  return output.read();
 }
 
 } // namespace pleat

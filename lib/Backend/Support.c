@@ -2,7 +2,6 @@
 // that it uses, so that it needs no library of Pleat's or MLIR's. Built as LLVM bitcode.
 
 #include <dlpack/dlpack.h>
-#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -57,14 +56,10 @@ typedef struct {
   int32_t flags;
 } Operand;
 
-__attribute__((format(printf, 2, 3))) static void append(Message *message, const char *format,
-                                                         ...) {
-  size_t used = strlen(message->buffer);
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(message->buffer + used, kMessageBytes - used, format, arguments);
-  va_end(arguments);
-}
+// This file is compiled once for all targets, whose `va_list`s differ.
+#define append(message, ...)                                                                       \
+  snprintf((message)->buffer + strlen((message)->buffer),                                          \
+           kMessageBytes - strlen((message)->buffer), __VA_ARGS__)
 
 static int refuse(Message *message, const Operand *operand, const char *fault) {
   message->text = message->buffer;

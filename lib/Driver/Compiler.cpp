@@ -222,8 +222,8 @@ Expected<Artifact> Compiler::generateCode(Format format) {
   }
   if (format == Format::SharedLibrary) {
     Phase phase(*this, "link");
-    if (Error error =
-            linkSharedLibrary(artifact.bytes, artifact.libraries).moveInto(artifact.bytes))
+    if (Error error = linkSharedLibrary(options.codegen.target, artifact.bytes, artifact.libraries)
+                          .moveInto(artifact.bytes))
       return error;
   }
   return artifact;

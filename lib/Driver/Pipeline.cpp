@@ -5,10 +5,10 @@
 #include "Emulate/Floats.h"
 #include "Load/Load.h"
 #include "Math/Expand.h"
-#include "Registers/Registers.h"
 #include "Support/Steps.h"
 #include "pleat/Dialect/Lanes/Passes.h"
 #include "pleat/Math/Passes.h"
+#include "pleat/Registers/Passes.h"
 #include "pleat/Schedule/Passes.h"
 
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
@@ -49,7 +49,8 @@ constexpr Stage kStages[] = {
      buildSchedulePipeline},
     {"lanes", "Bring vector data movement to its canonical form", buildLanesStage},
     {"math", "Expand complex arithmetic and math functions inline", buildMathStage},
-    {"registers", "Lower vector ops to those that LLVM has", buildRegistersPipeline},
+    {"registers", "Choose layouts and shuffles, and leave only vectors that fit a register",
+     buildRegistersPipeline},
     {"llvm", "Outline parallel loops and convert to the LLVM dialect", buildLLVMPipeline},
 };
 

@@ -7,6 +7,7 @@
 #include "pleat/Dialect/Compute/Passes.h"
 #include "pleat/Dialect/Lanes/Passes.h"
 #include "pleat/Math/Passes.h"
+#include "pleat/Registers/Passes.h"
 #include "pleat/Schedule/Passes.h"
 
 namespace pleat {
@@ -15,6 +16,7 @@ void registerDialects(mlir::DialectRegistry &registry) {
   registerShapedModels(registry);
   registry.insert<abstract::AbstractDialect, compute::ComputeDialect>();
   registerLanesDialect(registry);
+  registerRegistersDialect(registry);
   registerScheduleDialects(registry);
 }
 
@@ -24,6 +26,7 @@ void registerPasses() {
   mlir::registerPass(createNoFloatPass);
   registerLanesPasses();
   registerMathPasses();
+  registerRegistersPasses();
   registerStages();
 }
 

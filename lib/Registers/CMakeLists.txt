@@ -1,2 +1,6 @@
-pleat_library(PleatRegisters Memory.cpp Reductions.cpp Registers.cpp Transpose.cpp
-              LINK PleatLanes PleatSupport PleatTarget)
+pleat_library(PleatRegisters
+  Access.cpp Assign.cpp Buffers.cpp Classify.cpp Emit.cpp Large.cpp Narrow.cpp Order.cpp Passes.cpp
+  Reductions.cpp RegisterBuilder.cpp Report.cpp Routes.cpp Signatures.cpp Simplify.cpp Split.cpp
+  Tiles.cpp Transfers.cpp VectorBuilder.cpp Webs.cpp
+  Shuffles/Gather.cpp Shuffles/Network.cpp Shuffles/Planner.cpp Shuffles/Selector.cpp
+  LINK PleatABI PleatRegistersDialect PleatSupport PleatTarget)

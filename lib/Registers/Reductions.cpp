@@ -1,228 +1,339 @@
-#include "Registers/Registers.h"
-
+#include "Registers/Shuffles/Plan.h"
+#include "Registers/Steps.h"
+#include "Registers/VectorBuilder.h"
 #include "Support/Steps.h"
 
-#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
-#include "mlir/IR/PatternMatch.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::vector;
+using arith::FastMathFlags;
 
-namespace pleat {
+namespace pleat::registers {
 namespace {
 
-/// The op to replace and its mask: the `vector.mask` around `op`, if there is one.
-std::pair<Operation *, Value> unmask(Operation *op) {
-  if (auto masking = dyn_cast<MaskOp>(op->getParentOp()))
-    return {masking, masking.getMask()};
-  return {op, nullptr};
-}
-
-Value permute(ImplicitLocOpBuilder &b, Value vector, ArrayRef<int64_t> order) {
-  return isIdentityPermutation(order) ? vector : b.createOrFold<TransposeOp>(vector, order);
-}
-
-/// Folds `terms` into `accumulator` in row-major order of its first `reduced` dimensions.
-/// Lanes that `mask` disables keep the accumulator's value.
-Value foldInOrder(ImplicitLocOpBuilder &b, ArrayRef<int64_t> reduced, Value mask, Value accumulator,
-                  function_ref<Value(ArrayRef<int64_t>, Value)> combine) {
-  SmallVector<int64_t> strides = computeStrides(reduced);
-  for (int64_t step : llvm::seq(llvm::product_of(reduced))) {
-    SmallVector<int64_t> position = delinearize(step, strides);
-    Value next = combine(position, accumulator);
-    accumulator = mask ? arith::SelectOp::create(b, b.createOrFold<ExtractOp>(mask, position), next,
-                                                 accumulator)
-                       : next;
-  }
-  return accumulator;
-}
-
-/// Spreads an operand of a contraction over all its loops, which are taken in `order`.
-Value spread(ImplicitLocOpBuilder &b, Value operand, AffineMap map, ArrayRef<int64_t> order,
-             ArrayRef<int64_t> bounds) {
-  SmallVector<int64_t> permutation;
-  SmallVector<int64_t> shape;
-  for (int64_t loop : order) {
-    std::optional<unsigned> dim = map.getResultPosition(b.getAffineDimExpr(loop));
-    if (dim)
-      permutation.push_back(*dim);
-    shape.push_back(dim ? bounds[loop] : 1);
-  }
-  auto type = cast<VectorType>(operand.getType());
-  return b.createOrFold<ShapeCastOp>(withShape(type, shape), permute(b, operand, permutation));
-}
-
-/// One multiply-add of the whole accumulator for each step of the reduced loops. This takes any
-/// maps, kind, mask and mix of types, and keeps the source's order.
-LogicalResult lowerContraction(ContractionOp op, PatternRewriter &rewriter, bool strict) {
-  auto [root, mask] = unmask(op);
-  rewriter.setInsertionPoint(root);
-  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  SmallVector<int64_t> bounds;
-  op.getIterationBounds(bounds);
-  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  SmallVector<int64_t> order;
-  SmallVector<int64_t> reduced;
-  for (auto [loop, bound] : llvm::enumerate(bounds)) {
-    if (!maps[2].isFunctionOfDim(loop)) {
-      order.push_back(static_cast<int64_t>(loop));
-      reduced.push_back(bound);
+/// The loops of a contraction: those that are reduced, and then those of the accumulator.
+class Contraction {
+public:
+  Contraction(VectorBuilder &b, ContractionOp op, const CodegenOptions &options)
+      : b(b), op(op), options(options), maps(op.getIndexingMapsArray()),
+        flags(options.strictFP ? FastMathFlags::none : FastMathFlags::contract) {
+    op.getIterationBounds(bounds);
+    for (int64_t loop : llvm::seq(std::ssize(bounds)))
+      if (!maps[2].isFunctionOfDim(loop))
+        reduced.push_back(loop);
+    for (unsigned dim = 0; dim < maps[2].getNumResults(); ++dim)
+      kept.push_back(maps[2].getDimPosition(dim));
+    Type element = getElementTypeOrSelf(op.getAccType());
+    for (Value operand : {Value(op.getLhs()), Value(op.getRhs())}) {
+      Type wide = cast<VectorType>(operand.getType()).clone(element);
+      factors.push_back(isa<FloatType>(element) && wide != operand.getType()
+                            ? arith::ExtFOp::create(b, wide, operand)
+                            : b.castInteger(operand, element));
     }
   }
-  for (unsigned dim = 0; dim < maps[2].getNumResults(); ++dim)
-    order.push_back(maps[2].getDimPosition(dim));
 
-  Type type = op.getAccType();
-  Type element = getElementTypeOrSelf(type);
-  bool isFloat = isa<FloatType>(element);
-  auto prepare = [&](TypedValue<VectorType> operand, AffineMap map) {
-    Value wide = operand;
-    if (VectorType to = operand.getType().clone(element); to != operand.getType())
-      wide = isFloat ? arith::ExtFOp::create(b, to, operand).getResult()
-                     : arith::ExtSIOp::create(b, to, operand).getResult();
-    return spread(b, wide, map, order, bounds);
-  };
-  Value lhs = prepare(op.getLhs(), maps[0]);
-  Value rhs = prepare(op.getRhs(), maps[1]);
-  if (mask)
-    mask = permute(b, mask, order);
-
-  auto flags = strict ? arith::FastMathFlags::none : arith::FastMathFlags::contract;
-  // With nothing to broadcast, the products come all at once, and are then reduced as a vector.
-  if (!strict && !mask && !isa<VectorType>(type) && lhs.getType() == rhs.getType()) {
-    Value products = isFloat ? arith::MulFOp::create(b, lhs, rhs, flags).getResult()
-                             : arith::MulIOp::create(b, lhs, rhs).getResult();
-    rewriter.replaceOpWithNewOp<MultiDimReductionOp>(
-        op, products, op.getAcc(), SmallVector<bool>(order.size(), true), op.getKind());
-    return success();
-  }
-  auto factor = [&](Value operand, ArrayRef<int64_t> position) {
-    ArrayRef<int64_t> shape = cast<VectorType>(operand.getType()).getShape();
-    SmallVector<int64_t> clamped;
-    for (auto [index, extent] : llvm::zip(position, shape))
-      clamped.push_back(extent == 1 ? 0 : index);
-    Value slice = b.createOrFold<ExtractOp>(operand, clamped);
-    return slice.getType() == type ? slice : b.createOrFold<BroadcastOp>(type, slice);
-  };
-  Value result =
-      foldInOrder(b, reduced, mask, op.getAcc(), [&](ArrayRef<int64_t> position, Value sum) {
-        Value left = factor(lhs, position);
-        Value right = factor(rhs, position);
-        Value product = isFloat ? arith::MulFOp::create(b, left, right, flags).getResult()
-                                : arith::MulIOp::create(b, left, right).getResult();
-        return makeArithReduction(b, b.getLoc(), op.getKind(), product, sum,
-                                  arith::FastMathFlagsAttr::get(b.getContext(), flags));
-      });
-  rewriter.replaceOp(root, result);
-  return success();
-}
-
-/// Reduces `source` over `dims` with elementwise ops, in the source's order.
-Value reduceInOrder(ImplicitLocOpBuilder &b, CombiningKind kind, Value source, Value mask,
-                    Value accumulator, ArrayRef<int64_t> dims) {
-  auto type = cast<VectorType>(source.getType());
-  SmallVector<int64_t> order = llvm::to_vector(dims);
-  llvm::sort(order);
-  llvm::copy_if(llvm::seq(type.getRank()), std::back_inserter(order),
-                [&](int64_t dim) { return !llvm::is_contained(dims, dim); });
-  source = permute(b, source, order);
-  if (mask)
-    mask = permute(b, mask, order);
-  ArrayRef<int64_t> reduced = cast<VectorType>(source.getType()).getShape().take_front(dims.size());
-  return foldInOrder(b, reduced, mask, accumulator, [&](ArrayRef<int64_t> position, Value sum) {
-    return makeArithReduction(b, b.getLoc(), kind, b.createOrFold<ExtractOp>(source, position), sum);
-  });
-}
-
-/// Reduces the last dimension with `vector.reduction`, and the others elementwise.
-Value reduceRows(ImplicitLocOpBuilder &b, MultiDimReductionOp op, Value source, Value mask,
-                 bool strict) {
-  auto type = cast<VectorType>(source.getType());
-  SmallVector<bool> isReduced = op.getReductionMask();
-  ArrayRef<int64_t> outer = type.getShape().drop_back();
-  SmallVector<int64_t> strides = computeStrides(outer);
-  // The rows that go to each element of the result, in order.
-  std::map<SmallVector<int64_t>, SmallVector<SmallVector<int64_t>>> rowsOf;
-  for (int64_t row : llvm::seq(llvm::product_of(outer))) {
-    SmallVector<int64_t> position = delinearize(row, strides);
-    SmallVector<int64_t> kept;
-    for (auto [index, reduced] : llvm::zip(position, isReduced))
-      if (!reduced)
-        kept.push_back(index);
-    rowsOf[kept].push_back(position);
-  }
-  Value result = op.getAcc();
-  bool isScalar = !isa<VectorType>(result.getType());
-  for (const auto &[kept, positions] : rowsOf) {
-    Value sum = isScalar ? op.getAcc() : b.createOrFold<ExtractOp>(op.getAcc(), kept);
-    Value rows;
-    for (const SmallVector<int64_t> &position : positions) {
-      Value row = position.empty() ? source : b.createOrFold<ExtractOp>(source, position);
-      if (strict || mask) {
-        Operation *reduction = ReductionOp::create(b, op.getKind(), row, sum);
-        if (mask)
-          reduction = maskOperation(b, reduction,
-                                    position.empty() ? mask : ExtractOp::create(b, mask, position));
-        sum = reduction->getResult(0);
-      } else {
-        rows = rows ? makeArithReduction(b, b.getLoc(), op.getKind(), row, rows) : row;
+  Value expand(Value mask) {
+    int64_t steps = llvm::product_of(sizesOf(reduced));
+    bool isTooLong = llvm::product_of(bounds) > kMaxUnrolledProducts;
+    if (isTooLong || (!options.strictFP && !mask && prefersDotProducts(steps)))
+      return reduceProducts(mask);
+    auto box = mask ? mask.getDefiningOp<CreateMaskOp>() : nullptr;
+    Value sum = op.getAcc();
+    SmallVector<int64_t> strides = computeStrides(sizesOf(reduced));
+    for (int64_t step = 0; step < steps; ++step) {
+      Sizes at(bounds.size());
+      for (auto [loop, index] : llvm::zip_equal(reduced, delinearize(step, strides)))
+        at[loop] = index;
+      Value next = b.combine(op.getKind(), multiply(kept, at, sum.getType()), sum, flags);
+      Value enabled;
+      if (box) {
+        for (int64_t loop : reduced)
+          enabled = b.bothMasks(enabled, b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt,
+                                                                       b.index(at[loop]),
+                                                                       box.getOperand(loop)));
+      } else if (mask) {
+        enabled = b.arrange(mask, kept, vectorOrScalar(sizesOf(kept), mask.getType()), at);
       }
+      sum = enabled ? arith::SelectOp::create(b, enabled, next, sum) : next;
     }
-    if (rows)
-      sum = ReductionOp::create(b, op.getKind(), rows, sum);
-    result = isScalar ? sum : InsertOp::create(b, sum, result, kept);
-  }
-  return result;
-}
-
-LogicalResult lowerMultiReduction(MultiDimReductionOp op, PatternRewriter &rewriter, bool strict) {
-  auto [root, mask] = unmask(op);
-  rewriter.setInsertionPoint(root);
-  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  int64_t rank = op.getSourceVectorType().getRank();
-  rewriter.replaceOp(root, rank > 0 && op.isReducedDim(rank - 1)
-                               ? reduceRows(b, op, op.getSource(), mask, strict)
-                               : reduceInOrder(b, op.getKind(), op.getSource(), mask, op.getAcc(),
-                                               op.getReductionDims()));
-  return success();
-}
-
-/// Runs `lower` on each op of one type, telling it whether to keep the source's order.
-template <typename Op>
-struct OrderedPattern : OpRewritePattern<Op> {
-  using Lowering = LogicalResult (*)(Op, PatternRewriter &, bool);
-
-  OrderedPattern(MLIRContext *context, Lowering lower, bool strict)
-      : OpRewritePattern<Op>(context), lower(lower), strict(strict) {}
-
-  LogicalResult matchAndRewrite(Op op, PatternRewriter &rewriter) const override {
-    return lower(op, rewriter, strict);
+    Value inside = box ? b.maskBelow(sizesOf(kept),
+                                     llvm::map_to_vector(
+                                         kept, [&](int64_t loop) { return box.getOperand(loop); }))
+                       : nullptr;
+    return inside ? arith::SelectOp::create(b, inside, sum, op.getAcc()) : sum;
   }
 
-  Lowering lower;
-  bool strict;
+private:
+  Sizes sizesOf(ArrayRef<int64_t> loops) const {
+    return llvm::map_to_vector<4>(loops, [&](int64_t loop) { return bounds[loop]; });
+  }
+
+  /// Whether the rows of `map`'s operand run along a reduced loop.
+  bool runsAlongSum(AffineMap map) const {
+    for (unsigned dim = map.getNumResults(); dim-- > 0;)
+      if (bounds[map.getDimPosition(dim)] > 1)
+        return llvm::is_contained(reduced, map.getDimPosition(dim));
+    return false;
+  }
+
+  /// Steps that update the whole accumulator waste lanes if it is small, and need a transpose if
+  /// both operands run along the sum. That pays only if each operand is used many times.
+  bool prefersDotProducts(int64_t steps) const {
+    int64_t results = countElements(op->getResult(0).getType());
+    int lanes = getNativeLanes(options.target, op->getResult(0).getType());
+    int64_t largest =
+        std::max(countElements(factors[0].getType()), countElements(factors[1].getType()));
+    bool alongSum = runsAlongSum(maps[0]) && runsAlongSum(maps[1]);
+    return steps >= 4 &&
+           (results == 1 || (alongSum && (results * steps == largest || steps >= 2 * lanes)) ||
+            (2 * results < lanes && steps > 4));
+  }
+
+  /// The products along `loops`, from the iteration `at`.
+  Value multiply(ArrayRef<int64_t> loops, ArrayRef<int64_t> at, Type type) {
+    auto spread = [&](Value factor, AffineMap map) {
+      auto from = llvm::map_to_vector(loops, [&](int64_t loop) -> int64_t {
+        std::optional<unsigned> dim = map.getResultPosition(b.getAffineDimExpr(loop));
+        return dim ? static_cast<int64_t>(*dim) : -1;
+      });
+      return b.arrange(factor, from, type, applyPermutationMap(map, at));
+    };
+    return b.combine(CombiningKind::MUL, spread(factors[0], maps[0]), spread(factors[1], maps[1]),
+                     flags);
+  }
+
+  Value reduceProducts(Value mask) {
+    bool sumLast = runsAlongSum(maps[0]) && runsAlongSum(maps[1]);
+    Sizes loops = sumLast ? kept : reduced;
+    loops.append(sumLast ? reduced : kept);
+    auto type = cast<VectorType>(vectorOrScalar(sizesOf(loops), op.getAccType()));
+    Value products = multiply(loops, Sizes(bounds.size()), type);
+    if (mask)
+      products = arith::SelectOp::create(b, b.arrange(mask, loops, type.clone(b.getI1Type())),
+                                         products, b.neutral(op.getKind(), type));
+    auto isReduced =
+        llvm::map_to_vector(loops, [&](int64_t loop) { return llvm::is_contained(reduced, loop); });
+    Value start = b.reshape(op.getAcc(), vectorOrScalar(sizesOf(kept), type));
+    return b.reshape(MultiDimReductionOp::create(b, products, start, isReduced, op.getKind()),
+                     op.getAccType());
+  }
+
+  VectorBuilder &b;
+  ContractionOp op;
+  const CodegenOptions &options;
+  SmallVector<AffineMap> maps;
+  FastMathFlags flags;
+  SmallVector<int64_t> bounds;
+  Sizes reduced;
+  Sizes kept;
+  SmallVector<Value, 2> factors;
 };
 
-LogicalResult allowReordering(ReductionOp op, PatternRewriter &rewriter) {
-  arith::FastMathFlags flags = op.getFastmath() | arith::FastMathFlags::reassoc;
-  if (!isa<FloatType>(op.getType()) || flags == op.getFastmath())
-    return failure();
-  rewriter.modifyOpInPlace(op, [&] { op.setFastmath(flags); });
-  return success();
-}
+class Reduction {
+public:
+  Reduction(Operation *op, CombiningKind kind, ArrayRef<bool> isReduced, FastMathFlags flags,
+            const Target &target, Planner &planner)
+      : b(op), source(op->getOperand(0)), type(op->getResult(0).getType()), kind(kind),
+        flags(flags), native(getNativeLanes(target, type)),
+        selector(planner.getSelector(getLaneBits(type))), terms(countElements(type)) {
+    ArrayRef<int64_t> shape = shapeOf(source.getType());
+    SmallVector<int64_t> strides = computeStrides(shape);
+    for (int64_t element : llvm::seq(countElements(source.getType()))) {
+      int64_t result = 0;
+      for (auto [index, size, reduced] : llvm::zip(delinearize(element, strides), shape, isReduced))
+        result = reduced ? result : result * size + index;
+      terms[result].push_back(element);
+    }
+  }
+
+  /// `start` may be null.
+  Value expand(Value start) {
+    auto results = std::ssize(terms);
+    auto count = std::ssize(terms[0]);
+    bool keepsOrder = isa<FloatType>(getElementTypeOrSelf(type)) &&
+                      (kind == CombiningKind::ADD || kind == CombiningKind::MUL) &&
+                      !bitEnumContainsAll(flags, FastMathFlags::reassoc);
+    bool alongRows = count > 1 && terms[0][1] == 1;
+    // How many terms of one result a register holds.
+    int64_t share = std::min<int64_t>(llvm::bit_floor<uint64_t>(count),
+                                      alongRows ? native : native / llvm::PowerOf2Ceil(results));
+    if (keepsOrder || share < 2 || count < 4)
+      return sumColumns(start, keepsOrder);
+    SmallVector<Partial> partials = sumRegisters(share, alongRows);
+    if (results == 1)
+      return b.reshape(
+          ReductionOp::create(b, kind, partials[0].value,
+                              start ? b.reshape(start, getElementTypeOrSelf(type)) : start, flags),
+          type);
+    for (; share > 1; share /= 2)
+      partials = foldLanes(partials);
+    SmallVector<Lane> lanes(results);
+    for (const Partial &partial : partials)
+      for (auto [lane, owner] : llvm::enumerate(partial.owners))
+        if (owner != kAny)
+          lanes[owner] = {partial.value, static_cast<int64_t>(lane)};
+    return combine(b.view(lanes, type), start);
+  }
+
+private:
+  /// A register of partial results, and the result to which each lane belongs.
+  struct Partial {
+    Value value;
+    Content owners;
+  };
+
+  /// Any order has been chosen by now, and LLVM should keep to it.
+  Value combine(Value x, Value y) {
+    return x && y ? b.combine(kind, x, y, bitEnumClear(flags, FastMathFlags::reassoc)) : x ? x : y;
+  }
+
+  /// Combines `values` in `chains` chains, which hide each other's latency.
+  Value combineAll(ArrayRef<Value> values, size_t chains) {
+    SmallVector<Value> sums(std::min(chains, values.size()));
+    for (auto [number, value] : llvm::enumerate(values))
+      sums[number % sums.size()] = combine(sums[number % sums.size()], value);
+    return sums.size() == 1 ? sums[0] : combineAll(sums, (sums.size() + 1) / 2);
+  }
+
+  size_t countChains(size_t terms, int64_t registers) const {
+    return std::clamp<size_t>(std::min<size_t>(terms / 4, 4 / registers), 1, 4);
+  }
+
+  /// Each step takes one term of every result.
+  Value sumColumns(Value start, bool keepsOrder) {
+    SmallVector<Value> columns;
+    if (start)
+      columns.push_back(start);
+    for (size_t term = 0; term < terms[0].size(); ++term)
+      columns.push_back(b.view(
+          llvm::map_to_vector(terms, [&](const Sizes &row) { return Lane{source, row[term]}; }),
+          type));
+    int64_t registers = llvm::divideCeilSigned(std::ssize(terms), native);
+    return combineAll(columns, keepsOrder ? 1 : countChains(columns.size(), registers));
+  }
+
+  /// Leaves `share` lanes for each result, side by side if `alongRows`, and otherwise interleaved.
+  SmallVector<Partial> sumRegisters(int64_t share, bool alongRows) {
+    auto results = std::ssize(terms);
+    auto count = std::ssize(terms[0]);
+    int64_t together = std::min<int64_t>(native / share, llvm::PowerOf2Ceil(results));
+    Value neutral = b.neutral(kind, getElementTypeOrSelf(type));
+    bool mayRepeat =
+        kind != CombiningKind::ADD && kind != CombiningKind::MUL && kind != CombiningKind::XOR;
+    SmallVector<Partial> partials;
+    for (int64_t first = 0; first < results; first += together) {
+      Partial &partial = partials.emplace_back();
+      for (int64_t lane = 0; lane < share * together; ++lane) {
+        int64_t owner = first + (alongRows ? lane / share : lane % together);
+        partial.owners.push_back(owner < results ? static_cast<int>(owner) : kAny);
+      }
+      SmallVector<Value> registers;
+      for (int64_t next = 0; next < count; next += share) {
+        SmallVector<Lane> lanes(partial.owners.size());
+        for (auto [lane, owner] : llvm::enumerate(partial.owners)) {
+          // The last register overlaps the one before, so that it can be one load.
+          int64_t term =
+              std::min(next, count - share) + (alongRows ? lane % share : lane / together);
+          if (owner != kAny)
+            lanes[lane] =
+                term < next && !mayRepeat ? Lane{neutral} : Lane{source, terms[owner][term]};
+        }
+        registers.push_back(b.view(lanes, registerType(std::ssize(lanes), type)));
+      }
+      partial.value = combineAll(
+          registers, countChains(registers.size(), llvm::divideCeilSigned(results, together)));
+    }
+    return partials;
+  }
+
+  /// Halves the lanes of each result. Two registers go through one exchange, whose results are
+  /// combined, so that rows share their shuffles.
+  SmallVector<Partial> foldLanes(ArrayRef<Partial> partials) {
+    int lanes = partials[0].owners.size();
+    std::array<Mask, 2> masks = findFold(partials[0].owners, partials.size() == 1);
+    SmallVector<Partial> folded;
+    for (; !partials.empty();
+         partials = partials.drop_front(std::min<size_t>(2, partials.size()))) {
+      Content owners;
+      std::array<SmallVector<Lane>, 2> sides;
+      for (auto [first, second] : llvm::zip_equal(masks[0], masks[1])) {
+        size_t input = first / lanes;
+        owners.push_back(input < partials.size() ? partials[input].owners[first % lanes] : kAny);
+        Value from = owners.back() == kAny ? Value() : partials[input].value;
+        sides[0].push_back({from, from ? first % lanes : 0});
+        sides[1].push_back({from, from ? second % lanes : 0});
+      }
+      Type result = registerType(std::ssize(owners), type);
+      folded.push_back({combine(b.view(sides[0], result), b.view(sides[1], result)), owners});
+    }
+    return folded;
+  }
+
+  /// Two shuffles that bring together lanes of the same result.
+  std::array<Mask, 2> findFold(ArrayRef<int> owners, bool isAlone) {
+    int lanes = owners.size();
+    auto pairsAlike = [&](int distance) {
+      return llvm::all_of(llvm::seq(lanes),
+                          [&](int lane) { return owners[lane] == owners[lane ^ distance]; });
+    };
+    if (isAlone && pairsAlike(lanes / 2))
+      return {llvm::to_vector<16>(llvm::seq(lanes / 2)),
+              llvm::to_vector<16>(llvm::seq(lanes / 2, lanes))};
+    for (const Exchange &exchange : selector.getExchanges(lanes))
+      if (pairsAlike(exchange.masks[1][0]))
+        return exchange.masks;
+    int distance = 1;
+    while (!pairsAlike(distance))
+      distance *= 2;
+    std::array<Mask, 2> masks;
+    for (int lane : llvm::seq(2 * lanes))
+      masks[(lane & distance) != 0].push_back(lane);
+    return masks;
+  }
+
+  VectorBuilder b;
+  Value source;
+  Type type;
+  CombiningKind kind;
+  FastMathFlags flags;
+  int native;
+  Selector &selector;
+  /// For each element of the result, the elements of the source that make it, in order.
+  std::vector<Sizes> terms;
+};
 
 } // namespace
 
-void populateReductionPatterns(RewritePatternSet &patterns, const CodegenOptions &options) {
-  MLIRContext *context = patterns.getContext();
-  patterns.add<OrderedPattern<ContractionOp>>(context, lowerContraction, options.strictFP);
-  patterns.add<OrderedPattern<MultiDimReductionOp>>(context, lowerMultiReduction, options.strictFP);
-  if (!options.strictFP)
-    patterns.add(allowReordering);
+Value expandContraction(OpBuilder &builder, ContractionOp op, Value mask,
+                        const CodegenOptions &options) {
+  VectorBuilder b(op.getLoc(), builder);
+  return Contraction(b, op, options).expand(mask);
 }
 
-} // namespace pleat
+void expandReductions(ModuleOp module, const CodegenOptions &options) {
+  for (ContractionOp op : collect<ContractionOp>(module)) {
+    OpBuilder builder(op);
+    replaceOp(op, expandContraction(builder, op, {}, options));
+  }
+  FastMathFlags allowed =
+      options.strictFP ? FastMathFlags::none : FastMathFlags::reassoc | FastMathFlags::contract;
+  Planner planner(*options.target.vectorUnit);
+  for (ReductionOp op : collect<ReductionOp>(module)) {
+    FastMathFlags flags = op.getFastmath() | allowed;
+    if (!isRegister(options.target, op.getSourceVectorType()))
+      replaceOp(
+          op,
+          Reduction(op, op.getKind(), true, flags, options.target, planner).expand(op.getAcc()));
+    else if (isa<FloatType>(op.getType()))
+      op.setFastmath(flags);
+  }
+  for (MultiDimReductionOp op : collect<MultiDimReductionOp>(module))
+    replaceOp(op,
+              Reduction(op, op.getKind(), op.getReductionMask(), allowed, options.target, planner)
+                  .expand(op.getAcc()));
+}
+
+} // namespace pleat::registers

@@ -1,2 +1,8 @@
-pleat_library(PleatRuntime Array.cpp Bench.cpp Commands.cpp Kernel.cpp Npy.cpp OutputFiles.cpp
+pleat_library(PleatRuntime Array.cpp Bench.cpp Commands.cpp Emulator.cpp
+              Kernel.cpp Npy.cpp OutputFiles.cpp
               Supervisor.cpp LINK PleatDriver)
+
+# The launcher's source lies inside the compiler, and is built for a target when it is needed.
+set(launcher ${CMAKE_CURRENT_SOURCE_DIR}/Launcher.c)
+file(CONFIGURE OUTPUT Paths.h CONTENT "#define PLEAT_LAUNCHER_SOURCE \"@launcher@\"\n" @ONLY)
+set_source_files_properties(Emulator.cpp PROPERTIES OBJECT_DEPENDS ${launcher})

@@ -1,6 +1,9 @@
 #include "Runtime/Commands.h"
 
+#include "Backend/Backend.h"
+#include "Registers/Report.h"
 #include "Runtime/Bench.h"
+#include "Runtime/Emulator.h"
 #include "Runtime/Kernel.h"
 #include "Runtime/OutputFiles.h"
 #include "Runtime/Supervisor.h"
@@ -86,13 +89,14 @@ Error checkOutputCount(const Signature &entry, size_t outputs) {
       results, memrefs > 0 ? formatv(" and {0} memref argument(s)", memrefs).str() : "", outputs));
 }
 
-Error deliver(Kernel &kernel, const Signature &entry, ArrayRef<std::string> paths) {
+Error deliver(std::vector<Array> &arguments, std::vector<Array> &results, const Signature &entry,
+              ArrayRef<std::string> paths) {
   SmallVector<const Array *> arrays;
   auto add = [&](Array &array, const Operand &operand) {
     array.extendFrom(operand.valueBits);
     arrays.push_back(&array);
   };
-  for (auto [array, operand] : zip_equal(kernel.results, entry.results))
+  for (auto [array, operand] : zip_equal(results, entry.results))
     add(array, operand);
   auto print = [&](raw_ostream &os) {
     for (auto [array, operand] : zip_equal(arrays, entry.results))
@@ -106,7 +110,7 @@ Error deliver(Kernel &kernel, const Signature &entry, ArrayRef<std::string> path
   }
   if (paths.empty())
     return printAfterProgram(print);
-  for (auto [array, operand] : zip_equal(kernel.arguments, entry.arguments))
+  for (auto [array, operand] : zip_equal(arguments, entry.arguments))
     if (isMemRef(operand))
       add(array, operand);
   if (Error error = flushProgramOutput())
@@ -129,15 +133,25 @@ Error runCommand(const Request &request) {
   Expected<std::vector<Array>> arguments = readArguments(*entry, request.inputs);
   if (!arguments)
     return arguments.takeError();
+  if (const Target &target = request.compiler.codegen.target; isForeign(target)) {
+    Expected<Artifact> artifact = session.compile();
+    if (!artifact)
+      return artifact.takeError();
+    Expected<std::vector<Array>> results = emulate(target, *artifact, *arguments);
+    return results ? deliver(*arguments, *results, *entry, request.outputs) : results.takeError();
+  }
   Expected<std::unique_ptr<Kernel>> kernel = session.compileKernel(*entry, std::move(*arguments));
   if (!kernel)
     return kernel.takeError();
   if (Error error = (*kernel)->call())
     return error;
-  return deliver(**kernel, *entry, request.outputs);
+  return deliver((*kernel)->arguments, (*kernel)->results, *entry, request.outputs);
 }
 
 Error benchCommand(const Request &request) {
+  if (isForeign(request.compiler.codegen.target))
+    return createStringError("cannot time code for " + request.compiler.codegen.target.triple +
+                             " on this machine; an emulator's times mean nothing");
   Session session(request);
   Expected<Signature> entry = session.loadEntry();
   if (!entry)
@@ -160,6 +174,24 @@ Error benchCommand(const Request &request) {
   if (Error error = benchmark(**kernel, entry->name, work, os))
     return error;
   return printAfterProgram([&](raw_ostream &out) { out << report; });
+}
+
+Error explainCommand(const Request &given) {
+  std::optional<registers::Explanation> explanation;
+  Request request = given;
+  request.format = Format::Mlir;
+  request.compiler.codegen.onMovement = [&](const MovementReport &report) {
+    explanation->add(report);
+    if (given.compiler.codegen.onMovement)
+      given.compiler.codegen.onMovement(report);
+  };
+  Session session(request);
+  if (Error error = session.load())
+    return error;
+  explanation.emplace(session.program());
+  if (Error error = session.compile().takeError())
+    return error;
+  return writeAll({{"-", [&](raw_ostream &os) { explanation->print(os); }}});
 }
 
 Error opsCommand(const compute::OpTable &table) {

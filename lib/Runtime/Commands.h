@@ -1,4 +1,4 @@
-// What `pleat run`, `pleat bench`, `pleat compile` and `pleat ops` do; see docs/command-line.md.
+// What the commands of `pleat` do; see docs/command-line.md.
 
 #ifndef PLEAT_RUNTIME_COMMANDS_H
 #define PLEAT_RUNTIME_COMMANDS_H
@@ -23,6 +23,7 @@ struct Request {
 llvm::Error runCommand(const Request &request);
 llvm::Error benchCommand(const Request &request);
 llvm::Error compileCommand(const Request &request);
+llvm::Error explainCommand(const Request &request);
 llvm::Error opsCommand(const compute::OpTable &table);
 
 } // namespace pleat

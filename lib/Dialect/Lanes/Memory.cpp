@@ -50,7 +50,8 @@ static Value getAccessedVector(Operation *op) {
 
 static std::optional<Access> getTransferAccess(VectorTransferOpInterface transfer) {
   auto masking = dyn_cast<vector::MaskOp>(transfer->getParentOp());
-  if (masking && (masking.hasPassthru() || transfer.getMask()))
+  if ((masking && (masking.hasPassthru() || transfer.getMask())) ||
+      isa<VectorType>(transfer.getShapedType().getElementType()))
     return std::nullopt;
   Access access{transfer.getBase(), transfer.getIndices(), getShape(transfer.getVectorType())};
   access.mask = masking ? masking.getMask() : transfer.getMask();

@@ -1,0 +1,32 @@
+// Where vectors cross from block to block, and from function to function.
+
+#ifndef PLEAT_REGISTERS_SIGNATURES_H
+#define PLEAT_REGISTERS_SIGNATURES_H
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace pleat::registers {
+
+/// Whether `op` is control flow that hands its vector operands, as they are, to results or to block
+/// arguments, and works the same with more or fewer of them.
+bool carriesValues(mlir::Operation *op);
+
+/// Knows which functions may take and give their vectors in another form. Those that are defined
+/// elsewhere, have a C interface or have their address taken may not.
+class Signatures {
+public:
+  explicit Signatures(mlir::ModuleOp module);
+
+  /// Whether `op` is such a function, or a call of or a return from one.
+  bool mayChange(mlir::Operation *op) const;
+
+private:
+  llvm::DenseSet<mlir::Attribute> fixed;
+};
+
+/// Gives `function`, a `func.func`, the types of its entry block and these results.
+void retype(mlir::Operation *function, mlir::TypeRange results);
+
+} // namespace pleat::registers
+
+#endif // PLEAT_REGISTERS_SIGNATURES_H

@@ -1,0 +1,58 @@
+// The steps of the lowering to registers, in the order in which they run.
+
+#ifndef PLEAT_REGISTERS_STEPS_H
+#define PLEAT_REGISTERS_STEPS_H
+
+#include "pleat/Target/Target.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace pleat::registers {
+
+class Signatures;
+
+/// Rewrites masks, prints, scans, outer products and dynamic positions with simpler ops, at a cost
+/// that does not depend on the size of a vector.
+void simplifyOps(mlir::ModuleOp module, const CodegenOptions &options);
+
+/// Leaves only transfers on memrefs of scalars that are in bounds, repeat nothing, and have their
+/// dimensions in the order of memory.
+mlir::LogicalResult simplifyAccesses(mlir::ModuleOp module);
+
+/// Keeps each large vector in memory, and turns its ops into loops over small tiles.
+mlir::LogicalResult spillLargeVectors(mlir::ModuleOp module, const Signatures &signatures,
+                                      const CodegenOptions &options);
+
+/// Rewrites contractions and reductions with views, elementwise ops and reductions of a register.
+void expandReductions(mlir::ModuleOp module, const CodegenOptions &options);
+
+/// Cuts masked and indexed accesses, and bit casts, into ops on single registers.
+void splitIntoRegisters(mlir::ModuleOp module, const Target &target);
+
+/// Makes each access of elements such as i1 or i4 one of whole bytes.
+void widenNarrowAccesses(mlir::Operation *root);
+
+/// Chooses layouts, and shows them as `registers.relayout` ops.
+void showLayouts(mlir::ModuleOp module, const Signatures &signatures, const Target &target);
+
+/// Chooses layouts, and replaces every vector by its registers.
+void emitRegisters(mlir::ModuleOp module, const Signatures &signatures,
+                   const CodegenOptions &options);
+
+//===--- Shared by the steps ---===//
+
+/// A contraction with more products than this is computed in loops.
+constexpr int64_t kMaxUnrolledProducts = 4096;
+
+/// Builds what `op` computes under `mask`, which may be null.
+mlir::Value expandContraction(mlir::OpBuilder &builder, mlir::vector::ContractionOp op,
+                              mlir::Value mask, const CodegenOptions &options);
+
+/// Moves each of `floating` down to its first use in its block, and erases those that have none.
+/// Loads and shuffles then occupy a register for the shortest time.
+void sinkToFirstUse(mlir::Operation *root, const llvm::DenseSet<mlir::Operation *> &floating);
+
+} // namespace pleat::registers
+
+#endif // PLEAT_REGISTERS_STEPS_H

@@ -1,0 +1,326 @@
+#include "Registers/VectorBuilder.h"
+
+#include "Dialect/Lanes/Lanes.h"
+#include "Dialect/Lanes/Transforms.h"
+#include "Target/VectorUnit.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+using namespace mlir;
+using vector::CombiningKind;
+
+namespace pleat::registers {
+
+/// Larger scratch memory comes from the heap.
+constexpr int64_t kMaxStackBytes = 4096;
+
+ArrayRef<int64_t> shapeOf(Type type) {
+  auto vector = dyn_cast<VectorType>(type);
+  return vector ? vector.getShape() : ArrayRef<int64_t>();
+}
+
+int64_t countElements(Type type) { return llvm::product_of(shapeOf(type)); }
+
+bool isLarge(Type type) { return countElements(type) > kMaxElementsInRegisters; }
+
+Type vectorOrScalar(ArrayRef<int64_t> shape, Type like) {
+  Type element = getElementTypeOrSelf(like);
+  return shape.empty() ? element : VectorType::get(shape, element);
+}
+
+Type registerType(int64_t lanes, Type like) {
+  return vectorOrScalar(lanes == 1 ? ArrayRef<int64_t>() : lanes, like);
+}
+
+int getLaneBits(Type type) {
+  Type element = getElementTypeOrSelf(type);
+  return element.isIntOrFloat() ? std::max(8U, llvm::bit_ceil(element.getIntOrFloatBitWidth()))
+                                : 64;
+}
+
+int getNativeLanes(const Target &target, Type type) {
+  int bits = getLaneBits(type);
+  return bits > 64 ? 1 : std::min(target.vectorBits / bits, target.vectorUnit->maxLanes);
+}
+
+bool isRegister(const Target &target, Type type) {
+  ArrayRef<int64_t> shape = shapeOf(type);
+  return shape.size() == 1 && shape[0] > 1 && llvm::isPowerOf2_64(shape[0]) &&
+         shape[0] <= getNativeLanes(target, type);
+}
+
+bool isLanewise(Operation *op) {
+  if (!isa<vector::BitCastOp, UnrealizedConversionCastOp>(op))
+    return lanes::isElementwise(op);
+  if (op->getNumOperands() != 1 || op->getNumResults() != 1)
+    return false;
+  auto from = dyn_cast<VectorType>(op->getOperand(0).getType());
+  auto to = dyn_cast<VectorType>(op->getResult(0).getType());
+  return from && to && from.getShape() == to.getShape();
+}
+
+Attribute getConstant(const Lane &lane) {
+  Attribute value;
+  if (!lane.source || !matchPattern(lane.source, m_Constant(&value)))
+    return {};
+  if (auto dense = dyn_cast<DenseIntOrFPElementsAttr>(value))
+    return dense.getValues<Attribute>()[lane.index];
+  if (auto sparse = dyn_cast<SparseElementsAttr>(value))
+    return *(sparse.value_begin<Attribute>() + lane.index);
+  return isa<IntegerAttr, FloatAttr>(value) ? value : Attribute();
+}
+
+void replaceOp(Operation *op, ValueRange values) {
+  op->replaceAllUsesWith(values);
+  op->erase();
+}
+
+//===--- Constants and masks ---===//
+
+Value VectorBuilder::index(int64_t number) { return arith::ConstantIndexOp::create(*this, number); }
+
+Value VectorBuilder::add(Value value, int64_t number) {
+  return number == 0 ? value : createOrFold<arith::AddIOp>(value, index(number));
+}
+
+Value VectorBuilder::constant(Type type, ArrayRef<Attribute> elements) {
+  if (auto vector = dyn_cast<VectorType>(type))
+    return arith::ConstantOp::create(*this, DenseElementsAttr::get(vector, elements));
+  if (!type.isInteger() || type.isSignlessInteger())
+    return arith::ConstantOp::create(*this, cast<TypedAttr>(elements.front()));
+  // Only vector constants may be signed or unsigned.
+  Value bits = arith::ConstantOp::create(
+      *this, getIntegerAttr(getIntegerType(type.getIntOrFloatBitWidth()),
+                            cast<IntegerAttr>(elements.front()).getValue()));
+  return UnrealizedConversionCastOp::create(*this, type, bits).getResult(0);
+}
+
+Value VectorBuilder::integers(Type type, ArrayRef<int64_t> elements) {
+  return constant(type, llvm::map_to_vector(elements, [&](int64_t element) -> Attribute {
+                    return getIntegerAttr(getElementTypeOrSelf(type), element);
+                  }));
+}
+
+Value VectorBuilder::zero(Type type) {
+  return constant(type, Attribute(getZeroAttr(getElementTypeOrSelf(type))));
+}
+
+Value VectorBuilder::poison(Type type) { return ub::PoisonOp::create(*this, type); }
+
+Value VectorBuilder::splat(Value scalar, Type type) {
+  if (Attribute known = getConstant({scalar}))
+    return constant(type, known);
+  return type == scalar.getType() ? scalar : vector::BroadcastOp::create(*this, type, scalar);
+}
+
+Value VectorBuilder::castInteger(Value value, Type element) {
+  Type from = getElementTypeOrSelf(value);
+  auto vector = dyn_cast<VectorType>(value.getType());
+  Type type = vector ? vector.clone(element) : element;
+  if (from == element)
+    return value;
+  if (from.isIndex() || element.isIndex())
+    return createOrFold<arith::IndexCastOp>(type, value);
+  return from.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth()
+             ? createOrFold<arith::ExtSIOp>(type, value)
+             : createOrFold<arith::TruncIOp>(type, value);
+}
+
+Value VectorBuilder::coordinate(VectorType type, size_t dim) {
+  int64_t size = type.getDimSize(dim);
+  if (!isLarge(type)) {
+    int64_t stride = computeStrides(type.getShape())[dim];
+    return integers(type, llvm::map_to_vector(llvm::seq(type.getNumElements()),
+                                              [&](int64_t lane) { return lane / stride % size; }));
+  }
+  VectorType line = VectorType::get(size, type.getElementType());
+  Value ramp = isLarge(line)
+                   ? castInteger(vector::StepOp::create(*this, line.clone(getIndexType())),
+                                 type.getElementType())
+                   : coordinate(line, 0);
+  Sizes from(type.getRank(), -1);
+  from[dim] = 0;
+  return arrange(ramp, from, type);
+}
+
+Value VectorBuilder::maskBelow(ArrayRef<int64_t> shape, ArrayRef<Value> bounds) {
+  Value mask;
+  for (auto [dim, size, bound] : llvm::enumerate(shape, bounds)) {
+    if (!bound || getConstantIntValue(bound).value_or(0) >= size)
+      continue;
+    // The bound is clamped, so that narrowing it cannot change the mask.
+    auto type = VectorType::get(shape, getIntegerType(llvm::isInt<32>(size) ? 32 : 64));
+    Value clamped =
+        createOrFold<arith::MinSIOp>(createOrFold<arith::MaxSIOp>(bound, index(0)), index(size));
+    Value limit = splat(castInteger(clamped, type.getElementType()), type);
+    mask = bothMasks(
+        mask, createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, coordinate(type, dim), limit));
+  }
+  return mask;
+}
+
+Value VectorBuilder::bothMasks(Value first, Value second) {
+  return first && second ? createOrFold<arith::AndIOp>(first, second) : first ? first : second;
+}
+
+Value VectorBuilder::countSet(Value mask) {
+  Value ones =
+      arith::ExtUIOp::create(*this, cast<VectorType>(mask.getType()).clone(getI8Type()), mask);
+  return arith::IndexCastUIOp::create(*this, getIndexType(),
+                                      vector::ReductionOp::create(*this, CombiningKind::ADD, ones));
+}
+
+//===--- Views ---===//
+
+Value VectorBuilder::view(ArrayRef<Lane> lanes, Type type) {
+  lanes::Movement movement = lanes::Movement::fromLanes(lanes);
+  return movement.sources.empty() ? poison(type)
+                                  : lanes::createView(*this, getLoc(), movement, type);
+}
+
+Value VectorBuilder::pick(Value source, ArrayRef<int64_t> elements, Value filler) {
+  return view(llvm::map_to_vector(
+                  elements, [&](int64_t at) { return at < 0 ? Lane{filler} : Lane{source, at}; }),
+              vectorOrScalar(std::ssize(elements), source.getType()));
+}
+
+Value VectorBuilder::reshape(Value source, Type type) {
+  return lanes::createView(*this, getLoc(), lanes::Movement::identity(source), type);
+}
+
+Value VectorBuilder::arrange(Value source, ArrayRef<int64_t> from, Type type,
+                             ArrayRef<int64_t> origin) {
+  SmallVector<int64_t> strides = computeStrides(shapeOf(source.getType()));
+  SmallVector<Digit> digits;
+  for (auto [size, dim] : llvm::zip_equal(shapeOf(type), from))
+    digits.push_back({size, dim < 0 ? 0 : strides[dim]});
+  IndexMap map = IndexMap::strided(digits, origin.empty() ? 0 : linearize(origin, strides));
+  return lanes::createView(*this, getLoc(), {{source}, map}, type);
+}
+
+//===--- Reductions ---===//
+
+static Attribute getNeutralFloat(CombiningKind kind, FloatType type) {
+  const llvm::fltSemantics &format = type.getFloatSemantics();
+  switch (kind) {
+  case CombiningKind::ADD:
+    return FloatAttr::get(type, APFloat::getZero(format, /*Negative=*/true));
+  case CombiningKind::MUL:
+    return FloatAttr::get(type, 1);
+  case CombiningKind::MINIMUMF:
+  case CombiningKind::MAXIMUMF:
+    return FloatAttr::get(type, APFloat::getInf(format, kind == CombiningKind::MAXIMUMF));
+  default:
+    return FloatAttr::get(type, APFloat::getQNaN(format));
+  }
+}
+
+static APInt getNeutralInteger(CombiningKind kind, unsigned bits) {
+  switch (kind) {
+  case CombiningKind::MUL:
+    return APInt(bits, 1);
+  case CombiningKind::MINUI:
+  case CombiningKind::AND:
+    return APInt::getAllOnes(bits);
+  case CombiningKind::MINSI:
+    return APInt::getSignedMaxValue(bits);
+  case CombiningKind::MAXSI:
+    return APInt::getSignedMinValue(bits);
+  default:
+    return APInt::getZero(bits);
+  }
+}
+
+Value VectorBuilder::neutral(CombiningKind kind, Type type) {
+  Type element = getElementTypeOrSelf(type);
+  if (auto real = dyn_cast<FloatType>(element))
+    return constant(type, getNeutralFloat(kind, real));
+  unsigned bits = element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
+  return constant(type, Attribute(getIntegerAttr(element, getNeutralInteger(kind, bits))));
+}
+
+Value VectorBuilder::combine(CombiningKind kind, Value a, Value b, arith::FastMathFlags flags) {
+  return vector::makeArithReduction(*this, getLoc(), kind, a, b,
+                                    arith::FastMathFlagsAttr::get(getContext(), flags));
+}
+
+//===--- Memory ---===//
+
+Value VectorBuilder::allocate(Type type) {
+  Region *scope = getInsertionBlock()->getParent();
+  while (!isa<FunctionOpInterface, scf::ParallelOp, scf::ForallOp, ModuleOp>(scope->getParentOp()))
+    scope = scope->getParentRegion();
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(&scope->front());
+  auto memref = MemRefType::get(shapeOf(type), getElementTypeOrSelf(type));
+  if (countElements(type) <= kMaxStackBytes * 8 / getLaneBits(type))
+    return memref::AllocaOp::create(*this, memref, getI64IntegerAttr(64));
+  Value memory = memref::AllocOp::create(*this, memref);
+  for (Block &block : *scope) {
+    if (block.hasNoSuccessors() && block.mightHaveTerminator()) {
+      setInsertionPoint(&block.back());
+      memref::DeallocOp::create(*this, memory);
+    }
+  }
+  return memory;
+}
+
+Value VectorBuilder::keepInMemory(Value vector) {
+  InsertionGuard guard(*this);
+  auto type = cast<VectorType>(vector.getType());
+  ElementsAttr elements;
+  if (!matchPattern(vector, m_Constant(&elements)) || elements.isSplat()) {
+    setInsertionPointAfterValue(vector);
+    Value memory = allocate(type);
+    writeWhole(vector, memory);
+    return memory;
+  }
+  auto module = vector.getDefiningOp()->getParentOfType<ModuleOp>();
+  auto memref = MemRefType::get(type.getShape(), type.getElementType());
+  auto tensor = RankedTensorType::get(type.getShape(), type.getElementType());
+  if (auto dense = dyn_cast<DenseElementsAttr>(elements))
+    elements = dense.reshape(tensor);
+  else if (auto resource = dyn_cast<DenseResourceElementsAttr>(elements))
+    elements = DenseResourceElementsAttr::get(tensor, resource.getRawHandle());
+  else
+    elements = DenseElementsAttr::get(tensor, llvm::to_vector(elements.getValues<Attribute>()));
+  OpBuilder detached(getContext());
+  auto global =
+      memref::GlobalOp::create(detached, getLoc(), "pleat.vector", getStringAttr("private"), memref,
+                               elements, /*constant=*/true, getI64IntegerAttr(64));
+  StringAttr name = SymbolTable(module).insert(global, module.getBody()->begin());
+  setInsertionPointAfterValue(vector);
+  return memref::GetGlobalOp::create(*this, memref, name);
+}
+
+Value VectorBuilder::reinterpret(Value memory, OpFoldResult offset, ArrayRef<int64_t> sizes,
+                                 ArrayRef<int64_t> strides) {
+  return memref::ReinterpretCastOp::create(*this, memory, offset,
+                                           getAsIndexOpFoldResult(getContext(), sizes),
+                                           getAsIndexOpFoldResult(getContext(), strides));
+}
+
+Value VectorBuilder::readWhole(Value memory, Type type) {
+  SmallVector<Value> origin(cast<MemRefType>(memory.getType()).getRank(), index(0));
+  if (!isa<VectorType>(type))
+    return memref::LoadOp::create(*this, memory, origin);
+  return vector::LoadOp::create(*this, type, memory, origin);
+}
+
+void VectorBuilder::writeWhole(Value value, Value memory) {
+  SmallVector<Value> origin(cast<MemRefType>(memory.getType()).getRank(), index(0));
+  if (isa<VectorType>(value.getType()))
+    vector::StoreOp::create(*this, value, memory, origin);
+  else
+    memref::StoreOp::create(*this, value, memory, origin);
+}
+
+} // namespace pleat::registers
