@@ -48,7 +48,7 @@ def compare_matmuls(pleat: Path, table: Path) -> None:
         for op in ops:
             call([pleat, "compile", *flags, "-o", table.with_name("k.s")], matmul_program(op, size))
             # Only instructions: the messages of failures name the op and its place.
-            text = table.with_name("k.s").read_text()
+            text = re.sub(r"failure\.\d+", "failure", table.with_name("k.s").read_text())
             listings.add(tuple(re.findall(r"^\t\w.*", text, flags=re.MULTILINE)))
         base, builtin, mine = best.values()
         code = "identical" if len(listings) == 1 else "differ"

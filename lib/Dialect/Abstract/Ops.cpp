@@ -138,8 +138,8 @@ LogicalResult MaterializeOp::reifyResultShapes(OpBuilder &builder,
   return success();
 }
 
-void MaterializeOp::getCanonicalizationPatterns(RewritePatternSet &patterns, MLIRContext *) {
-  patterns.add(askDimBeforeMaterializing).add(askRankBeforeMaterializing);
+void MaterializeOp::getCanonicalizationPatterns(RewritePatternSet &results, MLIRContext *) {
+  results.add(askDimBeforeMaterializing).add(askRankBeforeMaterializing);
 }
 
 } // namespace pleat::abstract

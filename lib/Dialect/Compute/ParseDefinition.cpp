@@ -29,7 +29,7 @@ StringRef firstToken(StringRef text) {
   for (StringRef symbol : {"...", "+=", "*=", "<=", ">=", "==", "!="})
     if (text.starts_with(symbol))
       return text.take_front(symbol.size());
-  if (text.empty() || !(isWordChar(text[0]) || text[0] == '.'))
+  if (text.empty() || (!isWordChar(text[0]) && text[0] != '.'))
     return text.take_front(1);
   if (!isDigit(text[0]) && text[0] != '.')
     return text.take_while(isWordChar);
@@ -84,7 +84,7 @@ private:
   /// Gives a term, which is never used.
   unsigned fail(StringRef where, const Twine &message) {
     if (!fault)
-      fault = Fault{where.data(), message.str()};
+      fault = Fault{where.begin(), message.str()};
     token = text.drop_front(text.size());
     result.terms.push_back({Kind::Literal});
     return result.terms.size() - 1;
