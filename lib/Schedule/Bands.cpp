@@ -40,6 +40,7 @@ private:
   SmallVector<SmallVector<Access>> accesses;
   SmallVector<std::optional<Contraction>> contractions;
   DenseSet<Buffer *> written;
+  Levels levels;
   /// Sends the variables of the levels found so far to zero.
   Substitution shared;
 };
@@ -53,7 +54,13 @@ bool BandAnalysis::slices(const Access &access, Var var, Level &level) const {
     return false;
   auto dim = static_cast<unsigned>(index - access.indices.begin());
   int64_t scale = index->strideOf(var).value_or(0);
-  Range rest = program.substitute(*index - Index(var) * scale, shared).getRange();
+  // An outer level accounts for its variable only in the dimension that it slices.
+  Substitution outer;
+  for (const Level &each : levels)
+    if (each.slices.lookup(access.buffer).dim == dim)
+      for (Var own : each.vars)
+        outer[own] = 0;
+  Range rest = program.substitute(*index - Index(var) * scale, outer).getRange();
   if (rest.low < 0 || rest.high >= scale ||
       (access.load && llvm::is_contained(access.load->dims, dim)))
     return false;
@@ -139,7 +146,6 @@ Levels BandAnalysis::chooseLevels() {
   const Target &target = emitter.options.target;
   bool hasContraction = llvm::any_of(contractions, [](auto &each) { return each.has_value(); });
   int64_t budget = hasContraction ? target.l2Bytes / 2 : target.l1Bytes * 3 / 4;
-  Levels levels;
   int64_t bytes = 0, least = 1;
   for (Var first : stages.front().parallel) {
     std::optional<Level> level = findLevel(first);

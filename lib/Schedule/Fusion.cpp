@@ -25,6 +25,8 @@ constexpr size_t kMaxRepeats = 4;
 /// Arithmetic up to this cost is done while a contraction packs its operand.
 constexpr int kPackableCost = 10;
 constexpr int64_t kMinPaddedRow = 100;
+/// Reshapes that do not cancel nest their divisions, and each level doubles the size of an index.
+constexpr int kMaxIndexNesting = 4;
 
 /// How often a stage asks for each element.
 struct Reuse {
@@ -46,6 +48,15 @@ struct Demand {
 
 bool isSamePlace(const Demand &left, const Demand &right) {
   return left.stage == right.stage && left.indices == right.indices && left.guards == right.guards;
+}
+
+/// Whether quotients and products stand inside each other more than `levels` deep.
+bool isNestedBeyond(const Index &index, int levels) {
+  return llvm::any_of(index.getTerms(), [&](Index::Term term) {
+    return (term.atom->kind == Atom::Quotient || term.atom->kind == Atom::Product) &&
+           (levels == 0 || isNestedBeyond(term.atom->left, levels - 1) ||
+            isNestedBeyond(term.atom->right, levels - 1));
+  });
 }
 
 int countOps(Operation *op) {
@@ -245,7 +256,11 @@ bool StageBuilder::shouldInline(Operation *op, ArrayRef<Demand> places) {
   if (isFreeSource(op))
     return true;
   auto any = [&](auto predicate) { return llvm::any_of(places, predicate); };
-  if (any([&](const Demand &place) { return place.depth + countOps(op) > kMaxFormulaOps; }))
+  auto isTangled = [](const Index &index) { return isNestedBeyond(index, kMaxIndexNesting); };
+  if (any([&](const Demand &place) {
+        return place.depth + countOps(op) > kMaxFormulaOps ||
+               llvm::any_of(place.indices, isTangled);
+      }))
     return false;
 
   // A stage has one reduction, and computes it once for each element that it stores.

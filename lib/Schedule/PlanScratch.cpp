@@ -5,6 +5,7 @@
 #include "Schedule/Cost.h"
 #include "Schedule/InternalPasses.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -76,6 +77,11 @@ void hoist(memref::AllocOp alloc, Operation *release) {
   if (outermost) {
     alloc->moveBefore(outermost);
     release->moveAfter(outermost);
+    // Where the loop has no trips, the size may be negative.
+    ImplicitLocOpBuilder builder(alloc.getLoc(), alloc);
+    for (OpOperand &size : alloc.getDynamicSizesMutable())
+      size.set(
+          arith::MaxSIOp::create(builder, size.get(), arith::ConstantIndexOp::create(builder, 0)));
   }
 }
 

@@ -79,6 +79,13 @@ private:
                    [&](const Index &guard) { return llvm::is_contained(change.assume, guard); });
   }
 
+  /// An accumulator names no loop variable, but each point has its own.
+  bool variesWithProtected(const Node *node) const {
+    return llvm::any_of(protectedVars, [&](Var var) { return node->dependsOn(var); }) ||
+           llvm::any_of(reachableFrom(node),
+                        [](const Node *part) { return part->kind == Node::Accumulator; });
+  }
+
   const Node *rebuild(Node node) {
     update(node.indices);
     updateGuards(node.guards);
@@ -86,8 +93,7 @@ private:
       operand = (*this)(operand);
     const Node *result = program.make(node);
     bool atRisk = result->kind == node.kind && (node.kind == Node::Load || node.canTrap());
-    if (!change.protect || !atRisk ||
-        llvm::none_of(protectedVars, [&](Var var) { return result->dependsOn(var); }))
+    if (!change.protect || !atRisk || !variesWithProtected(result))
       return result;
     node.guards.push_back(*change.protect);
     return program.make(std::move(node));

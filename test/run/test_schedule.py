@@ -178,3 +178,15 @@ def test_checked_gather(run):
     picks.array[1] = 1 << 40
     with pytest.raises(AssertionError, match=r"error: .*no such row"):
         check(run, generator, results)
+
+
+def test_long_chain_of_reshapes_that_do_not_cancel(run):
+    generator = Generator(0)
+    x = numbers(generator, (6, 10))
+    for _ in range(50):
+        x = generator.mapped([x], [dims([1, 0])], ["%r = arith.negf %a0 : f32"], -x.array.T)
+        text = f"tensor.collapse_shape {x.name} [[0, 1]] : {x.type} into RESULT"
+        x = generator.emit(x.array.ravel(), [False], text)
+        text = f"tensor.expand_shape {x.name} [[0, 1]] output_shape [6, 10] : {x.type} into RESULT"
+        x = generator.emit(x.array.reshape(6, 10), [False, False], text)
+    check(run, generator, [x])

@@ -1,0 +1,50 @@
+// case: division-by-a-sum-in-spare-lanes
+// given: a = np.abs(ints(20, 5)) + 1
+// expect: 100000 // a.sum(0)
+func.func @f(%a: tensor<20x5xi32>) -> tensor<5xi32> {
+  %zeros = arith.constant dense<0> : tensor<5xi32>
+  %total = arith.constant dense<100000> : tensor<5xi32>
+  %sums = linalg.reduce { arith.addi } ins(%a : tensor<20x5xi32>) outs(%zeros : tensor<5xi32>) dimensions = [0]
+  %0 = arith.divsi %total, %sums : tensor<5xi32>
+  return %0 : tensor<5xi32>
+}
+
+// case: scratch-of-a-loop-with-no-trips
+// given: a = floats(1)
+// expect: a
+func.func @f(%a: memref<?xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c30 = arith.constant 30 : index
+  %size = memref.dim %a, %c0 : memref<?xf32>
+  %inner = arith.subi %size, %c30 : index
+  scf.for %i = %c0 to %inner step %c1 {
+    %saved = memref.alloc(%inner) : memref<?xf32>
+    %from = memref.subview %a[0][%inner][1] : memref<?xf32> to memref<?xf32, strided<[1]>>
+    %to = memref.subview %a[1][%inner][1] : memref<?xf32> to memref<?xf32, strided<[1], offset: 1>>
+    memref.copy %from, %saved : memref<?xf32, strided<[1]>> to memref<?xf32>
+    memref.copy %saved, %to : memref<?xf32> to memref<?xf32, strided<[1], offset: 1>>
+    memref.dealloc %saved : memref<?xf32>
+  }
+  return
+}
+
+// case: skewed-read-of-a-stored-result
+// given: a = floats(3, 9000, 4)
+// expect: np.stack([np.pad(a[i, i:] * 2, ((0, i), (0, 0))) for i in range(3)])
+func.func @f(%a: tensor<3x9000x4xf32>) -> tensor<3x9000x4xf32> {
+  %zero = arith.constant 0.0 : f32
+  %twice = arith.addf %a, %a : tensor<3x9000x4xf32>
+  %padded = tensor.pad %twice low[0, 0, 0] high[0, 2, 0] {
+  ^bb0(%i: index, %j: index, %k: index):
+    tensor.yield %zero : f32
+  } : tensor<3x9000x4xf32> to tensor<3x9002x4xf32>
+  %0 = linalg.generic {
+      indexing_maps = [affine_map<(i, j, k) -> (i, i + j, k)>, affine_map<(i, j, k) -> (i, j, k)>],
+      iterator_types = ["parallel", "parallel", "parallel"]}
+      ins(%padded : tensor<3x9002x4xf32>) outs(%a : tensor<3x9000x4xf32>) {
+  ^bb0(%x: f32, %unused: f32):
+    linalg.yield %x : f32
+  } -> tensor<3x9000x4xf32>
+  return %0 : tensor<3x9000x4xf32>
+}
