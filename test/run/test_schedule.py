@@ -183,10 +183,9 @@ def test_checked_gather(run):
 def test_long_chain_of_reshapes_that_do_not_cancel(run):
     generator = Generator(0)
     x = numbers(generator, (6, 10))
-    for _ in range(50):
-        x = generator.mapped([x], [dims([1, 0])], ["%r = arith.negf %a0 : f32"], -x.array.T)
-        text = f"tensor.collapse_shape {x.name} [[0, 1]] : {x.type} into RESULT"
-        x = generator.emit(x.array.ravel(), [False], text)
+    for _ in range(120):
+        x = generator.transpose(x)
+        x = generator.collapse(x)
         text = f"tensor.expand_shape {x.name} [[0, 1]] output_shape [6, 10] : {x.type} into RESULT"
         x = generator.emit(x.array.reshape(6, 10), [False, False], text)
     check(run, generator, [x])
