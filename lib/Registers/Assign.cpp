@@ -225,7 +225,7 @@ private:
         break;
       Route route = router.route(webs.groups[group]);
       cost += webs.groups[group].weight * route.cost;
-      shuffles += route.countShuffles();
+      shuffles += route.plan->countShuffles();
     }
     return cost;
   }

@@ -62,7 +62,11 @@ private:
 
   /// Builds ops that may sink to their first use.
   RegisterBuilder floatBefore(Operation *op, Location loc) {
-    return RegisterBuilder(loc, OpBuilder(op, &floating));
+    return RegisterBuilder(loc, OpBuilder(op, &floating), *webs.target.vectorUnit);
+  }
+
+  RegisterBuilder anchorBefore(Operation *op) const {
+    return RegisterBuilder(op->getLoc(), OpBuilder(op), *webs.target.vectorUnit);
   }
 
   void advance(Point &point, Value value) const {
@@ -102,8 +106,12 @@ private:
     if (!loaded) {
       loaded = load->load(b, start + step.first - route.problem.memory[number].begin,
                           registerType(count, load->access.type));
-      // Whoever wrote a load of one register has chosen its place.
-      if (count == load->access.type.getNumElements())
+      // Whoever wrote a load of one register has chosen its place. Where loads cannot be folded, a
+      // few stay together, so that they can be paired.
+      bool areFew = load->access.type.getNumElements() <=
+                    route.problem.lanes * webs.target.vectorRegisters / 4;
+      if (count == load->access.type.getNumElements() ||
+          (areFew && !webs.target.vectorUnit->foldsLoads && count == route.problem.lanes))
         floating.ops.erase(loaded.getDefiningOp());
     }
     if (step.fields == 1)
@@ -130,7 +138,8 @@ private:
     DenseMap<std::pair<int, int>, Value> records;
     Registers values;
     auto valueOf = [&](int step) { return step == kAny ? Value() : values[step]; };
-    for (const Step &step : route.plan->steps) {
+    std::vector<bool> isMergeable = route.plan->findMergeable();
+    for (auto [at, step] : llvm::enumerate(route.plan->steps)) {
       if (step.kind == Step::Kind::Input)
         values.push_back(
             registers.at(route.inputs[step.first].first)[route.inputs[step.first].second]);
@@ -139,6 +148,9 @@ private:
       else
         values.push_back(
             floatBefore(point.before, loc).shuffle(step, values[step.first], valueOf(step.second)));
+      // LLVM would lower the merged shuffle by itself, with no regard to what others share.
+      if (isMergeable[at])
+        values.back() = floatBefore(point.before, loc).fence(values.back());
     }
     result.results = llvm::map_to_vector<4>(route.plan->results, valueOf);
     return result;
@@ -343,7 +355,7 @@ private:
         *llvm::find_if(op->getOpOperands(), [](OpOperand &each) { return isVector(each.get()); });
     Registers values = fetch(operand);
     ArrayRef<Value> rest = values;
-    RegisterBuilder b(op);
+    RegisterBuilder b = anchorBefore(op);
     for (const Piece &piece : getPart(*webs.uses.at(&operand).demand).pieces) {
       Type type = registerType(piece.lanes, operand.get().getType());
       auto fields = llvm::map_to_vector(rest.take_front(piece.fields),
@@ -384,7 +396,7 @@ private:
     // A value that fills the register file is computed a register at a time, as it is needed.
     RegisterBuilder b = layout.countRegisters() >= webs.target.vectorRegisters
                             ? floatBefore(op, op->getLoc())
-                            : RegisterBuilder(op);
+                            : anchorBefore(op);
     bool mayTrap =
         isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::CeilDivSIOp,
             arith::CeilDivUIOp, arith::FloorDivSIOp, math::IPowIOp>(op);

@@ -8,6 +8,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -74,8 +75,9 @@ struct TargetPass : PassWrapper<Derived, OperationPass<ModuleOp>> {
 
   void getDependentDialects(DialectRegistry &registry) const override {
     registry.insert<RegistersDialect, lanes::LanesDialect, arith::ArithDialect,
-                    bufferization::BufferizationDialect, math::MathDialect, memref::MemRefDialect,
-                    scf::SCFDialect, tensor::TensorDialect, ub::UBDialect, vector::VectorDialect>();
+                    bufferization::BufferizationDialect, LLVM::LLVMDialect, math::MathDialect,
+                    memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect, ub::UBDialect,
+                    vector::VectorDialect>();
   }
 
   void runOnOperation() override {

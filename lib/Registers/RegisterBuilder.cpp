@@ -1,6 +1,8 @@
 #include "Registers/RegisterBuilder.h"
+#include "Support/Sorting.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -80,6 +82,23 @@ Value RegisterBuilder::shuffle(const Step &step, Value first, Value second) {
                            SmallVector<int64_t>(mask.begin(), mask.end()));
 }
 
+Value RegisterBuilder::fence(Value value) {
+  Type element = getElementTypeOrSelf(value);
+  if (!unit.mergesShuffles ||
+      countElements(value.getType()) * getLaneBits(element) < unit.narrowestBits ||
+      !element.isIntOrFloat() ||
+      std::cmp_not_equal(element.getIntOrFloatBitWidth(), getLaneBits(element)))
+    return value;
+  // The intrinsic takes only floats, and a narrow lane's poison must not spread over one.
+  if (getLaneBits(element) < 32)
+    value = LLVM::FreezeOp::create(*this, value);
+  auto floats =
+      VectorType::get(countElements(value.getType()) * getLaneBits(element) / 32, getF32Type());
+  auto call = LLVM::CallIntrinsicOp::create(*this, floats, getStringAttr("llvm.arithmetic.fence"),
+                                            createOrFold<BitCastOp>(floats, value));
+  return createOrFold<BitCastOp>(value.getType(), call.getResult(0));
+}
+
 Value RegisterBuilder::interleave(ArrayRef<Value> fields) {
   if (fields.size() == 1)
     return fields.front();
@@ -116,9 +135,14 @@ Value RegisterBuilder::complete(Value planned, ArrayRef<Lane> lanes, Type type) 
   for (auto [number, lane] : llvm::enumerate(lanes))
     if (lane.source && !constants[number] && !isa<VectorType>(lane.source.getType()))
       scalars[lane.source].push_back(static_cast<int64_t>(number));
-  for (auto &[scalar, places] : scalars) {
-    if (places.size() > 1 || (!result && scalars.size() == 1))
-      result = blend(result, splat(scalar, type),
+  if (!result && scalars.size() == 1)
+    return splat(scalars.front().first, type);
+  auto order = scalars.takeVector();
+  sortBy(order, [](const auto &each) { return -std::ssize(each.second); });
+  for (auto &[scalar, places] : order) {
+    // LLVM would turn the broadcast into an insertion for each lane.
+    if (places.size() > 1)
+      result = blend(result, places.size() > 2 ? fence(splat(scalar, type)) : splat(scalar, type),
                      [&](int64_t lane) { return lanes[lane].source == scalar; });
     else
       result = InsertOp::create(*this, scalar, result ? result : poison(type), places.front());

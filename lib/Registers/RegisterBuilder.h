@@ -12,7 +12,8 @@ using Registers = llvm::SmallVector<mlir::Value, 4>;
 
 class RegisterBuilder : public VectorBuilder {
 public:
-  using VectorBuilder::VectorBuilder;
+  RegisterBuilder(mlir::Location loc, const mlir::OpBuilder &at, const VectorUnit &unit)
+      : VectorBuilder(loc, at), unit(unit) {}
 
   /// `lanes` lanes of `value` from `first` on. Those past its end are poison.
   mlir::Value slice(mlir::Value value, int64_t first, int64_t lanes);
@@ -21,6 +22,8 @@ public:
                     int64_t count);
   /// Performs one step of a plan.
   mlir::Value shuffle(const Step &step, mlir::Value first, mlir::Value second);
+  /// The same register, of which LLVM does not know how it was made. It costs no instruction.
+  mlir::Value fence(mlir::Value value);
   /// Lane i of each of `fields` in turn.
   mlir::Value interleave(llvm::ArrayRef<mlir::Value> fields);
   /// Puts the constants and scalars among `lanes` into `planned`, which has the others.
@@ -34,6 +37,8 @@ private:
   mlir::Value concatenate(llvm::ArrayRef<mlir::Value> registers, int64_t from, int64_t lanes);
   mlir::Value blend(mlir::Value base, mlir::Value other,
                     llvm::function_ref<bool(int64_t)> takesOther);
+
+  const VectorUnit &unit;
 };
 
 } // namespace pleat::registers

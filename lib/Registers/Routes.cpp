@@ -268,6 +268,12 @@ private:
     }
     route.plan = &planner.plan(route.problem);
     route.cost += route.plan->cost;
+    // Arithmetic can take an operand from memory too.
+    for (auto [part, number] : llvm::zip_equal(route.parts, group.demands))
+      for (int result : ArrayRef(route.plan->results).slice(part.first, part.registers.size()))
+        if (unit.foldsLoads && webs.demands[number].placement.web && result != kAny &&
+            route.plan->steps[result].kind == Step::Kind::Load)
+          route.cost -= unit.loadCost / 2;
   }
 
   Webs &webs;
@@ -281,12 +287,6 @@ private:
 };
 
 } // namespace
-
-int Route::countShuffles() const {
-  return static_cast<int>(llvm::count_if(plan->steps, [](const Step &step) {
-    return step.kind == Step::Kind::Shuffle && !step.isPartOfLoad();
-  }));
-}
 
 Route Router::route(const Group &group) { return RouteBuilder(webs, planner, group).build(); }
 

@@ -37,8 +37,6 @@ struct Route {
   /// In the order of the group's demands.
   std::vector<Part> parts;
   int cost = 0;
-
-  int countShuffles() const;
 };
 
 class Router {

@@ -4,6 +4,7 @@
 #include "Registers/Signatures.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -19,6 +20,8 @@ namespace pleat::registers {
 
 /// How many times a loop is taken to run.
 constexpr double kTripCount = 8;
+/// For an op that is slow, or on most machines several instructions.
+constexpr double kSlowOpWeight = 3;
 
 static bool isVector(Value value) { return isa<VectorType>(value.getType()); }
 
@@ -85,9 +88,14 @@ public:
           describe(op, ops.back().second);
           return op;
         });
-    for (auto [use, destination] : joined)
+    DenseMap<Value, Value> firstUser;
+    for (auto [use, destination] : joined) {
       if (members.contains(use->get()))
         members.unionSets(use->get(), destination);
+      else if (isWorthSharing(use->get()))
+        members.unionSets(firstUser.try_emplace(use->get(), destination).first->second,
+                          destination);
+    }
     for (auto [value, maxLanes] : computed)
       placeInWeb(value, maxLanes);
     for (auto [use, destination] : joined)
@@ -104,6 +112,12 @@ public:
   }
 
 private:
+  /// Whether `value` is a view that takes more than a broadcast to make again for another user.
+  bool isWorthSharing(Value value) const {
+    auto lanes = resolved.find(value);
+    return lanes != resolved.end() && !llvm::all_equal(lanes->second);
+  }
+
   /// The most lanes that suit all of `types`. Masks suit any number.
   int getMaxLanes(TypeRange types, int lanes = 0) const {
     for (Type type : types)
@@ -232,6 +246,9 @@ private:
       web->mostLanes = std::max(web->mostLanes, maxLanes);
     }
     Web::Burden burden{maxLanes, getWeight(value.getParentBlock())};
+    if (isa_and_present<arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp,
+                        arith::DivFOp>(value.getDefiningOp()))
+      burden.weight *= kSlowOpWeight;
     if (isa<BlockArgument>(value))
       web->carried.push_back(burden);
     else if (!carriesValues(value.getDefiningOp()))

@@ -66,13 +66,21 @@ constexpr ShuffleInstruction kNeonShuffles[] = {
 } // namespace
 
 VectorUnit VectorUnit::x86(llvm::function_ref<bool(llvm::StringRef)> has) {
-  VectorUnit unit{.storeCost = 14, .foldsLoads = has("+avx")};
+  // AMD's cores do two shuffles within blocks in the time of one across them, or of one store.
+  bool isAmd = has("+sse4a");
+  VectorUnit unit{.storeCost = isAmd ? 24 : 14, .foldsLoads = has("+avx")};
   for (ShuffleInstruction instruction : kX86Shuffles) {
     if (!has(instruction.feature))
       continue;
     // The first AVX widened only the instructions for floats.
     if (!has("+avx2") && instruction.laneBits.least < 32)
       instruction.registerBits.most = 128;
+    if (isAmd && instruction.pattern == Permute && instruction.blockBits > unit.blockBits) {
+      instruction.cost += 3;
+      instruction.foldCost = 14;
+    }
+    if (isAmd && instruction.pattern == LoadInsert)
+      instruction.cost += instruction.laneBits.most < 64 ? 5 : 2;
     unit.shuffles.push_back(instruction);
   }
   return unit;

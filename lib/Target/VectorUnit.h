@@ -53,6 +53,8 @@ struct ShuffleInstruction {
   int cost;
   /// What it costs to fetch its mask, paid once for each distinct mask.
   int maskCost;
+  /// What it costs more if it takes an input from memory.
+  int foldCost = 0;
 };
 
 struct VectorUnit {
@@ -71,6 +73,8 @@ struct VectorUnit {
   int storeCost = kInstructionCost;
   /// Whether a shuffle can take one input straight from memory.
   bool foldsLoads = false;
+  /// Whether the back end merges shuffles that follow one another, and lowers the result anew.
+  bool mergesShuffles = true;
   /// One load or store can spread records of up to this many fields over as many registers.
   int maxFields = 1;
 };

@@ -52,13 +52,8 @@ int follow(const Problem &problem, const Plan &plan, int number, int lane) {
     return step.first + lane * step.fields + step.field;
   int from = step.mask[lane];
   return from == kAny ? kAny
-                      : follow(problem, plan, from < step.lanes ? step.first : step.second, from % step.lanes);
-}
-
-int64_t countShuffles(const Plan &plan) {
-  return llvm::count_if(plan.steps, [](const Step &step) {
-    return step.kind == Step::Kind::Shuffle && !step.isPartOfLoad();
-  });
+                      : follow(problem, plan, from < step.lanes ? step.first : step.second,
+                               from % step.lanes);
 }
 
 class EachMachine : public testing::TestWithParam<const char *> {};
@@ -79,7 +74,9 @@ TEST_P(EachMachine, PlansGiveEveryLaneAndStayInMemory) {
     const Plan &plan = planner.plan(problem);
     for (auto [at, element] : llvm::enumerate(table))
       if (element != kAny)
-        ASSERT_EQ(follow(problem, plan, plan.results[at / problem.lanes], at % problem.lanes), element) << "round " << round;
+        ASSERT_EQ(follow(problem, plan, plan.results[at / problem.lanes], at % problem.lanes),
+                  element)
+            << "round " << round;
     for (const Step &step : plan.steps)
       if (step.kind == Step::Kind::Load)
         ASSERT_TRUE(step.first >= 0 && step.first + step.lanes * step.fields <= rows * columns);
@@ -93,7 +90,9 @@ INSTANTIATE_TEST_SUITE_P(Planner, EachMachine,
 int64_t shufflesToTranspose(llvm::StringRef cpu, int laneBits, int side, bool inMemory) {
   Target target = machine(cpu);
   Planner planner(*target.vectorUnit);
-  return countShuffles(planner.plan(makeProblem(target, laneBits, side * side, transposition(side, side), inMemory)));
+  return planner
+      .plan(makeProblem(target, laneBits, side * side, transposition(side, side), inMemory))
+      .countShuffles();
 }
 
 TEST(Planner, TransposesTakeOneRoundForEachBitOfTheLaneNumber) {
@@ -125,8 +124,10 @@ TEST(RegisterLayout, TailsArePaddedOrOverlap) {
   using Slots = std::vector<int64_t>;
   Slots order{0, 1, 2, 3, 4, 5};
   EXPECT_EQ(RegisterLayout::ofRuns(order, 6, 4, Padded).slots, (Slots{0, 1, 2, 3, 4, 5, -1, -1}));
-  EXPECT_EQ(RegisterLayout::ofRuns(order, 6, 4, Overlapping).slots, (Slots{0, 1, 2, 3, 2, 3, 4, 5}));
-  EXPECT_EQ(RegisterLayout::ofRuns(order, 3, 4, Overlapping).slots, (Slots{0, 1, 2, -1, 3, 4, 5, -1}));
+  EXPECT_EQ(RegisterLayout::ofRuns(order, 6, 4, Overlapping).slots,
+            (Slots{0, 1, 2, 3, 2, 3, 4, 5}));
+  EXPECT_EQ(RegisterLayout::ofRuns(order, 3, 4, Overlapping).slots,
+            (Slots{0, 1, 2, -1, 3, 4, 5, -1}));
   EXPECT_EQ(RegisterLayout::tiled({3, 1}, {2, 2}).slots, (Slots{0, -1, 1, -1, 2, -1, -1, -1}));
 }
 

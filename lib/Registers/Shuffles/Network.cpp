@@ -50,7 +50,9 @@ int Network::add(Step step, Content content) {
                       return node.step.fields == step.fields && node.step.first == step.first &&
                              node.step.lanes == step.lanes;
                     });
-    cost = isLoaded ? 0 : selector.unit.loadCost * step.fields;
+    // One at an odd offset is more likely to span two cache lines.
+    bool isOdd = (step.first - getStretch(step.first).begin) % step.lanes != 0;
+    cost = isLoaded ? 0 : selector.unit.loadCost * step.fields + isOdd;
   } else if (step.kind == Step::Kind::Shuffle) {
     cost = step.instruction->cost;
     if (step.instruction->maskCost && none_of(nodes, [&](const Node &node) {
@@ -291,7 +293,7 @@ int Network::getCost(size_t first) const {
       cost -= folds(last) ? selector.unit.loadCost : 0;
     else if (selector.unit.foldsLoads && folds(last) && getLanes(last) == step.lanes)
       // It is no longer an instruction, but still takes a load port.
-      cost -= selector.unit.loadCost * 3 / 4;
+      cost += step.instruction->foldCost - selector.unit.loadCost * 3 / 4;
   }
   return cost;
 }

@@ -62,6 +62,11 @@ struct Plan {
   /// Runs the plan on the elements' numbers. Says whether it gives every wanted lane, and reads
   /// nothing outside the problem's memory.
   bool solves(const Problem &problem) const;
+  /// Those that are not part of a load.
+  int countShuffles() const;
+  /// For each step, whether it is a shuffle that could be merged with one that uses it, as the two
+  /// together read no more than two registers.
+  std::vector<bool> findMergeable() const;
 };
 
 /// Finds cheap plans for one machine, and remembers them.

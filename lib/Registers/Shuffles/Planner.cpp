@@ -9,6 +9,7 @@
 #include "Registers/Shuffles/Network.h"
 #include "Support/Sorting.h"
 
+#include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringSet.h"
@@ -118,22 +119,42 @@ Stage undo(const Move &move, ArrayRef<Content> wanted) {
   return stage;
 }
 
+/// Makes narrow registers side by side in ones of `lanes` lanes, from which they are then cut.
+Stage join(ArrayRef<Content> wanted, int lanes) {
+  Stage stage;
+  for (const Content &content : wanted) {
+    if (stage.needed.empty() || stage.needed.back().size() % content.size() != 0 ||
+        std::ssize(stage.needed.back()) == lanes)
+      stage.needed.emplace_back();
+    Content &joined = stage.needed.back();
+    Picks &picks = stage.results.emplace_back();
+    for (int element : content) {
+      picks.push_back({element == kAny ? kAny : static_cast<int>(stage.needed.size()) - 1,
+                       static_cast<int>(joined.size())});
+      joined.push_back(element);
+    }
+  }
+  for (Content &joined : stage.needed)
+    joined.resize(PowerOf2Ceil(joined.size()), kAny);
+  return stage;
+}
+
 /// Searches on one register, which stands for all that differ from it by a constant.
 class PathSearch {
 public:
   PathSearch(const Problem &problem, Selector &selector) : problem(problem), selector(selector) {}
 
-  std::vector<Path> run() {
-    search({}, problem.wanted);
+  std::vector<Path> run(ArrayRef<Content> wanted) {
+    search({}, wanted);
     // Registers that differ only in which blocks they hold may be made together.
-    int lanes = getTypical(problem.wanted).size();
+    int lanes = getTypical(wanted).size();
     int block = selector.getBlockLanes();
     for (const Exchange &exchange : selector.getExchanges(lanes)) {
       if (lanes <= block || exchange.masks[0][block] != lanes)
         continue;
       Move move{&exchange, block};
-      std::vector<Content> needed = undo(move, problem.wanted).needed;
-      if (needed.size() <= problem.wanted.size()) {
+      std::vector<Content> needed = undo(move, wanted).needed;
+      if (needed.size() <= wanted.size()) {
         found.push_back({getTypical(needed), {move}, exchange.cost});
         found.back().cost += price(found.back().content);
         search({move}, needed);
@@ -274,23 +295,34 @@ public:
   Solver(const Problem &problem, Selector &selector) : problem(problem), selector(selector) {}
 
   Plan run() {
-    if (problem.wanted.size() > 1)
-      for (const Path &path : PathSearch(problem, selector).run())
-        tryPath(path);
-    tryPath({});
+    tryPaths({});
+    if (hasShuffles())
+      if (Stage joined = join(problem.wanted, problem.lanes);
+          joined.needed.size() < problem.wanted.size())
+        tryPaths(joined);
     return std::move(*best);
   }
 
 private:
-  void tryPath(const Path &path) {
-    std::vector<Stage> stages;
-    stages.reserve(path.size());
-    ArrayRef<Content> needed = problem.wanted;
+  bool hasShuffles() const { return best->countShuffles() > 0; }
+
+  /// `last` has the stage that ends every path, if there is one.
+  void tryPaths(ArrayRef<Stage> last) {
+    ArrayRef<Content> wanted = last.empty() ? problem.wanted : last.front().needed;
+    if (wanted.size() > 1)
+      for (const Path &path : PathSearch(problem, selector).run(wanted))
+        tryPath(path, last);
+    tryPath({}, last);
+  }
+
+  void tryPath(const Path &path, std::vector<Stage> stages) {
+    stages.reserve(stages.size() + path.size());
+    ArrayRef<Content> needed = stages.empty() ? problem.wanted : stages.back().needed;
     for (const Move &move : path)
       needed = stages.emplace_back(undo(move, needed)).needed;
     int later = 0;
     for (const Stage &stage : stages)
-      later += static_cast<int>(stage.results.size()) * kInstructionCost * 3 / 4;
+      later += static_cast<int>(stage.results.size()) * kInstructionCost / 2;
 
     // The cheapest way for each register alone overlooks what later ones could share.
     using enum Gathering;
@@ -307,10 +339,7 @@ private:
       }
       if (nodes.size() == needed.size())
         complete(network, nodes, stages);
-      bool hasShuffles = any_of(best->steps, [](const Step &step) {
-        return step.kind == Step::Kind::Shuffle && !step.isPartOfLoad();
-      });
-      if (needed.size() == 1 || !hasShuffles)
+      if (needed.size() == 1 || !hasShuffles())
         return;
     }
     if (path.size() <= 1) {
@@ -370,6 +399,35 @@ bool Plan::solves(const Problem &problem) const {
       return wanted[lane] == kAny || wanted[lane] == laneOf(result, lane);
     });
   });
+}
+
+int Plan::countShuffles() const {
+  return static_cast<int>(count_if(steps, [](const Step &step) {
+    return step.kind == Step::Kind::Shuffle && !step.isPartOfLoad();
+  }));
+}
+
+std::vector<bool> Plan::findMergeable() const {
+  auto isShuffle = [&](int step) {
+    return step != kAny && steps[step].kind == Step::Kind::Shuffle;
+  };
+  auto areFew = [](std::initializer_list<int> registers) {
+    SmallDenseSet<int, 8> distinct(registers);
+    return distinct.size() - distinct.count(kAny) <= 2;
+  };
+  std::vector<bool> isMergeable(steps.size());
+  for (const Step &outer : steps) {
+    if (outer.kind != Step::Kind::Shuffle || outer.isPartOfLoad())
+      continue;
+    for (auto [inner, other] :
+         {std::pair(outer.first, outer.second), std::pair(outer.second, outer.first)})
+      if (isShuffle(inner) &&
+          (areFew({steps[inner].first, steps[inner].second, other}) ||
+           (isShuffle(other) && areFew({steps[inner].first, steps[inner].second, steps[other].first,
+                                        steps[other].second}))))
+        isMergeable[inner] = true;
+  }
+  return isMergeable;
 }
 
 Selector &Planner::getSelector(int laneBits) {
