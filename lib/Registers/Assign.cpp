@@ -125,7 +125,7 @@ private:
     int64_t blocks = webs.target.vectorBits / webs.target.vectorUnit->blockBits;
     int64_t lanes = getNativeLanes(webs.target, demand.value.getType());
     if (blocks > 1 && elements % lanes == 0) {
-      auto inBlocks = order;
+      auto inBlocks = llvm::to_vector(llvm::seq(elements));
       for (int64_t start = 0; start < elements; start += lanes)
         sortBy(MutableArrayRef(inBlocks).slice(start, lanes),
                [&](int64_t element) { return origins[element].slot % lanes * blocks / lanes; });

@@ -124,7 +124,7 @@ bool Buffers::copyEachSource(Value result, const lanes::Movement &movement) {
     }
   }
   // One source may be the background on which the others are laid.
-  auto base = llvm::find_if(parts, [&](auto &part) {
+  auto *base = llvm::find_if(parts, [&](auto &part) {
     return part.second[0] == part.second[1] && isLarge(result.getType()) &&
            countElements(part.first.getType()) == countElements(result.getType());
   });

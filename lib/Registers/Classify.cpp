@@ -32,13 +32,20 @@ public:
     std::vector<Lane> lanes = movement.getLanes();
     RegisterLayout layout = RegisterLayout::tiled(shapeOf(result.getType()), shape);
     std::map<Kind, int64_t> counts;
+    int64_t lone = 0;
     for (int64_t number : llvm::seq(layout.countRegisters())) {
       SmallVector<std::pair<Spot, Spot>> moves;
       for (auto [slot, element] : llvm::enumerate(layout.getRegister(number)))
         if (element >= 0 && lanes[element].source)
           moves.emplace_back(locate(lanes[element]), spot(result, static_cast<int64_t>(slot)));
       ++counts[classify(moves)];
+      lone += moves.size() == 1 && classify(moves) == Kind::Free;
     }
+    if (counts.contains(Kind::General))
+      return "a general shuffle";
+    // An element alone in the corner of a register is its own transpose.
+    if (counts.contains(Kind::Transpose))
+      counts[Kind::Transpose] += lone;
     counts.erase(Kind::Free);
     SmallVector<std::string> parts;
     for (auto [kind, count] : counts)
@@ -99,9 +106,7 @@ private:
     if (kind == Kind::Rows)
       return llvm::formatv("regroups whole rows into {0} register{1}", count,
                            count == 1 ? "" : "s");
-    StringRef noun = kind == Kind::Transpose   ? "transpose"
-                     : kind == Kind::Broadcast ? "broadcast"
-                                               : "general shuffle";
+    StringRef noun = kind == Kind::Transpose ? "transpose" : "broadcast";
     if (count == 1)
       return ("a " + noun).str();
     return llvm::formatv("{0} {1}{2}s", count, kind == Kind::Transpose ? "independent " : "", noun);

@@ -161,6 +161,7 @@ private:
 
   std::vector<int> numberPositions(const Demand &demand) const {
     std::vector<int> numbers;
+    numbers.reserve(demand.store->elementAt.size());
     for (int64_t element : demand.store->elementAt)
       numbers.push_back(numberOf(demand, element));
     return numbers;
@@ -186,7 +187,7 @@ private:
         tilings.push_back({Nowhere, lanes, true, fields});
     for (int lanes : widths)
       for (Tiling::Cut cut : {Nowhere, AtIrregularSteps, AtRows})
-        for (bool hasWholeTail : {true, false})
+        for (bool hasWholeTail : {false, true})
           tilings.push_back({cut, lanes, hasWholeTail});
     return tilings;
   }

@@ -24,8 +24,8 @@ private:
   llvm::DenseSet<mlir::Attribute> fixed;
 };
 
-/// Gives `function`, a `func.func`, the types of its entry block and these results.
-void retype(mlir::Operation *function, mlir::TypeRange results);
+/// Gives `op`, a `func.func`, the types of its entry block and these results.
+void retype(mlir::Operation *op, mlir::TypeRange results);
 
 } // namespace pleat::registers
 

@@ -175,7 +175,7 @@ LogicalResult checkRank(Operation *op, VectorType type, MemRefType memory) {
 }
 
 LogicalResult simplify(Operation *access) {
-  auto base = llvm::find_if(access->getOpOperands(), [](OpOperand &operand) {
+  auto *base = llvm::find_if(access->getOpOperands(), [](OpOperand &operand) {
     return isa<MemRefType, RankedTensorType>(operand.get().getType());
   });
   if (isa<vector::VectorDialect>(access->getDialect())) {

@@ -45,7 +45,7 @@ public:
   VectorBuilder(mlir::Location loc, const mlir::OpBuilder &at) : ImplicitLocOpBuilder(loc, at) {}
 
   mlir::Value index(int64_t number);
-  mlir::Value add(mlir::Value index, int64_t number);
+  mlir::Value add(mlir::Value value, int64_t number);
   /// A scalar or vector of `type` with these elements. A single one fills all lanes.
   mlir::Value constant(mlir::Type type, llvm::ArrayRef<mlir::Attribute> elements);
   mlir::Value integers(mlir::Type type, llvm::ArrayRef<int64_t> elements);

@@ -255,7 +255,7 @@ private:
       web->ops.push_back(burden);
   }
 
-  void join(OpOperand &use, Placement placement) {
+  void join(OpOperand &use, const Placement &placement) {
     Value value = use.get();
     Use &entry = self.uses[&use] = {placement};
     if (members.contains(value))

@@ -12,6 +12,7 @@ namespace pleat {
 template <typename Range, typename Key>
 void sortBy(Range &&items, Key key) {
   std::vector<std::pair<decltype(key(items[0])), size_t>> order;
+  order.reserve(items.size());
   for (size_t number = 0; number < items.size(); ++number)
     order.emplace_back(key(items[number]), number);
   llvm::sort(order);

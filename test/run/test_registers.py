@@ -143,6 +143,7 @@ def test_odd_sizes_touch_nothing_outside(pleat, tmp_path):
 @pytest.mark.parametrize(
     ("rows", "columns", "element", "flags", "pattern", "count"),
     [
+        (8, 8, "i32", ("--cpu", "znver3"), r"unpck|shuf|insertps|pinsr", 16),
         (1, 13, "i32", ("--cpu", "znver3"), r"vpaddd", 2),
         (16, 16, "i32", ("--cpu", "skylake-avx512"), r"\bvpinsr|\bvpextr|\binsertps", 0),
         (16, 3, "i8", NEON, r"\bld3\b", 1),

@@ -102,8 +102,7 @@ def scan(shape, dim, inclusive):
 
     def expect(a, b):
         sums = np.cumsum(a, dim, np.int32)
-        sums = sums if inclusive else sums - a + np.expand_dims(b, dim)
-        return sums
+        return sums if inclusive else sums - a + np.expand_dims(b, dim)
 
     body = f"""%r, %last = vector.scan <add>, %a, %b
         {{inclusive = {str(inclusive).lower()}, reduction_dim = {dim}}} : !a, !b"""
@@ -155,8 +154,8 @@ def in_memory(lanes, body, expect):
     if is_store:
         text += f"\n%r = vector.load %m[%c0] : memref<{size}xf32>, !a"
     types = [vector([size]), vector([lanes]), vector([lanes], "i1")]
-    return Case(types, types[0 if is_store else 1], f"{text}\nmemref.dealloc %m : memref<{size}xf32>",
-                expect)  # fmt: skip
+    text += f"\nmemref.dealloc %m : memref<{size}xf32>"
+    return Case(types, types[0 if is_store else 1], text, expect)
 
 
 def assigned(array, where, values):
@@ -220,7 +219,8 @@ def bit_cast(shape, source, to):
 
 def control_flow(shape):
     square = vector(shape, "i32")
-    swapping = """%r, %s = scf.for %i = %c0 to %c3 step %c1 iter_args(%x = %a, %y = %b) -> (!a, !a) {
+    swapping = """%r, %s = scf.for %i = %c0 to %c3 step %c1
+            iter_args(%x = %a, %y = %b) -> (!a, !a) {
           %t = vector.transpose %x, [1, 0] : !a to !a
           %sum = arith.addi %t, %y : !a
           scf.yield %sum, %x : !a, !a
@@ -283,7 +283,8 @@ def movements(rows, columns):
         Case([whole], box, f"%r = vector.extract_strided_slice %a {{{slicing}}} : !a to !r",
              lambda a: a[1:-1, 2:-1]),
         Case([whole, box], whole,
-             "%r = vector.insert_strided_slice %b, %a {offsets = [1, 2], strides = [1, 1]} : !b into !a",
+             "%r = vector.insert_strided_slice %b, %a {offsets = [1, 2], strides = [1, 1]}"
+             " : !b into !a",
              lambda a, b: assigned(a, np.s_[1:-1, 2:-1], b)),
         Case([whole] * 2, vector([rows, 2 * columns]), "%r = vector.interleave %a, %b : !a -> !r",
              lambda a, b: np.stack([a, b], -1).reshape(rows, -1)),

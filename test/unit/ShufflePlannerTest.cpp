@@ -103,7 +103,7 @@ TEST(Planner, TransposesTakeOneRoundForEachBitOfTheLaneNumber) {
 }
 
 TEST(Planner, LoadsOfBlocksSaveARound) {
-  EXPECT_EQ(shufflesToTranspose("znver3", 32, 8, true), 8 * 2);
+  EXPECT_EQ(shufflesToTranspose("haswell", 32, 8, true), 8 * 2);
 }
 
 TEST(Planner, TheCheckRefusesWrongLanesAndStrayLoads) {

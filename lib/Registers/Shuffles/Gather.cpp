@@ -350,7 +350,7 @@ std::vector<int> spreadThenBlend(Network &network, ArrayRef<Content> wanted) {
       }
     }
   }
-  std::vector<int> nodes;
+  SmallVector<int> nodes;
   for (const Spread &spread : spreads)
     nodes.push_back(gather(network, spread.content, Gathering::Aligned));
   std::vector<int> results;

@@ -272,7 +272,7 @@ bool Network::isHopeless(int more) const { return getCost(trialStart) + more >= 
 int Network::getCost(size_t first) const {
   ArrayRef<Node> added = ArrayRef(nodes).drop_front(first);
   SmallVector<int, 64> uses(added.size());
-  auto isAdded = [&](int node) { return node >= static_cast<int>(first); };
+  auto isAdded = [&](int node) { return std::cmp_greater_equal(node, first); };
   int cost = 0;
   for (const Node &node : added) {
     cost += node.cost;

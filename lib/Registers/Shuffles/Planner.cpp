@@ -409,7 +409,11 @@ int Plan::countShuffles() const {
 
 std::vector<bool> Plan::findMergeable() const {
   auto isShuffle = [&](int step) {
-    return step != kAny && steps[step].kind == Step::Kind::Shuffle;
+    if (step == kAny || steps[step].kind != Step::Kind::Shuffle)
+      return false;
+    // A broadcast of one or two lanes merges well.
+    return steps[step].instruction->pattern != ShufflePattern::LoadBroadcast ||
+           steps[steps[step].first].lanes > 2;
   };
   auto areFew = [](std::initializer_list<int> registers) {
     SmallDenseSet<int, 8> distinct(registers);

@@ -49,6 +49,7 @@ func.func @given(%v: vector<2x3xi32>) -> vector<2x3xi32> {
   return %r : vector<2x3xi32>
 }
 
+// CHECK-LABEL: @zero_d
 //   LOW-LABEL: @zero_d(%{{.*}}: f32) -> f32
 //    LOW-NEXT:   arith.addf %{{.*}} : f32
 //    LOW-NEXT:   return
