@@ -1,6 +1,7 @@
 #include "Registers/Tiles.h"
 #include "Support/Sorting.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -42,6 +43,14 @@ Sizes getRowTile(ArrayRef<int64_t> shape, int64_t lanes) {
   return tile;
 }
 
+/// A tile is unrolled already. More would make compile time follow the size of the vector.
+static Attribute getNoUnrolling(Builder &b) {
+  auto unroll = LLVM::LoopUnrollAttr::get(b.getContext(), /*disable=*/b.getBoolAttr(true), {}, {},
+                                          {}, {}, {}, {});
+  return LLVM::LoopAnnotationAttr::get(b.getContext(), {}, {}, {}, unroll, {}, {}, {}, {}, {}, {},
+                                       {}, {}, {}, {}, {});
+}
+
 void forEachTile(VectorBuilder &b, ArrayRef<int64_t> shape, ArrayRef<int64_t> tile,
                  function_ref<void(ValueRange, ArrayRef<int64_t>)> visit) {
   SmallVector<Value> offsets(shape.size());
@@ -57,6 +66,7 @@ void forEachTile(VectorBuilder &b, ArrayRef<int64_t> shape, ArrayRef<int64_t> ti
       if (shape[dim] >= 2 * tile[dim]) {
         auto loop =
             scf::ForOp::create(b, offsets[dim], b.index(shape[dim] - rest), b.index(tile[dim]));
+        loop->setAttr("loop_annotation", getNoUnrolling(b));
         b.setInsertionPointToStart(loop.getBody());
         offsets[dim] = loop.getInductionVar();
       }
