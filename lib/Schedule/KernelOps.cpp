@@ -22,6 +22,12 @@ struct GroupBufferization
     return cast<GroupOp>(op).reads(operand);
   }
 
+  /// The body's tensors do not count. Upstream's driver would reject a finished group that happens
+  /// to lie at the address of an op it has erased.
+  bool hasTensorSemantics(Operation *op) const {
+    return llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>);
+  }
+
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
                           const bufferization::BufferizationOptions &options,
                           bufferization::BufferizationState &state) const {
