@@ -204,7 +204,38 @@ LogicalResult reportLeftovers(ModuleOp module) {
                                                       op->getResultTypes());
 }
 
+bool mayStepBackwards(Type type) {
+  auto memref = dyn_cast<MemRefType>(type);
+  return memref && !memref.getLayout().isIdentity() && memref.isStrided() &&
+         llvm::any_of(memref.getStridesAndOffset().first,
+                      [](int64_t stride) { return ShapedType::isDynamic(stride) || stride < 0; });
+}
+
+bool hasBackwardStrides(ModuleOp module) {
+  auto inspect = [](Block *block) {
+    bool found = llvm::any_of(block->getArgumentTypes(), mayStepBackwards) ||
+                 llvm::any_of(*block, [](Operation &op) {
+                   return llvm::any_of(op.getResultTypes(), mayStepBackwards);
+                 });
+    return WalkResult(failure(found));
+  };
+  return module.walk(inspect).wasInterrupted();
+}
+
+/// Upstream promises LLVM that an element never lies before its memref's first one.
+void allowNegativeAddresses(ModuleOp module) {
+  module.walk([](Operation *op) {
+    if (auto address = dyn_cast<LLVM::GEPOp>(op))
+      address.setNoWrapFlags(bitEnumClear(address.getNoWrapFlags(), LLVM::GEPNoWrapFlags::nuw));
+    else if (auto sum = dyn_cast<LLVM::AddOp>(op))
+      sum.setOverflowFlags(bitEnumClear(sum.getOverflowFlags(), LLVM::IntegerOverflowFlags::nuw));
+    else if (auto step = dyn_cast<LLVM::MulOp>(op))
+      step.setOverflowFlags(bitEnumClear(step.getOverflowFlags(), LLVM::IntegerOverflowFlags::nuw));
+  });
+}
+
 LogicalResult convert(ModuleOp module) {
+  bool stepsBackwards = hasBackwardStrides(module);
   MLIRContext *context = module.getContext();
   LLVMTypeConverter converter(context);
   LLVMConversionTarget target(*context);
@@ -247,6 +278,8 @@ LogicalResult convert(ModuleOp module) {
   if (failed(applyPartialConversion(module, target, std::move(patterns), config)))
     return failure();
   reconcileUnrealizedCasts(collect<UnrealizedConversionCastOp>(module));
+  if (stepsBackwards)
+    allowNegativeAddresses(module);
   spellLargeConstantsAsBytes(module);
   return reportLeftovers(module);
 }

@@ -48,3 +48,20 @@ func.func @f(%a: tensor<3x9000x4xf32>) -> tensor<3x9000x4xf32> {
   } -> tensor<3x9000x4xf32>
   return %0 : tensor<3x9000x4xf32>
 }
+
+// case: reversed-view-that-overlaps-the-sum
+// given: a = np.arange(1, 27, dtype="int32")
+// expect: [1 + a[1:25].sum() + a[2:25].sum(), 2 * (2 + a[2:25].sum()), *a[2:]]
+!reversed = memref<24xi32, strided<[-1], offset: 24>>
+func.func @f(%a: memref<26xi32>) {
+  %from = memref.reinterpret_cast %a to offset: [24], sizes: [24], strides: [-1] : memref<26xi32> to !reversed
+  %to = memref.reinterpret_cast %a to offset: [0], sizes: [2], strides: [1] : memref<26xi32> to memref<2xi32>
+  linalg.generic {indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (j)>],
+                  iterator_types = ["reduction", "parallel"]}
+      ins(%from : !reversed) outs(%to : memref<2xi32>) {
+  ^bb0(%x: i32, %sum: i32):
+    %0 = arith.addi %x, %sum : i32
+    linalg.yield %0 : i32
+  }
+  return
+}
