@@ -21,6 +21,11 @@ using namespace mlir::bufferization;
 namespace pleat {
 namespace {
 
+/// Upstream's analysis of a chain of updates takes more than cubic time. Past this length, a chain
+/// goes on in short pieces.
+constexpr int kMaxUpdatesInPlace = 48;
+constexpr int kUpdatesPerPiece = 16;
+
 OneShotBufferizationOptions oneShotOptions(const Target &target) {
   OneShotBufferizationOptions options;
   options.bufferizeFunctionBoundaries = true;
@@ -53,10 +58,31 @@ void splitEmptyTensors(ModuleOp module) {
   }
 }
 
+/// Copies a tensor now and then on its way down a long, straight chain of updates.
+void breakLongChains(ModuleOp module) {
+  DenseMap<Value, int> updates;
+  for (auto op : collect<DestinationStyleOpInterface>(module)) {
+    if (isInsideKernel(op))
+      continue;
+    for (OpResult result : op->getResults()) {
+      int count = updates.lookup(op.getTiedOpOperand(result)->get()) + 1;
+      updates[result] = count;
+      if (count < kMaxUpdatesInPlace || count % kUpdatesPerPiece != 0 || result.use_empty())
+        continue;
+      OpBuilder builder(op->getBlock(), std::next(op->getIterator()));
+      auto copy = AllocTensorOp::create(
+          builder, op.getLoc(), cast<RankedTensorType>(result.getType()), ValueRange(), result);
+      result.replaceAllUsesExcept(copy, copy);
+      updates[copy] = count;
+    }
+  }
+}
+
 LogicalResult bufferize(ModuleOp module, const Target &target) {
   IRRewriter rewriter(module.getContext());
   OneShotBufferizationOptions options = oneShotOptions(target);
   splitEmptyTensors(module);
+  breakLongChains(module);
   bool insertsSlices = false;
   module.walk([&](SubsetInsertionOpInterface op) {
     insertsSlices |= op->getName().getDialectNamespace() != "vector" && !isInsideKernel(op);

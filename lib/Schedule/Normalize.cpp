@@ -43,6 +43,18 @@ void allowFusing(arith::ArithFastMathInterface op) {
                                        arith::FastMathFlags::contract));
 }
 
+/// Upstream asks an op's first input for its size, and so rewrites its way down a whole chain of
+/// ops for each of them. A chain of `outs` soon ends, at a tensor that knows its size.
+LogicalResult takeSizeFromInit(tensor::DimOp dim, PatternRewriter &rewriter) {
+  Value source = dim.getSource();
+  while (auto op = source.getDefiningOp<DestinationStyleOpInterface>())
+    source = op.getTiedOpOperand(cast<OpResult>(source))->get();
+  if (source == dim.getSource())
+    return failure();
+  rewriter.modifyOpInPlace(dim, [&] { dim.getSourceMutable().set(source); });
+  return success();
+}
+
 /// Applies `patterns` to the ops of the given kinds and to what they become. Nothing else is
 /// folded, since upstream's vector folders crash on some valid programs.
 template <typename... Ops>
@@ -100,6 +112,7 @@ public:
     RewritePatternSet sizes(context);
     memref::populateResolveRankedShapedTypeResultDimsPatterns(sizes);
     memref::populateResolveShapedTypeResultDimsPatterns(sizes);
+    sizes.add(takeSizeFromInit, /*benefit=*/2);
     tensor::DimOp::getCanonicalizationPatterns(sizes, context);
     applyTo<tensor::DimOp>(function, std::move(sizes));
   }
