@@ -54,32 +54,42 @@ Registers RegisterBuilder::regroup(ArrayRef<Value> registers, int64_t from, int6
   return result;
 }
 
+Value RegisterBuilder::shuffleRun(const Step &step, Value first, Value second) {
+  // The run is the low lanes of its input, which may have more.
+  auto isInserted = [&](int from) { return from >= step.lanes; };
+  int64_t start = second ? llvm::find_if(step.mask, isInserted) - step.mask.begin() : 0;
+  int64_t length = *llvm::max_element(step.mask) % step.lanes + 1;
+  int64_t bits = length * getLaneBits(first.getType());
+  Type element = getElementTypeOrSelf(first);
+  bool isPlain = llvm::all_of(llvm::seq<int64_t>(step.lanes), [&](int64_t lane) {
+    bool isInRun = !second || (start <= lane && lane < start + length);
+    return step.mask[lane] == kAny ||
+           step.mask[lane] == (isInRun ? (second ? step.lanes : 0) + lane % length : lane);
+  });
+  if (!isPlain || !llvm::isPowerOf2_64(length) || start % length != 0 || bits > 64 ||
+      element.isIndex())
+    return nullptr;
+  Type lane = length == 1                             ? element
+              : bits == 64 && isa<FloatType>(element) ? Type(getF64Type())
+                                                      : getIntegerType(bits);
+  auto wide = VectorType::get(step.lanes / length, lane);
+  Value run = slice(second ? second : first, 0, length);
+  if (length > 1)
+    run = ExtractOp::create(*this, BitCastOp::create(*this, VectorType::get(1, lane), run), 0);
+  Value result =
+      second
+          ? InsertOp::create(*this, run, createOrFold<BitCastOp>(wide, slice(first, 0, step.lanes)),
+                             start / length)
+          : splat(run, wide);
+  return createOrFold<BitCastOp>(registerType(step.lanes, element), result);
+}
+
 Value RegisterBuilder::shuffle(const Step &step, Value first, Value second) {
-  Mask mask = step.mask;
-  Type type = registerType(step.lanes, first.getType());
-  // LLVM takes a short run straight from memory only if it is one lane.
-  Value run = second ? second : first;
-  int64_t runLanes = countElements(run.getType());
-  int64_t runBits = runLanes * getLaneBits(type);
-  if (step.isPartOfLoad() && runBits <= 64 && !getElementTypeOrSelf(type).isIndex()) {
-    Type lane = runLanes == 1 ? run.getType()
-                : runBits == 64 && isa<FloatType>(getElementTypeOrSelf(type))
-                    ? Type(getF64Type())
-                    : getIntegerType(runBits);
-    auto wide = VectorType::get(step.lanes / runLanes, lane);
-    if (runLanes > 1)
-      run = ExtractOp::create(*this, BitCastOp::create(*this, VectorType::get(1, lane), run), 0);
-    int64_t at = llvm::find_if(mask, [&](int from) { return from >= step.lanes; }) - mask.begin();
-    Value result =
-        second ? InsertOp::create(*this, run,
-                                  createOrFold<BitCastOp>(wide, slice(first, 0, step.lanes)),
-                                  at / runLanes)
-               : splat(run, wide);
-    return createOrFold<BitCastOp>(type, result);
-  }
+  if (Value result = step.isPartOfLoad() ? shuffleRun(step, first, second) : nullptr)
+    return result;
   first = slice(first, 0, step.lanes);
   return ShuffleOp::create(*this, first, second ? slice(second, 0, step.lanes) : first,
-                           SmallVector<int64_t>(mask.begin(), mask.end()));
+                           SmallVector<int64_t>(step.mask.begin(), step.mask.end()));
 }
 
 Value RegisterBuilder::fence(Value value) {

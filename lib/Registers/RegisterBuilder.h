@@ -34,6 +34,9 @@ public:
   Registers disassemble(mlir::Value vector, int64_t lanes);
 
 private:
+  /// Broadcasts or inserts a short run as one wide lane, which LLVM can take straight from memory.
+  /// Null if `step` does something else.
+  mlir::Value shuffleRun(const Step &step, mlir::Value first, mlir::Value second);
   mlir::Value concatenate(llvm::ArrayRef<mlir::Value> registers, int64_t from, int64_t lanes);
   mlir::Value blend(mlir::Value base, mlir::Value other,
                     llvm::function_ref<bool(int64_t)> takesOther);

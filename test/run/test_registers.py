@@ -53,7 +53,7 @@ def test_ops_on_this_machine(run, group):
 
 
 @pytest.mark.parametrize("target", ["sse2", "neon"])
-@pytest.mark.parametrize("group", ["reductions", "memory", "widths", "movement"])
+@pytest.mark.parametrize("group", ["reductions", "memory", "widths", "movement", "shuffles"])
 def test_ops_on_other_machines(run, group, target):
     check_values(run, GROUPS[group], TARGETS[target])
 

@@ -298,6 +298,33 @@ def movements(rows, columns):
     ]  # fmt: skip
 
 
+def shuffle_of_memory(element, size, picks):
+    """The planner may load any window of the two tensors, and reuse it for several purposes."""
+    tensor, whole = f"tensor<{size}x{element}>", vector([size], element)
+    body = f"""%pad = ub.poison : {element}
+        %x = vector.transfer_read %a[%c0], %pad : !a, {whole}
+        %y = vector.transfer_read %b[%c0], %pad : !b, {whole}
+        %s = vector.shuffle %x, %y {picks} : {whole}, {whole}
+        %empty = tensor.empty() : !r
+        %r = vector.transfer_write %s, %empty[%c0] : {vector([len(picks)], element)}, !r"""
+    result = f"tensor<{len(picks)}x{element}>"
+    return Case([tensor] * 2, result, body, lambda a, b: np.concatenate([a, b])[picks])
+
+
+def irregular_shuffles(seed, count):
+    """Short runs that repeat, as broadcasts and insertions from memory make them."""
+    rng = np.random.default_rng(seed)
+    cases = []
+    for _ in range(count):
+        size = int(rng.integers(2, 12))
+        picks = []
+        for _ in range(rng.integers(2, 12)):
+            run = (rng.integers(2 * size) + np.arange(rng.choice([1, 1, 2, 4]))) % (2 * size)
+            picks += run.tolist() * int(rng.choice([1, 1, 2, 4]))
+        cases.append(shuffle_of_memory(rng.choice(["i8", "i16", "f32", "f64"]), size, picks))
+    return cases
+
+
 MEMREF_OF_VECTORS = Case(
     [vector([2, 3]), vector([2, 3])],
     vector([2, 2, 3]),
@@ -356,6 +383,10 @@ GROUPS = {
         transpose([3, 5], [1, 0], "i1"),
     ],
     "movement": [*movements(5, 7), *dynamic_positions([3, 5]), *control_flow([5, 5])],
+    "shuffles": [
+        shuffle_of_memory("f32", 2, [0, 2, 0, 2, 0, 0, 0, 0]),
+        *irregular_shuffles(seed=0, count=24),
+    ],
     "large movement": [
         *movements(33, 27),
         *movements(70, 65)[:5],
