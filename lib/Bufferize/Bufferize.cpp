@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/CSE.h"
@@ -78,11 +79,31 @@ void breakLongChains(ModuleOp module) {
   }
 }
 
+/// Upstream takes a write at the origin, of a vector no smaller than the tensor, to replace all of
+/// it. It overlooks the mask and the permutation, and so would not copy what they leave.
+void copyUnderPartialWrites(ModuleOp module) {
+  for (auto write : collect<vector::TransferWriteOp>(module)) {
+    auto type = dyn_cast<RankedTensorType>(write.getBase().getType());
+    bool isPartial = write.getMask() ||
+                     (write.hasOutOfBoundsDim() && !write.getPermutationMap().isMinorIdentity());
+    if (!type || !isPartial || !type.hasStaticShape() || write.isMasked() ||
+        write.getBase().getDefiningOp<tensor::EmptyOp>() ||
+        !llvm::all_of(write.getIndices(), [](Value index) { return isZeroInteger(index); }) ||
+        llvm::any_of(llvm::zip(type.getShape(), write.getVectorType().getShape()),
+                     [](auto sizes) { return std::get<0>(sizes) > std::get<1>(sizes); }))
+      continue;
+    OpBuilder builder(write);
+    write.getBaseMutable().set(
+        AllocTensorOp::create(builder, write.getLoc(), type, ValueRange(), write.getBase()));
+  }
+}
+
 LogicalResult bufferize(ModuleOp module, const Target &target) {
   IRRewriter rewriter(module.getContext());
   OneShotBufferizationOptions options = oneShotOptions(target);
   splitEmptyTensors(module);
   breakLongChains(module);
+  copyUnderPartialWrites(module);
   bool insertsSlices = false;
   module.walk([&](SubsetInsertionOpInterface op) {
     insertsSlices |= op->getName().getDialectNamespace() != "vector" && !isInsideKernel(op);

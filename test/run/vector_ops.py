@@ -365,6 +365,7 @@ GROUPS = {
         padded_read([5, 7], [3, 10], [3, 0], transposed=True, masked=True),
         clipped_write([4, 9], [4, 11], [1, 2]),
         clipped_write([3, 12], [3, 9], [1, 0], masked=True),
+        clipped_write([3, 3], [3, 5], [0, 0], masked=True),
         *indexed_accesses(11),
         MEMREF_OF_VECTORS,
     ],
