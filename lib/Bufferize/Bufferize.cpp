@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
 #include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -59,6 +60,20 @@ void splitEmptyTensors(ModuleOp module) {
   }
 }
 
+/// Upstream takes an `outs` that the body ignores to be overwritten whole, whatever its map.
+void keepUnwrittenElements(linalg::LinalgOp op) {
+  if (isInsideKernel(op))
+    return;
+  for (OpOperand &init : op.getDpsInitsMutable()) {
+    auto type = dyn_cast<RankedTensorType>(init.get().getType());
+    if (!type || op.payloadUsesValueFromOperand(&init) ||
+        op.getMatchingIndexingMap(&init).isPermutation())
+      continue;
+    OpBuilder builder(op);
+    init.set(AllocTensorOp::create(builder, op.getLoc(), type, ValueRange(), init.get()));
+  }
+}
+
 /// Copies a tensor now and then on its way down a long, straight chain of updates.
 void breakLongChains(ModuleOp module) {
   DenseMap<Value, int> updates;
@@ -102,6 +117,7 @@ LogicalResult bufferize(ModuleOp module, const Target &target) {
   IRRewriter rewriter(module.getContext());
   OneShotBufferizationOptions options = oneShotOptions(target);
   splitEmptyTensors(module);
+  module.walk(keepUnwrittenElements);
   breakLongChains(module);
   copyUnderPartialWrites(module);
   bool insertsSlices = false;

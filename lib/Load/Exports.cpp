@@ -1,5 +1,6 @@
 #include "ABI/Signature.h"
 #include "Load/Load.h"
+#include "Support/Sizes.h"
 #include "Support/Steps.h"
 #include "pleat/Dialect/Abstract/Passes.h"
 #include "pleat/Shaped/Shaped.h"
@@ -7,7 +8,6 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SCF/Transforms/Patterns.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -145,9 +145,7 @@ LogicalResult exportFunction(func::FuncOp function, SymbolTable &symbols) {
 void resolveSizes(Operation *root) {
   MLIRContext *context = root->getContext();
   RewritePatternSet patterns(context);
-  memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
-  memref::populateResolveShapedTypeResultDimsPatterns(patterns);
-  tensor::DimOp::getCanonicalizationPatterns(patterns, context);
+  populateSizePatterns(patterns);
   tensor::EmptyOp::getCanonicalizationPatterns(patterns, context);
   memref::DimOp::getCanonicalizationPatterns(patterns, context);
   scf::ForallOp::getCanonicalizationPatterns(patterns, context);

@@ -10,6 +10,8 @@
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Pass/PassManager.h"
@@ -78,6 +80,24 @@ void raiseZeroRankShuffle(vector::ShuffleOp shuffle) {
         builder, shuffle.getLoc(), withShape(shuffle.getV1VectorType(), 1), operand.get()));
 }
 
+/// Upstream's folder takes constant vectors for the bytes of a string.
+void insertVectorElements(tensor::FromElementsOp op) {
+  RankedTensorType type = op.getType();
+  if (!isa<VectorType>(type.getElementType()))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value tensor = tensor::EmptyOp::create(b, type, ValueRange());
+  SmallVector<int64_t> strides = computeStrides(type.getShape());
+  for (auto [number, element] : llvm::enumerate(op.getElements())) {
+    SmallVector<Value> position;
+    for (int64_t index : delinearize(static_cast<int64_t>(number), strides))
+      position.push_back(arith::ConstantIndexOp::create(b, index));
+    tensor = tensor::InsertOp::create(b, element, tensor, position);
+  }
+  op.replaceAllUsesWith(tensor);
+  op.erase();
+}
+
 LogicalResult admit(ModuleOp module) {
   dropTransformScripts(module);
   if (module
@@ -85,6 +105,7 @@ LogicalResult admit(ModuleOp module) {
           .wasInterrupted())
     return failure();
   module.walk(raiseZeroRankShuffle);
+  module.walk(insertVectorElements);
   // Buffers of tensors are freed after their last use in any case.
   module.walk([](bufferization::DeallocTensorOp op) { op.erase(); });
   return success();

@@ -10,5 +10,5 @@ pleat_library(PleatSchedule
   Kernels.cpp LaneAccess.cpp Layouts.cpp Loops.cpp Nest.cpp Normalize.cpp Outline.cpp Passes.cpp
   PlanScratch.cpp Product.cpp Reductions.cpp RegisterTile.cpp Stage.cpp TensorOps.cpp ThreadedLoops.cpp Tile.cpp
   TilePlan.cpp Windows.cpp
-  LINK PleatTarget
+  LINK PleatSupport PleatTarget
   DEPENDS PleatKernelOpsGen)

@@ -4,6 +4,7 @@
 #include "Schedule/Assertions.h"
 #include "Schedule/Composites.h"
 #include "Schedule/InternalPasses.h"
+#include "Support/Sizes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -11,7 +12,6 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -41,18 +41,6 @@ void allowFusing(arith::ArithFastMathInterface op) {
               arith::FastMathFlagsAttr::get(
                   op.getContext(), (flags ? flags.getValue() : arith::FastMathFlags::none) |
                                        arith::FastMathFlags::contract));
-}
-
-/// Upstream asks an op's first input for its size, and so rewrites its way down a whole chain of
-/// ops for each of them. A chain of `outs` soon ends, at a tensor that knows its size.
-LogicalResult takeSizeFromInit(tensor::DimOp dim, PatternRewriter &rewriter) {
-  Value source = dim.getSource();
-  while (auto op = source.getDefiningOp<DestinationStyleOpInterface>())
-    source = op.getTiedOpOperand(cast<OpResult>(source))->get();
-  if (source == dim.getSource())
-    return failure();
-  rewriter.modifyOpInPlace(dim, [&] { dim.getSourceMutable().set(source); });
-  return success();
 }
 
 /// Applies `patterns` to the ops of the given kinds and to what they become. Nothing else is
@@ -110,10 +98,7 @@ public:
       });
 
     RewritePatternSet sizes(context);
-    memref::populateResolveRankedShapedTypeResultDimsPatterns(sizes);
-    memref::populateResolveShapedTypeResultDimsPatterns(sizes);
-    sizes.add(takeSizeFromInit, /*benefit=*/2);
-    tensor::DimOp::getCanonicalizationPatterns(sizes, context);
+    populateSizePatterns(sizes);
     applyTo<tensor::DimOp>(function, std::move(sizes));
   }
 

@@ -65,3 +65,47 @@ func.func @f(%a: memref<26xi32>) {
   }
   return
 }
+
+// case: partial-output-of-argument
+// given: a, b = floats(4), floats(4, 4)
+// expect: b * (1 - np.eye(4)) + np.diag(a)
+func.func @f(%a: tensor<4xf32>, %b: tensor<4x4xf32>) -> tensor<4x4xf32> {
+  %0 = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i, i)>],
+                       iterator_types = ["parallel"]}
+      ins(%a : tensor<4xf32>) outs(%b : tensor<4x4xf32>) {
+  ^bb0(%x: f32, %y: f32):
+    linalg.yield %x : f32
+  } -> tensor<4x4xf32>
+  return %0 : tensor<4x4xf32>
+}
+
+// case: strided-output-dynamic
+// given: a, b = floats(4), floats(9)
+// expect: np.where((np.arange(9) % 2 == 0) & (np.arange(9) < 8), np.append(a.repeat(2), 0), b)
+func.func @f(%a: tensor<?xf32>, %b: tensor<?xf32>) -> tensor<?xf32> {
+  %0 = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (2 * i)>],
+                       iterator_types = ["parallel"]}
+      ins(%a : tensor<?xf32>) outs(%b : tensor<?xf32>) {
+  ^bb0(%x: f32, %y: f32):
+    linalg.yield %x : f32
+  } -> tensor<?xf32>
+  return %0 : tensor<?xf32>
+}
+
+// case: vector-elements
+// given: a = floats(4)
+// expect: a * 3
+func.func @f(%a: vector<4xf32>) -> vector<4xf32> {
+  %e = tensor.empty() : tensor<3xvector<4xf32>>
+  %t = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>],
+                       iterator_types = ["parallel"]}
+      outs(%e : tensor<3xvector<4xf32>>) {
+  ^bb0(%y: vector<4xf32>):
+    linalg.yield %a : vector<4xf32>
+  } -> tensor<3xvector<4xf32>>
+  %z = arith.constant dense<0.0> : vector<4xf32>
+  %i = tensor.from_elements %z : tensor<vector<4xf32>>
+  %r = linalg.reduce { arith.addf } ins(%t : tensor<3xvector<4xf32>>) outs(%i : tensor<vector<4xf32>>) dimensions = [0]
+  %v = tensor.extract %r[] : tensor<vector<4xf32>>
+  return %v : vector<4xf32>
+}
