@@ -208,7 +208,8 @@ private:
       for (auto &[part, sources] : stores)
         for (const Piece &piece :
              cuts.emplace_back(cutStore(*webs.demands[group.demands[part]].store, sources, tiling)))
-          leastCost += piece.fields * unit.storeCost;
+          leastCost += piece.fields * unit.storeCost +
+                       (piece.position % piece.lanes != 0 ? unit.oddOffsetCost : 0);
       if ((best && leastCost >= best->cost) || llvm::is_contained(tried, cuts))
         continue;
       for (auto [store, pieces] : llvm::zip_equal(stores, cuts))

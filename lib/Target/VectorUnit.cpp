@@ -90,8 +90,9 @@ VectorUnit VectorUnit::neon() {
   // Loads and stores often go in pairs, as one instruction.
   return {.shuffles = {std::begin(kNeonShuffles), std::end(kNeonShuffles)},
           .narrowestBits = 64,
-          .loadCost = 8,
-          .storeCost = 9,
+          .loadCost = 7,
+          .storeCost = 8,
+          .oddOffsetCost = 4,
           .maxFields = 4};
 }
 

@@ -71,6 +71,9 @@ struct VectorUnit {
   int maxLanes = 64;
   int loadCost = kInstructionCost;
   int storeCost = kInstructionCost;
+  /// For an access at an offset that is no multiple of its size. It is more likely to span two
+  /// cache lines, and cannot be paired with another.
+  int oddOffsetCost = 1;
   /// Whether a shuffle can take one input straight from memory.
   bool foldsLoads = false;
   /// Whether the back end merges shuffles that follow one another, and lowers the result anew.

@@ -299,7 +299,12 @@ private:
       if (!start || !network.isInMemory(*start))
         continue;
       int field = (*start - network.getStretch(*start).begin) % fields;
-      return field < 0 ? kAny : network.loadField(*start - field, lanes, fields, field);
+      // LLVM shortens a load whose last element is not used, and then loads it in pieces.
+      int last = *start - field + lanes * fields - 1;
+      bool isAllUsed = any_of(network.problem.wanted,
+                              [&](const Content &wanted) { return is_contained(wanted, last); });
+      return field < 0 || !isAllUsed ? kAny
+                                     : network.loadField(*start - field, lanes, fields, field);
     }
     return kAny;
   }

@@ -50,9 +50,11 @@ int Network::add(Step step, Content content) {
                       return node.step.fields == step.fields && node.step.first == step.first &&
                              node.step.lanes == step.lanes;
                     });
-    // One at an odd offset is more likely to span two cache lines.
+
     bool isOdd = (step.first - getStretch(step.first).begin) % step.lanes != 0;
-    cost = isLoaded ? 0 : selector.unit.loadCost * step.fields + isOdd;
+    // A load of records takes no offset, so its address is one more instruction.
+    int extra = step.fields > 1 ? kInstructionCost : isOdd * selector.unit.oddOffsetCost;
+    cost = isLoaded ? 0 : selector.unit.loadCost * step.fields + extra;
   } else if (step.kind == Step::Kind::Shuffle) {
     cost = step.instruction->cost;
     if (step.instruction->maskCost && none_of(nodes, [&](const Node &node) {
