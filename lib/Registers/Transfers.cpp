@@ -174,6 +174,21 @@ LogicalResult checkRank(Operation *op, VectorType type, MemRefType memory) {
   return op->emitError("cannot compile an access of ") << type << " on " << memory;
 }
 
+/// A scalar that is only ever joined with vectors is loaded as one, so that the planner can choose
+/// how to bring it from memory.
+void loadAsVector(memref::LoadOp op) {
+  auto joinsVectors = [](Operation *user) {
+    return user->getNumResults() == 1 &&
+           llvm::any_of(user->getOperandTypes(), llvm::IsaPred<VectorType>) &&
+           lanes::getMovement(user->getResult(0));
+  };
+  if (op->use_empty() || !VectorType::isValidElementType(op.getType()) ||
+      !op.getMemRefType().isStrided() || !llvm::all_of(op->getUsers(), joinsVectors))
+    return;
+  VectorBuilder b(op);
+  replaceOp(op, b.reshape(Place{op.getMemref(), op.getIndices()}.read(b, {}), op.getType()));
+}
+
 LogicalResult simplify(Operation *access) {
   auto *base = llvm::find_if(access->getOpOperands(), [](OpOperand &operand) {
     return isa<MemRefType, RankedTensorType>(operand.get().getType());
@@ -220,6 +235,7 @@ LogicalResult simplifyAccesses(ModuleOp module) {
             ScatterOp, memref::LoadOp, memref::StoreOp>(op) &&
         failed(simplify(op)))
       return failure();
+  llvm::for_each(collect<memref::LoadOp>(module), loadAsVector);
   return success();
 }
 

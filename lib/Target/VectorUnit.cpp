@@ -68,7 +68,7 @@ constexpr ShuffleInstruction kNeonShuffles[] = {
 VectorUnit VectorUnit::x86(llvm::function_ref<bool(llvm::StringRef)> has) {
   // AMD's cores do two shuffles within blocks in the time of one across them, or of one store.
   bool isAmd = has("+sse4a");
-  VectorUnit unit{.storeCost = isAmd ? 24 : 14, .foldsLoads = has("+avx")};
+  VectorUnit unit{.storeCost = isAmd ? 24 : 14, .narrowestLoadBits = 32, .foldsLoads = has("+avx")};
   for (ShuffleInstruction instruction : kX86Shuffles) {
     if (!has(instruction.feature))
       continue;

@@ -74,6 +74,8 @@ struct VectorUnit {
   /// For an access at an offset that is no multiple of its size. It is more likely to span two
   /// cache lines, and cannot be paired with another.
   int oddOffsetCost = 1;
+  /// A narrower load reaches a vector register only by way of a general one.
+  int narrowestLoadBits = 8;
   /// Whether a shuffle can take one input straight from memory.
   bool foldsLoads = false;
   /// Whether the back end merges shuffles that follow one another, and lowers the result anew.

@@ -291,6 +291,11 @@ int Network::getCost(size_t first) const {
     if (step.kind != Step::Kind::Shuffle)
       continue;
     int last = step.second == kAny ? step.first : step.second;
+    for (int input : {step.first, step.second})
+      if (isAdded(input) && nodes[input].step.kind == Step::Kind::Load &&
+          getLanes(input) * problem.laneBits < selector.unit.narrowestLoadBits &&
+          !(step.isPartOfLoad() && input == last))
+        cost += 2 * kInstructionCost / uses[input - first];
     if (step.isPartOfLoad())
       cost -= folds(last) ? selector.unit.loadCost : 0;
     else if (selector.unit.foldsLoads && folds(last) && getLanes(last) == step.lanes)
