@@ -150,7 +150,9 @@ private:
             floatBefore(point.before, loc).shuffle(step, values[step.first], valueOf(step.second)));
       // LLVM would lower the merged shuffle by itself, with no regard to what others share.
       if (isMergeable[at])
-        values.back() = floatBefore(point.before, loc).fence(values.back());
+        values.back() =
+            floatBefore(point.before, loc)
+                .fence(values.back(), step.instruction->pattern != ShufflePattern::LoadBroadcast);
     }
     result.results = llvm::map_to_vector<4>(route.plan->results, valueOf);
     return result;

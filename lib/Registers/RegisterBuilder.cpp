@@ -92,7 +92,7 @@ Value RegisterBuilder::shuffle(const Step &step, Value first, Value second) {
                            SmallVector<int64_t>(step.mask.begin(), step.mask.end()));
 }
 
-Value RegisterBuilder::fence(Value value) {
+Value RegisterBuilder::fence(Value value, bool mayHavePoison) {
   Type element = getElementTypeOrSelf(value);
   if (!unit.mergesShuffles ||
       countElements(value.getType()) * getLaneBits(element) < unit.narrowestBits ||
@@ -100,7 +100,7 @@ Value RegisterBuilder::fence(Value value) {
       std::cmp_not_equal(element.getIntOrFloatBitWidth(), getLaneBits(element)))
     return value;
   // The intrinsic takes only floats, and a narrow lane's poison must not spread over one.
-  if (getLaneBits(element) < 32)
+  if (mayHavePoison && getLaneBits(element) < 32)
     value = LLVM::FreezeOp::create(*this, value);
   auto floats =
       VectorType::get(countElements(value.getType()) * getLaneBits(element) / 32, getF32Type());
@@ -152,7 +152,9 @@ Value RegisterBuilder::complete(Value planned, ArrayRef<Lane> lanes, Type type) 
   for (auto &[scalar, places] : order) {
     // LLVM would turn the broadcast into an insertion for each lane.
     if (places.size() > 1)
-      result = blend(result, places.size() > 2 ? fence(splat(scalar, type)) : splat(scalar, type),
+      result = blend(result,
+                     places.size() > 2 ? fence(splat(scalar, type), /*mayHavePoison=*/false)
+                                       : splat(scalar, type),
                      [&](int64_t lane) { return lanes[lane].source == scalar; });
     else
       result = InsertOp::create(*this, scalar, result ? result : poison(type), places.front());

@@ -23,7 +23,7 @@ public:
   /// Performs one step of a plan.
   mlir::Value shuffle(const Step &step, mlir::Value first, mlir::Value second);
   /// The same register, of which LLVM does not know how it was made. It costs no instruction.
-  mlir::Value fence(mlir::Value value);
+  mlir::Value fence(mlir::Value value, bool mayHavePoison);
   /// Lane i of each of `fields` in turn.
   mlir::Value interleave(llvm::ArrayRef<mlir::Value> fields);
   /// Puts the constants and scalars among `lanes` into `planned`, which has the others.

@@ -80,7 +80,7 @@ VectorUnit VectorUnit::x86(llvm::function_ref<bool(llvm::StringRef)> has) {
       instruction.foldCost = 14;
     }
     if (isAmd && instruction.pattern == LoadInsert)
-      instruction.cost += instruction.laneBits.most < 64 ? 5 : 2;
+      instruction.cost += instruction.laneBits.most < 64 ? 14 : 2;
     unit.shuffles.push_back(instruction);
   }
   return unit;
