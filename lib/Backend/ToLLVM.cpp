@@ -19,6 +19,7 @@
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/Affine/Transforms/Transforms.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
@@ -51,10 +52,39 @@ void renameDefinitions(ModuleOp module) {
   });
 }
 
+/// Upstream finds a dynamic size by division, and so crashes on a group that has two.
+void expandWithGivenSizes(memref::ExpandShapeOp op) {
+  MemRefType type = op.getResultType();
+  if (type.getNumDynamicDims() < 2)
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto source = memref::ExtractStridedMetadataOp::create(b, op.getSrc());
+  SmallVector<OpFoldResult> sizes =
+      getMixedValues(op.getStaticOutputShape(), op.getOutputShape(), b);
+  auto mixed = [&](int64_t known, Value computed) {
+    return ShapedType::isStatic(known) ? OpFoldResult(b.getIndexAttr(known)) : computed;
+  };
+  auto [staticStrides, staticOffset] = type.getStridesAndOffset();
+  SmallVector<OpFoldResult> strides(type.getRank());
+  for (auto [dim, group] : llvm::enumerate(op.getReassociationIndices())) {
+    Value stride = source.getStrides()[dim];
+    for (int64_t part : llvm::reverse(group)) {
+      Value size = getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[part]);
+      sizes[part] = mixed(type.getDimSize(part), size);
+      strides[part] = mixed(staticStrides[part], stride);
+      stride = arith::MulIOp::create(b, stride, size);
+    }
+  }
+  op->replaceAllUsesWith(memref::ReinterpretCastOp::create(
+      b, type, source.getBaseBuffer(), mixed(staticOffset, source.getOffset()), sizes, strides));
+  op.erase();
+}
+
 /// Rewrites the ops that have no direct conversion with ops that have.
 void expandOps(ModuleOp module) {
   MLIRContext *context = module.getContext();
   expandAtomics(module);
+  module.walk(expandWithGivenSizes);
   // LLVM has no intrinsics for these, and upstream's formulas for two of them cancel near zero.
   RewritePatternSet libm(context);
   populateMathToLibmConversionPatterns(libm);

@@ -109,3 +109,15 @@ func.func @f(%a: vector<4xf32>) -> vector<4xf32> {
   %v = tensor.extract %r[] : tensor<vector<4xf32>>
   return %v : vector<4xf32>
 }
+
+// case: expand-into-two-dynamic-sizes
+// given: a, n, m = floats(2, 26), np.int64(3), np.int64(4)
+// expect: a[:, 1:25:2].reshape(2, 3, 4), a
+!rows = memref<2x?xf32, strided<[26, 2], offset: 1>>
+!cube = memref<2x?x?xf32, strided<[26, ?, 2], offset: 1>>
+func.func @f(%a: memref<2x26xf32>, %n: index, %m: index) -> !cube {
+  %count = arith.muli %n, %m : index
+  %rows = memref.subview %a[0, 1][2, %count][1, 2] : memref<2x26xf32> to !rows
+  %0 = memref.expand_shape %rows [[0], [1, 2]] output_shape [2, %n, %m] : !rows into !cube
+  return %0 : !cube
+}
