@@ -107,6 +107,31 @@ public:
     }
   }
 
+  /// Dynamic sizes must describe the tensor that is inserted.
+  template <typename Insert>
+  void insertion(Insert insert) {
+    slice(insert.getDest(), insert);
+    llvm::SmallBitVector dropped = insert.getDroppedDims();
+    size_t next = 0;
+    for (auto [dim, length] : llvm::enumerate(insert.getMixedSizes()))
+      if (!dropped.test(dim))
+        require(compare(CmpIPredicate::eq, value(length), size(insert.getSource(), next++)),
+                "is given a source of another size in dimension " + std::to_string(dim));
+  }
+
+  template <typename Expand>
+  void expansion(Expand expand) {
+    SmallVector<OpFoldResult> sizes =
+        getMixedValues(expand.getStaticOutputShape(), expand.getOutputShape(), b);
+    for (auto [dim, group] : llvm::enumerate(expand.getReassociationIndices())) {
+      Value count = constant(1);
+      for (int64_t part : group)
+        count = b.createOrFold<arith::MulIOp>(count, value(sizes[part]));
+      require(compare(CmpIPredicate::eq, count, size(expand.getSrc(), dim)),
+              "is given sizes that do not make up dimension " + std::to_string(dim));
+    }
+  }
+
   void position(VectorType type, ArrayRef<OpFoldResult> position) {
     for (auto [dim, index] : llvm::enumerate(position))
       if (auto dynamic = dyn_cast<Value>(index))
@@ -245,7 +270,8 @@ void check(Operation *root) {
       .Case<memref::SubViewOp, tensor::ExtractSliceOp>(
           [&](auto op) { checker.slice(op.getSource(), op); })
       .Case<tensor::InsertSliceOp, tensor::ParallelInsertSliceOp>(
-          [&](auto op) { checker.slice(op.getDest(), op); })
+          [&](auto op) { checker.insertion(op); })
+      .Case<memref::ExpandShapeOp, tensor::ExpandShapeOp>([&](auto op) { checker.expansion(op); })
       .Case<memref::CastOp, tensor::CastOp>(
           [&](auto op) { checker.refinement(op.getSource(), op.getType()); })
       .Case([&](abstract::CastOp op) { checker.refinement(op.getSource(), op.getType()); })

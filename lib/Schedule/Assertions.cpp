@@ -74,6 +74,15 @@ void emitChecks(OpBuilder &builder, linalg::LinalgOp op, const Checks &checks, V
   }
 }
 
+void assertAgreement(OpBuilder &builder, Operation *op, size_t operand, size_t dim, Value agrees) {
+  if (!matchPattern(agrees, m_One()))
+    cf::AssertOp::create(
+        builder, op->getLoc(), agrees,
+        llvm::formatv("dimension {0} of operand {1} of {2} does not match the other operands", dim,
+                      operand, op->getName().getStringRef())
+            .str());
+}
+
 } // namespace
 
 void hoistAssertions(RewriterBase &rewriter, linalg::LinalgOp op) {
@@ -145,13 +154,21 @@ void assertSizesAgree(RewriterBase &rewriter, linalg::LinalgOp op) {
         agrees = rewriter.createOrFold<arith::OrIOp>(
             loc, compare(arith::CmpIPredicate::slt, last, size), isEmpty);
       }
-      if (!matchPattern(agrees, m_One()))
-        cf::AssertOp::create(rewriter, loc, agrees,
-                             llvm::formatv("dimension {0} of operand {1} of {2} does not match the "
-                                           "other operands",
-                                           dim, operand.getOperandNumber(),
-                                           op->getName().getStringRef())
-                                 .str());
+      assertAgreement(rewriter, op, operand.getOperandNumber(), dim, agrees);
+    }
+  }
+}
+
+void assertSizesAgree(tensor::ConcatOp op) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  for (auto [number, input] : llvm::drop_begin(llvm::enumerate(op.getInputs()))) {
+    for (int64_t dim : llvm::seq(op.getRank())) {
+      if (std::cmp_equal(dim, op.getDim()))
+        continue;
+      Value first = builder.createOrFold<tensor::DimOp>(op.getInputs().front(), dim);
+      Value agrees = builder.createOrFold<arith::CmpIOp>(
+          arith::CmpIPredicate::eq, first, builder.createOrFold<tensor::DimOp>(input, dim));
+      assertAgreement(builder, op, number, dim, agrees);
     }
   }
 }

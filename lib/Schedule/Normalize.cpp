@@ -87,6 +87,8 @@ public:
       if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op)) {
         assertSizesAgree(rewriter, linalgOp);
         hoistAssertions(rewriter, linalgOp);
+      } else if (auto concat = dyn_cast<tensor::ConcatOp>(op)) {
+        assertSizesAgree(concat);
       } else if (isa<math::PowFOp, math::FPowIOp>(op)) {
         simplifySquare(rewriter, op);
       }

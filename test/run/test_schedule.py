@@ -213,3 +213,36 @@ def test_long_chain_of_dynamic_shapes(run):
         text = f"arith.addi {x.name}, {step.name} : RESULT"
         x = builder.emit(x.array + step.array, x.dynamic, text)
     check(run, builder, [x])
+
+
+@pytest.mark.parametrize(
+    ("op", "flags", "message"),
+    [
+        ("tensor.concat dim(0) %a, %b : (!t, !t) -> !t", [], "dimension 1 of operand 1"),
+        (
+            "tensor.insert_slice %b into %a[0, 0] [%n, %n] [1, 1] : !t into !t",
+            ["--check-bounds"],
+            "source of another size in dimension 1",
+        ),
+        (
+            "tensor.expand_shape %row [[0, 1]] output_shape [%n, %n] : tensor<?xf32> into !t",
+            ["--check-bounds"],
+            "sizes that do not make up dimension 0",
+        ),
+    ],
+)
+def test_sizes_that_disagree_at_run_time(run, op, flags, message):
+    source = f"""
+    !t = tensor<?x?xf32>
+    func.func @f(%a: !t, %b: !t, %row: tensor<?xf32>, %n: index) -> !t {{
+      %0 = {op}
+      return %0 : !t
+    }}"""
+
+    def call(width):
+        a, b = np.ones((4, 4), "float32"), np.ones((4, width), "float32")
+        return run(source, a, b, b.ravel(), np.int64(4), flags=flags)[0]
+
+    assert (call(4) == 1).all()
+    with pytest.raises(AssertionError, match=f"error: .*{message}"):
+        call(3)
