@@ -176,16 +176,16 @@ Error benchCommand(const Request &request) {
   return printAfterProgram([&](raw_ostream &out) { out << report; });
 }
 
-Error explainCommand(const Request &given) {
+Error explainCommand(const Request &request) {
   std::optional<registers::Explanation> explanation;
-  Request request = given;
-  request.format = Format::Mlir;
-  request.compiler.codegen.onMovement = [&](const MovementReport &report) {
+  Request explaining = request;
+  explaining.format = Format::Mlir;
+  explaining.compiler.codegen.onMovement = [&](const MovementReport &report) {
     explanation->add(report);
-    if (given.compiler.codegen.onMovement)
-      given.compiler.codegen.onMovement(report);
+    if (request.compiler.codegen.onMovement)
+      request.compiler.codegen.onMovement(report);
   };
-  Session session(request);
+  Session session(explaining);
   if (Error error = session.load())
     return error;
   explanation.emplace(session.program());

@@ -294,7 +294,7 @@ int Network::getCost(size_t first) const {
     for (int input : {step.first, step.second})
       if (isAdded(input) && nodes[input].step.kind == Step::Kind::Load &&
           getLanes(input) * problem.laneBits < selector.unit.narrowestLoadBits &&
-          !(step.isPartOfLoad() && input == last))
+          (!step.isPartOfLoad() || input != last))
         cost += 2 * kInstructionCost / uses[input - first];
     if (step.isPartOfLoad())
       cost -= folds(last) ? selector.unit.loadCost : 0;
