@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Dominance.h"
@@ -113,11 +114,54 @@ void copyUnderPartialWrites(ModuleOp module) {
   }
 }
 
+/// `tensor`, and those that it may be a view or a choice of.
+SetVector<Value> findSources(Value tensor) {
+  SetVector<Value> sources;
+  sources.insert(tensor);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    auto result = dyn_cast<OpResult>(sources[next]);
+    Operation *op = result ? result.getOwner() : nullptr;
+    if (isa_and_present<scf::IfOp, scf::IndexSwitchOp, scf::ExecuteRegionOp>(op)) {
+      for (Region &region : op->getRegions())
+        for (scf::YieldOp yield : region.getOps<scf::YieldOp>())
+          sources.insert(yield.getOperand(result.getResultNumber()));
+    } else if (isa_and_present<arith::SelectOp, func::CallOp, tensor::CastOp,
+                               tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+                               tensor::ExtractSliceOp, tensor::ReshapeOp>(op)) {
+      for (Value operand : op->getOperands())
+        if (isa<TensorType>(operand.getType()))
+          sources.insert(operand);
+    }
+  }
+  return sources;
+}
+
+/// Upstream takes the tensors that a loop carries to lie apart, even where it passes one on twice.
+void separateCarriedTensors(Operation *terminator) {
+  if (!isa<scf::YieldOp, scf::ConditionOp>(terminator) ||
+      !isa<scf::ForOp, scf::WhileOp>(terminator->getParentOp()))
+    return;
+  DenseSet<Value> carried;
+  for (OpOperand &operand : terminator->getOpOperands()) {
+    auto type = dyn_cast<RankedTensorType>(operand.get().getType());
+    if (!type)
+      continue;
+    SetVector<Value> sources = findSources(operand.get());
+    OpBuilder builder(terminator);
+    if (llvm::any_of(sources, [&](Value source) { return carried.contains(source); }))
+      operand.set(
+          AllocTensorOp::create(builder, terminator->getLoc(), type, ValueRange(), operand.get()));
+    else
+      carried.insert_range(sources);
+  }
+}
+
 LogicalResult bufferize(ModuleOp module, const Target &target) {
   IRRewriter rewriter(module.getContext());
   OneShotBufferizationOptions options = oneShotOptions(target);
   splitEmptyTensors(module);
   module.walk(keepUnwrittenElements);
+  module.walk(separateCarriedTensors);
   breakLongChains(module);
   copyUnderPartialWrites(module);
   bool insertsSlices = false;

@@ -196,7 +196,8 @@ class Writer:
         return source, "\n".join(self.python), results
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+# In the last two, a loop passes one tensor on twice.
+@pytest.mark.parametrize("seed", [*SEEDS, 78, 147])
 def test_loop_program(run, seed):
     writer = Writer(seed)
     source, python, results = writer.program()
