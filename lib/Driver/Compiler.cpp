@@ -86,6 +86,7 @@ public:
   Phase(const Phase &) = delete;
   Phase &operator=(const Phase &) = delete;
   ~Phase() {
+    compiler.options.onPhase("");
     compiler.seconds.emplace_back(name,
                                   std::chrono::duration<double>(Clock::now() - start).count());
   }

@@ -25,7 +25,7 @@ struct CompilerOptions {
   std::vector<std::string> printAfter;
   /// Verify the IR after every pass, to find a faulty one.
   bool verifyEach = false;
-  /// Is told the name of each phase as it starts.
+  /// Is told the name of each phase as it starts, and an empty name as it ends.
   std::function<void(llvm::StringRef)> onPhase = [](llvm::StringRef) {};
 };
 

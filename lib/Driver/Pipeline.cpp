@@ -38,6 +38,7 @@ void buildMathStage(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "emulate-floats", emulateFloats);
   pm.addPass(createConvertComplexToStandardPass());
   buildExpandMathPipeline(pm, options);
+  addStep(pm, "expand-bfloat", expandBFloat);
 }
 
 constexpr Stage kStages[] = {

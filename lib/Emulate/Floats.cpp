@@ -222,15 +222,15 @@ bool touchesSmallFloats(Operation *op) {
 }
 
 /// Makes `op` compute in f32, which has more than twice the precision, so rounding twice is safe.
-void computeInF32(Operation *op) {
+void computeInF32(Operation *op, function_ref<bool(Type)> isNarrow) {
   ImplicitLocOpBuilder b(op->getLoc(), op);
   for (OpOperand &operand : op->getOpOperands())
-    if (Type type = operand.get().getType(); isSmallFloat(type))
+    if (Type type = operand.get().getType(); isNarrow(type))
       operand.set(arith::ExtFOp::create(b, holding(type, b.getF32Type()), operand.get()));
   b.setInsertionPointAfter(op);
   for (Value result : op->getResults()) {
     Type type = result.getType();
-    if (!isSmallFloat(type))
+    if (!isNarrow(type))
       continue;
     result.setType(holding(type, b.getF32Type()));
     auto rounded = arith::TruncFOp::create(b, type, result);
@@ -258,7 +258,7 @@ LogicalResult emulateFloats(ModuleOp module) {
     if (op->hasTrait<OpTrait::Elementwise>() && touchesSmallFloats(op) &&
         !isa<arith::BitcastOp, arith::ExtFOp, arith::ScalingExtFOp, arith::ScalingTruncFOp,
              arith::SelectOp, arith::TruncFOp>(op))
-      computeInF32(op);
+      computeInF32(op, isSmallFloat);
 
   // Scales are bare exponents, with neither sign nor zero, which `Format` does not describe.
   RewritePatternSet scales(module.getContext());
@@ -275,6 +275,21 @@ LogicalResult emulateFloats(ModuleOp module) {
       op->erase();
     }
   }
+  return success();
+}
+
+LogicalResult expandBFloat(ModuleOp module) {
+  auto isBFloat = [](Type type) { return getElementTypeOrSelf(type).isBF16(); };
+  for (Operation *op : collect<Operation *>(module))
+    if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp, arith::CmpFOp,
+            arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp>(op))
+      computeInF32(op, isBFloat);
+  RewritePatternSet patterns(module.getContext());
+  arith::populateExpandBFloat16Patterns(patterns);
+  applyToSome(module, std::move(patterns), [&](Operation *op) {
+    return isa<arith::ExtFOp, arith::TruncFOp>(op) &&
+           (isBFloat(op->getOperand(0).getType()) || isBFloat(op->getResultTypes()[0]));
+  });
   return success();
 }
 

@@ -10,6 +10,9 @@ namespace pleat {
 /// Takes scalars and vectors, not tensors.
 mlir::LogicalResult emulateFloats(mlir::ModuleOp module);
 
+/// Computes bf16 in f32 and rounds with integer ops. LLVM would call a function for each element.
+mlir::LogicalResult expandBFloat(mlir::ModuleOp module);
+
 } // namespace pleat
 
 #endif // PLEAT_EMULATE_FLOATS_H

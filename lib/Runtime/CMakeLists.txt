@@ -1,5 +1,5 @@
 pleat_library(PleatRuntime Array.cpp Bench.cpp Commands.cpp Emulator.cpp
-              Kernel.cpp Npy.cpp OutputFiles.cpp
+              Kernel.cpp Npy.cpp OutputFiles.cpp Progress.cpp
               Supervisor.cpp LINK PleatDriver)
 
 # The launcher's source lies inside the compiler, and is built for a target when it is needed.

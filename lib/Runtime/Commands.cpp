@@ -6,6 +6,7 @@
 #include "Runtime/Emulator.h"
 #include "Runtime/Kernel.h"
 #include "Runtime/OutputFiles.h"
+#include "Runtime/Progress.h"
 #include "Runtime/Supervisor.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -19,7 +20,7 @@ namespace {
 class Session {
 public:
   explicit Session(const Request &request)
-      : request(request), compiler(withCrashReports(request), errs()) {}
+      : request(request), compiler(withPhaseReports(request), errs()) {}
 
   Error load() { return compiler.load(request.file); }
 
@@ -53,10 +54,13 @@ public:
   }
 
 private:
-  static CompilerOptions withCrashReports(const Request &request) {
+  static CompilerOptions withPhaseReports(const Request &request) {
     CompilerOptions options = request.compiler;
-    options.onPhase = [file = request.file](StringRef phase) {
-      onCrashSay(file + ": the compiler crashed in its '" + phase + "' phase", "");
+    options.onPhase = [file = request.file,
+                       progress = Progress(request.file)](StringRef phase) mutable {
+      progress.show(phase);
+      if (!phase.empty())
+        onCrashSay(file + ": the compiler crashed in its '" + phase + "' phase", "");
     };
     return options;
   }

@@ -6,9 +6,10 @@ pleat_tablegen(PleatKernelOpsGen KernelOps.td
 
 pleat_library(PleatSchedule
   Assertions.cpp Bands.cpp Composites.cpp Constants.cpp Contraction.cpp ContractionPlan.cpp Cost.cpp
-  EmitKernels.cpp Emitter.cpp Evaluator.cpp Extremes.cpp Invariants.cpp Formula.cpp Fusion.cpp Group.cpp Index.cpp KernelOps.cpp
-  Kernels.cpp LaneAccess.cpp Layouts.cpp Loops.cpp Nest.cpp Normalize.cpp Outline.cpp Passes.cpp
-  PlanScratch.cpp Product.cpp Reductions.cpp RegisterTile.cpp Stage.cpp TensorOps.cpp ThreadedLoops.cpp Tile.cpp
-  TilePlan.cpp Windows.cpp
-  LINK PleatSupport PleatTarget
+  EmitKernels.cpp Emitter.cpp Evaluator.cpp Extremes.cpp Formula.cpp Fusion.cpp Group.cpp Index.cpp
+  Invariants.cpp KernelOps.cpp Kernels.cpp LaneAccess.cpp Layouts.cpp Lookups.cpp Loops.cpp
+  Narrowing.cpp Nest.cpp Normalize.cpp Outline.cpp Passes.cpp PlanScratch.cpp Product.cpp
+  Reductions.cpp RegisterTile.cpp Stage.cpp TensorOps.cpp ThreadedLoops.cpp Tile.cpp TilePlan.cpp
+  Windows.cpp
+  LINK PleatShaped PleatSupport PleatTarget
   DEPENDS PleatKernelOpsGen)

@@ -6,6 +6,7 @@
 #include "Schedule/InternalPasses.h"
 #include "Schedule/Kernels.h"
 #include "Schedule/TensorOps.h"
+#include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -99,6 +100,7 @@ public:
   StringRef getName() const override { return "EmitKernels"; }
 
   void getDependentDialects(DialectRegistry &registry) const override {
+    insertShapedDependencies(registry);
     registry.insert<affine::AffineDialect, arith::ArithDialect, func::FuncDialect,
                     linalg::LinalgDialect, LLVM::LLVMDialect, memref::MemRefDialect,
                     scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();

@@ -1,13 +1,13 @@
 #include "Schedule/Emitter.h"
 
 #include "Schedule/Constants.h"
+#include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -142,10 +142,7 @@ Index Emitter::select(const Index &guard, const Index &then, const Index &otherw
 Index Emitter::sizeOf(Value shaped, unsigned dim) {
   auto [place, isNew] = sizes.try_emplace({shaped, dim});
   if (isNew) {
-    Value position = valueOf(Index(dim));
-    Value size = isa<TensorType>(shaped.getType())
-                     ? builder.createOrFold<tensor::DimOp>(shaped, position)
-                     : builder.createOrFold<memref::DimOp>(shaped, position);
+    Value size = createDimOp(builder, builder.getLoc(), shaped, dim);
     place->second = program.makeSymbol(size, {0, Range::kUnbounded});
   }
   return place->second;

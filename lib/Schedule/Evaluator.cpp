@@ -1,6 +1,7 @@
 #include "Schedule/Evaluator.h"
 
 #include "Schedule/LaneAccess.h"
+#include "Schedule/Lookups.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -15,7 +16,8 @@ public:
   Evaluator(Emitter &emitter, Var lane)
       : access(emitter, lane), emitter(emitter), builder(emitter.builder), lane(lane) {}
 
-  Values evaluate(ArrayRef<const Node *> roots) {
+  Values evaluate(ArrayRef<const Node *> formulas) {
+    SmallVector<const Node *> roots = emitLookups(emitter, lane, formulas);
     SmallVector<const Node *> order = reachableFrom(roots);
     loadInterleaved(order);
     for (const Node *node : order) {

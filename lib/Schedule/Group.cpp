@@ -5,6 +5,7 @@
 #include "Schedule/InternalPasses.h"
 #include "Schedule/KernelOps.h"
 #include "Schedule/TensorOps.h"
+#include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -223,6 +224,7 @@ struct GroupPass : PassWrapper<GroupPass, OperationPass<func::FuncOp>> {
   StringRef getName() const override { return "FormGroups"; }
 
   void getDependentDialects(DialectRegistry &registry) const override {
+    insertShapedDependencies(registry);
     registry.insert<arith::ArithDialect, kernel::KernelDialect, tensor::TensorDialect>();
   }
 

@@ -8,6 +8,7 @@
 #include "Schedule/Cost.h"
 #include "Schedule/Extremes.h"
 #include "Schedule/Loops.h"
+#include "Schedule/Narrowing.h"
 #include "Schedule/Tile.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -276,7 +277,7 @@ void emitNest(Emitter &emitter, Stage stage) {
     return;
   Program &program = emitter.program;
   stage = mergeContiguousLoops(program, unrollSmallReduction(program, std::move(stage)));
-  stage = findExtremesAsIntegers(program, std::move(stage));
+  stage = findExtremesAsIntegers(program, narrowIntegers(program, stage));
   NestEmitter(emitter).emitThreaded({stage, planTile(program, stage, emitter.options)});
 }
 

@@ -64,6 +64,7 @@ void describeX86(Target &target) {
   target.hasFMA = cpu->checkFeatures("+fma");
   target.hasRounding = cpu->checkFeatures("+sse4.1");
   target.pairwiseDot = level->pairwiseDot;
+  target.byteLookup = cpu->checkFeatures("+ssse3") ? "llvm.x86.ssse3.pshuf.b.128" : "";
   target.vectorUnit = std::make_shared<VectorUnit>(
       VectorUnit::x86([&](StringRef feature) { return cpu->checkFeatures(feature); }));
 }

@@ -1,7 +1,10 @@
 """A transformer block and a CNN against NumPy, with the weights as arguments and as constants."""
 
 import math
+import os
+import pty
 import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -51,3 +54,15 @@ def test_model(run, model, frozen, threads):
         arrays = arrays[:1]
     [result] = run(source, *arrays, flags=["--threads", threads])
     np.testing.assert_allclose(result, expected, atol=1e-5 * abs(expected).max())
+
+
+def test_only_a_terminal_is_shown_progress(build, pleat, tmp_path):
+    source = Path(__file__).with_name("models") / "cnn.mlir"
+    (tmp_path / "large.mlir").write_text(source.read_text() + "//" * 2**20)
+    assert pleat("compile", "large.mlir", "-o", "out.mlir").stderr == ""
+    ours, theirs = pty.openpty()
+    command = [build / "bin" / "pleat", "compile", "large.mlir", "-o", "out.mlir"]
+    subprocess.run(command, cwd=tmp_path, stderr=theirs, check=True)
+    shown = os.read(ours, 4096).decode()
+    assert "] schedule (" in shown
+    assert shown.endswith("\r\033[K")

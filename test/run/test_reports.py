@@ -10,7 +10,6 @@ REPORTS = Path(__file__).with_name("reports")
 TARGETS = {"native"}
 with (REPORTS / "manifest.tsv").open(newline="") as manifest:
     CASES = [row for row in csv.DictReader(manifest, delimiter="\t") if row["target"] in TARGETS]
-CASES = [case for case in CASES if case["file"] != "very-large-vector.mlir"]
 
 NUMBER = re.compile(r"(-?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|nan|inf))")
 

@@ -1,5 +1,6 @@
 """The scheduler's paths that small random programs seldom reach."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from tensor_builder import Builder
@@ -246,3 +247,60 @@ def test_sizes_that_disagree_at_run_time(run, op, flags, message):
     assert (call(4) == 1).all()
     with pytest.raises(AssertionError, match=f"error: .*{message}"):
         call(3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_arithmetic_on_widened_bytes(run, seed):
+    generator = Generator(seed)
+    choose, wide = generator.random.choice, np.dtype("int32")
+    x = generator.argument(np.arange(-128, 128, dtype="int8"), [False])
+    signed = seed % 2
+    body = [f"%t0 = arith.ext{'us'[signed]}i %a0 : i8 to i32"]
+    value = (x.array if signed else x.array.view("uint8")).astype(wide)
+    steps = [
+        ("muli", np.multiply, choose([77, 255, -100, 300])),
+        ("addi", np.add, choose([128, -500, 510])),
+        ("shrsi", np.right_shift, choose([3, 8])),
+        ("maxsi", np.maximum, choose([0, -7])),
+        ("minsi", np.minimum, 200),
+    ]
+    for number, (name, function, operand) in enumerate(steps):
+        constant = generator.constant(operand, wide)
+        body.append(f"%t{number + 1} = arith.{name} %t{number}, {constant} : i32")
+        value = function(value, operand)
+    body.append(f"%r = arith.trunci %t{len(steps)} : i32 to i8")
+    check(run, generator, [generator.mapped([x], [dims([0])], body, value.astype("int8"))])
+
+
+@pytest.mark.parametrize("cpu", [[], ["--cpu", "x86-64"]])
+def test_four_bit_weights_round_as_half_precision_does(run, cpu):
+    generator = Generator(0)
+    packed = generator.argument(generator.numbers.integers(-128, 128, (9, 75), "int8"), [False] * 2)
+    scale, zero = (
+        generator.argument(generator.numbers.normal(0, 3, 9).astype("f2"), [False]) for _ in "sz"
+    )
+    body = [
+        f"%high = arith.shrui %a0, {generator.constant(4, packed.dtype)} : i8",
+        "%real = arith.uitofp %high : i8 to f16",
+        "%centred = arith.subf %real, %a2 : f16",
+        "%r = arith.mulf %centred, %a1 : f16",
+    ]
+    nibbles = (packed.array.view("uint8") >> 4).astype("f2")
+    expected = (nibbles - zero.array[:, None]) * scale.array[:, None]
+    maps = [dims([0, 1]), dims([0]), dims([0])]
+    check(run, generator, [generator.mapped([packed, scale, zero], maps, body, expected)], cpu)
+
+
+def test_bfloat_rounds_to_nearest_even(run):
+    source = """
+    func.func @f(%a: tensor<?xbf16>, %b: tensor<?xbf16>) -> tensor<?xbf16> {
+      %r = arith.mulf %a, %b : tensor<?xbf16>
+      return %r : tensor<?xbf16>
+    }"""
+    every = np.arange(2**16, dtype="uint16").view(ml_dtypes.bfloat16)
+    others = np.random.default_rng(0).permutation(every)
+    [result] = run(source, every, others)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(
+            result.view(every.dtype).astype("f4"), (every * others).astype("f4")
+        )

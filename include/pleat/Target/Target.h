@@ -36,6 +36,8 @@ struct Target {
   /// The LLVM intrinsic that multiplies two registers of i16 and adds each pair of products into an
   /// i32. Empty if there is none.
   std::string pairwiseDot;
+  /// The LLVM intrinsic that picks 16 bytes from 16 by their indices. Empty if there is none.
+  std::string byteLookup;
   /// The shuffle instructions, and the costs of moving lanes.
   std::shared_ptr<const VectorUnit> vectorUnit;
 

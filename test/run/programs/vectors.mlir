@@ -52,3 +52,29 @@ func.func @f(%a: vector<3x5xbf16>, %b: vector<2x5xbf16>, %c: vector<3x2xf32>) ->
       %a, %b, %c : vector<3x5xbf16>, vector<2x5xbf16> into vector<3x2xf32>
   return %r : vector<3x2xf32>
 }
+
+// case: extended-results
+// given: a, b = ints(2, 4) << 24, ints(2, 4) << 24
+// expect: a.astype(int) * b >> 32, a.view("u4").astype(int) + b.view("u4") >= 2**32, a.astype(int) * b >> 32
+!v = vector<2x4xi32>
+func.func @f(%a: !v, %b: !v) -> (!v, vector<2x4xi1>, tensor<2x4xi32>) {
+  %low, %high = arith.mulsi_extended %a, %b : !v
+  %sum, %carry = arith.addui_extended %a, %b : !v, vector<2x4xi1>
+  %c0 = arith.constant 0 : index
+  %e = tensor.empty() : tensor<2x4xi32>
+  %ta = vector.transfer_write %a, %e[%c0, %c0] : !v, tensor<2x4xi32>
+  %tb = vector.transfer_write %b, %e[%c0, %c0] : !v, tensor<2x4xi32>
+  %tlow, %thigh = arith.mulsi_extended %ta, %tb : tensor<2x4xi32>
+  return %high, %carry, %thigh : !v, vector<2x4xi1>, tensor<2x4xi32>
+}
+
+// case: dynamic-positions
+// given: a, i = ints(3, 4), np.int64(2)
+// expect: a[2], a[2, 2], np.r_[a[:2], a[:1]]
+func.func @f(%a: vector<3x4xi32>, %i: index) -> (vector<4xi32>, i32, vector<3x4xi32>) {
+  %0 = vector.extract %a[%i] : vector<4xi32> from vector<3x4xi32>
+  %1 = vector.extract %a[%i, %i] : i32 from vector<3x4xi32>
+  %first = vector.extract %a[0] : vector<4xi32> from vector<3x4xi32>
+  %2 = vector.insert %first, %a[%i] : vector<4xi32> into vector<3x4xi32>
+  return %0, %1, %2 : vector<4xi32>, i32, vector<3x4xi32>
+}

@@ -1,0 +1,27 @@
+#ifndef PLEAT_RUNTIME_PROGRESS_H
+#define PLEAT_RUNTIME_PROGRESS_H
+
+#include "llvm/ADT/StringRef.h"
+
+#include <chrono>
+
+namespace pleat {
+
+/// A line on standard error that follows a long compilation. Only a terminal gets it.
+class Progress {
+public:
+  explicit Progress(llvm::StringRef file);
+
+  /// Shows that `phase` has begun. An empty name takes the line away.
+  void show(llvm::StringRef phase);
+
+private:
+  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+  bool isLarge;
+  bool isShown = false;
+  int phases = 0;
+};
+
+} // namespace pleat
+
+#endif // PLEAT_RUNTIME_PROGRESS_H

@@ -1,0 +1,107 @@
+#include "Schedule/Lookups.h"
+
+#include "Schedule/Cost.h"
+#include "Schedule/Evaluator.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+constexpr int64_t kEntries = 16;
+/// Half-precision ops, each a conversion to f32 and back, that make a lookup pay.
+constexpr int kMinOps = 2;
+
+bool isNibble(const Node *node) {
+  if (node->is<arith::ExtUIOp>())
+    return node->operands[0]->type.isInteger(4) && node->type.isInteger(8);
+  if (!node->is<arith::AndIOp, arith::ShRUIOp>() || !node->type.isInteger(8) ||
+      node->operands[1]->kind != Node::Constant)
+    return false;
+  uint64_t constant = cast<IntegerAttr>(node->operands[1]->attribute).getValue().getZExtValue();
+  return node->is<arith::AndIOp>() ? constant < kEntries : constant >= 4 && constant < 8;
+}
+
+/// The one nibble through which a node depends on the lane, and the ops since.
+struct Path {
+  const Node *nibble = nullptr;
+  int ops = 0;
+};
+
+DenseMap<const Node *, Path> tracePaths(ArrayRef<const Node *> roots, Var lane) {
+  DenseMap<const Node *, Path> paths;
+  for (const Node *node : reachableFrom(roots)) {
+    if (!node->name || !node->dependsOn(lane) || node->canTrap())
+      continue;
+    if (isNibble(node)) {
+      paths[node] = {node};
+      continue;
+    }
+    std::optional<Path> path;
+    for (const Node *operand : node->operands) {
+      if (!operand->dependsOn(lane))
+        continue;
+      Path own = paths.lookup(operand);
+      path = !path || path->nibble == own.nibble ? own : Path();
+    }
+    if (path && path->nibble)
+      paths[node] = {path->nibble, path->ops + (node->type.isF16() || node->type.isBF16())};
+  }
+  return paths;
+}
+
+Value lookUp(Emitter &emitter, Var lane, const Node *formula, const Node *nibble) {
+  Program &program = emitter.program;
+  ImplicitLocOpBuilder &builder = emitter.builder;
+  Var entry = program.makeLoop(kEntries);
+  const Node *each = program.convert(arith::IndexCastOp::getOperationName(),
+                                     program.position(entry), nibble->type);
+  const Node *table = program.rewrite(
+      formula, {.replace = [&](const Node *node) { return node == nibble ? each : nullptr; }});
+  auto bytes = [&](int64_t count) { return VectorType::get(count, builder.getI8Type()); };
+  Operation *planes = vector::DeinterleaveOp::create(
+      builder,
+      vector::BitCastOp::create(builder, bytes(2 * kEntries), evaluate(emitter, entry, table)[0]));
+
+  int64_t lanes = lane->extent.getOffset();
+  Value indices = evaluate(emitter, lane, nibble)[0];
+  Value result = emitter.constant(builder.getZeroAttr(bytes(2 * lanes)));
+  for (int64_t first = 0; first < lanes; first += kEntries) {
+    Value part = vector::ExtractStridedSliceOp::create(builder, indices, first, kEntries, 1);
+    auto pick = [&](Value plane) {
+      StringAttr intrinsic = builder.getStringAttr(emitter.options.target.byteLookup);
+      return LLVM::CallIntrinsicOp::create(builder, bytes(kEntries), intrinsic, Values{plane, part})
+          .getResult(0);
+    };
+    Value low = pick(planes->getResult(0)), high = pick(planes->getResult(1));
+    result = vector::InsertStridedSliceOp::create(
+        builder, vector::InterleaveOp::create(builder, low, high), result, 2 * first, 1);
+  }
+  return vector::BitCastOp::create(builder, VectorType::get(lanes, formula->type), result);
+}
+
+} // namespace
+
+SmallVector<const Node *> emitLookups(Emitter &emitter, Var lane, ArrayRef<const Node *> roots) {
+  if (!lane || lane->extent.getOffset() % kEntries != 0 ||
+      emitter.options.target.byteLookup.empty())
+    return llvm::to_vector(roots);
+  DenseMap<const Node *, Path> paths = tracePaths(roots, lane);
+  DenseMap<const Node *, const Node *> found;
+  Rewrite change{.replace = [&](const Node *node) -> const Node * {
+    Path path = paths.lookup(node);
+    if (path.ops < kMinOps || !(node->type.isF16() || node->type.isBF16()))
+      return nullptr;
+    const Node *&value = found[node];
+    return value ? value
+                 : value = emitter.program.known(lookUp(emitter, lane, node, path.nibble), lane);
+  }};
+  return llvm::map_to_vector(roots, [&](const Node *root) {
+    return paths.empty() ? root : emitter.program.rewrite(root, change);
+  });
+}
+
+} // namespace pleat::schedule
