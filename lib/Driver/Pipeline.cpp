@@ -43,7 +43,7 @@ void buildMathStage(OpPassManager &pm, const CodegenOptions &options) {
 
 constexpr Stage kStages[] = {
     {"load", "Check the program, inline tensor functions and make the entries", buildLoadStage},
-    {"normalize", "Rewrite named and composite linalg ops to generic ones", buildNormalizePipeline},
+    {"normalize", "Rewrite composite ops and tensor arithmetic to linalg", buildNormalizePipeline},
     {"group", "Gather the tensor ops that are computed together", buildGroupPipeline},
     {"bufferize", "Give tensors their memory, and free it", buildBufferizePipeline},
     {"schedule", "Turn linalg ops into tiled, vectorized and threaded loops",
