@@ -149,10 +149,8 @@ double Planner::cost(TilePlan &plan) {
 
 /// The parallel loop whose neighbouring points share the most loads, if they share enough.
 Var Planner::findSharingLoop(const TilePlan &plan, int64_t copies) {
-  // Where the lanes run along the innermost loop, any other load is made outside it.
-  bool isInnermost = updates.empty() || reducesAlong(plan.lane);
   auto loads = llvm::filter_to_vector(innerAccesses, [&](const Access &access) {
-    return access.load && (!isInnermost || access.load->dependsOn(plan.lane));
+    return access.load && (!updates.empty() || access.load->dependsOn(plan.lane));
   });
   Var best = nullptr;
   size_t fewest = loads.size() * copies * 2 / 3;
