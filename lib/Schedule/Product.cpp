@@ -25,8 +25,16 @@ constexpr double kRowsPerFetch = 10;
 /// With more rows, the wait for the right factor does not matter.
 constexpr int64_t kMaxPrefetchingRows = 400;
 
-/// Whether `factor` is a widened integer that fits in a signed 16-bit one.
+/// Whether `factor` is a widened integer, perhaps less its zero point, that fits in a signed 16-bit
+/// one.
 bool fitsHalfWord(const Node *factor) {
+  if (factor->is<arith::AddIOp, arith::SubIOp>())
+    return llvm::all_of(factor->operands, [](const Node *part) {
+      if (part->kind == Node::Constant)
+        return cast<IntegerAttr>(part->attribute).getValue().isSignedIntN(15);
+      return part->is<arith::ExtSIOp, arith::ExtUIOp>() &&
+             part->operands[0]->type.getIntOrFloatBitWidth() <= 8;
+    });
   if (!factor->is<arith::ExtSIOp, arith::ExtUIOp>())
     return false;
   return factor->operands[0]->type.getIntOrFloatBitWidth() <=

@@ -304,3 +304,18 @@ def test_bfloat_rounds_to_nearest_even(run):
         np.testing.assert_array_equal(
             result.view(every.dtype).astype("f4"), (every * others).astype("f4")
         )
+
+
+@pytest.mark.parametrize("zero_point", [3, -16384, 40_000])
+def test_products_with_zero_points(run, zero_point):
+    generator = Generator(0)
+    left, right = (
+        generator.argument(generator.numbers.integers(-128, 128, shape, "int8"), [False] * 2)
+        for shape in [(13, 41), (41, 24)]
+    )
+    init = generator.fill(0, (13, 24), [False] * 2, "int32")
+    zero = generator.constant(zero_point, init.dtype)
+    expected = (left.array.astype("i4") - zero_point) @ (right.array.astype("i4") - zero_point)
+    inputs = f"{left.name}, {right.name}, {zero}, {zero} : {left.type}, {right.type}, i32, i32"
+    text = f"linalg.quantized_matmul ins({inputs}) outs({init.name} : RESULT) -> RESULT"
+    check(run, generator, [generator.emit(expected, init.dynamic, text)])
