@@ -153,6 +153,11 @@ Value buildGenerate(ImplicitLocOpBuilder &builder, tensor::GenerateOp op) {
 }
 
 bool mapsOverTensors(Operation *op) {
+  // A choice between whole tensors is also one between their sizes.
+  if (auto select = dyn_cast<arith::SelectOp>(op);
+      select && !isa<ShapedType>(select.getCondition().getType()))
+    if (auto type = dyn_cast<RankedTensorType>(select.getType()); type && !type.hasStaticShape())
+      return false;
   auto isScalarOrRanked = [](Type type) {
     return isa<RankedTensorType>(type) || !isa<ShapedType>(type);
   };

@@ -200,3 +200,14 @@ func.func @f(%a: tensor<?x?xf32>, %n: index, %at: vector<4xi32>) -> (vector<8x4x
   %2 = vector.mask %mask { vector.transfer_write %zeros, %a[%c0, %c0] : vector<4xf32>, tensor<?x?xf32> } : vector<4xi1> -> tensor<?x?xf32>
   return %0, %1, %2 : vector<8x4xf32>, vector<4xf32>, tensor<?x?xf32>
 }
+
+// case: select-between-sizes
+// given: a, b, first = floats(3), floats(7), np.bool_(False)
+// expect: b + b, a
+!t = tensor<?xf32>
+func.func @f(%a: !t, %b: !t, %first: i1) -> (!t, !t) {
+  %0 = arith.select %first, %a, %b : !t
+  %1 = arith.addf %0, %0 : !t
+  %2 = arith.select %first, %1, %a : !t
+  return %1, %2 : !t, !t
+}

@@ -41,6 +41,13 @@ Value buildRanked(ImplicitLocOpBuilder &b, OpResult result, RankedType type) {
           reshape.getShape(), arith::ConstantIndexOp::create(b, dim).getResult());
       return getValueOrCreateCastToIndexLike(b, b.getLoc(), b.getIndexType(), size);
     });
+  if (auto select = dyn_cast<arith::SelectOp>(op);
+      select && select.getCondition().getType().isInteger(1))
+    return make(b, type, [&](int64_t dim) {
+      Value yes = createDimOp(b, b.getLoc(), select.getTrueValue(), dim);
+      Value no = createDimOp(b, b.getLoc(), select.getFalseValue(), dim);
+      return b.createOrFold<arith::SelectOp>(select.getCondition(), yes, no);
+    });
   if (op->hasTrait<OpTrait::Elementwise>() || isa<tensor::BitcastOp>(op)) {
     Value model = *llvm::find_if(op->getOperands(),
                                  [](Value operand) { return isa<TensorType>(operand.getType()); });
