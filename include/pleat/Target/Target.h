@@ -11,13 +11,14 @@
 
 namespace pleat {
 
+struct Device;
 struct MovementReport;
+struct ScheduleReport;
 struct VectorUnit;
 
 /// The facts about a machine that passes decide by. No pass tests a target's name.
 struct Target {
-  /// Finds `name`: `native`, `x86-64` or `aarch64-neon`. `cpu` is an LLVM CPU name, or empty for
-  /// the default.
+  /// Finds `name`, as `--target` spells it. `cpu` is an LLVM CPU name, or empty for the default.
   static llvm::Expected<Target> lookup(llvm::StringRef name, llvm::StringRef cpu = "");
 
   /// What LLVM needs to make a TargetMachine.
@@ -44,6 +45,15 @@ struct Target {
   int64_t cacheLineBytes = 64;
   int64_t l1Bytes = 32 << 10;
   int64_t l2Bytes = 256 << 10;
+
+  /// A scalable register holds this many bits times `vscale`; 0 if there are none. Vectors of a
+  /// fixed size still lie in registers of `vectorBits`.
+  int scalableBits = 0;
+  int maxVscale = 1;
+  /// Whether there are square tiles, one scalable register on a side, that sum outer products.
+  bool hasMatrixTiles = false;
+  /// The features and limits of a GPU. Null for a CPU.
+  std::shared_ptr<const Device> device;
 };
 
 /// What every stage of the pipeline is told.
@@ -58,6 +68,8 @@ struct CodegenOptions {
   bool checkBounds = false;
   /// If set, is told what each movement of lanes became.
   std::function<void(const MovementReport &)> onMovement;
+  /// If set, is told how each run of tensor ops was fused and tiled.
+  std::function<void(const ScheduleReport &)> onSchedule;
 };
 
 } // namespace pleat

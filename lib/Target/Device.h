@@ -1,0 +1,35 @@
+// What a GPU can do. The defaults are what every Vulkan 1.2 device promises.
+
+#ifndef PLEAT_TARGET_DEVICE_H
+#define PLEAT_TARGET_DEVICE_H
+
+#include <array>
+#include <cstdint>
+
+namespace pleat {
+
+struct Device {
+  std::array<int64_t, 3> maxWorkgroups{65535, 65535, 65535};
+  std::array<int64_t, 3> maxWorkgroupSize{128, 128, 64};
+  int64_t maxInvocations = 128;
+  int64_t sharedMemoryBytes = 16 << 10;
+  int64_t maxBufferBytes = 128 << 20;
+  int64_t maxPushConstantBytes = 128;
+  int64_t maxBindings = 4;
+
+  /// The invocations that run in step; 0 if that is known only at run time.
+  int subgroupSize = 0;
+  bool hasSubgroupArithmetic = false;
+
+  bool hasFloat16 = false;
+  bool hasFloat64 = false;
+  bool hasInt8 = false;
+  bool hasInt16 = false;
+  bool hasInt64 = false;
+  bool hasStorage8 = false;
+  bool hasStorage16 = false;
+};
+
+} // namespace pleat
+
+#endif // PLEAT_TARGET_DEVICE_H
