@@ -8,6 +8,16 @@
 
 namespace pleat {
 
+/// What a kernel may ask of the floats of one width.
+struct FloatControls {
+  /// shaderSignedZeroInfNanPreserveFloatN
+  bool keepsSpecials = false;
+  /// shaderDenormPreserveFloatN
+  bool keepsDenormals = false;
+  /// shaderRoundingModeRTEFloatN
+  bool roundsToEven = false;
+};
+
 struct Device {
   std::array<int64_t, 3> maxWorkgroups{65535, 65535, 65535};
   std::array<int64_t, 3> maxWorkgroupSize{128, 128, 64};
@@ -16,6 +26,8 @@ struct Device {
   int64_t maxBufferBytes = 128 << 20;
   int64_t maxPushConstantBytes = 128;
   int64_t maxBindings = 4;
+  /// Of one invocation. Vulkan states no limit, and drivers fail in their own ways.
+  int64_t privateMemoryBytes = 512 << 10;
 
   /// The invocations that run in step; 0 if that is known only at run time.
   int subgroupSize = 0;
@@ -28,6 +40,10 @@ struct Device {
   bool hasInt64 = false;
   bool hasStorage8 = false;
   bool hasStorage16 = false;
+
+  FloatControls float16;
+  FloatControls float32;
+  FloatControls float64;
 };
 
 } // namespace pleat

@@ -1,5 +1,6 @@
 #include "pleat/Target/Target.h"
 
+#include "Target/Device.h"
 #include "Target/VectorUnit.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -91,6 +92,30 @@ Expected<Target> lookupNeon(StringRef cpu) {
                 .vectorUnit = std::make_shared<VectorUnit>(VectorUnit::neon())};
 }
 
+/// The least limits of Vulkan 1.2, with every optional type. A module says which of them it needs.
+Expected<Target> lookupVulkan(StringRef cpu) {
+  if (!cpu.empty())
+    return createStringError("the target vulkan takes no CPU name, but got '" + cpu + "'");
+  constexpr FloatControls kUsual{.keepsSpecials = true, .roundsToEven = true};
+  Device device{.hasFloat16 = true,
+                .hasFloat64 = true,
+                .hasInt8 = true,
+                .hasInt16 = true,
+                .hasInt64 = true,
+                .hasStorage8 = true,
+                .hasStorage16 = true,
+                .float16 = kUsual,
+                .float32 = kUsual,
+                .float64 = kUsual};
+  // Four lanes of any width. There is no FMA to count on, as Vulkan's may round twice.
+  return Target{.triple = "spirv-unknown-vulkan1.2",
+                .vectorBits = 256,
+                .vectorRegisters = 64,
+                .hasRounding = true,
+                .vectorUnit = std::make_shared<VectorUnit>(VectorUnit::spirv()),
+                .device = std::make_shared<Device>(device)};
+}
+
 Expected<Target> lookupHost() {
   Target target{.triple = sys::getProcessTriple(), .cpu = sys::getHostCPUName().str()};
   if (Triple(target.triple).getArch() != Triple::x86_64)
@@ -117,8 +142,10 @@ Expected<Target> Target::lookup(StringRef name, StringRef cpu) {
     return lookupX86(cpu.empty() ? "x86-64" : cpu);
   if (name == "aarch64-neon")
     return lookupNeon(cpu.empty() ? "generic" : cpu);
+  if (name == "vulkan")
+    return lookupVulkan(cpu);
   return createStringError("unknown target '" + name +
-                           "'; the targets are native, x86-64 and aarch64-neon");
+                           "'; the targets are native, x86-64, aarch64-neon and vulkan");
 }
 
 } // namespace pleat

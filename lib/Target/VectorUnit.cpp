@@ -96,4 +96,15 @@ VectorUnit VectorUnit::neon() {
           .maxFields = 4};
 }
 
+VectorUnit VectorUnit::spirv() {
+  // A GPU holds each lane in a register of its own, so a shuffle only renames them. An access at an
+  // odd offset falls apart into one for each lane.
+  return {.shuffles = {{"OpVectorShuffle", "", Permute2, {8, 64}, {16, 256}, kAll, false, 1, 0}},
+          .narrowestBits = 16,
+          .blockBits = 256,
+          .maxLanes = 4,
+          .oddOffsetCost = 3 * kInstructionCost,
+          .mergesShuffles = false};
+}
+
 } // namespace pleat

@@ -1,0 +1,43 @@
+// The last stage for a GPU: from device kernels to a SPIR-V module for Vulkan 1.2.
+
+#ifndef PLEAT_SPIRV_SPIRV_H
+#define PLEAT_SPIRV_SPIRV_H
+
+#include "pleat/Target/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include <string>
+#include <vector>
+
+namespace mlir {
+class OpPassManager;
+} // namespace mlir
+
+namespace pleat {
+
+/// Replaces the `gpu.module`, whose vectors all fit a register, by a `spirv.module` with an entry
+/// point of the same name for each kernel.
+///
+/// A kernel's memref arguments are the storage buffers of set 0, bound in their order. Each is a
+/// whole dense buffer, padded to a multiple of 16 bytes; if its size is dynamic, the kernel may not
+/// ask for it. Elements lie as on a CPU: i1 and i4 take a byte, and `index` takes eight.
+/// The other arguments are push constants, in order and at natural alignment. An `index`, or a
+/// number of fewer than 32 bits, lies in the low bits of 32.
+void buildSpirvPipeline(mlir::OpPassManager &pm, const CodegenOptions &options);
+
+struct SpirvBinary {
+  std::string bytes;
+  /// What the device must have, by Vulkan's names, sorted.
+  /// - Features to enable: shaderFloat16, shaderFloat64, shaderInt8, shaderInt16, shaderInt64,
+  ///   storageBuffer8BitAccess, storageBuffer16BitAccess and shaderSubgroupExtendedTypes.
+  /// - Properties: VK_SUBGROUP_FEATURE_ARITHMETIC_BIT, and those of `FloatControls`.
+  std::vector<std::string> features;
+};
+
+/// `module` is the output of `buildSpirvPipeline`.
+llvm::Expected<SpirvBinary> serializeSpirv(mlir::ModuleOp module);
+
+} // namespace pleat
+
+#endif // PLEAT_SPIRV_SPIRV_H
