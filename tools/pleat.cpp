@@ -2,6 +2,7 @@
 #include "Driver/Version.h"
 #include "Registers/Report.h"
 #include "Runtime/Commands.h"
+#include "Runtime/Emulator.h"
 #include "Runtime/OutputFiles.h"
 #include "Runtime/Supervisor.h"
 
@@ -56,9 +57,12 @@ struct CommandLine {
   cl::opt<std::string> header{"header", cl::value_desc("OUT.h"), cl::sub(compile),
                               cl::desc("Also write a C header")};
   cl::opt<std::string> target{"target", cl::init("native"), cl::value_desc("NAME"), cl::sub(all),
-                              cl::desc("native (default), x86-64 or aarch64-neon")};
+                              cl::desc("native (default), x86-64, aarch64-neon, aarch64-sve, "
+                                       "aarch64-sme or riscv64-v")};
   cl::opt<std::string> cpu{"cpu", cl::value_desc("NAME"), cl::sub(all),
                            cl::desc("An LLVM CPU name, such as x86-64-v3 or znver4")};
+  cl::opt<int> vectorBits{"vector-bits", cl::value_desc("N"), cl::sub(all),
+                          cl::desc("The emulated machine's length of vectors (default: 256)")};
   cl::opt<int> threads{"threads", cl::init(availableThreads()), cl::value_desc("N"), cl::sub(all),
                        cl::desc("The threads that the code may use (default: the CPUs available)")};
   cl::list<std::string> tables{"ops", cl::value_desc("TABLE.yaml"), cl::sub(all), cl::sub(ops),
@@ -144,6 +148,11 @@ Expected<Request> makeRequest(const CommandLine &line) {
     return createStringError("--threads must be from 1 to " + Twine(kMaxThreads));
   if (Error error = Target::lookup(line.target, line.cpu).moveInto(request.compiler.codegen.target))
     return error;
+  if (line.vectorBits.getNumOccurrences() > 0) {
+    request.vectorBits = line.vectorBits;
+    if (Error error = checkVectorBits(request.compiler.codegen.target, line.vectorBits))
+      return error;
+  }
   if (Error error = parseStages(line.printAfter).moveInto(request.compiler.printAfter))
     return error;
   if (line.warnShuffles)

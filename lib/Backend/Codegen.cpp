@@ -56,6 +56,8 @@ Expected<std::unique_ptr<TargetMachine>> createMachine(const Target &target,
   // The JIT has no loader to set up thread-local storage.
   options.EmulatedTLS = destination == Destination::Jit;
   options.MCOptions.AsmVerbose = true;
+  if (triple.isRISCV())
+    options.MCOptions.ABIName = kRiscVAbi;
   return std::unique_ptr<TargetMachine>(
       backend->createTargetMachine(triple, target.cpu, target.features, options, Reloc::PIC_,
                                    std::nullopt, CodeGenOptLevel::Aggressive));
@@ -64,12 +66,14 @@ Expected<std::unique_ptr<TargetMachine>> createMachine(const Target &target,
 void setAttributes(Module &module, const Target &target) {
   std::string vectorBits = std::to_string(target.vectorBits);
   for (Function &function : module) {
+    // The support routines come with those of the machine that Pleat was built on.
+    for (StringRef name : {"target-cpu", "target-features", "tune-cpu"})
+      function.removeFnAttr(name);
     if (function.isDeclaration())
       continue;
     function.addFnAttr(Attribute::NoUnwind);
     function.addFnAttr("target-cpu", target.cpu);
     function.addFnAttr("target-features", target.features);
-    function.removeFnAttr("tune-cpu");
     // LLVM otherwise keeps to 256 bits on many CPUs that have 512.
     function.addFnAttr("prefer-vector-width", vectorBits);
     function.addFnAttr("min-legal-vector-width", vectorBits);
@@ -78,6 +82,7 @@ void setAttributes(Module &module, const Target &target) {
     // A large frame must not step over the guard page into other memory.
     function.addFnAttr("probe-stack", "inline-asm");
   }
+  describeMachine(module, target);
 }
 
 /// Hides the program's own functions, and gives the C interfaces their names.
@@ -175,6 +180,8 @@ Error NativeModule::optimize() {
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, components, modules);
   builder.buildPerModuleDefaultPipeline(OptimizationLevel::O3).run(*module, modules);
+  if (module->getTargetTriple().isAArch64())
+    hideDivisorsOfVscale(*module);
   return addSupport();
 }
 

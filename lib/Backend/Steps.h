@@ -55,6 +55,16 @@ void launchOnThreads(llvm::Function *body, const FallibleVariants &variants);
 llvm::Error addWrappers(const Signature &signature, llvm::Function *entry, llvm::Function *shapes,
                         const FallibleVariants &variants, bool withBareSymbol);
 
+/// Passes floats in their own registers, as Linux does.
+constexpr llvm::StringLiteral kRiscVAbi = "lp64d";
+
+/// Adds the attributes of the target's calling convention, and of its range of `vscale`.
+void describeMachine(llvm::Module &module, const Target &target);
+
+/// Keeps LLVM's instruction selection from taking SVE's `vscale` for a power of two, and so from
+/// turning a remainder into a mask. Runs after LLVM's optimizer, which adds remainders of its own.
+void hideDivisorsOfVscale(llvm::Module &module);
+
 /// Makes vector arithmetic read its constants from memory at the width of a register. Left alone,
 /// LLVM stores one lane, and once registers run out AVX needs a broadcast for every use, which
 /// nearly doubles a polynomial's instructions. Runs after LLVM's optimizer, which would undo it.

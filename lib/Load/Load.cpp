@@ -49,7 +49,7 @@ LogicalResult checkResource(Operation *op, DenseResourceElementsAttr elements) {
   return success();
 }
 
-LogicalResult checkCompilable(Operation *op) {
+LogicalResult checkCompilable(Operation *op, const Target &target) {
   StringRef dialect = op->getName().getDialectNamespace();
   if (!llvm::is_contained(kInputDialects, dialect))
     return emitError(op->getLoc()) << "cannot compile '" << op->getName() << "': the " << dialect
@@ -61,7 +61,7 @@ LogicalResult checkCompilable(Operation *op) {
         auto vector = dyn_cast<VectorType>(t);
         return vector && vector.isScalable();
       });
-  if (isScalable)
+  if (isScalable && !target.scalableBits)
     return emitError(op->getLoc())
            << "cannot compile '" << op->getName() << "': this target has no scalable vectors";
   for (NamedAttribute attribute : op->getAttrDictionary())
@@ -98,10 +98,11 @@ void insertVectorElements(tensor::FromElementsOp op) {
   op.erase();
 }
 
-LogicalResult admit(ModuleOp module) {
+LogicalResult admit(ModuleOp module, const Target &target) {
   dropTransformScripts(module);
   if (module
-          .walk<WalkOrder::PreOrder>([](Operation *op) { return WalkResult(checkCompilable(op)); })
+          .walk<WalkOrder::PreOrder>(
+              [&](Operation *op) { return WalkResult(checkCompilable(op, target)); })
           .wasInterrupted())
     return failure();
   module.walk(raiseZeroRankShuffle);
@@ -173,7 +174,8 @@ void dropTransformScripts(ModuleOp module) {
 }
 
 void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
-  addStep(pm, "admit", admit);
+  addStep(pm, "admit",
+          [target = options.target](ModuleOp module) { return admit(module, target); });
   pm.addPass(lanes::createShieldPass());
   pm.addPass(compute::createLowerComputePass());
   pm.addPass(createLowerAffinePass());

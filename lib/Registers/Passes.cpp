@@ -2,6 +2,7 @@
 
 #include "Dialect/Lanes/Transforms.h"
 #include "Dialect/Registers/Registers.h"
+#include "Registers/Passthrough.h"
 #include "Registers/Report.h"
 #include "Registers/Signatures.h"
 #include "Registers/Steps.h"
@@ -90,6 +91,9 @@ struct TargetPass : PassWrapper<Derived, OperationPass<ModuleOp>> {
     }
     auto &derived = static_cast<Derived &>(*this);
     derived.adjust(options);
+    std::optional<ScalablePassthrough> passthrough;
+    if (options.target.scalableBits)
+      passthrough.emplace(module);
     Signatures signatures(module);
     if (failed(prepare(module, signatures, options)))
       return this->signalPassFailure();

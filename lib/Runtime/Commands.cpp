@@ -137,11 +137,13 @@ Error runCommand(const Request &request) {
   Expected<std::vector<Array>> arguments = readArguments(*entry, request.inputs);
   if (!arguments)
     return arguments.takeError();
-  if (const Target &target = request.compiler.codegen.target; isForeign(target)) {
+  if (const Target &target = request.compiler.codegen.target;
+      needsEmulator(target, request.vectorBits)) {
     Expected<Artifact> artifact = session.compile();
     if (!artifact)
       return artifact.takeError();
-    Expected<std::vector<Array>> results = emulate(target, *artifact, *arguments);
+    Expected<std::vector<Array>> results =
+        emulate(target, request.vectorBits, *artifact, *arguments);
     return results ? deliver(*arguments, *results, *entry, request.outputs) : results.takeError();
   }
   Expected<std::unique_ptr<Kernel>> kernel = session.compileKernel(*entry, std::move(*arguments));
@@ -153,7 +155,7 @@ Error runCommand(const Request &request) {
 }
 
 Error benchCommand(const Request &request) {
-  if (isForeign(request.compiler.codegen.target))
+  if (needsEmulator(request.compiler.codegen.target, request.vectorBits))
     return createStringError("cannot time code for " + request.compiler.codegen.target.triple +
                              " on this machine; an emulator's times mean nothing");
   Session session(request);

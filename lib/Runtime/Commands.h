@@ -17,6 +17,8 @@ struct Request {
   std::vector<std::string> outputs;
   Format format = Format::Jit;
   std::string header;
+  /// The length of the emulated machine's scalable registers, if one was asked for.
+  std::optional<int> vectorBits;
 };
 
 /// These run under `supervise`.

@@ -6,6 +6,7 @@
 
 #include "llvm/Support/DataExtractor.h"
 #include "llvm/Support/EndianStream.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Program.h"
 #include "llvm/TargetParser/Triple.h"
 
@@ -19,6 +20,32 @@ using namespace llvm;
 
 namespace pleat {
 namespace {
+
+constexpr int kDefaultVectorBits = 256;
+
+/// The value of qemu's `-cpu`.
+Expected<std::string> describeCpu(const Target &target, const std::string &qemu, int bits) {
+  // Pointer authentication is slow to emulate. FA64 would allow in streaming mode what most CPUs
+  // with SME do not.
+  if (target.hasMatrixTiles)
+    return formatv("max,pauth=off,sme_fa64=off,sve-default-vector-length={0},"
+                   "sme-default-vector-length={0}",
+                   bits / 8)
+        .str();
+  if (Triple(target.triple).isAArch64())
+    return formatv("max,pauth=off,sve-default-vector-length={0}", bits / 8).str();
+  // qemu 8.2 added `max` for RISC-V, and renamed the extensions.
+  ScratchFile list;
+  if (Error error = list.create("txt"))
+    return error;
+  sys::ExecuteAndWait(qemu, {qemu, "-cpu", "help"}, std::nullopt,
+                      {StringRef(), list.path(), list.path()});
+  Expected<std::string> cpus = list.read();
+  if (!cpus)
+    return cpus.takeError();
+  return (StringRef(*cpus).contains("max") ? "max" : "rv64,v=true,vext_spec=v1.0,Zfh=true") +
+         (",vlen=" + std::to_string(bits));
+}
 
 /// Launcher.c describes the request and the reply.
 std::string makeRequest(const Signature &function, std::vector<Array> &arguments) {
@@ -64,8 +91,31 @@ Expected<std::vector<Array>> readReply(StringRef reply, const Signature &functio
 
 } // namespace
 
-Expected<std::vector<Array>> emulate(const Target &target, const Artifact &artifact,
-                                     std::vector<Array> &arguments) {
+Error checkVectorBits(const Target &target, int bits) {
+  auto require = [&](bool holds, const Twine &lengths) {
+    return holds ? Error::success()
+                 : createStringError("--vector-bits must be " + lengths + " for this target");
+  };
+  if (!target.scalableBits)
+    return require(bits == target.vectorBits, Twine(target.vectorBits));
+  if (Triple(target.triple).isRISCV())
+    return require(is_contained({128, 256, 512, 1024}, bits), "128, 256, 512 or 1024");
+  if (target.hasMatrixTiles)
+    return require(is_contained({128, 256, 512, 1024, 2048}, bits), "128, 256, 512, 1024 or 2048");
+  return require(bits >= 128 && bits <= 2048 && bits % 128 == 0, "a multiple of 128, up to 2048,");
+}
+
+bool needsEmulator(const Target &target, std::optional<int> vectorBits) {
+  if (!target.scalableBits)
+    return isForeign(target);
+  if (vectorBits || isForeign(target))
+    return true;
+  std::optional<Target> host = expectedToOptional(Target::lookup("native"));
+  return !host || !host->scalableBits || (target.hasMatrixTiles && !host->hasMatrixTiles);
+}
+
+Expected<std::vector<Array>> emulate(const Target &target, std::optional<int> vectorBits,
+                                     const Artifact &artifact, std::vector<Array> &arguments) {
   const Signature &function = artifact.functions.front();
   std::string machine = Triple(target.triple).getArchName().str();
   Expected<std::string> qemu = findProgram("qemu-" + machine, "qemu-user");
@@ -84,7 +134,10 @@ Expected<std::vector<Array>> emulate(const Target &target, const Artifact &artif
   if (Error error = linkForeign(target, artifact.bytes, flags, launcher.path()))
     return error;
 
-  std::vector<std::string> command{*qemu, "-cpu", "max"};
+  Expected<std::string> cpu = describeCpu(target, *qemu, vectorBits.value_or(kDefaultVectorBits));
+  if (!cpu)
+    return cpu.takeError();
+  std::vector<std::string> command{*qemu, "-cpu", *cpu};
   // Where Debian's cross packages put the target's libraries.
   if (std::string root = "/usr/" + machine + "-linux-gnu"; !getenv("QEMU_LD_PREFIX"))
     append_values(command, "-L", root);

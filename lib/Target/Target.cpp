@@ -1,6 +1,7 @@
 #include "pleat/Target/Target.h"
 
 #include "Target/Device.h"
+#include "Target/Host.h"
 #include "Target/VectorUnit.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -9,6 +10,7 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/RISCVTargetParser.h"
 #include "llvm/TargetParser/Triple.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
@@ -79,17 +81,28 @@ Expected<Target> lookupX86(StringRef cpu) {
   return target;
 }
 
-Expected<Target> lookupNeon(StringRef cpu) {
+/// Each kind of Arm vectors includes those before it.
+enum class ArmVectors : uint8_t { Neon, Sve, Sme };
+
+Expected<Target> lookupArm(ArmVectors vectors, StringRef cpu) {
+  constexpr const char *kFeatures[] = {"+neon,-sve,-sme", "+neon,+sve,-sme", "+neon,+sve2,+sme"};
+  if (cpu.empty())
+    cpu = "generic";
   if (!AArch64::parseCpu(cpu))
     return createStringError("unknown AArch64 CPU '" + cpu +
                              "'; try generic, cortex-a72, neoverse-n1 or neoverse-v2");
+  bool isScalable = vectors != ArmVectors::Neon;
   return Target{.triple = "aarch64-unknown-linux-gnu",
                 .cpu = cpu.str(),
-                .features = "+neon,-sve,-sme",
+                .features = kFeatures[static_cast<int>(vectors)],
                 .vectorRegisters = 32,
+                .maskedElementBits = isScalable ? 8 : 0,
                 .hasFMA = true,
                 .hasRounding = true,
-                .vectorUnit = std::make_shared<VectorUnit>(VectorUnit::neon())};
+                .vectorUnit = std::make_shared<VectorUnit>(VectorUnit::neon()),
+                .scalableBits = isScalable ? 128 : 0,
+                .maxVscale = isScalable ? 16 : 1,
+                .hasMatrixTiles = vectors == ArmVectors::Sme};
 }
 
 /// The least limits of Vulkan 1.2, with every optional type. A module says which of them it needs.
@@ -116,16 +129,31 @@ Expected<Target> lookupVulkan(StringRef cpu) {
                 .device = std::make_shared<Device>(device)};
 }
 
-Expected<Target> lookupHost() {
-  Target target{.triple = sys::getProcessTriple(), .cpu = sys::getHostCPUName().str()};
-  if (Triple(target.triple).getArch() != Triple::x86_64)
-    return createStringError("this machine (" + target.triple + ") is not a supported target");
-  SmallVector<std::string> flags;
-  for (const auto &feature : sys::getHostCPUFeatures())
-    flags.push_back((feature.second ? "+" : "-") + feature.first().str());
-  sort(flags);
-  target.features = join(flags, ",");
-  describeX86(target);
+/// RV64GCV, with the conversions of f16 that the RVA23 profile requires.
+Expected<Target> lookupRiscV(StringRef cpu) {
+  if (cpu.empty())
+    cpu = "generic-rv64";
+  if (!RISCV::parseCPU(cpu, /*IsRV64=*/true))
+    return createStringError("unknown RISC-V CPU '" + cpu +
+                             "'; try generic-rv64, spacemit-x60 or sifive-p670");
+  return Target{.triple = "riscv64-unknown-linux-gnu",
+                .cpu = cpu.str(),
+                .features = "+m,+a,+f,+d,+c,+v,+zfhmin,+zvfhmin",
+                .vectorRegisters = 32,
+                .maskedElementBits = 8,
+                .hasFMA = true,
+                .hasRounding = true,
+                .vectorUnit = std::make_shared<VectorUnit>(VectorUnit::riscv()),
+                .scalableBits = 64,
+                .maxVscale = 1024};
+}
+
+Expected<Target> lookupHost(StringRef cpu) {
+  Target target;
+  if (Error error = describeHost(sys::getProcessTriple(), cpu.empty() ? sys::getHostCPUName() : cpu,
+                                 sys::getHostCPUFeatures())
+                        .moveInto(target))
+    return error;
   if (int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0)
     target.l1Bytes = bytes;
   if (int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0)
@@ -135,17 +163,52 @@ Expected<Target> lookupHost() {
 
 } // namespace
 
+Expected<Target> describeHost(StringRef triple, StringRef cpu, const StringMap<bool> &features) {
+  Triple::ArchType machine = Triple(triple).getArch();
+  if (machine == Triple::aarch64) {
+    // The code around the tiles is SVE, which some CPUs with SME lack.
+    bool hasTiles = features.lookup("sme") && features.lookup("sve2");
+    return lookupArm(hasTiles                 ? ArmVectors::Sme
+                     : features.lookup("sve") ? ArmVectors::Sve
+                                              : ArmVectors::Neon,
+                     cpu);
+  }
+  if (machine == Triple::riscv64 && features.lookup("v"))
+    return lookupRiscV(cpu == "generic" ? "" : cpu);
+  if (machine != Triple::x86_64)
+    return createStringError("this machine (" + triple + ") is not a supported target" +
+                             (machine == Triple::riscv64 ? ": it lacks the V extension" : ""));
+  SmallVector<std::string> flags;
+  for (const auto &feature : features)
+    flags.push_back((feature.second ? "+" : "-") + feature.first().str());
+  sort(flags);
+  Target target{.triple = triple.str(), .cpu = cpu.str(), .features = join(flags, ",")};
+  describeX86(target);
+  return target;
+}
+
+bool hasFeature(const Target &target, StringRef feature) {
+  return subtargetOf(target)->checkFeatures(feature);
+}
+
 Expected<Target> Target::lookup(StringRef name, StringRef cpu) {
-  if (name == "native" && cpu.empty())
-    return lookupHost();
+  if (name == "native" && (cpu.empty() || !Triple(sys::getProcessTriple()).isX86()))
+    return lookupHost(cpu);
   if (name == "native" || name == "x86-64")
     return lookupX86(cpu.empty() ? "x86-64" : cpu);
   if (name == "aarch64-neon")
-    return lookupNeon(cpu.empty() ? "generic" : cpu);
+    return lookupArm(ArmVectors::Neon, cpu);
+  if (name == "aarch64-sve")
+    return lookupArm(ArmVectors::Sve, cpu);
+  if (name == "aarch64-sme")
+    return lookupArm(ArmVectors::Sme, cpu);
+  if (name == "riscv64-v")
+    return lookupRiscV(cpu);
   if (name == "vulkan")
     return lookupVulkan(cpu);
   return createStringError("unknown target '" + name +
-                           "'; the targets are native, x86-64, aarch64-neon and vulkan");
+                           "'; the targets are native, x86-64, aarch64-neon, aarch64-sve, "
+                           "aarch64-sme, riscv64-v and vulkan");
 }
 
 } // namespace pleat

@@ -61,6 +61,21 @@ constexpr ShuffleInstruction kNeonShuffles[] = {
   {"ld1r",        "+neon",       LoadBroadcast,  {8, 64},     {64, 128},    kAll, false,  17,  0},
   {"ld1",         "+neon",       LoadInsert,     {8, 64},     {64, 128},    kAll, false,  20,  0},
 };
+
+constexpr ShuffleInstruction kRiscVShuffles[] = {
+  // name         feature        pattern         lane bits    register bits block repeats cost mask
+  {"vmerge",      "+v",          Blend,          {8, 64},     {64, 128},    kAll, false,  10, 10},
+  {"vrgather.vi", "+v",          Broadcast,      {8, 64},     {64, 128},    kAll, false,  10,  0},
+  {"vrgather",    "+v",          Permute,        {8, 64},     {64, 128},    kAll, false,  12, 20},
+  {"vslide",      "+v",          Align,          {8, 64},     {64, 128},    kAll, false,  20,  0},
+  {"vslideup",    "+v",          Zip,            {64, 64},    {128, 128},   kAll, false,  15,  0},
+  {"vwmaccu",     "+v",          Zip,            {8, 32},     {64, 128},    kAll, false,  25,  0},
+  {"vnsrl",       "+v",          Unzip,          {8, 32},     {64, 128},    kAll, false,  25,  0},
+  {"vslide",      "+v",          Transpose,      {8, 32},     {64, 128},    kAll, false,  12, 10},
+  {"vrgather",    "+v",          Permute2,       {8, 64},     {64, 128},    kAll, false,  26, 40},
+  {"vlse",        "+v",          LoadBroadcast,  {8, 64},     {64, 128},    kAll, false,  17,  0},
+  {"vslide1down", "+v",          LoadInsert,     {8, 64},     {64, 128},    kAll, false,  25,  0},
+};
 // clang-format on
 
 } // namespace
@@ -93,6 +108,12 @@ VectorUnit VectorUnit::neon() {
           .loadCost = 7,
           .storeCost = 8,
           .oddOffsetCost = 4,
+          .maxFields = 4};
+}
+
+VectorUnit VectorUnit::riscv() {
+  return {.shuffles = {std::begin(kRiscVShuffles), std::end(kRiscVShuffles)},
+          .narrowestBits = 64,
           .maxFields = 4};
 }
 

@@ -61,6 +61,7 @@ struct VectorUnit {
   /// Makes the table of a CPU, given a test for LLVM features.
   static VectorUnit x86(llvm::function_ref<bool(llvm::StringRef)> has);
   static VectorUnit neon();
+  static VectorUnit riscv();
   static VectorUnit spirv();
 
   std::vector<ShuffleInstruction> shuffles;

@@ -1,0 +1,87 @@
+// What LLVM must be told, or kept from assuming, on the machines with scalable vectors.
+
+#include "Backend/Steps.h"
+
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/Module.h"
+
+using namespace llvm;
+
+namespace pleat {
+namespace {
+
+/// RISC-V passes every 32-bit integer sign-extended, and C code relies on it.
+template <typename Callable>
+void signExtendWords(Callable &callable) {
+  FunctionType *type = callable.getFunctionType();
+  if (type->getReturnType()->isIntegerTy(32))
+    callable.addRetAttr(Attribute::SExt);
+  for (auto [index, parameter] : enumerate(type->params()))
+    if (parameter->isIntegerTy(32))
+      callable.addParamAttr(index, Attribute::SExt);
+}
+
+void describeRiscV(Module &module, const Target &target) {
+  LLVMContext &context = module.getContext();
+  module.setModuleFlag(Module::Error, "target-abi", MDString::get(context, kRiscVAbi));
+  for (Function &function : module) {
+    if (function.isIntrinsic())
+      continue;
+    signExtendWords(function);
+    if (!function.isDeclaration())
+      function.addFnAttr(Attribute::getWithVScaleRangeArgs(
+          context, target.vectorBits / target.scalableBits, target.maxVscale));
+    for (Instruction &instruction : instructions(function))
+      if (auto *call = dyn_cast<CallInst>(&instruction); call && call->isIndirectCall())
+        signExtendWords(*call);
+  }
+}
+
+/// LLVM takes `vscale` for a constant, and would move it across a call that changes it.
+void keepFunctionsApart(Module &module) {
+  if (!module.getFunction("setArmVLBits") && !module.getFunction("setArmSVLBits"))
+    return;
+  for (Function &function : module)
+    if (!function.isDeclaration() && !function.hasFnAttribute(Attribute::AlwaysInline))
+      function.addFnAttr(Attribute::NoInline);
+}
+
+bool isVscale(const Instruction &instruction) {
+  const auto *call = dyn_cast<IntrinsicInst>(&instruction);
+  return call && call->getIntrinsicID() == Intrinsic::vscale;
+}
+
+} // namespace
+
+void describeMachine(Module &module, const Target &target) {
+  if (module.getTargetTriple().isRISCV())
+    describeRiscV(module, target);
+  // SVE gets no `vscale_range`, which would promise a power of two.
+  if (module.getTargetTriple().isAArch64())
+    keepFunctionsApart(module);
+}
+
+void hideDivisorsOfVscale(Module &module) {
+  for (Function &function : module) {
+    if (none_of(instructions(function), isVscale))
+      continue;
+    for (Instruction &division : instructions(function)) {
+      Type *type = division.getType();
+      if (!division.isIntDivRem() || !type->isIntegerTy() || type->getIntegerBitWidth() > 64 ||
+          isa<Constant>(division.getOperand(1)))
+        continue;
+      IRBuilder<> b(&division);
+      auto *identity = InlineAsm::get(FunctionType::get(b.getInt64Ty(), b.getInt64Ty(), false), "",
+                                      "=r,0", /*hasSideEffects=*/false);
+      CallInst *hidden =
+          b.CreateCall(identity, b.CreateZExt(division.getOperand(1), b.getInt64Ty()));
+      hidden->setDoesNotAccessMemory();
+      division.setOperand(1, b.CreateTrunc(hidden, type));
+    }
+  }
+}
+
+} // namespace pleat

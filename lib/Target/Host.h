@@ -1,0 +1,21 @@
+// What `native` means on a machine.
+
+#ifndef PLEAT_TARGET_HOST_H
+#define PLEAT_TARGET_HOST_H
+
+#include "pleat/Target/Target.h"
+
+#include "llvm/ADT/StringMap.h"
+
+namespace pleat {
+
+/// The target with the most capable vectors that a machine with these LLVM features runs.
+llvm::Expected<Target> describeHost(llvm::StringRef triple, llvm::StringRef cpu,
+                                    const llvm::StringMap<bool> &features);
+
+/// Whether the CPU of `target` has an LLVM feature, such as `+sme-f64f64`.
+bool hasFeature(const Target &target, llvm::StringRef feature);
+
+} // namespace pleat
+
+#endif // PLEAT_TARGET_HOST_H
