@@ -10,6 +10,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SCF/Transforms/Transforms.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -121,7 +122,24 @@ private:
         .getResults();
   }
 
-  /// Makes parameters of the values from outside, but for constants, which are copied in.
+  /// Whether code is better for seeing how `value` is made: a constant, or a multiple of vscale.
+  static bool isKnown(Value value) {
+    Operation *op = value.getDefiningOp();
+    if (isa_and_nonnull<arith::MulIOp>(op))
+      return matchPattern(op->getOperand(1), m_Constant()) &&
+             op->getOperand(0).getDefiningOp<vector::VectorScaleOp>();
+    return matchPattern(value, m_Constant()) ||
+           isa_and_nonnull<memref::GetGlobalOp, vector::VectorScaleOp>(op);
+  }
+
+  static Value remake(OpBuilder &builder, Value value) {
+    IRMapping mapping;
+    for (Value operand : value.getDefiningOp()->getOperands())
+      mapping.map(operand, remake(builder, operand));
+    return builder.clone(*value.getDefiningOp(), mapping)->getResult(0);
+  }
+
+  /// Makes parameters of the values from outside, but for known ones, which are copied in.
   static void capture(func::FuncOp body, SmallVectorImpl<Value> &operands) {
     SetVector<Value> used;
     body.walk([&](Operation *op) {
@@ -132,8 +150,8 @@ private:
     auto builder = OpBuilder::atBlockBegin(&body.front());
     for (Value value : used) {
       Value inside;
-      if (matchPattern(value, m_Constant()) || value.getDefiningOp<memref::GetGlobalOp>()) {
-        inside = builder.clone(*value.getDefiningOp())->getResult(0);
+      if (isKnown(value)) {
+        inside = remake(builder, value);
       } else {
         inside = body.front().addArgument(value.getType(), value.getLoc());
         operands.push_back(value);

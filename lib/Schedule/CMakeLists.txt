@@ -8,8 +8,8 @@ pleat_library(PleatSchedule
   Assertions.cpp Bands.cpp Composites.cpp Constants.cpp Contraction.cpp ContractionPlan.cpp Cost.cpp
   EmitKernels.cpp Emitter.cpp Evaluator.cpp Extremes.cpp Formula.cpp Fusion.cpp Group.cpp Index.cpp
   Invariants.cpp KernelOps.cpp Kernels.cpp LaneAccess.cpp Layouts.cpp Lookups.cpp Loops.cpp
-  Narrowing.cpp Nest.cpp Normalize.cpp Outline.cpp Passes.cpp PlanScratch.cpp Product.cpp
-  Reductions.cpp RegisterTile.cpp Stage.cpp TensorOps.cpp ThreadedLoops.cpp Tile.cpp TilePlan.cpp
-  Windows.cpp
+  MatrixTile.cpp Narrowing.cpp Nest.cpp Normalize.cpp Outline.cpp Passes.cpp PlanScratch.cpp
+  Product.cpp Reductions.cpp RegisterTile.cpp ScalableAccess.cpp Stage.cpp TensorOps.cpp
+  ThreadedLoops.cpp Tile.cpp TilePlan.cpp Windows.cpp
   LINK PleatShaped PleatSupport PleatTarget
   DEPENDS PleatKernelOpsGen)

@@ -9,7 +9,8 @@
 //
 // Both packings and the stores are ordinary stages. So any formula can stand in a factor or follow
 // the sum, in any layout and with any edges. A right factor that is constant, or the same for a run
-// of a band's tiles, is packed whole beforehand.
+// of a band's tiles, is packed whole beforehand. With scalable vectors, the width of a panel is
+// known only at run time.
 
 #include "Schedule/Contraction.h"
 
@@ -17,6 +18,7 @@
 #include "Schedule/Cost.h"
 #include "Schedule/Evaluator.h"
 #include "Schedule/Loops.h"
+#include "Schedule/MatrixTile.h"
 #include "Schedule/Nest.h"
 #include "Schedule/Product.h"
 #include "Schedule/RegisterTile.h"
@@ -52,7 +54,8 @@ public:
   ContractionEmitter(Emitter &emitter, const Stage &stage, const Contraction &plan)
       : emitter(emitter), program(emitter.program),
         product(prepareProduct(program, stage, plan, emitter.options.target)),
-        type(product.left->type), panelWidth(product.panelWidth()) {}
+        type(product.left->type), vectorWidth(product.scale * product.lanes),
+        panelWidth(vectorWidth * product.tileVectors) {}
 
   void emit();
 
@@ -80,21 +83,30 @@ private:
   Packing choosePacking() const;
   Stage packingOf(const Node *right, ArrayRef<Var> batch, const Span &columns, ArrayRef<Var> depth);
   void packWhole();
+  Index inWholePanels(const Index &step);
   void allocateScratch();
   void emitColumnBlock(const Substitution &batch, const Span &chunk, const Span &columns);
   void emitStrip(const Block &block, const Span &chunk, const Span &local);
+  void emitRegisterTiles(const Block &block, const Span &strip, const Index &firstSum,
+                         const Index &rowsBefore);
+  void emitMatrixTiles(const Block &block, const Index &rows, const Index &firstSum);
+  void repeatLastRow(const Block &block, const Index &rows);
+  const Node *leftAt(const Block &block, const Index &row);
+  const Node *packedRightAt(const Block &block, const Index &panel, const Index &column);
   void emitPanels(const Block &block, const Rows &rows);
   void emitTile(const Block &block, const Rows &rows, const Index &panel, const Index &firstVector,
                 int64_t vectors);
-  Stage storesOf(const Node *sum, const Substitution &place);
+  Stage storesOf(const Node *sum, const Substitution &place,
+                 const std::optional<Index> &guard = std::nullopt);
 
   Emitter &emitter;
   Program &program;
   Product product;
   Type type;
-  int64_t panelWidth;
+  Index vectorWidth, panelWidth;
   Packing packing = Packing::PerBlock;
   Blocking blocks;
+  Index blockColumns, blockPanels;
   /// The batch loops that index a right factor that is packed whole.
   SmallVector<Var> packedBatch;
   Buffer *packedLeft = nullptr, *packedRight = nullptr, *sums = nullptr;
@@ -107,7 +119,8 @@ Packing ContractionEmitter::choosePacking() const {
   for (const Access &load : loadsUnder(product.right))
     sourceBytes += std::ssize(load.buffer->bytes);
   // Packing a window or a broadcast would multiply the constant's size.
-  if (emitter.constants && isConstantMovement(product.right) && bytes <= 2 * sourceBytes &&
+  if (emitter.constants && product.scale == 1 && isConstantMovement(product.right) &&
+      bytes <= 2 * sourceBytes &&
       llvm::all_of(loops, [](Var var) { return var->extent.getConstant().has_value(); }))
     return Packing::Constant;
   if (emitter.run && !mentions(product.right, emitter.run->position) && bytes <= kMaxKeptBytes)
@@ -118,9 +131,9 @@ Packing ContractionEmitter::choosePacking() const {
 /// Stores `right` as [batch..., panel, depth..., column in the panel], with zeros past the edge.
 Stage ContractionEmitter::packingOf(const Node *right, ArrayRef<Var> batch, const Span &columns,
                                     ArrayRef<Var> depth) {
-  Var panel = program.makeLoop(program.ceilDiv(columns.size, panelWidth));
+  Var panel = program.makeLoop(emitter.ceilDiv(columns.size, panelWidth));
   Var within = program.makeLoop(panelWidth);
-  Index local = (panel->extent == 1 ? 0 : Index(panel) * panelWidth) + within;
+  Index local = (panel->extent == 1 ? 0 : program.multiply(panel, panelWidth)) + within;
   const Node *value = program.rewrite(right, {{{product.column, columns.origin + local}}});
   if (!columns.size.isMultipleOf(panelWidth)) {
     Index exists = columns.size - 1 - local;
@@ -145,7 +158,8 @@ void ContractionEmitter::packWhole() {
   packedBatch =
       llvm::filter_to_vector(product.batch, [&](Var var) { return product.right->dependsOn(var); });
   Indices shape = extentsOf(packedBatch);
-  shape.push_back(program.ceilDiv(product.column->extent, panelWidth));
+  shape.push_back(emitter.computeForScratch(
+      [&] { return emitter.ceilDiv(product.column->extent, panelWidth); }));
   shape.append(extentsOf(product.depth));
   shape.push_back(panelWidth);
   packedRight = program.makeBuffer(type, shape);
@@ -156,26 +170,37 @@ void ContractionEmitter::packWhole() {
   emitter.when(emitter.run->isFirst, [&] { emitNest(emitter, pack); });
 }
 
+/// A step along the columns that cuts no panel.
+Index ContractionEmitter::inWholePanels(const Index &step) {
+  if (product.scale == 1 || (step - product.column->extent).getRange().low >= 0)
+    return step;
+  return program.multiply(emitter.max(emitter.ceilDiv(step, panelWidth), 1), panelWidth);
+}
+
 void ContractionEmitter::emit() {
   Index cycles =
       program.floorDiv(cyclesAtRunTime(program, product.stage, emitter.options.target), 2);
   int threads = emitter.threadsFor(cycles);
   packing = choosePacking();
   blocks = chooseBlocking(emitter, product, packing, threads);
+  blockColumns = inWholePanels(blocks.columns);
+  blockPanels =
+      emitter.computeForScratch([&] { return emitter.ceilDiv(blocks.columns, panelWidth); });
   if (packing != Packing::PerBlock)
     packWhole();
 
   SmallVector<Axis> axes{{product.row->extent, blocks.chunkRows}};
   for (Var var : product.batch)
     axes.push_back({var->extent});
-  axes.push_back({product.column->extent, blocks.sharePanels * panelWidth});
+  axes.push_back(
+      {product.column->extent, inWholePanels(blocks.sharePanels * product.panelWidth())});
   emitter.forEachBlock(axes, threads, cycles, [&](ArrayRef<Span> spans) {
     Substitution batch;
     for (auto [var, span] : llvm::zip(product.batch, spans.drop_front()))
       batch[var] = span.origin;
     allocateScratch();
     emitter.withoutThreads([&] {
-      emitter.forEachSpan(spans.back().size, blocks.columns, [&](const Span &local) {
+      emitter.forEachSpan(spans.back().size, blockColumns, [&](const Span &local) {
         emitColumnBlock(batch, spans.front(), {spans.back().origin + local.origin, local.size});
       });
     });
@@ -185,15 +210,24 @@ void ContractionEmitter::emit() {
 void ContractionEmitter::allocateScratch() {
   Indices depth = extentsOf(product.depth);
   depth.front() = blocks.depth;
-  auto shape = [&](int64_t outer, ArrayRef<Index> inner) {
-    return llvm::to_vector<4>(llvm::concat<const Index>(ArrayRef<Index>{outer}, depth, inner));
+  auto shape = [&](ArrayRef<Index> outer, ArrayRef<Index> inner) {
+    return llvm::to_vector<4>(llvm::concat<const Index>(outer, depth, inner));
   };
   if (packing == Packing::PerBlock)
-    packedRight = emitter.makeScratch(type, shape(blocks.columns / panelWidth, Index(panelWidth)));
-  if (product.packsLeft)
-    packedLeft = emitter.makeScratch(type, shape(blocks.stripRows, {}));
+    packedRight = emitter.makeScratch(type, shape(blockPanels, panelWidth));
+  if (product.packsLeft) {
+    packedLeft = program.makeBuffer(type, shape(Index(blocks.stripRows), {}));
+    if (product.interleavesRows) {
+      packedLeft->shape.front() =
+          blocks.stripRows - product.tileRows + llvm::alignTo(product.tileRows, product.lanes);
+      packedLeft->innermost = 0;
+      program.setDenseStrides(*packedLeft);
+    }
+    emitter.allocateScratch(*packedLeft);
+  }
   // The extra line keeps the rows out of each other's cache sets.
-  int64_t pitch = blocks.columns + emitter.options.target.cacheLineBytes / bytesOf(type);
+  Index pitch = program.multiply(blockPanels, panelWidth) +
+                emitter.options.target.cacheLineBytes / bytesOf(type);
   if (blocks.isDeep || !product.storesFromRegisters)
     sums = emitter.makeScratch(
         type, {(blocks.isDeep ? estimate(blocks.chunkRows) : 0) + blocks.stripRows, pitch});
@@ -216,7 +250,7 @@ void ContractionEmitter::emitColumnBlock(const Substitution &batch, const Span &
     } else {
       for (Var var : packedBatch)
         block.packedOrigin.push_back(batch.at(var));
-      block.packedOrigin.append({program.floorDiv(columns.origin, panelWidth), origin});
+      block.packedOrigin.append({emitter.floorDiv(columns.origin, panelWidth), origin});
     }
     block.packedOrigin.resize(packedRight->shape.size());
     block.isFirst = emitter.allHold(Index(0) - origin);
@@ -229,36 +263,23 @@ void ContractionEmitter::emitColumnBlock(const Substitution &batch, const Span &
 
 void ContractionEmitter::emitStrip(const Block &block, const Span &chunk, const Span &local) {
   Index origin = chunk.origin + local.origin;
-  auto leftAt = [&](const Index &row) {
-    return program.rewrite(block.left, {{{product.row, origin + row}}});
-  };
   if (product.packsLeft) {
     Var row = program.makeLoop(local.size);
     Stage pack{.parallel = {row}};
     pack.parallel.append(block.depth);
-    pack.stores.push_back({packedLeft, surround({row}, block.depth), leftAt(row)});
+    pack.stores.push_back({packedLeft, surround({row}, block.depth), leftAt(block, origin + row)});
     emitNest(emitter, pack);
+    if (product.interleavesRows && !product.usesMatrixTiles)
+      repeatLastRow(block, local.size);
   }
 
   // With one depth block, every strip uses the same few rows of the sums.
   Index firstSum =
       emitter.select(product.depth.front()->extent - blocks.depth - 1, local.origin, 0);
-  Index end = blocks.stripRows == product.tileRows ? product.tileRows : local.size;
-  emitter.loop(0, end, product.tileRows, {}, [&](const Index &top, ValueRange) {
-    Rows rows{.firstSum = firstSum + top,
-              .number = program.floorDiv(local.origin + top, product.tileRows)};
-    for (int64_t offset : llvm::seq(product.tileRows)) {
-      // Past the edge the last row is repeated.
-      Index row = top + offset;
-      if (offset && !product.row->extent.isMultipleOf(product.tileRows))
-        row = emitter.min(row, local.size - 1);
-      rows.positions.push_back(origin + row);
-      rows.lefts.push_back(
-          product.packsLeft ? program.load(packedLeft, surround({row}, block.depth)) : leftAt(row));
-    }
-    emitPanels(block, rows);
-    return Values();
-  });
+  if (product.usesMatrixTiles)
+    emitMatrixTiles(block, local.size, firstSum);
+  else
+    emitRegisterTiles(block, {origin, local.size}, firstSum, local.origin);
 
   if (product.storesFromRegisters)
     return;
@@ -272,8 +293,75 @@ void ContractionEmitter::emitStrip(const Block &block, const Span &chunk, const 
   });
 }
 
+/// Fills up the last tile of packed rows.
+void ContractionEmitter::repeatLastRow(const Block &block, const Index &rows) {
+  if (product.row->extent.isMultipleOf(product.tileRows))
+    return;
+  Index end = program.ceilDiv(rows, product.tileRows) * product.tileRows;
+  emitter.loop(rows, end, 1, {}, [&](const Index &row, ValueRange) {
+    const Node *last = program.load(packedLeft, surround({rows - 1}, block.depth));
+    emitNest(emitter, {.parallel = block.depth,
+                       .stores = {{packedLeft, surround({row}, block.depth), last}}});
+    return Values();
+  });
+}
+
+const Node *ContractionEmitter::leftAt(const Block &block, const Index &row) {
+  return program.rewrite(block.left, {{{product.row, row}}});
+}
+
+const Node *ContractionEmitter::packedRightAt(const Block &block, const Index &panel,
+                                              const Index &column) {
+  Indices place = surround(surround(Indices(packedBatch.size()), {}, panel), block.depth, column);
+  for (auto [index, origin] : llvm::zip_equal(place, block.packedOrigin))
+    index = index + origin;
+  return program.load(packedRight, place);
+}
+
+void ContractionEmitter::emitMatrixTiles(const Block &block, const Index &rows,
+                                         const Index &firstSum) {
+  Var row = program.makeLoop(rows), panel = program.makeLoop(blockPanels);
+  Var within = program.makeLoop(panelWidth);
+  emitMatrixStrip(
+      emitter,
+      {.row = row,
+       .panel = panel,
+       .within = within,
+       .depth = block.depth,
+       .columns = block.columns.size,
+       .left = program.load(packedLeft, surround({row}, block.depth)),
+       .right = packedRightAt(block, panel, within),
+       .sum = program.load(sums, {firstSum + row, program.multiply(panel, panelWidth) + within}),
+       .start = product.start,
+       .isFirst = block.isFirst});
+}
+
+/// `rowsBefore` counts those of the block that came before `strip`.
+void ContractionEmitter::emitRegisterTiles(const Block &block, const Span &strip,
+                                           const Index &firstSum, const Index &rowsBefore) {
+  Index end = blocks.stripRows == product.tileRows ? product.tileRows : strip.size;
+  emitter.loop(0, end, product.tileRows, {}, [&](const Index &top, ValueRange) {
+    Rows rows{.firstSum = firstSum + top,
+              .number = program.floorDiv(rowsBefore + top, product.tileRows)};
+    for (int64_t offset : llvm::seq(product.tileRows)) {
+      // Past the edge the last row is repeated.
+      Index row = top + offset;
+      if (offset && !product.row->extent.isMultipleOf(product.tileRows))
+        row = emitter.min(row, strip.size - 1);
+      rows.positions.push_back(strip.origin + row);
+      if (product.interleavesRows)
+        row = top + offset;
+      rows.lefts.push_back(product.packsLeft
+                               ? program.load(packedLeft, surround({row}, block.depth))
+                               : leftAt(block, strip.origin + row));
+    }
+    emitPanels(block, rows);
+    return Values();
+  });
+}
+
 void ContractionEmitter::emitPanels(const Block &block, const Rows &rows) {
-  Index vectors = program.ceilDiv(block.columns.size, product.lanes);
+  Index vectors = emitter.ceilDiv(block.columns.size, vectorWidth);
   Index panels = program.floorDiv(vectors, product.tileVectors);
   emitter.loop(0, panels, 1, {}, [&](const Index &panel, ValueRange) {
     emitTile(block, rows, panel, 0, product.tileVectors);
@@ -282,7 +370,7 @@ void ContractionEmitter::emitPanels(const Block &block, const Rows &rows) {
   // A narrower tile does the vectors that are left: all at once, if it is known how many.
   Index spare =
       program.mod(program.ceilDiv(product.column->extent, product.lanes), product.tileVectors);
-  int64_t width = spare.getConstant().value_or(1);
+  int64_t width = product.scale == 1 ? spare.getConstant().value_or(1) : product.tileVectors > 1;
   if (width == 0)
     return;
   emitter.loop(0, vectors - panels * product.tileVectors, width, {},
@@ -294,28 +382,26 @@ void ContractionEmitter::emitPanels(const Block &block, const Rows &rows) {
 
 void ContractionEmitter::emitTile(const Block &block, const Rows &rows, const Index &panel,
                                   const Index &firstVector, int64_t vectors) {
-  Var lane = program.makeLoop(product.lanes);
+  Var lane = program.makeLoop(vectorWidth);
   RegisterTile tile{lane, block.depth, rows.lefts, {}, product.isPaired};
-  Indices place = surround(Indices(packedBatch.size()), {}, panel);
-  place = surround(place, block.depth, Index(0));
-  for (auto [index, origin] : llvm::zip_equal(place, block.packedOrigin))
-    index = index + origin;
+  tile.areLeftsAdjacent = product.interleavesRows;
   Indices columns;
   for (int64_t number : llvm::seq(vectors)) {
-    place.back() = (firstVector + number) * product.lanes + lane;
-    tile.rights.push_back(program.load(packedRight, place));
-    columns.push_back(panel * panelWidth + place.back());
+    Index within = program.multiply(firstVector + number, vectorWidth) + lane;
+    tile.rights.push_back(packedRightAt(block, panel, within));
+    columns.push_back(program.multiply(panel, panelWidth) + within);
   }
   if (blocks.prefetchPace) {
     // Between them, the tiles of this block touch every line of the next.
-    place.back() = 0;
+    int64_t width = product.panelWidth();
     Index start = program.addressOf(*packedRight, block.packedOrigin);
-    Index step = program.floorDiv(program.addressOf(*packedRight, place) - start, panelWidth);
-    int64_t steps = blocks.columns / panelWidth * blocks.depth *
-                    estimatePoints(ArrayRef(block.depth).drop_front());
+    Index step = program.floorDiv(
+        program.addressOf(*packedRight, packedRightAt(block, panel, 0)->indices) - start, width);
+    int64_t steps =
+        blocks.columns / width * blocks.depth * estimatePoints(ArrayRef(block.depth).drop_front());
     tile.upcoming = packedRight;
     tile.upcomingAddress =
-        start + steps * panelWidth + (rows.number * steps + step) * blocks.prefetchPace;
+        start + steps * width + (rows.number * steps + step) * blocks.prefetchPace;
   }
 
   auto sumsAt = [&](size_t number) -> Indices {
@@ -323,7 +409,8 @@ void ContractionEmitter::emitTile(const Block &block, const Rows &rows, const In
   };
   size_t count = rows.lefts.size() * vectors;
   Values totals = emitter.branch(
-      block.isFirst, SmallVector<Type>(count, VectorType::get(product.lanes, type)),
+      block.isFirst,
+      SmallVector<Type>(count, VectorType::get(product.lanes, type, product.scale != 1)),
       [&] { return Values(count, evaluate(emitter, lane, product.start)[0]); },
       [&] {
         return evaluate(emitter, lane, llvm::map_to_vector(llvm::seq(count), [&](size_t number) {
@@ -342,7 +429,10 @@ void ContractionEmitter::emitTile(const Block &block, const Rows &rows, const In
       Substitution point = block.batch;
       point[product.row] = rows.positions[number / vectors];
       point[product.column] = block.columns.origin + columns[number % vectors];
-      llvm::append_range(stores, storesOf(program.known(total, lane), point).stores);
+      std::optional<Index> exists;
+      if (product.scale != 1)
+        exists = block.columns.size - 1 - columns[number % vectors];
+      llvm::append_range(stores, storesOf(program.known(total, lane), point, exists).stores);
     }
     evaluateStores(emitter, lane, stores);
     return Values();
@@ -354,13 +444,15 @@ void ContractionEmitter::emitTile(const Block &block, const Rows &rows, const In
 }
 
 /// The stage's own stores for a finished sum, with the loops of `place` fixed.
-Stage ContractionEmitter::storesOf(const Node *sum, const Substitution &place) {
+Stage ContractionEmitter::storesOf(const Node *sum, const Substitution &place,
+                                   const std::optional<Index> &guard) {
   const Node *init = product.stage.accumulators.front().init;
   if (init != product.start)
     sum = program.apply(isa<FloatType>(type) ? arith::AddFOp::getOperationName()
                                              : arith::AddIOp::getOperationName(),
                         init, sum);
-  Stage stores = program.rewrite(epilogueOf(program, product.stage, sum), {place});
+  Stage stores = program.rewrite(epilogueOf(program, product.stage, sum),
+                                 {.substitution = place, .protect = guard});
   llvm::erase_if(stores.parallel, [&](Var var) { return place.contains(var); });
   return stores;
 }

@@ -20,6 +20,13 @@ constexpr int64_t kMaxTileVectors = 5;
 /// Multiply-adds in flight that hide their latency.
 constexpr int64_t kPipelineDepth = 8;
 
+/// What a tile of scalable vectors is planned for. It is right at any length.
+constexpr int64_t kUsualVscale = 2;
+/// The side of the panels that matrix tiles read: two tiles of 512 bits.
+constexpr int64_t kMatrixPanel = 32;
+/// Fewer rows leave most of a matrix tile idle.
+constexpr int64_t kMinMatrixRows = 8;
+
 /// The cost of moving one vector along memory, and across it.
 constexpr double kCopyCost = 3, kTransposeCost = 10;
 
@@ -45,12 +52,15 @@ double moveCost(Program &program, ArrayRef<Access> accesses, Var var) {
 double chooseTile(Program &program, const Stage &stage, Contraction &plan, const Target &target,
                   bool mayChooseLayout) {
   int64_t rows = estimatePoints(plan.rows), columns = estimate(plan.column->extent);
-  plan.lanes = std::min<int64_t>(target.vectorBits / 8 / bytesOf(plan.product->type),
-                                 static_cast<int64_t>(llvm::bit_ceil<uint64_t>(columns)));
-  int64_t vectors = llvm::divideCeilSigned(columns, plan.lanes);
+  bool isScalable = program.vscale != 1;
+  plan.scale = program.vscale;
+  plan.lanes = target.vectorBits / 8 / bytesOf(plan.product->type);
+  if (!isScalable)
+    plan.lanes = std::min(plan.lanes, static_cast<int64_t>(llvm::bit_ceil<uint64_t>(columns)));
+  int64_t vectors = llvm::divideCeilSigned(columns, plan.lanes * (isScalable ? kUsualVscale : 1));
   // One register holds the broadcast, and without a fused multiply-add another holds the product.
   bool isFused = target.hasFMA && isa<Float32Type, Float64Type>(plan.product->type);
-  int64_t registers = target.vectorRegisters - (isFused ? 1 : 2);
+  int64_t registers = countVectors(target, isScalable) - (isFused ? 1 : 2);
 
   double lowest = std::numeric_limits<double>::infinity();
   for (int64_t wide = 1; wide <= std::min(vectors, kMaxTileVectors); ++wide) {
@@ -62,6 +72,13 @@ double chooseTile(Program &program, const Stage &stage, Contraction &plan, const
       if (cost < lowest)
         std::tie(lowest, plan.tileRows, plan.tileVectors) = std::tuple(cost, tall, wide);
     }
+  }
+
+  if (target.hasMatrixTiles && plan.product->type.isF32() && rows >= kMinMatrixRows) {
+    plan.usesMatrixTiles = true;
+    plan.scale = 1;
+    plan.tileRows = kMatrixPanel;
+    plan.tileVectors = kMatrixPanel / plan.lanes;
   }
 
   SmallVector<Access> stores;

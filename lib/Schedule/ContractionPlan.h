@@ -26,6 +26,10 @@ struct Contraction {
   int64_t lanes;
   /// The register tile, in rows and in vectors.
   int64_t tileRows, tileVectors;
+  /// `vscale` if the vectors are scalable: they then have that many times `lanes`.
+  Index scale = 1;
+  /// Whether matrix tiles hold the sums. The sizes above are then those of the packed panels.
+  bool usesMatrixTiles = false;
 };
 
 /// Declines a product so thin that streaming its larger factor once is faster than packing it.

@@ -140,6 +140,7 @@ private:
     Emitter emitter(op, program, options,
                     op->getParentOfType<scf::ParallelOp>() ? 1 : options.threads);
     emitter.constants = &shared.constants;
+    emitter.outliner = &shared.outliner;
     // In a loop, a kernel's scratch memory must be able to leave for the outside.
     bool mayOutline =
         !op->getParentOfType<LoopLikeOpInterface>() && !op->getParentOfType<linalg::LinalgOp>();

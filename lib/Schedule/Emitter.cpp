@@ -8,6 +8,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -31,7 +32,14 @@ void markFinished(Operation *loop) {
 
 Emitter::Emitter(Operation *before, Program &program, const CodegenOptions &options, int threads)
     : builder(before->getLoc(), before), program(program), options(options), freeThreads(threads),
-      entry(&before->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()->getRegion(0).front()) {}
+      entry(&before->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()->getRegion(0).front()) {
+  if (options.target.scalableBits)
+    program.vscale = readVscale();
+}
+
+Index Emitter::readVscale() {
+  return program.makeSymbol(vector::VectorScaleOp::create(builder), {1, options.target.maxVscale});
+}
 
 Value Emitter::constant(TypedAttr value) {
   Value &result = scalars[value];
@@ -139,6 +147,20 @@ Index Emitter::select(const Index &guard, const Index &then, const Index &otherw
                             {std::min(t.low, o.low), std::max(t.high, o.high)});
 }
 
+Index Emitter::floorDiv(const Index &index, const Index &divisor) {
+  if (std::optional<int64_t> known = divisor.getConstant())
+    return program.floorDiv(index, std::max<int64_t>(*known, 1));
+  if (std::optional<int64_t> ratio = index.ratioTo(divisor))
+    return *ratio;
+  int64_t most = index.getRange().high;
+  if (most != Range::kUnbounded)
+    most /= std::max<int64_t>(divisor.getRange().low, 1);
+  if (most <= 0)
+    return 0;
+  Value dividend = valueOf(index);
+  return program.makeSymbol(arith::DivUIOp::create(builder, dividend, valueOf(divisor)), {0, most});
+}
+
 Index Emitter::sizeOf(Value shaped, unsigned dim) {
   auto [place, isNew] = sizes.try_emplace({shaped, dim});
   if (isNew) {
@@ -158,37 +180,39 @@ Index Emitter::indexOf(Value scalar) {
   return program.makeSymbol(scalar);
 }
 
-Values Emitter::loop(const Index &begin, const Index &end, int64_t step, ValueRange carried,
+Values Emitter::loop(const Index &begin, const Index &end, const Index &step, ValueRange carried,
                      function_ref<Values(const Index &, ValueRange)> body) {
   Range distance = (end - begin).getRange();
   if (distance.high <= 0)
     return carried;
-  if (distance.low > 0 && distance.high <= step)
+  if (distance.low > 0 && (distance.high <= step.getRange().low || end - begin == step))
     return body(begin, carried);
 
   // Counting trips keeps the step visible as a factor, which tells what the index is a multiple of.
-  Index trips = program.ceilDiv(end - begin, step);
-  Value zero = valueOf(Index(0)), count = valueOf(trips), one = valueOf(Index(1));
-  auto forOp = scf::ForOp::create(builder, zero, count, one, carried,
+  // That is not worth a division at run time.
+  bool countsTrips = step.getConstant() || (end - begin).isMultipleOf(step);
+  Index limit = countsTrips ? ceilDiv(end - begin, step) : end - begin;
+  Value zero = valueOf(Index(0)), bound = valueOf(limit), stride = valueOf(countsTrips ? 1 : step);
+  auto forOp = scf::ForOp::create(builder, zero, bound, stride, carried,
                                   [](OpBuilder &, Location, Value, ValueRange) {});
   if (!leaveLoopsToLLVM)
     markFinished(forOp);
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(forOp.getBody());
-  Index trip = program.makeSymbol(forOp.getInductionVar(), {0, (trips - 1).getRange().high});
-  Values next = body(begin + trip * step, forOp.getRegionIterArgs());
+  Index counter = program.makeSymbol(forOp.getInductionVar(), {0, (limit - 1).getRange().high});
+  Values next =
+      body(begin + program.multiply(counter, countsTrips ? step : 1), forOp.getRegionIterArgs());
   scf::YieldOp::create(builder, next);
   return forOp.getResults();
 }
 
 Span Emitter::spanAt(const Index &origin, const Axis &axis) {
-  std::optional<int64_t> step = axis.step.getConstant();
-  if (step && axis.extent.isMultipleOf(*step))
+  if (axis.extent.isMultipleOf(axis.step))
     return {origin, axis.step};
   return {origin, min(axis.step, axis.extent - origin)};
 }
 
-void Emitter::forEachSpan(const Index &extent, int64_t step,
+void Emitter::forEachSpan(const Index &extent, const Index &step,
                           function_ref<void(const Span &)> body) {
   loop(0, extent, step, {}, [&](const Index &origin, ValueRange) {
     body(spanAt(origin, {extent, step}));
@@ -230,17 +254,10 @@ int Emitter::threadsFor(const Index &cycles) const {
 
 void Emitter::forEachBlock(ArrayRef<Axis> axes, int threads, const Index &cycles,
                            function_ref<void(ArrayRef<Span>)> body) {
-  auto divide = [&](const Index &index, const Index &divisor) {
-    if (std::optional<int64_t> known = divisor.getConstant())
-      return program.floorDiv(index, std::max<int64_t>(*known, 1));
-    Value dividend = valueOf(index);
-    return program.makeSymbol(arith::DivUIOp::create(builder, dividend, valueOf(divisor)),
-                              {0, index.getRange().high});
-  };
   Indices counts;
   Index blocks = 1;
   for (const Axis &axis : axes) {
-    counts.push_back(divide(axis.extent + axis.step - 1, axis.step));
+    counts.push_back(floorDiv(axis.extent + axis.step - 1, axis.step));
     blocks = program.multiply(blocks, counts.back());
   }
   auto visit = [&](const Index &begin, const Index &end) {
@@ -254,7 +271,7 @@ void Emitter::forEachBlock(ArrayRef<Axis> axes, int threads, const Index &cycles
           Values operands{valueOf(rest), valueOf(counts[dim])};
           position = program.makeSymbol(arith::RemUIOp::create(builder, operands),
                                         {0, (counts[dim] - 1).getRange().high});
-          rest = dim ? divide(rest, counts[dim]) : 0;
+          rest = dim ? floorDiv(rest, counts[dim]) : 0;
           if (dim + 1 == axes.size())
             latest = {position.getTerms()[0].atom, allHold(max(begin - block, position * -1))};
         }
@@ -279,8 +296,8 @@ void Emitter::forEachBlock(ArrayRef<Axis> axes, int threads, const Index &cycles
   builder.setInsertionPointToStart(parallel.getBody());
   withScratchScope([&] {
     Index thread = program.makeSymbol(parallel.getInductionVars().front(), {0, threads - 1});
-    Index begin = divide(program.multiply(thread, blocks), team);
-    visit(begin, divide(program.multiply(thread + 1, blocks), team));
+    Index begin = floorDiv(program.multiply(thread, blocks), team);
+    visit(begin, floorDiv(program.multiply(thread + 1, blocks), team));
   });
 }
 
@@ -335,6 +352,12 @@ void Emitter::allocateScratch(Buffer &buffer) {
   builder.setInsertionPoint(scopes.back().marker);
   allocate(buffer);
   scopes.back().buffers.push_back(&buffer);
+}
+
+Index Emitter::computeForScratch(function_ref<Index()> size) {
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPoint(scopes.back().marker);
+  return size();
 }
 
 Buffer *Emitter::makeScratch(Type element, ArrayRef<Index> shape) {

@@ -11,6 +11,7 @@
 namespace pleat::schedule {
 
 class ConstantPool;
+class Outliner;
 
 using Values = llvm::SmallVector<mlir::Value>;
 
@@ -50,15 +51,24 @@ public:
   Index max(const Index &left, const Index &right);
   /// `then` where `guard` is at least zero.
   Index select(const Index &guard, const Index &then, const Index &otherwise);
+  /// Of an index that is not negative by one that is positive.
+  Index floorDiv(const Index &index, const Index &divisor);
+  Index ceilDiv(const Index &index, const Index &divisor) {
+    return index.isMultipleOf(divisor) ? floorDiv(index, divisor)
+                                       : floorDiv(index + divisor - 1, divisor);
+  }
+  /// Reads `vector.vscale` here.
+  Index readVscale();
   /// The size of a ranked tensor or memref that the kernel is given.
   Index sizeOf(mlir::Value shaped, unsigned dim);
   /// A value of type `index` that the kernel is given.
   Index indexOf(mlir::Value scalar);
 
   /// Runs `body` from `begin` up to `end`, carrying values. A single trip needs no loop.
-  Values loop(const Index &begin, const Index &end, int64_t step, mlir::ValueRange carried,
+  Values loop(const Index &begin, const Index &end, const Index &step, mlir::ValueRange carried,
               llvm::function_ref<Values(const Index &, mlir::ValueRange)> body);
-  void forEachSpan(const Index &extent, int64_t step, llvm::function_ref<void(const Span &)> body);
+  void forEachSpan(const Index &extent, const Index &step,
+                   llvm::function_ref<void(const Span &)> body);
   /// Branches on `condition`, where null means true. `otherwise` may be left out.
   Values branch(mlir::Value condition, mlir::TypeRange types, llvm::function_ref<Values()> then,
                 llvm::function_ref<Values()> otherwise = nullptr);
@@ -80,6 +90,8 @@ public:
   void release(Buffer &buffer);
   /// Allocates once for the whole kernel or thread. The shape must not depend on its loops.
   void allocateScratch(Buffer &buffer);
+  /// Computes a size where `allocateScratch` can use it.
+  Index computeForScratch(llvm::function_ref<Index()> size);
   Buffer *makeScratch(mlir::Type element, llvm::ArrayRef<Index> shape);
 
   /// Emits `body` as the one block of `region`, whose values are forgotten afterwards.
@@ -97,6 +109,7 @@ public:
   std::optional<Run> run;
   /// Null where nothing is computed at compile time.
   ConstantPool *constants = nullptr;
+  Outliner *outliner = nullptr;
 
 private:
   mlir::Value valueOf(const Atom *atom);

@@ -112,6 +112,18 @@ bool Index::isMultipleOf(int64_t divisor) const {
          llvm::all_of(terms, [&](Term term) { return term.factor % divisor == 0; });
 }
 
+std::optional<int64_t> Index::ratioTo(const Index &divisor) const {
+  auto leading = [](const Index &index) {
+    return index.terms.empty() ? index.constant : index.terms.front().factor;
+  };
+  int64_t ratio = leading(divisor) > 0 ? leading(*this) / leading(divisor) : 0;
+  return divisor * ratio == *this ? std::optional(ratio) : std::nullopt;
+}
+
+bool Index::isMultipleOf(const Index &divisor) const {
+  return divisor.terms.empty() ? isMultipleOf(divisor.constant) : ratioTo(divisor).has_value();
+}
+
 bool Index::dependsOn(Var var) const {
   return llvm::any_of(terms, [&](Term term) { return llvm::is_contained(term.atom->vars, var); });
 }

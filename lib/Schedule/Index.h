@@ -58,6 +58,9 @@ public:
   Range getRange() const;
 
   bool isMultipleOf(int64_t divisor) const;
+  /// This index over `divisor`, if that is the same whole number whatever their atoms are.
+  std::optional<int64_t> ratioTo(const Index &divisor) const;
+  bool isMultipleOf(const Index &divisor) const;
 
   bool dependsOn(Var var) const;
   /// Whether `atom`, of any kind, stands anywhere in this index.

@@ -40,9 +40,12 @@ int64_t transposedLength(int64_t run, int64_t lanes) {
 
 LaneAccess::LaneAccess(Emitter &emitter, Var lane)
     : emitter(emitter), builder(emitter.builder), program(emitter.program), lane(lane),
-      lanes(lane ? lane->extent.getOffset() : 1), allLanes(llvm::to_vector(llvm::seq(lanes))) {}
+      isScalable(lane && !lane->extent.getConstant()),
+      lanes(lane ? lane->extent.getRange().low : 1), allLanes(llvm::to_vector(llvm::seq(lanes))) {}
 
-VectorType LaneAccess::vectorOf(Type element) const { return VectorType::get(lanes, element); }
+VectorType LaneAccess::vectorOf(Type element, int64_t fields) const {
+  return VectorType::get(lanes * fields, element, isScalable);
+}
 
 Value LaneAccess::broadcast(Value value) {
   if (!lane || isa<VectorType>(value.getType()))
@@ -66,6 +69,8 @@ Value LaneAccess::zeros(Type type) {
   return ub::PoisonOp::create(builder, type);
 }
 
+Value LaneAccess::allLanesOn() { return broadcast(emitter.constant(builder.getBoolAttr(true))); }
+
 Value LaneAccess::indexVector(const Index &index, ArrayRef<int64_t> laneNumbers) {
   Index uniform = index;
   Value sum;
@@ -75,7 +80,9 @@ Value LaneAccess::indexVector(const Index &index, ArrayRef<int64_t> laneNumbers)
       continue;
     uniform = uniform - Index(atom) * factor;
     Value value;
-    if (atom == lane) {
+    if (atom == lane && isScalable) {
+      value = vector::StepOp::create(builder, vectorOf(builder.getIndexType()));
+    } else if (atom == lane) {
       value = constantVector(builder.getIndexType(), laneNumbers);
     } else {
       Value left = indexVector(atom->left, laneNumbers);
@@ -99,6 +106,8 @@ Value LaneAccess::valueOf(const Index &index) {
 }
 
 Value LaneAccess::maskVector(ArrayRef<Index> guards, ArrayRef<int64_t> laneNumbers) {
+  if (isScalable)
+    return scalableMask(guards);
   Value mask;
   auto require = [&](Value holds) {
     mask = mask ? arith::AndIOp::create(builder, mask, holds) : holds;
@@ -162,7 +171,7 @@ SmallVector<LaneAccess::Cluster> LaneAccess::cluster(ArrayRef<Place> places) {
 }
 
 Value LaneAccess::loadRun(Buffer &buffer, const Index &address, int64_t length, Value mask) {
-  auto type = VectorType::get(length, buffer.element);
+  auto type = VectorType::get(length, buffer.element, isScalable);
   Value start = emitter.valueOf(address);
   if (mask)
     return vector::MaskedLoadOp::create(builder, type, buffer.memory, start, mask, zeros(type));
@@ -229,15 +238,17 @@ Values LaneAccess::loadStrided(const Place &first, int64_t stride, ArrayRef<int6
 }
 
 Value LaneAccess::gather(const Place &place, Value offsets) {
-  Value addresses = indexVector(place.address, allLanes);
+  Value base = emitter.valueOf(Index(0)), addresses;
   if (offsets)
-    addresses = arith::AddIOp::create(builder, addresses, offsets);
+    addresses = arith::AddIOp::create(builder, indexVector(place.address, allLanes), offsets);
+  else
+    std::tie(base, addresses) = baseAndOffsets(place.address);
   Value mask = maskVector(place.guards, allLanes);
   if (!mask)
-    mask = broadcast(emitter.constant(builder.getBoolAttr(true)));
+    mask = allLanesOn();
   VectorType type = vectorOf(place.buffer->element);
-  return vector::GatherOp::create(builder, type, place.buffer->memory, emitter.valueOf(Index(0)),
-                                  addresses, mask, zeros(type));
+  return vector::GatherOp::create(builder, type, place.buffer->memory, base, addresses, mask,
+                                  zeros(type));
 }
 
 Value LaneAccess::loadVector(const Place &place, ArrayRef<Index> laneGuards) {
@@ -245,6 +256,8 @@ Value LaneAccess::loadVector(const Place &place, ArrayRef<Index> laneGuards) {
   Index slope = program.slope(place.address, lane).value_or(0);
   if (slope == 1)
     return loadRun(buffer, atLane(place.address, 0), lanes, maskVector(laneGuards, allLanes));
+  if (isScalable)
+    return gather({&buffer, place.address, Guards(laneGuards)}, {});
   if (slope == -1)
     return reverse(loadRun(buffer, atLane(place.address, lanes - 1), lanes,
                            maskVector(laneGuards, llvm::to_vector(llvm::reverse(allLanes)))));
@@ -281,7 +294,9 @@ Values LaneAccess::load(ArrayRef<Place> places) {
       int64_t stride = nearStride(each.stride);
       int64_t run = transposedLength(runLength(places, rest), lanes);
       Values loaded;
-      if (run && (!stride || run == kMaxShuffledStride)) {
+      if (isScalable) {
+        loaded = loadFields(places, rest, each.stride);
+      } else if (run && (!stride || run == kMaxShuffledStride)) {
         Values rows;
         for (int64_t number : allLanes)
           rows.push_back(loadRun(*first.buffer, atLane(first.address, number), run));
@@ -319,9 +334,10 @@ void LaneAccess::storeOne(const Place &place, Value value) {
         vector::MaskedStoreOp::create(builder, memory, start, mask, value);
       else
         vector::StoreOp::create(builder, value, memory, start);
-    } else if (mask) {
-      vector::ScatterOp::create(builder, Type(), memory, emitter.valueOf(Index(0)),
-                                indexVector(place.address, allLanes), mask, value);
+    } else if (mask || isScalable) {
+      auto [base, offsets] = baseAndOffsets(place.address);
+      vector::ScatterOp::create(builder, Type(), memory, base, offsets, mask ? mask : allLanesOn(),
+                                value);
     } else {
       for (int64_t number : allLanes) {
         Value element = vector::ExtractOp::create(builder, value, number);
@@ -362,7 +378,12 @@ void LaneAccess::store(ArrayRef<Place> places, ValueRange values) {
         return taken;
       };
       int64_t stride = nearStride(each.stride), run = runLength(places, rest);
-      if (stride && run >= stride && stride != kMaxShuffledStride) {
+      if (isScalable) {
+        if (stride && stride <= std::min(run, kMaxFields))
+          storeFields(first, take(stride));
+        else
+          storeOne(first, take(1)[0]);
+      } else if (stride && run >= stride && stride != kMaxShuffledStride) {
         storeInterleaved(first, take(stride));
       } else if (int64_t length = transposedLength(stride ? std::min(run, stride) : run, lanes)) {
         for (auto [number, row] : llvm::enumerate(transpose(take(length))))

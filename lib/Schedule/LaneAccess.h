@@ -16,10 +16,11 @@ struct Place {
 
 class LaneAccess {
 public:
-  /// `lane` has a constant extent, the number of lanes. It is null in scalar code.
+  /// `lane`'s extent is the number of lanes: a constant, or a multiple of `vscale`. It is null in
+  /// scalar code.
   LaneAccess(Emitter &emitter, Var lane);
 
-  mlir::VectorType vectorOf(mlir::Type element) const;
+  mlir::VectorType vectorOf(mlir::Type element, int64_t fields = 1) const;
   mlir::Value broadcast(mlir::Value value);
   /// A vector where `index` depends on the lane, else a scalar.
   mlir::Value valueOf(const Index &index);
@@ -45,6 +46,7 @@ private:
   mlir::Value constantVector(mlir::Type element, llvm::ArrayRef<int64_t> values);
   mlir::Value indexVector(const Index &index, llvm::ArrayRef<int64_t> laneNumbers);
   mlir::Value maskVector(llvm::ArrayRef<Index> guards, llvm::ArrayRef<int64_t> laneNumbers);
+  mlir::Value allLanesOn();
   mlir::Value zeros(mlir::Type type);
   mlir::Value loadRun(Buffer &buffer, const Index &address, int64_t length, mlir::Value mask = {});
   mlir::Value loadIf(mlir::Value condition, mlir::Type type,
@@ -58,10 +60,20 @@ private:
   void storeOne(const Place &place, mlir::Value value);
   void storeInterleaved(const Place &first, mlir::ValueRange values);
 
+  // ScalableAccess.cpp has these.
+  mlir::Value firstLanes(const Index &count, int64_t fields = 1);
+  mlir::Value scalableMask(llvm::ArrayRef<Index> guards);
+  std::pair<mlir::Value, mlir::Value> baseAndOffsets(const Index &address);
+  Values loadFields(llvm::ArrayRef<Place> places, llvm::ArrayRef<size_t> members,
+                    const Index &stride);
+  void storeFields(const Place &first, mlir::ValueRange values);
+
   Emitter &emitter;
   mlir::ImplicitLocOpBuilder &builder;
   Program &program;
   Var lane;
+  bool isScalable;
+  /// Times `vscale`, if they are scalable.
   int64_t lanes;
   llvm::SmallVector<int64_t> allLanes;
 };

@@ -1,7 +1,7 @@
 // A tile has two versions. The fast one is unrolled and tests nothing; it runs wherever the tile is
 // whole and all its guards hold throughout. The careful one is a small loop of masked vectors.
 // Where computing twice is harmless, the last tile moves back to be whole, so most nests need only
-// the first.
+// the first. Scalable vectors do not move back, as their masks cost nothing.
 
 #include "Schedule/Nest.h"
 
@@ -75,6 +75,8 @@ private:
 };
 
 bool NestEmitter::canMask(const Nest &nest) {
+  if (nest.plan.isScalable())
+    return true;
   int bits = emitter.options.target.maskedElementBits;
   return llvm::all_of(accessesOf(nest.stage), [&](const Access &access) {
     return !program.addressOf(access).dependsOn(nest.plan.lane) ||
@@ -86,7 +88,7 @@ void NestEmitter::emitCarefully(const Nest &nest, size_t level, const std::optio
   if (level == nest.stage.parallel.size())
     return emitTile(emitter, program.rewrite(nest.stage, {.protect = guard}), nest.plan);
   Var whole = nest.stage.parallel[level];
-  int64_t width = nest.plan.widthOf(whole);
+  Index width = nest.plan.widthOf(whole);
   emitter.loop(0, whole->extent, width, {}, [&](const Index &origin, ValueRange) {
     Var var = whole;
     Nest part = nest.confine(program, var, origin, width);
@@ -142,10 +144,10 @@ void NestEmitter::emitTiles(const Nest &nest, size_t level, Indices &remaining) 
   if (level == nest.stage.parallel.size())
     return emitBothVersions(nest, remaining);
   Var whole = nest.stage.parallel[level];
-  int64_t size = nest.plan.sizeOf(whole);
+  Index size = nest.plan.spanOf(whole);
   emitter.loop(0, whole->extent, size, {}, [&](Index origin, ValueRange) {
     bool isEven = whole->extent.isMultipleOf(size);
-    if (!isEven && mayOverlap)
+    if (!isEven && mayOverlap && size.getConstant())
       origin = emitter.max(emitter.min(origin, whole->extent - size), 0);
     remaining[level] = isEven ? size : whole->extent - origin;
     Var var = whole;

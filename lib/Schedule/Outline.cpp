@@ -1,6 +1,7 @@
 #include "Schedule/Outline.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -50,7 +51,7 @@ func::FuncOp Outliner::intern(func::FuncOp function) {
   return functions[hash].emplace_back(function);
 }
 
-void Outliner::outline(scf::ExecuteRegionOp kernel) {
+void Outliner::outline(scf::ExecuteRegionOp kernel, bool isStreaming) {
   eraseDeadOps(kernel);
   // Layers differ in their weights.
   kernel.walk([&](memref::GetGlobalOp global) { global->moveBefore(kernel); });
@@ -68,7 +69,8 @@ void Outliner::outline(scf::ExecuteRegionOp kernel) {
   SmallVector<Value> operands;
   IRMapping mapping;
   for (Value value : used) {
-    if (matchPattern(value, m_Constant())) {
+    if (matchPattern(value, m_Constant()) ||
+        (!isStreaming && value.getDefiningOp<vector::VectorScaleOp>())) {
       inside.clone(*value.getDefiningOp(), mapping);
       continue;
     }
@@ -80,6 +82,8 @@ void Outliner::outline(scf::ExecuteRegionOp kernel) {
       operand.set(mapping.lookupOrDefault(operand.get()));
   });
   function.setType(outside.getFunctionType(body.getArgumentTypes(), {}));
+  if (isStreaming)
+    function->setAttr("pleat.streaming", outside.getUnitAttr());
   func::CallOp::create(outside, kernel.getLoc(), intern(function), operands);
   kernel.erase();
 }

@@ -14,8 +14,9 @@ class Outliner {
 public:
   explicit Outliner(mlir::SymbolTable &symbols) : symbols(symbols) {}
 
-  /// Replaces `kernel`, which has no results, by a call.
-  void outline(mlir::scf::ExecuteRegionOp kernel);
+  /// Replaces `kernel`, which has no results, by a call. One that `isStreaming` uses matrix tiles,
+  /// and has a `vscale` of its own.
+  void outline(mlir::scf::ExecuteRegionOp kernel, bool isStreaming = false);
 
 private:
   mlir::func::FuncOp intern(mlir::func::FuncOp function);

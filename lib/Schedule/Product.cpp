@@ -3,6 +3,7 @@
 #include "Schedule/Cost.h"
 #include "Schedule/Loops.h"
 #include "Schedule/TilePlan.h"
+#include "Target/VectorUnit.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -86,9 +87,18 @@ void pairUpDepth(Program &program, Product &product) {
   product.isPaired = true;
 }
 
+/// Where loads are instructions of their own, so are the steps of each row's address, and with a
+/// tall tile the front end cannot keep up. Interleaved rows share one address.
+bool gainsByInterleaving(const Product &product, const Target &target) {
+  constexpr int64_t kMinColumns = 32;
+  return !target.vectorUnit->foldsLoads && target.vectorRegisters > 16 &&
+         estimate(product.column->extent) >= kMinColumns;
+}
+
 bool canStoreFromRegisters(Program &program, const Product &product) {
   Stage stores = epilogueOf(program, product.stage, product.stage.accumulators.front().init);
-  return product.column->extent.isMultipleOf(product.lanes) &&
+  return !product.usesMatrixTiles &&
+         (product.scale != 1 || product.column->extent.isMultipleOf(product.lanes)) &&
          costOf(stores.getRoots()) <= kMaxRegisterEpilogueCost &&
          isVectorizable(product.stage, product.column) &&
          llvm::all_of(accessesOf(stores), [&](const Access &access) {
@@ -171,10 +181,10 @@ int64_t chooseStripRows(Program &program, const Product &product) {
   bool storesAcross = llvm::any_of(product.stage.stores, [&](const Store &store) {
     return program.addressOf(*store.buffer, store.indices).strideOf(product.column) != 1;
   });
-  bool packsAcross =
-      product.packsLeft && llvm::any_of(loadsUnder(product.left), [&](const Access &load) {
-        return program.addressOf(load).strideOf(product.row) == 1;
-      });
+  bool packsAcross = product.packsLeft && !product.interleavesRows &&
+                     llvm::any_of(loadsUnder(product.left), [&](const Access &load) {
+                       return program.addressOf(load).strideOf(product.row) == 1;
+                     });
   return storesAcross || packsAcross ? std::lcm(product.tileRows, kTransposedRows)
                                      : product.tileRows;
 }
@@ -185,16 +195,18 @@ Product prepareProduct(Program &program, const Stage &stage, const Contraction &
                        const Target &target) {
   Product product{stage,           plan.left,         plan.right,  {},
                   stage.reduction, plan.rows.front(), plan.column, plan.lanes,
-                  plan.tileRows,   plan.tileVectors};
+                  plan.tileRows,   plan.tileVectors,  plan.scale,  plan.usesMatrixTiles};
   mergeRows(program, product, plan.rows);
   product.batch = llvm::filter_to_vector(
       product.stage.parallel, [&](Var var) { return var != product.row && var != product.column; });
   orderDepth(program, product);
   Type type = product.left->type;
   if (!target.pairwiseDot.empty() && type.isInteger(32) && plan.lanes * 32 == target.vectorBits &&
-      fitsHalfWord(product.left) && fitsHalfWord(product.right))
+      plan.scale == 1 && fitsHalfWord(product.left) && fitsHalfWord(product.right))
     pairUpDepth(program, product);
-  product.packsLeft = !canReadInPlace(program, product.left, product.depth);
+  product.interleavesRows = plan.usesMatrixTiles || gainsByInterleaving(product, target);
+  product.packsLeft =
+      product.interleavesRows || !canReadInPlace(program, product.left, product.depth);
   product.storesFromRegisters = canStoreFromRegisters(program, product);
 
   product.start = product.stage.accumulators.front().init;
@@ -209,7 +221,8 @@ Blocking chooseBlocking(Emitter &emitter, const Product &product, Packing packin
   int64_t budget = emitter.options.target.l2Bytes / 2 / bytesOf(product.left->type);
   // While one block of a large constant is in use, the next comes into the other half of its room.
   bool prefetches = packing == Packing::Constant && estimatePoints(product.right->vars) > budget &&
-                    product.row->extent.getRange().high <= kMaxPrefetchingRows;
+                    product.row->extent.getRange().high <= kMaxPrefetchingRows &&
+                    !product.usesMatrixTiles;
   if (prefetches)
     budget /= 2;
 

@@ -15,14 +15,19 @@ struct Product {
   llvm::SmallVector<Var> batch, depth;
   Var row, column;
   int64_t lanes, tileRows, tileVectors;
+  Index scale;
+  bool usesMatrixTiles;
   /// What the sums start from. Any other start value of the stage is added at the end.
   const Node *start;
   /// Whether each element of a factor holds two neighbours along the depth, as halves.
   bool isPaired = false;
   bool packsLeft = false;
+  /// Whether the packed rows lie side by side at each point of the depth.
+  bool interleavesRows = false;
   /// Whether the stage's stores are simple enough to be made by the register tile.
   bool storesFromRegisters = false;
 
+  /// At a `scale` of 1.
   int64_t panelWidth() const { return tileVectors * lanes; }
 };
 
@@ -36,6 +41,7 @@ enum class Packing : uint8_t {
   Constant, ///< Whole, at compile time.
 };
 
+/// Columns are counted as at a `scale` of 1.
 struct Blocking {
   /// The parts that threads take.
   Index chunkRows, sharePanels;

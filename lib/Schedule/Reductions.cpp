@@ -106,14 +106,15 @@ private:
     int64_t narrowest = sizeof(int64_t);
     for (const Access &load : loadsUnder(test))
       narrowest = std::min(narrowest, bytesOf(load.buffer->element));
-    int64_t lanes = emitter.options.target.vectorBits / 8 / std::max<int64_t>(narrowest, 2);
-    int64_t size = kSearchVectors * lanes;
-    Index whole = program.floorDiv(var->extent, size) * size;
+    Index lanes =
+        program.vscale * (emitter.options.target.vectorBits / 8 / std::max<int64_t>(narrowest, 2));
+    Index size = lanes * kSearchVectors;
+    Index whole = program.multiply(emitter.floorDiv(var->extent, size), size);
     Values found = emitter.loop(0, whole, size, state, [&](const Index &origin, ValueRange now) {
       Var lane = program.makeLoop(lanes);
       const Node *any = nullptr;
-      for (int64_t start = 0; start < size; start += lanes) {
-        point[var] = origin + start + lane;
+      for (int64_t number : llvm::seq(kSearchVectors)) {
+        point[var] = origin + lanes * number + lane;
         const Node *here = atPoint(test, now);
         any = any ? program.apply(arith::OrIOp::getOperationName(), any, here) : here;
       }

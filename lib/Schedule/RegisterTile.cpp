@@ -2,6 +2,7 @@
 
 #include "Schedule/Evaluator.h"
 #include "Schedule/Loops.h"
+#include "Target/VectorUnit.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -16,7 +17,8 @@ namespace {
 class RegisterTileEmitter {
 public:
   RegisterTileEmitter(Emitter &emitter, const RegisterTile &tile)
-      : emitter(emitter), builder(emitter.builder), tile(tile) {}
+      : emitter(emitter), builder(emitter.builder), unit(*emitter.options.target.vectorUnit),
+        tile(tile), isScalable(!tile.lane->extent.getConstant()) {}
 
   Values accumulate(size_t level, ValueRange sums) {
     if (level == tile.depth.size())
@@ -45,7 +47,43 @@ private:
     std::optional<int64_t> step = addressOf(tile.lefts.front()).strideOf(var);
     std::optional<int64_t> pitch =
         (addressOf(tile.lefts.back()) - addressOf(tile.lefts.front())).getConstant();
-    return step && pitch && *pitch < *step * var->extent.getOffset() * (std::ssize(tile.lefts) - 1);
+    return !tile.areLeftsAdjacent && step && pitch &&
+           *pitch < *step * var->extent.getOffset() * (std::ssize(tile.lefts) - 1);
+  }
+
+  /// Whether a multiplication can take its left factor from any lane of a vector of rows.
+  bool multipliesByLane(Type element) const {
+    return tile.areLeftsAdjacent &&
+           (!isScalable || (!unit.multiplyAddByLane.empty() &&
+                            isa<Float16Type, Float32Type, Float64Type>(element)));
+  }
+
+  Value callIntrinsic(StringRef name, Type type, ValueRange operands) {
+    return LLVM::CallIntrinsicOp::create(builder, type, builder.getStringAttr(name), operands)
+        .getResult(0);
+  }
+
+  /// The rows from `first` on, in each block of a vector of `type`.
+  Value loadRows(const Node *first, VectorType type) {
+    Program &program = emitter.program;
+    Var lane = program.makeLoop(type.getDimSize(0));
+    Indices place = first->indices;
+    place.front() = place.front() + lane;
+    Value rows = evaluate(emitter, lane, program.load(first->buffer, place))[0];
+    // Left in sight of its uses, the load would be split into one for each lane.
+    if (!isScalable)
+      return LLVM::FreezeOp::create(builder, rows);
+    rows = LLVM::vector_insert::create(builder, LLVM::PoisonOp::create(builder, type), rows, 0);
+    return callIntrinsic(unit.repeatBlock, type,
+                         {rows, emitter.constant(builder.getI64IntegerAttr(0))});
+  }
+
+  Value multiplyAddLane(Value rows, int32_t lane, Value right, Value sum) {
+    if (isScalable)
+      return callIntrinsic(unit.multiplyAddByLane, sum.getType(),
+                           {sum, right, rows, emitter.constant(builder.getI32IntegerAttr(lane))});
+    SmallVector<int64_t> picks(tile.lane->extent.getOffset(), lane);
+    return multiplyAdd(vector::ShuffleOp::create(builder, rows, rows, picks), right, sum);
   }
 
   Values addOuterProduct(ValueRange sums) {
@@ -57,10 +95,16 @@ private:
                                  /*localityHint=*/2, /*isDataCache=*/true);
     }
     Values columns = evaluate(emitter, tile.lane, llvm::map_to_vector(tile.rights, at)), next;
-    for (const Node *left : tile.lefts) {
-      Value element = evaluate(emitter, tile.lane, at(left))[0];
+    auto type = cast<VectorType>(sums.front().getType());
+    bool byLane = multipliesByLane(type.getElementType());
+    Value factor;
+    for (auto [row, left] : llvm::enumerate(tile.lefts)) {
+      auto lane = static_cast<int32_t>(byLane ? row % type.getDimSize(0) : 0);
+      if (lane == 0)
+        factor = byLane ? loadRows(at(left), type) : evaluate(emitter, tile.lane, at(left))[0];
       for (Value column : columns)
-        next.push_back(multiplyAdd(element, column, sums[next.size()]));
+        next.push_back(byLane ? multiplyAddLane(factor, lane, column, sums[next.size()])
+                              : multiplyAdd(factor, column, sums[next.size()]));
     }
     return next;
   }
@@ -77,14 +121,15 @@ private:
     auto halves = VectorType::get(2 * type.getNumElements(), builder.getI16Type());
     Values operands{vector::BitCastOp::create(builder, halves, left),
                     vector::BitCastOp::create(builder, halves, right)};
-    auto dot = LLVM::CallIntrinsicOp::create(
-        builder, type, builder.getStringAttr(emitter.options.target.pairwiseDot), operands);
-    return arith::AddIOp::create(builder, dot.getResult(0), sum);
+    return arith::AddIOp::create(
+        builder, callIntrinsic(emitter.options.target.pairwiseDot, type, operands), sum);
   }
 
   Emitter &emitter;
   ImplicitLocOpBuilder &builder;
+  const VectorUnit &unit;
   const RegisterTile &tile;
+  bool isScalable;
   Rewrite point;
 };
 

@@ -14,6 +14,8 @@ struct RegisterTile {
   llvm::SmallVector<const Node *> lefts, rights;
   /// Whether each element of a factor holds two neighbours along the depth, as halves.
   bool isPaired = false;
+  /// Whether `lefts` are loads of consecutive elements, with room to read whole vectors of them.
+  bool areLeftsAdjacent = false;
   /// Memory to bring into cache on the way, at an address that moves with the depth.
   Buffer *upcoming = nullptr;
   Index upcomingAddress;

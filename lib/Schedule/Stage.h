@@ -168,6 +168,8 @@ public:
 
   mlir::Location location;
   std::vector<Stage> stages;
+  /// How many times longer than its type says a scalable vector is. 1 if the target has none.
+  Index vscale = 1;
 
 private:
   std::deque<Node> nodes;

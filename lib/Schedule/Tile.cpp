@@ -17,7 +17,7 @@ class TileEmitter {
 public:
   TileEmitter(Emitter &emitter, const Stage &tile, const TilePlan &plan)
       : emitter(emitter), program(emitter.program), plan(plan),
-        lane(plan.lane ? program.makeLoop(plan.lanes) : nullptr),
+        lane(plan.lane ? program.makeLoop(plan.widthOf(plan.lane)) : nullptr),
         reducesLanes(llvm::is_contained(tile.reduction, plan.lane)), order(tile.reduction) {
     std::vector<Substitution> places(1);
     for (Var var : tile.parallel)
@@ -54,7 +54,7 @@ private:
     std::vector<Substitution> result;
     for (const Substitution &place : places) {
       for (int64_t copy = 0; copy < copies; ++copy) {
-        Index start = origin + copy * plan.widthOf(var);
+        Index start = origin + plan.widthOf(var) * copy;
         result.emplace_back(place)[var] = var == plan.lane ? start + lane : start;
       }
     }
@@ -114,8 +114,8 @@ private:
     if (level == order.size())
       return update(steps, guard, carried);
     Var var = order[level];
-    int64_t width = plan.widthOf(var), size = plan.sizeOf(var);
-    Index whole = program.floorDiv(var->extent, size) * size;
+    Index width = plan.widthOf(var), size = plan.spanOf(var);
+    Index whole = program.multiply(emitter.floorDiv(var->extent, size), size);
     Values values = emitter.loop(0, whole, size, carried, [&](const Index &origin, ValueRange now) {
       return reduce(level + 1, repeat(steps, var, origin, plan.copiesOf(var)), guard, now);
     });

@@ -45,12 +45,16 @@ public:
 private:
   bool reducesAlong(Var var) const { return llvm::is_contained(stage.reduction, var); }
   int64_t innerCost() const { return std::max(costOf(updates.empty() ? results : updates), 1); }
-  int64_t lanesFor(Var var) const;
+  int64_t extentOf(Var var) const {
+    return var->extent.ratioTo(program.vscale).value_or(estimate(var->extent));
+  }
+  int64_t lanesFor(Var var, bool isScalable) const;
   int64_t registersPerValue(const TilePlan &plan) const;
   bool mayUnroll(Var var, const TilePlan &plan) const;
   double accessCost(const Access &access, TilePlan &plan);
   double cost(TilePlan &plan);
   Var findSharingLoop(const TilePlan &plan, int64_t copies);
+  int64_t fitCopies(Var var, int64_t width, int64_t limit) const;
   void unroll(TilePlan &plan);
 
   Program &program;
@@ -72,14 +76,17 @@ int64_t widestBytes(const Stage &stage, Var var) {
 }
 
 /// Fills a register with the narrowest element in memory, unless the widest then takes too many.
-int64_t Planner::lanesFor(Var var) const {
+int64_t Planner::lanesFor(Var var, bool isScalable) const {
   int64_t widest = widestBytes(stage, var), narrowest = widest;
   for (const Access &access : innerAccesses)
     if (program.addressOf(access).dependsOn(var))
       narrowest = std::min(narrowest, bytesOf(access.buffer->element));
   int64_t bytes = std::max(narrowest, widest / (updates.empty() ? 4 : 2));
   auto lanes = static_cast<uint64_t>(options.target.vectorBits / 8 / bytes);
-  auto extent = static_cast<uint64_t>(estimate(var->extent));
+  auto extent = static_cast<uint64_t>(extentOf(var));
+  if (isScalable)
+    return std::clamp<int64_t>(static_cast<int64_t>(llvm::bit_ceil(extent)),
+                               options.target.vectorBits / 8 / widest, static_cast<int64_t>(lanes));
   bool canMask =
       options.target.maskedElementBits && options.target.maskedElementBits <= 8 * narrowest;
   return static_cast<int64_t>(
@@ -110,10 +117,12 @@ double Planner::accessCost(const Access &access, TilePlan &plan) {
   if (*slope == 0 || *slope == 1)
     return *slope == 0 ? 0.5 : 1;
   if (*slope == -1)
-    return 2;
+    return plan.isScalable() ? oneByOne : 2;
 
   int64_t stride = slope->getConstant().value_or(0);
-  bool isNear = stride > 1 && stride <= kMaxShuffledStride;
+  bool isNear = stride > 1 && stride <= (plan.isScalable() ? kMaxFields : kMaxShuffledStride);
+  if (plan.isScalable() && !isNear)
+    return oneByOne;
   for (Var var : llvm::concat<const Var>(stage.parallel, stage.reduction)) {
     if (address.strideOf(var) != 1 || (plan.across && plan.across != var) || !mayUnroll(var, plan))
       continue;
@@ -134,7 +143,7 @@ double Planner::cost(TilePlan &plan) {
       total += isVector ? accessCost(access, plan) : 1;
     if (!isVector)
       return total;
-    int64_t extent = estimate(plan.lane->extent);
+    int64_t extent = extentOf(plan.lane);
     int64_t vectors = llvm::divideCeilSigned(extent, plan.lanes) * registersPerValue(plan);
     return total * static_cast<double>(vectors) / static_cast<double>(extent);
   };
@@ -171,8 +180,8 @@ Var Planner::findSharingLoop(const TilePlan &plan, int64_t copies) {
 }
 
 /// The most copies, up to `limit`, that leave little of a constant extent to be done twice.
-int64_t fitCopies(Var var, int64_t width, int64_t limit) {
-  int64_t extent = estimate(var->extent);
+int64_t Planner::fitCopies(Var var, int64_t width, int64_t limit) const {
+  int64_t extent = extentOf(var);
   for (int64_t copies = limit; copies > 1; --copies) {
     int64_t size = copies * width;
     auto covered = static_cast<int64_t>(llvm::alignTo(extent, size));
@@ -212,9 +221,10 @@ void Planner::unroll(TilePlan &plan) {
     return;
   }
 
-  auto budget = std::min<int64_t>(
-      {options.target.vectorRegisters / 2 / registers / static_cast<int64_t>(updates.size()),
-       2 * kWantedAccumulators, 3 * kUnrolledCost / innerCost() / copies});
+  auto budget =
+      std::min<int64_t>({countVectors(options.target, plan.isScalable()) / 2 / registers /
+                             static_cast<int64_t>(updates.size()),
+                         2 * kWantedAccumulators, 3 * kUnrolledCost / innerCost() / copies});
   copies = 1;
   if (Var var = findSharingLoop(plan, 4))
     setCopies(var, fitCopies(var, 1, std::min<int64_t>(4, budget)));
@@ -223,6 +233,10 @@ void Planner::unroll(TilePlan &plan) {
   if (reducesAlong(plan.lane) && copies > 1)
     limit = std::min<int64_t>(limit, 2);
   setCopies(plan.lane, fitCopies(plan.lane, plan.lanes, plan.across ? 1 : limit));
+}
+
+bool isTransposed(const TilePlan &plan) {
+  return plan.across && estimate(plan.across->extent) > kMaxFields;
 }
 
 TilePlan Planner::plan() {
@@ -235,12 +249,16 @@ TilePlan Planner::plan() {
   for (Var var : candidates) {
     if (!isVectorizable(stage, var))
       continue;
-    TilePlan candidate{.lane = var, .lanes = lanesFor(var)};
-    if (candidate.lanes < 2)
-      continue;
-    if (double cycles = cost(candidate); cycles <= lowest) {
-      lowest = cycles;
-      best = candidate;
+    for (const Index &scale : std::set<Index>{1, program.vscale}) {
+      TilePlan candidate{.lane = var, .lanes = lanesFor(var, scale != 1), .scale = scale};
+      if (candidate.lanes < 2 || extentOf(var) < 2)
+        continue;
+      // Only a transposition, which scalable vectors must gather, is worth a fixed length.
+      double cycles = cost(candidate);
+      if (cycles <= lowest && (scale == program.vscale || isTransposed(candidate))) {
+        lowest = cycles;
+        best = candidate;
+      }
     }
   }
   if (best.lane)
@@ -249,6 +267,11 @@ TilePlan Planner::plan() {
 }
 
 } // namespace
+
+int64_t countVectors(const Target &target, bool isScalable) {
+  return isScalable ? target.vectorRegisters * target.scalableBits / target.vectorBits
+                    : target.vectorRegisters;
+}
 
 TilePlan planTile(Program &program, const Stage &stage, const CodegenOptions &options) {
   return Planner(program, stage, options).plan();

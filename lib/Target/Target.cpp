@@ -99,7 +99,8 @@ Expected<Target> lookupArm(ArmVectors vectors, StringRef cpu) {
                 .maskedElementBits = isScalable ? 8 : 0,
                 .hasFMA = true,
                 .hasRounding = true,
-                .vectorUnit = std::make_shared<VectorUnit>(VectorUnit::neon()),
+                .vectorUnit = std::make_shared<VectorUnit>(isScalable ? VectorUnit::sve()
+                                                                      : VectorUnit::neon()),
                 .scalableBits = isScalable ? 128 : 0,
                 .maxVscale = isScalable ? 16 : 1,
                 .hasMatrixTiles = vectors == ArmVectors::Sme};

@@ -111,6 +111,13 @@ VectorUnit VectorUnit::neon() {
           .maxFields = 4};
 }
 
+VectorUnit VectorUnit::sve() {
+  VectorUnit unit = neon();
+  unit.repeatBlock = "llvm.aarch64.sve.dupq.lane";
+  unit.multiplyAddByLane = "llvm.aarch64.sve.fmla.lane";
+  return unit;
+}
+
 VectorUnit VectorUnit::riscv() {
   return {.shuffles = {std::begin(kRiscVShuffles), std::end(kRiscVShuffles)},
           .narrowestBits = 64,

@@ -61,6 +61,7 @@ struct VectorUnit {
   /// Makes the table of a CPU, given a test for LLVM features.
   static VectorUnit x86(llvm::function_ref<bool(llvm::StringRef)> has);
   static VectorUnit neon();
+  static VectorUnit sve();
   static VectorUnit riscv();
   static VectorUnit spirv();
 
@@ -84,6 +85,9 @@ struct VectorUnit {
   bool mergesShuffles = true;
   /// One load or store can spread records of up to this many fields over as many registers.
   int maxFields = 1;
+  /// The LLVM intrinsics on scalable floats that repeat one block throughout a register, and that
+  /// multiply each block by one of its lanes and add. Empty if there are none.
+  llvm::StringRef repeatBlock, multiplyAddByLane;
 };
 
 } // namespace pleat
