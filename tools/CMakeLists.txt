@@ -1,5 +1,6 @@
 pleat_executable(pleat pleat.cpp LINK PleatRuntime)
 pleat_executable(pleat-opt pleat-opt.cpp LINK PleatDriver)
+pleat_executable(pleat-lsp-server pleat-lsp-server.cpp LINK PleatDriver)
 
 add_library(PleatPlugin MODULE PleatPlugin.cpp)
 set_target_properties(PleatPlugin PROPERTIES PREFIX "")

@@ -1,3 +1,4 @@
+#include "Help.h"
 #include "pleat/Dialect/Compute/Compute.h"
 #include "pleat/Driver/Registration.h"
 
@@ -15,5 +16,7 @@ int main(int argc, char **argv) {
   pleat::registerDialects(registry);
   pleat::compute::registerOpsOption(registry);
   pleat::registerPasses();
+  llvm::cl::extrahelp examples(pleat::examplesOf("pleat-opt"));
+  llvm::cl::SetVersionPrinter(pleat::printVersion);
   return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Pleat's optimizer\n", registry));
 }

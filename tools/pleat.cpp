@@ -1,5 +1,5 @@
 #include "Driver/Pipeline.h"
-#include "Driver/Version.h"
+#include "Help.h"
 #include "Registers/Report.h"
 #include "Runtime/Commands.h"
 #include "Runtime/Emulator.h"
@@ -7,7 +7,6 @@
 #include "Runtime/Supervisor.h"
 
 #include "llvm/ADT/StringSwitch.h"
-#include "llvm/Config/llvm-config.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -26,11 +25,12 @@ constexpr StringLiteral kUsage =
   pleat run     FILE [--entry NAME] [--input A.npy]... [--output R.npy]...
   pleat bench   FILE [--entry NAME] [--input A.npy]...
   pleat compile FILE -o OUT.{so,o,s,ll,mlir} [--header OUT.h]
-  pleat explain FILE
+  pleat explain FILE [-o OUT.html]
   pleat ops     [--ops TABLE.yaml]...
+  pleat target  [--target NAME] [--cpu NAME]
 
 FILE is MLIR text or bytecode, or - for standard input.
-pleat COMMAND --help lists the options.
+pleat COMMAND --help lists the options, and pleat --version gives the version.
 )";
 
 enum class Accuracy : uint8_t { Fast, Precise };
@@ -40,10 +40,12 @@ struct CommandLine {
   cl::SubCommand run{"run", "Compile a function and call it"};
   cl::SubCommand bench{"bench", "Compile a function and time it"};
   cl::SubCommand compile{"compile", "Compile every public function to a file"};
-  cl::SubCommand explain{"explain", "Tell what each movement of lanes became"};
+  cl::SubCommand explain{"explain", "Tell how a program was fused, tiled and put in registers"};
   cl::SubCommand ops{"ops", "List the ops of the compute dialect"};
+  cl::SubCommand facts{"target", "Show what Pleat knows of a target"};
   cl::SubCommandGroup calling{&run, &bench};
   cl::SubCommandGroup all{&run, &bench, &compile, &explain};
+  cl::SubCommandGroup aimed{&run, &bench, &compile, &explain, &facts};
 
   cl::opt<std::string> file{cl::Positional, cl::Required, cl::desc("FILE"), cl::sub(all)};
   cl::opt<std::string> entry{"entry", cl::value_desc("NAME"), cl::sub(calling),
@@ -56,10 +58,14 @@ struct CommandLine {
                               cl::desc("The file to make: .so, .o, .s, .ll or .mlir")};
   cl::opt<std::string> header{"header", cl::value_desc("OUT.h"), cl::sub(compile),
                               cl::desc("Also write a C header")};
-  cl::opt<std::string> target{"target", cl::init("native"), cl::value_desc("NAME"), cl::sub(all),
+  cl::opt<std::string> signatures{"signatures", cl::value_desc("OUT.json"), cl::sub(compile),
+                                  cl::desc("Also describe the functions in JSON")};
+  cl::opt<std::string> page{"o", cl::value_desc("OUT.html"), cl::sub(explain),
+                            cl::desc("Write a page in place of text")};
+  cl::opt<std::string> target{"target", cl::init("native"), cl::value_desc("NAME"), cl::sub(aimed),
                               cl::desc("native (default), x86-64, aarch64-neon, aarch64-sve, "
                                        "aarch64-sme or riscv64-v")};
-  cl::opt<std::string> cpu{"cpu", cl::value_desc("NAME"), cl::sub(all),
+  cl::opt<std::string> cpu{"cpu", cl::value_desc("NAME"), cl::sub(aimed),
                            cl::desc("An LLVM CPU name, such as x86-64-v3 or znver4")};
   cl::opt<int> vectorBits{"vector-bits", cl::value_desc("N"), cl::sub(all),
                           cl::desc("The emulated machine's length of vectors (default: 256)")};
@@ -116,8 +122,9 @@ Expected<Format> parseFormat(StringRef path) {
 /// No output may replace the program, or another output.
 Error checkDistinct(const Request &request) {
   std::vector<std::string> paths = request.outputs;
-  if (!request.header.empty())
-    paths.push_back(request.header);
+  for (const std::string &path : {request.header, request.signatures})
+    if (!path.empty())
+      paths.push_back(path);
   for (auto [index, path] : enumerate(paths)) {
     if (isStream(path))
       continue;
@@ -143,7 +150,8 @@ Expected<Request> makeRequest(const CommandLine &line) {
                   .entry = line.entry,
                   .inputs = {line.inputs.begin(), line.inputs.end()},
                   .outputs = {line.outputs.begin(), line.outputs.end()},
-                  .header = line.header};
+                  .header = line.header,
+                  .signatures = line.signatures};
   if (line.threads < 1 || line.threads > kMaxThreads)
     return createStringError("--threads must be from 1 to " + Twine(kMaxThreads));
   if (Error error = Target::lookup(line.target, line.cpu).moveInto(request.compiler.codegen.target))
@@ -161,6 +169,11 @@ Expected<Request> makeRequest(const CommandLine &line) {
     request.outputs = {line.output};
     if (Error error = parseFormat(line.output).moveInto(request.format))
       return error;
+  }
+  if (line.page.getNumOccurrences() > 0) {
+    request.outputs = {line.page};
+    if (sys::path::extension(line.page) != ".html" && !isStream(line.page))
+      return createStringError("'" + line.page + "' must end in .html");
   }
   if (Error error = checkDistinct(request))
     return error;
@@ -190,20 +203,21 @@ int report(Error error, int status) {
 int main(int argc, char **argv) {
   StringRef command = argc > 1 ? argv[1] : "";
   if (command == "--version") {
-    outs() << "pleat " PLEAT_VERSION " (MLIR " LLVM_VERSION_STRING ")\n";
+    printVersion(outs());
     return 0;
   }
   if (command == "--help" || command == "-h") {
-    outs() << kUsage;
+    outs() << kUsage << examplesOf("");
     return 0;
   }
-  if (!is_contained({"run", "bench", "compile", "explain", "ops"}, command)) {
+  if (!is_contained({"run", "bench", "compile", "explain", "ops", "target"}, command)) {
     if (!command.empty())
       errs() << "error: unknown command '" << command << "'\n\n";
     errs() << kUsage;
     return kBadUsage;
   }
   CommandLine line;
+  cl::extrahelp examples(examplesOf(command));
   if (!cl::ParseCommandLineOptions(argc, argv, "", &errs()))
     return kBadUsage;
   auto table = std::make_shared<compute::OpTable>();
@@ -214,6 +228,8 @@ int main(int argc, char **argv) {
   Expected<Request> request = makeRequest(line);
   if (!request)
     return report(request.takeError(), kBadUsage);
+  if (line.facts)
+    return report(targetCommand(request->compiler.codegen.target), kBadProgram);
   request->compiler.ops = table;
   auto *perform = line.run       ? runCommand
                   : line.bench   ? benchCommand

@@ -63,6 +63,9 @@ public:
   /// The program, as far as it has been compiled.
   mlir::ModuleOp program() { return *module; }
 
+  /// The text or bytecode that `load` read.
+  llvm::MemoryBufferRef source() const { return *sources.getMemoryBuffer(1); }
+
   /// Call once, after `load`.
   llvm::Expected<Artifact> compile(Format format);
 

@@ -3,4 +3,5 @@ pleat_library(PleatRegisters
   Passthrough.cpp Reductions.cpp RegisterBuilder.cpp Report.cpp Routes.cpp Signatures.cpp Simplify.cpp Split.cpp
   Tiles.cpp Transfers.cpp VectorBuilder.cpp Webs.cpp
   Shuffles/Gather.cpp Shuffles/Network.cpp Shuffles/Planner.cpp Shuffles/Selector.cpp
+  HeldValues.cpp
   LINK PleatABI PleatRegistersDialect PleatSupport PleatTarget)

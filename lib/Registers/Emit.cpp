@@ -445,6 +445,8 @@ void emitRegisters(ModuleOp module, const Signatures &signatures, const CodegenO
   Webs webs(module, signatures, options.target);
   Router router(webs);
   assignLayouts(webs, router);
+  if (options.onMovement)
+    options.onMovement(describeLayouts(module, webs));
   Emitter(webs, router, options).emit(module);
 }
 

@@ -11,9 +11,6 @@ using namespace mlir;
 
 namespace pleat {
 
-/// A drawing is cut short after this many registers.
-constexpr size_t kMaxDrawnRegisters = 16;
-
 std::string MovementReport::summarize() const {
   switch (outcome) {
   case Outcome::Free:
@@ -144,16 +141,17 @@ Explanation::Explanation(Operation *program) {
   });
 }
 
-void Explanation::print(raw_ostream &os) const {
-  struct Item {
-    FileLineColLoc place;
-    std::string text;
-  };
+std::vector<Explanation::Item> Explanation::list() const {
   std::vector<Item> items;
-  auto add = [&](Location place, const Twine &what, const Twine &outcome,
-                 const std::string &drawing) {
-    Item item{place->findInstanceOf<FileLineColLoc>(),
-              (describePlace(place) + what + ": " + outcome + "\n" + drawing).str()};
+  auto add = [&](Location place, const std::string &what, const std::string &outcome,
+                 const MovementReport &drawn) {
+    Item item{place,
+              what,
+              outcome,
+              drawn.outcome >= MovementReport::Outcome::Shuffles,
+              drawn.before,
+              drawn.after,
+              describePlace(place) + what + ": " + outcome + "\n" + drawn.draw()};
     // Inlining and unrolling make copies that come out the same.
     if (llvm::none_of(items, [&](const Item &other) { return other.text == item.text; }))
       items.push_back(std::move(item));
@@ -172,7 +170,7 @@ void Explanation::print(raw_ostream &os) const {
           isShared ? "shares the " + report.summarize() + " of " +
                          StringRef(describePlace(report.places[0])).drop_back(2).str()
                    : report.summarize(),
-          isShared ? "" : report.draw());
+          isShared ? MovementReport{.outcome = report.outcome} : report);
     }
   }
   for (const Entry &entry : entries)
@@ -180,14 +178,12 @@ void Explanation::print(raw_ostream &os) const {
       add(entry.place, entry.text,
           entry.touchesMemory ? "folded into memory"
                               : "free (cancelled, or composed with another movement)",
-          "");
+          {});
   sortBy(items, [](const Item &item) {
-    return item.place ? std::pair(item.place.getLine(), item.place.getColumn()) : std::pair(0U, 0U);
+    auto place = item.place->findInstanceOf<FileLineColLoc>();
+    return place ? std::pair(place.getLine(), place.getColumn()) : std::pair(0U, 0U);
   });
-  for (const Item &item : items)
-    os << item.text;
-  if (items.empty())
-    os << "no lanes move\n";
+  return items;
 }
 
 } // namespace registers

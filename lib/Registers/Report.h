@@ -3,6 +3,9 @@
 #ifndef PLEAT_REGISTERS_REPORT_H
 #define PLEAT_REGISTERS_REPORT_H
 
+#include "Layout/RegisterLayout.h"
+
+#include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Location.h"
 
 #include <map>
@@ -10,6 +13,16 @@
 #include <vector>
 
 namespace pleat {
+
+/// A drawing is cut short after this many registers.
+constexpr size_t kMaxDrawnRegisters = 16;
+
+/// How one value lies in registers.
+struct HeldValue {
+  mlir::Location place;
+  mlir::VectorType type;
+  RegisterLayout layout;
+};
 
 struct MovementReport {
   enum class Outcome : uint8_t { Free, FoldedIntoMemory, Shuffles, Loops };
@@ -28,6 +41,8 @@ struct MovementReport {
   bool movesLanes = false;
   std::vector<std::string> before;
   std::vector<std::string> after;
+  /// The values that all movements lead from and to, in one report that has no places.
+  std::vector<HeldValue> held;
 };
 
 namespace registers {
@@ -39,17 +54,32 @@ struct Route;
 /// Nothing, if `group` has no movement op and needs no shuffle.
 std::optional<MovementReport> describe(const Webs &webs, const Group &group, const Route &route);
 
+/// The layout of every vector below `root`.
+MovementReport describeLayouts(mlir::Operation *root, const Webs &webs);
+
 /// Warns at the places of a movement that needs shuffles.
 void warnOfShuffles(const MovementReport &report);
 
 /// Gathers the movements of a program, and tells what became of each.
 class Explanation {
 public:
+  struct Item {
+    mlir::Location place;
+    std::string what;
+    std::string outcome;
+    bool isCostly;
+    std::vector<std::string> before;
+    std::vector<std::string> after;
+    /// All of the above, as lines.
+    std::string text;
+  };
+
   /// `program` is the source, before any stage has run.
   explicit Explanation(mlir::Operation *program);
 
   void add(const MovementReport &report) { reports.push_back(report); }
-  void print(llvm::raw_ostream &os) const;
+  /// In the order of the source.
+  std::vector<Item> list() const;
 
 private:
   struct Entry {

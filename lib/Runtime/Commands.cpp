@@ -1,7 +1,8 @@
 #include "Runtime/Commands.h"
 
+#include "ABI/Json.h"
 #include "Backend/Backend.h"
-#include "Registers/Report.h"
+#include "Explain/Findings.h"
 #include "Runtime/Bench.h"
 #include "Runtime/Emulator.h"
 #include "Runtime/Kernel.h"
@@ -31,6 +32,7 @@ public:
   }
 
   mlir::ModuleOp program() { return compiler.program(); }
+  MemoryBufferRef source() const { return compiler.source(); }
 
   Expected<Artifact> compile() {
     Expected<Artifact> artifact = compiler.compile(request.format);
@@ -183,21 +185,30 @@ Error benchCommand(const Request &request) {
 }
 
 Error explainCommand(const Request &request) {
-  std::optional<registers::Explanation> explanation;
+  std::optional<explain::Recorder> recorder;
   Request explaining = request;
   explaining.format = Format::Mlir;
   explaining.compiler.codegen.onMovement = [&](const MovementReport &report) {
-    explanation->add(report);
+    recorder->add(report);
     if (request.compiler.codegen.onMovement)
       request.compiler.codegen.onMovement(report);
+  };
+  explaining.compiler.codegen.onSchedule = [&](const ScheduleReport &report) {
+    recorder->add(report);
   };
   Session session(explaining);
   if (Error error = session.load())
     return error;
-  explanation.emplace(session.program());
+  bool isPage = !request.outputs.empty();
+  explain::Source source(session.program(), session.source(), isPage);
+  recorder.emplace(session.program(), source);
   if (Error error = session.compile().takeError())
     return error;
-  return writeAll({{"-", [&](raw_ostream &os) { explanation->print(os); }}});
+  explain::Findings findings = recorder->finish(request.compiler.codegen);
+  if (!isPage)
+    return writeAll({{"-", [&](raw_ostream &os) { printText(os, findings); }}});
+  return writeAll(
+      {{request.outputs[0], [&](raw_ostream &os) { printPage(os, findings, source); }}});
 }
 
 Error opsCommand(const compute::OpTable &table) {
@@ -218,6 +229,9 @@ Error compileCommand(const Request &request) {
     files.push_back({request.header, [&](raw_ostream &os) {
                        os << generateHeader(artifact->functions, /*withBareSymbols=*/!isLibrary);
                      }});
+  if (!request.signatures.empty())
+    files.push_back(
+        {request.signatures, [&](raw_ostream &os) { printSignatures(os, artifact->functions); }});
   return writeAll(files);
 }
 

@@ -13,12 +13,13 @@ struct Request {
   bool timing = false;
   std::string entry;
   std::vector<std::string> inputs;
-  /// The results of `run`, or the one file of `compile`.
+  /// The results of `run`, or the one file of `compile` or `explain`.
   std::vector<std::string> outputs;
   Format format = Format::Jit;
   std::string header;
   /// The length of the emulated machine's scalable registers, if one was asked for.
   std::optional<int> vectorBits;
+  std::string signatures;
 };
 
 /// These run under `supervise`.
@@ -27,6 +28,7 @@ llvm::Error benchCommand(const Request &request);
 llvm::Error compileCommand(const Request &request);
 llvm::Error explainCommand(const Request &request);
 llvm::Error opsCommand(const compute::OpTable &table);
+llvm::Error targetCommand(const Target &target);
 
 } // namespace pleat
 

@@ -10,6 +10,6 @@ pleat_library(PleatSchedule
   Invariants.cpp KernelOps.cpp Kernels.cpp LaneAccess.cpp Layouts.cpp Lookups.cpp Loops.cpp
   MatrixTile.cpp Narrowing.cpp Nest.cpp Normalize.cpp Outline.cpp Passes.cpp PlanScratch.cpp
   Product.cpp Reductions.cpp RegisterTile.cpp ScalableAccess.cpp Stage.cpp TensorOps.cpp
-  ThreadedLoops.cpp Tile.cpp TilePlan.cpp Windows.cpp
+  ThreadedLoops.cpp Tile.cpp TilePlan.cpp Windows.cpp Report.cpp
   LINK PleatShaped PleatSupport PleatTarget
   DEPENDS PleatKernelOpsGen)

@@ -22,6 +22,7 @@
 #include "Schedule/Nest.h"
 #include "Schedule/Product.h"
 #include "Schedule/RegisterTile.h"
+#include "Schedule/Report.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -186,6 +187,7 @@ void ContractionEmitter::emit() {
   blockColumns = inWholePanels(blocks.columns);
   blockPanels =
       emitter.computeForScratch([&] { return emitter.ceilDiv(blocks.columns, panelWidth); });
+  reportProduct(emitter, product, blocks, packing);
   if (packing != Packing::PerBlock)
     packWhole();
 

@@ -5,6 +5,7 @@
 #include "Schedule/Fusion.h"
 #include "Schedule/InternalPasses.h"
 #include "Schedule/Kernels.h"
+#include "Schedule/Report.h"
 #include "Schedule/TensorOps.h"
 #include "pleat/Shaped/Shaped.h"
 
@@ -188,6 +189,7 @@ private:
       return Values();
     };
     if (failed(overlaps)) {
+      reportUnscheduled(emitter, op);
       emitInSourceOrder();
       return result;
     }

@@ -1,6 +1,7 @@
 #include "Schedule/Emitter.h"
 
 #include "Schedule/Constants.h"
+#include "Schedule/Report.h"
 #include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -287,6 +288,7 @@ void Emitter::forEachBlock(ArrayRef<Axis> axes, int threads, const Index &cycles
   llvm::SaveAndRestore nested(freeThreads, blocks == 1 ? freeThreads : 1);
   if (threads <= 1)
     return visit(0, blocks);
+  reportDecision(*this, "shared among " + Twine(threads) + " threads");
   Index team = threads;
   if (!cycles.getConstant())
     team = max(min(team, program.floorDiv(cycles, kMinCyclesPerThread)), 1);

@@ -8,6 +8,7 @@
 #include "Schedule/Cost.h"
 #include "Schedule/Formula.h"
 #include "Schedule/Loops.h"
+#include "Schedule/Report.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -116,6 +117,8 @@ private:
   /// The ops that could be computed as a reduction stores its result.
   DenseSet<Operation *> epilogues;
   std::deque<Stage> stages;
+  /// The ops that each stage computes.
+  DenseMap<const Stage *, SmallVector<Location>> members;
   Demand current{};
 };
 
@@ -388,10 +391,17 @@ void StageBuilder::visit(Operation *op) {
   bool isOutput = llvm::any_of(op->getResults(), [&](Value v) { return buffers.contains(v); });
   if (places.empty() && !isOutput)
     return;
-  if (!shouldInline(op, places))
-    return store(op);
-  for (const Demand &place : places)
+  if (!shouldInline(op, places)) {
+    size_t earlier = stages.size();
+    store(op);
+    for (const Stage &stage : llvm::drop_begin(stages, earlier))
+      members[&stage].push_back(op->getLoc());
+    return;
+  }
+  for (const Demand &place : places) {
+    members[place.stage].push_back(op->getLoc());
     inlineInto(op, place);
+  }
 }
 
 /// Replaces the placeholders, and puts producers before their consumers.
@@ -407,8 +417,11 @@ void StageBuilder::finish() {
     }
     return resolved.at(node);
   };
-  for (const Stage &stage : llvm::reverse(stages))
+  reportRun(emitter);
+  for (const Stage &stage : llvm::reverse(stages)) {
+    reportFusion(emitter, stage, members[&stage]);
     program.stages.push_back(program.rewrite(stage, resolve));
+  }
 }
 
 /// `original` is what `output` held before the group ran. A stage may read an element just before
@@ -466,6 +479,7 @@ LogicalResult StageBuilder::build(kernel::GroupOp group) {
 
 void StageBuilder::build(linalg::LinalgOp op) {
   storeLinalg(op, llvm::map_to_vector(op.getDpsInits(), [&](Value init) { return buffer(init); }));
+  members[&stages.back()].push_back(op.getLoc());
   finish();
 }
 

@@ -8,6 +8,7 @@
 #include "Schedule/Loops.h"
 #include "Schedule/Nest.h"
 #include "Schedule/Reductions.h"
+#include "Schedule/Report.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -34,6 +35,7 @@ struct Kernel {
 void emitStage(Emitter &emitter, const Stage &original) {
   if (original.isEmpty())
     return;
+  reportStage(emitter, original);
   Stage stage = mergeContiguousLoops(emitter.program, original);
   if (std::optional<Contraction> plan = matchContraction(emitter.program, stage, emitter.options))
     emitContraction(emitter, stage, *plan);
@@ -128,6 +130,7 @@ std::optional<Buffer> allocateArena(Emitter &emitter, MutableArrayRef<Kernel> ke
 }
 
 void emitKernel(Emitter &emitter, const Kernel &kernel) {
+  reportKernel(emitter, kernel.levels, kernel.locals.size());
   emitter.withScratchScope([&] {
     auto emitPart = [&](const Stage &stage) { emitStage(emitter, stage); };
     if (kernel.levels.empty())

@@ -9,6 +9,7 @@
 #include "Schedule/Extremes.h"
 #include "Schedule/Loops.h"
 #include "Schedule/Narrowing.h"
+#include "Schedule/Report.h"
 #include "Schedule/Tile.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -255,6 +256,7 @@ SmallVector<Axis> NestEmitter::chooseBlocks(const Nest &nest, double cycles, int
 }
 
 void NestEmitter::emitThreaded(const Nest &nest) {
+  reportNest(emitter, nest.stage, nest.plan);
   const Target &target = emitter.options.target;
   double cycles = estimateCycles(nest.stage, target);
   Index actualCycles = cyclesAtRunTime(program, nest.stage, target);

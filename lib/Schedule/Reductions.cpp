@@ -4,6 +4,7 @@
 #include "Schedule/Evaluator.h"
 #include "Schedule/Loops.h"
 #include "Schedule/Nest.h"
+#include "Schedule/Report.h"
 #include "Schedule/TilePlan.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -148,6 +149,7 @@ bool emitSplitReduction(Emitter &emitter, const Stage &stage) {
       !hasCombiners(stage, emitter.options))
     return false;
 
+  reportDecision(emitter, "the reduction is cut into " + Twine(parts) + " parts");
   Var part = program.makeLoop(parts);
   Indices place{part}, shape = extentsOf(stage.parallel);
   place.append(stage.parallel.begin(), stage.parallel.end());
@@ -189,6 +191,7 @@ bool emitSearch(Emitter &emitter, const Stage &stage) {
     any = any ? program.apply(arith::OrIOp::getOperationName(), any, test) : test;
   }
 
+  reportDecision(emitter, "a search: vectors test each block, and scalars visit it on a match");
   SmallVector<Axis> axes;
   for (Var var : stage.parallel)
     axes.push_back({var->extent});

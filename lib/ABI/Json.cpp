@@ -1,0 +1,51 @@
+#include "ABI/Json.h"
+
+#include "llvm/Support/JSON.h"
+
+using namespace llvm;
+
+namespace pleat {
+namespace {
+
+/// A name in MLIR is any bytes, and a string in JSON is Unicode.
+std::string asUnicode(StringRef text) {
+  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
+}
+
+json::Array describeSizes(ArrayRef<int64_t> sizes) {
+  json::Array list;
+  for (int64_t size : sizes)
+    list.push_back(size == Operand::kDynamic ? json::Value(nullptr) : json::Value(size));
+  return list;
+}
+
+json::Array describeOperands(ArrayRef<Operand> operands) {
+  constexpr const char *kKinds[] = {"scalar", "vector", "tensor", "memref"};
+  json::Array list;
+  for (const Operand &operand : operands)
+    list.push_back(json::Object{{"type", asUnicode(operand.type)},
+                                {"kind", kKinds[static_cast<int>(operand.kind)]},
+                                {"dtype", operand.element.name()},
+                                {"bits", operand.valueBits},
+                                {"signless", operand.signless},
+                                {"shape", describeSizes(operand.shape)},
+                                {"strides", operand.strides.empty()
+                                                ? json::Value(nullptr)
+                                                : json::Value(describeSizes(operand.strides))}});
+  return list;
+}
+
+} // namespace
+
+void printSignatures(raw_ostream &os, ArrayRef<Signature> functions) {
+  json::Array list;
+  for (const Signature &function : functions)
+    list.push_back(json::Object{{"name", asUnicode(function.name)},
+                                {"symbol", asUnicode(function.symbol())},
+                                {"arguments", describeOperands(function.arguments)},
+                                {"results", describeOperands(function.results)}});
+  json::OStream(os, /*IndentSize=*/2).value(json::Object{{"functions", std::move(list)}});
+  os << "\n";
+}
+
+} // namespace pleat

@@ -1,0 +1,13 @@
+#ifndef PLEAT_ABI_JSON_H
+#define PLEAT_ABI_JSON_H
+
+#include "ABI/Signature.h"
+
+namespace pleat {
+
+/// The functions' operands for a caller that reads no C; see docs/calling-convention.md.
+void printSignatures(llvm::raw_ostream &os, llvm::ArrayRef<Signature> functions);
+
+} // namespace pleat
+
+#endif // PLEAT_ABI_JSON_H

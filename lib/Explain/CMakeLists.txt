@@ -1,0 +1,9 @@
+# The page's style and script lie inside the compiler.
+foreach(part Page.css Page.js)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${part})
+  file(READ ${part} text)
+  file(CONFIGURE OUTPUT ${part}.inc CONTENT "R\"part(@text@)part\"\n" @ONLY)
+endforeach()
+
+pleat_library(PleatExplain Findings.cpp Page.cpp Pictures.cpp Source.cpp Text.cpp
+              LINK PleatRegisters PleatSchedule)

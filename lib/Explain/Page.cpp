@@ -1,0 +1,191 @@
+// Every string that came from the source goes through `printAsText`, and only into text nodes.
+
+#include "Explain/Findings.h"
+#include "Explain/Pictures.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace llvm;
+
+namespace pleat::explain {
+namespace {
+
+constexpr StringLiteral kStyle =
+#include "Explain/Page.css.inc"
+    ;
+constexpr StringLiteral kScript =
+#include "Explain/Page.js.inc"
+    ;
+
+/// A longer line, such as one with a model's weights, is cut.
+constexpr size_t kLongestLine = 400;
+constexpr size_t kGroupColors = 8;
+
+class PagePrinter {
+public:
+  PagePrinter(raw_ostream &os, const Findings &findings, const Source &source)
+      : os(os), findings(findings), source(source) {}
+
+  void print() {
+    os << R"(<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+)";
+    element("title", "pleat explain " + source.name);
+    os << "<style>\n" << kStyle << "</style>\n<header>";
+    element("h1", source.name);
+    element("p", findings.machine);
+    os << R"(<nav><a href="#groups">Fusion groups</a> <a href="#scalar">Scalar</a> )"
+       << R"(<a href="#shuffles">Shuffles</a> <a href="#layouts">Layouts</a></nav></header>)"
+       << "\n<main>\n";
+    printSource();
+    os << "<div id=\"findings\">\n"
+       << R"(<p id="filter" hidden>Only line <b></b> is shown. <button>Show all</button></p>)";
+    section("groups", "Fusion groups and tiles", "No tensor op was scheduled.", findings.groups,
+            &PagePrinter::printGroup);
+    section("scalar", "What stayed scalar", "Nothing stayed scalar.", findings.scalars,
+            &PagePrinter::printScalar);
+    section("shuffles", "Shuffles", "No lanes move.", findings.movements,
+            &PagePrinter::printMovement);
+    section("layouts", "Register layouts", "No vector lies in registers.", findings.layouts,
+            &PagePrinter::printLayout);
+    os << "</div>\n</main>\n<script>\n" << kScript << "</script>\n</html>\n";
+  }
+
+private:
+  void element(StringRef tag, StringRef text) {
+    os << "<" << tag << ">";
+    printAsText(os, text);
+    os << "</" << tag << ">";
+  }
+
+  template <typename Items, typename Printer>
+  void section(StringRef id, StringRef title, StringRef ifEmpty, const Items &items,
+               Printer printOne) {
+    os << "<section id=\"" << id << "\"><h2>" << title << " <small>" << items.size()
+       << "</small></h2>\n";
+    if (items.empty())
+      element("p", ifEmpty);
+    for (const auto &item : items) {
+      os << "<article>";
+      (this->*printOne)(item);
+      os << "</article>\n";
+    }
+    os << "</section>\n";
+  }
+
+  size_t numberOf(const FusionGroup &group) const { return &group - findings.groups.data() + 1; }
+
+  void printBadge(const FusionGroup &group) {
+    os << "<b class=\"badge c" << (numberOf(group) - 1) % kGroupColors << "\">" << numberOf(group)
+       << "</b>";
+  }
+
+  void printSource() {
+    std::vector<SmallSetVector<const FusionGroup *, 1>> groups(source.lines.size() + 1);
+    for (const FusionGroup &group : findings.groups)
+      for (const Nest &stage : group.stages)
+        for (const Mention &op : stage.ops)
+          groups[op.line].insert(&group);
+    std::vector<bool> isScalar(groups.size()), isCostly(groups.size());
+    for (const auto &scalar : findings.scalars)
+      isScalar[scalar.first.line] = true;
+    for (const registers::Explanation::Item &movement : findings.movements)
+      if (movement.isCostly)
+        isCostly[source.mention(movement.place).line] = true;
+
+    os << "<div id=\"source\"><table>\n";
+    for (auto [index, line] : enumerate(source.lines)) {
+      size_t number = index + 1;
+      os << "<tr id=\"L" << number << "\"><th>" << number << "<td class=\"marks\">";
+      for (const FusionGroup *group : ArrayRef(groups[number].getArrayRef()).take_front(3))
+        printBadge(*group);
+      os << (isScalar[number] ? R"(<b class="badge warn" title="stays scalar">S</b>)" : "")
+         << (isCostly[number] ? R"(<b class="badge warn" title="moves lanes">M</b>)" : "");
+      element("td", line.take_front(kLongestLine).rtrim().str() +
+                        (line.size() > kLongestLine ? " ..." : ""));
+      os << "\n";
+    }
+    os << "</table></div>\n";
+  }
+
+  void printMention(const Mention &mention) {
+    if (mention.line > 0) {
+      os << R"(<a class="op" href="#L)" << mention.line << "\">";
+      element("small", std::to_string(mention.line));
+      element("code", mention.label);
+      os << "</a> ";
+    } else {
+      os << "<span class=\"op\">";
+      element("code", mention.place + mention.label);
+      os << "</span> ";
+    }
+  }
+
+  void printMentions(const std::set<Mention> &mentions) {
+    os << "<p>";
+    for (const Mention &mention : mentions)
+      printMention(mention);
+    os << "</p>";
+  }
+
+  void printDecisions(ArrayRef<std::string> decisions) {
+    os << "<ul>";
+    for (const std::string &decision : decisions)
+      element("li", decision);
+    os << "</ul>";
+  }
+
+  void printGroup(const FusionGroup &group) {
+    os << "<h3>Fusion group ";
+    printBadge(group);
+    if (group.copies > 1)
+      os << " <small>" << group.copies << " copies</small>";
+    os << "</h3>";
+    printDecisions(group.decisions);
+    for (auto [index, stage] : enumerate(group.stages)) {
+      os << "<div class=\"stage\">";
+      element("h4", "Stage " + std::to_string(index + 1) + ": " + stage.loops);
+      printMentions(stage.ops);
+      printDecisions(stage.decisions);
+      os << "</div>";
+    }
+  }
+
+  void printScalar(const std::pair<Mention, std::string> &scalar) {
+    printMentions({scalar.first});
+    element("p", scalar.second);
+  }
+
+  void printMovement(const registers::Explanation::Item &movement) {
+    element("h3", movement.outcome);
+    os << "<p>";
+    printMention(source.mention(movement.place));
+    element("small", movement.what);
+    os << "</p><div class=\"pictures\">";
+    drawMovement(os, movement.before, movement.after);
+    os << "</div>";
+  }
+
+  void printLayout(const SharedLayout &shared) {
+    element("h3", shared.summarize());
+    printMentions(shared.values);
+    os << "<div class=\"pictures\">";
+    drawLayout(os, shared.layout, shared.type.getShape());
+    os << "</div>";
+  }
+
+  raw_ostream &os;
+  const Findings &findings;
+  const Source &source;
+};
+
+} // namespace
+
+void printPage(raw_ostream &os, const Findings &findings, const Source &source) {
+  PagePrinter(os, findings, source).print();
+}
+
+} // namespace pleat::explain

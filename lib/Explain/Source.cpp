@@ -1,0 +1,81 @@
+#include "Explain/Source.h"
+
+#include "Support/Steps.h"
+
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Transforms/LocationSnapshot.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+
+namespace pleat::explain {
+namespace {
+
+constexpr int64_t kMaxPrintedElements = 16;
+
+FileLineColLoc placeOf(Location loc) { return loc->findInstanceOf<FileLineColLoc>(); }
+
+/// The value that is defined at `column`: the parser points behind `%x =`, and the printer before.
+StringRef findValueName(StringRef line, unsigned column) {
+  StringRef before = line.take_front(std::max(column, 1U) - 1);
+  StringRef name = line.substr(before.size()).ltrim();
+  before = before.rtrim();
+  if (before.consume_back("="))
+    name = before.substr(before.rfind('%'));
+  if (!name.starts_with("%"))
+    return "";
+  return name.take_while([](char c) { return llvm::isAlnum(c) || StringRef("%$._-").contains(c); });
+}
+
+} // namespace
+
+Source::Source(ModuleOp program, llvm::MemoryBufferRef file, bool mustShow)
+    : name(file.getBufferIdentifier()) {
+  StringRef text = isBytecode(file) ? "" : file.getBuffer();
+  auto findStray = [&](Operation *op) {
+    // The body of a named op, and the module around a file, are not written down.
+    if (isa<ModuleOp>(op) || contains(op->getLoc()))
+      return isa<linalg::LinalgOp>(op) ? WalkResult::skip() : WalkResult::advance();
+    return WalkResult::interrupt();
+  };
+  if (mustShow && (text.empty() || program.walk<WalkOrder::PreOrder>(findStray).wasInterrupted())) {
+    name += " (as printed)";
+    llvm::raw_string_ostream os(printed);
+    generateLocationsFromIR(
+        os, name, program,
+        OpPrintingFlags().elideLargeElementsAttrs(kMaxPrintedElements).elideLargeResourceString(0));
+    text = printed;
+  }
+  llvm::append_range(lines, llvm::split(text.rtrim(), '\n'));
+  program.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    Type type = op->getNumResults() == 1 ? op->getResult(0).getType() : Type();
+    if (FileLineColLoc place = placeOf(op->getLoc()))
+      ops.try_emplace(place, Op{op->getName().getStringRef(), dyn_cast_or_null<VectorType>(type)});
+  });
+}
+
+bool Source::contains(Location loc) const {
+  FileLineColLoc place = placeOf(loc);
+  return place && place.getFilename() == name && place.getLine() > 0;
+}
+
+Mention Source::mention(Location loc) const {
+  Mention mention{.place = describePlace(loc)};
+  FileLineColLoc place = placeOf(loc);
+  StringRef value;
+  if (contains(loc) && place.getLine() <= lines.size()) {
+    mention.line = place.getLine();
+    mention.column = place.getColumn();
+    value = findValueName(lines[mention.line - 1], mention.column);
+  }
+  StringRef op = ops.lookup(place).name;
+  mention.label = (value + (value.empty() || op.empty() ? "" : " = ") + op).str();
+  if (mention.label.empty())
+    mention.label = "(no op of the source)";
+  return mention;
+}
+
+VectorType Source::vectorAt(Location loc) const { return ops.lookup(placeOf(loc)).vector; }
+
+} // namespace pleat::explain
