@@ -11,5 +11,8 @@ pleat_library(PleatSchedule
   MatrixTile.cpp Narrowing.cpp Nest.cpp Normalize.cpp Outline.cpp Passes.cpp PlanScratch.cpp
   Product.cpp Reductions.cpp RegisterTile.cpp ScalableAccess.cpp Stage.cpp TensorOps.cpp
   ThreadedLoops.cpp Tile.cpp TilePlan.cpp Windows.cpp Report.cpp
+  Grid/Exchange.cpp Grid/Fold.cpp Grid/Grid.cpp Grid/Invocation.cpp Grid/Launch.cpp Grid/Maps.cpp
+  Grid/ParallelLoops.cpp Grid/Products.cpp Grid/Rows.cpp Grid/Stretches.cpp Grid/TeamPlan.cpp
+  Grid/Teams.cpp Grid/Tiling.cpp
   LINK PleatShaped PleatSupport PleatTarget
   DEPENDS PleatKernelOpsGen)

@@ -3,6 +3,7 @@
 #include "Schedule/Constants.h"
 #include "Schedule/Cost.h"
 #include "Schedule/Fusion.h"
+#include "Schedule/Grid/Grid.h"
 #include "Schedule/InternalPasses.h"
 #include "Schedule/Kernels.h"
 #include "Schedule/Report.h"
@@ -105,6 +106,8 @@ public:
     registry.insert<affine::AffineDialect, arith::ArithDialect, func::FuncDialect,
                     linalg::LinalgDialect, LLVM::LLVMDialect, memref::MemRefDialect,
                     scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
+    if (options.target.device)
+      grid::insertDependencies(registry);
   }
 
   void runOnOperation() override {
@@ -120,6 +123,8 @@ public:
     for (Operation *op : llvm::reverse(kernels))
       if (failed(replace(op, shared)))
         return signalPassFailure();
+    if (options.target.device)
+      grid::launchParallelLoops(getOperation(), options);
     // Constants that were packed have no use left.
     for (auto function : getOperation().getOps<func::FuncOp>())
       eraseDeadOps(function);
@@ -179,12 +184,15 @@ private:
     auto emitInSourceOrder = [&] {
       IRRewriter rewriter(emitter.builder);
       FailureOr<linalg::LinalgLoops> loops = failure();
+      bool isForDevice = emitter.options.target.device != nullptr;
       if (op.getShapesToLoopsMap())
-        loops = linalg::linalgOpToLoops(rewriter, op);
+        loops = isForDevice && failed(overlaps) && grid::hasIndependentPoints(op)
+                    ? linalg::linalgOpToParallelLoops(rewriter, op)
+                    : linalg::linalgOpToLoops(rewriter, op);
       result = loops;
       // LLVM takes seconds to unroll a small nest, and overlapping operands are rare.
       for (Operation *loop : loops.value_or(linalg::LinalgLoops()))
-        if (succeeded(overlaps) || loop != loops->back())
+        if (!isForDevice && (succeeded(overlaps) || loop != loops->back()))
           markFinished(loop);
       return Values();
     };

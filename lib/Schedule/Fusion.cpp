@@ -274,6 +274,8 @@ bool StageBuilder::shouldInline(Operation *op, ArrayRef<Demand> places) {
   }
   // The loops of a window have no time to test for padding, nor has a row that is mostly edge.
   if (isa<tensor::PadOp, tensor::InsertSliceOp, linalg::PackOp>(op)) {
+    if (emitter.options.target.device)
+      return true; // On a GPU, the test costs far less than a trip through memory.
     Indices padded = shapes.of(op->getResult(0)), source = shapes.of(op->getOperand(0));
     bool isMostlyEdge = !padded.empty() && !source.empty() && padded.back() != source.back() &&
                         estimate(padded.back()) < kMinPaddedRow;

@@ -3,6 +3,7 @@
 #include "Schedule/Bands.h"
 #include "Schedule/Contraction.h"
 #include "Schedule/Cost.h"
+#include "Schedule/Grid/Grid.h"
 #include "Schedule/Invariants.h"
 #include "Schedule/Layouts.h"
 #include "Schedule/Loops.h"
@@ -143,6 +144,8 @@ void emitKernel(Emitter &emitter, const Kernel &kernel) {
 } // namespace
 
 void emitProgram(Emitter &emitter, Outliner *outliner) {
+  if (emitter.options.target.device)
+    return grid::emitProgram(emitter);
   Program &program = emitter.program;
   for (Stage &stage : program.stages)
     stage = splitDividedLoops(program, stage);

@@ -31,7 +31,8 @@ void buildSchedulePipeline(OpPassManager &pm, const CodegenOptions &options) {
   pm.addPass(createSymbolDCEPass());
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(createCSEPass());
-  functions.addPass(schedule::createPlanScratchPass());
+  if (!options.target.device)
+    functions.addPass(schedule::createPlanScratchPass());
 }
 
 } // namespace pleat

@@ -1,5 +1,6 @@
 // Decides which of the program's own parallel loops get threads, and makes the others sequential.
 
+#include "Schedule/Grid/Grid.h"
 #include "Schedule/InternalPasses.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -119,13 +120,14 @@ class ChooseThreadedLoopsPass
 public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ChooseThreadedLoopsPass)
 
-  explicit ChooseThreadedLoopsPass(int threads) : threads(threads) {}
+  explicit ChooseThreadedLoopsPass(const CodegenOptions &options)
+      : threads(options.threads), isForDevice(options.target.device) {}
 
   StringRef getName() const override { return "ChooseThreadedLoops"; }
 
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<arith::ArithDialect, memref::MemRefDialect, scf::SCFDialect,
-                    vector::VectorDialect>();
+    registry.insert<arith::ArithDialect, linalg::LinalgDialect, memref::MemRefDialect,
+                    scf::SCFDialect, vector::VectorDialect>();
   }
 
   void runOnOperation() override {
@@ -139,21 +141,24 @@ public:
       getOperation().emitOpError("cannot be compiled: an scf.forall was not bufferized");
       return signalPassFailure();
     }
+    if (isForDevice)
+      grid::exposeParallelLoops(getOperation());
     SmallVector<scf::ParallelOp> loops;
     getOperation().walk<WalkOrder::PreOrder>([&](scf::ParallelOp loop) { loops.push_back(loop); });
     for (scf::ParallelOp loop : loops)
-      if (threads == 1 || !deservesThreads(loop))
+      if (isForDevice ? !grid::deservesInvocations(loop) : threads == 1 || !deservesThreads(loop))
         makeSequential(rewriter, loop);
   }
 
 private:
   int threads;
+  bool isForDevice;
 };
 
 } // namespace
 
 std::unique_ptr<Pass> createChooseThreadedLoopsPass(const CodegenOptions &options) {
-  return std::make_unique<ChooseThreadedLoopsPass>(options.threads);
+  return std::make_unique<ChooseThreadedLoopsPass>(options);
 }
 
 } // namespace pleat::schedule
