@@ -2,6 +2,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Regex.h"
 
 using namespace llvm;
 
@@ -40,7 +41,7 @@ constexpr StringLiteral kReserved =
     " not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires"
     " restrict return short signed sizeof static static_assert static_cast struct switch template"
     " this thread_local throw true try typedef typeid typename typeof union unsigned using virtual"
-    " void volatile wchar_t while xor xor_eq ";
+    " void volatile wchar_t while xor xor_eq NULL linux offsetof std unix ";
 
 bool isIdentifierCharacter(char c) { return isAlnum(c) || c == '_'; }
 
@@ -58,16 +59,19 @@ std::string escape(StringRef text, function_ref<bool(char)> keep, StringRef pref
 }
 
 std::string inComment(StringRef text) {
-  return escape(text, [](char c) { return isPrint(c) && c != '*' && c != '\\'; }, "\\");
+  // A backslash, and the trigraph for one, would join the next line.
+  return escape(text, [](char c) { return isPrint(c) && !StringRef("*/\\").contains(c); }, "\\");
 }
 
-/// Declares `symbol`. One that is no C identifier gets an escaped name, bound to it by a label.
-void declare(raw_ostream &os, StringRef result, StringRef symbol, StringRef parameters) {
-  std::string name = escape(symbol, isIdentifierCharacter, "_");
-  os << result << name << "(" << parameters << ")";
-  if (name != symbol)
-    os << " __asm__(\"" << escape(symbol, isIdentifierCharacter, "\\") << "\")";
-  os << ";\n";
+/// Whether the compiler or the headers that ours includes may have a use for `name`.
+bool isReserved(StringRef name) {
+  static const Regex taken(
+      "^(_[A-Z_]|k?DL|PLEAT_|(U?INT|PTRDIFF|SIG_ATOMIC|SIZE|WCHAR|WINT)[A-Z0-9_]*$)|_t$");
+  return kReserved.contains((" " + name + " ").str()) || taken.match(name);
+}
+
+void declare(raw_ostream &os, StringRef result, StringRef name, StringRef parameters) {
+  os << result << name << "(" << parameters << ");\n";
 }
 
 std::string cType(ElementType element) {
@@ -83,8 +87,7 @@ std::string cType(ElementType element) {
 
 void declareBare(raw_ostream &os, const Signature &function) {
   StringRef name = function.name;
-  if (!all_of(name, isIdentifierCharacter) || isDigit(name.front()) ||
-      kReserved.contains((" " + name + " ").str()))
+  if (!all_of(name, isIdentifierCharacter) || isDigit(name.front()) || isReserved(name))
     return;
   SmallVector<std::string> parameters;
   for (auto [index, operand] : enumerate(function.arguments))
@@ -97,6 +100,8 @@ void declareBare(raw_ostream &os, const Signature &function) {
 }
 
 } // namespace
+
+std::string asIdentifier(StringRef text) { return escape(text, isIdentifierCharacter, "_"); }
 
 std::string generateHeader(ArrayRef<Signature> functions, bool withBareSymbols) {
   std::string header = kOpening.str();

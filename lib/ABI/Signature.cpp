@@ -76,7 +76,10 @@ llvm::Error describeOperands(TypeRange types, bool areArguments, std::vector<Ope
 bool isCLibraryName(StringRef name) {
   static const llvm::TargetLibraryInfoImpl library{llvm::Triple()};
   llvm::LibFunc function{};
-  return library.getLibFunc(name, function);
+  constexpr StringLiteral kSupportPrefixes[] = {"__pleat_", "__tls_", "GOMP_", "omp_get_"};
+  constexpr StringLiteral kUsedBySupport[] = {"abort", "dprintf", "memrefCopy"};
+  return library.getLibFunc(name, function) || llvm::is_contained(kUsedBySupport, name) ||
+         llvm::any_of(kSupportPrefixes, [&](StringRef prefix) { return name.starts_with(prefix); });
 }
 
 } // namespace
@@ -119,7 +122,17 @@ Signature Signature::ofEntry(Operation *entry) {
 bool Signature::hasBareSymbol() const {
   return llvm::all_of(llvm::concat<const Operand>(arguments, results),
                       [](const Operand &operand) { return operand.hasStaticShape(); }) &&
-         !name.empty() && !isCLibraryName(name);
+         isLinkable(name) && !isCLibraryName(name);
+}
+
+std::string Signature::symbol(StringRef suffix) const {
+  return "pleat_" + asIdentifier(name) + suffix.str();
+}
+
+bool isLinkable(StringRef symbol) {
+  // An `@` starts a symbol's version, and the prefixes mark raw names, labels and intrinsics.
+  return !symbol.empty() && !symbol.contains('\0') && !symbol.contains('@') &&
+         !symbol.starts_with("\1") && !symbol.starts_with(".") && !symbol.starts_with("llvm.");
 }
 
 bool isExported(Operation *function) {

@@ -80,8 +80,15 @@ struct Signature {
 
   /// Whether objects also hold a symbol `name` that takes bare pointers.
   bool hasBareSymbol() const;
-  std::string symbol(llvm::StringRef suffix = "") const { return "pleat_" + name + suffix.str(); }
+  /// `pleat_NAME` and the suffix, as a C identifier.
+  std::string symbol(llvm::StringRef suffix = "") const;
 };
+
+/// `text` with each byte that a C identifier cannot have written as `_` and its octal code.
+std::string asIdentifier(llvm::StringRef text);
+
+/// Whether LLVM and the linkers take `symbol` as a name, and as nothing more.
+bool isLinkable(llvm::StringRef symbol);
 
 /// Whether the function's tag makes it reachable from outside the module.
 bool isExported(mlir::Operation *function);

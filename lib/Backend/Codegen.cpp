@@ -220,6 +220,7 @@ Expected<std::string> NativeModule::emit(bool assembly) {
   if (machine->getTargetTriple().isX86() &&
       machine->getMCSubtargetInfo()->checkFeatures("+avx,-avx512f"))
     storeConstantsAtFullWidth(*module, target);
+  spellSymbols(*module, assembly);
   SmallString<0> bytes;
   raw_svector_ostream os(bytes);
   legacy::PassManager passes;

@@ -87,9 +87,11 @@ void abortOnFailure(Function *original, Function *variant) {
 }
 
 /// Pairs of a `malloc` and the `free` that it is sure to reach unless the function fails.
-SmallVector<std::pair<CallInst *, CallInst *>> findOwnedBuffers(Function &function) {
+using OwnedBuffers = SmallVector<std::pair<CallInst *, CallInst *>>;
+
+OwnedBuffers findOwnedBuffers(Function &function) {
   PostDominatorTree postDominance(function);
-  SmallVector<std::pair<CallInst *, CallInst *>> owned;
+  OwnedBuffers owned;
   for (CallInst *call : callsIn(function)) {
     if (!isCallOf(call, "free"))
       continue;
@@ -103,10 +105,15 @@ SmallVector<std::pair<CallInst *, CallInst *>> findOwnedBuffers(Function &functi
 }
 
 /// The block through which `function` leaves on failure. It frees the buffers that are live.
-BasicBlock *addEarlyExit(Function &function) {
-  SmallVector<std::pair<CallInst *, CallInst *>> owned = findOwnedBuffers(function);
+BasicBlock *addEarlyExit(Function &function, const OwnedBuffers &owned, bool ownsRoaming) {
+  Module &module = *function.getParent();
   BasicBlock *exit = BasicBlock::Create(function.getContext(), "failed", &function);
   IRBuilder<> b(&function.getEntryBlock(), function.getEntryBlock().begin());
+  if (ownsRoaming) {
+    Value *start = b.CreateCall(module.getOrInsertFunction("__pleat_listings", b.getInt64Ty()));
+    IRBuilder<>(exit).CreateCall(
+        module.getOrInsertFunction("__pleat_free_listed", b.getVoidTy(), b.getInt64Ty()), start);
+  }
   if (!owned.empty()) {
     auto *type = ArrayType::get(b.getPtrTy(), owned.size());
     Value *live = b.CreateAlloca(type);
@@ -119,9 +126,9 @@ BasicBlock *addEarlyExit(Function &function) {
                     b.CreateConstGEP1_64(b.getPtrTy(), live, index));
     }
     b.SetInsertPoint(exit);
-    b.CreateCall(function.getParent()->getOrInsertFunction("__pleat_free_all", b.getVoidTy(),
-                                                           b.getPtrTy(), b.getInt64Ty()),
-                 {live, b.getInt64(owned.size())});
+    b.CreateCall(
+        module.getOrInsertFunction("__pleat_free_all", b.getVoidTy(), b.getPtrTy(), b.getInt64Ty()),
+        {live, b.getInt64(owned.size())});
   }
   b.SetInsertPoint(exit);
   Type *result = function.getReturnType();
@@ -138,11 +145,9 @@ Instruction *leaveIf(Value *hasFailed, Instruction *at, BasicBlock *exit) {
   return branch;
 }
 
-void lowerChecks(Function &function, const FallibleVariants &variants) {
-  SmallVector<CallInst *> calls = callsIn(function);
-  BasicBlock *exit = addEarlyExit(function);
+void lowerChecks(Function &function, BasicBlock *exit, const FallibleVariants &variants) {
   Value *slot = function.getArg(function.arg_size() - 1);
-  for (CallInst *call : calls) {
+  for (CallInst *call : callsIn(function)) {
     IRBuilder<> b(call);
     if (isCallOf(call, kCheckFunction)) {
       b.SetInsertPoint(leaveIf(b.CreateNot(call->getArgOperand(0)), call, exit));
@@ -168,11 +173,22 @@ FallibleVariants propagateFailures(Module &module) {
     return variants;
   SetVector<Function *> fallible = findFallible(check);
   fallible.remove(check);
+  DenseMap<Function *, OwnedBuffers> owned;
+  SmallVector<CallInst *> roaming;
+  for (Function *function : fallible) {
+    owned[function] = findOwnedBuffers(*function);
+    for (CallInst *call : callsIn(*function))
+      if (isCallOf(call, "malloc") && !is_contained(make_first_range(owned[function]), call))
+        roaming.push_back(call);
+  }
+  DenseSet<Function *> owners = listRoamingBuffers(roaming);
   for (Function *original : fallible)
     variants[original] = moveToVariant(original);
   for (Function *original : fallible) {
-    lowerChecks(*variants[original], variants);
-    abortOnFailure(original, variants[original]);
+    Function &variant = *variants[original];
+    lowerChecks(variant, addEarlyExit(variant, owned[original], owners.contains(original)),
+                variants);
+    abortOnFailure(original, &variant);
   }
   check->eraseFromParent();
   return variants;

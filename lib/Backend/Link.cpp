@@ -103,11 +103,12 @@ Expected<std::string> linkSharedLibrary(const Target &target, StringRef object,
     return output.read();
   }
 
+  // lld cannot name a file in a folder whose path has a `%`, so it writes to its standard output.
   std::vector<std::string> command{PLEAT_LLVM_TOOLS_DIR "/ld.lld",
                                    "-shared",
                                    "--threads=1",
                                    "-o",
-                                   output.path().str(),
+                                   "-",
                                    input.path().str(),
                                    "--as-needed"};
   for (const std::string &library : libraries)
@@ -116,7 +117,7 @@ Expected<std::string> linkSharedLibrary(const Target &target, StringRef object,
     command.push_back(("-L" + folder).str());
   // Only libgcc is static: it has the conversions and wide arithmetic that a CPU may lack.
   command.insert(command.end(), {"-l:libgomp.so.1", "-l:libm.so.6", "-l:libc.so.6", "-l:libgcc.a"});
-  if (Error error = runLinker(command))
+  if (Error error = runLinker(command, output.path()))
     return error;
   return output.read();
 }

@@ -10,6 +10,7 @@
 #include "llvm/ADT/DenseMap.h"
 
 namespace llvm {
+class CallInst;
 class Function;
 class Module;
 } // namespace llvm
@@ -47,6 +48,10 @@ using FallibleVariants = llvm::DenseMap<llvm::Function *, llvm::Function *>;
 /// call; the original aborts on failure.
 FallibleVariants propagateFailures(llvm::Module &module);
 
+/// Has the buffers of these calls of `malloc` listed at run time until they are freed, where that
+/// is safe. Gives the functions that may own one, which must free their share if they fail.
+llvm::DenseSet<llvm::Function *> listRoamingBuffers(llvm::ArrayRef<llvm::CallInst *> allocations);
+
 /// Turns the call of an outlined loop body into a launch of OpenMP threads.
 void launchOnThreads(llvm::Function *body, const FallibleVariants &variants);
 
@@ -64,6 +69,9 @@ void describeMachine(llvm::Module &module, const Target &target);
 /// Keeps LLVM's instruction selection from taking SVE's `vscale` for a power of two, and so from
 /// turning a remainder into a mask. Runs after LLVM's optimizer, which adds remainders of its own.
 void hideDivisorsOfVscale(llvm::Module &module);
+
+/// Gives local symbols plain names, and hides those that assembly text could not spell.
+void spellSymbols(llvm::Module &module, bool forAssembler);
 
 /// Makes vector arithmetic read its constants from memory at the width of a register. Left alone,
 /// LLVM stores one lane, and once registers run out AVX needs a broadcast for every use, which

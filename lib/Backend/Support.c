@@ -37,6 +37,46 @@ void __pleat_free_all(void **blocks, int64_t count) {
     free(blocks[i]);
 }
 
+// The live buffers that roam (see Roaming.cpp), each with its number in this thread's listings.
+// A buffer that an earlier call never freed is left alone, as it is older than any running
+// function; its entry goes when its address or its place is needed.
+
+enum { kMostListed = 256 };
+
+static _Thread_local struct {
+  int64_t listings;
+  int64_t count;
+  struct {
+    void *buffer;
+    int64_t number;
+  } entries[kMostListed];
+} list;
+
+int64_t __pleat_listings(void) { return list.listings; }
+
+void __pleat_unlist(void *buffer) {
+  for (int64_t i = list.count; i-- > 0;)
+    if (list.entries[i].buffer == buffer)
+      list.entries[i] = list.entries[--list.count];
+}
+
+void __pleat_list(void *buffer) {
+  __pleat_unlist(buffer);
+  int64_t place = list.count < kMostListed ? list.count++ : list.listings % kMostListed;
+  list.entries[place].buffer = buffer;
+  list.entries[place].number = list.listings++;
+}
+
+/// Frees the buffers that were listed since `__pleat_listings` gave `start`.
+void __pleat_free_listed(int64_t start) {
+  for (int64_t i = list.count; i-- > 0;) {
+    if (list.entries[i].number >= start) {
+      free(list.entries[i].buffer);
+      list.entries[i] = list.entries[--list.count];
+    }
+  }
+}
+
 // Operands.
 
 enum { kBoolCode = 6 };
@@ -122,7 +162,8 @@ static const char *measure(const DLTensor *tensor, const Operand *operand, Exten
     if (tensor->shape[dim] > 1 && wanted != kDynamic && wanted != stride)
       return operand->strides ? "has other strides" : "is not contiguous in row-major order";
     *(stride < 0 ? &begin : &end) += (uintptr_t)(tensor->shape[dim] - 1) * stride * operand->bytes;
-    if (__builtin_mul_overflow(rowMajor, tensor->shape[dim], &rowMajor))
+    if (__builtin_mul_overflow(rowMajor, tensor->shape[dim], &rowMajor) ||
+        rowMajor > INT64_MAX / operand->bytes)
       return "has more elements than memory can hold";
   }
   *extent = (Extent){begin, end};

@@ -39,7 +39,9 @@ void renameDefinitions(ModuleOp module) {
     if (function.isExternal())
       continue;
     StringAttr original = function.getNameAttr();
-    function.setName((original.getValue() + kBodySuffix).str());
+    // LLVM keeps that prefix for its intrinsics.
+    StringRef prefix = original.getValue().starts_with("llvm.") ? "_" : "";
+    function.setName((prefix + original.getValue() + kBodySuffix).str());
     renamed[FlatSymbolRefAttr::get(original)] = SymbolRefAttr::get(function);
     if (!function->hasAttr(kCInterfaceTag))
       function->removeAttr(LLVM::LLVMDialect::getEmitCWrapperAttrName());

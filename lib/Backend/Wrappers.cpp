@@ -275,6 +275,16 @@ Error addWrappers(const Signature &signature, Function *entry, Function *shapes,
   builder.defineChecked(entry, withBareSymbol ? builder.defineBare(entry) : nullptr);
   builder.defineShapes(shapes);
   builder.defineError();
+  // `dlsym` also finds each by the function's own name.
+  for (StringRef suffix : {"", "_shapes", "_error"}) {
+    std::string spelled = "pleat_" + signature.name + suffix.str();
+    if (!isLinkable(spelled) || module.getNamedValue(spelled))
+      continue;
+    // The alias gets the identifier, as GNU's assembler takes no other name for one.
+    Function *function = module.getFunction(signature.symbol(suffix));
+    function->setName(spelled);
+    GlobalAlias::create(signature.symbol(suffix), function);
+  }
   return Error::success();
 }
 

@@ -1,8 +1,11 @@
 #include "Runtime/OutputFiles.h"
 
+#include "Support/Programs.h"
+
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/Signals.h"
 
 using namespace llvm;
 namespace fs = llvm::sys::fs;
@@ -11,7 +14,7 @@ namespace pleat {
 namespace {
 
 struct Draft {
-  fs::TempFile file;
+  std::string path;
   std::string destination;
 };
 
@@ -36,14 +39,15 @@ Error writeDraft(const OutputFile &output, std::vector<Draft> &drafts) {
   SmallString<128> destination;
   if (fs::real_path(output.path, destination))
     destination = output.path;
-  SmallString<128> model = sys::path::parent_path(destination);
-  sys::path::append(model, ".pleat-%%%%%%%%");
   unsigned mode = fs::all_read | fs::all_write | (output.isExecutable ? fs::all_exe : fs::no_perms);
-  Expected<fs::TempFile> file = fs::TempFile::create(model, mode);
-  if (!file)
-    return file.takeError();
-  drafts.push_back({std::move(*file), destination.str().str()});
-  raw_fd_ostream os(drafts.back().file.FD, /*shouldClose=*/false);
+  SmallString<128> path;
+  int descriptor = -1;
+  if (std::error_code error = createFileIn(sys::path::parent_path(destination), ".pleat-%%%%%%%%",
+                                           mode, descriptor, path))
+    return errorCodeToError(error);
+  sys::RemoveFileOnSignal(path);
+  drafts.push_back({path.str().str(), destination.str().str()});
+  raw_fd_ostream os(descriptor, /*shouldClose=*/true);
   return writeThrough(output, os);
 }
 
@@ -57,15 +61,17 @@ bool isStream(StringRef path) {
 Error writeAll(ArrayRef<OutputFile> files) {
   std::vector<Draft> drafts;
   scope_exit discard([&] {
-    for (Draft &draft : drafts)
-      consumeError(draft.file.discard());
+    for (Draft &draft : drafts) {
+      std::ignore = fs::remove(draft.path);
+      sys::DontRemoveFileOnSignal(draft.path);
+    }
   });
   for (const OutputFile &output : files)
     if (Error error = isStream(output.path) ? writeStream(output) : writeDraft(output, drafts))
       return createFileError(output.path, std::move(error));
   for (Draft &draft : drafts)
-    if (Error error = draft.file.keep(draft.destination))
-      return createFileError(draft.destination, std::move(error));
+    if (std::error_code error = fs::rename(draft.path, draft.destination))
+      return createFileError(draft.destination, error);
   return Error::success();
 }
 

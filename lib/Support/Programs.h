@@ -9,6 +9,11 @@
 
 namespace pleat {
 
+/// Opens a new file in `folder`, whose name is `model` with a random digit for each `%`. LLVM's
+/// routines for this would also replace each `%` of the folder.
+std::error_code createFileIn(llvm::StringRef folder, const llvm::Twine &model, unsigned mode,
+                             int &descriptor, llvm::SmallVectorImpl<char> &path);
+
 /// A temporary file, which goes away with this object.
 class ScratchFile {
 public:
@@ -24,8 +29,9 @@ private:
 /// The path of a program on `PATH`, or an error that names the packages to install.
 llvm::Expected<std::string> findProgram(const std::string &name, const std::string &packages);
 
-/// Runs a linker. If it fails, the error has what it printed.
-llvm::Error runLinker(llvm::ArrayRef<std::string> command);
+/// Runs a linker, whose standard output goes to the file `output`. If it fails, the error has its
+/// messages.
+llvm::Error runLinker(llvm::ArrayRef<std::string> command, llvm::StringRef output = "");
 
 } // namespace pleat
 

@@ -4,28 +4,11 @@ import ctypes
 
 import numpy as np
 import pytest
+from c_calls import DLTensor, describe
 
 T = "tensor<?xf32>"
 A = f"!abstract.{T}"
 CONSTANTS = "".join(f"%c{n} = arith.constant {n} : index\n" for n in range(3))
-
-
-class DLTensor(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("device", ctypes.c_int32 * 2),
-        ("ndim", ctypes.c_int32),
-        ("dtype", ctypes.c_uint8 * 4),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.c_void_p),
-        ("byte_offset", ctypes.c_uint64),
-    )
-
-
-def describe(shape, dtype, data=None):
-    code = {"i": 0, "f": 2}[np.dtype(dtype).kind]
-    sizes = (ctypes.c_int64 * len(shape))(*shape)
-    return DLTensor(data, (1, 0), len(shape), (code, 8 * np.dtype(dtype).itemsize, 1, 0), sizes)
 
 
 def function(body, name="f", head="func.func", attributes=""):

@@ -1,7 +1,6 @@
 """Vectors in registers: values on each target, the bounds of accesses, and the reports."""
 
 import ctypes
-import mmap
 import re
 import subprocess
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from c_calls import beside_guard_page
 from vector_ops import GROUPS
 
 CHECK = Path(__file__).parents[2] / "benchmarks" / "movement" / "check.py"
@@ -106,17 +106,6 @@ def relayout(name, rows, columns, element, order):
       vector.store %r, %out[%c0, %c0] : memref<{result}>, vector<{result}>
       return
     }}"""
-
-
-def beside_guard_page(dtype, shape, at_end):
-    """An array whose last or first byte is next to a page that must not be touched."""
-    page = mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, 3 * page), np.uint8)
-    for start in (0, 2 * page):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + start), page, 0) == 0
-    size = np.dtype(dtype).itemsize * int(np.prod(shape))
-    start = 2 * page - size if at_end else page
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def test_odd_sizes_touch_nothing_outside(pleat, tmp_path):
