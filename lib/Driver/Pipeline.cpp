@@ -38,7 +38,9 @@ void buildMathStage(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "emulate-floats", emulateFloats);
   pm.addPass(createConvertComplexToStandardPass());
   buildExpandMathPipeline(pm, options);
-  addStep(pm, "expand-bfloat", expandBFloat);
+  addStep(pm, "expand-bfloat", [isCPU = !options.target.device](ModuleOp module) {
+    return expandBFloat(module, isCPU);
+  });
 }
 
 constexpr Stage kStages[] = {

@@ -149,6 +149,26 @@ public:
                                  : make<arith::TruncFOp>(type, value);
   }
 
+  Value widenBFloat(Value half) {
+    Value bits = make<arith::ExtUIOp>(holding(half.getType(), b.getI32Type()), bitsOf(half));
+    return make<arith::BitcastOp>(holding(half.getType(), b.getF32Type()),
+                                  with<arith::ShLIOp>(bits, 16));
+  }
+
+  /// From f32 to the nearest even bf16, which is given both as such and as an f32.
+  std::pair<Value, Value> roundToBFloat(Value real, bool mayBeLongNaN) {
+    Value bits = bitsOf(real);
+    Value odd = with<arith::AndIOp>(with<arith::ShRUIOp>(bits, 16), 1);
+    bits = make<arith::AddIOp>(with<arith::AddIOp>(bits, 0x7fff), odd);
+    if (mayBeLongNaN)
+      bits = select(compare(real, FloatTest::UNO, real), integer(bits, 0x7fc00000), bits);
+    Type type = real.getType();
+    Value half =
+        make<arith::TruncIOp>(holding(type, b.getI16Type()), with<arith::ShRUIOp>(bits, 16));
+    return {make<arith::BitcastOp>(holding(type, b.getBF16Type()), half),
+            make<arith::BitcastOp>(type, with<arith::AndIOp>(bits, -0x10000))};
+  }
+
   /// The real part lies in the low bits, as it does in memory.
   Value bitcast(Value value, Type type) {
     if (auto from = dyn_cast<ComplexType>(value.getType())) {
@@ -278,18 +298,48 @@ LogicalResult emulateFloats(ModuleOp module) {
   return success();
 }
 
-LogicalResult expandBFloat(ModuleOp module) {
+LogicalResult expandBFloat(ModuleOp module, bool isCPU) {
   auto isBFloat = [](Type type) { return getElementTypeOrSelf(type).isBF16(); };
-  for (Operation *op : collect<Operation *>(module))
-    if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp, arith::CmpFOp,
-            arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp>(op))
+  DenseSet<Value> computed;
+  for (Operation *op : collect<Operation *>(module)) {
+    // A choice of a rounded result, as in a ReLU, would otherwise narrow it only to widen it again.
+    bool choosesResult =
+        isa<arith::SelectOp>(op) && llvm::any_of(op->getOperands(), [](Value each) {
+          return each.getDefiningOp<arith::TruncFOp>();
+        });
+    if ((choosesResult ||
+         isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp, arith::CmpFOp,
+             arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp>(op)) &&
+        llvm::any_of(op->getOperandTypes(), isBFloat)) {
       computeInF32(op, isBFloat);
-  RewritePatternSet patterns(module.getContext());
-  arith::populateExpandBFloat16Patterns(patterns);
-  applyToSome(module, std::move(patterns), [&](Operation *op) {
-    return isa<arith::ExtFOp, arith::TruncFOp>(op) &&
-           (isBFloat(op->getOperand(0).getType()) || isBFloat(op->getResultTypes()[0]));
-  });
+      computed.insert(op->getResult(0));
+    }
+  }
+
+  // Between two ops, a value stays in the upper half of an f32.
+  for (arith::TruncFOp op : collect<arith::TruncFOp>(module)) {
+    if (!isBFloat(op.getType()) || widthOf(op.getIn().getType()) != 32)
+      continue;
+    auto [half, wide] =
+        Emitter(op).roundToBFloat(op.getIn(), !isCPU || !computed.contains(op.getIn()));
+    if (computed.contains(op.getIn()) && op.getIn().getDefiningOp<arith::SelectOp>())
+      wide = op.getIn();
+    for (Operation *user : llvm::to_vector(op->getUsers())) {
+      if (isa<arith::ExtFOp>(user) && user->getResultTypes()[0] == wide.getType()) {
+        user->getResult(0).replaceAllUsesWith(wide);
+        user->erase();
+      }
+    }
+    op.replaceAllUsesWith(half);
+    op.erase();
+  }
+  for (arith::ExtFOp op : collect<arith::ExtFOp>(module)) {
+    if (!isBFloat(op.getIn().getType()))
+      continue;
+    Emitter emitter(op);
+    op.replaceAllUsesWith(emitter.convert(emitter.widenBFloat(op.getIn()), op.getType()));
+    op.erase();
+  }
   return success();
 }
 

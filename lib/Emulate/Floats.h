@@ -11,7 +11,8 @@ namespace pleat {
 mlir::LogicalResult emulateFloats(mlir::ModuleOp module);
 
 /// Computes bf16 in f32 and rounds with integer ops. LLVM would call a function for each element.
-mlir::LogicalResult expandBFloat(mlir::ModuleOp module);
+/// A CPU's arithmetic gives a NaN no more bits than its operands have, so rounding keeps it a NaN.
+mlir::LogicalResult expandBFloat(mlir::ModuleOp module, bool isCPU);
 
 } // namespace pleat
 
