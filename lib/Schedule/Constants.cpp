@@ -100,6 +100,21 @@ bool isConstantMovement(const Node *formula) {
          });
 }
 
+const Node *foldLoad(Program &program, const Node *node) {
+  if (node->kind != Node::Load || !node->vars.empty() || !node->guards.empty() ||
+      !node->type.isSignlessIntOrFloat() || !isConstantMovement(node))
+    return nullptr;
+  ArrayRef<char> bytes = node->buffer->bytes;
+  int64_t width = bytesOf(node->type);
+  int64_t offset =
+      program.addressOf(*node->buffer, node->indices).getConstant().value_or(-1) * width;
+  if (offset < 0 || offset >= std::ssize(bytes))
+    return nullptr;
+  return program.constant(DenseElementsAttr::getFromRawBuffer(VectorType::get(1, node->type),
+                                                              bytes.slice(offset, width))
+                              .getSplatValue<TypedAttr>());
+}
+
 ArrayRef<char> ConstantPool::bytesOf(Value memref) {
   auto use = memref.getDefiningOp<memref::GetGlobalOp>();
   auto global = use ? symbols.lookup<memref::GlobalOp>(use.getName()) : nullptr;

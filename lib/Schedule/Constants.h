@@ -13,6 +13,9 @@ namespace pleat::schedule {
 /// Whether `formula` only picks elements of constant buffers, at places known at compile time.
 bool isConstantMovement(const Node *formula);
 
+/// The number that `node` loads, if that is one element of a constant buffer. Otherwise null.
+const Node *foldLoad(Program &program, const Node *node);
+
 class ConstantPool {
 public:
   explicit ConstantPool(mlir::SymbolTable &symbols) : symbols(symbols) {}

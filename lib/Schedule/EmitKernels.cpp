@@ -7,7 +7,9 @@
 #include "Schedule/InternalPasses.h"
 #include "Schedule/Kernels.h"
 #include "Schedule/Report.h"
+#include "Schedule/Scans.h"
 #include "Schedule/TensorOps.h"
+#include "Support/Steps.h"
 #include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -69,8 +71,37 @@ FailureOr<SmallVector<MemrefPair>> findPossibleOverlaps(linalg::LinalgOp op) {
   return pairs;
 }
 
-/// A test that no pair overlaps. Null when there are no pairs.
-Value emitDisjointTest(Emitter &emitter, ArrayRef<MemrefPair> pairs) {
+/// Whether two slices of one memref share elements, and yet do not start at the same one.
+bool areShifted(Value left, Value right) {
+  auto first = left.getDefiningOp<memref::SubViewOp>();
+  auto second = right.getDefiningOp<memref::SubViewOp>();
+  if (!first || !second || first.getSource() != second.getSource() || !first.hasUnitStride() ||
+      !second.hasUnitStride() || first.getStaticOffsets() == second.getStaticOffsets())
+    return false;
+  return llvm::all_of(
+      llvm::zip_equal(first.getStaticOffsets(), second.getStaticOffsets(), first.getStaticSizes()),
+      [](auto dim) {
+        auto [from, to, size] = dim;
+        return ShapedType::isStatic(from) && ShapedType::isStatic(to) &&
+               (ShapedType::isDynamic(size) ? std::abs(to - from) <= 1
+                                            : std::abs(to - from) < size);
+      });
+}
+
+/// An op that reads a shifted slice of its own output means its loops, in their order.
+void unfoldRecurrence(linalg::LinalgOp op) {
+  if (!op.hasPureBufferSemantics() || !isSchedulable(op) ||
+      llvm::none_of(op.getDpsInputs(), [&](Value input) {
+        return llvm::any_of(op.getDpsInits(), [&](Value init) { return areShifted(input, init); });
+      }))
+    return;
+  IRRewriter rewriter(op);
+  if (succeeded(linalg::linalgOpToLoops(rewriter, op)))
+    op->erase();
+}
+
+/// Guards that hold if no pair overlaps.
+Guards findGaps(Emitter &emitter, ArrayRef<MemrefPair> pairs) {
   Program &program = emitter.program;
   auto bytesSpanned = [&](Value memref) {
     const Buffer &buffer = *emitter.wrap(memref);
@@ -90,7 +121,54 @@ Value emitDisjointTest(Emitter &emitter, ArrayRef<MemrefPair> pairs) {
     auto [rightBegin, rightEnd] = bytesSpanned(right);
     apart.push_back(emitter.max(leftBegin - rightEnd, rightBegin - leftEnd));
   }
-  return emitter.allHold(apart);
+  return apart;
+}
+
+int threadsAt(Operation *op, const CodegenOptions &options) {
+  return op->getParentOfType<scf::ParallelOp>() ? 1 : options.threads;
+}
+
+/// If the innermost `loop` is a scan of independent rows, replaces its nest.
+void vectorizeScan(scf::ForOp loop, const CodegenOptions &options) {
+  Program program(loop.getLoc());
+  std::optional<RaisedScan> raised = raiseScan(program, loop);
+  if (!raised)
+    return;
+  Emitter emitter(raised->nest, program, options, threadsAt(raised->nest, options));
+  for (auto [memref, buffer] : raised->buffers)
+    *buffer = *emitter.wrap(memref);
+  Var lanes = chooseScanLanes(program, raised->scan);
+  if (!lanes)
+    return;
+
+  SmallVector<MemrefPair> pairs;
+  for (auto [number, first] : llvm::enumerate(raised->buffers))
+    for (auto [memref, buffer] : llvm::drop_begin(raised->buffers, number + 1))
+      if ((raised->written.contains(buffer) || raised->written.contains(first.second)) &&
+          !areDistinct(memref, first.first))
+        pairs.emplace_back(memref, first.first);
+  Guards conditions = findGaps(emitter, pairs);
+  for (Var var : llvm::concat<const Var>(raised->scan.rows, ArrayRef(raised->scan.along)))
+    conditions.push_back(var->extent - 1);
+  emitter.branch(
+      emitter.allHold(conditions), {},
+      [&] {
+        emitScan(emitter, raised->scan, lanes);
+        return Values();
+      },
+      [&] {
+        emitter.builder.clone(*raised->nest)->walk([](scf::ForOp each) { markFinished(each); });
+        return Values();
+      });
+  raised->nest->erase();
+}
+
+/// A nest has one innermost loop if it is a scan, so replacing it leaves the others.
+void vectorizeScans(Operation *root, const CodegenOptions &options) {
+  SmallVector<scf::ForOp> innermost = collect<scf::ForOp>(root);
+  llvm::erase_if(innermost, [](scf::ForOp loop) { return collect<scf::ForOp>(loop).size() > 1; });
+  for (scf::ForOp loop : innermost)
+    vectorizeScan(loop, options);
 }
 
 class EmitKernelsPass : public PassWrapper<EmitKernelsPass, OperationPass<ModuleOp>> {
@@ -111,6 +189,8 @@ public:
   }
 
   void runOnOperation() override {
+    getOperation().walk(unfoldRecurrence);
+    vectorizeScans(getOperation(), options);
     SmallVector<Operation *> kernels;
     getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
       if (isa<kernel::GroupOp, linalg::LinalgOp, memref::CopyOp>(op))
@@ -143,8 +223,7 @@ private:
     if (auto copy = dyn_cast<memref::CopyOp>(op))
       return replaceCopy(copy, shared);
     Program program(op->getLoc());
-    Emitter emitter(op, program, options,
-                    op->getParentOfType<scf::ParallelOp>() ? 1 : options.threads);
+    Emitter emitter(op, program, options, threadsAt(op, options));
     emitter.constants = &shared.constants;
     emitter.outliner = &shared.outliner;
     // In a loop, a kernel's scratch memory must be able to leave for the outside.
@@ -201,7 +280,7 @@ private:
       emitInSourceOrder();
       return result;
     }
-    Value disjoint = emitDisjointTest(emitter, *overlaps);
+    Value disjoint = emitter.allHold(findGaps(emitter, *overlaps));
     buildStage(op, emitter);
     emitter.branch(
         disjoint, {},

@@ -11,12 +11,6 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
-const Node *makeConstant(Program &program, TypedAttr value) {
-  if (auto integer = dyn_cast<IntegerAttr>(value); integer && integer.getType().isIndex())
-    return program.position(integer.getInt());
-  return program.constant(value);
-}
-
 /// The element at `indices` of a tensor that has `source` at `origin`, and `outside` elsewhere.
 const Node *embed(OpOperand &source, const Indices &indices, ArrayRef<OpFoldResult> origin,
                   const Indices &sizes, const llvm::SmallBitVector &dropped, const Node *outside,
@@ -107,7 +101,84 @@ Indices undoSlice(tensor::ExtractSliceOp op, const Indices &indices, FormulaCont
   return source;
 }
 
+const Node *buildAffine(Program &program, AffineExpr expr, ArrayRef<const Node *> operands,
+                        unsigned dims) {
+  if (llvm::all_of(operands, [](const Node *node) { return node->kind == Node::Position; })) {
+    Indices all =
+        llvm::map_to_vector<4>(operands, [](const Node *node) { return node->indices[0]; });
+    ArrayRef<Index> inputs = all;
+    return program.position(
+        program.fromAffine(expr, inputs.take_front(dims), inputs.drop_front(dims)).value_or(0));
+  }
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr))
+    return program.position(constant.getValue());
+  if (auto dim = dyn_cast<AffineDimExpr>(expr))
+    return operands[dim.getPosition()];
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
+    return operands[dims + symbol.getPosition()];
+  const Node *left = buildAffine(program, cast<AffineBinaryOpExpr>(expr).getLHS(), operands, dims);
+  const Node *right = buildAffine(program, cast<AffineBinaryOpExpr>(expr).getRHS(), operands, dims);
+  auto floor = [&] { return program.apply(arith::FloorDivSIOp::getOperationName(), left, right); };
+  switch (expr.getKind()) {
+  case AffineExprKind::Add:
+    return program.apply(arith::AddIOp::getOperationName(), left, right);
+  case AffineExprKind::Mul:
+    return program.apply(arith::MulIOp::getOperationName(), left, right);
+  case AffineExprKind::CeilDiv:
+    return program.apply(arith::CeilDivSIOp::getOperationName(), left, right);
+  case AffineExprKind::FloorDiv:
+    return floor();
+  default:
+    return program.apply(arith::SubIOp::getOperationName(), left,
+                         program.apply(arith::MulIOp::getOperationName(), floor(), right));
+  }
+}
+
+/// Keeps arithmetic on loop indices as an index, so that a body's own loads can be contiguous.
+const Node *buildIndexArithmetic(Program &program, Operation *source,
+                                 ArrayRef<const Node *> operands) {
+  if (auto apply = dyn_cast<affine::AffineApplyOp>(source))
+    return buildAffine(program, apply.getAffineMap().getResult(0), operands,
+                       apply.getAffineMap().getNumDims());
+  if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(source) ||
+      llvm::any_of(operands, [](const Node *node) { return node->kind != Node::Position; }))
+    return nullptr;
+  const Index &left = operands[0]->indices[0], &right = operands[1]->indices[0];
+  if (!isa<arith::MulIOp>(source))
+    return program.position(isa<arith::AddIOp>(source) ? left + right : left - right);
+  // Products of sums would grow without bound.
+  bool isLinear = left.getConstant() || right.getConstant();
+  return isLinear ? program.position(program.multiply(left, right)) : nullptr;
+}
+
 } // namespace
+
+const Node *makeConstant(Program &program, TypedAttr value) {
+  if (auto integer = dyn_cast<IntegerAttr>(value); integer && integer.getType().isIndex())
+    return program.position(integer.getInt());
+  return program.constant(value);
+}
+
+const Node *buildScalarOp(Program &program, OpResult result, ArrayRef<const Node *> operands,
+                          const Guards &guards) {
+  Operation *source = result.getOwner();
+  if (TypedAttr constant; matchPattern(source, m_Constant(&constant)) &&
+                          constant.getType().isSignlessIntOrIndexOrFloat())
+    return makeConstant(program, constant);
+  if (const Node *index = buildIndexArithmetic(program, source, operands))
+    return index;
+  Node node{.kind = Node::Apply,
+            .type = result.getType(),
+            .operands = {operands.begin(), operands.end()},
+            .attribute = source->getAttrDictionary(),
+            .name = source->getName(),
+            .resultTypes = llvm::to_vector(source->getResultTypes()),
+            .number = result.getResultNumber(),
+            .location = source->getLoc()};
+  if (node.canTrap())
+    node.guards = guards;
+  return program.make(std::move(node));
+}
 
 const Node *buildMovement(Operation *op, const Indices &indices, FormulaContext context) {
   Program &program = context.program;
@@ -223,9 +294,8 @@ const Node *LinalgFormula::build(Value value) {
   Operation *source = value.getDefiningOp();
   if (auto index = dyn_cast<linalg::IndexOp>(source))
     return program.position(loops[index.getDim()]);
-  Node node{.kind = Node::Apply, .type = value.getType(), .location = source->getLoc()};
   if (auto extract = dyn_cast<tensor::ExtractOp>(source)) {
-    node.kind = Node::Load;
+    Node node{.kind = Node::Load, .type = value.getType(), .location = source->getLoc()};
     node.buffer = context.inputs.buffer(extract.getTensor());
     node.guards = context.guards;
     for (auto [dim, index] : llvm::enumerate(extract.getIndices())) {
@@ -239,69 +309,9 @@ const Node *LinalgFormula::build(Value value) {
     return program.make(std::move(node));
   }
 
-  for (Value operand : source->getOperands())
-    node.operands.push_back(nodeOf(operand));
-  if (const Node *index = buildIndexArithmetic(source, node.operands))
-    return index;
-  node.name = source->getName();
-  node.attribute = source->getAttrDictionary();
-  node.resultTypes = llvm::to_vector(source->getResultTypes());
-  node.number = cast<OpResult>(value).getResultNumber();
-  if (node.canTrap())
-    node.guards = context.guards;
-  return program.make(std::move(node));
-}
-
-/// Keeps arithmetic on loop indices as an index, so that a body's own loads can be contiguous.
-const Node *LinalgFormula::buildIndexArithmetic(Operation *source,
-                                                ArrayRef<const Node *> operands) {
-  Program &program = context.program;
-  if (auto apply = dyn_cast<affine::AffineApplyOp>(source))
-    return buildAffine(apply.getAffineMap().getResult(0), operands,
-                       apply.getAffineMap().getNumDims());
-  if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(source) ||
-      llvm::any_of(operands, [](const Node *node) { return node->kind != Node::Position; }))
-    return nullptr;
-  const Index &left = operands[0]->indices[0], &right = operands[1]->indices[0];
-  if (!isa<arith::MulIOp>(source))
-    return program.position(isa<arith::AddIOp>(source) ? left + right : left - right);
-  // Products of sums would grow without bound.
-  bool isLinear = left.getConstant() || right.getConstant();
-  return isLinear ? program.position(program.multiply(left, right)) : nullptr;
-}
-
-const Node *LinalgFormula::buildAffine(AffineExpr expr, ArrayRef<const Node *> operands,
-                                       unsigned dims) {
-  Program &program = context.program;
-  if (llvm::all_of(operands, [](const Node *node) { return node->kind == Node::Position; })) {
-    Indices all =
-        llvm::map_to_vector<4>(operands, [](const Node *node) { return node->indices[0]; });
-    ArrayRef<Index> inputs = all;
-    return program.position(
-        program.fromAffine(expr, inputs.take_front(dims), inputs.drop_front(dims)).value_or(0));
-  }
-  if (auto constant = dyn_cast<AffineConstantExpr>(expr))
-    return program.position(constant.getValue());
-  if (auto dim = dyn_cast<AffineDimExpr>(expr))
-    return operands[dim.getPosition()];
-  if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
-    return operands[dims + symbol.getPosition()];
-  const Node *left = buildAffine(cast<AffineBinaryOpExpr>(expr).getLHS(), operands, dims);
-  const Node *right = buildAffine(cast<AffineBinaryOpExpr>(expr).getRHS(), operands, dims);
-  auto floor = [&] { return program.apply(arith::FloorDivSIOp::getOperationName(), left, right); };
-  switch (expr.getKind()) {
-  case AffineExprKind::Add:
-    return program.apply(arith::AddIOp::getOperationName(), left, right);
-  case AffineExprKind::Mul:
-    return program.apply(arith::MulIOp::getOperationName(), left, right);
-  case AffineExprKind::CeilDiv:
-    return program.apply(arith::CeilDivSIOp::getOperationName(), left, right);
-  case AffineExprKind::FloorDiv:
-    return floor();
-  default:
-    return program.apply(arith::SubIOp::getOperationName(), left,
-                         program.apply(arith::MulIOp::getOperationName(), floor(), right));
-  }
+  auto operands =
+      llvm::map_to_vector(source->getOperands(), [&](Value operand) { return nodeOf(operand); });
+  return buildScalarOp(program, cast<OpResult>(value), operands, context.guards);
 }
 
 } // namespace pleat::schedule

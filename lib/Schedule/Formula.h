@@ -40,9 +40,6 @@ private:
   const Node *nodeOf(mlir::Value value);
   const Node *build(mlir::Value value);
   const Node *elementOf(mlir::OpOperand &operand);
-  const Node *buildIndexArithmetic(mlir::Operation *source, llvm::ArrayRef<const Node *> operands);
-  const Node *buildAffine(mlir::AffineExpr expr, llvm::ArrayRef<const Node *> operands,
-                          unsigned dims);
 
   mlir::linalg::LinalgOp op;
   Indices loops;
@@ -53,6 +50,12 @@ private:
   /// The accumulators whose updates are still to be built, with their result numbers.
   llvm::SmallVector<std::pair<const Node *, unsigned>> unfinished;
 };
+
+const Node *makeConstant(Program &program, mlir::TypedAttr value);
+
+/// `result`, of a scalar op, from its operands. Where `guards` fail, it must not trap.
+const Node *buildScalarOp(Program &program, mlir::OpResult result,
+                          llvm::ArrayRef<const Node *> operands, const Guards &guards);
 
 /// The point of the loops of `result`'s op that gives the element at `indices`.
 Indices loopsOfElement(mlir::OpResult result, const Indices &indices);

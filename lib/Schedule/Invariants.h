@@ -2,12 +2,15 @@
 #define PLEAT_LIB_SCHEDULE_INVARIANTS_H
 
 #include "Schedule/Stage.h"
+#include "pleat/Target/Target.h"
 
 namespace pleat::schedule {
 
-/// Gives a stage of its own to each costly formula that a stage would repeat for every row, such as
-/// the source column of a resized image. No hoisting could take it out of the innermost loop.
-void tabulateInvariants(Program &program);
+/// Gives a stage of its own to work that a stage would repeat, and that no hoisting could take out
+/// of its innermost loop: a costly formula that is the same for every row, such as the source
+/// column of a resized image; a vector that every row of a reduction reads with a stride; and the
+/// tables of a reduction's lookups.
+void tabulateInvariants(Program &program, const CodegenOptions &options);
 
 } // namespace pleat::schedule
 

@@ -10,6 +10,7 @@
 #include "Schedule/Nest.h"
 #include "Schedule/Reductions.h"
 #include "Schedule/Report.h"
+#include "Schedule/Widening.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -147,9 +148,10 @@ void emitProgram(Emitter &emitter, Outliner *outliner) {
   if (emitter.options.target.device)
     return grid::emitProgram(emitter);
   Program &program = emitter.program;
+  fuseSmallReductions(program);
   for (Stage &stage : program.stages)
-    stage = splitDividedLoops(program, stage);
-  tabulateInvariants(program);
+    stage = splitDividedLoops(program, widenHalfSums(program, stage, emitter.options));
+  tabulateInvariants(program, emitter.options);
   chooseLayouts(program, emitter.options);
 
   std::vector<Kernel> kernels = partition(emitter);

@@ -11,23 +11,6 @@ namespace {
 /// A dimension this long makes good use of the lanes, whatever is left over.
 constexpr int64_t kAmpleExtent = 32;
 
-/// The loop along which the largest source of `stage` is contiguous.
-Var followSources(Program &program, const Stage &stage) {
-  Var best = nullptr;
-  int64_t most = 0;
-  for (const Access &load : loadsUnder(stage.getRoots())) {
-    int64_t bytes = estimatePoints(load.load->vars) * bytesOf(load.buffer->element);
-    if (bytes <= most)
-      continue;
-    Index address = program.addressOf(load);
-    const Var *along =
-        llvm::find_if(stage.parallel, [&](Var var) { return address.strideOf(var) == 1; });
-    best = along == stage.parallel.end() ? nullptr : *along;
-    most = bytes;
-  }
-  return best;
-}
-
 /// Quotients cancel in the address only if the dimensions that they split stay in order.
 bool dependsOnOrder(const Access &access) {
   return llvm::any_of(access.indices, [](const Index &index) {
@@ -52,11 +35,26 @@ void placeInnermost(Program &program, Stage &stage, Var var) {
 
 } // namespace
 
+Var followSources(Program &program, const Stage &stage, ArrayRef<Var> loops) {
+  Var best = nullptr;
+  int64_t most = 0;
+  for (const Access &load : loadsUnder(stage.getRoots())) {
+    int64_t bytes = estimatePoints(load.load->vars) * bytesOf(load.buffer->element);
+    if (bytes <= most)
+      continue;
+    Index address = program.addressOf(load);
+    const Var *along = llvm::find_if(loops, [&](Var var) { return address.strideOf(var) == 1; });
+    best = along == loops.end() ? nullptr : *along;
+    most = bytes;
+  }
+  return best;
+}
+
 void chooseLayouts(Program &program, const CodegenOptions &options) {
   DenseSet<Buffer *> fixed, written;
   for (const Stage &stage : program.stages)
     for (const Access &access : accessesOf(stage))
-      if (access.buffer->memory || dependsOnOrder(access) ||
+      if (access.buffer->memory || access.buffer->innermost || dependsOnOrder(access) ||
           (!access.load && !written.insert(access.buffer).second))
         fixed.insert(access.buffer);
 
@@ -65,7 +63,7 @@ void chooseLayouts(Program &program, const CodegenOptions &options) {
       continue;
     std::optional<Contraction> plan =
         matchContraction(program, stage, options, /*mayChooseLayout=*/true);
-    if (Var var = plan ? plan->column : followSources(program, stage))
+    if (Var var = plan ? plan->column : followSources(program, stage, stage.parallel))
       placeInnermost(program, stage, var);
   }
 }

@@ -12,6 +12,9 @@
 
 namespace pleat::schedule {
 
+/// The one of `loops` along which the largest source of `stage` is contiguous, if there is one.
+Var followSources(Program &program, const Stage &stage, llvm::ArrayRef<Var> loops);
+
 /// Also puts the loops of each stage in the order of the memory that they walk.
 void chooseLayouts(Program &program, const CodegenOptions &options);
 

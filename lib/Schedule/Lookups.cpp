@@ -11,7 +11,6 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
-constexpr int64_t kEntries = 16;
 /// Half-precision ops, each a conversion to f32 and back, that make a lookup pay.
 constexpr int kMinOps = 2;
 
@@ -22,7 +21,20 @@ bool isNibble(const Node *node) {
       node->operands[1]->kind != Node::Constant)
     return false;
   uint64_t constant = cast<IntegerAttr>(node->operands[1]->attribute).getValue().getZExtValue();
-  return node->is<arith::AndIOp>() ? constant < kEntries : constant >= 4 && constant < 8;
+  return node->is<arith::AndIOp>() ? constant < kLookupEntries : constant >= 4 && constant < 8;
+}
+
+bool isHalf(const Node *node) { return node->type.isF16() || node->type.isBF16(); }
+
+/// Whether `node` picks by a computed index from sixteen neighbours, the same in every lane.
+bool picksFromTable(const Node *node, Var lane) {
+  if (node->kind != Node::Load || node->operands.size() != 1 || !node->guards.empty() ||
+      !node->operands[0]->is<arith::IndexCastOp, arith::IndexCastUIOp>())
+    return false;
+  unsigned dim = node->dims[0];
+  return node->buffer->shape[dim] == kLookupEntries && node->buffer->strides[dim] == 1 &&
+         isNibble(node->operands[0]->operands[0]) &&
+         llvm::none_of(node->indices, [&](const Index &index) { return index.dependsOn(lane); });
 }
 
 /// The one nibble through which a node depends on the lane, and the ops since.
@@ -34,6 +46,8 @@ struct Path {
 DenseMap<const Node *, Path> tracePaths(ArrayRef<const Node *> roots, Var lane) {
   DenseMap<const Node *, Path> paths;
   for (const Node *node : reachableFrom(roots)) {
+    if (node->dependsOn(lane) && picksFromTable(node, lane))
+      paths[node] = {node->operands[0]->operands[0], kMinOps};
     if (!node->name || !node->dependsOn(lane) || node->canTrap())
       continue;
     if (isNibble(node)) {
@@ -48,7 +62,7 @@ DenseMap<const Node *, Path> tracePaths(ArrayRef<const Node *> roots, Var lane) 
       path = !path || path->nibble == own.nibble ? own : Path();
     }
     if (path && path->nibble)
-      paths[node] = {path->nibble, path->ops + (node->type.isF16() || node->type.isBF16())};
+      paths[node] = {path->nibble, path->ops + isHalf(node)};
   }
   return paths;
 }
@@ -56,24 +70,22 @@ DenseMap<const Node *, Path> tracePaths(ArrayRef<const Node *> roots, Var lane) 
 Value lookUp(Emitter &emitter, Var lane, const Node *formula, const Node *nibble) {
   Program &program = emitter.program;
   ImplicitLocOpBuilder &builder = emitter.builder;
-  Var entry = program.makeLoop(kEntries);
-  const Node *each = program.convert(arith::IndexCastOp::getOperationName(),
-                                     program.position(entry), nibble->type);
-  const Node *table = program.rewrite(
-      formula, {.replace = [&](const Node *node) { return node == nibble ? each : nullptr; }});
+  Var entry = program.makeLoop(kLookupEntries);
+  const Node *table = tabulateNibble(program, formula, nibble, entry);
   auto bytes = [&](int64_t count) { return VectorType::get(count, builder.getI8Type()); };
   Operation *planes = vector::DeinterleaveOp::create(
-      builder,
-      vector::BitCastOp::create(builder, bytes(2 * kEntries), evaluate(emitter, entry, table)[0]));
+      builder, vector::BitCastOp::create(builder, bytes(2 * kLookupEntries),
+                                         evaluate(emitter, entry, table)[0]));
 
   int64_t lanes = lane->extent.getOffset();
   Value indices = evaluate(emitter, lane, nibble)[0];
   Value result = emitter.constant(builder.getZeroAttr(bytes(2 * lanes)));
-  for (int64_t first = 0; first < lanes; first += kEntries) {
-    Value part = vector::ExtractStridedSliceOp::create(builder, indices, first, kEntries, 1);
+  for (int64_t first = 0; first < lanes; first += kLookupEntries) {
+    Value part = vector::ExtractStridedSliceOp::create(builder, indices, first, kLookupEntries, 1);
     auto pick = [&](Value plane) {
       StringAttr intrinsic = builder.getStringAttr(emitter.options.target.byteLookup);
-      return LLVM::CallIntrinsicOp::create(builder, bytes(kEntries), intrinsic, Values{plane, part})
+      return LLVM::CallIntrinsicOp::create(builder, bytes(kLookupEntries), intrinsic,
+                                           Values{plane, part})
           .getResult(0);
     };
     Value low = pick(planes->getResult(0)), high = pick(planes->getResult(1));
@@ -85,22 +97,44 @@ Value lookUp(Emitter &emitter, Var lane, const Node *formula, const Node *nibble
 
 } // namespace
 
+DenseMap<const Node *, const Node *> findLookups(ArrayRef<const Node *> roots, Var lane,
+                                                 const Target &target) {
+  DenseMap<const Node *, const Node *> nibbles;
+  if (!target.byteLookup.empty())
+    for (auto [node, path] : tracePaths(roots, lane))
+      if (path.ops >= kMinOps && isHalf(node))
+        nibbles[node] = path.nibble;
+  return nibbles;
+}
+
+const Node *tabulateNibble(Program &program, const Node *formula, const Node *nibble, Var entry) {
+  auto replace = [&](const Node *node) -> const Node * {
+    if (node == nibble)
+      return program.convert(arith::IndexCastOp::getOperationName(), program.position(entry),
+                             nibble->type);
+    if (!picksFromTable(node, entry) || node->operands[0]->operands[0] != nibble)
+      return nullptr;
+    Indices place = node->indices;
+    place[node->dims[0]] = place[node->dims[0]] + entry;
+    return program.load(node->buffer, place);
+  };
+  return program.rewrite(formula, {.replace = replace});
+}
+
 SmallVector<const Node *> emitLookups(Emitter &emitter, Var lane, ArrayRef<const Node *> roots) {
-  if (!lane || lane->extent.getOffset() % kEntries != 0 ||
-      emitter.options.target.byteLookup.empty())
+  if (!lane || !lane->extent.getConstant() || lane->extent.getOffset() % kLookupEntries != 0)
     return llvm::to_vector(roots);
-  DenseMap<const Node *, Path> paths = tracePaths(roots, lane);
+  DenseMap<const Node *, const Node *> nibbles = findLookups(roots, lane, emitter.options.target);
   DenseMap<const Node *, const Node *> found;
   Rewrite change{.replace = [&](const Node *node) -> const Node * {
-    Path path = paths.lookup(node);
-    if (path.ops < kMinOps || !(node->type.isF16() || node->type.isBF16()))
+    const Node *nibble = nibbles.lookup(node);
+    if (!nibble)
       return nullptr;
     const Node *&value = found[node];
-    return value ? value
-                 : value = emitter.program.known(lookUp(emitter, lane, node, path.nibble), lane);
+    return value ? value : value = emitter.program.known(lookUp(emitter, lane, node, nibble), lane);
   }};
   return llvm::map_to_vector(roots, [&](const Node *root) {
-    return paths.empty() ? root : emitter.program.rewrite(root, change);
+    return nibbles.empty() ? root : emitter.program.rewrite(root, change);
   });
 }
 

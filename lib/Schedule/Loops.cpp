@@ -1,5 +1,6 @@
 #include "Schedule/Loops.h"
 
+#include "Schedule/Constants.h"
 #include "Schedule/Cost.h"
 
 #include <numeric>
@@ -55,6 +56,26 @@ std::optional<Split> findSplit(const Stage &stage, const Index &index) {
     }
   }
   return std::nullopt;
+}
+
+/// Whether the one store of `stage` is indexed by the stage's loops alone.
+bool fillsBuffer(const Stage &stage) {
+  const Store &store = stage.stores.front();
+  return llvm::all_of(llvm::zip_equal(store.indices, store.buffer->shape), [&](auto pair) {
+    const Index &index = std::get<0>(pair), &size = std::get<1>(pair);
+    return size == 1 ? index == 0 : llvm::any_of(stage.parallel, [&](Var var) {
+      return index == var && size == var->extent;
+    });
+  });
+}
+
+/// Whether each point of `stage` takes another element by `load`, and only after its reduction.
+bool isReadOnce(const Node *load, const Stage &stage) {
+  return llvm::is_contained(reachableFrom(llvm::map_to_vector(
+                                stage.stores, [](const Store &store) { return store.value; })),
+                            load) &&
+         llvm::all_of(stage.parallel,
+                      [&](Var var) { return llvm::is_contained(load->indices, var); });
 }
 
 } // namespace
@@ -130,7 +151,48 @@ Stage unrollSmallReduction(Program &program, Stage stage) {
     }
     values = llvm::map_to_vector(updates, [&](auto *node) { return program.rewrite(node, step); });
   }
-  return epilogueOf(program, stage, values);
+  return program.rewrite(epilogueOf(program, stage, values),
+                         {.replace = [&](const Node *node) { return foldLoad(program, node); }});
+}
+
+void fuseSmallReductions(Program &program) {
+  DenseMap<Buffer *, int> accesses;
+  for (const Stage &stage : program.stages)
+    for (const Access &access : accessesOf(stage))
+      ++accesses[access.buffer];
+
+  // Readers find their producers here, which are then left without stores.
+  DenseMap<Buffer *, std::pair<Stage *, Stage>> producers;
+  for (Stage &stage : program.stages) {
+    Stage flat = unrollSmallReduction(program, stage);
+    if (stage.reduction.empty() || !flat.reduction.empty())
+      continue;
+    int cost = costOf(flat.getRoots());
+    auto absorb = [&](const Node *load) -> const Node * {
+      auto found = producers.find(load->buffer);
+      if (found == producers.end() || !load->operands.empty() || !load->guards.empty() ||
+          !isReadOnce(load, stage))
+        return nullptr;
+      auto &[original, formula] = found->second;
+      const Store &store = formula.stores.front();
+      if (cost + costOf(store.value) > kMaxUnrolledCost)
+        return nullptr;
+      cost += costOf(store.value);
+      original->stores.clear();
+      Rewrite place;
+      for (auto [own, index] : llvm::zip_equal(store.indices, load->indices))
+        if (!own.getConstant())
+          place.substitution[own.getTerms().front().atom] = index;
+      return program.rewrite(store.value, place);
+    };
+    Stage fused = program.rewrite(flat, {.replace = absorb});
+    if (fused.getRoots() != flat.getRoots())
+      stage = fused;
+    Buffer *result = stage.stores.front().buffer;
+    if (stage.stores.size() == 1 && !result->memory && accesses[result] == 2 && fillsBuffer(stage))
+      producers.try_emplace(result, &stage, fused);
+  }
+  std::erase_if(program.stages, [](const Stage &stage) { return stage.stores.empty(); });
 }
 
 } // namespace pleat::schedule

@@ -20,8 +20,12 @@ Stage mergeContiguousLoops(Program &program, Stage stage);
 /// Makes one loop of `outer` and `inner`, whose extent must be constant. It takes `outer`'s place.
 Stage mergeLoops(Program &program, const Stage &stage, Var &outer, Var inner);
 
-/// Writes a reduction over a few points as one formula, in the same order.
+/// Writes a reduction over a few points as one formula, in the same order. Constant weights become
+/// numbers.
 Stage unrollSmallReduction(Program &program, Stage stage);
+
+/// Moves each such reduction that one other reads once into its reader, as one formula.
+void fuseSmallReductions(Program &program);
 
 /// A rewrite that puts `values` in the place of the stage's accumulators.
 Rewrite withAccumulators(const Stage &stage, llvm::ArrayRef<const Node *> values);

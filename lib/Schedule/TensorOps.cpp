@@ -34,19 +34,6 @@ bool hasConstantDivisors(AffineMap map) {
   });
 }
 
-bool isScalarFormulaOp(Operation &op) {
-  if (isa<linalg::IndexOp, linalg::YieldOp>(op))
-    return true;
-  if (isa<tensor::ExtractOp>(op))
-    return hasPlainTypes(&op) && op.getOperand(0).getParentBlock() != op.getBlock();
-  if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
-    return hasConstantDivisors(apply.getAffineMap());
-  // Only the divisions of arith are known to be guarded against lanes that hold no element.
-  bool safe = isPure(&op) || isa_and_nonnull<arith::ArithDialect>(op.getDialect());
-  return safe && op.getNumRegions() == 0 && llvm::all_of(op.getOperandTypes(), isElement) &&
-         llvm::all_of(op.getResultTypes(), isElement);
-}
-
 /// The loops that index `init`, if they cover it exactly once.
 std::optional<llvm::SmallBitVector> getCoveringLoops(linalg::LinalgOp op, OpOperand &init) {
   AffineMap map = op.getMatchingIndexingMap(&init);
@@ -66,6 +53,19 @@ bool hasStaticTiles(ArrayRef<int64_t> tiles) {
 }
 
 } // namespace
+
+bool isScalarFormulaOp(Operation &op) {
+  if (isa<linalg::IndexOp, linalg::YieldOp>(op))
+    return true;
+  if (isa<tensor::ExtractOp>(op))
+    return hasPlainTypes(&op) && op.getOperand(0).getParentBlock() != op.getBlock();
+  if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
+    return hasConstantDivisors(apply.getAffineMap());
+  // Only the divisions of arith are known to be guarded against lanes that hold no element.
+  bool safe = isPure(&op) || isa_and_nonnull<arith::ArithDialect>(op.getDialect());
+  return safe && op.getNumRegions() == 0 && llvm::all_of(op.getOperandTypes(), isElement) &&
+         llvm::all_of(op.getResultTypes(), isElement);
+}
 
 bool isSchedulable(linalg::LinalgOp op) {
   if (op.getNumDpsInits() == 0 || !hasPlainTypes(op) || !op.getShapesToLoopsMap() ||

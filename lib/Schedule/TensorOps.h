@@ -12,6 +12,9 @@ namespace pleat::schedule {
 /// The most scalar ops in one formula. It bounds the depth of every recursion over formulas.
 constexpr int kMaxFormulaOps = 1000;
 
+/// Whether `op` may stand in the body of a formula.
+bool isScalarFormulaOp(mlir::Operation &op);
+
 /// Whether `op`, on tensors or memrefs, is a pure formula that writes each result element once.
 bool isSchedulable(mlir::linalg::LinalgOp op);
 

@@ -53,6 +53,7 @@ private:
   bool mayUnroll(Var var, const TilePlan &plan) const;
   double accessCost(const Access &access, TilePlan &plan);
   double cost(TilePlan &plan);
+  Var findFieldLoop(const TilePlan &plan) const;
   Var findSharingLoop(const TilePlan &plan, int64_t copies);
   int64_t fitCopies(Var var, int64_t width, int64_t limit) const;
   void unroll(TilePlan &plan);
@@ -156,6 +157,16 @@ double Planner::cost(TilePlan &plan) {
   return total + sum(outerAccesses, results, plan.lane && !reducesAlong(plan.lane));
 }
 
+Var Planner::findFieldLoop(const TilePlan &plan) const {
+  Var last = stage.reduction.back();
+  bool sharesLoad = llvm::any_of(innerAccesses, [&](const Access &access) {
+    return access.load->dependsOn(plan.lane) && !access.load->dependsOn(last);
+  });
+  return sharesLoad && last->extent.getConstant() && estimate(last->extent) <= kMaxShuffledStride
+             ? last
+             : nullptr;
+}
+
 /// The parallel loop whose neighbouring points share the most loads, if they share enough.
 Var Planner::findSharingLoop(const TilePlan &plan, int64_t copies) {
   auto loads = llvm::filter_to_vector(innerAccesses, [&](const Access &access) {
@@ -208,6 +219,10 @@ void Planner::unroll(TilePlan &plan) {
     setCopies(plan.across,
               isWhole ? extent : std::min<int64_t>(side, llvm::bit_floor<uint64_t>(extent)));
   }
+
+  // A tiny loop over the fields of one load, such as the halves of a byte, loads it once.
+  if (Var var = copies == 1 && reducesAlong(plan.lane) ? findFieldLoop(plan) : nullptr)
+    setCopies(var, var->extent.getOffset());
 
   int64_t registers = registersPerValue(plan);
   if (updates.empty()) {

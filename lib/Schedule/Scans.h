@@ -1,0 +1,45 @@
+// A scan, such as a cumulative sum, is a loop in which each step needs the one before. Its order
+// is kept: the lanes take different rows, and the rows' elements are transposed into them.
+
+#ifndef PLEAT_LIB_SCHEDULE_SCANS_H
+#define PLEAT_LIB_SCHEDULE_SCANS_H
+
+#include "Schedule/Emitter.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/MapVector.h"
+
+namespace pleat::schedule {
+
+/// For each point of `rows`: start the accumulators and make the stores `before`; at each point of
+/// `along`, update them and make the stores `during`; then make the stores `after`. Each of these
+/// steps loads before it stores, and sees the accumulators as the step before left them.
+struct Scan {
+  llvm::SmallVector<Var> rows;
+  Var along = nullptr;
+  llvm::SmallVector<Accumulator, 1> accumulators;
+  llvm::SmallVector<Store, 1> before, during, after;
+};
+
+/// A nest of the program's own loops that is a scan, if its loops have points and nothing that it
+/// writes overlaps another of its memrefs.
+struct RaisedScan {
+  Scan scan;
+  mlir::Operation *nest = nullptr;
+  /// These buffers have no memory or strides yet.
+  llvm::MapVector<mlir::Value, Buffer *> buffers;
+  llvm::SetVector<Buffer *> written;
+};
+
+/// Reads the innermost `loop` as a scan, with as many of the loops around it as are independent.
+/// Changes no IR.
+std::optional<RaisedScan> raiseScan(Program &program, mlir::scf::ForOp loop);
+
+/// The row loop that is best run across the lanes. Null if plain loops would do as well.
+Var chooseScanLanes(Program &program, const Scan &scan);
+
+void emitScan(Emitter &emitter, const Scan &scan, Var laneLoop);
+
+} // namespace pleat::schedule
+
+#endif // PLEAT_LIB_SCHEDULE_SCANS_H
