@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 
 # The precompiled header needs Clang, and the headers are tested with their own release.
-if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+# Under pip, CXX is whatever Python was built with.
+if(NOT DEFINED CMAKE_CXX_COMPILER AND (SKBUILD OR NOT DEFINED ENV{CXX}))
   find_program(CMAKE_C_COMPILER NAMES clang-22 clang REQUIRED)
   find_program(CMAKE_CXX_COMPILER NAMES clang++-22 clang++ REQUIRED)
 endif()
@@ -19,6 +20,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 option(PLEAT_WERROR "Treat compiler warnings as errors" ON)
+option(PLEAT_BUILD_TESTS "Build the tests and the examples, which needs GoogleTest" ON)
 
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)
@@ -29,5 +31,9 @@ include(cmake/PleatLibraries.cmake)
 
 add_subdirectory(lib)
 add_subdirectory(tools)
-add_subdirectory(examples)
-add_subdirectory(test)
+if(PLEAT_BUILD_TESTS)
+  add_subdirectory(examples)
+  add_subdirectory(test)
+endif()
+
+include(cmake/Install.cmake)

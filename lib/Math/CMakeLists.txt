@@ -3,4 +3,6 @@ pleat_library(PleatMath
   Wide.cpp
   LINK PleatTarget)
 
-add_subdirectory(${PROJECT_SOURCE_DIR}/benchmarks/math ${PROJECT_BINARY_DIR}/benchmarks/math)
+if(PLEAT_BUILD_TESTS)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/benchmarks/math ${PROJECT_BINARY_DIR}/benchmarks/math)
+endif()

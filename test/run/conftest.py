@@ -17,6 +17,14 @@ def build():
     return BUILD
 
 
+@pytest.fixture(scope="session")
+def python_package(tmp_path_factory):
+    """Points `import pleat`, here and in child processes, at this build and at a new cache."""
+    os.environ["PYTHONPATH"] = str(Path(__file__).parents[2] / "python")
+    os.environ["PLEAT_COMPILER"] = str(BUILD / "bin" / "pleat")
+    os.environ["PLEAT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def run(tmp_path):
     """run(source, *arrays, results=1, flags=()) gives the results of `pleat run` as a list."""

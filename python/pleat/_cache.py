@@ -1,0 +1,71 @@
+"""Compiled programs on disk, one file for each.
+
+There are no locks. A file appears whole, by a rename, and starts with a digest of its key and its
+contents, so that a damaged one counts as missing. Two writers of one key write the same thing.
+"""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+import time
+from pathlib import Path
+
+ENTRY, DRAFT = ".pleat-kernel", ".pleat-draft"
+MAX_BYTES = 2 << 30
+# An older draft is that of a writer that was killed.
+DRAFT_SECONDS = 3600
+
+
+def default_folder() -> Path:
+    if folder := os.environ.get("PLEAT_CACHE_DIR"):
+        return Path(folder)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pleat")
+
+
+def _digest(key: str, contents: bytes) -> bytes:
+    digest = hashlib.sha256(key.encode())
+    digest.update(contents)
+    return digest.digest()
+
+
+def read(folder: Path, key: str) -> bytes | None:
+    path = folder / f"{key}{ENTRY}"
+    try:
+        with path.open("rb") as file:
+            digest, contents = file.read(hashlib.sha256().digest_size), file.read()
+    except OSError:
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # Keeps it from being evicted.
+    return contents if digest == _digest(key, contents) else None
+
+
+def write(folder: Path, key: str, contents: bytes) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(DRAFT, dir=folder)
+    try:
+        with open(descriptor, "wb") as file:
+            file.writelines([_digest(key, contents), contents])
+        os.replace(draft, folder / f"{key}{ENTRY}")
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    _evict(folder)
+
+
+def _evict(folder: Path) -> None:
+    """Removes abandoned drafts, and the least recently used entries beyond the limit."""
+    entries = []
+    for path in folder.iterdir():
+        # Another process may be at the same work.
+        with contextlib.suppress(OSError):
+            status = path.stat()
+            if path.suffix == ENTRY:
+                entries.append((status.st_mtime, status.st_size, path))
+            elif path.suffix == DRAFT and status.st_mtime < time.time() - DRAFT_SECONDS:
+                path.unlink()
+    total = 0
+    for _, size, path in sorted(entries, reverse=True):
+        if total > 0 and total + size > MAX_BYTES:
+            path.unlink(missing_ok=True)
+        total += size

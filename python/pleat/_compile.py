@@ -1,0 +1,139 @@
+"""From a program and options to a loaded module, by way of the cache."""
+
+import hashlib
+import json
+import os
+import tempfile
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pleat import _cache
+from pleat._compiler import find_compiler, hash_file, identify, resolve_target, run_compiler, stamp
+from pleat._errors import CompileError, CompileWarning
+from pleat._library import Library
+from pleat._module import Module
+
+PathLike = str | os.PathLike[str]
+# Of the layout of an entry in the cache.
+FORMAT = 1
+MAX_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Job:
+    compiler: Path
+    program: bytes | Path
+    options: list[str]
+    target: dict[str, str]
+    tables: list[Path]
+    libraries: list[Path]
+
+    def key(self) -> str:
+        """A file's path counts too, as the messages in a kernel name it."""
+        if isinstance(self.program, Path):
+            program = [str(self.program), hash_file(self.program)]
+        else:
+            program = [hashlib.sha256(self.program).hexdigest()]
+        facts = [
+            FORMAT,
+            identify(self.compiler),
+            program,
+            self.options,
+            self.target,
+            list(map(hash_file, self.tables)),
+            list(map(stamp, self.libraries)),
+        ]
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+    def build(self) -> bytes:
+        """One line of JSON with the functions and the warnings, and then the shared library."""
+        file, text = (self.program, b"") if isinstance(self.program, Path) else ("-", self.program)
+        with tempfile.TemporaryDirectory(prefix="pleat-") as folder:
+            library = Path(folder, "program.so").absolute()
+            words = ["compile", str(file), f"-o={library}", "--signatures=-", *self.options]
+            words += [f"--ops={table}" for table in self.tables]
+            words += [f"--shared-libs={other}" for other in self.libraries]
+            signatures, log = run_compiler(self.compiler, words, text)
+            heading = json.dumps(json.loads(signatures) | {"warnings": log})
+            return heading.encode() + b"\n" + library.read_bytes()
+
+
+def _find_files(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    found = [Path(path).resolve(strict=True) for path in listed]
+    for path in found:
+        if not path.is_file():
+            raise CompileError(f"error: '{path}' is not a regular file")
+    return found
+
+
+def _find_program(source: PathLike | bytes) -> bytes | Path:
+    if isinstance(source, bytes):
+        return source
+    if isinstance(source, str) and (
+        "\n" in source or not (source.endswith((".mlir", ".mlirbc")) or os.path.exists(source))
+    ):
+        return source.encode()
+    return _find_files(Path(source))[0]
+
+
+def _build_through_cache(job: Job, folder: Path) -> bytes:
+    key = job.key()
+    if (entry := _cache.read(folder, key)) is not None:
+        return entry
+    entry = job.build()
+    try:
+        # A file that changed meanwhile may have been read in either state.
+        if job.key() == key:
+            _cache.write(folder, key, entry)
+    except OSError as error:
+        warnings.warn(f"cannot write to Pleat's cache: {error}", RuntimeWarning, stacklevel=3)
+    return entry
+
+
+def compile(
+    source: PathLike | bytes,
+    *,
+    target: str = "native",
+    cpu: str | None = None,
+    threads: int | None = None,
+    ops: PathLike | Iterable[PathLike] = (),
+    strict_fp: bool = False,
+    math: Literal["fast", "precise"] = "fast",
+    check_bounds: bool = False,
+    apply_transforms: bool = False,
+    shared_libs: PathLike | Iterable[PathLike] = (),
+    cache: bool | PathLike = True,
+) -> Module:
+    """Compiles the public functions of `source`: MLIR as text or bytes, or the path of a file.
+
+    The options are those of `pleat compile`. `cache` is a folder, True for the default one, or
+    False. A program or an option that the compiler refuses raises `CompileError`.
+    """
+    program, compiler = _find_program(source), find_compiler()
+    aim = (f"--target={target}", f"--cpu={cpu or ''}")
+    facts = resolve_target(compiler, aim)
+    if facts["runs here"] not in ("yes", "on a device"):
+        raise CompileError(f"error: this process cannot run the code: {facts['runs here']}")
+    if threads is None:
+        threads = min(len(os.sched_getaffinity(0)), MAX_THREADS)
+    switches = {
+        "--strict-fp": strict_fp,
+        "--check-bounds": check_bounds,
+        "--apply-transforms": apply_transforms,
+    }
+    options = [*aim, f"--threads={threads}", f"--math={math}", *filter(switches.get, switches)]
+    job = Job(compiler, program, options, facts, _find_files(ops), _find_files(shared_libs))
+
+    if cache is False:
+        entry = job.build()
+    else:
+        entry = _build_through_cache(job, _cache.default_folder() if cache is True else Path(cache))
+    heading, _, code = entry.partition(b"\n")
+    description = json.loads(heading)
+    if description["warnings"]:
+        warnings.warn(description["warnings"], CompileWarning, stacklevel=2)
+    return Module(Library(code), description["functions"])

@@ -1,0 +1,54 @@
+"""What differs between NumPy, PyTorch and JAX. Neither of the last two is ever imported here."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from pleat._errors import OperandError
+from pleat._types import Array
+
+CACHE_LINE = 64
+# Alignment is not worth its microsecond for less.
+MIN_ALIGNED_BYTES = 4096
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def prepare(array: Any, *, writable: bool) -> Any:
+    """Deals with what DLPack would not tell of an array."""
+    if _is_instance(array, "torch", "Tensor") and (array.is_neg() or array.is_conj()):
+        if writable:
+            raise OperandError("is updated in place, but the tensor is a negated view")
+        return array.resolve_neg().resolve_conj()
+    if writable and _is_instance(array, "jax", "Array"):
+        raise OperandError("is updated in place, but an array of JAX is immutable")
+    if _is_instance(array, "numpy.ma", "MaskedArray"):
+        raise OperandError("was given a masked array, whose mask would be ignored")
+    return array
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    size = math.prod(shape) * dtype.itemsize
+    if size < MIN_ALIGNED_BYTES:
+        return np.empty(shape, dtype)
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+
+
+def adopt(result: Array, like: Any) -> Any:
+    """`result` as an array of the library that `like` belongs to."""
+    if _is_instance(like, "torch", "Tensor"):
+        torch = sys.modules["torch"]
+        if result.dtype.name == "bfloat16":
+            return torch.from_numpy(result.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(result)
+    if _is_instance(like, "jax", "Array"):
+        jax = sys.modules["jax"]
+        # Without jax_enable_x64, JAX would silently narrow the elements.
+        if jax.dtypes.canonicalize_dtype(result.dtype) == result.dtype:
+            return jax.device_put(result, like.device)
+    return result
