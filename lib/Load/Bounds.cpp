@@ -1,5 +1,6 @@
 // --check-bounds. The checks go into the source program, so that they name the user's own ops.
 
+#include "Dialect/Lanes/Lanes.h"
 #include "Load/Load.h"
 #include "Support/Steps.h"
 #include "pleat/Dialect/Abstract/Abstract.h"
@@ -36,7 +37,8 @@ public:
   }
 
   /// The lanes of `mask`, or all lanes, read consecutive elements along the last dimensions.
-  void block(Value base, ValueRange indices, ArrayRef<int64_t> shape, Value mask = {}) {
+  void block(Value base, ValueRange indices, VectorType vector, Value mask = {}) {
+    Shape shape = lanes::getShape(vector);
     auto type = cast<ShapedType>(base.getType());
     if (isa<VectorType>(type.getElementType()) || std::cmp_less(indices.size(), shape.size()))
       return element(base, indices);
@@ -54,14 +56,15 @@ public:
     if (auto masking = dyn_cast<vector::MaskOp>(op->getParentOp()))
       mask = masking.getMask();
     AffineMap map = transfer.getPermutationMap();
-    VectorType maskType = vector::inferTransferOpMaskType(transfer.getVectorType(), map);
+    Shape maskShape =
+        lanes::getShape(vector::inferTransferOpMaskType(transfer.getVectorType(), map));
     size_t maskDim = 0;
     for (auto [dim, index] : llvm::enumerate(transfer.getIndices())) {
       std::optional<unsigned> along = map.getResultPosition(b.getAffineDimExpr(dim));
       if (!along)
-        lanes(transfer.getBase(), dim, index, mask, maskType.getShape(), std::nullopt);
+        lanes(transfer.getBase(), dim, index, mask, maskShape, std::nullopt);
       else if (transfer.isDimInBounds(*along))
-        lanes(transfer.getBase(), dim, index, mask, maskType.getShape(), maskDim++);
+        lanes(transfer.getBase(), dim, index, mask, maskShape, maskDim++);
       else
         ++maskDim;
     }
@@ -87,9 +90,8 @@ public:
   /// As many consecutive elements as `mask` has set lanes.
   void packed(Value base, ValueRange indices, Value mask) {
     auto type = cast<VectorType>(mask.getType()).clone(b.getIndexType());
-    Value ones = vector::ShapeCastOp::create(b, withShape(type, type.getNumElements()),
-                                             arith::IndexCastUIOp::create(b, type, mask));
-    Value count = vector::ReductionOp::create(b, vector::CombiningKind::ADD, ones);
+    Value count = reduce(vector::CombiningKind::ADD, arith::IndexCastUIOp::create(b, type, mask),
+                         constant(0));
     Value none = compare(CmpIPredicate::eq, count, constant(0));
     for (auto [dim, index] : llvm::enumerate(indices)) {
       Value length = dim + 1 == indices.size() ? count : constant(1);
@@ -135,7 +137,7 @@ public:
   void position(VectorType type, ArrayRef<OpFoldResult> position) {
     for (auto [dim, index] : llvm::enumerate(position))
       if (auto dynamic = dyn_cast<Value>(index))
-        require(inRange(dynamic, constant(type.getDimSize(dim))), outOfRange(type, dim));
+        require(inRange(dynamic, value(lanes::getShape(type)[dim])), outOfRange(type, dim));
   }
 
   /// The loops of a linalg op touch each operand between their first and last iterations.
@@ -179,6 +181,18 @@ public:
 private:
   Value constant(int64_t number) { return arith::ConstantIndexOp::create(b, number); }
   Value value(OpFoldResult size) { return getValueOrCreateConstantIndexOp(b, b.getLoc(), size); }
+  Value value(const Count &size) {
+    Value base = constant(size.getCoefficient());
+    return size.isFixed() ? base : arith::MulIOp::create(b, vector::VectorScaleOp::create(b), base);
+  }
+
+  Value reduce(vector::CombiningKind kind, Value vector, Value start) {
+    if (cast<VectorType>(vector.getType()).getRank() == 0)
+      return vector::ExtractOp::create(b, vector);
+    SmallVector<bool> all(cast<VectorType>(vector.getType()).getRank(), true);
+    return vector::MultiDimReductionOp::create(b, vector, start, all, kind);
+  }
+
   Value splat(Value scalar, VectorType type) {
     return vector::BroadcastOp::create(b, type, scalar);
   }
@@ -203,24 +217,24 @@ private:
   /// Whether `holds` is true in every lane that `mask` enables.
   Value allLanes(Value holds, Value mask) {
     auto type = cast<VectorType>(mask.getType());
-    Value yes = splat(arith::ConstantIntOp::create(b, 1, 1), type);
-    Value flat = vector::ShapeCastOp::create(b, withShape(type, type.getNumElements()),
-                                             arith::SelectOp::create(b, mask, holds, yes));
-    return vector::ReductionOp::create(b, vector::CombiningKind::AND, flat);
+    Value yes = arith::ConstantIntOp::create(b, 1, 1);
+    return reduce(vector::CombiningKind::AND,
+                  arith::SelectOp::create(b, mask, holds, splat(yes, type)), yes);
   }
 
   /// Checks dimension `dim` of `base`, which dimension `along` of a vector walks from `index`.
-  void lanes(Value base, size_t dim, Value index, Value mask, ArrayRef<int64_t> shape,
+  void lanes(Value base, size_t dim, Value index, Value mask, ArrayRef<Count> shape,
              std::optional<size_t> along) {
-    int64_t length = along ? shape[*along] : 1;
+    Count length = along ? shape[*along] : 1;
     if (!mask)
-      return require(spans(index, constant(length), constant(1), size(base, dim)), base, dim);
+      return require(spans(index, value(length), constant(1), size(base, dim)), base, dim);
     auto type = cast<VectorType>(mask.getType()).clone(b.getIndexType());
-    SmallVector<int64_t> rampShape(type.getRank(), 1);
+    Shape rampShape(type.getRank(), 1);
     if (along)
       rampShape[*along] = length;
-    Value ramp = vector::ShapeCastOp::create(b, withShape(type, rampShape),
-                                             vector::StepOp::create(b, withShape(type, length)));
+    Value ramp = vector::ShapeCastOp::create(
+        b, lanes::getVectorType(rampShape, b.getIndexType()),
+        vector::StepOp::create(b, lanes::getVectorType(length, b.getIndexType())));
     Value indices = arith::AddIOp::create(b, splat(index, type), splat(ramp, type));
     require(allLanes(inRange(indices, splat(size(base, dim), type)), mask), base, dim);
   }
@@ -249,11 +263,10 @@ void check(Operation *root) {
           [&](auto op) { checker.element(op.getMemref(), op.getIndices()); })
       .Case([&](tensor::ExtractOp op) { checker.element(op.getTensor(), op.getIndices()); })
       .Case([&](tensor::InsertOp op) { checker.element(op.getDest(), op.getIndices()); })
-      .Case<vector::LoadOp, vector::StoreOp>([&](auto op) {
-        checker.block(op.getBase(), op.getIndices(), op.getVectorType().getShape());
-      })
+      .Case<vector::LoadOp, vector::StoreOp>(
+          [&](auto op) { checker.block(op.getBase(), op.getIndices(), op.getVectorType()); })
       .Case<vector::MaskedLoadOp, vector::MaskedStoreOp>([&](auto op) {
-        checker.block(op.getBase(), op.getIndices(), op.getVectorType().getShape(), op.getMask());
+        checker.block(op.getBase(), op.getIndices(), op.getVectorType(), op.getMask());
       })
       .Case<vector::ExpandLoadOp, vector::CompressStoreOp>(
           [&](auto op) { checker.packed(op.getBase(), op.getIndices(), op.getMask()); })

@@ -1,6 +1,7 @@
 #include "Load/Load.h"
 
 #include "Dialect/Lanes/Shield.h"
+#include "Dialect/Lanes/Vscale.h"
 #include "Support/Steps.h"
 #include "pleat/Dialect/Abstract/Passes.h"
 #include "pleat/Dialect/Compute/Passes.h"
@@ -49,21 +50,13 @@ LogicalResult checkResource(Operation *op, DenseResourceElementsAttr elements) {
   return success();
 }
 
-LogicalResult checkCompilable(Operation *op, const Target &target) {
+LogicalResult checkCompilable(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
   if (!llvm::is_contained(kInputDialects, dialect))
     return emitError(op->getLoc()) << "cannot compile '" << op->getName() << "': the " << dialect
                                    << " dialect must be lowered first";
   if (isa<ModuleOp>(op) && op->getParentOp())
     return emitError(op->getLoc(), "cannot compile a nested 'builtin.module'");
-  bool isScalable =
-      isa<vector::VectorScaleOp>(op) || llvm::any_of(op->getResultTypes(), [](Type t) {
-        auto vector = dyn_cast<VectorType>(t);
-        return vector && vector.isScalable();
-      });
-  if (isScalable && !target.scalableBits)
-    return emitError(op->getLoc())
-           << "cannot compile '" << op->getName() << "': this target has no scalable vectors";
   for (NamedAttribute attribute : op->getAttrDictionary())
     if (auto elements = dyn_cast<DenseResourceElementsAttr>(attribute.getValue()))
       return checkResource(op, elements);
@@ -101,9 +94,10 @@ void insertVectorElements(tensor::FromElementsOp op) {
 LogicalResult admit(ModuleOp module, const Target &target) {
   dropTransformScripts(module);
   if (module
-          .walk<WalkOrder::PreOrder>(
-              [&](Operation *op) { return WalkResult(checkCompilable(op, target)); })
+          .walk<WalkOrder::PreOrder>([](Operation *op) { return WalkResult(checkCompilable(op)); })
           .wasInterrupted())
+    return failure();
+  if (!target.scalableBits && failed(lanes::fixVscale(module, target.vectorBits)))
     return failure();
   module.walk(raiseZeroRankShuffle);
   module.walk(insertVectorElements);

@@ -31,9 +31,12 @@ Place Place::moved(VectorBuilder &b, ValueRange offsets) const {
 }
 
 Value Place::read(VectorBuilder &b, ArrayRef<int64_t> shape, Value mask, Value padding) const {
-  Type element = getElementTypeOrSelf(memory);
-  return TransferReadOp::create(b, VectorType::get(shape, element), memory, indices,
-                                getMap(b, *this), padding ? padding : b.poison(element), mask,
+  return read(b, VectorType::get(shape, getElementTypeOrSelf(memory)), mask, padding);
+}
+
+Value Place::read(VectorBuilder &b, VectorType type, Value mask, Value padding) const {
+  return TransferReadOp::create(b, type, memory, indices, getMap(b, *this),
+                                padding ? padding : b.poison(type.getElementType()), mask,
                                 b.getBoolArrayAttr(SmallVector<bool>(dims.size(), true)));
 }
 

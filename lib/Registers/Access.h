@@ -17,6 +17,8 @@ struct Place {
   /// Lanes that `mask` disables are not touched. Read, they hold `padding`.
   mlir::Value read(VectorBuilder &b, llvm::ArrayRef<int64_t> shape, mlir::Value mask = {},
                    mlir::Value padding = {}) const;
+  mlir::Value read(VectorBuilder &b, mlir::VectorType type, mlir::Value mask,
+                   mlir::Value padding) const;
   void write(VectorBuilder &b, mlir::Value vector, mlir::Value mask = {}) const;
 
   mlir::Value memory;

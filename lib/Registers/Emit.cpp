@@ -8,7 +8,6 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -16,7 +15,7 @@ using namespace mlir;
 namespace pleat::registers {
 namespace {
 
-bool isVector(Value value) { return isa<VectorType>(value.getType()); }
+bool isVector(Value value) { return isFixedVector(value.getType()); }
 
 /// Notes the ops that are built while it listens.
 struct Recorder : OpBuilder::Listener {
@@ -87,8 +86,8 @@ private:
   SmallVector<Type> getPassedTypes(TypeRange types) const {
     SmallVector<Type> passed;
     for (Type type : types)
-      passed.append(isa<VectorType>(type) ? getTypes(webs.getPassedLayout(type), type)
-                                          : SmallVector<Type>{type});
+      passed.append(isFixedVector(type) ? getTypes(webs.getPassedLayout(type), type)
+                                        : SmallVector<Type>{type});
     return passed;
   }
 
@@ -300,34 +299,14 @@ private:
   Operation *emitPassing(Operation *op) {
     if (llvm::none_of(op->getOperands(), isVector) && llvm::none_of(op->getResults(), isVector))
       return op;
-    if (auto branch = dyn_cast<BranchOpInterface>(op)) {
-      auto forwarded = [&](unsigned successor) {
-        return branch.getSuccessorOperands(successor).getMutableForwardedOperands();
-      };
-      auto lists = llvm::map_to_vector(llvm::seq(op->getNumSuccessors()), [&](unsigned successor) {
-        return fetchAll(forwarded(successor));
-      });
-      for (auto [successor, values] : llvm::enumerate(lists))
-        forwarded(successor).assign(values);
-      return op;
-    }
-    op->setOperands(fetchAll(op->getOpOperands()));
-    if (auto call = dyn_cast<func::CallOp>(op)) {
-      call.removeArgAttrsAttr();
-      call.removeResAttrsAttr();
-    }
+    replacePassedOperands(op,
+                          [&](MutableArrayRef<OpOperand> operands) { return fetchAll(operands); });
     if (llvm::none_of(op->getResults(), isVector))
       return op;
     SmallVector<Type> types;
     for (Value result : op->getResults())
       types.append(getTypes(result));
-    // After the old op, so that what is placed before that also precedes the new one.
-    Operation *copy = Operation::create(op->getLoc(), op->getName(), types, op->getOperands(),
-                                        op->getDiscardableAttrDictionary(),
-                                        op->getPropertiesStorage(), {}, op->getNumRegions());
-    op->getBlock()->getOperations().insertAfter(op->getIterator(), copy);
-    for (auto [from, to] : llvm::zip_equal(op->getRegions(), copy->getRegions()))
-      to.takeBody(from);
+    Operation *copy = moveToCopy(op, types);
     ValueRange rest = copy->getResults();
     for (Value result : op->getResults()) {
       size_t count = getTypes(result).size();
@@ -343,7 +322,7 @@ private:
 
   void emitOpaque(Operation *op) {
     for (OpOperand &operand : op->getOpOperands())
-      if (auto type = dyn_cast<VectorType>(operand.get().getType()))
+      if (auto type = dyn_cast<VectorType>(operand.get().getType()); type && !type.isScalable())
         operand.set(floatBefore(op, op->getLoc())
                         .assemble(fetch(operand),
                                   webs.uses.at(&operand).placement.getLayout().getLanes(), type));
@@ -367,26 +346,6 @@ private:
     }
   }
 
-  /// Builds `op` on one register of each operand.
-  static ValueRange cloneOn(RegisterBuilder &b, Operation *op, ValueRange operands, int64_t lanes) {
-    auto types = llvm::map_to_vector(op->getResultTypes(),
-                                     [&](Type type) { return registerType(lanes, type); });
-    if (lanes == 1 && isa<vector::FMAOp>(op))
-      return math::FmaOp::create(b, operands[0], operands[1], operands[2])->getResults();
-    if (lanes == 1 && isa<vector::BitCastOp>(op)) {
-      Value one =
-          vector::BroadcastOp::create(b, VectorType::get(1, operands[0].getType()), operands[0]);
-      return vector::ExtractOp::create(
-                 b, vector::BitCastOp::create(b, VectorType::get(1, types[0]), one), 0)
-          ->getResults();
-    }
-    return b
-        .insert(Operation::create(op->getLoc(), op->getName(), types, operands,
-                                  op->getDiscardableAttrDictionary(), op->getPropertiesStorage(),
-                                  {}, 0))
-        ->getResults();
-  }
-
   void emitLanewise(Operation *op) {
     RegisterLayout layout = webs.placements.at(op->getResult(0)).getLayout();
     int64_t lanes = layout.getLanes();
@@ -399,9 +358,6 @@ private:
     RegisterBuilder b = layout.countRegisters() >= webs.target.vectorRegisters
                             ? floatBefore(op, op->getLoc())
                             : anchorBefore(op);
-    bool mayTrap =
-        isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::CeilDivSIOp,
-            arith::CeilDivUIOp, arith::FloorDivSIOp, math::IPowIOp>(op);
     for (int64_t number : llvm::seq(layout.countRegisters())) {
       ArrayRef<int64_t> slots = layout.getRegister(number);
       SmallVector<Value> results(op->getNumResults());
@@ -409,14 +365,14 @@ private:
         SmallVector<Value> values;
         for (auto [all, type] : llvm::zip_equal(operands, op->getOperandTypes()))
           values.push_back(orPoison(all[number], registerType(lanes, type), op));
-        if (mayTrap && llvm::is_contained(slots, RegisterLayout::padding)) {
+        if (mayTrap(op) && llvm::is_contained(slots, RegisterLayout::padding)) {
           Value one = b.integers(getElementTypeOrSelf(values[0]), 1);
           auto ones = llvm::map_to_vector(
               slots, [&](int64_t element) { return element < 0 ? Lane{one} : Lane(); });
           for (Value &value : values)
             value = b.complete(value, ones, value.getType());
         }
-        results = cloneOn(b, op, values, lanes);
+        results = b.cloneOn(op, values);
       }
       for (auto [result, value] : llvm::zip_equal(op->getResults(), results))
         registers[result].push_back(value);

@@ -1,8 +1,8 @@
 #include "pleat/Registers/Passes.h"
 
 #include "Dialect/Lanes/Transforms.h"
+#include "Dialect/Lanes/Vscale.h"
 #include "Dialect/Registers/Registers.h"
-#include "Registers/Passthrough.h"
 #include "Registers/Report.h"
 #include "Registers/Signatures.h"
 #include "Registers/Steps.h"
@@ -30,8 +30,6 @@ using namespace registers;
 LogicalResult checkVectors(ModuleOp module) {
   auto check = [](Type type, Location loc) -> LogicalResult {
     auto vector = dyn_cast<VectorType>(type);
-    if (vector && vector.isScalable())
-      return emitError(loc, "cannot compile ") << type << ": this target has no scalable vectors";
     if (vector && !lanes::hasLanes(vector))
       return emitError(loc, "cannot compile ")
              << type << ": it has more than " << lanes::maxLanes << " elements";
@@ -50,7 +48,9 @@ LogicalResult checkVectors(ModuleOp module) {
 /// Leaves only elementwise ops, views, plain loads and stores, and ops on single registers.
 LogicalResult prepare(ModuleOp module, const Signatures &signatures,
                       const CodegenOptions &options) {
-  if (failed(checkVectors(module)))
+  bool scales = options.target.scalableBits != 0;
+  if ((!scales && failed(lanes::fixVscale(module, options.target.vectorBits))) ||
+      failed(checkVectors(module)))
     return failure();
   IRRewriter rewriter(module.getContext());
   (void)eraseUnreachableBlocks(rewriter, module->getRegions());
@@ -58,6 +58,8 @@ LogicalResult prepare(ModuleOp module, const Signatures &signatures,
   if (failed(simplifyAccesses(module)))
     return failure();
   lanes::eraseDeadOps(module);
+  if (scales && failed(lowerScalableVectors(module, options)))
+    return failure();
   if (failed(spillLargeVectors(module, signatures, options)))
     return failure();
   expandReductions(module, options);
@@ -91,9 +93,6 @@ struct TargetPass : PassWrapper<Derived, OperationPass<ModuleOp>> {
     }
     auto &derived = static_cast<Derived &>(*this);
     derived.adjust(options);
-    std::optional<ScalablePassthrough> passthrough;
-    if (options.target.scalableBits)
-      passthrough.emplace(module);
     Signatures signatures(module);
     if (failed(prepare(module, signatures, options)))
       return this->signalPassFailure();

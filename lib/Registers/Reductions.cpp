@@ -1,3 +1,4 @@
+#include "Dialect/Lanes/Lanes.h"
 #include "Registers/Shuffles/Plan.h"
 #include "Registers/Steps.h"
 #include "Registers/VectorBuilder.h"
@@ -26,6 +27,10 @@ public:
         reduced.push_back(loop);
     for (unsigned dim = 0; dim < maps[2].getNumResults(); ++dim)
       kept.push_back(maps[2].getDimPosition(dim));
+    extents.resize(bounds.size());
+    for (auto [operand, map] : llvm::zip(op->getOperands(), maps))
+      for (auto [dim, size] : llvm::enumerate(lanes::getShape(operand.getType())))
+        extents[map.getDimPosition(dim)] = size;
     Type element = getElementTypeOrSelf(op.getAccType());
     for (Value operand : {Value(op.getLhs()), Value(op.getRhs())}) {
       Type wide = cast<VectorType>(operand.getType()).clone(element);
@@ -38,7 +43,10 @@ public:
   Value expand(Value mask) {
     int64_t steps = llvm::product_of(sizesOf(reduced));
     bool isTooLong = llvm::product_of(bounds) > kMaxUnrolledProducts;
-    if (isTooLong || (!options.strictFP && !mask && prefersDotProducts(steps)))
+    // A scalable loop is never unrolled.
+    if (isScalable(typeOf(reduced, op.getAccType())) ||
+        (!touchesScalable(op) &&
+         (isTooLong || (!options.strictFP && !mask && prefersDotProducts(steps)))))
       return reduceProducts(mask);
     auto box = mask ? mask.getDefiningOp<CreateMaskOp>() : nullptr;
     Value sum = op.getAcc();
@@ -55,11 +63,11 @@ public:
                                                                        b.index(at[loop]),
                                                                        box.getOperand(loop)));
       } else if (mask) {
-        enabled = b.arrange(mask, kept, vectorOrScalar(sizesOf(kept), mask.getType()), at);
+        enabled = b.arrange(mask, kept, typeOf(kept, mask.getType()), at);
       }
       sum = enabled ? arith::SelectOp::create(b, enabled, next, sum) : next;
     }
-    Value inside = box ? b.maskBelow(sizesOf(kept),
+    Value inside = box ? b.maskBelow(op.getAccType(),
                                      llvm::map_to_vector(
                                          kept, [&](int64_t loop) { return box.getOperand(loop); }))
                        : nullptr;
@@ -69,6 +77,12 @@ public:
 private:
   Sizes sizesOf(ArrayRef<int64_t> loops) const {
     return llvm::map_to_vector<4>(loops, [&](int64_t loop) { return bounds[loop]; });
+  }
+
+  Type typeOf(ArrayRef<int64_t> loops, Type like) const {
+    return lanes::getVectorOrScalarType(
+        llvm::map_to_vector(loops, [&](int64_t loop) { return extents[loop]; }),
+        getElementTypeOrSelf(like));
   }
 
   /// Whether the rows of `map`'s operand run along a reduced loop.
@@ -109,14 +123,14 @@ private:
     bool sumLast = runsAlongSum(maps[0]) && runsAlongSum(maps[1]);
     Sizes loops = sumLast ? kept : reduced;
     loops.append(sumLast ? reduced : kept);
-    auto type = cast<VectorType>(vectorOrScalar(sizesOf(loops), op.getAccType()));
+    auto type = cast<VectorType>(typeOf(loops, op.getAccType()));
     Value products = multiply(loops, Sizes(bounds.size()), type);
     if (mask)
       products = arith::SelectOp::create(b, b.arrange(mask, loops, type.clone(b.getI1Type())),
                                          products, b.neutral(op.getKind(), type));
     auto isReduced =
         llvm::map_to_vector(loops, [&](int64_t loop) { return llvm::is_contained(reduced, loop); });
-    Value start = b.reshape(op.getAcc(), vectorOrScalar(sizesOf(kept), type));
+    Value start = b.reshape(op.getAcc(), typeOf(kept, type));
     return b.reshape(MultiDimReductionOp::create(b, products, start, isReduced, op.getKind()),
                      op.getAccType());
   }
@@ -127,6 +141,7 @@ private:
   SmallVector<AffineMap> maps;
   FastMathFlags flags;
   SmallVector<int64_t> bounds;
+  Shape extents;
   Sizes reduced;
   Sizes kept;
   SmallVector<Value, 2> factors;
@@ -322,6 +337,8 @@ void expandReductions(ModuleOp module, const CodegenOptions &options) {
       options.strictFP ? FastMathFlags::none : FastMathFlags::reassoc | FastMathFlags::contract;
   Planner planner(*options.target.vectorUnit);
   for (ReductionOp op : collect<ReductionOp>(module)) {
+    if (touchesScalable(op))
+      continue;
     FastMathFlags flags = op.getFastmath() | allowed;
     if (!isRegister(options.target, op.getSourceVectorType()))
       replaceOp(

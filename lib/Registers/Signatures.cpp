@@ -16,6 +16,36 @@ bool carriesValues(Operation *op) {
              memref::AllocaScopeOp, BranchOpInterface>(op);
 }
 
+void replacePassedOperands(Operation *op,
+                           function_ref<SmallVector<Value>(MutableArrayRef<OpOperand>)> replace) {
+  if (auto branch = dyn_cast<BranchOpInterface>(op)) {
+    auto forwarded = [&](unsigned successor) {
+      return branch.getSuccessorOperands(successor).getMutableForwardedOperands();
+    };
+    auto lists = llvm::map_to_vector(llvm::seq(op->getNumSuccessors()), [&](unsigned successor) {
+      return replace(forwarded(successor));
+    });
+    for (auto [successor, values] : llvm::enumerate(lists))
+      forwarded(successor).assign(values);
+    return;
+  }
+  op->setOperands(replace(op->getOpOperands()));
+  if (auto call = dyn_cast<CallOpInterface>(op)) {
+    call.removeArgAttrsAttr();
+    call.removeResAttrsAttr();
+  }
+}
+
+Operation *moveToCopy(Operation *op, TypeRange types) {
+  Operation *copy = Operation::create(op->getLoc(), op->getName(), types, op->getOperands(),
+                                      op->getDiscardableAttrDictionary(),
+                                      op->getPropertiesStorage(), {}, op->getNumRegions());
+  op->getBlock()->getOperations().insertAfter(op->getIterator(), copy);
+  for (auto [from, to] : llvm::zip_equal(op->getRegions(), copy->getRegions()))
+    to.takeBody(from);
+  return copy;
+}
+
 Signatures::Signatures(ModuleOp module) {
   module.walk([&](Operation *op) {
     if (auto use = dyn_cast<func::ConstantOp>(op))

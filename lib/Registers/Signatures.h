@@ -11,6 +11,16 @@ namespace pleat::registers {
 /// arguments, and works the same with more or fewer of them.
 bool carriesValues(mlir::Operation *op);
 
+/// Replaces each list of operands that `op`, control flow or a call, hands on.
+void replacePassedOperands(
+    mlir::Operation *op,
+    llvm::function_ref<llvm::SmallVector<mlir::Value>(llvm::MutableArrayRef<mlir::OpOperand>)>
+        replace);
+
+/// Moves the regions of `op` to a copy with results of `types`. That stands after `op`, so that
+/// what is built before the one also precedes the other.
+mlir::Operation *moveToCopy(mlir::Operation *op, mlir::TypeRange types);
+
 /// Knows which functions may take and give their vectors in another form. Those that are defined
 /// elsewhere, have a C interface or have their address taken may not.
 class Signatures {

@@ -72,14 +72,14 @@ void expandMask(Operation *op, ArrayRef<Value> bounds) {
 }
 
 void printFrom(VectorBuilder &b, Value memory, SmallVector<Value> indices) {
-  ArrayRef<int64_t> shape = cast<MemRefType>(memory.getType()).getShape();
-  if (indices.size() == shape.size()) {
+  if (std::ssize(indices) == cast<MemRefType>(memory.getType()).getRank()) {
     PrintOp::create(b, memref::LoadOp::create(b, memory, indices), PrintPunctuation::NoPunctuation);
     return;
   }
   PrintOp::create(b, PrintPunctuation::Open);
   Value zero = b.index(0);
-  auto loop = scf::ForOp::create(b, zero, b.index(shape[indices.size()]), b.index(1));
+  Value size = b.createOrFold<memref::DimOp>(memory, b.index(std::ssize(indices)));
+  auto loop = scf::ForOp::create(b, zero, size, b.index(1));
   b.setInsertionPointToStart(loop.getBody());
   indices.push_back(loop.getInductionVar());
   auto separate = scf::IfOp::create(
@@ -186,6 +186,8 @@ void simplifyOps(ModuleOp module, const CodegenOptions &options) {
     return !isRegister(options.target, whole) && !lanes::getMovement(op->getResult(0));
   };
   for (Operation *each : collect<Operation *>(module)) {
+    if (touchesScalable(each) && !isa<OuterProductOp, PrintOp>(each))
+      continue;
     VectorBuilder b(each);
     TypeSwitch<Operation *>(each)
         .Case([&](OuterProductOp op) { replaceOp(op, expandOuterProduct(b, op)); })

@@ -308,13 +308,15 @@ void splitBitCast(BitCastOp op, const Target &target) {
 
 void splitIntoRegisters(ModuleOp module, const Target &target) {
   for (Operation *op : collect<Operation *>(module))
-    if (std::optional<Access> access = Access::of(op); access && access->mask)
+    if (std::optional<Access> access = Access::of(op);
+        access && access->mask && !touchesScalable(op))
       MaskedAccess(*access, target).split();
   for (Operation *each : collect<Operation *>(module))
-    TypeSwitch<Operation *>(each)
-        .Case<GatherOp, ScatterOp, ExpandLoadOp, CompressStoreOp>(
-            [&](auto op) { splitIndexed(op, target); })
-        .Case([&](BitCastOp op) { splitBitCast(op, target); });
+    if (!touchesScalable(each))
+      TypeSwitch<Operation *>(each)
+          .Case<GatherOp, ScatterOp, ExpandLoadOp, CompressStoreOp>(
+              [&](auto op) { splitIndexed(op, target); })
+          .Case([&](BitCastOp op) { splitBitCast(op, target); });
 }
 
 } // namespace pleat::registers

@@ -20,6 +20,10 @@ void simplifyOps(mlir::ModuleOp module, const CodegenOptions &options);
 /// dimensions in the order of memory.
 mlir::LogicalResult simplifyAccesses(mlir::ModuleOp module);
 
+/// Cuts each vector that has one scalable dimension into 1-D vectors of the sizes that LLVM takes.
+/// The later steps leave those alone.
+mlir::LogicalResult lowerScalableVectors(mlir::ModuleOp module, const CodegenOptions &options);
+
 /// Keeps each large vector in memory, and turns its ops into loops over small tiles.
 mlir::LogicalResult spillLargeVectors(mlir::ModuleOp module, const Signatures &signatures,
                                       const CodegenOptions &options);
@@ -48,6 +52,13 @@ constexpr int64_t kMaxUnrolledProducts = 4096;
 /// Builds what `op` computes under `mask`, which may be null.
 mlir::Value expandContraction(mlir::OpBuilder &builder, mlir::vector::ContractionOp op,
                               mlir::Value mask, const CodegenOptions &options);
+
+/// How many elements, for each unit of vscale, `type` takes as an element of a memref.
+int64_t countStoredElements(mlir::VectorType type);
+
+/// Gives each memref of scalable vectors elements of that size which LLVM takes. Loads and stores
+/// must have been simplified.
+mlir::LogicalResult flattenScalableElements(mlir::ModuleOp module);
 
 /// Moves each of `floating` down to its first use in its block, and erases those that have none.
 /// Loads and shuffles then occupy a register for the shortest time.

@@ -1,3 +1,4 @@
+#include "Dialect/Lanes/Lanes.h"
 #include "Registers/Access.h"
 #include "Registers/Steps.h"
 #include "Support/Steps.h"
@@ -49,26 +50,28 @@ Value viewAsScalars(VectorBuilder &b, Value memory) {
       cast && cast.getMemRefType().getElementType() == element)
     return cast.getMemref();
   if (!type.isStrided() ||
-      (element.isIntOrFloat() &&
+      (!vector.isScalable() && element.isIntOrFloat() &&
        std::cmp_not_equal(element.getIntOrFloatBitWidth(), getLaneBits(element))))
     return nullptr;
-  // LLVM pads each row to a power of two.
-  Sizes inner(vector.getRank());
-  int64_t padded = 1;
-  for (size_t dim = inner.size(); dim-- > 0;) {
-    inner[dim] = padded;
-    padded *= dim + 1 == inner.size() ? llvm::PowerOf2Ceil(vector.getDimSize(dim))
-                                      : vector.getDimSize(dim);
-  }
+  // LLVM pads each row to a power of two. A scalable vector is one row.
+  Shape shape = lanes::getShape(vector);
+  Shape rows = shape;
+  if (!rows.empty() && !vector.isScalable())
+    rows.back() = static_cast<int64_t>(llvm::PowerOf2Ceil(rows.back().getCoefficient()));
+  Count padded = vector.isScalable()
+                     ? Count::term(countStoredElements(vector), vector.getNumScalableDims())
+                     : getLaneCount(rows);
   auto scale = [&](OpFoldResult count) {
     return getAsOpFoldResult(b.createOrFold<arith::MulIOp>(
-        getValueOrCreateConstantIndexOp(b, b.getLoc(), count), b.index(padded)));
+        getValueOrCreateConstantIndexOp(b, b.getLoc(), count), b.count(padded)));
   };
   auto metadata = memref::ExtractStridedMetadataOp::create(b, memory);
   SmallVector<OpFoldResult> sizes = metadata.getConstifiedMixedSizes();
   auto strides = llvm::map_to_vector(metadata.getConstifiedMixedStrides(), scale);
-  sizes.append(getAsIndexOpFoldResult(b.getContext(), vector.getShape()));
-  strides.append(getAsIndexOpFoldResult(b.getContext(), inner));
+  for (auto [size, stride] : llvm::zip_equal(shape, getStrides(rows))) {
+    sizes.push_back(getAsOpFoldResult(b.count(size)));
+    strides.push_back(getAsOpFoldResult(b.count(stride)));
+  }
   Value start = UnrealizedConversionCastOp::create(
                     b, MemRefType::get({}, element, AffineMap(), type.getMemorySpace()),
                     metadata.getBaseBuffer())
@@ -113,7 +116,7 @@ LogicalResult simplifyTransfer(VectorTransferOpInterface op) {
 
   // For each dimension of memory that the vector walks: the vector's, and what is left of it.
   Sizes order;
-  Sizes shape;
+  Shape shape;
   SmallVector<Value> bounds;
   for (unsigned dim = 0; dim < memory.getRank(); ++dim) {
     bool isOuter = dim < map.getNumDims();
@@ -123,23 +126,24 @@ LogicalResult simplifyTransfer(VectorTransferOpInterface op) {
       continue;
     place.dims.push_back(dim);
     order.push_back(*along);
-    shape.push_back(type.getDimSize(*along));
+    shape.push_back(lanes::getShape(type)[*along]);
     bounds.emplace_back();
     if (isOuter && !op.isDimInBounds(*along))
       bounds.back() = b.createOrFold<arith::SubIOp>(
           b.createOrFold<memref::DimOp>(place.memory, b.index(dim)), place.indices[dim]);
   }
+  VectorType box = lanes::getVectorType(shape, type.getElementType());
   Value mask = op.getMask();
   if (mask)
-    mask = b.reshape(mask, VectorType::get(shape, b.getI1Type()));
-  mask = b.bothMasks(mask, b.maskBelow(shape, bounds));
+    mask = b.reshape(mask, box.clone(b.getI1Type()));
+  mask = b.bothMasks(mask, b.maskBelow(box, bounds));
 
   if (auto write = dyn_cast<TransferWriteOp>(*op)) {
-    place.write(b, b.arrange(write.getVector(), order, withShape(type, shape)), mask);
+    place.write(b, b.arrange(write.getVector(), order, box), mask);
   } else {
     Value padding = cast<TransferReadOp>(*op).getPadding();
     bool padsByVector = isa<VectorType>(padding.getType());
-    Value read = place.read(b, shape, mask, padsByVector ? Value() : padding);
+    Value read = place.read(b, box, mask, padsByVector ? Value() : padding);
     if (mask && padsByVector)
       read =
           arith::SelectOp::create(b, mask, read, BroadcastOp::create(b, read.getType(), padding));
@@ -228,6 +232,10 @@ LogicalResult simplify(Operation *access) {
 }
 
 } // namespace
+
+int64_t countStoredElements(VectorType type) {
+  return std::max<int64_t>(2, llvm::PowerOf2Ceil(type.getNumElements()));
+}
 
 LogicalResult simplifyAccesses(ModuleOp module) {
   for (Operation *op : collect<Operation *>(module))

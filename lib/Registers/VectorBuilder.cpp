@@ -5,6 +5,7 @@
 #include "Target/VectorUnit.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -29,7 +30,21 @@ ArrayRef<int64_t> shapeOf(Type type) {
 
 int64_t countElements(Type type) { return llvm::product_of(shapeOf(type)); }
 
-bool isLarge(Type type) { return countElements(type) > kMaxElementsInRegisters; }
+bool isLarge(Type type) {
+  return isFixedVector(type) && countElements(type) > kMaxElementsInRegisters;
+}
+
+bool isScalable(Type type) {
+  auto vector = dyn_cast<VectorType>(type);
+  return vector && vector.isScalable();
+}
+
+bool isFixedVector(Type type) { return isa<VectorType>(type) && !isScalable(type); }
+
+bool touchesScalable(Operation *op) {
+  return llvm::any_of(op->getOperandTypes(), isScalable) ||
+         llvm::any_of(op->getResultTypes(), isScalable);
+}
 
 Type vectorOrScalar(ArrayRef<int64_t> shape, Type like) {
   Type element = getElementTypeOrSelf(like);
@@ -67,6 +82,11 @@ bool isLanewise(Operation *op) {
   return from && to && from.getShape() == to.getShape();
 }
 
+bool mayTrap(Operation *op) {
+  return isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::CeilDivSIOp,
+             arith::CeilDivUIOp, arith::FloorDivSIOp, math::IPowIOp>(op);
+}
+
 Attribute getConstant(const Lane &lane) {
   Attribute value;
   if (!lane.source || !matchPattern(lane.source, m_Constant(&value)))
@@ -86,6 +106,16 @@ void replaceOp(Operation *op, ValueRange values) {
 //===--- Constants and masks ---===//
 
 Value VectorBuilder::index(int64_t number) { return arith::ConstantIndexOp::create(*this, number); }
+
+Value VectorBuilder::count(const Count &number) {
+  if (number.isFixed())
+    return index(number.getCoefficient());
+  Value leading = index(number.getCoefficient());
+  for (unsigned power = 0; power < number.getDegree(); ++power)
+    leading = createOrFold<arith::MulIOp>(vector::VectorScaleOp::create(*this), leading);
+  Count rest = number - Count::term(number.getCoefficient(), number.getDegree());
+  return rest == 0 ? leading : arith::AddIOp::create(*this, leading, count(rest));
+}
 
 Value VectorBuilder::add(Value value, int64_t number) {
   return number == 0 ? value : createOrFold<arith::AddIOp>(value, index(number));
@@ -167,6 +197,15 @@ Value VectorBuilder::maskBelow(ArrayRef<int64_t> shape, ArrayRef<Value> bounds) 
   return mask;
 }
 
+Value VectorBuilder::maskBelow(Type like, ArrayRef<Value> bounds) {
+  if (!isScalable(like) || llvm::all_of(bounds, std::logical_not()))
+    return maskBelow(shapeOf(like), bounds);
+  SmallVector<Value> all;
+  for (auto [size, bound] : llvm::zip_equal(lanes::getShape(like), bounds))
+    all.push_back(bound ? bound : count(size));
+  return vector::CreateMaskOp::create(*this, cast<VectorType>(like).clone(getI1Type()), all);
+}
+
 Value VectorBuilder::bothMasks(Value first, Value second) {
   return first && second ? createOrFold<arith::AndIOp>(first, second) : first ? first : second;
 }
@@ -198,12 +237,30 @@ Value VectorBuilder::reshape(Value source, Type type) {
 
 Value VectorBuilder::arrange(Value source, ArrayRef<int64_t> from, Type type,
                              ArrayRef<int64_t> origin) {
-  SmallVector<int64_t> strides = computeStrides(shapeOf(source.getType()));
-  SmallVector<Digit> digits;
-  for (auto [size, dim] : llvm::zip_equal(shapeOf(type), from))
-    digits.push_back({size, dim < 0 ? 0 : strides[dim]});
-  IndexMap map = IndexMap::strided(digits, origin.empty() ? 0 : linearize(origin, strides));
+  Shape shape = lanes::getShape(source.getType());
+  Axes axes{llvm::to_vector(from), llvm::to_vector(origin)};
+  axes.offsets.resize(shape.size());
+  IndexMap map = axes.toMap(shape, lanes::getShape(type));
   return lanes::createView(*this, getLoc(), {{source}, map}, type);
+}
+
+ValueRange VectorBuilder::cloneOn(Operation *op, ValueRange operands) {
+  auto vector = dyn_cast<VectorType>(operands.back().getType());
+  auto types = llvm::map_to_vector(op->getResultTypes(), [&](Type type) {
+    return vector ? vector.clone(getElementTypeOrSelf(type)) : getElementTypeOrSelf(type);
+  });
+  if (!vector && isa<vector::FMAOp>(op))
+    return math::FmaOp::create(*this, operands[0], operands[1], operands[2])->getResults();
+  if (!vector && isa<vector::BitCastOp>(op)) {
+    Value one = splat(operands[0], VectorType::get(1, operands[0].getType()));
+    return vector::ExtractOp::create(
+               *this, vector::BitCastOp::create(*this, VectorType::get(1, types[0]), one), 0)
+        ->getResults();
+  }
+  return insert(Operation::create(op->getLoc(), op->getName(), types, operands,
+                                  op->getDiscardableAttrDictionary(), op->getPropertiesStorage(),
+                                  {}, 0))
+      ->getResults();
 }
 
 //===--- Reductions ---===//
@@ -260,10 +317,17 @@ Value VectorBuilder::allocate(Type type) {
     scope = scope->getParentRegion();
   InsertionGuard guard(*this);
   setInsertionPointToStart(&scope->front());
-  auto memref = MemRefType::get(shapeOf(type), getElementTypeOrSelf(type));
+  Sizes shape;
+  SmallVector<Value> scaled;
+  for (const Count &size : lanes::getShape(type)) {
+    shape.push_back(size.isFixed() ? size.getCoefficient() : ShapedType::kDynamic);
+    if (!size.isFixed())
+      scaled.push_back(count(size));
+  }
+  auto memref = MemRefType::get(shape, getElementTypeOrSelf(type));
   if (countElements(type) <= kMaxStackBytes * 8 / getLaneBits(type))
-    return memref::AllocaOp::create(*this, memref, getI64IntegerAttr(64));
-  Value memory = memref::AllocOp::create(*this, memref);
+    return memref::AllocaOp::create(*this, memref, scaled, getI64IntegerAttr(64));
+  Value memory = memref::AllocOp::create(*this, memref, scaled);
   for (Block &block : *scope) {
     if (block.hasNoSuccessors() && block.mightHaveTerminator()) {
       setInsertionPoint(&block.back());

@@ -19,6 +19,10 @@ constexpr int64_t kMaxElementsInRegisters = 512;
 llvm::ArrayRef<int64_t> shapeOf(mlir::Type type);
 int64_t countElements(mlir::Type type);
 bool isLarge(mlir::Type type);
+bool isScalable(mlir::Type type);
+bool isFixedVector(mlir::Type type);
+/// Whether an operand or a result of `op` is a scalable vector.
+bool touchesScalable(mlir::Operation *op);
 /// A vector of `shape`, or for no dimensions a scalar, with the elements of `like`.
 mlir::Type vectorOrScalar(llvm::ArrayRef<int64_t> shape, mlir::Type like);
 /// The type of a register. One lane is a scalar.
@@ -34,6 +38,9 @@ bool isRegister(const Target &target, mlir::Type type);
 /// Whether `op` computes each lane of its results from the same lane of its vector operands.
 bool isLanewise(mlir::Operation *op);
 
+/// Whether the lanewise `op` may trap on what lies in padding.
+bool mayTrap(mlir::Operation *op);
+
 /// The value of a lane that is known when compiling, or null.
 mlir::Attribute getConstant(const Lane &lane);
 
@@ -45,6 +52,7 @@ public:
   VectorBuilder(mlir::Location loc, const mlir::OpBuilder &at) : ImplicitLocOpBuilder(loc, at) {}
 
   mlir::Value index(int64_t number);
+  mlir::Value count(const Count &number);
   mlir::Value add(mlir::Value value, int64_t number);
   /// A scalar or vector of `type` with these elements. A single one fills all lanes.
   mlir::Value constant(mlir::Type type, llvm::ArrayRef<mlir::Attribute> elements);
@@ -59,6 +67,8 @@ public:
   /// The mask of the lanes whose coordinates are below `bounds`. A null bound is no bound, and if
   /// there is none at all, the result is null.
   mlir::Value maskBelow(llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<mlir::Value> bounds);
+  /// As above, for the shape of `like`, which may be scalable or that of a scalar.
+  mlir::Value maskBelow(mlir::Type like, llvm::ArrayRef<mlir::Value> bounds);
   /// Either mask may be null.
   mlir::Value bothMasks(mlir::Value first, mlir::Value second);
   /// How many lanes of a 1-D mask are set, as an index.
@@ -72,6 +82,9 @@ public:
   /// begins at `origin`, which defaults to zeros.
   mlir::Value arrange(mlir::Value source, llvm::ArrayRef<int64_t> from, mlir::Type type,
                       llvm::ArrayRef<int64_t> origin = {});
+
+  /// Builds the lanewise `op` on other operands: scalars, or vectors that all have one shape.
+  mlir::ValueRange cloneOn(mlir::Operation *op, mlir::ValueRange operands);
 
   /// The value that `kind` combines with any other to give that other.
   mlir::Value neutral(mlir::vector::CombiningKind kind, mlir::Type type);

@@ -23,7 +23,7 @@ constexpr double kTripCount = 8;
 /// For an op that is slow, or on most machines several instructions.
 constexpr double kSlowOpWeight = 3;
 
-static bool isVector(Value value) { return isa<VectorType>(value.getType()); }
+static bool isVector(Value value) { return isFixedVector(value.getType()); }
 
 static double getWeight(Block *block) {
   double weight = 1;
@@ -60,6 +60,8 @@ Role Webs::getRole(Operation *op) const {
     return Role::Carrier;
   if (llvm::none_of(op->getOperands(), isVector) && llvm::none_of(op->getResults(), isVector))
     return Role::None;
+  if (touchesScalable(op))
+    return Role::Opaque;
   if (isa<RelayoutOp>(op))
     return Role::Relayout;
   if (isLanewise(op))

@@ -6,4 +6,5 @@ pleat_tablegen(PleatLanesGenerated ${PROJECT_SOURCE_DIR}/include/pleat/Dialect/L
 pleat_library(PleatLanes
   Canonicalize.cpp Compose.cpp Dimensions.cpp Elementwise.cpp Frames.cpp Lanes.cpp Memory.cpp
   Movement.cpp Passes.cpp Spelling.cpp ToVector.cpp Unroll.cpp Vectorize.cpp Verifiers.cpp
+  Vscale.cpp
   LINK PleatLayout DEPENDS PleatLanesGenerated)

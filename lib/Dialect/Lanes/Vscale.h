@@ -1,0 +1,14 @@
+#ifndef PLEAT_DIALECT_LANES_VSCALE_H
+#define PLEAT_DIALECT_LANES_VSCALE_H
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace pleat::lanes {
+
+/// Gives every scalable vector a fixed size, for a machine whose registers have `vectorBits`.
+/// vscale is their number of 128-bit blocks, unless the program asks for a length of its own.
+mlir::LogicalResult fixVscale(mlir::ModuleOp module, int vectorBits);
+
+} // namespace pleat::lanes
+
+#endif // PLEAT_DIALECT_LANES_VSCALE_H

@@ -1,0 +1,184 @@
+// Memory ops on vectors with one scalable dimension, and memrefs of such vectors.
+
+#include "Registers/Scalable/Lowering.h"
+#include "Registers/Steps.h"
+#include "Support/Steps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::vector;
+
+namespace pleat::registers {
+namespace scalable {
+
+/// Whether the scalable dimension and those after it lie side by side in memory.
+static bool isContiguous(const Access &access) {
+  SmallVector<int64_t> strides =
+      cast<MemRefType>(access.memory.getType()).getStridesAndOffset().first;
+  size_t along = getScalableDim(access.type);
+  int64_t expected = 1;
+  for (size_t dim = access.dims.size(); dim-- > along;) {
+    int64_t size = access.type.getDimSize(dim);
+    if ((size != 1 || dim == along) && strides[access.dims[dim]] != expected)
+      return false;
+    expected *= size;
+  }
+  return true;
+}
+
+void Lowering::lowerAccess(LineBuilder &b, const Access &access) {
+  Cut own = Cut::of(access.type);
+  bool isFlat = isContiguous(access);
+  Cut cut = isFlat ? own.flat() : own;
+  VectorType type = lineType(cut.size, access.type.getElementType());
+  Lines masks = access.mask ? getLines(access.mask, cut) : Lines(cut.countLines());
+  Lines values(cut.countLines());
+  if (Value given = access.stored ? access.stored : access.passThrough;
+      given && hasLines(given.getType()))
+    values = getLines(given, cut);
+  else if (given && access.mask)
+    values.assign(values.size(), b.fill(given, type));
+
+  unsigned along = access.dims[getScalableDim(access.type)];
+  bool isRow = isFlat && along + 1 == access.indices.size();
+  Value flat;
+  SmallVector<Value> strides;
+  if (!isRow)
+    std::tie(flat, strides) = flatten(b, access.memory, access.indices);
+  for (auto [number, value, mask] : llvm::enumerate(values, masks)) {
+    Address address = isRow ? Address{access.memory, access.indices}
+                            : Address{flat, {b.index(0)}, isFlat ? Value() : strides[along]};
+    Sizes origin = getLineOrigin(access.type, number * own.inner / cut.inner);
+    for (auto [dim, coordinate] : llvm::zip_equal(access.dims, origin)) {
+      if (isRow)
+        address.indices[dim] = b.add(address.indices[dim], coordinate);
+      else if (coordinate != 0)
+        address.indices[0] = b.createOrFold<arith::AddIOp>(
+            b.createOrFold<arith::MulIOp>(strides[dim], b.index(coordinate)), address.indices[0]);
+    }
+    if (access.stored)
+      b.store(address, value, mask);
+    else
+      value = b.load(address, type, mask, value);
+  }
+  if (!access.stored)
+    hold(access.op->getResult(0), cut, values);
+}
+
+void Lowering::lowerGather(LineBuilder &b, GatherOp op) {
+  Cut cut = chooseCut({op.getIndices(), op.getMask(), op.getPassThru()});
+  Lines lines = getLines(op.getPassThru(), cut);
+  for (auto [line, offsets, mask] :
+       llvm::zip_equal(lines, getLines(op.getIndices(), cut), getLines(op.getMask(), cut)))
+    line = b.gather({op.getBase(), op.getOffsets()}, offsets, line.type, mask, line);
+  hold(op, cut, lines);
+}
+
+void Lowering::lowerScatter(LineBuilder &b, ScatterOp op) {
+  // Of two lanes with one address, the later wins.
+  Cut cut = Cut::of(op.getVectorType()).flat();
+  for (auto [line, offsets, mask] :
+       llvm::zip_equal(getLines(op.getValueToStore(), cut), getLines(op.getIndices(), cut),
+                       getLines(op.getMask(), cut)))
+    b.scatter({op.getBase(), op.getOffsets()}, offsets, line, mask);
+}
+
+/// For each of `masks`, the place of each enabled lane among all of them.
+static Lines countEnabled(LineBuilder &b, ArrayRef<Line> masks) {
+  Type type = b.getI32Type();
+  Value before = b.integers(type, -1);
+  Lines places;
+  for (Line mask : masks) {
+    VectorType line = mask.type.clone(type);
+    Line counts = scanLanes(b, CombiningKind::ADD,
+                            {arith::ExtUIOp::create(b, b.holderOf(line), mask.value), line});
+    places.push_back(b.combineLines(CombiningKind::ADD, counts, b.fill(before, line)));
+    before = b.getLane(places.back(), b.count(Count::term(mask.size(), 1) - 1));
+  }
+  return places;
+}
+
+/// A view of `memory` with a stride of one, and `places` scaled to its own last stride.
+static Address spreadOver(LineBuilder &b, Value memory, ValueRange indices, Lines &places) {
+  if (cast<MemRefType>(memory.getType()).isLastDimUnitStride())
+    return {memory, indices};
+  auto [flat, strides] = flatten(b, memory, indices);
+  for (Line &line : places) {
+    line = {b.castInteger(line.value, b.getIndexType()), line.type.clone(b.getIndexType())};
+    line = b.combineLines(CombiningKind::MUL, line, b.fill(strides.back(), line.type));
+  }
+  return {flat, {b.index(0)}};
+}
+
+void Lowering::lowerExpandLoad(LineBuilder &b, ExpandLoadOp op) {
+  Cut cut = Cut::of(op.getVectorType()).flat();
+  Lines masks = getLines(op.getMask(), cut);
+  Lines lines = getLines(op.getPassThru(), cut);
+  Lines places = countEnabled(b, masks);
+  Address address = spreadOver(b, op.getBase(), op.getIndices(), places);
+  for (auto [line, offsets, mask] : llvm::zip_equal(lines, places, masks))
+    line = b.gather(address, offsets, line.type, mask, line);
+  hold(op, cut, lines);
+}
+
+void Lowering::lowerCompressStore(LineBuilder &b, CompressStoreOp op) {
+  Cut cut = Cut::of(op.getVectorType()).flat();
+  Lines masks = getLines(op.getMask(), cut);
+  Lines places = countEnabled(b, masks);
+  Address address = spreadOver(b, op.getBase(), op.getIndices(), places);
+  for (auto [line, offsets, mask] :
+       llvm::zip_equal(getLines(op.getValueToStore(), cut), places, masks))
+    b.scatter(address, offsets, line, mask);
+}
+
+} // namespace scalable
+
+/// What LLVM allocates for `element`, a scalable vector in a memref.
+static VectorType getStorageType(VectorType element) {
+  int bits = getLaneBits(element);
+  return scalable::lineType(countStoredElements(element) * std::max(1, bits / 64),
+                            IntegerType::get(element.getContext(), std::min(bits, 64)));
+}
+
+LogicalResult flattenScalableElements(ModuleOp module) {
+  for (TypeCastOp op : collect<TypeCastOp>(module)) {
+    Type from = op.getMemRefType().getElementType();
+    auto to = cast<VectorType>(op.getType().getElementType());
+    if (!scalable::hasLines(from) && !scalable::hasLines(to))
+      continue;
+    auto isDense = [](Type type) {
+      return scalable::hasLines(type) &&
+             countStoredElements(cast<VectorType>(type)) % countElements(type) == 0;
+    };
+    // The vectors of higher rank may be padded as a whole, if there is only one.
+    if (!scalable::hasLines(from) || !isDense(to) || countElements(to) == 1 ||
+        (!isDense(from) && op.getMemRefType().getNumElements() > 1))
+      return op.emitError("cannot compile a cast from ")
+             << op.getMemRefType() << " to " << op.getType()
+             << ": both must hold scalable vectors whose sizes are powers of two";
+    VectorBuilder b(op);
+    Value start = UnrealizedConversionCastOp::create(
+                      b, MemRefType::get({}, to),
+                      memref::ExtractStridedMetadataOp::create(b, op.getMemref()).getBaseBuffer())
+                      .getResult(0);
+    replaceOp(op,
+              memref::ReinterpretCastOp::create(b, op.getType(), start, 0, op.getType().getShape(),
+                                                op.getType().getStridesAndOffset().first));
+  }
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([](BaseMemRefType type) -> std::pair<Type, WalkResult> {
+    Type element = type.getElementType();
+    return {scalable::hasLines(element)
+                ? type.cloneWith(std::nullopt, getStorageType(cast<VectorType>(element)))
+                : type,
+            WalkResult::skip()};
+  });
+  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+  return success();
+}
+
+} // namespace pleat::registers

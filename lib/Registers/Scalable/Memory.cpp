@@ -1,0 +1,239 @@
+// Loads and stores of single lines. Padding never reaches memory.
+
+#include "Registers/Access.h"
+#include "Registers/Scalable/Lines.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace pleat::registers::scalable {
+
+/// The most registers that a structured access fills.
+constexpr int64_t kMaxRecordRegisters = 8;
+
+static bool isMasked(Line mask) { return mask && !matchPattern(mask.value, m_One()); }
+
+Value LineBuilder::asHolders(Value memory) {
+  auto type = cast<MemRefType>(memory.getType());
+  Type held = holderOf(lineType(1, type.getElementType())).getElementType();
+  if (held == type.getElementType())
+    return memory;
+  return UnrealizedConversionCastOp::create(*this, Type(type.clone(held)), memory).getResult(0);
+}
+
+Value LineBuilder::getEnabled(Line mask, int64_t size) {
+  if (isMasked(mask))
+    return pad(mask, zero(getI1Type())).value;
+  if (paddedSize(size) != size)
+    return below(count(Count::term(size, 1)), size).value;
+  return constant(lineType(size, getI1Type()), Attribute(getBoolAttr(true)));
+}
+
+Address LineBuilder::advance(Address address, const Count &elements) {
+  address.indices.back() = createOrFold<arith::AddIOp>(address.indices.back(), count(elements));
+  return address;
+}
+
+/// The distance of each lane from the first.
+static Line getOffsets(LineBuilder &b, const Address &address, int64_t size) {
+  Line offsets = b.ramp(lineType(size, b.getIndexType()));
+  if (address.stride)
+    offsets.value =
+        arith::MulIOp::create(b, offsets.value, b.splat(address.stride, offsets.value.getType()));
+  return offsets;
+}
+
+/// The powers of two that make up a line of whole registers, which then needs no mask.
+static SmallVector<int64_t> getPieces(const Machine &machine, VectorType type) {
+  int64_t size = type.getDimSize(0);
+  if (size % machine.unit.minLanes != 0 ||
+      (!llvm::isPowerOf2_64(size) && size * getLaneBits(type) % machine.target.scalableBits != 0))
+    return {};
+  SmallVector<int64_t> pieces;
+  for (; size > 0; size -= pieces.back())
+    pieces.push_back(static_cast<int64_t>(llvm::bit_floor<uint64_t>(size)));
+  return pieces;
+}
+
+Line LineBuilder::load(const Address &address, VectorType type, Line mask, Line other) {
+  int64_t size = type.getDimSize(0);
+  if (address.stride || isWide(type))
+    return gather(address, getOffsets(*this, address, size), type, mask, other);
+  Value memory = asHolders(address.memory);
+  SmallVector<int64_t> pieces = getPieces(machine, type);
+  Line line{{}, type};
+  if (isMasked(mask) || pieces.empty()) {
+    Value enabled = getEnabled(mask, size);
+    line.value = vector::MaskedLoadOp::create(*this, holderOf(type), memory, address.indices,
+                                              enabled, (other ? other : undefined(type)).value);
+  } else {
+    int64_t done = 0;
+    for (int64_t piece : pieces) {
+      VectorType own = lineType(piece, type.getElementType());
+      Value loaded = vector::LoadOp::create(*this, holderOf(own), memory,
+                                            advance(address, Count::term(done, 1)).indices);
+      line = copy({loaded, own}, 0, piece, line, done);
+      done += piece;
+    }
+  }
+  if (!isMasked(mask))
+    machine.loaded[line.value] = address;
+  return line;
+}
+
+void LineBuilder::store(const Address &address, Line line, Line mask) {
+  if (address.stride || isWide(line.type))
+    return scatter(address, getOffsets(*this, address, line.size()), line, mask);
+  if (!isMasked(mask) && storeFields(address, line))
+    return;
+  Value memory = asHolders(address.memory);
+  SmallVector<int64_t> pieces = getPieces(machine, line.type);
+  if (isMasked(mask) || pieces.empty()) {
+    vector::MaskedStoreOp::create(*this, memory, address.indices, getEnabled(mask, line.size()),
+                                  line.value);
+    return;
+  }
+  int64_t done = 0;
+  for (int64_t piece : pieces) {
+    Value value = part(line.value, done, piece);
+    vector::StoreOp::create(*this, value, memory, advance(address, Count::term(done, 1)).indices);
+    done += piece;
+  }
+}
+
+//===--- Records ---===//
+
+bool LineBuilder::hasStructuredAccess(VectorType field, int64_t count) const {
+  int64_t size = field.getDimSize(0);
+  int64_t bits = size * getLaneBits(field);
+  Type element = field.getElementType();
+  bool isWhole =
+      element.isIndex() || (element.isIntOrFloat() && !isWide(element) &&
+                            std::cmp_equal(element.getIntOrFloatBitWidth(), bits / size));
+  // Where a short vector is spread over its register, such an access would fill all of it.
+  bool fillsRegister = bits >= machine.target.scalableBits || machine.unit.groupRegisters > 1;
+  return count > 1 && count <= machine.unit.maxFields && isWhole && paddedSize(size) == size &&
+         fillsRegister && count * bits <= kMaxRecordRegisters * machine.target.scalableBits;
+}
+
+bool LineBuilder::prefersStrides(int64_t count) const {
+  return machine.unit.hasGather && (count >> llvm::countr_zero<uint64_t>(count)) > 3;
+}
+
+Lines LineBuilder::loadFields(Line records, int64_t count) {
+  auto found = machine.loaded.find(records.value);
+  VectorType field = lineType(records.size() / count, records.element());
+  bool isStructured = hasStructuredAccess(field, count);
+  if (found == machine.loaded.end() || !(isStructured || prefersStrides(count)))
+    return {};
+  Address address = found->second;
+  InsertionGuard guard(*this);
+  setInsertionPointAfterValue(records.value);
+  Lines fields;
+  if (!isStructured) {
+    address.stride = index(count);
+    for (int64_t number = 0; number < count; ++number)
+      fields.push_back(load(advance(address, number), field));
+    return fields;
+  }
+  Type held = holderOf(field).getElementType();
+  Value all = vector::LoadOp::create(*this, lineType(records.size(), held),
+                                     asHolders(address.memory), address.indices);
+  Type element = held.isIndex() ? getI64Type() : held;
+  auto parts = LLVM::LLVMStructType::getLiteral(getContext(),
+                                                SmallVector<Type>(count, field.clone(element)));
+  Value split = call("llvm.vector.deinterleave" + std::to_string(count), parts,
+                     held.isIndex() ? castInteger(all, element) : all);
+  note(split, "ld", 0);
+  for (int64_t number = 0; number < count; ++number) {
+    Value one = LLVM::ExtractValueOp::create(*this, split, number);
+    fields.push_back({held.isIndex() ? castInteger(one, held) : one, field});
+  }
+  return fields;
+}
+
+bool LineBuilder::storeFields(const Address &address, Line records) {
+  Lines fields = machine.fields.lookup(records.value);
+  auto count = std::ssize(fields);
+  // A line that was cut short keeps its value.
+  if (fields.empty() || count * fields[0].size() != records.size())
+    return false;
+  if (!hasStructuredAccess(fields[0].type, count)) {
+    if (!prefersStrides(count))
+      return false;
+    for (auto [number, field] : llvm::enumerate(fields))
+      store(advance({address.memory, address.indices, index(count)}, number), field);
+    return true;
+  }
+  Type held = getElementTypeOrSelf(records.value);
+  Type element = held.isIndex() ? getI64Type() : held;
+  auto values = llvm::map_to_vector(fields, [&](Line field) {
+    return held.isIndex() ? castInteger(field.value, element) : field.value;
+  });
+  Value all = call("llvm.vector.interleave" + std::to_string(count),
+                   lineType(records.size(), element), values);
+  all.setLoc(records.value.getLoc());
+  note(all, "st", 0);
+  vector::StoreOp::create(*this, held.isIndex() ? castInteger(all, held) : all,
+                          asHolders(address.memory), address.indices);
+  return true;
+}
+
+//===--- Lanes with addresses of their own ---===//
+
+/// Runs `access` on a view that begins at the element of `lane`, if that is enabled.
+static scf::IfOp accessLane(LineBuilder &b, Address address, Line offsets, Line mask, Value lane,
+                            TypeRange results, function_ref<void(Value memory)> access) {
+  Value isOn = mask ? b.getLane(mask, lane) : b.constant(b.getI1Type(), b.getBoolAttr(true));
+  auto branch = scf::IfOp::create(b, results, isOn, /*withElseRegion=*/!results.empty());
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.thenBlock());
+  address.indices.back() = arith::AddIOp::create(
+      b, address.indices.back(), b.castInteger(b.getLane(offsets, lane), b.getIndexType()));
+  access(flatten(b, address.memory, address.indices).first);
+  return branch;
+}
+
+Line LineBuilder::gather(const Address &address, Line offsets, VectorType type, Line mask,
+                         Line other) {
+  if (!other)
+    other = undefined(type);
+  if (machine.unit.hasGather && !isWide(type) && isNative(offsets.element())) {
+    Value enabled = getEnabled(mask, offsets.size());
+    return {vector::GatherOp::create(*this, holderOf(type), asHolders(address.memory),
+                                     address.indices, offsets.value, enabled, other.value),
+            type};
+  }
+  return generate(type, [&](Value lane) {
+    scf::IfOp branch =
+        accessLane(*this, address, offsets, mask, lane, type.getElementType(), [&](Value memory) {
+          scf::YieldOp::create(*this, readWhole(memory, type.getElementType()));
+        });
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(branch.elseBlock());
+    scf::YieldOp::create(*this, getLane(other, lane));
+    return branch.getResult(0);
+  });
+}
+
+void LineBuilder::scatter(const Address &address, Line offsets, Line line, Line mask) {
+  if (machine.unit.hasGather && !isWide(line.type) && isNative(offsets.element())) {
+    Value enabled = getEnabled(mask, offsets.size());
+    vector::ScatterOp::create(*this, Type(), asHolders(address.memory), address.indices,
+                              offsets.value, enabled, line.value);
+    return;
+  }
+  forEachLane(line.size(), {}, [&](Value lane, ValueRange) {
+    accessLane(*this, address, offsets, mask, lane, {},
+               [&](Value memory) { writeWhole(getLane(line, lane), memory); });
+    return Values();
+  });
+}
+
+} // namespace pleat::registers::scalable
