@@ -1,6 +1,5 @@
 // --check-bounds. The checks go into the source program, so that they name the user's own ops.
 
-#include "Dialect/Lanes/Lanes.h"
 #include "Load/Load.h"
 #include "Support/Steps.h"
 #include "pleat/Dialect/Abstract/Abstract.h"
@@ -38,13 +37,13 @@ public:
 
   /// The lanes of `mask`, or all lanes, read consecutive elements along the last dimensions.
   void block(Value base, ValueRange indices, VectorType vector, Value mask = {}) {
-    Shape shape = lanes::getShape(vector);
+    ArrayRef<int64_t> shape = vector.getShape();
     auto type = cast<ShapedType>(base.getType());
     if (isa<VectorType>(type.getElementType()) || std::cmp_less(indices.size(), shape.size()))
       return element(base, indices);
     size_t leading = indices.size() - shape.size();
     for (auto [dim, index] : llvm::enumerate(indices))
-      lanes(base, dim, index, mask, shape,
+      lanes(base, dim, index, mask, vector,
             dim < leading ? std::nullopt : std::optional(dim - leading));
   }
 
@@ -56,15 +55,14 @@ public:
     if (auto masking = dyn_cast<vector::MaskOp>(op->getParentOp()))
       mask = masking.getMask();
     AffineMap map = transfer.getPermutationMap();
-    Shape maskShape =
-        lanes::getShape(vector::inferTransferOpMaskType(transfer.getVectorType(), map));
+    VectorType maskType = vector::inferTransferOpMaskType(transfer.getVectorType(), map);
     size_t maskDim = 0;
     for (auto [dim, index] : llvm::enumerate(transfer.getIndices())) {
       std::optional<unsigned> along = map.getResultPosition(b.getAffineDimExpr(dim));
       if (!along)
-        lanes(transfer.getBase(), dim, index, mask, maskShape, std::nullopt);
+        lanes(transfer.getBase(), dim, index, mask, maskType, std::nullopt);
       else if (transfer.isDimInBounds(*along))
-        lanes(transfer.getBase(), dim, index, mask, maskShape, maskDim++);
+        lanes(transfer.getBase(), dim, index, mask, maskType, maskDim++);
       else
         ++maskDim;
     }
@@ -137,7 +135,7 @@ public:
   void position(VectorType type, ArrayRef<OpFoldResult> position) {
     for (auto [dim, index] : llvm::enumerate(position))
       if (auto dynamic = dyn_cast<Value>(index))
-        require(inRange(dynamic, value(lanes::getShape(type)[dim])), outOfRange(type, dim));
+        require(inRange(dynamic, extent(type, dim)), outOfRange(type, dim));
   }
 
   /// The loops of a linalg op touch each operand between their first and last iterations.
@@ -181,9 +179,11 @@ public:
 private:
   Value constant(int64_t number) { return arith::ConstantIndexOp::create(b, number); }
   Value value(OpFoldResult size) { return getValueOrCreateConstantIndexOp(b, b.getLoc(), size); }
-  Value value(const Count &size) {
-    Value base = constant(size.getCoefficient());
-    return size.isFixed() ? base : arith::MulIOp::create(b, vector::VectorScaleOp::create(b), base);
+  Value extent(VectorType type, size_t dim) {
+    Value base = constant(type.getDimSize(dim));
+    return type.getScalableDims()[dim]
+               ? arith::MulIOp::create(b, vector::VectorScaleOp::create(b), base)
+               : base;
   }
 
   Value reduce(vector::CombiningKind kind, Value vector, Value start) {
@@ -223,19 +223,25 @@ private:
   }
 
   /// Checks dimension `dim` of `base`, which dimension `along` of a vector walks from `index`.
-  void lanes(Value base, size_t dim, Value index, Value mask, ArrayRef<Count> shape,
+  void lanes(Value base, size_t dim, Value index, Value mask, VectorType shape,
              std::optional<size_t> along) {
-    Count length = along ? shape[*along] : 1;
     if (!mask)
-      return require(spans(index, value(length), constant(1), size(base, dim)), base, dim);
+      return require(
+          spans(index, along ? extent(shape, *along) : constant(1), constant(1), size(base, dim)),
+          base, dim);
     auto type = cast<VectorType>(mask.getType()).clone(b.getIndexType());
-    Shape rampShape(type.getRank(), 1);
-    if (along)
-      rampShape[*along] = length;
-    Value ramp = vector::ShapeCastOp::create(
-        b, lanes::getVectorType(rampShape, b.getIndexType()),
-        vector::StepOp::create(b, lanes::getVectorType(length, b.getIndexType())));
-    Value indices = arith::AddIOp::create(b, splat(index, type), splat(ramp, type));
+    Value indices = splat(index, type);
+    if (along) {
+      SmallVector<int64_t> sizes(type.getRank(), 1);
+      SmallVector<bool> scales(type.getRank());
+      sizes[*along] = shape.getDimSize(*along);
+      scales[*along] = shape.getScalableDims()[*along];
+      Value ramp = vector::ShapeCastOp::create(
+          b, VectorType::get(sizes, b.getIndexType(), scales),
+          vector::StepOp::create(b,
+                                 VectorType::get(sizes[*along], b.getIndexType(), scales[*along])));
+      indices = arith::AddIOp::create(b, indices, splat(ramp, type));
+    }
     require(allLanes(inRange(indices, splat(size(base, dim), type)), mask), base, dim);
   }
 

@@ -166,7 +166,8 @@ LogicalResult flattenScalableElements(ModuleOp module) {
                       .getResult(0);
     replaceOp(op,
               memref::ReinterpretCastOp::create(b, op.getType(), start, 0, op.getType().getShape(),
-                                                op.getType().getStridesAndOffset().first));
+                                                op.getType().getStridesAndOffset().first)
+                  .getResult());
   }
   AttrTypeReplacer replacer;
   replacer.addReplacement([](BaseMemRefType type) -> std::pair<Type, WalkResult> {

@@ -1,5 +1,6 @@
 #include "Registers/Scalable/Lowering.h"
 
+#include "Dialect/Lanes/Transforms.h"
 #include "Registers/Report.h"
 #include "Registers/Signatures.h"
 #include "Registers/Steps.h"
@@ -11,6 +12,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"

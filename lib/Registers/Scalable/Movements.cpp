@@ -46,9 +46,10 @@ struct Framing {
 /// The first framing that fits. `ready` is the shape in which the sources cost nothing.
 static Framing findFraming(const IndexMap &map, const Shape &ready, const Shape &own, Type type) {
   Shape result = lanes::getShape(type);
-  SmallVector<std::pair<Shape, Shape>> candidates{{ready, result}};
+  std::vector<std::pair<Shape, Shape>> candidates{{ready, result}};
   if (std::optional<Factoring> factoring = Factoring::find(map, getLaneCount(own)))
-    candidates.append({{ready, factoring->result}, {factoring->source, factoring->result}});
+    for (const Shape &source : {ready, factoring->source})
+      candidates.emplace_back(source, factoring->result);
   candidates.emplace_back(own, result);
   for (const auto &[from, to] : candidates) {
     std::optional<Axes> axes = Axes::match(map, from, to);

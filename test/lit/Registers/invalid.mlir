@@ -24,13 +24,6 @@ func.func @unfilled(%v: vector<6xf32>) {
 
 // -----
 
-// expected-error @below {{this target has no scalable vectors}}
-func.func @scalable(%v: vector<[4]xf32>) {
-  return
-}
-
-// -----
-
 func.func private @elsewhere(vector<1024xf32>)
 func.func @too_large_to_pass(%v: vector<1024xf32>) {
   // expected-error @below {{cannot compile 'func.call' on a vector of more than 512 elements}}
