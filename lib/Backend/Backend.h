@@ -52,8 +52,10 @@ public:
 private:
   NativeModule();
   llvm::Error addSupport();
+  llvm::Expected<std::string> generate(llvm::Module &code, bool assembly);
 
   Target target;
+  bool isEmulated = false;
   std::unique_ptr<llvm::LLVMContext> context;
   std::unique_ptr<llvm::TargetMachine> machine;
   std::unique_ptr<llvm::Module> module;
@@ -65,7 +67,8 @@ private:
 
 /// The shared libraries beyond libc and libm that a program needs: `given`, and MLIR's runner
 /// utilities if it calls them. Fails on an external that none of them defines.
-llvm::Expected<std::vector<std::string>> findLibraries(llvm::ArrayRef<External> externals,
+llvm::Expected<std::vector<std::string>> findLibraries(const Target &target,
+                                                       llvm::ArrayRef<External> externals,
                                                        llvm::ArrayRef<std::string> given);
 
 /// Whether code for `target` needs a cross compiler to link it, and an emulator to run it.

@@ -7,14 +7,21 @@ add_custom_command(OUTPUT ${support}
           -c ${CMAKE_CURRENT_SOURCE_DIR}/Support.c -o ${support}
   DEPENDS Support.c VERBATIM)
 
-pleat_library(PleatBackend Atomics.cpp Codegen.cpp Constants.cpp Data.cpp Failures.cpp Link.cpp Machines.cpp Parallel.cpp Roaming.cpp Stack.cpp Symbols.cpp ToLLVM.cpp
+pleat_library(PleatBackend Atomics.cpp Codegen.cpp Constants.cpp Data.cpp Failures.cpp Link.cpp
+              Machines.cpp Parallel.cpp Roaming.cpp Stack.cpp Streaming.cpp Symbols.cpp ToLLVM.cpp
               Wrappers.cpp ${support} LINK PleatABI PleatTarget ${CMAKE_DL_LIBS})
 
 list(JOIN CMAKE_C_IMPLICIT_LINK_DIRECTORIES ":" system_library_dirs)
 file(CONFIGURE OUTPUT Paths.h CONTENT [[
 #define PLEAT_SUPPORT_BITCODE "@support@"
+#define PLEAT_SME_ROUTINES "@CMAKE_CURRENT_SOURCE_DIR@/SmeRoutines.s"
+#define PLEAT_RUNNER_SOURCE "@CMAKE_CURRENT_SOURCE_DIR@/RunnerUtilities.c"
 #define PLEAT_LLVM_TOOLS_DIR "@LLVM_TOOLS_BINARY_DIR@"
 #define PLEAT_LLVM_LIBRARY_DIR "@LLVM_LIBRARY_DIR@"
 #define PLEAT_SYSTEM_LIBRARY_DIRS "@system_library_dirs@"
 ]] @ONLY)
 set_source_files_properties(Codegen.cpp PROPERTIES OBJECT_DEPENDS ${support})
+set_source_files_properties(Link.cpp PROPERTIES
+                            OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/RunnerUtilities.c)
+set_source_files_properties(Streaming.cpp PROPERTIES
+                            OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/SmeRoutines.s)

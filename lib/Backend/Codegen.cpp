@@ -2,6 +2,7 @@
 #include "Backend/Paths.h"
 #include "Backend/Steps.h"
 #include "Support/Steps.h"
+#include "Support/VectorLength.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -128,6 +129,7 @@ Expected<std::unique_ptr<NativeModule>>
 NativeModule::translate(mlir::ModuleOp source, const Target &target, Destination destination) {
   std::unique_ptr<NativeModule> native(new NativeModule());
   native->target = target;
+  native->isEmulated = destination == Destination::Jit && isForeign(target);
   if (Error error = createMachine(target, destination).moveInto(native->machine))
     return error;
   mlir::Builder builder(source);
@@ -141,6 +143,9 @@ NativeModule::translate(mlir::ModuleOp source, const Target &target, Destination
     return createStringError("cannot translate the program to LLVM IR");
   Module &module = *native->module;
 
+  for (auto op : source.getOps<LLVMFuncOp>())
+    if (op->hasAttr(kStreamingTag))
+      module.getFunction(op.getName())->addFnAttr(kStreamingTag);
   StringMap<Function *> shapeFunctions;
   FallibleVariants variants = propagateFailures(module);
   for (auto op : source.getOps<LLVMFuncOp>()) {
@@ -163,6 +168,7 @@ NativeModule::translate(mlir::ModuleOp source, const Target &target, Destination
       return error;
   }
   setAttributes(module, target);
+  chooseStreamingModes(module);
   return native;
 }
 
@@ -182,6 +188,7 @@ Error NativeModule::optimize() {
   builder.buildPerModuleDefaultPipeline(OptimizationLevel::O3).run(*module, modules);
   if (module->getTargetTriple().isAArch64())
     hideDivisorsOfVscale(*module);
+  addStreamingRoutines(*module);
   return addSupport();
 }
 
@@ -221,6 +228,19 @@ Expected<std::string> NativeModule::emit(bool assembly) {
       machine->getMCSubtargetInfo()->checkFeatures("+avx,-avx512f"))
     storeConstantsAtFullWidth(*module, target);
   spellSymbols(*module, assembly);
+  if (!isEmulated || !machine->getTargetTriple().isRISCV())
+    return generate(*module, assembly);
+  Expected<std::string> text = generate(*module, /*assembly=*/true);
+  if (!text)
+    return text;
+  Module patched("pleat", *context);
+  patched.setTargetTriple(module->getTargetTriple());
+  patched.setDataLayout(module->getDataLayout());
+  patched.setModuleInlineAsm(avoidTruncatingConversions(*text));
+  return generate(patched, assembly);
+}
+
+Expected<std::string> NativeModule::generate(Module &code, bool assembly) {
   SmallString<0> bytes;
   raw_svector_ostream os(bytes);
   legacy::PassManager passes;
@@ -228,7 +248,7 @@ Expected<std::string> NativeModule::emit(bool assembly) {
                                    assembly ? CodeGenFileType::AssemblyFile
                                             : CodeGenFileType::ObjectFile))
     return createStringError("this LLVM cannot emit code for " + target.triple);
-  passes.run(*module);
+  passes.run(code);
   if (!complaints.empty())
     return createStringError(complaints);
   return bytes.str().str();

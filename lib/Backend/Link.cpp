@@ -2,11 +2,19 @@
 #include "Backend/Paths.h"
 #include "Support/Programs.h"
 
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Support/DynamicLibrary.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
+
+asm(".section .rodata\n"
+    "kRunnerSource: .incbin \"" PLEAT_RUNNER_SOURCE "\"\n"
+    ".byte 0\n"
+    ".previous");
+extern "C" __attribute__((visibility("hidden"))) const char kRunnerSource[];
 
 using namespace llvm;
 
@@ -15,6 +23,7 @@ namespace {
 
 constexpr const char *kRunnerUtilities[] = {PLEAT_LLVM_LIBRARY_DIR "/libmlir_c_runner_utils.so",
                                             PLEAT_LLVM_LIBRARY_DIR "/libmlir_runner_utils.so"};
+constexpr const char *kArmRunnerUtilities = PLEAT_LLVM_LIBRARY_DIR "/libmlir_arm_runner_utils.so";
 
 Expected<sys::DynamicLibrary> open(const std::string &path) {
   std::string error;
@@ -24,9 +33,28 @@ Expected<sys::DynamicLibrary> open(const std::string &path) {
   return library;
 }
 
+/// What a shared library for another machine defines.
+Expected<StringSet<>> readForeignSymbols(const Target &target, StringRef path) {
+  Expected<object::OwningBinary<object::ObjectFile>> file =
+      object::ObjectFile::createObjectFile(path);
+  if (!file)
+    return createFileError(path, file.takeError());
+  const auto *library = dyn_cast<object::ELFObjectFileBase>(file->getBinary());
+  if (!library || library->getArch() != Triple(target.triple).getArch())
+    return createFileError(path, createStringError("it is not a library for " + target.triple));
+  StringSet<> defined;
+  for (const object::ELFSymbolRef &symbol : library->getDynamicSymbolIterators()) {
+    std::optional<uint32_t> flags = expectedToOptional(symbol.getFlags());
+    std::optional<StringRef> name = expectedToOptional(symbol.getName());
+    if (flags && name && !(*flags & object::SymbolRef::SF_Undefined))
+      defined.insert(*name);
+  }
+  return defined;
+}
+
 } // namespace
 
-Expected<std::vector<std::string>> findLibraries(ArrayRef<External> externals,
+Expected<std::vector<std::string>> findLibraries(const Target &target, ArrayRef<External> externals,
                                                  ArrayRef<std::string> given) {
   std::vector<External> missing = externals.vec();
   // Drops the externals that a library defines, and tells whether there were any.
@@ -44,12 +72,22 @@ Expected<std::vector<std::string>> findLibraries(ArrayRef<External> externals,
     if (std::error_code error = sys::fs::real_path(path, absolute))
       return createFileError(path, error);
     libraries.emplace_back(absolute);
-    if (Error error = resolveWith(libraries.back()).takeError())
+    if (isForeign(target)) {
+      Expected<StringSet<>> defined = readForeignSymbols(target, absolute);
+      if (!defined)
+        return defined.takeError();
+      std::erase_if(missing, [&](const External &each) { return defined->contains(each.name); });
+    } else if (Error error = resolveWith(libraries.back()).takeError()) {
       return error;
+    }
   }
+  // This machine's libraries stand in for the target's, which have the same functions.
   if (Error error = resolveWith("libm.so.6").takeError())
     return error;
-  for (const char *path : kRunnerUtilities) {
+  SmallVector<const char *> utilities = to_vector(kRunnerUtilities);
+  if (Triple(target.triple).isAArch64() && target.scalableBits)
+    utilities.push_back(kArmRunnerUtilities);
+  for (const char *path : utilities) {
     if (missing.empty())
       break;
     Expected<bool> used = resolveWith(path);
@@ -70,23 +108,34 @@ bool isForeign(const Target &target) {
 
 Error linkForeign(const Target &target, StringRef object, ArrayRef<std::string> arguments,
                   StringRef output) {
-  std::string machine = Triple(target.triple).getArchName().str() + "-linux-gnu";
+  StringRef arch = Triple::getArchTypeName(Triple(target.triple).getArch());
+  std::string machine = (arch + "-linux-gnu").str();
+  std::string cLibrary = ("libc6-dev-" + (arch == "aarch64" ? "arm64" : arch) + "-cross").str();
   Expected<std::string> compiler =
-      findProgram(machine + "-gcc", "gcc-" + machine + " with its recommended C library");
+      findProgram(machine + "-gcc", "gcc-" + machine + " and " + cLibrary);
   if (!compiler)
     return compiler.takeError();
   ScratchFile input;
   if (Error error = input.create("o", object))
     return error;
   std::vector<std::string> command{*compiler, "-o", output.str(), input.path().str()};
-  for (const std::string &argument : arguments) {
-    if (is_contained(kRunnerUtilities, argument))
-      return createStringError(
-          "the program calls MLIR's runner utilities, which are not installed for " + machine);
-    command.push_back(argument);
+  auto isUtility = [](const std::string &argument) {
+    return is_contained(kRunnerUtilities, argument) || argument == kArmRunnerUtilities;
+  };
+  ScratchFile utilities;
+  if (any_of(arguments, isUtility)) {
+    if (Error error = utilities.create("c", kRunnerSource))
+      return error;
+    append_values(command, "-fPIC", utilities.path().str());
   }
+  copy_if(arguments, std::back_inserter(command), std::not_fn(isUtility));
   append_values(command, "-Wl,--as-needed", "-lgomp", "-lm");
-  return runLinker(command);
+  return handleErrors(runLinker(command), [&](const StringError &error) {
+    // The compiler's package only recommends the C library.
+    bool lacksFile = StringRef(error.getMessage()).contains("No such file");
+    return createStringError(lacksFile ? error.getMessage() + "on Debian, install " + cLibrary
+                                       : error.getMessage());
+  });
 }
 
 Expected<std::string> linkSharedLibrary(const Target &target, StringRef object,
@@ -96,7 +145,7 @@ Expected<std::string> linkSharedLibrary(const Target &target, StringRef object,
   if (Error error = joinErrors(input.create("o", object), output.create("so")))
     return error;
   if (isForeign(target)) {
-    std::vector<std::string> arguments{"-shared"};
+    std::vector<std::string> arguments{"-shared", "-Wl,--no-undefined"};
     append_range(arguments, libraries);
     if (Error error = linkForeign(target, object, arguments, output.path()))
       return error;

@@ -1,12 +1,14 @@
 // What LLVM must be told, or kept from assuming, on the machines with scalable vectors.
 
 #include "Backend/Steps.h"
+#include "Support/VectorLength.h"
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace llvm;
 
@@ -40,13 +42,18 @@ void describeRiscV(Module &module, const Target &target) {
   }
 }
 
-/// LLVM takes `vscale` for a constant, and would move it across a call that changes it.
+/// LLVM takes `vscale` for a constant, and would move it, or a call of a function that does no more
+/// than read it, across a call that changes it.
 void keepFunctionsApart(Module &module) {
-  if (!module.getFunction("setArmVLBits") && !module.getFunction("setArmSVLBits"))
+  if (none_of(kLengthSetters, [&](StringRef name) { return module.getFunction(name); }))
     return;
-  for (Function &function : module)
-    if (!function.isDeclaration() && !function.hasFnAttribute(Attribute::AlwaysInline))
-      function.addFnAttr(Attribute::NoInline);
+  for (Function &function : module) {
+    if (function.isDeclaration() || function.hasFnAttribute(Attribute::AlwaysInline))
+      continue;
+    function.addFnAttr(Attribute::NoInline);
+    IRBuilder<>(&*function.front().getFirstNonPHIOrDbgOrAlloca())
+        .CreateIntrinsic(Intrinsic::sideeffect, {});
+  }
 }
 
 bool isVscale(const Instruction &instruction) {
@@ -56,12 +63,34 @@ bool isVscale(const Instruction &instruction) {
 
 } // namespace
 
+std::string avoidTruncatingConversions(StringRef assembly) {
+  std::string macros;
+  for (StringRef family : {"vfcvt", "vfwcvt", "vfncvt"})
+    for (StringRef result : {"x", "xu"})
+      macros += formatv(R"(.macro {0}.rtz.{1}.f.{2} operands:vararg
+  addi sp, sp, -16
+  sd t0, 0(sp)
+  fsrmi t0, 1
+  {0}.{1}.f.{2} \operands
+  fsrm t0
+  ld t0, 0(sp)
+  addi sp, sp, 16
+.endm
+)",
+                        family, result, family == "vfncvt" ? "w" : "v");
+  return macros + assembly.str();
+}
+
 void describeMachine(Module &module, const Target &target) {
   if (module.getTargetTriple().isRISCV())
     describeRiscV(module, target);
   // SVE gets no `vscale_range`, which would promise a power of two.
-  if (module.getTargetTriple().isAArch64())
+  if (module.getTargetTriple().isAArch64() && target.scalableBits) {
     keepFunctionsApart(module);
+    // With this, assembly needs no flags.
+    module.appendModuleInlineAsm(target.hasMatrixTiles ? ".arch_extension sve2\n.arch_extension sme"
+                                                       : ".arch_extension sve");
+  }
 }
 
 void hideDivisorsOfVscale(Module &module) {

@@ -4,6 +4,7 @@
 #include "Backend/Steps.h"
 #include "Support/ParallelLoops.h"
 #include "Support/Steps.h"
+#include "Support/VectorLength.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -45,6 +46,8 @@ public:
                                      b.getFunctionType({b.getIndexType(), b.getIndexType()}, {}));
     body.setPrivate();
     body->setAttr(kParallelTag, b.getUnitAttr());
+    if (parent->hasAttr(kStreamingTag))
+      body->setAttr(kStreamingTag, b.getUnitAttr());
     symbols.insert(body);
     b.setInsertionPointToStart(body.addEntryBlock());
     buildChunk(body.getArgument(0), body.getArgument(1));
@@ -169,9 +172,19 @@ private:
   SmallVector<Value> partials;
 };
 
+/// A record of captured values has a fixed size.
+bool sharesScalableVectors(scf::ParallelOp loop) {
+  SetVector<Value> shared(loop->result_begin(), loop->result_end());
+  getUsedValuesDefinedAbove(loop.getRegion(), shared);
+  return llvm::any_of(shared, [](Value value) {
+    auto vector = dyn_cast<VectorType>(value.getType());
+    return vector && vector.isScalable() && !matchPattern(value, m_Constant());
+  });
+}
+
 bool canThread(scf::ParallelOp loop, const CodegenOptions &options) {
   return options.threads > 1 && loop->getParentOfType<func::FuncOp>() &&
-         llvm::all_of(loop.getResultTypes(), [&](Type type) {
+         !sharesScalableVectors(loop) && llvm::all_of(loop.getResultTypes(), [&](Type type) {
            Type element = getElementTypeOrSelf(type);
            return MemRefType::isValidElementType(type) &&
                   (!options.strictFP || element.isIntOrIndex());
@@ -185,6 +198,9 @@ LogicalResult outlineParallelLoops(ModuleOp module, const CodegenOptions &option
   for (scf::ForallOp forall : collect<scf::ForallOp>(module))
     if (failed(scf::forallToParallelLoop(rewriter, forall)))
       return emitError(forall.getLoc(), "cannot compile 'scf.forall' with results");
+  // Each thread has a length of its own.
+  if (changesVectorLength(module))
+    return success();
   SmallVector<scf::ParallelOp> loops;
   module.walk<WalkOrder::PreOrder>([&](scf::ParallelOp loop) {
     if (!canThread(loop, options))

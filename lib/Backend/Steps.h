@@ -66,9 +66,19 @@ constexpr llvm::StringLiteral kRiscVAbi = "lp64d";
 /// Adds the attributes of the target's calling convention, and of its range of `vscale`.
 void describeMachine(llvm::Module &module, const Target &target);
 
+/// Turns the attribute `kStreamingTag` of functions into those that LLVM knows.
+void chooseStreamingModes(llvm::Module &module);
+
+/// Adds the routines that code in streaming mode calls.
+void addStreamingRoutines(llvm::Module &module);
+
 /// Keeps LLVM's instruction selection from taking SVE's `vscale` for a power of two, and so from
 /// turning a remainder into a mask. Runs after LLVM's optimizer, which adds remainders of its own.
 void hideDivisorsOfVscale(llvm::Module &module);
+
+/// The same RISC-V code without `vfcvt.rtz` and its kin, on which qemu crashes before version 8.1.
+/// Each sets the rounding mode instead.
+std::string avoidTruncatingConversions(llvm::StringRef assembly);
 
 /// Gives local symbols plain names, and hides those that assembly text could not spell.
 void spellSymbols(llvm::Module &module, bool forAssembler);

@@ -2,6 +2,7 @@
 
 #include "ABI/Signature.h"
 #include "Support/Steps.h"
+#include "Support/VectorLength.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
@@ -215,6 +216,8 @@ void buildBufferizePipeline(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "one-shot-bufferize",
           [target = options.target](ModuleOp module) { return bufferize(module, target); });
   addStep(pm, "free-tensor-buffers", freeTensorBuffers);
+  // The copies that were added will be vectorized too.
+  addStep(pm, "isolate-length-changes", isolateLengthChanges);
 }
 
 } // namespace pleat

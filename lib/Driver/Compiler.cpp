@@ -213,8 +213,9 @@ Expected<Artifact> Compiler::generateCode(Format format) {
     return artifact;
   }
   if (destination != Destination::Object)
-    if (Error error = findLibraries(native->externals(), options.sharedLibraries)
-                          .moveInto(artifact.libraries))
+    if (Error error =
+            findLibraries(options.codegen.target, native->externals(), options.sharedLibraries)
+                .moveInto(artifact.libraries))
       return error;
   {
     Phase phase(*this, "emit");

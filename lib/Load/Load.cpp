@@ -3,6 +3,7 @@
 #include "Dialect/Lanes/Shield.h"
 #include "Dialect/Lanes/Vscale.h"
 #include "Support/Steps.h"
+#include "Support/VectorLength.h"
 #include "pleat/Dialect/Abstract/Passes.h"
 #include "pleat/Dialect/Compute/Passes.h"
 
@@ -10,6 +11,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -57,6 +59,11 @@ LogicalResult checkCompilable(Operation *op) {
                                    << " dialect must be lowered first";
   if (isa<ModuleOp>(op) && op->getParentOp())
     return emitError(op->getLoc(), "cannot compile a nested 'builtin.module'");
+  if (auto call = dyn_cast<LLVM::CallIntrinsicOp>(op);
+      call && call.getIntrin().starts_with("llvm.aarch64.sme."))
+    return emitError(op->getLoc()) << "cannot compile '" << call.getIntrin()
+                                   << "': Pleat assigns the matrix tiles itself; use vectors with "
+                                      "two scalable dimensions";
   for (NamedAttribute attribute : op->getAttrDictionary())
     if (auto elements = dyn_cast<DenseResourceElementsAttr>(attribute.getValue()))
       return checkResource(op, elements);
@@ -185,6 +192,7 @@ void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
   pm.addPass(createSymbolDCEPass());
   pm.addPass(abstract::createAbstractUnreadPass());
   pm.addPass(abstract::createLowerAbstractPass());
+  addStep(pm, "isolate-length-changes", isolateLengthChanges);
 }
 
 } // namespace pleat

@@ -3,6 +3,7 @@
 #include "Dialect/Lanes/Transforms.h"
 #include "Dialect/Lanes/Vscale.h"
 #include "Dialect/Registers/Registers.h"
+#include "Registers/Matrix/Matrix.h"
 #include "Registers/Report.h"
 #include "Registers/Signatures.h"
 #include "Registers/Steps.h"
@@ -93,6 +94,8 @@ struct TargetPass : PassWrapper<Derived, OperationPass<ModuleOp>> {
     }
     auto &derived = static_cast<Derived &>(*this);
     derived.adjust(options);
+    if (failed(lowerMatrices(module, options)))
+      return this->signalPassFailure();
     Signatures signatures(module);
     if (failed(prepare(module, signatures, options)))
       return this->signalPassFailure();

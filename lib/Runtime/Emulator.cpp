@@ -10,6 +10,8 @@
 #include "llvm/Support/Program.h"
 #include "llvm/TargetParser/Triple.h"
 
+#include <cstring>
+
 asm(".section .rodata\n"
     "kLauncherSource: .incbin \"" PLEAT_LAUNCHER_SOURCE "\"\n"
     ".byte 0\n"
@@ -22,6 +24,7 @@ namespace pleat {
 namespace {
 
 constexpr int kDefaultVectorBits = 256;
+constexpr int kSignalled = 128;
 
 /// The value of qemu's `-cpu`.
 Expected<std::string> describeCpu(const Target &target, const std::string &qemu, int bits) {
@@ -146,6 +149,8 @@ Expected<std::vector<Array>> emulate(const Target &target, std::optional<int> ve
   std::string problem;
   int status = sys::ExecuteAndWait(*qemu, SmallVector<StringRef>(command.begin(), command.end()),
                                    std::nullopt, {}, 0, 0, &problem);
+  if (const char *signal = status > kSignalled ? sigdescr_np(status - kSignalled) : nullptr)
+    problem = signal;
   if (status != 0)
     return createStringError(
         function.place + "@" + function.name + " crashed as it ran under " + *qemu + " (" +

@@ -5,8 +5,11 @@
 //             its rank, its sizes and its bytes; for each result its rank
 //   reply     the status; then the message, or else for each result its sizes and its bytes, and
 //             the bytes of each argument
+//
+// After a crash, the exit status is 128 and the signal's number.
 
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,7 +29,7 @@ typedef struct {
   uint64_t byteOffset;
 } Tensor;
 
-enum { kCpu = 1, kGuardBytes = 64 << 10 };
+enum { kCpu = 1, kGuardBytes = 64 << 10, kSignalled = 128 };
 
 static void require(int holds) {
   if (!holds) {
@@ -64,6 +67,12 @@ static void allocate(Tensor *tensor) {
   tensor->data = start + kGuardBytes + pages - bytes;
 }
 
+/// Saves what the program has printed so far. Dying of the signal would leave a core file.
+static void flushAndExit(int signal) {
+  fflush_unlocked(stdout);
+  _Exit(kSignalled + signal);
+}
+
 int main(int count, char **words) {
   int (*call)(const Tensor *, const Tensor *) = dlsym(RTLD_DEFAULT, words[1]);
   int (*shapes)(const Tensor *, Tensor *) = dlsym(RTLD_DEFAULT, words[2]);
@@ -71,6 +80,9 @@ int main(int count, char **words) {
   FILE *request = fopen(words[4], "rb");
   FILE *reply = fopen(words[5], "wb");
   require(count == 6 && call && shapes && error && request && reply);
+  static const int kCrashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
+  for (size_t i = 0; i < sizeof kCrashes / sizeof *kCrashes; ++i)
+    signal(kCrashes[i], flushAndExit);
 
   int64_t argumentCount = readNumber(request);
   int64_t resultCount = readNumber(request);

@@ -1,5 +1,5 @@
-#include "Backend/Backend.h"
 #include "Runtime/Commands.h"
+#include "Runtime/Emulator.h"
 #include "Runtime/Kernel.h"
 #include "Runtime/OutputFiles.h"
 
@@ -11,7 +11,7 @@ Error targetCommand(const Target &target) {
   std::string runs = "yes";
   if (target.device)
     runs = "on a device";
-  else if (isForeign(target))
+  else if (needsEmulator(target, std::nullopt))
     runs = "under an emulator";
   else if (Error error = checkRunsHere(target))
     runs = toString(std::move(error));

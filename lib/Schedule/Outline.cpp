@@ -1,5 +1,7 @@
 #include "Schedule/Outline.h"
 
+#include "Support/VectorLength.h"
+
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Iterators.h"
@@ -83,7 +85,7 @@ void Outliner::outline(scf::ExecuteRegionOp kernel, bool isStreaming) {
   });
   function.setType(outside.getFunctionType(body.getArgumentTypes(), {}));
   if (isStreaming)
-    function->setAttr("pleat.streaming", outside.getUnitAttr());
+    function->setAttr(kStreamingTag, outside.getUnitAttr());
   func::CallOp::create(outside, kernel.getLoc(), intern(function), operands);
   kernel.erase();
 }

@@ -1,1 +1,1 @@
-pleat_library(PleatSupport ParallelLoops.cpp Programs.cpp Sizes.cpp Steps.cpp)
+pleat_library(PleatSupport ParallelLoops.cpp Programs.cpp Sizes.cpp Steps.cpp VectorLength.cpp)

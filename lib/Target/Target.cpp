@@ -15,6 +15,7 @@
 #include "llvm/TargetParser/X86TargetParser.h"
 
 #include <mutex>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 using namespace llvm;
@@ -150,10 +151,15 @@ Expected<Target> lookupRiscV(StringRef cpu) {
 }
 
 Expected<Target> lookupHost(StringRef cpu) {
+  // LLVM does not ask Linux for Arm's `HWCAP2_SME`.
+  constexpr uint64_t kSmeCapability = 1 << 23;
+  StringMap<bool> features = sys::getHostCPUFeatures();
+  if (Triple(sys::getProcessTriple()).isAArch64())
+    features["sme"] = getauxval(AT_HWCAP2) & kSmeCapability;
   Target target;
-  if (Error error = describeHost(sys::getProcessTriple(), cpu.empty() ? sys::getHostCPUName() : cpu,
-                                 sys::getHostCPUFeatures())
-                        .moveInto(target))
+  if (Error error =
+          describeHost(sys::getProcessTriple(), cpu.empty() ? sys::getHostCPUName() : cpu, features)
+              .moveInto(target))
     return error;
   if (int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0)
     target.l1Bytes = bytes;

@@ -69,7 +69,8 @@ class Value:
 
 
 class Module:
-    def __init__(self):
+    def __init__(self, streams=False):
+        self.streams = streams
         self.programs = []
         self.helpers = []
         # The first word receives vscale.
@@ -88,7 +89,8 @@ class Module:
         ]
         calls = [f"func.call @p{n}(%all) : (memref<?xi8>) -> ()" for n in range(len(functions))]
         main = [
-            f"func.func @programs(%buffer: {buffer}) {{",
+            f"func.func @programs(%buffer: {buffer})",
+            "attributes {arm_streaming} {" if self.streams else "{",
             f"%all = memref.cast %buffer : {buffer} to memref<?xi8>",
             "%zero = arith.constant 0 : index",
             "%vscale = vector.vscale",
@@ -261,8 +263,16 @@ def riscv_cpu(bits):
     return ["qemu-riscv64", "-cpu", f"{model},vlen={bits}"]
 
 
-def machines(target):
+def streaming_cpu(bits):
+    """The other mode has another length, which shows if code runs in the wrong one."""
+    lengths = f"sve-default-vector-length=48,sme-default-vector-length={bits // 8}"
+    return ["qemu-aarch64", "-cpu", f"max,pauth=off,sme_fa64=off,{lengths}"]
+
+
+def machines(target, streams):
     """The C compiler for `target`, and how to run at each vscale. None is whatever it has."""
+    if streams:
+        return "aarch64-linux-gnu-gcc", {scale: streaming_cpu(128 * scale) for scale in (1, 2, 4)}
     if target.startswith("aarch64-s"):
         return "aarch64-linux-gnu-gcc", {vscale: arm_cpu(128 * vscale) for vscale in VSCALES}
     if target == "riscv64-v":
@@ -272,7 +282,7 @@ def machines(target):
 
 def check(module, pleat, folder, target, *flags):
     """Compiles `module` once, and runs that binary at every vector length."""
-    compiler, runs = machines(target)
+    compiler, runs = machines(target, module.streams)
     (folder / "programs.mlir").write_text(module.text())
     (folder / "driver.c").write_text(DRIVER)
     pleat("compile", "programs.mlir", "-o", "programs.o", "--target", target, *flags)

@@ -1,6 +1,7 @@
 #include "Dialect/Lanes/Vscale.h"
 
 #include "Dialect/Lanes/Lanes.h"
+#include "Support/VectorLength.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -17,7 +18,6 @@ namespace {
 
 constexpr int64_t kBlockBits = 128;
 constexpr int64_t kMaxArmBits = 2048;
-constexpr StringLiteral kLengthSetters[] = {"setArmVLBits", "setArmSVLBits"};
 
 /// Erases the calls that set the vector length, and gives the length in `bits`.
 LogicalResult takeRequestedLength(ModuleOp module, int64_t &bits) {

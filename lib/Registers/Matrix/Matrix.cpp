@@ -1,0 +1,197 @@
+#include "Registers/Matrix/Matrix.h"
+
+#include "Dialect/Lanes/Transforms.h"
+#include "Registers/Matrix/Slices.h"
+#include "Support/Steps.h"
+#include "Support/VectorLength.h"
+#include "Target/Host.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::vector;
+
+namespace pleat::registers {
+namespace {
+
+/// A contraction of more steps than this is a loop.
+constexpr int64_t kMaxUnrolledSteps = 64;
+
+constexpr StringLiteral kUpstreamModes[] = {
+    "arm_streaming", "arm_locally_streaming", "arm_streaming_compatible", "arm_new_za", "arm_in_za",
+    "arm_out_za",    "arm_inout_za",          "arm_preserves_za"};
+
+bool usesMatrices(func::FuncOp function) {
+  return llvm::any_of(function.getArgumentTypes(), isMatrix) ||
+         function.walk([](Operation *op) { return WalkResult(failure(touchesMatrix(op))); })
+             .wasInterrupted();
+}
+
+/// The tiles have a length of their own. A program that sees it, outside the functions that the
+/// scheduler made for them, must see it as `vscale` everywhere.
+void chooseModes(ModuleOp module, const Target &target) {
+  bool seesTiles = module.lookupSymbol(kLengthSetters[1]) != nullptr;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    for (StringRef mode : kUpstreamModes) {
+      seesTiles |= function->hasAttr(mode);
+      if (!function.isExternal() || !target.hasMatrixTiles)
+        function->removeAttr(mode);
+    }
+    if (!target.hasMatrixTiles)
+      function->removeAttr(kStreamingTag);
+    else if (!seesTiles && !function->hasAttr(kStreamingTag))
+      seesTiles = usesMatrices(function);
+  }
+  if (seesTiles && target.hasMatrixTiles)
+    for (auto function : module.getOps<func::FuncOp>())
+      if (!function.isExternal())
+        function->setAttr(kStreamingTag, UnitAttr::get(module.getContext()));
+}
+
+/// Leaves a `vector.mask` only around contractions and outer products.
+void foldMask(MaskOp masking) {
+  Operation *masked = masking.getMaskableOp();
+  if (!touchesMatrix(masking) && !(masked && touchesMatrix(masked)))
+    return;
+  MatrixBuilder b(masking);
+  Value mask = masking.getMask();
+  if (isa_and_present<ContractionOp, OuterProductOp>(masked))
+    return;
+  if (masked) {
+    TypeSwitch<Operation *>(masked)
+        .Case<TransferReadOp, TransferWriteOp>(
+            [&](auto op) { op.getMaskMutable().assign(b.bothMasks(op.getMask(), mask)); })
+        .Case([&](GatherOp op) { op.getMaskMutable().set(b.bothMasks(op.getMask(), mask)); })
+        .Case([&](MultiDimReductionOp op) {
+          op.getSourceMutable().set(
+              b.choose(mask, op.getSource(), b.neutral(op.getKind(), op.getSourceVectorType())));
+        });
+    masked->moveBefore(masking);
+  }
+  SmallVector<Value> results(masking.getMaskBlock()->getTerminator()->getOperands());
+  if (masking.getPassthru() &&
+      lanes::getShape(mask.getType()) == lanes::getShape(results[0].getType()))
+    results[0] = b.choose(mask, results[0], masking.getPassthru());
+  replaceOp(masking, results);
+}
+
+/// Rewrites a product of matrices that fits the tiles as a sum of outer products.
+void expandContraction(ContractionOp op) {
+  auto [root, mask] = lanes::getRootAndMask(op);
+  SmallVector<AffineMap, 4> maps = op.getIndexingMapsArray();
+  auto hasTwoOfThree = [](AffineMap map) {
+    return map.getNumDims() == 3 && map.getNumResults() == 2;
+  };
+  if (!getTileLanes(op.getAccType()) || !llvm::all_of(maps, hasTwoOfThree) ||
+      (mask && !MatrixBuilder::hasBounds(mask)))
+    return;
+  unsigned rows = maps[2].getDimPosition(0);
+  unsigned columns = maps[2].getDimPosition(1);
+  unsigned depth = 3 - rows - columns;
+  size_t left = maps[0].isFunctionOfDim(rows) ? 0 : 1;
+  if (!maps[0].isFunctionOfDim(depth) || !maps[1].isFunctionOfDim(depth) ||
+      !maps[1 - left].isFunctionOfDim(columns))
+    return;
+
+  MatrixBuilder b(root);
+  auto type = cast<VectorType>(op.getAccType());
+  auto byDepth = [&](size_t side) {
+    Value operand = op->getOperand(side);
+    return maps[side].getDimPosition(0) == depth ? operand : b.transposed(operand);
+  };
+  Value factors[] = {byDepth(left), byDepth(1 - left)};
+  MatrixBuilder::Values bounds = mask ? b.getBounds(mask) : MatrixBuilder::Values();
+  auto step = [&](Value number, Value sum) -> Value {
+    auto take = [&](Value factor) {
+      return b.widen(ExtractOp::create(b, factor, getAsOpFoldResult(number)),
+                     type.getElementType());
+    };
+    Value column = take(factors[0]);
+    Value row = take(factors[1]);
+    Value enabled;
+    if (!bounds.empty()) {
+      Value isActive = b.isBelow(number, bounds[depth]);
+      Value height = b.choose(isActive, bounds[rows], b.index(0));
+      enabled =
+          CreateMaskOp::create(b, type.clone(b.getI1Type()), ValueRange{height, bounds[columns]});
+    }
+    return maskOperation(b, OuterProductOp::create(b, type, column, row, sum, op.getKind()),
+                         enabled)
+        ->getResult(0);
+  };
+  Count steps = lanes::getShape(factors[0].getType()).front();
+  Value sum = op.getAcc();
+  if (steps.isAtMost(kMaxUnrolledSteps)) {
+    for (int64_t number : llvm::seq(steps.getCoefficient()))
+      sum = step(b.index(number), sum);
+  } else {
+    Value end = b.count(steps);
+    Value begin = b.index(0);
+    auto loop = scf::ForOp::create(b, begin, end, b.index(1), sum);
+    b.setInsertionPointToStart(loop.getBody());
+    scf::YieldOp::create(b, step(loop.getInductionVar(), loop.getRegionIterArg(0)));
+    sum = loop.getResult(0);
+  }
+  replaceOp(root, sum);
+}
+
+/// Whether `op` is one instruction for each tile.
+bool fitsTiles(OuterProductOp op, const Target &target) {
+  Value mask = lanes::getRootAndMask(op).second;
+  Type element = op.getResultVectorType().getElementType();
+  return target.hasMatrixTiles && getTileLanes(op.getType()) &&
+         op.getKind() == CombiningKind::ADD && (!mask || MatrixBuilder::hasBounds(mask)) &&
+         (element.isF32() || (element.isF64() && hasFeature(target, "+sme-f64f64")));
+}
+
+void expandOuterProduct(OuterProductOp op) {
+  auto [root, mask] = lanes::getRootAndMask(op);
+  MatrixBuilder b(root);
+  Shape shape = lanes::getShape(op.getType());
+  Value left = b.spread(op.getLhs(), {0, Axes::none}, shape);
+  Value right = b.spread(op.getRhs(), {Axes::none, 0}, shape);
+  Value sum = op.getAcc();
+  if (!sum)
+    return replaceOp(root, b.combine(CombiningKind::MUL, left, right));
+  bool fuses = op.getKind() == CombiningKind::ADD &&
+               isa<FloatType>(op.getResultVectorType().getElementType());
+  Value all = fuses ? FMAOp::create(b, left, right, sum)
+                    : b.combine(op.getKind(), b.combine(CombiningKind::MUL, left, right), sum);
+  replaceOp(root, b.choose(mask, all, sum));
+}
+
+void expandOuterProducts(Operation *function, function_ref<bool(OuterProductOp)> stays) {
+  for (OuterProductOp op : collect<OuterProductOp>(function))
+    if (isMatrix(op.getType()) && !stays(op))
+      expandOuterProduct(op);
+}
+
+} // namespace
+
+LogicalResult lowerMatrices(ModuleOp module, const CodegenOptions &options) {
+  chooseModes(module, options.target);
+  SmallVector<func::FuncOp> functions =
+      llvm::filter_to_vector(module.getOps<func::FuncOp>(), usesMatrices);
+  for (func::FuncOp function : functions) {
+    IRRewriter rewriter(module.getContext());
+    (void)eraseUnreachableBlocks(rewriter, function->getRegions());
+    llvm::for_each(collect<MaskOp>(function), foldMask);
+    if (options.target.hasMatrixTiles) {
+      if (!options.strictFP)
+        llvm::for_each(collect<ContractionOp>(function), expandContraction);
+      expandOuterProducts(function,
+                          [&](OuterProductOp op) { return fitsTiles(op, options.target); });
+      lanes::eraseDeadOps(function);
+      mapToTiles(function);
+    }
+    expandOuterProducts(function, [](OuterProductOp) { return false; });
+    lanes::eraseDeadOps(function);
+  }
+  return functions.empty() ? success() : lowerToLoops(module);
+}
+
+} // namespace pleat::registers
