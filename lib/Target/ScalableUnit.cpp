@@ -24,7 +24,9 @@ ScalableUnit ScalableUnit::of(const Target &target) {
           .slide = "uunpk/uzp",
           .broadcast = "dup",
           .table = {"llvm.aarch64.sve.tbl", "tbl"},
-          .splice = {"llvm.aarch64.sve.splice", "splice"}};
+          .splice = {"llvm.aarch64.sve.splice", "splice"},
+          .loadRecords = "llvm.aarch64.sve.ld{0}.sret",
+          .storeRecords = "llvm.aarch64.sve.st{0}"};
 }
 
 } // namespace pleat

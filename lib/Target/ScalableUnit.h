@@ -39,6 +39,10 @@ struct ScalableUnit {
   Intrinsic table;
   /// Gives the lanes of one register that a mask enables, and then those of another. May be absent.
   Intrinsic splice;
+  /// The intrinsics that load and store masked records of `{0}` fields, a register each. Absent
+  /// where LLVM finds these instructions by itself.
+  llvm::StringLiteral loadRecords = "";
+  llvm::StringLiteral storeRecords = "";
 };
 
 } // namespace pleat

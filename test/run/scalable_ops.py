@@ -3,9 +3,11 @@
 Floats hold small whole numbers, so that sums are exact in any order.
 """
 
+import re
+
 import numpy as np
 from scalable_builder import DTYPES, VSCALES, Dim, at, vector_type
-from scalable_movements import BASES, ELEMENTS, random_shape
+from scalable_movements import BASES, ELEMENTS, random_shape, replaced
 
 INTEGERS = ["i8", "i16", "i32", "i64", "index"]
 FLOATS = ["f16", "f32", "f64", "bf16"]
@@ -93,6 +95,100 @@ def math_functions(p, shape):
     bound = p.op("arith.constant dense<1.0e-5> : $T", shape, element, np.ones_like, y)
     text = f"arith.cmpf olt, {error}, {bound} : {x.type}"
     p.store(p.op(text, shape, "i1", np.less, error, bound))
+
+
+# `X` is the type of the operands %a and %b, and `R` that of the last result.
+ON_INTEGERS = [
+    *(
+        f"arith.{name} %a, %b : X"
+        for name in "subi divui remui ceildivsi ceildivui shli shrsi shrui minui xori".split()
+    ),
+    *(f"math.{name} %a : X" for name in ["absi", "ctlz", "cttz", "ctpop"]),
+    "math.ipowi %a, %b : X",
+    "%low, arith.mulsi_extended %a, %a : X",
+    "%low, arith.mului_extended %a, %a : X",
+    ("%low, arith.addui_extended %a, %a : X, R", ["i1"]),
+    ("arith.cmpi ugt, %a, %b : X", ["i1"]),
+    ("arith.trunci %a : X to R", ["i1", "i4"]),
+    ("arith.extui %a : X to R", ["i128"]),
+    ("arith.index_castui %a : X to R", ["index"]),
+    ("arith.sitofp %a : X to R", FLOATS),
+    ("arith.uitofp %b : X to R", FLOATS),
+]
+ON_FLOATS = [
+    *(f"arith.{name} %a, %b : X" for name in "mulf maximumf minimumf maxnumf minnumf".split()),
+    *(f"math.{name} %a : X" for name in "absf floor ceil round roundeven trunc erf expm1".split()),
+    *(f"math.{name} %b : X" for name in "rsqrt log1p tan asinh".split()),
+    *(f"math.{name} %b, %a : X" for name in "copysign atan2 powf".split()),
+    "math.fma %a, %b, %a : X",
+    "math.clampf %a to [%b, %b] : X",
+    "%low, math.sincos %a : X",
+    *((f"math.{name} %a : X", ["i1"]) for name in ["isnan", "isnormal"]),
+    *((f"arith.cmpf {test}, %a, %b : X", ["i1"]) for test in ["one", "uge"]),
+    ("arith.fptosi %a : X to R", INTEGERS[:4]),
+    ("arith.fptoui %b : X to R", INTEGERS[:4]),
+    ("arith.truncf %a : X to R", ["f8E5M2"]),
+    ("arith.truncf %a toward_zero : X to R", ["f8E5M2"]),
+]
+CONVERSIONS = [("f16", "f32"), ("f16", "f64"), ("bf16", "f32"), ("bf16", "f64"), ("f32", "f64")]
+FORMULAS = [
+    *((each, INTEGERS[:4]) for each in ON_INTEGERS),
+    *((each, FLOATS) for each in ON_FLOATS),
+    *((("arith.extf %a : X to R", [wide]), [narrow]) for narrow, wide in CONVERSIONS),
+    *((("arith.truncf %a : X to R", [narrow]), [wide]) for narrow, wide in CONVERSIONS),
+]
+
+
+def like_scalars(p, shape, formula=None, element=None):
+    """An op gives the bits that it gives on each element alone."""
+    formula, elements = formula or p.pick(FORMULAS)
+    element = element or p.pick(elements)
+    text, results = formula if isinstance(formula, tuple) else (formula, [element])
+    result = p.pick(results)
+    p.title += f": {text} on {element}"
+    first, _, text = text.partition(" ") if text.startswith("%low") else ("", "", text)
+    scale = 4.1 if element in FLOATS else 1
+    a, b = (
+        p.memory(
+            shape,
+            element,
+            contents=lambda n, low=low, high=high: (p.rng.integers(low, high, n) / scale).astype(
+                DTYPES[element]
+            ),
+        )
+        for low, high in [(-120, 120), (1, 8)]
+    )
+    bits = {"index": "index", "f8E5M2": "i8"}.get(result, "i" + result.lstrip("bfi"))
+
+    def compute(sizes, load, place):
+        x, r, names = vector_type(sizes, element), vector_type(sizes, result), {}
+        for operand, memory in [("%a", a), ("%b", b)]:
+            names[operand] = next(p.names)
+            types = f"{memory.type}, {x}" if sizes else memory.type
+            p.lines.append(f"{names[operand]} = {load} {memory}[{place}] : {types}")
+        spelled = re.sub(r"%[ab]|\b[XR]\b", lambda m: {**names, "X": x, "R": r}[m[0]], text)
+        value = next(p.names)
+        p.lines.append(f"{next(p.names) + ', ' if first else ''}{value} = {spelled}")
+        if bits == result:
+            return value
+        p.lines.append(f"{value}b = arith.bitcast {value} : {r} to {vector_type(sizes, bits)}")
+        return f"{value}b"
+
+    sizes, zero, one = [p.size(dim) for dim in shape], p.constant(0), p.constant(1)
+    wanted, loops = next(p.names), [next(p.names) for _ in shape]
+    spelled = a.type.replace(f"x{element}>", f"x{bits}>")
+    dynamic = next(size for size, dim in zip(sizes, shape, strict=True) if dim.scales)
+    p.lines.append(f"{wanted} = memref.alloca({dynamic}) : {spelled}")
+    for loop, size in zip(loops, sizes, strict=True):
+        p.lines.append(f"scf.for {loop} = {zero} to {size} step {one} {{")
+    place = ", ".join(loops)
+    p.lines.append(f"memref.store {compute((), 'memref.load', place)}, {wanted}[{place}] : {spelled}")
+    p.lines.append("}" * len(loops))
+    origin, whole = ", ".join([str(zero)] * len(shape)), vector_type(shape, bits)
+    got, expected = compute(shape, "vector.load", origin), next(p.names)
+    p.lines.append(f"{expected} = vector.load {wanted}[{origin}] : {spelled}, {whole}")
+    text = f"arith.cmpi eq, {got}, {expected} : {whole}"
+    p.store(p.op(text, shape, "i1", lambda vscale: np.ones(at(shape, vscale))))
 
 
 def bit_cast(p, shape):
@@ -272,6 +368,45 @@ def masked_access(p, shape):
         np.copyto(target.data[v], x.data[v], where=mask.data[v])
 
 
+def masked_records(p, shape):
+    """The last trip of a loop over records."""
+    element, fields = p.pick(ELEMENTS), p.between(2, 5)
+    line = Dim(p.pick([1, 1, 2]) * max(1, 16 // np.dtype(DTYPES[element]).itemsize), True)
+    rows = [Dim(2)] * (not shape[0].scales)
+    shape, extra = [*rows, line, Dim(fields)], [*[0] * len(rows), -1 if line.size > 1 else 0, 0]
+    source, target = p.memory(shape, element, extra), p.memory(shape, element, extra)
+    origin, padding = ", ".join([str(p.constant(0))] * len(shape)), p.load((), element)
+    options = f"{{in_bounds = {str([not dim.scales for dim in shape]).lower()}}}"
+
+    def read(v):
+        records = np.full(at(shape, v), padding.data[v])
+        records[..., : source.data[v].shape[-2], :] = source.data[v]
+        return records
+
+    text = f"vector.transfer_read {source}[{origin}], {padding} {options} : {source.type}, $T"
+    x = p.op(text, shape, element, read)
+    p.store(x)
+    p.lines.append(f"vector.transfer_write {x}, {target}[{origin}] {options} : {x.type}, {target.type}")
+    for v in VSCALES:
+        target.data[v][...] = source.data[v]
+
+
+def packed_access(p, shape):
+    element, shape = p.pick(ELEMENTS), [dim for dim in shape if dim.scales]
+    source, target = p.memory(shape, element), p.memory(shape, element)
+    mask, other, start = any_mask(p, shape), p.load(shape, element), p.constant(0)
+    types = f"{source.type}, {mask.type}, {other.type}"
+
+    def expand(memory, enabled, rest):
+        return replaced(rest, enabled, memory[: enabled.sum()])
+
+    text = f"vector.expandload {source}[{start}], {mask}, {other} : {types} into $T"
+    p.store(p.op(text, shape, element, expand, source, mask, other))
+    p.lines.append(f"vector.compressstore {target}[{start}], {mask}, {other} : {types}")
+    for v in VSCALES:
+        target.data[v][: mask.data[v].sum()] = other.data[v][mask.data[v]]
+
+
 def gather_scatter(p, shape):
     element, index = p.pick(ELEMENTS), p.pick(["i8", "i32", "i64", "index"])
     source, target = p.memory([Dim(40)], element), p.memory([Dim(40)], element)
@@ -397,6 +532,7 @@ OPS = [
     wide_arithmetic,
     float_arithmetic,
     math_functions,
+    like_scalars,
     bit_cast,
     masks,
     reduction,
@@ -404,6 +540,8 @@ OPS = [
     contraction,
     outer_product,
     masked_access,
+    masked_records,
+    packed_access,
     gather_scatter,
     transfer_read,
     transfer_write,
@@ -416,5 +554,5 @@ def add_op(module, make, position, seed):
     """`position` is that of the scalable dimension among three."""
     title = f"{make.__name__} at {position}, seed {seed}"
     p = module.add(title, np.random.default_rng([*title.encode()]))
-    is_costly = make in (math_functions, wide_arithmetic, float_arithmetic, bit_cast)
+    is_costly = make in (math_functions, wide_arithmetic, float_arithmetic, like_scalars, bit_cast)
     make(p, random_shape(p, 3, position, 8 if is_costly else 36))

@@ -26,3 +26,13 @@ def test_movements(pleat, tmp_path, target, seeds):
     for seed in seeds:
         add_movement(module, seed)
     check(module, pleat, tmp_path, target)
+
+
+@pytest.mark.parametrize("numbers", batches(PROGRAMS or len(OPS)), ids=str)
+@pytest.mark.parametrize("target", TARGETS)
+def test_ops(pleat, tmp_path, target, numbers):
+    module = Module()
+    for number in numbers:
+        turn, kind = divmod(number, len(OPS))
+        add_op(module, OPS[kind], (turn + kind + TARGETS.index(target)) % 3, turn)
+    check(module, pleat, tmp_path, target)

@@ -29,10 +29,46 @@ static bool isContiguous(const Access &access) {
   return true;
 }
 
+/// Where each line of `cut` begins. `isFlat` says that its lanes lie side by side.
+static SmallVector<Address> getAddresses(LineBuilder &b, const Access &access, Cut cut,
+                                         bool isFlat) {
+  unsigned along = access.dims[getScalableDim(access.type)];
+  bool isRow = isFlat && along + 1 == access.indices.size();
+  Value flat;
+  SmallVector<Value> strides;
+  if (!isRow)
+    std::tie(flat, strides) = flatten(b, access.memory, access.indices);
+  return llvm::map_to_vector(llvm::seq(cut.countLines()), [&](int64_t number) {
+    Address address = isRow ? Address{access.memory, access.indices}
+                            : Address{flat, {b.index(0)}, isFlat ? Value() : strides[along]};
+    Sizes origin = getLineOrigin(access.type, number * Cut::of(access.type).inner / cut.inner);
+    for (auto [dim, coordinate] : llvm::zip_equal(access.dims, origin)) {
+      if (isRow)
+        address.indices[dim] = b.add(address.indices[dim], coordinate);
+      else if (coordinate != 0)
+        address.indices[0] = b.createOrFold<arith::AddIOp>(
+            b.createOrFold<arith::MulIOp>(strides[dim], b.index(coordinate)), address.indices[0]);
+    }
+    return address;
+  });
+}
+
+bool Lowering::masksWholeRecords(LineBuilder &b, const Access &access) {
+  Cut own = Cut::of(access.type);
+  if (!access.mask || held.at(access.mask).uniform || getCut(access.mask) != own ||
+      !b.hasStructuredAccess(lineType(own.size, access.type.getElementType()), own.inner))
+    return false;
+  Lines masks = getLines(access.mask);
+  return llvm::all_of(llvm::seq(own.countLines()), [&](int64_t number) {
+    return masks[number].value == masks[number - number % own.inner].value;
+  });
+}
+
 void Lowering::lowerAccess(LineBuilder &b, const Access &access) {
   Cut own = Cut::of(access.type);
   bool isFlat = isContiguous(access);
-  Cut cut = isFlat ? own.flat() : own;
+  bool byRecords = isFlat && masksWholeRecords(b, access);
+  Cut cut = isFlat && !byRecords ? own.flat() : own;
   VectorType type = lineType(cut.size, access.type.getElementType());
   Lines masks = access.mask ? getLines(access.mask, cut) : Lines(cut.countLines());
   Lines values(cut.countLines());
@@ -42,27 +78,20 @@ void Lowering::lowerAccess(LineBuilder &b, const Access &access) {
   else if (given && access.mask)
     values.assign(values.size(), b.fill(given, type));
 
-  unsigned along = access.dims[getScalableDim(access.type)];
-  bool isRow = isFlat && along + 1 == access.indices.size();
-  Value flat;
-  SmallVector<Value> strides;
-  if (!isRow)
-    std::tie(flat, strides) = flatten(b, access.memory, access.indices);
-  for (auto [number, value, mask] : llvm::enumerate(values, masks)) {
-    Address address = isRow ? Address{access.memory, access.indices}
-                            : Address{flat, {b.index(0)}, isFlat ? Value() : strides[along]};
-    Sizes origin = getLineOrigin(access.type, number * own.inner / cut.inner);
-    for (auto [dim, coordinate] : llvm::zip_equal(access.dims, origin)) {
-      if (isRow)
-        address.indices[dim] = b.add(address.indices[dim], coordinate);
-      else if (coordinate != 0)
-        address.indices[0] = b.createOrFold<arith::AddIOp>(
-            b.createOrFold<arith::MulIOp>(strides[dim], b.index(coordinate)), address.indices[0]);
-    }
-    if (access.stored)
-      b.store(address, value, mask);
+  int64_t together = byRecords ? own.inner : 1;
+  for (auto [number, address] :
+       llvm::enumerate(getAddresses(b, access, isFlat ? own.flat() : own, isFlat))) {
+    MutableArrayRef<Line> lines = MutableArrayRef(values).slice(number * together, together);
+    Line mask = masks[number * together];
+    if (byRecords && access.stored)
+      b.storeRecords(address, lines, mask);
+    else if (byRecords)
+      for (auto [line, field] : llvm::zip_equal(lines, b.loadRecords(address, type, together, mask)))
+        line = b.select(mask.value, field, line);
+    else if (access.stored)
+      b.store(address, lines[0], mask);
     else
-      value = b.load(address, type, mask, value);
+      lines[0] = b.load(address, type, mask, lines[0]);
   }
   if (!access.stored)
     hold(access.op->getResult(0), cut, values);

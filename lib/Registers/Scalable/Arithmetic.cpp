@@ -39,6 +39,14 @@ void Lowering::lowerElementwise(LineBuilder &b, Operation *op) {
                                       [](Type type) { return getElementTypeOrSelf(type); });
   SmallVector<Lines> results(elements.size());
   for (int64_t number = 0; number < cut.countLines(); ++number) {
+    // What was broadcast stays one value, as the mask of whole records must.
+    if (number > 0 && llvm::all_of(operands, [&](const Lines &all) {
+          return all[number].value == all[number - 1].value;
+        })) {
+      for (Lines &all : results)
+        all.push_back(Line(all.back()));
+      continue;
+    }
     auto lines = llvm::map_to_vector(operands, [&](const Lines &all) { return all[number]; });
     if (mayTrap(op))
       for (Line &line : lines)
@@ -85,15 +93,16 @@ void Lowering::lowerMask(LineBuilder &b, Value mask, ValueRange bounds) {
   Value yes = b.constant(b.getI1Type(), b.getBoolAttr(true));
   Line on = along ? b.below(along, cut.size) : b.fill(yes, line);
   Line off = b.fill(b.zero(b.getI1Type()), line);
-  Lines lines;
-  for (int64_t number = 0; number < cut.countLines(); ++number) {
-    Value isOn = yes;
-    for (auto [dim, coordinate] : llvm::enumerate(getLineOrigin(type, number)))
-      if (dim != getScalableDim(type))
-        isOn = b.bothMasks(
+  // Each dimension repeats the lines so far, and those within a constant bound stay one value.
+  Lines lines{on};
+  for (auto [dim, size] : llvm::enumerate(shapeOf(type))) {
+    if (dim == getScalableDim(type))
+      continue;
+    for (Line outer : std::exchange(lines, {}))
+      for (int64_t coordinate = 0; coordinate < size; ++coordinate)
+        lines.push_back(b.select(
             b.createOrFold<arith::CmpIOp>(CmpIPredicate::sgt, bounds[dim], b.index(coordinate)),
-            isOn);
-    lines.push_back(b.select(isOn, on, off));
+            outer, off));
   }
   hold(mask, lines);
 }

@@ -72,9 +72,9 @@ struct Machine {
   const Target &target;
   ScalableUnit unit;
   llvm::DenseMap<mlir::Operation *, Note> notes;
-  /// The lines that a plain load gave, and those that interleave others. With these, taking records
-  /// apart or putting them together becomes part of an access.
-  llvm::DenseMap<mlir::Value, Address> loaded;
+  /// The lines that a plain load gave, with their element types, and those that interleave others.
+  /// With these, taking records apart or putting them together becomes part of an access.
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Type>, Address> loaded;
   llvm::DenseMap<mlir::Value, Lines> fields;
 };
 
@@ -143,6 +143,11 @@ public:
   void store(const Address &address, Line line, Line mask = {});
   Line gather(const Address &address, Line offsets, mlir::VectorType type, Line mask, Line other);
   void scatter(const Address &address, Line offsets, Line line, Line mask);
+  /// Whether one access takes records of `count` such fields apart, or puts them together.
+  bool hasStructuredAccess(mlir::VectorType field, int64_t count) const;
+  /// Both need such an access. `mask` has a lane for each record.
+  Lines loadRecords(const Address &address, mlir::VectorType field, int64_t count, Line mask = {});
+  void storeRecords(const Address &address, llvm::ArrayRef<Line> fields, Line mask = {});
 
   void note(mlir::Value result, llvm::StringRef instruction, int64_t count = 1);
   /// `number` as a scalar or vector of the type of `like`.
@@ -176,7 +181,10 @@ private:
   mlir::Value asHolders(mlir::Value memory);
   /// The lanes that `mask` enables, less the padding.
   mlir::Value getEnabled(Line mask, int64_t size);
-  bool hasStructuredAccess(mlir::VectorType field, int64_t count) const;
+  mlir::Value getPointer(const Address &address);
+  /// The interleave of `fields` as LLVM recognizes it next to an access.
+  mlir::Value joinFields(mlir::ValueRange fields);
+  Values splitFields(mlir::Value result, int64_t count);
   /// Whether each field is better off with a strided access of its own.
   bool prefersStrides(int64_t count) const;
   /// Both do nothing unless the records can be taken apart, or put together, by the access.

@@ -76,6 +76,8 @@ private:
 
   //===--- Accesses.cpp ---===//
 
+  /// Whether `access` is a structured one under a mask that is alike for all fields.
+  bool masksWholeRecords(LineBuilder &b, const Access &access);
   void lowerAccess(LineBuilder &b, const Access &access);
   void lowerGather(LineBuilder &b, mlir::vector::GatherOp op);
   void lowerScatter(LineBuilder &b, mlir::vector::ScatterOp op);

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
@@ -83,7 +84,7 @@ Line LineBuilder::load(const Address &address, VectorType type, Line mask, Line 
     }
   }
   if (!isMasked(mask))
-    machine.loaded[line.value] = address;
+    machine.loaded[{line.value, line.element()}] = address;
   return line;
 }
 
@@ -126,8 +127,101 @@ bool LineBuilder::prefersStrides(int64_t count) const {
   return machine.unit.hasGather && (count >> llvm::countr_zero<uint64_t>(count)) > 3;
 }
 
+Value LineBuilder::getPointer(const Address &address) {
+  Value view = flatten(*this, address.memory, address.indices).first;
+  Value offset = memref::ExtractStridedMetadataOp::create(*this, view).getOffset();
+  Value bytes = arith::MulIOp::create(*this, offset, index(getLaneBits(view.getType()) / 8));
+  Value base = memref::ExtractAlignedPointerAsIndexOp::create(*this, view);
+  return LLVM::IntToPtrOp::create(
+      *this, getType<LLVM::LLVMPointerType>(),
+      castInteger(arith::AddIOp::create(*this, base, bytes), getI64Type()));
+}
+
+/// Intrinsics take no `index`.
+static Type withoutIndex(Type element) {
+  return element.isIndex() ? IntegerType::get(element.getContext(), 64) : element;
+}
+
+static Type getStructOf(VectorType field, int64_t count) {
+  return LLVM::LLVMStructType::getLiteral(field.getContext(), SmallVector<Type>(count, field));
+}
+
+Value LineBuilder::joinFields(ValueRange fields) {
+  Type field = fields[0].getType();
+  return call("llvm.vector.interleave" + std::to_string(fields.size()),
+              lineType(countElements(field) * std::ssize(fields), getElementTypeOrSelf(field)),
+              fields);
+}
+
+LineBuilder::Values LineBuilder::splitFields(Value result, int64_t count) {
+  note(result, "ld", 0);
+  Values fields;
+  for (int64_t number = 0; number < count; ++number)
+    fields.push_back(LLVM::ExtractValueOp::create(*this, result, number));
+  return fields;
+}
+
+Lines LineBuilder::loadRecords(const Address &address, VectorType field, int64_t count, Line mask) {
+  int64_t size = field.getDimSize(0);
+  Type held = holderOf(field).getElementType();
+  Type element = withoutIndex(held);
+  Values values(count);
+  if (isMasked(mask) && !machine.unit.loadRecords.empty()) {
+    int64_t step = machine.target.scalableBits / getLaneBits(field);
+    for (int64_t done = 0; done < size; done += step) {
+      Value parts = call(llvm::formatv(machine.unit.loadRecords.data(), count).str(),
+                         getStructOf(lineType(step, element), count),
+                         {part(mask.value, done, step),
+                          getPointer(advance(address, Count::term(done * count, 1)))});
+      for (auto [value, piece] : llvm::zip_equal(values, splitFields(parts, count)))
+        value = value ? vector::ScalableInsertOp::create(*this, piece, value, done)
+                      : withSize(piece, size);
+    }
+  } else {
+    Value memory = asHolders(address.memory);
+    VectorType records = lineType(size * count, held);
+    Value all =
+        isMasked(mask)
+            ? vector::MaskedLoadOp::create(*this, records, memory, address.indices,
+                                           joinFields(Values(count, mask.value)), poison(records))
+                  .getResult()
+            : vector::LoadOp::create(*this, records, memory, address.indices).getResult();
+    values = splitFields(call("llvm.vector.deinterleave" + std::to_string(count),
+                              getStructOf(field.clone(element), count), castInteger(all, element)),
+                         count);
+  }
+  return llvm::map_to_vector<4>(values,
+                                [&](Value value) { return Line{castInteger(value, held), field}; });
+}
+
+void LineBuilder::storeRecords(const Address &address, ArrayRef<Line> fields, Line mask) {
+  auto count = std::ssize(fields);
+  Type held = getElementTypeOrSelf(fields[0].value);
+  auto values = llvm::map_to_vector(
+      fields, [&](Line field) { return castInteger(field.value, withoutIndex(held)); });
+  if (isMasked(mask) && !machine.unit.storeRecords.empty()) {
+    int64_t step = machine.target.scalableBits / getLaneBits(held);
+    for (int64_t done = 0; done < fields[0].size(); done += step) {
+      auto arguments = llvm::map_to_vector(values, [&](Value all) { return part(all, done, step); });
+      arguments.append({part(mask.value, done, step),
+                        getPointer(advance(address, Count::term(done * count, 1)))});
+      LLVM::CallIntrinsicOp::create(
+          *this, getStringAttr(llvm::formatv(machine.unit.storeRecords.data(), count)), arguments);
+    }
+    return;
+  }
+  Value all = joinFields(values);
+  note(all, "st", 0);
+  all = castInteger(all, held);
+  if (isMasked(mask))
+    vector::MaskedStoreOp::create(*this, asHolders(address.memory), address.indices,
+                                  joinFields(Values(count, mask.value)), all);
+  else
+    vector::StoreOp::create(*this, all, asHolders(address.memory), address.indices);
+}
+
 Lines LineBuilder::loadFields(Line records, int64_t count) {
-  auto found = machine.loaded.find(records.value);
+  auto found = machine.loaded.find({records.value, records.element()});
   VectorType field = lineType(records.size() / count, records.element());
   bool isStructured = hasStructuredAccess(field, count);
   if (found == machine.loaded.end() || !(isStructured || prefersStrides(count)))
@@ -135,53 +229,33 @@ Lines LineBuilder::loadFields(Line records, int64_t count) {
   Address address = found->second;
   InsertionGuard guard(*this);
   setInsertionPointAfterValue(records.value);
+  if (isStructured)
+    return loadRecords(address, field, count);
+  address.stride = index(count);
   Lines fields;
-  if (!isStructured) {
-    address.stride = index(count);
-    for (int64_t number = 0; number < count; ++number)
-      fields.push_back(load(advance(address, number), field));
-    return fields;
-  }
-  Type held = holderOf(field).getElementType();
-  Value all = vector::LoadOp::create(*this, lineType(records.size(), held),
-                                     asHolders(address.memory), address.indices);
-  Type element = held.isIndex() ? getI64Type() : held;
-  auto parts = LLVM::LLVMStructType::getLiteral(getContext(),
-                                                SmallVector<Type>(count, field.clone(element)));
-  Value split = call("llvm.vector.deinterleave" + std::to_string(count), parts,
-                     held.isIndex() ? castInteger(all, element) : all);
-  note(split, "ld", 0);
-  for (int64_t number = 0; number < count; ++number) {
-    Value one = LLVM::ExtractValueOp::create(*this, split, number);
-    fields.push_back({held.isIndex() ? castInteger(one, held) : one, field});
-  }
+  for (int64_t number = 0; number < count; ++number)
+    fields.push_back(load(advance(address, number), field));
   return fields;
 }
 
 bool LineBuilder::storeFields(const Address &address, Line records) {
   Lines fields = machine.fields.lookup(records.value);
   auto count = std::ssize(fields);
-  // A line that was cut short keeps its value.
-  if (fields.empty() || count * fields[0].size() != records.size())
+  // A line that was cut short, or cast to the type that holds it, keeps its value.
+  if (fields.empty() || count * fields[0].size() != records.size() ||
+      fields[0].element() != records.element())
     return false;
-  if (!hasStructuredAccess(fields[0].type, count)) {
-    if (!prefersStrides(count))
-      return false;
-    for (auto [number, field] : llvm::enumerate(fields))
-      store(advance({address.memory, address.indices, index(count)}, number), field);
+  if (hasStructuredAccess(fields[0].type, count)) {
+    Location own = getLoc();
+    setLoc(records.value.getLoc());
+    storeRecords(address, fields);
+    setLoc(own);
     return true;
   }
-  Type held = getElementTypeOrSelf(records.value);
-  Type element = held.isIndex() ? getI64Type() : held;
-  auto values = llvm::map_to_vector(fields, [&](Line field) {
-    return held.isIndex() ? castInteger(field.value, element) : field.value;
-  });
-  Value all = call("llvm.vector.interleave" + std::to_string(count),
-                   lineType(records.size(), element), values);
-  all.setLoc(records.value.getLoc());
-  note(all, "st", 0);
-  vector::StoreOp::create(*this, held.isIndex() ? castInteger(all, held) : all,
-                          asHolders(address.memory), address.indices);
+  if (!prefersStrides(count))
+    return false;
+  for (auto [number, field] : llvm::enumerate(fields))
+    store(advance({address.memory, address.indices, index(count)}, number), field);
   return true;
 }
 
