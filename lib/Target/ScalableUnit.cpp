@@ -9,6 +9,7 @@ ScalableUnit ScalableUnit::of(const Target &target) {
     return {.groupRegisters = 8,
             .maxFields = 8,
             .reducesHalves = false,
+            .holdsBFloats = false,
             .zip = "vwmaccu",
             .unzip = "vnsrl",
             .slide = "vslide",

@@ -29,6 +29,8 @@ struct ScalableUnit {
   /// Whether one instruction sums floats in the order of their lanes.
   bool hasOrderedSum = true;
   bool reducesHalves = true;
+  /// Whether LLVM has scalable vectors of bf16, if only to move them.
+  bool holdsBFloats = true;
 
   llvm::StringLiteral zip = "";
   llvm::StringLiteral unzip = "";

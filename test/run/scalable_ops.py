@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 from scalable_builder import DTYPES, VSCALES, Dim, at, vector_type
-from scalable_movements import BASES, ELEMENTS, random_shape, replaced
+from scalable_movements import BASES, ELEMENTS, random_shape
 
 INTEGERS = ["i8", "i16", "i32", "i64", "index"]
 FLOATS = ["f16", "f32", "f64", "bf16"]
@@ -391,22 +391,6 @@ def masked_records(p, shape):
         target.data[v][...] = source.data[v]
 
 
-def packed_access(p, shape):
-    element, shape = p.pick(ELEMENTS), [dim for dim in shape if dim.scales]
-    source, target = p.memory(shape, element), p.memory(shape, element)
-    mask, other, start = any_mask(p, shape), p.load(shape, element), p.constant(0)
-    types = f"{source.type}, {mask.type}, {other.type}"
-
-    def expand(memory, enabled, rest):
-        return replaced(rest, enabled, memory[: enabled.sum()])
-
-    text = f"vector.expandload {source}[{start}], {mask}, {other} : {types} into $T"
-    p.store(p.op(text, shape, element, expand, source, mask, other))
-    p.lines.append(f"vector.compressstore {target}[{start}], {mask}, {other} : {types}")
-    for v in VSCALES:
-        target.data[v][: mask.data[v].sum()] = other.data[v][mask.data[v]]
-
-
 def gather_scatter(p, shape):
     element, index = p.pick(ELEMENTS), p.pick(["i8", "i32", "i64", "index"])
     source, target = p.memory([Dim(40)], element), p.memory([Dim(40)], element)
@@ -541,7 +525,6 @@ OPS = [
     outer_product,
     masked_access,
     masked_records,
-    packed_access,
     gather_scatter,
     transfer_read,
     transfer_write,

@@ -115,54 +115,6 @@ void Lowering::lowerScatter(LineBuilder &b, ScatterOp op) {
     b.scatter({op.getBase(), op.getOffsets()}, offsets, line, mask);
 }
 
-/// For each of `masks`, the place of each enabled lane among all of them.
-static Lines countEnabled(LineBuilder &b, ArrayRef<Line> masks) {
-  Type type = b.getI32Type();
-  Value before = b.integers(type, -1);
-  Lines places;
-  for (Line mask : masks) {
-    VectorType line = mask.type.clone(type);
-    Line counts = scanLanes(b, CombiningKind::ADD,
-                            {arith::ExtUIOp::create(b, b.holderOf(line), mask.value), line});
-    places.push_back(b.combineLines(CombiningKind::ADD, counts, b.fill(before, line)));
-    before = b.getLane(places.back(), b.count(Count::term(mask.size(), 1) - 1));
-  }
-  return places;
-}
-
-/// A view of `memory` with a stride of one, and `places` scaled to its own last stride.
-static Address spreadOver(LineBuilder &b, Value memory, ValueRange indices, Lines &places) {
-  if (cast<MemRefType>(memory.getType()).isLastDimUnitStride())
-    return {memory, indices};
-  auto [flat, strides] = flatten(b, memory, indices);
-  for (Line &line : places) {
-    line = {b.castInteger(line.value, b.getIndexType()), line.type.clone(b.getIndexType())};
-    line = b.combineLines(CombiningKind::MUL, line, b.fill(strides.back(), line.type));
-  }
-  return {flat, {b.index(0)}};
-}
-
-void Lowering::lowerExpandLoad(LineBuilder &b, ExpandLoadOp op) {
-  Cut cut = Cut::of(op.getVectorType()).flat();
-  Lines masks = getLines(op.getMask(), cut);
-  Lines lines = getLines(op.getPassThru(), cut);
-  Lines places = countEnabled(b, masks);
-  Address address = spreadOver(b, op.getBase(), op.getIndices(), places);
-  for (auto [line, offsets, mask] : llvm::zip_equal(lines, places, masks))
-    line = b.gather(address, offsets, line.type, mask, line);
-  hold(op, cut, lines);
-}
-
-void Lowering::lowerCompressStore(LineBuilder &b, CompressStoreOp op) {
-  Cut cut = Cut::of(op.getVectorType()).flat();
-  Lines masks = getLines(op.getMask(), cut);
-  Lines places = countEnabled(b, masks);
-  Address address = spreadOver(b, op.getBase(), op.getIndices(), places);
-  for (auto [line, offsets, mask] :
-       llvm::zip_equal(getLines(op.getValueToStore(), cut), places, masks))
-    b.scatter(address, offsets, line, mask);
-}
-
 } // namespace scalable
 
 /// What LLVM allocates for `element`, a scalable vector in a memref.

@@ -23,6 +23,28 @@ static bool hasInstruction(Operation *op) {
   return !isa<arith::RemFOp>(op);
 }
 
+static Values computeLanes(LineBuilder &b, Operation *op, ValueRange operands) {
+  // bf16 arrives as f32.
+  if (isa<arith::ExtFOp>(op) &&
+      getElementTypeOrSelf(operands[0]) == getElementTypeOrSelf(op->getResult(0)))
+    return operands;
+  if (!isa<arith::MulSIExtendedOp, arith::MulUIExtendedOp>(op) || !isScalable(operands[0].getType()))
+    return b.cloneOn(op, operands);
+  // Upstream's conversion of these forgets that a vector is scalable.
+  auto type = cast<VectorType>(operands[0].getType());
+  unsigned bits = type.getElementTypeBitWidth();
+  VectorType wide = type.clone(b.getIntegerType(2 * getLaneBits(type)));
+  auto extend = [&](Value factor) -> Value {
+    if (isa<arith::MulSIExtendedOp>(op))
+      return arith::ExtSIOp::create(b, wide, factor);
+    return arith::ExtUIOp::create(b, wide, factor);
+  };
+  Value left = extend(operands[0]);
+  Value product = arith::MulIOp::create(b, left, extend(operands[1]));
+  Value high = arith::ShRUIOp::create(b, product, b.constantLike(product, bits));
+  return {arith::TruncIOp::create(b, type, product), arith::TruncIOp::create(b, type, high)};
+}
+
 void Lowering::lowerElementwise(LineBuilder &b, Operation *op) {
   Cut cut = chooseCut(op->getOperands());
   auto choice = dyn_cast<arith::SelectOp>(op);
@@ -59,7 +81,7 @@ void Lowering::lowerElementwise(LineBuilder &b, Operation *op) {
       computed = {b.bitCast(lines[0], lineType(cut.size, elements[0]))};
     else
       computed = b.compute(lines, elements, hasInstruction(op),
-                           [&](ValueRange values) -> Values { return b.cloneOn(op, values); });
+                           [&](ValueRange values) { return computeLanes(b, op, values); });
     for (auto [all, line] : llvm::zip_equal(results, computed))
       all.push_back(line);
   }
@@ -133,7 +155,8 @@ static Line slideUp(LineBuilder &b, Line line, Value distance, Value filler) {
   return b.select(front.value, b.fill(filler, line.type), moved);
 }
 
-Line scanLanes(LineBuilder &b, CombiningKind kind, Line line) {
+/// Lane i of the result combines lanes 0 to i of `line`.
+static Line scanLanes(LineBuilder &b, CombiningKind kind, Line line) {
   Value neutral = b.neutral(kind, line.element());
   if (dependsOnOrder(kind, line.element()) || !LineBuilder::isNative(line.element()))
     return scanInOrder(b, kind, line, neutral, /*isInclusive=*/true);

@@ -3,6 +3,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>
@@ -90,6 +91,15 @@ Value LineBuilder::recast(Value value, Type to) {
   return UnrealizedConversionCastOp::create(*this, type, value).getResult(0);
 }
 
+Value LineBuilder::keepScalar(Value bits, Type element) {
+  if (!element.isBF16() || machine.unit.holdsBFloats || matchPattern(bits, m_Constant()))
+    return bits;
+  return LLVM::InlineAsmOp::create(*this, bits.getType(), bits, "", "=r,0",
+                                   /*has_side_effects=*/false, /*is_align_stack=*/false,
+                                   LLVM::TailCallKind::None, nullptr, nullptr)
+      .getResult(0);
+}
+
 Value LineBuilder::part(Value vector, int64_t at, int64_t size) {
   VectorType type = lineType(size, getElementTypeOrSelf(vector));
   if (type == vector.getType())
@@ -149,7 +159,7 @@ Line LineBuilder::fill(Value scalar, VectorType type) {
   if (isWide(type))
     return generate(type, [&](Value) { return scalar; });
   VectorType holder = holderOf(type);
-  return {splat(recast(scalar, holder.getElementType()), holder), type};
+  return {splat(keepScalar(recast(scalar, holder.getElementType()), scalar.getType()), holder), type};
 }
 
 Line LineBuilder::ramp(VectorType type) {
@@ -206,7 +216,7 @@ Value LineBuilder::getLane(Line line, Value lane) {
                                      isStatic ? getAsOpFoldResult(at) : OpFoldResult(at));
   };
   if (!isWide(line.type))
-    return recast(extract(lane), line.element());
+    return recast(keepScalar(extract(lane), line.element()), line.element());
   int limbs = getLaneBits(line.type) / 64;
   Type whole = getIntegerType(getLaneBits(line.type));
   Value first = createOrFold<arith::MulIOp>(lane, index(limbs));
@@ -224,7 +234,7 @@ Line LineBuilder::setLane(Line line, Value lane, Value scalar) {
     line.value = vector::InsertOp::create(*this, element, line.value, OpFoldResult(at));
   };
   if (!isWide(line.type)) {
-    insert(recast(scalar, getElementTypeOrSelf(line.value)), lane);
+    insert(keepScalar(recast(scalar, getElementTypeOrSelf(line.value)), line.element()), lane);
     return line;
   }
   int limbs = getLaneBits(line.type) / 64;
@@ -260,6 +270,25 @@ Line LineBuilder::generate(VectorType type, function_ref<Value(Value)> element) 
 
 //===--- Arithmetic ---===//
 
+Line LineBuilder::widenBFloats(Line line) {
+  if (!line.element().isBF16())
+    return line;
+  Value bits = castInteger(line.value, getI32Type());
+  return {recast(arith::ShLIOp::create(*this, bits, constantLike(bits, 16)), getF32Type()),
+          line.type.clone(getF32Type())};
+}
+
+Value LineBuilder::roundToBFloats(Value reals) {
+  Value bits = recast(reals, getI32Type());
+  auto upperHalf = [&](Value whole) -> Value {
+    return arith::ShRUIOp::create(*this, whole, constantLike(bits, 16));
+  };
+  Value isOdd = arith::AndIOp::create(*this, upperHalf(bits), constantLike(bits, 1));
+  Value half = arith::AddIOp::create(*this, isOdd, constantLike(bits, 0x7fff));
+  // A NaN made from bf16 has a clear lower half, so it stays a NaN.
+  return castInteger(upperHalf(arith::AddIOp::create(*this, bits, half)), getI16Type());
+}
+
 Lines LineBuilder::compute(ArrayRef<Line> operands, TypeRange elements, bool hasInstruction,
                            Formula formula) {
   int64_t size = operands.front().size();
@@ -267,9 +296,18 @@ Lines LineBuilder::compute(ArrayRef<Line> operands, TypeRange elements, bool has
   for (Type element : elements)
     results.push_back({{}, lineType(size, element)});
   Values values;
-  if (hasInstruction && llvm::all_of(elements, isNative) &&
-      llvm::all_of(operands, [](Line line) { return isNative(line.element()); })) {
-    values = formula(llvm::map_to_vector(operands, [](Line line) { return line.value; }));
+  auto isWhole = [&](Type type) {
+    return isNative(type) || (type.isBF16() && operands.front().element().isBF16());
+  };
+  if (hasInstruction && llvm::all_of(elements, isWhole) &&
+      llvm::all_of(operands, [&](Line line) { return isWhole(line.element()); })) {
+    values = formula(llvm::map_to_vector(operands, [&](Line line) { return widenBFloats(line).value; }));
+    for (auto [value, element] : llvm::zip_equal(values, elements)) {
+      if (!element.isBF16())
+        continue;
+      value.setType(holderOf(lineType(size, getF32Type())));
+      value = roundToBFloats(value);
+    }
   } else {
     for (Line result : results)
       values.push_back(zero(holderOf(result.type)));

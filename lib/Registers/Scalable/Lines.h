@@ -114,7 +114,7 @@ public:
   Line generate(mlir::VectorType type, llvm::function_ref<mlir::Value(mlir::Value lane)> element);
 
   /// Applies `formula` to whole vectors if `hasInstruction` and they are held as they are, and else
-  /// to scalars, lane by lane.
+  /// to scalars, lane by lane. Whole vectors of bf16 are given as f32.
   Lines compute(llvm::ArrayRef<Line> operands, mlir::TypeRange elements, bool hasInstruction,
                 Formula formula);
   Line combineLines(mlir::vector::CombiningKind kind, Line first, Line second);
@@ -164,6 +164,11 @@ private:
   int64_t countRegisters(mlir::Value vector) const;
   /// The bits of `value` as the type `to`, which has their number.
   mlir::Value recast(mlir::Value value, mlir::Type to);
+  /// Hides from LLVM where the bits of a scalar of type `element` come from, if it would otherwise
+  /// make a vector of that type, which the machine lacks.
+  mlir::Value keepScalar(mlir::Value bits, mlir::Type element);
+  Line widenBFloats(Line line);
+  mlir::Value roundToBFloats(mlir::Value reals);
   /// The lanes of `vector` from `at` on, as a vector of `size`.
   mlir::Value part(mlir::Value vector, int64_t at, int64_t size);
   mlir::Value withSize(mlir::Value vector, int64_t size);
@@ -174,6 +179,8 @@ private:
   mlir::VectorType getTableType(mlir::Type element, int64_t size, int64_t reach);
   mlir::Value toTableLanes(Line line, mlir::VectorType table);
   Line fromTableLanes(mlir::Value lanes, mlir::VectorType type);
+  /// `line` with lanes that LLVM can zip and unzip.
+  mlir::Value toWholeLanes(Line line);
   Line zipFields(llvm::ArrayRef<Line> fields);
   Lines unzipFields(Line records, int64_t count);
   Line shift(Line source, int64_t from, int64_t length, Line dest, int64_t to);

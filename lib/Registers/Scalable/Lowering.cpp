@@ -5,6 +5,7 @@
 #include "Registers/Signatures.h"
 #include "Registers/Steps.h"
 #include "Registers/Webs.h"
+#include "Support/ParallelLoops.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -15,6 +16,7 @@
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -229,8 +231,6 @@ bool Lowering::replace(LineBuilder &b, Operation *each) {
       })
       .Case([&](GatherOp op) { lowerGather(b, op); })
       .Case([&](ScatterOp op) { lowerScatter(b, op); })
-      .Case([&](ExpandLoadOp op) { lowerExpandLoad(b, op); })
-      .Case([&](CompressStoreOp op) { lowerCompressStore(b, op); })
       .Default([&](Operation *op) {
         SplatElementsAttr splat;
         if (std::optional<Access> access = Access::of(op)) {
@@ -317,6 +317,18 @@ void Lowering::finish(ModuleOp module) {
   });
 }
 
+/// Upstream takes `[1]` for one lane when it converts a broadcast, and fills only that.
+static void widenUnitBroadcast(BroadcastOp op) {
+  VectorType type = op.getResultVectorType();
+  if (!hasLines(type) || type.getNumElements() != 1)
+    return;
+  VectorBuilder b(op);
+  op.getResult().setType(lineType(2, type.getElementType()));
+  b.setInsertionPointAfter(op);
+  auto low = ScalableExtractOp::create(b, type, op, 0);
+  op.getResult().replaceAllUsesExcept(low, low);
+}
+
 void Lowering::report(ModuleOp module) {
   using enum MovementReport::Outcome;
   llvm::MapVector<Location, MovementReport> reports;
@@ -350,9 +362,43 @@ LogicalResult Lowering::run(ModuleOp module) {
   if (hasFailed)
     return failure();
   finish(module);
+  llvm::for_each(collect<BroadcastOp>(module), widenUnitBroadcast);
   if (options.onMovement)
     report(module);
   return success();
+}
+
+//===--- Parallel loops ---===//
+
+/// A reduction takes one value, and not its lines, so its loop runs in order.
+static void serializeReduction(scf::ParallelOp loop) {
+  if (llvm::none_of(loop.getResultTypes(), hasLines))
+    return;
+  OpBuilder builder(loop);
+  scf::LoopNest nest = scf::buildLoopNest(
+      builder, loop.getLoc(), loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
+      loop.getInitVals(),
+      [&](OpBuilder &body, Location, ValueRange at, ValueRange sums) -> scf::ValueVector {
+        return combineReductions(body, loop, sums, cloneParallelBody(body, loop, at));
+      });
+  replaceOp(loop, nest.results);
+}
+
+/// What threads share lies in a struct, which cannot hold a scalable vector.
+static void shareThroughMemory(Operation *loop) {
+  Region &body = loop->getRegion(0);
+  SetVector<Value> shared;
+  getUsedValuesDefinedAbove(body, shared);
+  for (Value value : shared) {
+    if (!hasLines(value.getType()))
+      continue;
+    VectorBuilder b(&body.front().front());
+    replaceAllUsesInRegionWith(value,
+                               matchPattern(value, m_Constant())
+                                   ? b.clone(*value.getDefiningOp())->getResult(0)
+                                   : b.readWhole(b.keepInMemory(value), value.getType()),
+                               body);
+  }
 }
 
 } // namespace scalable
@@ -365,6 +411,10 @@ LogicalResult lowerScalableVectors(ModuleOp module, const CodegenOptions &option
     if (scalable::touchesLines(op))
       replaceOp(op, expandContraction(builder, op, {}, options));
   }
+  llvm::for_each(collect<scf::ParallelOp>(module), scalable::serializeReduction);
+  for (Operation *op : collect<Operation *>(module))
+    if (options.threads > 1 && isa<scf::ParallelOp, scf::ForallOp>(op))
+      scalable::shareThroughMemory(op);
   if (failed(flattenScalableElements(module)))
     return failure();
   return scalable::Lowering(options).run(module);

@@ -81,8 +81,6 @@ private:
   void lowerAccess(LineBuilder &b, const Access &access);
   void lowerGather(LineBuilder &b, mlir::vector::GatherOp op);
   void lowerScatter(LineBuilder &b, mlir::vector::ScatterOp op);
-  void lowerExpandLoad(LineBuilder &b, mlir::vector::ExpandLoadOp op);
-  void lowerCompressStore(LineBuilder &b, mlir::vector::CompressStoreOp op);
 
   const CodegenOptions &options;
   Machine machine;
@@ -98,9 +96,6 @@ private:
 /// The elements of a scalar or of a vector of fixed size; and back.
 mlir::Value getElement(VectorBuilder &b, mlir::Value value, int64_t number);
 mlir::Value fromElements(VectorBuilder &b, llvm::ArrayRef<mlir::Value> elements, mlir::Type type);
-
-/// Lane i of the result combines lanes 0 to i of `line`.
-Line scanLanes(LineBuilder &b, mlir::vector::CombiningKind kind, Line line);
 
 } // namespace pleat::registers::scalable
 
