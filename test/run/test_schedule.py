@@ -91,10 +91,7 @@ def test_extremes_keep_nans_and_signed_zeros(run, op, length):
         np.testing.assert_array_equal(np.signbit(sign * result)[zeros], ~positive[zeros])
 
 
-@pytest.mark.parametrize("predicate", ["ogt", "oge", "ugt"])
-@pytest.mark.parametrize("keeps", ["maximumf", "select"])
-def test_searches_break_ties_and_meet_nans_in_order(run, predicate, keeps):
-    builder, rows = Builder(), awkward_rows(1100).round(1)
+def search_rows(builder, rows, predicate, keeps, dynamic):
     best, found = np.full(len(rows), -np.inf, "f4"), np.full(len(rows), -1)
     for position, column in enumerate(rows.T):
         wins = {"ogt": column > best, "oge": column >= best, "ugt": ~(column <= best)}[predicate]
@@ -108,8 +105,15 @@ def test_searches_break_ties_and_meet_nans_in_order(run, predicate, keeps):
         "%found = arith.select %wins, %n, %a2 : i64",
         "linalg.yield %best, %found : f32, i64",
     ]
-    x = builder.argument(rows, [False, True])
-    check(run, builder, reduce_rows(builder, x, body, [-np.inf, -1], [best, found]))
+    x = builder.argument(rows, [False, dynamic])
+    return reduce_rows(builder, x, body, [-np.inf, -1], [best, found])
+
+
+@pytest.mark.parametrize("predicate", ["ogt", "oge", "ugt"])
+@pytest.mark.parametrize("keeps", ["maximumf", "select"])
+def test_searches_break_ties_and_meet_nans_in_order(run, predicate, keeps):
+    builder, rows = Builder(), awkward_rows(1100).round(1)
+    check(run, builder, search_rows(builder, rows, predicate, keeps, dynamic=True))
 
 
 SUM = ["%r = arith.addf %a0, %a1 : f32", "linalg.yield %r : f32"]

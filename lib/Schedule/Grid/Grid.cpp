@@ -6,6 +6,7 @@
 #include "Schedule/Grid/Rows.h"
 #include "Schedule/Grid/Teams.h"
 #include "Schedule/Loops.h"
+#include "Schedule/Report.h"
 
 using namespace mlir;
 
@@ -95,6 +96,8 @@ private:
 void Launcher::emitStage(const Stage &source) {
   if (source.isEmpty() || source.stores.empty())
     return;
+  reportKernel(emitter, {}, 0);
+  reportStage(emitter, source);
   Stage stage = mergeContiguousLoops(program, source);
   if (isInInvocation)
     emitLoops(emitter, stage);
@@ -136,6 +139,11 @@ size_t Launcher::tryBand(ArrayRef<Stage> stages) {
   Index fits = emitter.select(isBusy, kMaxIterations, kMaxIdleTrips * band.sweeps.size()) - trips;
   if (fits.getRange().high < 0)
     return 0;
+  reportKernel(emitter, {}, 0);
+  reportDecision(emitter, "the stages share their rows, and temporaries that need no memory: " +
+                              Twine(locals.size()));
+  for (const Stage &stage : stages)
+    reportStage(emitter, stage);
   withTemporaries(stages, true, [&] {
     choose(
         emitter, fits, [&] { launchTeams(emitter, band.sweeps, plan); },

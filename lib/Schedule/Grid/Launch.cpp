@@ -55,12 +55,7 @@ Index assumeWithin(Emitter &emitter, const Index &index, int64_t high) {
 }
 
 Index divide(Emitter &emitter, const Index &dividend, const Index &divisor) {
-  Index whole = assumeWithin(emitter, dividend, Range::kUnbounded);
-  if (std::optional<int64_t> known = divisor.getConstant())
-    return emitter.program.floorDiv(whole, std::max<int64_t>(*known, 1));
-  Values operands{emitter.valueOf(whole), emitter.valueOf(divisor)};
-  return emitter.program.makeSymbol(arith::DivUIOp::create(emitter.builder, operands),
-                                    {0, whole.getRange().high});
+  return emitter.floorDiv(assumeWithin(emitter, dividend, Range::kUnbounded), divisor);
 }
 
 Index clampBelow(Emitter &emitter, const Index &number, const Index &count) {

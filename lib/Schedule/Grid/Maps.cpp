@@ -7,6 +7,7 @@
 #include "Schedule/Cost.h"
 #include "Schedule/Grid/Launch.h"
 #include "Schedule/Grid/Tiling.h"
+#include "Schedule/Report.h"
 
 using namespace mlir;
 
@@ -45,6 +46,8 @@ void transposeInSharedMemory(Emitter &emitter, const Stage &stage, ArrayRef<Var>
   Tiling reading{.loops = SmallVector<Var>(loops)}, writing = reading;
   reading.block = {{along, kSharedSide}, {across, kSharedSide}};
   writing.block = {{across, kSharedSide}, {along, kSharedSide}};
+  reportDecision(emitter, "transposed through shared memory, in tiles of " + Twine(kSharedSide) +
+                              " x " + Twine(kSharedSide));
   Index tiles = program.floorDiv(reading.countTiles(program), kArea);
   launch(emitter, tiles, Limits(emitter).workgroup, [&](const Workgroup &group) {
     auto shared = llvm::map_to_vector(loads, [&](const Node *load) {
@@ -104,6 +107,7 @@ void launchMap(Emitter &emitter, const Stage &stage) {
     shareLoads(program, tiling, roots, Limits(emitter).busyComputing);
   }
 
+  reportDecision(emitter, "each invocation takes " + tiling.describe());
   launchEach(emitter, tiling.countTiles(program), [&](const Index &number) {
     Var lane = makeLane(program, tiling.lanes);
     Stores stores;

@@ -242,7 +242,16 @@ bool hasIndependentPoints(linalg::LinalgOp op) {
                       llvm::none_of(inner->getOperands(), isOutput);
     return isHarmless ? WalkResult::advance() : WalkResult::interrupt();
   };
-  return llvm::none_of(op.getDpsInputs(), isOutput) &&
+  // An input may be the very element that its point overwrites.
+  auto readsOthers = [&](OpOperand *input) {
+    return isOutput(input->get()) &&
+           (op.getNumReductionLoops() != 0 ||
+            llvm::none_of(op.getDpsInitsMutable(), [&](OpOperand &init) {
+              return init.get() == input->get() &&
+                     op.getMatchingIndexingMap(&init) == op.getMatchingIndexingMap(input);
+            }));
+  };
+  return llvm::none_of(op.getDpsInputOperands(), readsOthers) &&
          !op.getBlock()->walk(interferes).wasInterrupted();
 }
 

@@ -13,6 +13,7 @@
 #include "Schedule/Grid/Stretches.h"
 #include "Schedule/Grid/Tiling.h"
 #include "Schedule/Loops.h"
+#include "Schedule/Report.h"
 #include "Schedule/TilePlan.h"
 
 using namespace mlir;
@@ -346,6 +347,10 @@ void launchProduct(Emitter &emitter, const Stage &source) {
   Stage stage = source;
   Plan plan = arrange(emitter, stage);
   chooseTiles(limits, stage, plan);
+  reportDecision(emitter, "a contraction in tiles of " + Twine(plan.rows.size()) + " x " +
+                              Twine(plan.columns.size()) + " x " + Twine(plan.slab) +
+                              " in shared memory, and " + Twine(plan.rows.points) + " x " +
+                              Twine(plan.columns.points) + " in registers");
   Fold fold = foldOf(program, stage, emitter.options);
   Tiling tiles{plan.batch};
   for (const Side *side : {&plan.rows, &plan.columns})

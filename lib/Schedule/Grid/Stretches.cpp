@@ -4,6 +4,7 @@
 #include "Schedule/Grid/Maps.h"
 #include "Schedule/Grid/Teams.h"
 #include "Schedule/Loops.h"
+#include "Schedule/Report.h"
 
 using namespace mlir;
 
@@ -97,6 +98,10 @@ void launchInStretches(Emitter &emitter, const Fold &fold, const Reducer &reduce
   choose(
       emitter, length - reducer.steps, [&] { reducer.launch(fold, {}); },
       [&] {
+        reportDecision(emitter,
+                       fold.canMerge()
+                           ? "a long reduction is cut into parts, which a second launch merges"
+                           : "a long reduction keeps its order through several launches");
         if (fold.canMerge())
           launchSideBySide(emitter, fold, reducer, length);
         else

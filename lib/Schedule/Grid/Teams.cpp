@@ -1,6 +1,7 @@
 #include "Schedule/Grid/Teams.h"
 
 #include "Schedule/Cost.h"
+#include "Schedule/Report.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -156,6 +157,9 @@ void Team::storeRows(const Stage &stage) {
 void launchTeams(Emitter &emitter, ArrayRef<Fold> sweeps, TeamPlan plan, const Stretch &stretch) {
   if (stretch.part)
     plan.rows.loops.insert(plan.rows.loops.begin(), stretch.part);
+  reportDecision(emitter, "a team of " + Twine(plan.members) + " takes " + plan.rows.describe() +
+                              " of the parallel loops, and each of its invocations " +
+                              plan.columns.back().describe() + " of the others at a time");
   Program &program = emitter.program;
   Index workgroups =
       program.ceilDiv(plan.rows.countTiles(program), plan.invocations / plan.members);

@@ -61,6 +61,12 @@ int64_t Tiling::estimateTiles() const {
   return std::max<int64_t>(llvm::divideCeilSigned(estimatePoints(loops), lanes * countCopies()), 1);
 }
 
+std::string Tiling::describe() const {
+  if (lanes > 1)
+    return (Twine(countCopies()) + " x " + Twine(lanes) + " lanes").str();
+  return countCopies() == 1 ? "one point" : std::to_string(countCopies()) + " points";
+}
+
 SmallVector<Point, 1> Tiling::pointsOf(Emitter &emitter, const Index &number, Var lane) const {
   Program &program = emitter.program;
   Substitution origin;

@@ -24,6 +24,8 @@ struct Tiling {
   int64_t countCopies() const;
   Index countTiles(Program &program) const;
   int64_t estimateTiles() const;
+  /// Such as `3 x 4 lanes`.
+  std::string describe() const;
   /// The copies of tile `number`, in the order of the loops.
   llvm::SmallVector<Point, 1> pointsOf(Emitter &emitter, const Index &number, Var lane) const;
   /// The same, for a number that may be past the last tile.
