@@ -39,6 +39,8 @@ EXAMPLES:
       Makes a library for this machine, and its C header.
   pleat compile dot.mlir -o dot.s --cpu x86-64-v4
       Writes assembly for any CPU with AVX-512.
+  pleat compile dot.mlir -o dot.spv --target vulkan
+      Makes a module for a GPU, and dot.spv.json, which tells a host how to run it.
 )")
       .Case("explain", R"(
 EXAMPLES:
@@ -58,6 +60,13 @@ EXAMPLES:
       Shows what Pleat knows of this machine.
   pleat target --cpu x86-64-v4
       Also tells whether this machine runs code for that CPU.
+)")
+      .Case("devices", R"(
+EXAMPLES:
+  pleat devices
+      Lists the Vulkan devices, the default first.
+  pleat devices --device 0
+      Shows the features and limits of one, as --device-limits spells them.
 )")
       .Case("pleat-opt", R"(
 EXAMPLES:

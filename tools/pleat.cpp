@@ -5,6 +5,7 @@
 #include "Runtime/Emulator.h"
 #include "Runtime/OutputFiles.h"
 #include "Runtime/Supervisor.h"
+#include "Runtime/Vulkan/Facts.h"
 
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/CommandLine.h"
@@ -24,10 +25,11 @@ constexpr StringLiteral kUsage =
 
   pleat run     FILE [--entry NAME] [--input A.npy]... [--output R.npy]...
   pleat bench   FILE [--entry NAME] [--input A.npy]...
-  pleat compile FILE -o OUT.{so,o,s,ll,mlir} [--header OUT.h]
+  pleat compile FILE -o OUT.{so,o,s,ll,mlir,spv} [--header OUT.h]
   pleat explain FILE [-o OUT.html]
   pleat ops     [--ops TABLE.yaml]...
   pleat target  [--target NAME] [--cpu NAME]
+  pleat devices [--device N|NAME]
 
 FILE is MLIR text or bytecode, or - for standard input.
 pleat COMMAND --help lists the options, and pleat --version gives the version.
@@ -43,6 +45,7 @@ struct CommandLine {
   cl::SubCommand explain{"explain", "Tell how a program was fused, tiled and put in registers"};
   cl::SubCommand ops{"ops", "List the ops of the compute dialect"};
   cl::SubCommand facts{"target", "Show what Pleat knows of a target"};
+  cl::SubCommand devices{"devices", "List the Vulkan devices, or the features and limits of one"};
   cl::SubCommandGroup calling{&run, &bench};
   cl::SubCommandGroup all{&run, &bench, &compile, &explain};
   cl::SubCommandGroup aimed{&run, &bench, &compile, &explain, &facts};
@@ -55,7 +58,7 @@ struct CommandLine {
   cl::list<std::string> outputs{"output", cl::value_desc("R.npy"), cl::sub(run),
                                 cl::desc("Where the next result goes (default: printed)")};
   cl::opt<std::string> output{"o", cl::Required, cl::value_desc("OUT"), cl::sub(compile),
-                              cl::desc("The file to make: .so, .o, .s, .ll or .mlir")};
+                              cl::desc("The file to make: .so, .o, .s, .ll, .mlir or .spv")};
   cl::opt<std::string> header{"header", cl::value_desc("OUT.h"), cl::sub(compile),
                               cl::desc("Also write a C header")};
   cl::opt<std::string> signatures{"signatures", cl::value_desc("OUT.json"), cl::sub(compile),
@@ -64,11 +67,16 @@ struct CommandLine {
                             cl::desc("Write a page in place of text")};
   cl::opt<std::string> target{"target", cl::init("native"), cl::value_desc("NAME"), cl::sub(aimed),
                               cl::desc("native (default), x86-64, aarch64-neon, aarch64-sve, "
-                                       "aarch64-sme or riscv64-v")};
+                                       "aarch64-sme, riscv64-v or vulkan")};
   cl::opt<std::string> cpu{"cpu", cl::value_desc("NAME"), cl::sub(aimed),
                            cl::desc("An LLVM CPU name, such as x86-64-v3 or znver4")};
   cl::opt<int> vectorBits{"vector-bits", cl::value_desc("N"), cl::sub(all),
                           cl::desc("The emulated machine's length of vectors (default: 256)")};
+  cl::opt<std::string> device{"device", cl::value_desc("N|NAME"), cl::sub(all), cl::sub(devices),
+                              cl::desc("The Vulkan device, by its number or a part of its name")};
+  cl::list<std::string> deviceLimits{"device-limits", cl::CommaSeparated,
+                                     cl::value_desc("NAME=N,..."), cl::sub(all),
+                                     cl::desc("Set Vulkan features and limits, or 'portable'")};
   cl::opt<int> threads{"threads", cl::init(availableThreads()), cl::value_desc("N"), cl::sub(all),
                        cl::desc("The threads that the code may use (default: the CPUs available)")};
   cl::list<std::string> tables{"ops", cl::value_desc("TABLE.yaml"), cl::sub(all), cl::sub(ops),
@@ -113,9 +121,10 @@ Expected<Format> parseFormat(StringRef path) {
                                      .Case(".s", Format::Assembly)
                                      .Case(".ll", Format::LlvmIr)
                                      .Case(".mlir", Format::Mlir)
+                                     .Case(".spv", Format::Spirv)
                                      .Default(std::nullopt);
   if (!format)
-    return createStringError("'" + path + "' must end in .so, .o, .s, .ll or .mlir");
+    return createStringError("'" + path + "' must end in .so, .o, .s, .ll, .mlir or .spv");
   return *format;
 }
 
@@ -125,6 +134,9 @@ Error checkDistinct(const Request &request) {
   for (const std::string &path : {request.header, request.signatures})
     if (!path.empty())
       paths.push_back(path);
+  if (request.format == Format::Spirv)
+    for (const char *suffix : {kDescriptionSuffix, kDataSuffix})
+      paths.push_back(request.outputs.front() + suffix);
   for (auto [index, path] : enumerate(paths)) {
     if (isStream(path))
       continue;
@@ -134,6 +146,26 @@ Error checkDistinct(const Request &request) {
       return createStringError("the output '" + path + "' is named twice");
   }
   return Error::success();
+}
+
+/// Checks the options against the kind of target, and applies the limits to the portable GPU.
+Error settleDevice(const CommandLine &line, Request &request) {
+  std::shared_ptr<const Device> &device = request.compiler.codegen.target.device;
+  if (!device) {
+    if (request.format == Format::Spirv || !line.device.empty() || !line.deviceLimits.empty())
+      return createStringError(".spv, --device and --device-limits need --target vulkan");
+    return Error::success();
+  }
+  if (line.compile && request.format != Format::Spirv && request.format != Format::Mlir)
+    return createStringError("for --target vulkan, '" + line.output +
+                             "' must end in .spv or .mlir");
+  if (!line.header.empty() || !line.signatures.empty())
+    return createStringError("--target vulkan has no --header or --signatures; OUT.spv.json "
+                             "describes the functions");
+  Device limited = *device;
+  Error error = vulkan::applyLimits(limited, line.deviceLimits, /*mayRaise=*/true);
+  device = std::make_shared<Device>(limited);
+  return error;
 }
 
 Expected<Request> makeRequest(const CommandLine &line) {
@@ -175,6 +207,8 @@ Expected<Request> makeRequest(const CommandLine &line) {
     if (sys::path::extension(line.page) != ".html" && !isStream(line.page))
       return createStringError("'" + line.page + "' must end in .html");
   }
+  if (Error error = settleDevice(line, request))
+    return error;
   if (Error error = checkDistinct(request))
     return error;
   return request;
@@ -210,7 +244,7 @@ int main(int argc, char **argv) {
     outs() << kUsage << examplesOf("");
     return 0;
   }
-  if (!is_contained({"run", "bench", "compile", "explain", "ops", "target"}, command)) {
+  if (!is_contained({"run", "bench", "compile", "explain", "ops", "target", "devices"}, command)) {
     if (!command.empty())
       errs() << "error: unknown command '" << command << "'\n\n";
     errs() << kUsage;
@@ -225,6 +259,8 @@ int main(int argc, char **argv) {
     return report(std::move(error), kBadProgram);
   if (line.ops)
     return supervise([&] { return report(opsCommand(*table), kBadProgram); });
+  if (line.devices)
+    return supervise([&] { return report(devicesCommand(line.device), kBadProgram); });
   Expected<Request> request = makeRequest(line);
   if (!request)
     return report(request.takeError(), kBadUsage);
@@ -235,5 +271,11 @@ int main(int argc, char **argv) {
                   : line.bench   ? benchCommand
                   : line.compile ? compileCommand
                                  : explainCommand;
-  return supervise([&] { return report(perform(*request), kBadProgram); });
+  bool needsDevice =
+      request->compiler.codegen.target.device && (line.run || line.bench || !line.device.empty());
+  return supervise([&] {
+    Error error =
+        needsDevice ? useDevice(*request, line.device, line.deviceLimits) : Error::success();
+    return report(error ? std::move(error) : perform(*request), kBadProgram);
+  });
 }

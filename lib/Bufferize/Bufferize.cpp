@@ -215,6 +215,12 @@ LogicalResult bufferize(ModuleOp module, const Target &target) {
 void buildBufferizePipeline(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "one-shot-bufferize",
           [target = options.target](ModuleOp module) { return bufferize(module, target); });
+  // The host of a device counts the references to its buffers.
+  if (options.target.device)
+    return addStep(pm, "unmark-buffers", [](ModuleOp module) {
+      unmarkProgramBuffers(module);
+      return success();
+    });
   addStep(pm, "free-tensor-buffers", freeTensorBuffers);
   // The copies that were added will be vectorized too.
   addStep(pm, "isolate-length-changes", isolateLengthChanges);

@@ -31,6 +31,8 @@ void markProgramBuffers(mlir::ModuleOp module);
 /// Frees the buffers that bufferization added, and removes the marks.
 mlir::LogicalResult freeTensorBuffers(mlir::ModuleOp module);
 
+void unmarkProgramBuffers(mlir::ModuleOp module);
+
 } // namespace pleat
 
 #endif // PLEAT_BUFFERIZE_BUFFERIZE_H

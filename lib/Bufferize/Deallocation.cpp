@@ -181,6 +181,13 @@ void markProgramBuffers(ModuleOp module) {
   }
 }
 
+void unmarkProgramBuffers(ModuleOp module) {
+  module.walk([](Operation *op) {
+    op->removeDiscardableAttr(kManual);
+    op->removeDiscardableAttr(kTensorResults);
+  });
+}
+
 LogicalResult freeTensorBuffers(ModuleOp module) {
   SymbolTableCollection symbols;
   bool usedOwnership = false;
@@ -194,10 +201,7 @@ LogicalResult freeTensorBuffers(ModuleOp module) {
     if (failed(deallocator.freeByOwnership()))
       return failure();
   }
-  module.walk([](Operation *op) {
-    op->removeDiscardableAttr(kManual);
-    op->removeDiscardableAttr(kTensorResults);
-  });
+  unmarkProgramBuffers(module);
   bool hasClones = !collect<bufferization::CloneOp>(module).empty();
   return usedOwnership || hasClones ? lowerOwnership(module) : success();
 }

@@ -1,9 +1,11 @@
 #include "Driver/Compiler.h"
 
 #include "Backend/Backend.h"
+#include "Dispatch/Dispatch.h"
 #include "Driver/Parse.h"
 #include "Driver/Pipeline.h"
 #include "Load/Load.h"
+#include "Spirv/Spirv.h"
 #include "Support/Steps.h"
 #include "pleat/Dialect/Compute/Passes.h"
 #include "pleat/Driver/Registration.h"
@@ -175,6 +177,8 @@ Expected<Signature> Compiler::selectEntry(StringRef name) {
 
 Error Compiler::runStages() {
   for (const Stage &stage : pipeline()) {
+    if (!stage.serves(options.codegen.target))
+      continue;
     {
       Phase phase(*this, stage.name);
       PassManager pm(&context);
@@ -231,11 +235,23 @@ Expected<Artifact> Compiler::generateCode(Format format) {
   return artifact;
 }
 
+Expected<Artifact> Compiler::generateSpirv(Format format) {
+  Phase phase(*this, "emit");
+  Expected<SpirvBinary> binary = serializeSpirv(*module, /*splits=*/format == Format::Jit);
+  if (!binary)
+    return errors.empty() ? binary.takeError() : joinErrors(takeDiagnostics(), binary.takeError());
+  Dispatches dispatches = takeDispatches(*module, binary->features);
+  return Artifact{.bytes = std::move(binary->bytes),
+                  .description = std::move(dispatches.description),
+                  .data = std::move(dispatches.data),
+                  .kernels = std::move(binary->kernels)};
+}
+
 Expected<Artifact> Compiler::compile(Format format) {
   if (Error error = runStages())
     return error;
   if (format != Format::Mlir)
-    return generateCode(format);
+    return options.codegen.target.device ? generateSpirv(format) : generateCode(format);
   Artifact artifact{.bytes = spell(*module) + "\n"};
   for (Operation &op : module->getOps())
     if (op.hasAttr(kEntryTag))

@@ -29,7 +29,7 @@ struct CompilerOptions {
   std::function<void(llvm::StringRef)> onPhase = [](llvm::StringRef) {};
 };
 
-enum class Format : uint8_t { Mlir, LlvmIr, Assembly, Object, SharedLibrary, Jit };
+enum class Format : uint8_t { Mlir, LlvmIr, Assembly, Object, SharedLibrary, Jit, Spirv };
 
 struct Artifact {
   /// For `Format::Jit`, an object file.
@@ -37,6 +37,11 @@ struct Artifact {
   std::vector<Signature> functions;
   /// For `Format::Jit`, the libraries to load first.
   std::vector<std::string> libraries;
+  /// For a GPU, the JSON that tells a host how to run it, and the data of its globals.
+  std::string description;
+  std::string data;
+  /// For a GPU and `Format::Jit`, a SPIR-V module for each kernel, in place of `bytes`.
+  llvm::StringMap<std::string> kernels;
 };
 
 /// MLIR's diagnostics, printed in full: each has its place, its severity and its line of source.
@@ -78,6 +83,7 @@ private:
   llvm::Error takeDiagnostics();
   llvm::Error runStages();
   llvm::Expected<Artifact> generateCode(Format format);
+  llvm::Expected<Artifact> generateSpirv(Format format);
 
   CompilerOptions options;
   llvm::raw_ostream &log;

@@ -2,9 +2,11 @@
 
 #include "Backend/Backend.h"
 #include "Bufferize/Bufferize.h"
+#include "Dispatch/Dispatch.h"
 #include "Emulate/Floats.h"
 #include "Load/Load.h"
 #include "Math/Expand.h"
+#include "Spirv/Spirv.h"
 #include "Support/Steps.h"
 #include "pleat/Dialect/Lanes/Passes.h"
 #include "pleat/Math/Passes.h"
@@ -50,11 +52,16 @@ constexpr Stage kStages[] = {
     {"bufferize", "Give tensors their memory, and free it", buildBufferizePipeline},
     {"schedule", "Turn linalg ops into tiled, vectorized and threaded loops",
      buildSchedulePipeline},
+    {"dispatch", "Outline the kernels of a GPU, and describe what its host does",
+     buildDispatchPipeline, Stage::Targets::Gpus},
     {"lanes", "Bring vector data movement to its canonical form", buildLanesStage},
     {"math", "Expand complex arithmetic and math functions inline", buildMathStage},
     {"registers", "Choose layouts and shuffles, and leave only vectors that fit a register",
      buildRegistersPipeline},
-    {"llvm", "Outline parallel loops and convert to the LLVM dialect", buildLLVMPipeline},
+    {"llvm", "Outline parallel loops and convert to the LLVM dialect", buildLLVMPipeline,
+     Stage::Targets::Cpus},
+    {"spirv", "Convert the kernels to the SPIR-V dialect", buildSpirvPipeline,
+     Stage::Targets::Gpus},
 };
 
 struct StageOptions : PassPipelineOptions<StageOptions> {
@@ -77,6 +84,8 @@ LogicalResult addStage(const Stage &stage, OpPassManager &pm, StringRef text,
   llvm::Expected<Target> target = Target::lookup(parsed.target, parsed.cpu);
   if (!target)
     return fail(llvm::toString(target.takeError()));
+  if (!stage.serves(*target))
+    return fail("the target " + parsed.target + " has no stage " + stage.name);
   if (parsed.threads < 1 || parsed.threads > kMaxThreads)
     return fail("threads must be from 1 to " + Twine(kMaxThreads));
   stage.build(pm, {.target = *target,

@@ -12,13 +12,20 @@ class OpPassManager;
 namespace pleat {
 
 struct Stage {
+  enum class Targets : uint8_t { All, Cpus, Gpus };
+
+  bool serves(const Target &target) const {
+    return targets != (target.device ? Targets::Cpus : Targets::Gpus);
+  }
+
   llvm::StringLiteral name;
   /// What holds of its output.
   llvm::StringLiteral summary;
   void (*build)(mlir::OpPassManager &, const CodegenOptions &);
+  Targets targets = Targets::All;
 };
 
-/// The way of a program from its source to the LLVM dialect.
+/// The way of a program from its source to the LLVM or SPIR-V dialect.
 llvm::ArrayRef<Stage> pipeline();
 
 /// Makes each stage available as `--pleat-NAME`.

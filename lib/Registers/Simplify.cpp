@@ -162,7 +162,8 @@ void extractThroughMemory(ExtractOp op) {
 void insertBySelecting(InsertOp op) {
   VectorBuilder b(op);
   VectorType type = op.getDestVectorType();
-  VectorType coordinates = type.clone(b.getIntegerType(isLarge(type) ? 64 : 32));
+  VectorType coordinates =
+      type.clone(b.getIntegerType(llvm::isInt<32>(type.getNumElements()) ? 32 : 64));
   Value mask;
   for (auto [dim, position] : llvm::enumerate(op.getMixedPosition())) {
     Value wanted = b.castInteger(getValueOrCreateConstantIndexOp(b, b.getLoc(), position),

@@ -347,7 +347,7 @@ Value VectorBuilder::keepInMemory(Value vector) {
     writeWhole(vector, memory);
     return memory;
   }
-  auto module = vector.getDefiningOp()->getParentOfType<ModuleOp>();
+  Operation *module = SymbolTable::getNearestSymbolTable(vector.getDefiningOp());
   auto memref = MemRefType::get(type.getShape(), type.getElementType());
   auto tensor = RankedTensorType::get(type.getShape(), type.getElementType());
   if (auto dense = dyn_cast<DenseElementsAttr>(elements))
@@ -360,7 +360,7 @@ Value VectorBuilder::keepInMemory(Value vector) {
   auto global =
       memref::GlobalOp::create(detached, getLoc(), "pleat.vector", getStringAttr("private"), memref,
                                elements, /*constant=*/true, getI64IntegerAttr(64));
-  StringAttr name = SymbolTable(module).insert(global, module.getBody()->begin());
+  StringAttr name = SymbolTable(module).insert(global, module->getRegion(0).front().begin());
   setInsertionPointAfterValue(vector);
   return memref::GetGlobalOp::create(*this, memref, name);
 }

@@ -20,8 +20,20 @@ struct Work {
 /// Counts in the source program. Gives no work where that depends on more than shapes.
 Work countWork(mlir::ModuleOp program, const Signature &function, llvm::ArrayRef<Array> arguments);
 
-/// Calls the kernel again and again, and prints its time and rates.
-llvm::Error benchmark(Kernel &kernel, llvm::StringRef name, Work work, llvm::raw_ostream &os);
+/// A function that is ready to be called.
+struct Subject {
+  llvm::StringRef name;
+  /// Makes that many calls, and gives their time in seconds.
+  std::function<llvm::Expected<double>(int64_t)> call;
+  llvm::ArrayRef<Array> arguments;
+  llvm::ArrayRef<Array> results;
+};
+
+/// Calls the subject again and again, and prints its time and rates.
+llvm::Error benchmark(const Subject &subject, Work work, llvm::raw_ostream &os);
+
+/// By this machine's clock.
+llvm::Expected<double> timeCalls(Kernel &kernel, int64_t calls);
 
 } // namespace pleat
 

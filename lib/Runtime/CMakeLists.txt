@@ -1,6 +1,7 @@
 pleat_library(PleatRuntime Array.cpp Bench.cpp Commands.cpp Emulator.cpp
               Kernel.cpp Npy.cpp OutputFiles.cpp Progress.cpp
-              Supervisor.cpp TargetFacts.cpp LINK PleatDriver PleatExplain)
+              Supervisor.cpp TargetFacts.cpp Vulkan/Devices.cpp Vulkan/Facts.cpp Vulkan/Gpu.cpp
+              Vulkan/Launcher.cpp LINK PleatDriver PleatExplain)
 
 # The launcher's source lies inside the compiler, and is built for a target when it is needed.
 set(launcher ${CMAKE_CURRENT_SOURCE_DIR}/Launcher.c)

@@ -9,6 +9,8 @@
 #include "Runtime/OutputFiles.h"
 #include "Runtime/Progress.h"
 #include "Runtime/Supervisor.h"
+#include "Runtime/Vulkan/Facts.h"
+#include "Runtime/Vulkan/Launcher.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -55,11 +57,31 @@ public:
     return Kernel::load(*artifact, std::move(arguments));
   }
 
+  /// Compiles for the device, and makes a first call there.
+  Expected<std::unique_ptr<vulkan::Launcher>> launch(const Signature &entry,
+                                                     std::vector<Array> arguments) {
+    Expected<Artifact> artifact = compile();
+    if (!artifact)
+      return artifact.takeError();
+    onCrashSay(
+        entry.place + "the driver of " + request.device->name() + " crashed on @" + entry.name, "");
+    auto launcher =
+        vulkan::Launcher::load(*request.device, std::move(*artifact), entry, std::move(arguments));
+    if (!launcher)
+      return launcher;
+    if (Error error = (*launcher)->call(1).takeError())
+      return error;
+    if (Error error = (*launcher)->download())
+      return error;
+    return launcher;
+  }
+
 private:
   static CompilerOptions withPhaseReports(const Request &request) {
     CompilerOptions options = request.compiler;
     options.onPhase = [file = request.file,
-                       progress = Progress(request.file)](StringRef phase) mutable {
+                       progress = Progress(request.file, request.compiler.codegen.target)](
+                          StringRef phase) mutable {
       progress.show(phase);
       if (!phase.empty())
         onCrashSay(file + ": the compiler crashed in its '" + phase + "' phase", "");
@@ -127,7 +149,47 @@ Error deliver(std::vector<Array> &arguments, std::vector<Array> &results, const 
   return writeAll(files);
 }
 
+Error printBenchmark(const Subject &subject, Work work) {
+  std::string report;
+  raw_string_ostream os(report);
+  if (Error error = benchmark(subject, work, os))
+    return error;
+  return printAfterProgram([&](raw_ostream &out) { out << report; });
+}
+
 } // namespace
+
+Error useDevice(Request &request, StringRef choice, ArrayRef<std::string> limits) {
+  onCrashSay("a Vulkan driver crashed as it was loaded", "");
+  Expected<vulkan::PhysicalDevice> device = vulkan::chooseDevice(choice);
+  if (!device)
+    return device.takeError();
+  if (Error error = vulkan::applyLimits(device->facts, limits, /*mayRaise=*/false))
+    return error;
+  request.compiler.codegen.target.device = std::make_shared<Device>(device->facts);
+  request.device = std::make_shared<vulkan::PhysicalDevice>(std::move(*device));
+  return Error::success();
+}
+
+Error devicesCommand(StringRef choice) {
+  onCrashSay("a Vulkan driver crashed as it was loaded", "");
+  if (!choice.empty()) {
+    Expected<vulkan::PhysicalDevice> device = vulkan::chooseDevice(choice);
+    if (!device)
+      return device.takeError();
+    return printAfterProgram([&](raw_ostream &out) {
+      out << device->describe() << "\n";
+      vulkan::printFacts(device->facts, out);
+    });
+  }
+  Expected<std::vector<vulkan::PhysicalDevice>> devices = vulkan::listDevices();
+  if (!devices)
+    return devices.takeError();
+  return printAfterProgram([&](raw_ostream &out) {
+    for (auto [number, device] : enumerate(*devices))
+      out << number << ": " << device.describe() << "\n";
+  });
+}
 
 Error runCommand(const Request &request) {
   Session session(request);
@@ -139,6 +201,11 @@ Error runCommand(const Request &request) {
   Expected<std::vector<Array>> arguments = readArguments(*entry, request.inputs);
   if (!arguments)
     return arguments.takeError();
+  if (request.device) {
+    auto launcher = session.launch(*entry, std::move(*arguments));
+    return launcher ? deliver((*launcher)->arguments, (*launcher)->results, *entry, request.outputs)
+                    : launcher.takeError();
+  }
   if (const Target &target = request.compiler.codegen.target;
       needsEmulator(target, request.vectorBits)) {
     Expected<Artifact> artifact = session.compile();
@@ -157,7 +224,9 @@ Error runCommand(const Request &request) {
 }
 
 Error benchCommand(const Request &request) {
-  if (needsEmulator(request.compiler.codegen.target, request.vectorBits))
+  if (request.device && request.device->timestampBits == 0)
+    return createStringError("cannot time code on " + request.device->name() + ": it has no clock");
+  if (!request.device && needsEmulator(request.compiler.codegen.target, request.vectorBits))
     return createStringError("cannot time code for " + request.compiler.codegen.target.triple +
                              " on this machine; an emulator's times mean nothing");
   Session session(request);
@@ -174,14 +243,20 @@ Error benchCommand(const Request &request) {
   if (request.inputs.empty() && any_of(entry->arguments, isDynamic))
     errs() << "note: each dynamic size is " << kBenchSize << "; give --input files for others\n";
   Work work = countWork(session.program(), *entry, *arguments);
+  if (request.device) {
+    auto launcher = session.launch(*entry, std::move(*arguments));
+    if (!launcher)
+      return launcher.takeError();
+    return printBenchmark({entry->name, [&](int64_t calls) { return (*launcher)->call(calls); },
+                           (*launcher)->arguments, (*launcher)->results},
+                          work);
+  }
   Expected<std::unique_ptr<Kernel>> kernel = session.compileKernel(*entry, std::move(*arguments));
   if (!kernel)
     return kernel.takeError();
-  std::string report;
-  raw_string_ostream os(report);
-  if (Error error = benchmark(**kernel, entry->name, work, os))
-    return error;
-  return printAfterProgram([&](raw_ostream &out) { out << report; });
+  return printBenchmark({entry->name, [&](int64_t calls) { return timeCalls(**kernel, calls); },
+                         (*kernel)->arguments, (*kernel)->results},
+                        work);
 }
 
 Error explainCommand(const Request &request) {
@@ -225,6 +300,12 @@ Error compileCommand(const Request &request) {
   bool isLibrary = request.format == Format::SharedLibrary;
   std::vector<OutputFile> files{
       {request.outputs.front(), [&](raw_ostream &os) { os << artifact->bytes; }, isLibrary}};
+  if (request.format == Format::Spirv)
+    files.push_back({request.outputs.front() + kDescriptionSuffix,
+                     [&](raw_ostream &os) { os << artifact->description; }});
+  if (!artifact->data.empty())
+    files.push_back(
+        {request.outputs.front() + kDataSuffix, [&](raw_ostream &os) { os << artifact->data; }});
   if (!request.header.empty())
     files.push_back({request.header, [&](raw_ostream &os) {
                        os << generateHeader(artifact->functions, /*withBareSymbols=*/!isLibrary);

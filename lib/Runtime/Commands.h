@@ -7,6 +7,14 @@
 
 namespace pleat {
 
+namespace vulkan {
+struct PhysicalDevice;
+} // namespace vulkan
+
+/// What `compile` adds to the name of a SPIR-V module, for the files beside it.
+constexpr const char *kDescriptionSuffix = ".json";
+constexpr const char *kDataSuffix = ".bin";
+
 struct Request {
   std::string file;
   CompilerOptions compiler;
@@ -20,9 +28,14 @@ struct Request {
   /// The length of the emulated machine's scalable registers, if one was asked for.
   std::optional<int> vectorBits;
   std::string signatures;
+  /// The GPU that `useDevice` found.
+  std::shared_ptr<const vulkan::PhysicalDevice> device;
 };
 
 /// These run under `supervise`.
+/// Makes the target the Vulkan device that `choice` names, lowered to `limits`.
+llvm::Error useDevice(Request &request, llvm::StringRef choice, llvm::ArrayRef<std::string> limits);
+llvm::Error devicesCommand(llvm::StringRef choice);
 llvm::Error runCommand(const Request &request);
 llvm::Error benchCommand(const Request &request);
 llvm::Error compileCommand(const Request &request);

@@ -15,10 +15,14 @@ constexpr std::chrono::duration<double> kPatience(0.5);
 constexpr uint64_t kLargeBytes = 1 << 20;
 /// Beside the stages: parse, translate, optimize, emit and link.
 constexpr size_t kOtherPhases = 5;
+/// Parse and emit.
+constexpr size_t kOtherPhasesOfGpu = 2;
 
 } // namespace
 
-Progress::Progress(StringRef file) {
+Progress::Progress(StringRef file, const Target &target)
+    : phaseCount(count_if(pipeline(), [&](const Stage &stage) { return stage.serves(target); }) +
+                 (target.device ? kOtherPhasesOfGpu : kOtherPhases)) {
   uint64_t bytes = 0;
   isLarge = !sys::fs::file_size(file, bytes) && bytes > kLargeBytes;
 }
@@ -30,8 +34,7 @@ void Progress::show(StringRef phase) {
   std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   if (phase.empty() || !errs().is_displayed() || (!isLarge && elapsed < kPatience))
     return;
-  errs() << formatv("[{0}/{1}] {2} ({3:F1} s so far) ", phases, pipeline().size() + kOtherPhases,
-                    phase, elapsed.count());
+  errs() << formatv("[{0}/{1}] {2} ({3:F1} s so far) ", phases, phaseCount, phase, elapsed.count());
   isShown = true;
 }
 

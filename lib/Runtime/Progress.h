@@ -1,6 +1,8 @@
 #ifndef PLEAT_RUNTIME_PROGRESS_H
 #define PLEAT_RUNTIME_PROGRESS_H
 
+#include "pleat/Target/Target.h"
+
 #include "llvm/ADT/StringRef.h"
 
 #include <chrono>
@@ -10,7 +12,7 @@ namespace pleat {
 /// A line on standard error that follows a long compilation. Only a terminal gets it.
 class Progress {
 public:
-  explicit Progress(llvm::StringRef file);
+  Progress(llvm::StringRef file, const Target &target);
 
   /// Shows that `phase` has begun. An empty name takes the line away.
   void show(llvm::StringRef phase);
@@ -20,6 +22,7 @@ private:
   bool isLarge;
   bool isShown = false;
   int phases = 0;
+  size_t phaseCount;
 };
 
 } // namespace pleat

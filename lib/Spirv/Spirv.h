@@ -6,6 +6,7 @@
 #include "pleat/Target/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
+#include "llvm/ADT/StringMap.h"
 
 #include <string>
 #include <vector>
@@ -27,7 +28,9 @@ namespace pleat {
 void buildSpirvPipeline(mlir::OpPassManager &pm, const CodegenOptions &options);
 
 struct SpirvBinary {
+  /// The whole module, or else one for each entry point.
   std::string bytes;
+  llvm::StringMap<std::string> kernels;
   /// What the device must have, by Vulkan's names, sorted.
   /// - Features to enable: shaderFloat16, shaderFloat64, shaderInt8, shaderInt16, shaderInt64,
   ///   storageBuffer8BitAccess, storageBuffer16BitAccess and shaderSubgroupExtendedTypes.
@@ -35,8 +38,9 @@ struct SpirvBinary {
   std::vector<std::string> features;
 };
 
-/// `module` is the output of `buildSpirvPipeline`.
-llvm::Expected<SpirvBinary> serializeSpirv(mlir::ModuleOp module);
+/// `module` is the output of `buildSpirvPipeline`. Splitting it spares a driver from reading all
+/// kernels for each pipeline.
+llvm::Expected<SpirvBinary> serializeSpirv(mlir::ModuleOp module, bool splits);
 
 } // namespace pleat
 

@@ -28,6 +28,11 @@ struct Device {
   int64_t maxBindings = 4;
   /// Of one invocation. Vulkan states no limit, and drivers fail in their own ways.
   int64_t privateMemoryBytes = 512 << 10;
+  /// Of all buffers together.
+  int64_t memoryBytes = INT64_MAX;
+  /// The trips of all its loops after which the device silently cuts an invocation short; 0 if it
+  /// never does.
+  int64_t maxLoopTrips = 0;
 
   /// The invocations that run in step; 0 if that is known only at run time.
   int subgroupSize = 0;

@@ -107,12 +107,14 @@ Expected<Target> lookupArm(ArmVectors vectors, StringRef cpu) {
                 .hasMatrixTiles = vectors == ArmVectors::Sme};
 }
 
-/// The least limits of Vulkan 1.2, with every optional type. A module says which of them it needs.
+/// The least limits of Vulkan 1.2, but with every optional type and the bindings that are usual. A
+/// module says which of them it needs.
 Expected<Target> lookupVulkan(StringRef cpu) {
   if (!cpu.empty())
     return createStringError("the target vulkan takes no CPU name, but got '" + cpu + "'");
   constexpr FloatControls kUsual{.keepsSpecials = true, .roundsToEven = true};
-  Device device{.hasFloat16 = true,
+  Device device{.maxBindings = 16,
+                .hasFloat16 = true,
                 .hasFloat64 = true,
                 .hasInt8 = true,
                 .hasInt16 = true,

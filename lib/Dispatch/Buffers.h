@@ -1,0 +1,70 @@
+// A buffer is a flat memref of scalars that stands for a whole allocation. The host knows only its
+// bytes, so an `unrealized_conversion_cast` may give it another type.
+
+#ifndef PLEAT_DISPATCH_BUFFERS_H
+#define PLEAT_DISPATCH_BUFFERS_H
+
+#include "Target/Device.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+namespace pleat::dispatch {
+
+/// On an argument, or on the `memref.get_global` of a constant.
+constexpr llvm::StringLiteral kReadOnlyTag = "pleat.read_only";
+
+/// Kernels index with 32 bits, so a buffer has fewer elements than this.
+constexpr int64_t kTooManyElements = int64_t{1} << 31;
+
+/// The type of the numbers in `element`, and how many they are. Null if a buffer cannot hold it.
+mlir::Type scalarOf(mlir::Type element);
+int64_t countScalars(mlir::Type element);
+int64_t bytesOf(mlir::Type scalar);
+int64_t elementBytesOf(mlir::Value buffer);
+mlir::MemRefType bufferOf(mlir::Type scalar);
+
+bool isMemRef(mlir::Value value);
+/// The value that `memref` is a cast or a view of.
+mlir::Value rootOf(mlir::Value memref);
+bool isReadOnly(mlir::Value memref);
+
+struct Access {
+  bool reads = false;
+  bool writes = false;
+};
+
+/// What the ops below `scope` may do to a buffer.
+Access findAccess(mlir::Value buffer, mlir::Operation *scope);
+
+/// Whether a store of `launch` through one of the buffers could be meant to show through another.
+bool mayAlias(mlir::Operation *launch, llvm::ArrayRef<mlir::Value> buffers);
+
+/// These access a scalar, a complex number or a vector, from the scalar at `position` on.
+mlir::Value loadElement(mlir::ImplicitLocOpBuilder &b, mlir::Type element, mlir::Value buffer,
+                        mlir::Value position);
+void storeElement(mlir::ImplicitLocOpBuilder &b, mlir::Value element, mlir::Value buffer,
+                  mlir::Value position);
+
+/// `count` scalars of `buffer`, from `position` on.
+mlir::Value takeRange(mlir::ImplicitLocOpBuilder &b, mlir::Value buffer, mlir::Value position,
+                      mlir::Value count);
+
+/// Fails with a message at `loc` if the device cannot bind so large a buffer.
+mlir::LogicalResult checkFits(mlir::Location loc, int64_t count, int64_t elementBytes,
+                              const Device &device);
+
+/// One value that `scf` ops pass around: the operands that set it, and the values that show it.
+struct Channel {
+  llvm::SmallVector<mlir::OpOperand *> sources;
+  llvm::SmallVector<mlir::Value> values;
+};
+
+llvm::SmallVector<Channel> channelsOf(mlir::Operation *op);
+
+/// Erases the ops below `root` that nothing needs.
+void eraseDeadOps(mlir::Operation *root);
+
+} // namespace pleat::dispatch
+
+#endif // PLEAT_DISPATCH_BUFFERS_H

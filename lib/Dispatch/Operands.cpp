@@ -1,0 +1,191 @@
+// A kernel gets its integers as push constants and its buffers as bindings, and a device has few of
+// each. Further integers go through a buffer, and further buffers are copied into one.
+
+#include "Dispatch/Buffers.h"
+#include "Dispatch/Steps.h"
+#include "Support/Sorting.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace pleat::dispatch {
+namespace {
+
+using Values = SmallVector<Value>;
+
+/// In elements. It keeps every vector access as aligned as it was.
+constexpr int64_t kPackingStep = 16;
+
+class Fitter {
+public:
+  Fitter(gpu::LaunchOp launch, const Device &device)
+      : launch(launch), device(device), host(launch.getLoc(), launch),
+        kernel(launch.getLoc(), launch.getContext()) {}
+
+  LogicalResult run() {
+    for (Value integer : captured(/*buffers=*/false))
+      splitIntoWords(integer);
+    int64_t maxWords = device.maxPushConstantBytes / 4;
+    int64_t buffers = std::ssize(captured(/*buffers=*/true));
+    // A packed buffer has a position and a size.
+    int64_t mostWords =
+        std::ssize(captured(/*buffers=*/false)) + (buffers > device.maxBindings ? 2 * buffers : 0);
+    if (failed(packBuffers(device.maxBindings - (mostWords > maxWords ? 1 : 0))))
+      return failure();
+    Values words = captured(/*buffers=*/false);
+    if (std::ssize(words) > maxWords)
+      passInBuffer(ArrayRef(words).drop_front(maxWords));
+    return success();
+  }
+
+private:
+  /// Constants are copied into the kernel, and so are not among these.
+  Values captured(bool buffers) {
+    SetVector<Value> values;
+    getUsedValuesDefinedAbove(launch.getBody(), values);
+    return llvm::filter_to_vector(values, [&](Value value) {
+      return isMemRef(value) == buffers && !matchPattern(value, m_Constant());
+    });
+  }
+
+  /// Lets the kernel use what `make` builds at its start in place of `value`.
+  void replace(Value value, function_ref<Value()> make) {
+    SmallVector<OpOperand *> uses = usesOf(value);
+    kernel.setInsertionPointToStart(&launch.getBody().front());
+    Value replacement = make();
+    for (OpOperand *use : uses)
+      use->set(replacement);
+  }
+
+  SmallVector<OpOperand *> usesOf(Value value) {
+    SmallVector<OpOperand *> uses;
+    for (OpOperand &use : value.getUses())
+      if (launch->isProperAncestor(use.getOwner()))
+        uses.push_back(&use);
+    return uses;
+  }
+
+  void splitIntoWords(Value integer) {
+    Type type = integer.getType(), word = host.getI32Type();
+    if (type.isIndex() || type == word)
+      return;
+    replace(integer, [&]() -> Value {
+      if (type.getIntOrFloatBitWidth() < 32)
+        return arith::TruncIOp::create(kernel, type, arith::ExtUIOp::create(host, word, integer));
+      Value shift = arith::ConstantIntOp::create(host, type, 32);
+      Value low = arith::TruncIOp::create(host, word, integer);
+      Value high =
+          arith::TruncIOp::create(host, word, arith::ShRUIOp::create(host, integer, shift));
+      low = arith::ExtUIOp::create(kernel, type, low);
+      high = arith::ShLIOp::create(kernel, arith::ExtUIOp::create(kernel, type, high), shift);
+      return arith::OrIOp::create(kernel, low, high);
+    });
+  }
+
+  Value constant(int64_t number) { return arith::ConstantIndexOp::create(host, number); }
+
+  void passInBuffer(ArrayRef<Value> words) {
+    Type type = host.getI32Type();
+    Value buffer = memref::AllocOp::create(host, bufferOf(type), constant(std::ssize(words)));
+    for (auto [number, word] : llvm::enumerate(words)) {
+      Value bits = getValueOrCreateCastToIndexLike(host, host.getLoc(), type, word);
+      if (bits != word) {
+        Value back = arith::IndexCastOp::create(host, word.getType(), bits);
+        cf::AssertOp::create(host,
+                             arith::CmpIOp::create(host, arith::CmpIPredicate::eq, back, word),
+                             "an index does not fit the 32 bits that it has on a device");
+      }
+      Value position = constant(static_cast<int64_t>(number));
+      storeElement(host, bits, buffer, position);
+      replace(word, [&] {
+        return getValueOrCreateCastToIndexLike(kernel, kernel.getLoc(), word.getType(),
+                                               loadElement(kernel, type, buffer, position));
+      });
+    }
+  }
+
+  /// Redirects the kernel's accesses of `buffer` to the `count` elements at `position` in `pack`.
+  void redirect(Value buffer, Value pack, Value position, Value count) {
+    for (OpOperand *use : usesOf(buffer)) {
+      kernel.setInsertionPointToStart(&launch.getBody().front());
+      auto view = dyn_cast<memref::ReinterpretCastOp>(use->getOwner());
+      if (!view) {
+        use->set(takeRange(kernel, pack, position, count));
+        continue;
+      }
+      kernel.setInsertionPoint(view);
+      Value offset = kernel.createOrFold<arith::AddIOp>(
+          position,
+          getValueOrCreateConstantIndexOp(kernel, view.getLoc(), view.getMixedOffsets()[0]));
+      MemRefType type = view.getType();
+      type = MemRefType::get(type.getShape(), type.getElementType(),
+                             StridedLayoutAttr::get(type.getContext(), ShapedType::kDynamic,
+                                                    type.getStridesAndOffset().first));
+      view.replaceAllUsesWith(Value(memref::ReinterpretCastOp::create(
+          kernel, type, pack, OpFoldResult(offset), view.getMixedSizes(), view.getMixedStrides())));
+      view.erase();
+    }
+  }
+
+  void packTogether(ArrayRef<Value> buffers) {
+    Values counts, positions{constant(0)};
+    for (Value buffer : buffers) {
+      counts.push_back(host.createOrFold<memref::DimOp>(buffer, constant(0)));
+      Value end = host.createOrFold<arith::AddIOp>(positions.back(), counts.back());
+      end = host.createOrFold<arith::AddIOp>(end, constant(kPackingStep - 1));
+      positions.push_back(host.createOrFold<arith::AndIOp>(end, constant(-kPackingStep)));
+    }
+    Value pack =
+        memref::AllocOp::create(host, cast<MemRefType>(buffers[0].getType()), positions.back());
+    for (auto [buffer, position, count] : llvm::zip(buffers, positions, counts)) {
+      Value own = takeRange(host, buffer, positions.front(), count);
+      Value packed = takeRange(host, pack, position, count);
+      memref::CopyOp::create(host, own, packed);
+      ImplicitLocOpBuilder afterwards(launch.getLoc(), launch->getNextNode());
+      if (findAccess(buffer, launch).writes)
+        memref::CopyOp::create(afterwards, packed, own);
+      redirect(buffer, pack, position, count);
+    }
+  }
+
+  LogicalResult packBuffers(int64_t bindings) {
+    Values buffers = captured(/*buffers=*/true);
+    int64_t excess = std::ssize(buffers) - bindings;
+    if (excess <= 0)
+      return success();
+    // What is only read needs no copy back.
+    sortBy(buffers, [&](Value buffer) { return findAccess(buffer, launch).writes; });
+    llvm::MapVector<Type, Values> byType;
+    for (Value buffer : buffers)
+      byType[buffer.getType()].push_back(buffer);
+    if (std::ssize(byType) > bindings || mayAlias(launch, buffers))
+      return emitError(launch.getLoc())
+             << "this kernel needs " << device.maxBindings + excess
+             << " buffers, but the device's maxPerStageDescriptorStorageBuffers is "
+             << device.maxBindings;
+    for (auto &[type, alike] : byType) {
+      int64_t count = std::min(std::ssize(alike), excess + 1);
+      if (count > 1)
+        packTogether(ArrayRef(alike).take_front(count));
+      excess -= count - 1;
+    }
+    return success();
+  }
+
+  gpu::LaunchOp launch;
+  const Device &device;
+  ImplicitLocOpBuilder host;
+  ImplicitLocOpBuilder kernel;
+};
+
+} // namespace
+
+LogicalResult fitOperands(gpu::LaunchOp launch, const Device &device) {
+  return Fitter(launch, device).run();
+}
+
+} // namespace pleat::dispatch

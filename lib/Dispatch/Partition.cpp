@@ -1,0 +1,411 @@
+// Decides what the host does: it owns the buffers, runs the loops and branches that hold launches,
+// and computes the integers that those need. Each stretch of other ops becomes a launch of one
+// invocation. A value that leaves its launch is computed again if that is cheap, and otherwise goes
+// through a slot in a buffer.
+
+#include "Dispatch/Buffers.h"
+#include "Dispatch/Expressions.h"
+#include "Dispatch/Steps.h"
+#include "Support/Steps.h"
+
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/Transforms/Transforms.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/CSE.h"
+#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
+
+using namespace mlir;
+
+namespace pleat::dispatch {
+namespace {
+
+/// A scalar that takes more ops than this is passed, and not computed again.
+constexpr int kMaxRepeatedOps = 32;
+/// Of the buffers that one invocation keeps to itself.
+constexpr int64_t kMaxPrivateBytes = 1024;
+
+bool isInLaunch(Operation *op) { return op->getParentOfType<gpu::LaunchOp>(); }
+
+/// Folds the host's arithmetic and control flow, and leaves buffers and views as they are.
+void simplify(func::FuncOp function) {
+  MLIRContext *context = function.getContext();
+  RewritePatternSet patterns(context);
+  populateAffineToStdConversionPatterns(patterns);
+  affine::populateAffineExpandIndexOpsPatterns(patterns);
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  scf::ForOp::getCanonicalizationPatterns(patterns, context);
+  scf::WhileOp::getCanonicalizationPatterns(patterns, context);
+  scf::IfOp::getCanonicalizationPatterns(patterns, context);
+  cf::AssertOp::getCanonicalizationPatterns(patterns, context);
+  applyToSome(function, std::move(patterns), [](Operation *op) {
+    return !isInLaunch(op) && llvm::none_of(op->getResultTypes(), llvm::IsaPred<VectorType>) &&
+           isa<affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect, scf::SCFDialect>(
+               op->getDialect());
+  });
+  IRRewriter rewriter(context);
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  eraseDeadOps(function);
+}
+
+/// Removes a buffer that only holds scalars at known places, as that of the result sizes does.
+void forwardStores(memref::AllocOp alloc) {
+  SmallVector<Operation *> users(alloc->getUsers());
+  auto positionOf = [](Operation *op) { return getConstantIntValue(op->getOperands().back()); };
+  if (!llvm::all_of(users, [&](Operation *user) {
+        return isa<memref::LoadOp, memref::StoreOp>(user) &&
+               user->getBlock() == alloc->getBlock() && positionOf(user);
+      }))
+    return;
+  llvm::sort(users, [](Operation *left, Operation *right) { return left->isBeforeInBlock(right); });
+  std::map<int64_t, Value> stored;
+  for (Operation *user : users) {
+    Value &value = stored[*positionOf(user)];
+    if (auto store = dyn_cast<memref::StoreOp>(user))
+      value = store.getValue();
+    else if (value)
+      user->getResult(0).replaceAllUsesWith(value);
+    else
+      continue;
+    user->erase();
+  }
+}
+
+/// Whether the buffer goes by another name somewhere.
+bool escapes(Value buffer) {
+  return llvm::any_of(buffer.getUsers(), [](Operation *user) {
+    return user->hasTrait<OpTrait::IsTerminator>() ||
+           isa<arith::SelectOp, scf::ForOp, scf::WhileOp, UnrealizedConversionCastOp>(user);
+  });
+}
+
+bool holdsLaunch(Operation *op) {
+  return op->walk([](gpu::LaunchOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
+/// Takes an allocation out of the loops and branches that could otherwise run on the device.
+void hoist(memref::AllocOp alloc) {
+  if (escapes(alloc))
+    return;
+  for (Operation *parent = alloc->getParentOp(); !isa<func::FuncOp>(parent) && !holdsLaunch(parent);
+       parent = alloc->getParentOp()) {
+    Value count = alloc.getDynamicSizes().front();
+    if (getConstantIntValue(count)) {
+      alloc->setOperands(OpBuilder(parent).clone(*count.getDefiningOp())->getResults());
+    } else {
+      // A branch, or a loop's count of trips, may be what keeps the size sensible.
+      auto loop = dyn_cast<scf::ForOp>(parent);
+      if (!loop || loop.getUnsignedCmp())
+        return;
+      moveLoopInvariantCode(loop);
+      if (!loop.isDefinedOutsideOfLoop(count))
+        return;
+      ImplicitLocOpBuilder b(alloc.getLoc(), loop);
+      Value runs = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, loop.getLowerBound(),
+                                         loop.getUpperBound());
+      alloc->setOperand(
+          0, arith::SelectOp::create(b, runs, count, arith::ConstantIndexOp::create(b, 0)));
+    }
+    alloc->moveBefore(parent);
+  }
+}
+
+class Partition {
+public:
+  explicit Partition(func::FuncOp function) : function(function) {}
+
+  LogicalResult run() {
+    findHostStructure();
+    for (Operation *op : llvm::to_vector(host))
+      for (const Channel &channel : channelsOf(op))
+        if (failed(keepOffHost(channel)))
+          return failure();
+    // The list grows as the loop runs.
+    for (size_t next = 0; next < host.size(); ++next)
+      for (OpOperand &operand : host[next]->getOpOperands())
+        if (failed(bringToHost(operand)))
+          return failure();
+    wrapStretches(function.front());
+    for (gpu::LaunchOp launch : collect<gpu::LaunchOp>(function))
+      if (failed(importValues(launch)))
+        return failure();
+    for (auto &[scalar, slots] : slotBuffers) {
+      ImplicitLocOpBuilder b(function.getLoc(), slots.buffer);
+      slots.buffer->setOperand(0, arith::ConstantIndexOp::create(b, slots.count));
+    }
+    for (gpu::LaunchOp launch : serial) {
+      eraseDeadOps(launch);
+      if (llvm::hasSingleElement(launch.getBody().front()))
+        launch.erase();
+      else
+        adoptBuffers(launch);
+    }
+    return success();
+  }
+
+private:
+  struct Slot {
+    Value buffer;
+    int64_t position;
+  };
+
+  struct Slots {
+    memref::AllocOp buffer;
+    int64_t count = 0;
+  };
+
+  void findHostStructure() {
+    function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+      bool makesBuffer = llvm::any_of(op->getResults(), isMemRef) ||
+                         (isa<scf::WhileOp>(op) && llvm::any_of(op->getOperands(), isMemRef));
+      if (isa<gpu::LaunchOp, memref::CopyOp, func::ReturnOp>(op) ||
+          (makesBuffer && !isa<memref::ReinterpretCastOp>(op)))
+        for (Operation *outer = op; outer != function && host.insert(outer);)
+          outer = outer->getParentOp();
+      return isa<gpu::LaunchOp>(op) ? WalkResult::skip() : WalkResult::advance();
+    });
+    for (Operation *op : llvm::to_vector(host))
+      if (!isa<gpu::LaunchOp>(op))
+        for (Region &region : op->getRegions())
+          for (Block &block : region)
+            host.insert(block.getTerminator());
+  }
+
+  bool isOnHost(Value value) const {
+    return !value.getDefiningOp() || host.contains(value.getDefiningOp());
+  }
+
+  FailureOr<Slot> makeSlot(Value value) {
+    Type scalar = scalarOf(value.getType());
+    if (!scalar)
+      return emitError(value.getLoc())
+             << "a value of type " << value.getType() << " cannot pass between kernels";
+    Slots &slots = slotBuffers[scalar];
+    if (!slots.buffer) {
+      auto b = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
+      auto count = arith::ConstantIndexOp::create(b, 0);
+      slots.buffer = memref::AllocOp::create(b, bufferOf(scalar), Value(count));
+      host.insert(count);
+      host.insert(slots.buffer);
+    }
+    int64_t position = slots.count;
+    slots.count += llvm::alignTo(countScalars(value.getType()), 4);
+    return Slot{slots.buffer, position};
+  }
+
+  static ImplicitLocOpBuilder after(Value value) {
+    ImplicitLocOpBuilder b(value.getLoc(), value.getContext());
+    b.setInsertionPointAfterValue(value);
+    return b;
+  }
+
+  static void store(ImplicitLocOpBuilder &b, Value value, const Slot &slot) {
+    storeElement(b, value, slot.buffer, arith::ConstantIndexOp::create(b, slot.position));
+  }
+
+  static Value load(ImplicitLocOpBuilder &b, Type type, const Slot &slot) {
+    return loadElement(b, type, slot.buffer, arith::ConstantIndexOp::create(b, slot.position));
+  }
+
+  /// Passes through a slot what the host's control flow carries but the host cannot hold. A
+  /// boolean that nothing reads takes its place.
+  LogicalResult keepOffHost(const Channel &channel) {
+    Type type = channel.values.front().getType();
+    if (isHostInteger(type) || isa<MemRefType>(type))
+      return success();
+    FailureOr<Slot> slot = makeSlot(channel.values.front());
+    if (failed(slot))
+      return failure();
+    for (OpOperand *source : channel.sources) {
+      ImplicitLocOpBuilder b(source->getOwner()->getLoc(), source->getOwner());
+      store(b, source->get(), *slot);
+      source->set(arith::ConstantIntOp::create(b, 0, 1));
+    }
+    for (Value value : channel.values) {
+      ImplicitLocOpBuilder b = after(value);
+      value.replaceAllUsesWith(load(b, type, *slot));
+      value.setType(b.getI1Type());
+    }
+    return success();
+  }
+
+  LogicalResult bringToHost(OpOperand &operand) {
+    Value value = operand.get();
+    if (!isMemRef(value) && !isHostInteger(value.getType()))
+      return emitError(operand.getOwner()->getLoc())
+             << "a host cannot compute with " << value.getType();
+    if (isOnHost(value))
+      return success();
+    Operation *op = value.getDefiningOp();
+    if (isHostArithmetic(op) || isa<memref::LoadOp, memref::ReinterpretCastOp>(op)) {
+      host.insert(op);
+      return success();
+    }
+    Value &read = readBack[value];
+    if (!read) {
+      Slot slot = *makeSlot(value);
+      ImplicitLocOpBuilder b = after(value);
+      store(b, value, slot);
+      read = load(b, value.getType(), slot);
+      host.insert(read.getDefiningOp());
+    }
+    operand.set(read);
+    return success();
+  }
+
+  /// Whether the kernels that come before `op` must be launched before it.
+  static bool waitsForDevice(Operation *op) {
+    if (auto read = dyn_cast<memref::LoadOp>(op))
+      return !isReadOnly(read.getMemRef());
+    return op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>() ||
+           isa<memref::CopyOp>(op);
+  }
+
+  void wrapStretches(Block &block) {
+    SmallVector<Operation *> stretch;
+    for (Operation &op : llvm::make_early_inc_range(block)) {
+      if ((isHostArithmetic(&op) || isa<cf::AssertOp>(op)) &&
+          llvm::all_of(op.getOperands(), [&](Value operand) { return isOnHost(operand); }))
+        host.insert(&op);
+      if (!host.contains(&op)) {
+        stretch.push_back(&op);
+        continue;
+      }
+      if (!stretch.empty() && waitsForDevice(&op))
+        wrap(std::exchange(stretch, {}), &op);
+      if (!isa<gpu::LaunchOp>(op))
+        for (Region &region : op.getRegions())
+          for (Block &inner : region)
+            wrapStretches(inner);
+    }
+  }
+
+  void wrap(ArrayRef<Operation *> stretch, Operation *before) {
+    const auto *work = llvm::find_if_not(stretch, isMemoryEffectFree);
+    ImplicitLocOpBuilder b((work == stretch.end() ? stretch.front() : *work)->getLoc(), before);
+    Value one = arith::ConstantIndexOp::create(b, 1);
+    auto launch = gpu::LaunchOp::create(b, one, one, one, one, one, one);
+    b.setInsertionPointToEnd(&launch.getBody().front());
+    Operation *end = gpu::TerminatorOp::create(b);
+    for (Operation *op : stretch)
+      op->moveBefore(end);
+    serial.push_back(launch);
+  }
+
+  static bool isConstant(Value value) { return matchPattern(value, m_Constant()); }
+
+  /// The ops that it takes to compute `value` from what the host has, or else too many.
+  int costToRepeat(Value value) {
+    if (isOnHost(value) || isConstant(value))
+      return 0;
+    if (auto found = costs.find(value); found != costs.end())
+      return found->second;
+    Operation *op = value.getDefiningOp();
+    auto read = dyn_cast<memref::LoadOp>(op);
+    bool canRepeat = op->getNumRegions() == 0 && !isa<VectorType>(value.getType()) &&
+                     (isMemoryEffectFree(op) || (read && isReadOnly(read.getMemRef())));
+    int cost = canRepeat ? 1 : kMaxRepeatedOps + 1;
+    for (Value operand : op->getOperands())
+      if (cost <= kMaxRepeatedOps)
+        cost += costToRepeat(operand);
+    return costs[value] = cost;
+  }
+
+  /// A value for the builder's launch to use in place of one from outside.
+  FailureOr<Value> import(ImplicitLocOpBuilder &b, Value value, DenseMap<Value, Value> &imported) {
+    if (Value known = imported.lookup(value))
+      return known;
+    Operation *op = value.getDefiningOp();
+    bool mustRepeat = isConstant(value) || isa_and_present<memref::ReinterpretCastOp>(op);
+    if (isOnHost(value) && !mustRepeat)
+      return value;
+    if (mustRepeat || costToRepeat(value) <= kMaxRepeatedOps) {
+      IRMapping mapping;
+      for (Value operand : op->getOperands()) {
+        FailureOr<Value> inside = import(b, operand, imported);
+        if (failed(inside))
+          return failure();
+        mapping.map(operand, *inside);
+      }
+      b.clone(*op, mapping);
+      return imported[value] = mapping.lookup(value);
+    }
+    if (!spilled.contains(value)) {
+      FailureOr<Slot> slot = makeSlot(value);
+      if (failed(slot))
+        return failure();
+      ImplicitLocOpBuilder atSource = after(value);
+      store(atSource, value, spilled[value] = *slot);
+    }
+    return imported[value] = load(b, value.getType(), spilled[value]);
+  }
+
+  LogicalResult importValues(gpu::LaunchOp launch) {
+    SmallVector<OpOperand *> uses;
+    launch.getBody().walk([&](Operation *op) {
+      for (OpOperand &operand : op->getOpOperands())
+        if (!launch.getBody().isAncestor(operand.get().getParentRegion()))
+          uses.push_back(&operand);
+    });
+    auto b = ImplicitLocOpBuilder::atBlockBegin(launch.getLoc(), &launch.getBody().front());
+    DenseMap<Value, Value> imported;
+    for (OpOperand *use : uses) {
+      FailureOr<Value> inside = import(b, use->get(), imported);
+      if (failed(inside))
+        return failure();
+      use->set(*inside);
+    }
+    return success();
+  }
+
+  /// Makes private the small buffers that only this invocation uses.
+  static void adoptBuffers(gpu::LaunchOp launch) {
+    SetVector<Operation *> allocs;
+    launch.getBody().walk([&](Operation *op) {
+      for (Value operand : op->getOperands())
+        if (auto alloc = operand.getDefiningOp<memref::AllocOp>())
+          allocs.insert(alloc);
+    });
+    int64_t bytes = 0;
+    for (Operation *alloc : allocs) {
+      Value buffer = alloc->getResult(0);
+      int64_t count = getConstantIntValue(alloc->getOperand(0)).value_or(kTooManyElements);
+      if (count == 0 || bytes + count * elementBytesOf(buffer) > kMaxPrivateBytes ||
+          alloc->getBlock() != launch->getBlock() ||
+          !llvm::all_of(alloc->getUsers(), [&](Operation *op) { return launch->isAncestor(op); }))
+        continue;
+      bytes += count * elementBytesOf(buffer);
+      auto b = ImplicitLocOpBuilder::atBlockBegin(alloc->getLoc(), &launch.getBody().front());
+      buffer.replaceAllUsesWith(memref::AllocaOp::create(
+          b, MemRefType::get({count}, cast<MemRefType>(buffer.getType()).getElementType())));
+      alloc->erase();
+    }
+  }
+
+  func::FuncOp function;
+  SetVector<Operation *> host;
+  SmallVector<gpu::LaunchOp> serial;
+  llvm::MapVector<Type, Slots> slotBuffers;
+  DenseMap<Value, Value> readBack;
+  DenseMap<Value, Slot> spilled;
+  DenseMap<Value, int> costs;
+};
+
+} // namespace
+
+LogicalResult partition(func::FuncOp function) {
+  simplify(function);
+  for (memref::AllocOp alloc : collect<memref::AllocOp>(function))
+    forwardStores(alloc);
+  simplify(function);
+  for (memref::AllocOp alloc : collect<memref::AllocOp>(function))
+    hoist(alloc);
+  return Partition(function).run();
+}
+
+} // namespace pleat::dispatch

@@ -1,0 +1,221 @@
+// Volk finds Vulkan's functions at run time, so that no other target needs the library.
+#define VOLK_IMPLEMENTATION
+
+#include "Runtime/Vulkan/Devices.h"
+
+#include "Support/Sorting.h"
+
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace llvm;
+
+namespace pleat::vulkan {
+namespace {
+
+/// Mesa's code for CPUs gives each invocation this many, to keep a shader from hanging it.
+constexpr int64_t kLavapipeLoopTrips = 65535;
+
+constexpr StringLiteral kNoDevice = "found no Vulkan device; install the GPU's driver, or Mesa's "
+                                    "lavapipe (mesa-vulkan-drivers), which runs on the CPU";
+
+/// Best first.
+constexpr std::pair<VkPhysicalDeviceType, StringLiteral> kKinds[] = {
+    {VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, "discrete GPU"},
+    {VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU, "integrated GPU"},
+    {VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, "virtual GPU"},
+    {VK_PHYSICAL_DEVICE_TYPE_CPU, "CPU"},
+    {VK_PHYSICAL_DEVICE_TYPE_OTHER, "other"}};
+
+size_t rankOf(const PhysicalDevice &device) {
+  size_t rank = 0;
+  while (rank + 1 < std::size(kKinds) && kKinds[rank].first != device.properties.deviceType)
+    ++rank;
+  return rank;
+}
+
+void findQueue(PhysicalDevice &device) {
+  uint32_t count = 0;
+  vkGetPhysicalDeviceQueueFamilyProperties(device.handle, &count, nullptr);
+  std::vector<VkQueueFamilyProperties> families(count);
+  vkGetPhysicalDeviceQueueFamilyProperties(device.handle, &count, families.data());
+  for (auto [number, family] : enumerate(families)) {
+    if (family.queueFlags & VK_QUEUE_COMPUTE_BIT) {
+      device.queueFamily = number;
+      device.timestampBits = family.timestampValidBits;
+      return;
+    }
+  }
+  device.defect = "it has no compute queue";
+}
+
+void readFeatures(PhysicalDevice &device) {
+  Features features;
+  vkGetPhysicalDeviceFeatures2(device.handle, &features.all);
+  Device &facts = device.facts;
+  facts.hasFloat16 = features.v12.shaderFloat16;
+  facts.hasFloat64 = features.all.features.shaderFloat64;
+  facts.hasInt8 = features.v12.shaderInt8;
+  facts.hasInt16 = features.all.features.shaderInt16;
+  facts.hasInt64 = features.all.features.shaderInt64;
+  facts.hasStorage8 = features.v12.storageBuffer8BitAccess;
+  facts.hasStorage16 = features.v11.storageBuffer16BitAccess;
+}
+
+void readLimits(PhysicalDevice &device) {
+  VkPhysicalDeviceVulkan13Properties v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES};
+  VkPhysicalDeviceVulkan12Properties v12{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES,
+      device.properties.apiVersion >= VK_API_VERSION_1_3 ? &v13 : nullptr};
+  VkPhysicalDeviceVulkan11Properties v11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES,
+                                         &v12};
+  VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &v11};
+  vkGetPhysicalDeviceProperties2(device.handle, &all);
+  const VkPhysicalDeviceLimits &limits = all.properties.limits;
+  Device &facts = device.facts;
+  for (size_t axis = 0; axis < 3; ++axis) {
+    // A kernel's indices have a sign.
+    facts.maxWorkgroups[axis] = std::min<int64_t>(limits.maxComputeWorkGroupCount[axis], INT32_MAX);
+    facts.maxWorkgroupSize[axis] = limits.maxComputeWorkGroupSize[axis];
+  }
+  facts.maxInvocations = limits.maxComputeWorkGroupInvocations;
+  facts.sharedMemoryBytes = limits.maxComputeSharedMemorySize;
+  // Buffers are padded to 16 bytes.
+  facts.maxBufferBytes = static_cast<int64_t>(
+      alignDown(std::min<uint64_t>(limits.maxStorageBufferRange, v11.maxMemoryAllocationSize), 16));
+  facts.maxPushConstantBytes = limits.maxPushConstantsSize;
+  facts.maxBindings =
+      std::min({limits.maxPerStageDescriptorStorageBuffers, limits.maxDescriptorSetStorageBuffers,
+                limits.maxPerStageResources});
+  facts.maxLoopTrips = v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE ? kLavapipeLoopTrips : 0;
+  // Where a driver has several sizes, it picks one for each kernel.
+  facts.subgroupSize = v13.minSubgroupSize == v13.maxSubgroupSize ? v13.maxSubgroupSize : 0;
+  Features features;
+  vkGetPhysicalDeviceFeatures2(device.handle, &features.all);
+  facts.hasSubgroupArithmetic =
+      (v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT) &&
+      features.v12.shaderSubgroupExtendedTypes;
+  auto controls = [](bool specials, bool denormals, bool even) {
+    return FloatControls{specials, denormals, even};
+  };
+  facts.float16 = controls(v12.shaderSignedZeroInfNanPreserveFloat16,
+                           v12.shaderDenormPreserveFloat16, v12.shaderRoundingModeRTEFloat16);
+  facts.float32 = controls(v12.shaderSignedZeroInfNanPreserveFloat32,
+                           v12.shaderDenormPreserveFloat32, v12.shaderRoundingModeRTEFloat32);
+  facts.float64 = controls(v12.shaderSignedZeroInfNanPreserveFloat64,
+                           v12.shaderDenormPreserveFloat64, v12.shaderRoundingModeRTEFloat64);
+
+  VkPhysicalDeviceMemoryProperties memory;
+  vkGetPhysicalDeviceMemoryProperties(device.handle, &memory);
+  facts.memoryBytes = 0;
+  for (const VkMemoryHeap &heap : ArrayRef(memory.memoryHeaps, memory.memoryHeapCount))
+    if (heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+      facts.memoryBytes = std::max(facts.memoryBytes, static_cast<int64_t>(heap.size));
+}
+
+Expected<std::shared_ptr<VkInstance_T>> createInstance() {
+  if (volkInitialize() != VK_SUCCESS)
+    return createStringError("cannot load libvulkan.so.1; install Vulkan's loader (libvulkan1)");
+  VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                .pApplicationName = "pleat",
+                                .apiVersion = VK_API_VERSION_1_3};
+  VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                            .pApplicationInfo = &application};
+  VkInstance instance = nullptr;
+  VkResult result = vkCreateInstance(&info, nullptr, &instance);
+  if (result == VK_ERROR_INCOMPATIBLE_DRIVER)
+    return createStringError(kNoDevice);
+  if (Error error = check(result, "start Vulkan"))
+    return error;
+  volkLoadInstanceOnly(instance);
+  return std::shared_ptr<VkInstance_T>(instance,
+                                       [](VkInstance done) { vkDestroyInstance(done, nullptr); });
+}
+
+} // namespace
+
+Error check(VkResult result, const Twine &action) {
+  if (result >= VK_SUCCESS)
+    return Error::success();
+  StringRef cause = result == VK_ERROR_DEVICE_LOST            ? "the device was lost"
+                    : result == VK_ERROR_OUT_OF_DEVICE_MEMORY ? "the device is out of memory"
+                    : result == VK_ERROR_OUT_OF_HOST_MEMORY   ? "the host is out of memory"
+                    : result == VK_ERROR_TOO_MANY_OBJECTS     ? "the device allows no more of these"
+                                                              : "the driver failed";
+  return createStringError("cannot " + action + ": " + cause + " (VkResult " + Twine(result) + ")");
+}
+
+Features::Features() {
+  all.pNext = &v11;
+  v11.pNext = &v12;
+}
+
+VkBool32 *Features::find(StringRef name) {
+  return StringSwitch<VkBool32 *>(name)
+      .Case("robustBufferAccess", &all.features.robustBufferAccess)
+      .Case("shaderFloat64", &all.features.shaderFloat64)
+      .Case("shaderInt16", &all.features.shaderInt16)
+      .Case("shaderInt64", &all.features.shaderInt64)
+      .Case("storageBuffer16BitAccess", &v11.storageBuffer16BitAccess)
+      .Case("storageBuffer8BitAccess", &v12.storageBuffer8BitAccess)
+      .Case("shaderFloat16", &v12.shaderFloat16)
+      .Case("shaderInt8", &v12.shaderInt8)
+      .Case("shaderSubgroupExtendedTypes", &v12.shaderSubgroupExtendedTypes)
+      .Default(nullptr);
+}
+
+std::string PhysicalDevice::describe() const {
+  return (name() + ", " + kKinds[rankOf(*this)].second).str() +
+         (defect.empty() ? "" : ", unusable as " + defect);
+}
+
+Expected<std::vector<PhysicalDevice>> listDevices() {
+  Expected<std::shared_ptr<VkInstance_T>> instance = createInstance();
+  if (!instance)
+    return instance.takeError();
+  uint32_t count = 0;
+  // With drivers but no device for any of them, the loader gives an error.
+  if (vkEnumeratePhysicalDevices(instance->get(), &count, nullptr) < VK_SUCCESS || count == 0)
+    return createStringError(kNoDevice);
+  std::vector<VkPhysicalDevice> handles(count);
+  if (Error error = check(vkEnumeratePhysicalDevices(instance->get(), &count, handles.data()),
+                          "list the Vulkan devices"))
+    return error;
+  std::vector<PhysicalDevice> devices;
+  for (VkPhysicalDevice handle : ArrayRef(handles).take_front(count)) {
+    PhysicalDevice &device = devices.emplace_back(PhysicalDevice{*instance, handle});
+    vkGetPhysicalDeviceProperties(handle, &device.properties);
+    if (device.properties.apiVersion < VK_API_VERSION_1_2) {
+      device.defect = "it lacks Vulkan 1.2";
+      continue;
+    }
+    findQueue(device);
+    readFeatures(device);
+    readLimits(device);
+  }
+  sortBy(devices, [](const PhysicalDevice &device) {
+    return std::pair(!device.defect.empty(), rankOf(device));
+  });
+  return devices;
+}
+
+Expected<PhysicalDevice> chooseDevice(StringRef choice) {
+  Expected<std::vector<PhysicalDevice>> devices = listDevices();
+  if (!devices)
+    return devices.takeError();
+  size_t wanted = 0;
+  bool isName = choice.getAsInteger(10, wanted);
+  // Lavapipe goes by the name of the renderer inside it.
+  StringRef part = choice.equals_insensitive("lavapipe") ? "llvmpipe" : choice;
+  std::string all;
+  for (auto [number, device] : enumerate(*devices)) {
+    if (isName ? device.name().contains_insensitive(part) : number == wanted) {
+      if (!device.defect.empty())
+        return createStringError("cannot use " + device.name() + ": " + device.defect);
+      return device;
+    }
+    all += "\n  " + std::to_string(number) + ": " + device.describe();
+  }
+  return createStringError("there is no Vulkan device '" + choice + "'; the devices are" + all);
+}
+
+} // namespace pleat::vulkan

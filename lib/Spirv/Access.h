@@ -1,0 +1,40 @@
+#ifndef PLEAT_SPIRV_ACCESS_H
+#define PLEAT_SPIRV_ACCESS_H
+
+#include "mlir/IR/Operation.h"
+#include "mlir/IR/ValueRange.h"
+
+namespace pleat::vulkan {
+
+/// The bytes that an element takes in memory, as on a CPU.
+int64_t bytesOf(mlir::Type element);
+
+/// A plain load or store, or an atomic update.
+struct Access {
+  static std::optional<Access> of(mlir::Operation *op);
+
+  mlir::Operation *op;
+  mlir::OpOperand *memory;
+  mlir::MutableOperandRange indices;
+  /// What is loaded, stored or updated.
+  mlir::Type type;
+  mlir::Value stored;
+  bool isAtomic = false;
+  /// In bytes, as the op promises it.
+  uint64_t alignment = 1;
+};
+
+/// Finds a power of two of which an integer is always a multiple.
+class Multiples {
+public:
+  int64_t of(mlir::Value value, int depth = 0);
+
+private:
+  int64_t derive(mlir::Value value, int depth);
+
+  llvm::DenseMap<mlir::Value, int64_t> known;
+};
+
+} // namespace pleat::vulkan
+
+#endif // PLEAT_SPIRV_ACCESS_H

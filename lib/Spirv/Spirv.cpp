@@ -1,0 +1,106 @@
+#include "Spirv/Spirv.h"
+
+#include "Spirv/Steps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/CSE.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace pleat::vulkan;
+
+namespace pleat {
+
+bool vulkan::isNative(const Device &device, Type element) {
+  if (element.isIndex() || element.isF32())
+    return true;
+  // The bits of an f16 are an i16.
+  if (!element.isInteger())
+    return element.isF16() ? device.hasFloat16 && device.hasInt16
+                           : element.isF64() && device.hasFloat64;
+  unsigned width = element.getIntOrFloatBitWidth();
+  return width == 1 || width == 32 || (width == 8 && device.hasInt8) ||
+         (width == 16 && device.hasInt16) || (width == 64 && device.hasInt64);
+}
+
+LogicalResult vulkan::refuse(Operation *op, const Twine &reason) {
+  return emitError(op->getLoc()) << "cannot compile '" << op->getName() << "' for Vulkan"
+                                 << (reason.isTriviallyEmpty() ? "" : ": ") << reason;
+}
+
+namespace {
+
+LogicalResult lower(Kernel &kernel, const Device &device) {
+  func::FuncOp function = kernel.function;
+  IRRewriter rewriter(function.getContext());
+  expandAccesses(function);
+  if (failed(flattenViews(function)))
+    return failure();
+  (void)runRegionDCE(rewriter, function->getRegions());
+  if (failed(openWindows(kernel, device)))
+    return failure();
+  legalizeArithmetic(function, device);
+  (void)runRegionDCE(rewriter, function->getRegions());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  return success();
+}
+
+class ConvertToSpirv : public PassWrapper<ConvertToSpirv, OperationPass<ModuleOp>> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ConvertToSpirv)
+
+  explicit ConvertToSpirv(std::shared_ptr<const Device> device) : device(std::move(device)) {}
+
+  StringRef getName() const override { return "convert-to-spirv"; }
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<arith::ArithDialect, cf::ControlFlowDialect, complex::ComplexDialect,
+                    func::FuncDialect, math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
+                    spirv::SPIRVDialect, ub::UBDialect, vector::VectorDialect>();
+  }
+
+  void runOnOperation() override {
+    if (!device) {
+      emitError(getOperation().getLoc(), "only the target vulkan compiles to SPIR-V");
+      return signalPassFailure();
+    }
+    for (Operation &op : llvm::make_early_inc_range(*getOperation().getBody()))
+      if (op.getName().getStringRef() == "gpu.module" && failed(convert(&op)))
+        return signalPassFailure();
+  }
+
+private:
+  LogicalResult convert(Operation *module) {
+    FailureOr<std::vector<Kernel>> kernels = structureKernels(module);
+    if (failed(kernels))
+      return failure();
+    for (Kernel &kernel : *kernels)
+      if (failed(lower(kernel, *device)))
+        return failure();
+    if (failed(translateKernels(module, *kernels, *device)))
+      return failure();
+    module->erase();
+    return success();
+  }
+
+  std::shared_ptr<const Device> device;
+};
+
+} // namespace
+
+void buildSpirvPipeline(OpPassManager &pm, const CodegenOptions &options) {
+  pm.addPass(std::make_unique<ConvertToSpirv>(options.target.device));
+}
+
+} // namespace pleat
