@@ -10,6 +10,9 @@ import pytest
 BUILD = Path(os.environ.get("PLEAT_BUILD", Path(__file__).parents[2] / "build")).resolve()
 # glibc then scrambles new and freed memory, so reading either gives a wrong value.
 os.environ["MALLOC_PERTURB_"] = "165"
+# Vulkan's loader then checks every call, and reports on standard output.
+os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
+os.environ["VK_LAYER_ENABLES"] = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
 
 
 @pytest.fixture(scope="session")
@@ -39,7 +42,19 @@ def run(tmp_path):
             command += ["--output", output]
         done = subprocess.run(command, input=source, text=True, capture_output=True, check=False)
         assert done.returncode == 0, f"{done.stderr}\n{source}"
+        assert "Validation" not in done.stdout, f"{done.stdout}\n{source}"
         return [np.load(output) for output in outputs]
+
+    return run_program
+
+
+@pytest.fixture
+def run_on_device(run):
+    """Like `run`, on lavapipe."""
+
+    def run_program(source, *arrays, results=1, flags=()):
+        flags = [*flags, "--target", "vulkan", "--device", "lavapipe", "--verify-each"]
+        return run(source, *arrays, results=results, flags=flags)
 
     return run_program
 
