@@ -39,9 +39,22 @@ unsigned firstLineOf(const FusionGroup &group) {
   return first;
 }
 
+std::string describeMachine(const CodegenOptions &options) {
+  const Target &target = options.target;
+  if (target.device)
+    return "a GPU";
+  return llvm::formatv(
+      "{0} {1}, {2} vectors, {3}", StringRef(target.triple).split('-').first, target.cpu,
+      target.scalableBits ? "scalable" : std::to_string(target.vectorBits) + "-bit",
+      count(options.threads, "thread"));
+}
+
 } // namespace
 
 std::string SharedLayout::summarize() const {
+  if (type.isScalable())
+    return llvm::formatv("{0} in {1} of {2} x vscale lanes, drawn for a vscale of 1", type,
+                         count(layout.countRegisters(), "line"), layout.getLanes());
   return llvm::formatv("{0} in {1} of {2}", type, count(layout.countRegisters(), "register"),
                        count(layout.getLanes(), "lane"));
 }
@@ -59,20 +72,24 @@ void Recorder::add(const MovementReport &report) {
   if (!report.places.empty())
     movements.add(report);
   for (auto [place, type, layout] : report.held) {
+    Mention value = source.mention(place);
+    // A constant that several ops share has no place.
+    if (value.place.empty())
+      continue;
     // The canonical form flattens vectors, and their elements keep their numbers.
     VectorType written = source.vectorAt(place);
     if (written && written.getElementType() == type.getElementType() &&
-        written.getNumElements() == type.getNumElements())
+        written.getNumElements() == type.getNumElements() &&
+        written.isScalable() == type.isScalable())
       type = written;
     auto [known, isNew] = layoutNumbers.try_emplace(
         {type.getAsOpaquePointer(), layout.getLanes(), layout.slots}, findings.layouts.size());
     if (isNew)
       findings.layouts.push_back({type, layout});
-    findings.layouts[known->second].values.insert(source.mention(place));
-    if (layout.getLanes() == 1 && type.getNumElements() > 1 && written)
+    findings.layouts[known->second].values.insert(value);
+    if (layout.getLanes() == 1 && type.getNumElements() > 1 && written && !type.isScalable())
       findings.scalars.emplace(
-          source.mention(place),
-          llvm::formatv("each element of {0} has a register of its own", type));
+          value, llvm::formatv("each element of {0} has a register of its own", type));
   }
 }
 
@@ -127,12 +144,7 @@ void Recorder::addDecision(const ScheduleReport &report) {
 }
 
 Findings Recorder::finish(const CodegenOptions &options) {
-  const Target &target = options.target;
-  findings.machine = target.device
-                         ? "a GPU"
-                         : llvm::formatv("{0}, {1}-bit vectors, {2}", target.cpu, target.vectorBits,
-                                         count(options.threads, "thread"))
-                               .str();
+  findings.machine = describeMachine(options);
   std::vector<FusionGroup> all = std::exchange(findings.groups, {});
   sortBy(all, firstLineOf);
   for (FusionGroup &group : all) {

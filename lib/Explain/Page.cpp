@@ -17,6 +17,13 @@ constexpr StringLiteral kScript =
 #include "Explain/Page.js.inc"
     ;
 
+constexpr StringLiteral kLegend = R"(<p id="legend">Click an underlined line number to see only its
+findings. Beside a line, <b class="badge c0">1</b> is its fusion group, <b class="badge warn">S</b>
+stays scalar and <b class="badge warn">M</b> moves lanes. In a picture, a row is a register,
+<code>a0</code> is element 0 of the first source, <code>.</code> is padding, <code>#</code> a constant
+and <code>$</code> a scalar.</p>
+)";
+
 /// A longer line, such as one with a model's weights, is cut.
 constexpr size_t kLongestLine = 400;
 constexpr size_t kGroupColors = 8;
@@ -42,6 +49,7 @@ public:
        << "\n<main>\n";
     printSource();
     os << "<div id=\"findings\">\n"
+       << kLegend
        << R"(<p id="filter" hidden>Only line <b></b> is shown. <button>Show all</button></p>)";
     section("groups", "Fusion groups and tiles", "No tensor op was scheduled.", findings.groups,
             &PagePrinter::printGroup);

@@ -119,9 +119,13 @@ std::optional<MovementReport> describe(const Webs &webs, const Group &group, con
   return report;
 }
 
-void warnOfShuffles(const MovementReport &report) {
+static bool isCostly(const MovementReport &report) {
   using enum MovementReport::Outcome;
-  if (report.outcome == Loops || (report.outcome == Shuffles && report.movesLanes))
+  return report.outcome == Loops || (report.outcome == Shuffles && report.movesLanes);
+}
+
+void warnOfShuffles(const MovementReport &report) {
+  if (isCostly(report))
     for (Location place : report.places)
       emitWarning(place) << "this movement is not free: it takes " << report.summarize();
 }
@@ -148,7 +152,7 @@ std::vector<Explanation::Item> Explanation::list() const {
     Item item{place,
               what,
               outcome,
-              drawn.outcome >= MovementReport::Outcome::Shuffles,
+              isCostly(drawn),
               drawn.before,
               drawn.after,
               describePlace(place) + what + ": " + outcome + "\n" + drawn.draw()};
@@ -170,7 +174,8 @@ std::vector<Explanation::Item> Explanation::list() const {
           isShared ? "shares the " + report.summarize() + " of " +
                          StringRef(describePlace(report.places[0])).drop_back(2).str()
                    : report.summarize(),
-          isShared ? MovementReport{.outcome = report.outcome} : report);
+          isShared ? MovementReport{.outcome = report.outcome, .movesLanes = report.movesLanes}
+                   : report);
     }
   }
   for (const Entry &entry : entries)

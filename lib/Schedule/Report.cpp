@@ -36,11 +36,12 @@ std::string spellProduct(const Range &factors, Spell spellOne) {
   return factors.empty() ? "1" : llvm::join(llvm::map_to_vector(factors, spellOne), " x ");
 }
 
-/// Such as `256 x 64, reducing 768`.
+/// Such as `256 x 64 (reducing 768)`.
 template <typename Spell>
 std::string spellLoops(const Stage &stage, Spell spellOne) {
   return spellProduct(stage.parallel, spellOne) +
-         (stage.reduction.empty() ? "" : ", reducing " + spellProduct(stage.reduction, spellOne));
+         (stage.reduction.empty() ? ""
+                                  : " (reducing " + spellProduct(stage.reduction, spellOne) + ")");
 }
 
 /// The first node that cannot lie across the lanes of `var`.
@@ -155,7 +156,7 @@ void reportNest(const Emitter &emitter, const Stage &stage, const TilePlan &plan
   tell({Event::Decision,
         identityOf(stage),
         {},
-        formatv("register tile of {0}, over {1}; {2} lanes along the {3} of {4}{5}", tile,
+        formatv("register tile of {0} in loops of {1}; {2} lanes along the {3} of {4}{5}", tile,
                 spellLoops(stage, spellExtent), plan.lanes,
                 llvm::is_contained(stage.reduction, plan.lane) ? "reduction" : "loop",
                 spellExtent(plan.lane), plan.across ? ", transposed in registers" : "")});

@@ -93,6 +93,21 @@ def test_a_layout_holds_every_element(explained):
     assert set(lanes) - {"."} == set(map(str, range(12)))
 
 
+def test_a_scalable_layout_is_drawn_for_a_vscale_of_one(pleat):
+    source = """func.func private @f(%v: vector<[3]x2xf32>) -> vector<[3]x2xf32> {
+      %squares = arith.mulf %v, %v : vector<[3]x2xf32>
+      return %squares : vector<[3]x2xf32> }
+    func.func @g(%m: memref<?x2xf32>, %i: index, %pad: f32) {
+      %v = vector.transfer_read %m[%i, %i], %pad : memref<?x2xf32>, vector<[3]x2xf32>
+      %r = call @f(%v) : (vector<[3]x2xf32>) -> vector<[3]x2xf32>
+      vector.transfer_write %r, %m[%i, %i] : vector<[3]x2xf32>, memref<?x2xf32>
+      return }"""
+    text = pleat("explain", "-", "--target=aarch64-sve", input=source).stdout
+    layout = paragraph(text, "%squares = arith.mulf")
+    assert layout.startswith("vector<[3]x2xf32> in 2 lines of 4 x vscale lanes")
+    assert re.findall(r"^ +\[(.*)\]", layout, re.M) == ["0 2 4 .", "1 3 5 ."]
+
+
 def test_the_page_tells_what_the_text_does(explained):
     text, _, path = explained
     page = Page(path)

@@ -57,7 +57,22 @@ Cut Lowering::getCut(Value value) const {
   return entry.uniform ? Cut::of(value.getType()) : entry.cuts.front().first;
 }
 
+/// The lines of `cut` where vscale is 1.
+static RegisterLayout layoutOf(Cut cut) {
+  auto lanes = static_cast<int64_t>(llvm::PowerOf2Ceil(cut.size));
+  RegisterLayout layout{.registerShape = {lanes}};
+  for (int64_t line : llvm::seq(cut.countLines()))
+    for (int64_t lane : llvm::seq(lanes))
+      layout.slots.push_back(lane < cut.size ? (line / cut.inner * cut.size + lane) * cut.inner +
+                                                   line % cut.inner
+                                             : RegisterLayout::padding);
+  return layout;
+}
+
 void Lowering::hold(Value value, Cut cut, Lines lines) {
+  if (options.onMovement)
+    options.onMovement(
+        {.held = {{value.getLoc(), cast<VectorType>(value.getType()), layoutOf(cut)}}});
   held[value] = {{{cut, std::move(lines)}}, {}, anchor, value.getLoc()};
 }
 
