@@ -101,6 +101,7 @@ def compile(
     cpu: str | None = None,
     threads: int | None = None,
     ops: PathLike | Iterable[PathLike] = (),
+    no_float: bool = False,
     strict_fp: bool = False,
     math: Literal["fast", "precise"] = "fast",
     check_bounds: bool = False,
@@ -116,11 +117,12 @@ def compile(
     program, compiler = _find_program(source), find_compiler()
     aim = (f"--target={target}", f"--cpu={cpu or ''}")
     facts = resolve_target(compiler, aim)
-    if facts["runs here"] not in ("yes", "on a device"):
-        raise CompileError(f"error: this process cannot run the code: {facts['runs here']}")
+    if facts["runs here"] != "yes":
+        raise CompileError(f"error: this process cannot call the code ({facts['runs here']})")
     if threads is None:
         threads = min(len(os.sched_getaffinity(0)), MAX_THREADS)
     switches = {
+        "--no-float": no_float,
         "--strict-fp": strict_fp,
         "--check-bounds": check_bounds,
         "--apply-transforms": apply_transforms,

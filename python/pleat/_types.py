@@ -38,9 +38,7 @@ def numpy_dtype(operand: OperandType) -> np.dtype[Any]:
     if operand.dtype.endswith("int128"):
         raise OperandError(f"no array of Python holds {operand.type}")
     if operand.dtype == "bfloat16":
-        import ml_dtypes  # Only a program that has such operands needs it.
-
-        return np.dtype(ml_dtypes.bfloat16)
+        import ml_dtypes  # noqa: F401 (It gives NumPy the name; few programs need it.)
     dtype: np.dtype[Any] = np.dtype(operand.dtype)
     return dtype
 

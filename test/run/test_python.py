@@ -196,9 +196,12 @@ def test_a_compile_error_carries_the_diagnostics():
         ({"cpu": "z80"}, "unknown"),
         ({"threads": 0}, "threads"),
         ({"target": "riscv64-v"}, "emulator"),
+        ({"target": "vulkan"}, "device"),
     ]:
         with pytest.raises(pleat.CompileError, match=message):
             pleat.compile(ANSWER, **options)
+    with pytest.raises(pleat.CompileError, match="needs floating point"):
+        pleat.compile(ROOT / "examples/dot.mlir", no_float=True)
 
 
 def test_a_warning_comes_from_the_cache_too():
