@@ -1,6 +1,7 @@
 # A project of your own, which uses an installed Pleat. See docs/installing.md.
 cmake_minimum_required(VERSION 3.20)
 project(Example LANGUAGES CXX)
+set(CMAKE_CXX_STANDARD 20)
 
 find_package(Pleat 0.1 REQUIRED)
 

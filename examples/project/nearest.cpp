@@ -7,13 +7,13 @@
 #include <vector>
 
 static DLTensor describe(std::vector<float> &data, std::vector<int64_t> &shape) {
-  DLTensor tensor{};
-  tensor.data = data.data();
-  tensor.device = {kDLCPU, 0};
-  tensor.ndim = static_cast<int>(shape.size());
-  tensor.dtype = {kDLFloat, 32, 1};
-  tensor.shape = shape.data();
-  return tensor;
+  return {.data = data.data(),
+          .device = {kDLCPU, 0},
+          .ndim = static_cast<int>(shape.size()),
+          .dtype = {kDLFloat, 32, 1},
+          .shape = shape.data(),
+          .strides = nullptr,
+          .byte_offset = 0};
 }
 
 int main() {

@@ -1,0 +1,92 @@
+#!/usr/bin/env python3
+"""Writes docs/reference from the definitions of the dialects and the passes."""
+
+import argparse
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+NOTICE = "<!-- scripts/reference.py writes this page from {}. -->\n\n"
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE).stdout
+
+
+def table(*rows: tuple[str, ...]) -> str:
+    lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |\n" for row in rows]
+    return "".join([lines[0], "|" + "---|" * len(rows[0]) + "\n", *lines[1:]])
+
+
+def dialect_page(tools: Path, source: Path) -> str:
+    includes = [f"-I{tools.parent}/include", f"-I{ROOT}/include"]
+    text = output_of(tools / "mlir-tblgen", "-gen-dialect-doc", *includes, source)
+    # [TOC] is for MLIR's own site.
+    text = re.sub(r"\n{3,}", "\n\n", text[text.index("# ") :].replace("[TOC]", ""))
+    return NOTICE.format(source.relative_to(ROOT)) + text.rstrip() + "\n"
+
+
+def compute_page(build: Path) -> str:
+    rows = [("Op", "Meaning", "Definition", "Attributes")]
+    for entry in re.split(r"^compute\.", output_of(build / "bin/pleat", "ops"), flags=re.M)[1:]:
+        head, *lines = (line.strip() for line in entry.splitlines())
+        defaults = [line for line in lines if re.match(r"\w+ defaults to ", line)]
+        *doc, definition = lines[: len(lines) - len(defaults)]
+        attributes = ", ".join(f"`{line.replace('defaults to', '=')}`" for line in defaults)
+        rows.append((f"`{head}`", " ".join(doc), f"`{definition}`", attributes))
+    return (
+        NOTICE.format("ops/builtin.yaml") + "# 'compute' Dialect\n\n"
+        "The built-in ops, in [the table language](../compute-dialect.md#definitions). "
+        "Each attribute is shown with its default.\n\n" + table(*rows)
+    )
+
+
+def passes_page(build: Path) -> str:
+    listing = output_of(build / "bin/pleat-opt", "--help")
+    text = NOTICE.format("pleat-opt --help") + (
+        '# Passes\n\nGive options as `--pleat-NAME="option=value other"`. The pipelines are the '
+        "[stages](../architecture.md#stages) of `pleat`.\n"
+    )
+    for title, section in zip(
+        ["Passes", "Pipelines"], listing.split("Pass Pipelines:"), strict=True
+    ):
+        rows = [("Name", "Effect", "Options")]
+        options: dict[str, list[str]] = {}
+        entries = re.findall(r"^ {6}(--pleat-\S+) +- +(.*)\n((?: {8}.*\n)*)", section, re.M)
+        for name, effect, details in entries:
+            own = re.findall(r"^ +--(\S+) +- +(.*)", details, re.M)
+            rows.append((f"`{name}`", effect, ", ".join(f"`{x.split('=')[0]}`" for x, _ in own)))
+            for option, meaning in own:
+                if meaning not in options.setdefault(option, []):
+                    options[option].append(meaning)
+        meanings = [(f"`{name}`", "; ".join(said)) for name, said in sorted(options.items())]
+        text += f"\n## {title}\n\n{table(*rows)}\n{table(('Option', 'Meaning'), *meanings)}"
+    return text
+
+
+def make_pages(build: Path) -> dict[str, str]:
+    tools = Path((build / "test/llvm-tools-dir").read_text())
+    pages = {"compute.md": compute_page(build), "passes.md": passes_page(build)}
+    for source in ROOT.glob("include/pleat/Dialect/*/*.td"):
+        pages[f"{source.parent.name.lower()}.md"] = dialect_page(tools, source)
+    return pages
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=ROOT / "build", help="a finished build")
+    parser.add_argument("--output", type=Path, default=ROOT / "docs/reference", help="the folder")
+    arguments = parser.parse_args()
+    try:
+        pages = make_pages(arguments.build)
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"error: {arguments.build} is not a finished build; run scripts/build ({error})")
+    arguments.output.mkdir(exist_ok=True)
+    for name, text in pages.items():
+        (arguments.output / name).write_text(text)
+
+
+if __name__ == "__main__":
+    main()
