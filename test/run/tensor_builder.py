@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 
 ELEMENTS = {
@@ -12,7 +13,14 @@ ELEMENTS = {
     "int16": "i16",
     "int32": "i32",
     "int64": "i64",
+    "uint64": "index",
+    "bool": "i1",
+    "int4": "i4",
+    "bfloat16": "bf16",
+    "complex64": "complex<f32>",
+    "complex128": "complex<f64>",
 }
+DTYPE_OF = {element: np.dtype(getattr(ml_dtypes, n, n)) for n, element in ELEMENTS.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,18 +125,19 @@ class Builder:
         kinds = listed('"parallel"' if dim in maps[-1] else '"reduction"' for dim in dims)
         indexing = listed(f"affine_map<({listed(dims)}) -> ({listed(m)})>" for m in maps)
         arguments = listed(f"%a{n}: {t.element}" for n, t in enumerate([*inputs, *inits]))
-        results = [self.tensor(a, init.dynamic) for a, init in zip(arrays, inits, strict=True)]
+        results = [self.tensor(a, init.dynamic) for a, init in zip(arrays, inits, strict=False)]
         self.lines += [
-            f"{listed(r.name for r in results)} = linalg.generic",
+            f"{listed(r.name for r in results)} = " * bool(results) + "linalg.generic",
             f"    {{indexing_maps = [{indexing}], iterator_types = [{kinds}]}}",
             f"    ins({typed(inputs)})" * bool(inputs) + f" outs({typed(inits)}) {{",
             f"^bb0({arguments}):",
             *(f"  {line}" for line in body),
-            f"}} -> ({listed(r.type for r in results)})",
+            "}" + f" -> ({listed(r.type for r in results)})" * bool(results),
         ]
         return results
 
     def source(self, results):
         arguments = listed(f"{t.name}: {t.type}" for t in self.arguments)
         head = f"func.func @main({arguments}) -> ({listed(r.type for r in results)}) {{"
-        return "\n  ".join([head, *self.lines, f"return {typed(results)}"]) + "\n}\n"
+        last = f"return {typed(results)}" if results else "return"
+        return "\n  ".join([head, *self.lines, last]) + "\n}\n"

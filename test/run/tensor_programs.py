@@ -7,37 +7,9 @@ import random
 import numpy as np
 from tensor_builder import ELEMENTS, Builder, listed, typed
 
-SIZES = [
-    1,
-    1,
-    2,
-    2,
-    3,
-    3,
-    4,
-    5,
-    6,
-    7,
-    8,
-    8,
-    9,
-    12,
-    15,
-    16,
-    17,
-    24,
-    31,
-    32,
-    33,
-    48,
-    64,
-    65,
-    100,
-    257,
-]
-DTYPES = ["float32"] * 6 + ["int32"] * 2 + list(ELEMENTS)
-MOST_ELEMENTS = 400_000
-MOST_PRODUCTS = 30_000_000
+SIZES = sorted([*range(1, 10), 1, 2, 3, 8, 12, 15, 16, 17, 24, 31, 32, 33, 48, 64, 65, 100, 257])
+DTYPES = ["float32"] * 6 + ["int32"] * 2
+DTYPES += ["float16", "float32", "float64", "int8", "int16", "int32", "int64"]
 OPS = {
     "add": (np.add, "addf", "addi"),
     "sub": (np.subtract, "subf", "subi"),
@@ -66,6 +38,11 @@ def dims(loops):
 class Generator(Builder):
     """Each step takes a tensor and gives another, or None where it does not apply."""
 
+    most_elements = 400_000
+    most_products = 30_000_000
+    zero_chance = 0.005
+    dtypes = DTYPES
+
     def __init__(self, seed):
         super().__init__()
         self.random = random.Random(seed)
@@ -77,7 +54,7 @@ class Generator(Builder):
         return self.random.random() < probability
 
     def size(self):
-        return 0 if self.chance(0.005) else self.random.choice(SIZES)
+        return 0 if self.chance(self.zero_chance) else self.random.choice(SIZES)
 
     def hide(self, shape):
         return [self.chance(self.dynamism) for _ in shape]
@@ -138,7 +115,7 @@ class Generator(Builder):
         return self.mapped([x, y], [dims(range(x.rank))] * 2, body, x.array // y.array)
 
     def cast(self, x):
-        x, dtype = self.small(x), np.dtype(self.random.choice(DTYPES))
+        x, dtype = self.small(x), np.dtype(self.random.choice(self.dtypes))
         if dtype.kind == "f" and x.dtype.kind == "i" and np.any(abs(x.array.astype(float)) > 2000):
             return None
         body = [convert("%r", "%a0", x.dtype, dtype)]
@@ -364,12 +341,12 @@ class Generator(Builder):
             return None
         reduced = self.shuffled(range(x.rank))[: self.random.choice([1, 1, 2])]
         kept = [dim for dim in range(x.rank) if dim not in reduced]
-        extents = [*x.shape, min(self.size(), MOST_PRODUCTS // max(x.array.size, 1))]
+        extents = [*x.shape, min(self.size(), self.most_products // max(x.array.size, 1))]
         right = [dim for dim in kept[:-1] if self.chance(0.5)] + reduced + [x.rank]
         right, result = (
             self.shuffled(s) if self.chance(0.4) else s for s in (right, [*kept, x.rank])
         )
-        if math.prod(extents[loop] for loop in right) > 4 * MOST_ELEMENTS:
+        if math.prod(extents[loop] for loop in right) > 4 * self.most_elements:
             return None
         y = self.operand([extents[loop] for loop in right], x.dtype)
         left = list(range(x.rank))
@@ -396,7 +373,9 @@ class Generator(Builder):
             loops += 1
         extents, result = list(view.shape), list(range(x.rank))
         if self.chance(0.6):
-            extents.append(min(self.random.choice(SIZES), MOST_PRODUCTS // max(view.size, 1) + 1))
+            extents.append(
+                min(self.random.choice(SIZES), self.most_products // max(view.size, 1) + 1)
+            )
             weights.append(loops)
             result[channel] = loops
         weights = self.shuffled(weights)
@@ -409,23 +388,33 @@ class Generator(Builder):
     def first(self):
         shape = [self.size() for _ in range(self.random.choice([1, 2, 2, 2, 3, 3, 4]))]
         if self.chance(0.4):
-            room = MOST_ELEMENTS // 2 // max(math.prod(shape), 1)
+            room = self.most_elements // 2 // max(math.prod(shape), 1)
             shape[self.random.randrange(len(shape))] *= max(min(room, 70), 1)
-        if math.prod(shape) > MOST_ELEMENTS:
+        if math.prod(shape) > self.most_elements:
             return self.first()
-        return self.operand(shape, self.random.choice(DTYPES))
+        return self.operand(shape, self.random.choice(self.dtypes))
 
-    def program(self):
-        """The source, its arguments, and the results that it must give."""
+    def steps(self):
         steps = [self.elementwise, self.reduce, self.contract] * 3 + [self.convolve] * 2
         steps += [self.divide, self.cast, self.hide_sizes, self.gather, self.argmax, self.pack]
         steps += [self.transpose, self.broadcast, self.collapse, self.expand, self.slice]
-        steps += [self.insert, self.pad, self.concat]
-        self.values.append(self.first())
-        length = self.random.randint(2, 8)
-        while len(self.values) < length and self.values[-1].array.size <= MOST_ELEMENTS:
-            x = self.values[-1] if self.chance(0.9) else self.random.choice(self.values)
-            if result := self.random.choice(steps)(x):
-                self.values.append(result)
+        return [*steps, self.insert, self.pad, self.concat]
+
+    def step(self):
+        if self.values[-1].array.size > self.most_elements:
+            return
+        x = self.values[-1] if self.chance(0.9) else self.random.choice(self.values)
+        if result := self.random.choice(self.steps())(x):
+            self.values.append(result)
+
+    def finish(self):
+        """The source, its arguments, and the results that it must give."""
         results = [value for value in self.values[:-1] if self.chance(0.1)] + self.values[-1:]
         return self.source(results), [t.array for t in self.arguments], [t.array for t in results]
+
+    def program(self):
+        self.values.append(self.first())
+        length = self.random.randint(2, 8)
+        while len(self.values) < length and self.values[-1].array.size <= self.most_elements:
+            self.step()
+        return self.finish()

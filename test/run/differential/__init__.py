@@ -1,0 +1,1 @@
+"""Random programs, compiled by Pleat and by stock MLIR; see docs/testing.md."""
