@@ -13,7 +13,7 @@ namespace {
 
 /// The heap buffers that a function keeps on its stack are this small, each and together.
 constexpr int64_t kSmallBufferBytes = 4 << 10;
-constexpr int64_t kFrameBytes = 32 << 10;
+constexpr int64_t kFrameBytes = 64 << 10;
 
 /// The size of a small buffer of scalars, or nothing.
 std::optional<int64_t> smallSize(MemRefType type) {

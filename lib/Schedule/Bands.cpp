@@ -2,6 +2,7 @@
 
 #include "Schedule/ContractionPlan.h"
 #include "Schedule/Cost.h"
+#include "Schedule/Loops.h"
 
 using namespace mlir;
 
@@ -185,12 +186,11 @@ Levels findSharedLoops(Emitter &emitter, ArrayRef<Stage> stages) {
 }
 
 int64_t chooseStep(const Index &extent, int64_t limit, int64_t unit, int threads) {
-  int64_t units = std::max<int64_t>(limit / unit, 1);
+  int64_t step = levelStep(extent, limit, unit, threads);
   if (!extent.getConstant())
-    return units * unit;
-  int64_t size = std::max<int64_t>(extent.getOffset(), 1), all = llvm::divideCeilSigned(size, unit);
-  int64_t tiles = llvm::divideCeilSigned(llvm::divideCeilSigned(all, units), threads) * threads;
-  int64_t step = std::min(llvm::divideCeilSigned(all, tiles) * unit, size);
+    return step;
+  int64_t size = std::max<int64_t>(extent.getOffset(), 1);
+  step = std::min(step, size);
   // A step that divides the extent gives every tile the same constant shape.
   for (int64_t even = step; even * 2 > step; even -= unit)
     if (size % even == 0 && (size / even % threads == 0 || size / even > 16 * threads))

@@ -47,7 +47,7 @@ Levels findSharedLoops(Emitter &emitter, llvm::ArrayRef<Stage> stages);
 Levels findWindows(Emitter &emitter, llvm::ArrayRef<Stage> stages,
                    llvm::function_ref<bool(Buffer *)> isLocal);
 
-/// The step up to `limit`, in whole `unit`s, that gives the threads equal shares of equal tiles.
+/// As `levelStep`, but prefers a step that divides the extent.
 int64_t chooseStep(const Index &extent, int64_t limit, int64_t unit, int threads);
 
 /// The threads that the work of `stages` deserves, and that work.

@@ -121,6 +121,15 @@ Stage mergeContiguousLoops(Program &program, Stage stage) {
   return stage;
 }
 
+int64_t levelStep(const Index &extent, int64_t limit, int64_t unit, int threads) {
+  int64_t units = std::max<int64_t>(limit / unit, 1);
+  if (extent.getRange().high == Range::kUnbounded)
+    return units * unit;
+  int64_t all = llvm::divideCeilSigned(std::max<int64_t>(estimate(extent), 1), unit);
+  int64_t blocks = llvm::divideCeilSigned(llvm::divideCeilSigned(all, units), threads) * threads;
+  return llvm::divideCeilSigned(all, blocks) * unit;
+}
+
 Rewrite withAccumulators(const Stage &stage, ArrayRef<const Node *> values) {
   llvm::SmallDenseMap<const Node *, const Node *, 2> replacements;
   for (auto [accumulator, value] : llvm::zip_equal(stage.accumulators, values))

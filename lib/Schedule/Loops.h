@@ -33,6 +33,10 @@ Rewrite withAccumulators(const Stage &stage, llvm::ArrayRef<const Node *> values
 /// The stage's stores alone, given the final values of its accumulators.
 Stage epilogueOf(Program &program, const Stage &stage, llvm::ArrayRef<const Node *> finals);
 
+/// The largest step up to `limit`, in whole `unit`s, that divides `extent` into level blocks, the
+/// same number for each thread.
+int64_t levelStep(const Index &extent, int64_t limit, int64_t unit, int threads = 1);
+
 } // namespace pleat::schedule
 
 #endif // PLEAT_LIB_SCHEDULE_LOOPS_H

@@ -5,6 +5,7 @@
 #include "Schedule/Composites.h"
 #include "Schedule/InternalPasses.h"
 #include "Support/Sizes.h"
+#include "Support/Steps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -14,7 +15,6 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
 
@@ -43,21 +43,6 @@ void allowFusing(arith::ArithFastMathInterface op) {
                                        arith::FastMathFlags::contract));
 }
 
-/// Applies `patterns` to the ops of the given kinds and to what they become. Nothing else is
-/// folded, since upstream's vector folders crash on some valid programs.
-template <typename... Ops>
-void applyTo(func::FuncOp function, RewritePatternSet patterns) {
-  SmallVector<Operation *> ops;
-  function.walk([&](Operation *op) {
-    if (isa<Ops...>(op))
-      ops.push_back(op);
-  });
-  GreedyRewriteConfig config;
-  config.setStrictness(GreedyRewriteStrictness::ExistingAndNewOps).setScope(&function.getBody());
-  if (!ops.empty())
-    (void)applyOpPatternsGreedily(ops, std::move(patterns), config);
-}
-
 class NormalizePass : public PassWrapper<NormalizePass, OperationPass<func::FuncOp>> {
 public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(NormalizePass)
@@ -79,8 +64,9 @@ public:
 
     RewritePatternSet winograd(context);
     linalg::populateDecomposeWinogradOpsPatterns(winograd);
-    applyTo<linalg::WinogradFilterTransformOp, linalg::WinogradInputTransformOp,
-            linalg::WinogradOutputTransformOp>(function, std::move(winograd));
+    applyToSome(function, std::move(winograd),
+                llvm::IsaPred<linalg::WinogradFilterTransformOp, linalg::WinogradInputTransformOp,
+                              linalg::WinogradOutputTransformOp>);
     function.walk([&](Operation *op) { decomposeComposite(rewriter, op); });
 
     function.walk([&](Operation *op) {
@@ -101,7 +87,7 @@ public:
 
     RewritePatternSet sizes(context);
     populateSizePatterns(sizes);
-    applyTo<tensor::DimOp>(function, std::move(sizes));
+    applyToSome(function, std::move(sizes), llvm::IsaPred<tensor::DimOp>);
   }
 
 private:

@@ -1,8 +1,6 @@
-// Takes temporaries off the hot path: a small one goes on the stack, and any other is allocated
-// outside every loop that its size does not depend on. Nothing leaves a threaded loop, in which
-// each thread needs memory of its own.
+// Takes temporaries off the hot path: each is allocated outside every loop that its size does not
+// depend on. Nothing leaves a threaded loop, in which each thread needs memory of its own.
 
-#include "Schedule/Cost.h"
 #include "Schedule/InternalPasses.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -15,10 +13,6 @@ using namespace mlir;
 
 namespace pleat::schedule {
 namespace {
-
-constexpr int64_t kMaxStackBytes = 4096;
-/// For one function, however many temporaries it has.
-constexpr int64_t kMaxFrameBytes = 64 << 10;
 
 /// Whether `memref` or a view of it may outlive the block, or be freed under another name.
 bool mayEscape(Value memref, Operation *release) {
@@ -39,27 +33,6 @@ Operation *findRelease(memref::AllocOp alloc) {
     if (isa<memref::DeallocOp>(user) && user->getBlock() == alloc->getBlock())
       return mayEscape(alloc, user) ? nullptr : user;
   return nullptr;
-}
-
-bool fitsOnStack(MemRefType type, int64_t &frameBytes) {
-  if (!type.hasStaticShape() || !type.getLayout().isIdentity() ||
-      !type.getElementType().isIntOrIndexOrFloat() ||
-      type.getNumElements() > kMaxStackBytes / bytesOf(type.getElementType()))
-    return false;
-  frameBytes += type.getNumElements() * bytesOf(type.getElementType());
-  return frameBytes <= kMaxFrameBytes;
-}
-
-void moveToStack(memref::AllocOp alloc, Operation *release) {
-  Operation *scope = alloc->getParentOp();
-  while (!isa<func::FuncOp, scf::ParallelOp>(scope))
-    scope = scope->getParentOp();
-  OpBuilder builder = OpBuilder::atBlockBegin(&scope->getRegion(0).front());
-  Value slot =
-      memref::AllocaOp::create(builder, alloc.getLoc(), alloc.getType(), alloc.getAlignmentAttr());
-  release->erase();
-  alloc.replaceAllUsesWith(slot);
-  alloc.erase();
 }
 
 void hoist(memref::AllocOp alloc, Operation *release) {
@@ -93,15 +66,10 @@ struct PlanScratchPass : PassWrapper<PlanScratchPass, OperationPass<func::FuncOp
   void runOnOperation() override {
     SmallVector<memref::AllocOp> allocs;
     getOperation().walk([&](memref::AllocOp alloc) { allocs.push_back(alloc); });
-    int64_t frameBytes = 0;
     for (memref::AllocOp alloc : allocs) {
       Operation *release = findRelease(alloc);
       if (!release)
         continue;
-      if (fitsOnStack(alloc.getType(), frameBytes)) {
-        moveToStack(alloc, release);
-        continue;
-      }
       // The arithmetic that gives its size has to leave the loops first.
       if (!alloc->getOperands().empty())
         for (auto loop = alloc->getParentOfType<scf::ForOp>(); loop;

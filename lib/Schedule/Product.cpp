@@ -107,15 +107,6 @@ bool canStoreFromRegisters(Program &program, const Product &product) {
          });
 }
 
-/// The largest step up to `limit`, in whole `unit`s, that divides `extent` into level blocks.
-int64_t levelStep(const Index &extent, int64_t limit, int64_t unit) {
-  int64_t units = std::max<int64_t>(limit / unit, 1);
-  if (extent.getRange().high == Range::kUnbounded)
-    return units * unit;
-  int64_t all = llvm::divideCeilSigned(estimate(extent), unit);
-  return llvm::divideCeilSigned(all, llvm::divideCeilSigned(all, units)) * unit;
-}
-
 /// Splits the rows or the columns, whichever leaves the threads less to wait for and to repeat.
 void shareAmongThreads(Emitter &emitter, const Product &product, int threads, Blocking &blocks) {
   Program &program = emitter.program;
