@@ -3,6 +3,9 @@
 #include "Schedule/ContractionPlan.h"
 #include "Schedule/Cost.h"
 #include "Schedule/Loops.h"
+#include "Schedule/Prefetch.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -13,6 +16,8 @@ namespace {
 constexpr int64_t kMinLanePoints = 64;
 /// Whole register tiles of a contraction, which are 4 or 6 rows high if they can be.
 constexpr int64_t kMinContractionRows = 12;
+/// Cheaper arithmetic hides no wait for memory.
+constexpr int kMinPacingCost = 20;
 
 class BandAnalysis {
 public:
@@ -179,6 +184,24 @@ Levels BandAnalysis::chooseLevels() {
   return levels;
 }
 
+/// What the band's next tile touches, to be fetched during stage `pacer` of this one.
+SmallVector<Stream, 0> streamNextTile(Emitter &emitter, ArrayRef<Stage> stages,
+                                      const Levels &levels, ArrayRef<Span> spans, size_t pacer) {
+  int64_t work = estimatePoints(stages[pacer].parallel) * estimatePoints(stages[pacer].reduction);
+  for (const Level &level : levels)
+    work = work / std::max<int64_t>(estimate(level.vars.back()->extent), 1) * level.step;
+  SmallVector<Stream, 0> streams;
+  for (auto [number, stage] : llvm::enumerate(stages)) {
+    const Level &last = levels.back();
+    Sweep sweep{
+        last.vars[number], last.step * last.reaches[number].scale, {}, std::max<int64_t>(work, 1)};
+    for (auto [level, span] : llvm::zip_equal(levels, spans))
+      sweep.origin[level.vars[number]] = span.origin * level.reaches[number].scale;
+    streamNextBlock(emitter, accessesOf(stage), sweep, streams);
+  }
+  return streams;
+}
+
 } // namespace
 
 Levels findSharedLoops(Emitter &emitter, ArrayRef<Stage> stages) {
@@ -212,6 +235,13 @@ void emitBand(Emitter &emitter, ArrayRef<Stage> stages, const Levels &levels,
   for (const Level &level : levels)
     axes.push_back({level.vars.back()->extent, level.step});
   auto [threads, cycles] = measureBand(emitter, stages);
+  const Stage *heaviest = llvm::max_element(stages, [&](const Stage &a, const Stage &b) {
+    return estimateCycles(a, emitter.options.target) < estimateCycles(b, emitter.options.target);
+  });
+  // A contraction does its own prefetching.
+  if (costOf(heaviest->getRoots()) < kMinPacingCost ||
+      matchContraction(program, *heaviest, emitter.options))
+    heaviest = nullptr;
 
   emitter.forEachBlock(axes, threads, cycles, [&](ArrayRef<Span> spans) {
     for (Buffer *buffer : locals) {
@@ -226,6 +256,9 @@ void emitBand(Emitter &emitter, ArrayRef<Stage> stages, const Levels &levels,
       buffer->offset = program.addressOf(*buffer, origin);
       emitter.allocateScratch(*buffer);
     }
+    SmallVector<Stream, 0> streams;
+    if (heaviest)
+      streams = streamNextTile(emitter, stages, levels, spans, heaviest - stages.begin());
     for (auto [number, whole] : llvm::enumerate(stages)) {
       Stage stage = whole;
       for (auto [level, span] : llvm::zip_equal(levels, spans)) {
@@ -241,6 +274,8 @@ void emitBand(Emitter &emitter, ArrayRef<Stage> stages, const Levels &levels,
         }
         stage = program.confine(stage, var, begin, size);
       }
+      llvm::SaveAndRestore fetching(emitter.streams,
+                                    &whole == heaviest ? streams : emitter.streams);
       emitStage(stage);
     }
   });

@@ -6,10 +6,10 @@ pleat_tablegen(PleatKernelOpsGen KernelOps.td
 
 pleat_library(PleatSchedule
   Assertions.cpp Bands.cpp Composites.cpp Constants.cpp Contraction.cpp ContractionPlan.cpp Cost.cpp
-  EmitKernels.cpp Emitter.cpp Evaluator.cpp Extremes.cpp Formula.cpp Fusion.cpp Group.cpp Index.cpp
+  DotProducts.cpp EmitKernels.cpp Emitter.cpp Evaluator.cpp Extremes.cpp Formula.cpp Fusion.cpp Group.cpp Index.cpp
   Invariants.cpp KernelOps.cpp Kernels.cpp LaneAccess.cpp Layouts.cpp Lookups.cpp Loops.cpp
   MatrixTile.cpp Narrowing.cpp Nest.cpp Normalize.cpp Outline.cpp Passes.cpp PlanScratch.cpp
-  Product.cpp RaiseScan.cpp Reductions.cpp RegisterTile.cpp Report.cpp ScalableAccess.cpp Scans.cpp
+  Prefetch.cpp Product.cpp RaiseScan.cpp Reductions.cpp RegisterTile.cpp Report.cpp ScalableAccess.cpp Scans.cpp
   Stage.cpp TensorOps.cpp ThreadedLoops.cpp Tile.cpp TilePlan.cpp Widening.cpp Windows.cpp
   Grid/Exchange.cpp Grid/Fold.cpp Grid/Grid.cpp Grid/Invocation.cpp Grid/Launch.cpp Grid/Maps.cpp
   Grid/ParallelLoops.cpp Grid/Products.cpp Grid/Rows.cpp Grid/Stretches.cpp Grid/TeamPlan.cpp

@@ -20,6 +20,7 @@
 #include "Schedule/Loops.h"
 #include "Schedule/MatrixTile.h"
 #include "Schedule/Nest.h"
+#include "Schedule/Prefetch.h"
 #include "Schedule/Product.h"
 #include "Schedule/RegisterTile.h"
 #include "Schedule/Report.h"
@@ -35,6 +36,8 @@ namespace {
 constexpr int64_t kMaxStreamedRows = 2;
 /// Each thread keeps a copy of its own.
 constexpr int64_t kMaxKeptBytes = 16 << 20;
+/// With more multiply-adds for each element moved, prefetches cost more than they save.
+constexpr double kMaxStreamedUses = 80;
 
 bool mentions(const Node *formula, const Atom *atom) {
   return llvm::any_of(reachableFrom(formula), [&](const Node *node) {
@@ -77,8 +80,6 @@ private:
     SmallVector<Index> positions;
     SmallVector<const Node *> lefts;
     Index firstSum;
-    /// How many such came before it in the block.
-    Index number;
   };
 
   Packing choosePacking() const;
@@ -87,9 +88,11 @@ private:
   Index inWholePanels(const Index &step);
   void allocateScratch();
   void emitColumnBlock(const Substitution &batch, const Span &chunk, const Span &columns);
+  bool waitsForMemory() const;
+  void streamNextRight(const Block &block, const Span &chunk);
+  void streamNextStrip(const Block &block, const Index &origin);
   void emitStrip(const Block &block, const Span &chunk, const Span &local);
-  void emitRegisterTiles(const Block &block, const Span &strip, const Index &firstSum,
-                         const Index &rowsBefore);
+  void emitRegisterTiles(const Block &block, const Span &strip, const Index &firstSum);
   void emitMatrixTiles(const Block &block, const Index &rows, const Index &firstSum);
   void repeatLastRow(const Block &block, const Index &rows);
   const Node *leftAt(const Block &block, const Index &row);
@@ -111,6 +114,7 @@ private:
   /// The batch loops that index a right factor that is packed whole.
   SmallVector<Var> packedBatch;
   Buffer *packedLeft = nullptr, *packedRight = nullptr, *sums = nullptr;
+  SmallVector<Stream, 0> streams;
 };
 
 Packing ContractionEmitter::choosePacking() const {
@@ -257,14 +261,54 @@ void ContractionEmitter::emitColumnBlock(const Substitution &batch, const Span &
     block.packedOrigin.resize(packedRight->shape.size());
     block.isFirst = emitter.allHold(Index(0) - origin);
     block.isLast = emitter.allHold(origin + blocks.depth - extent);
+    streamNextRight(block, chunk);
     emitter.forEachSpan(chunk.size, blocks.stripRows,
                         [&](const Span &local) { emitStrip(block, chunk, local); });
     return Values();
   });
 }
 
+/// Whether the product does so little with each element that fetching them takes a large share.
+bool ContractionEmitter::waitsForMemory() const {
+  double elements = 0;
+  for (int64_t uses : {estimate(product.row->extent), estimate(product.column->extent),
+                       estimatePoints(product.depth)})
+    elements += 1 / static_cast<double>(std::max<int64_t>(uses, 1));
+  return !blocks.isDeep && elements * kMaxStreamedUses >= 1;
+}
+
+/// The next block of a constant, or the next of a batch of small factors.
+void ContractionEmitter::streamNextRight(const Block &block, const Span &chunk) {
+  streams.clear();
+  int64_t rows = estimate(chunk.size);
+  int64_t elements =
+      blocks.columns * blocks.depth * estimatePoints(ArrayRef(block.depth).drop_front());
+  if (blocks.prefetches)
+    streams.push_back(startStream(emitter, packedRight,
+                                  program.addressOf(*packedRight, block.packedOrigin) + elements,
+                                  1.0 / static_cast<double>(rows)));
+  else if (packing == Packing::PerBlock && !product.batch.empty() && waitsForMemory() &&
+           blocks.columns >= estimate(product.column->extent))
+    streamNextBlock(emitter, loadsUnder(product.right),
+                    {product.batch.back(), 1, block.batch, rows * elements}, streams);
+}
+
+void ContractionEmitter::streamNextStrip(const Block &block, const Index &origin) {
+  if (!waitsForMemory())
+    return;
+  Sweep sweep{product.row, blocks.stripRows, block.batch,
+              blocks.stripRows * blocks.columns * estimatePoints(block.depth)};
+  sweep.origin[product.row] = origin;
+  SmallVector<Access> accesses = loadsUnder(product.left);
+  if (blocks.columns >= estimate(product.column->extent))
+    for (const Store &store : product.stage.stores)
+      accesses.push_back({store.buffer, store.indices, nullptr});
+  streamNextBlock(emitter, accesses, sweep, streams);
+}
+
 void ContractionEmitter::emitStrip(const Block &block, const Span &chunk, const Span &local) {
   Index origin = chunk.origin + local.origin;
+  streamNextStrip(block, origin);
   if (product.packsLeft) {
     Var row = program.makeLoop(local.size);
     Stage pack{.parallel = {row}};
@@ -281,7 +325,7 @@ void ContractionEmitter::emitStrip(const Block &block, const Span &chunk, const 
   if (product.usesMatrixTiles)
     emitMatrixTiles(block, local.size, firstSum);
   else
-    emitRegisterTiles(block, {origin, local.size}, firstSum, local.origin);
+    emitRegisterTiles(block, {origin, local.size}, firstSum);
 
   if (product.storesFromRegisters)
     return;
@@ -338,13 +382,11 @@ void ContractionEmitter::emitMatrixTiles(const Block &block, const Index &rows,
        .isFirst = block.isFirst});
 }
 
-/// `rowsBefore` counts those of the block that came before `strip`.
 void ContractionEmitter::emitRegisterTiles(const Block &block, const Span &strip,
-                                           const Index &firstSum, const Index &rowsBefore) {
+                                           const Index &firstSum) {
   Index end = blocks.stripRows == product.tileRows ? product.tileRows : strip.size;
   emitter.loop(0, end, product.tileRows, {}, [&](const Index &top, ValueRange) {
-    Rows rows{.firstSum = firstSum + top,
-              .number = program.floorDiv(rowsBefore + top, product.tileRows)};
+    Rows rows{.firstSum = firstSum + top};
     for (int64_t offset : llvm::seq(product.tileRows)) {
       // Past the edge the last row is repeated.
       Index row = top + offset;
@@ -385,7 +427,7 @@ void ContractionEmitter::emitPanels(const Block &block, const Rows &rows) {
 void ContractionEmitter::emitTile(const Block &block, const Rows &rows, const Index &panel,
                                   const Index &firstVector, int64_t vectors) {
   Var lane = program.makeLoop(vectorWidth);
-  RegisterTile tile{lane, block.depth, rows.lefts, {}, product.isPaired};
+  RegisterTile tile{lane, block.depth, rows.lefts, {}, product.dot};
   tile.areLeftsAdjacent = product.interleavesRows;
   Indices columns;
   for (int64_t number : llvm::seq(vectors)) {
@@ -393,18 +435,7 @@ void ContractionEmitter::emitTile(const Block &block, const Rows &rows, const In
     tile.rights.push_back(packedRightAt(block, panel, within));
     columns.push_back(program.multiply(panel, panelWidth) + within);
   }
-  if (blocks.prefetchPace) {
-    // Between them, the tiles of this block touch every line of the next.
-    int64_t width = product.panelWidth();
-    Index start = program.addressOf(*packedRight, block.packedOrigin);
-    Index step = program.floorDiv(
-        program.addressOf(*packedRight, packedRightAt(block, panel, 0)->indices) - start, width);
-    int64_t steps =
-        blocks.columns / width * blocks.depth * estimatePoints(ArrayRef(block.depth).drop_front());
-    tile.upcoming = packedRight;
-    tile.upcomingAddress =
-        start + steps * width + (rows.number * steps + step) * blocks.prefetchPace;
-  }
+  tile.streams = streams;
 
   auto sumsAt = [&](size_t number) -> Indices {
     return {rows.firstSum + number / vectors, columns[number % vectors]};

@@ -37,6 +37,15 @@ struct Run {
   mlir::Value isFirst;
 };
 
+/// Memory that is prefetched in step with some work.
+struct Stream {
+  Buffer *buffer;
+  /// Holds the address of the next element to fetch. LLVM keeps it in a register.
+  Buffer *cursor;
+  /// Elements for each point of the work.
+  double pace;
+};
+
 /// Emits ops in order, at the builder's insertion point.
 class Emitter {
 public:
@@ -107,6 +116,8 @@ public:
   bool leaveLoopsToLLVM = false;
   /// Of the innermost `forEachBlock`. Work that does not mention its position can be kept.
   std::optional<Run> run;
+  /// What the tiles of the nests emitted now are to prefetch.
+  llvm::SmallVector<Stream, 0> streams;
   /// Null where nothing is computed at compile time.
   ConstantPool *constants = nullptr;
   Outliner *outliner = nullptr;

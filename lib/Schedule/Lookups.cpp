@@ -2,6 +2,7 @@
 
 #include "Schedule/Cost.h"
 #include "Schedule/Evaluator.h"
+#include "Target/VectorUnit.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -67,7 +68,40 @@ DenseMap<const Node *, Path> tracePaths(ArrayRef<const Node *> roots, Var lane) 
   return paths;
 }
 
-Value lookUp(Emitter &emitter, Var lane, const Node *formula, const Node *nibble) {
+/// A number of type `word` whose low four bits are those of `nibble`.
+const Node *widenNibble(Program &program, const Node *nibble, Type word) {
+  auto widen = [&](const Node *node) {
+    return program.convert(arith::ExtUIOp::getOperationName(), node, word);
+  };
+  if (nibble->is<arith::AndIOp>() &&
+      cast<IntegerAttr>(nibble->operands[1]->attribute).getInt() == kLookupEntries - 1)
+    nibble = nibble->operands[0];
+  if (!nibble->is<arith::ShRUIOp>())
+    return widen(nibble);
+  return program.apply(arith::ShRUIOp::getOperationName(), widen(nibble->operands[0]),
+                       widen(nibble->operands[1]));
+}
+
+Value lookUpFloats(Emitter &emitter, Var lane, const Node *formula, const Node *nibble) {
+  Program &program = emitter.program;
+  ImplicitLocOpBuilder &builder = emitter.builder;
+  Var entry = program.makeLoop(kLookupEntries);
+  Value table = evaluate(emitter, entry, tabulateNibble(program, formula, nibble, entry))[0];
+  Value indices = evaluate(emitter, lane, widenNibble(program, nibble, builder.getI32Type()))[0];
+  StringAttr intrinsic = builder.getStringAttr(emitter.options.target.vectorUnit->floatLookup);
+
+  int64_t lanes = lane->extent.getOffset();
+  Value result = emitter.constant(builder.getZeroAttr(VectorType::get(lanes, formula->type)));
+  for (int64_t first = 0; first < lanes; first += kLookupEntries) {
+    Value part = vector::ExtractStridedSliceOp::create(builder, indices, first, kLookupEntries, 1);
+    Operation *picked =
+        LLVM::CallIntrinsicOp::create(builder, table.getType(), intrinsic, Values{table, part});
+    result = vector::InsertStridedSliceOp::create(builder, picked->getResult(0), result, first, 1);
+  }
+  return result;
+}
+
+Value lookUpHalves(Emitter &emitter, Var lane, const Node *formula, const Node *nibble) {
   Program &program = emitter.program;
   ImplicitLocOpBuilder &builder = emitter.builder;
   Var entry = program.makeLoop(kLookupEntries);
@@ -100,9 +134,10 @@ Value lookUp(Emitter &emitter, Var lane, const Node *formula, const Node *nibble
 DenseMap<const Node *, const Node *> findLookups(ArrayRef<const Node *> roots, Var lane,
                                                  const Target &target) {
   DenseMap<const Node *, const Node *> nibbles;
+  bool picksFloats = !target.vectorUnit->floatLookup.empty();
   if (!target.byteLookup.empty())
     for (auto [node, path] : tracePaths(roots, lane))
-      if (path.ops >= kMinOps && isHalf(node))
+      if (path.ops >= kMinOps && (isHalf(node) || (picksFloats && node->type.isF32())))
         nibbles[node] = path.nibble;
   return nibbles;
 }
@@ -131,6 +166,7 @@ SmallVector<const Node *> emitLookups(Emitter &emitter, Var lane, ArrayRef<const
     if (!nibble)
       return nullptr;
     const Node *&value = found[node];
+    auto *lookUp = isHalf(node) ? lookUpHalves : lookUpFloats;
     return value ? value : value = emitter.program.known(lookUp(emitter, lane, node, nibble), lane);
   }};
   return llvm::map_to_vector(roots, [&](const Node *root) {

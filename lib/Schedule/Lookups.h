@@ -1,6 +1,6 @@
 // A formula whose lanes differ only in four bits has sixteen values. Where it is costly, as when
 // 4-bit weights are scaled in half precision, it is computed for all sixteen outside the loop, and
-// each lane picks its own with a byte shuffle. The values are exactly those of the formula.
+// each lane picks its own with a shuffle. The values are exactly those of the formula.
 // A load from a table of sixteen, such as a code book, is treated alike.
 
 #ifndef PLEAT_LIB_SCHEDULE_LOOKUPS_H

@@ -9,6 +9,7 @@
 #include "Schedule/Extremes.h"
 #include "Schedule/Loops.h"
 #include "Schedule/Narrowing.h"
+#include "Schedule/Prefetch.h"
 #include "Schedule/Report.h"
 #include "Schedule/Tile.h"
 
@@ -73,6 +74,7 @@ private:
   Emitter &emitter;
   Program &program;
   bool mayOverlap = false;
+  StoreLeads leads;
 };
 
 bool NestEmitter::canMask(const Nest &nest) {
@@ -124,6 +126,7 @@ void NestEmitter::emitBothVersions(const Nest &tile, ArrayRef<Index> remaining) 
   emitter.branch(
       emitter.allHold(conditions), {},
       [&] {
+        prefetchStores(emitter, tile.stage, leads);
         emitTile(emitter, program.rewrite(tile.stage, unguarded), tile.plan);
         return Values();
       },
@@ -224,11 +227,15 @@ void NestEmitter::emitBlocked(const Nest &nest) {
                               estimate(plan.across->extent) > kTransposedBlock &&
                               estimate(plan.lane->extent) > 2 * kTransposedBlock &&
                               plan.lane == nest.stage.parallel.back();
+  auto emitAll = [&](const Nest &part) {
+    leads = chooseStoreLeads(emitter, part.stage, part.plan);
+    emitTiles(part, 0, remaining);
+  };
   if (!isLargeTransposition)
-    return emitTiles(nest, 0, remaining);
+    return emitAll(nest);
   emitter.forEachSpan(plan.lane->extent, kTransposedBlock, [&](const Span &span) {
     Var lane = plan.lane;
-    emitTiles(nest.confine(program, lane, span.origin, span.size), 0, remaining);
+    emitAll(nest.confine(program, lane, span.origin, span.size));
   });
 }
 

@@ -26,22 +26,6 @@ constexpr double kRowsPerFetch = 10;
 /// With more rows, the wait for the right factor does not matter.
 constexpr int64_t kMaxPrefetchingRows = 400;
 
-/// Whether `factor` is a widened integer, perhaps less its zero point, that fits in a signed 16-bit
-/// one.
-bool fitsHalfWord(const Node *factor) {
-  if (factor->is<arith::AddIOp, arith::SubIOp>())
-    return llvm::all_of(factor->operands, [](const Node *part) {
-      if (part->kind == Node::Constant)
-        return cast<IntegerAttr>(part->attribute).getValue().isSignedIntN(15);
-      return part->is<arith::ExtSIOp, arith::ExtUIOp>() &&
-             part->operands[0]->type.getIntOrFloatBitWidth() <= 8;
-    });
-  if (!factor->is<arith::ExtSIOp, arith::ExtUIOp>())
-    return false;
-  return factor->operands[0]->type.getIntOrFloatBitWidth() <=
-         (factor->is<arith::ExtSIOp>() ? 16 : 15);
-}
-
 void mergeRows(Program &program, Product &product, ArrayRef<Var> rows) {
   // The factors ride along as stores, so that they go through the same substitutions.
   Stage &stage = product.stage;
@@ -68,23 +52,12 @@ void orderDepth(Program &program, Product &product) {
   product.depth = llvm::to_vector(llvm::make_second_range(byStride));
 }
 
-void pairUpDepth(Program &program, Product &product) {
+void groupDepth(Program &program, Product &product) {
   Var single = product.depth.back();
-  product.depth.back() = program.makeLoop(program.ceilDiv(single->extent, 2));
-  auto integer = [&](int64_t value) {
-    return program.constant(IntegerAttr::get(product.left->type, value));
-  };
-  Index even = Index(product.depth.back()) * 2, hasOdd = single->extent - 2 - even;
-  for (const Node **factor : {&product.left, &product.right}) {
-    const Node *low = program.rewrite(*factor, {{{single, even}}});
-    const Node *high = program.rewrite(*factor, {{{single, even + 1}}});
-    if (!single->extent.isMultipleOf(2))
-      high = program.choose({hasOdd}, program.rewrite(high, {.protect = hasOdd}), integer(0));
-    *factor = program.apply(arith::OrIOp::getOperationName(),
-                            program.apply(arith::AndIOp::getOperationName(), low, integer(0xffff)),
-                            program.apply(arith::ShLIOp::getOperationName(), high, integer(16)));
-  }
-  product.isPaired = true;
+  Var group = program.makeLoop(program.ceilDiv(single->extent, product.dot.fields));
+  product.depth.back() = group;
+  for (const Node **factor : {&product.left, &product.right})
+    *factor = packFields(program, *factor, single, group, product.dot.fields);
 }
 
 /// Where loads are instructions of their own, so are the steps of each row's address, and with a
@@ -192,9 +165,10 @@ Product prepareProduct(Program &program, const Stage &stage, const Contraction &
       product.stage.parallel, [&](Var var) { return var != product.row && var != product.column; });
   orderDepth(program, product);
   Type type = product.left->type;
-  if (!target.pairwiseDot.empty() && type.isInteger(32) && plan.lanes * 32 == target.vectorBits &&
-      plan.scale == 1 && fitsHalfWord(product.left) && fitsHalfWord(product.right))
-    pairUpDepth(program, product);
+  if (type.isInteger(32) && plan.lanes * 32 == target.vectorBits)
+    product.dot = chooseDotProduct(product.left, product.right, target);
+  if (product.dot.fields > 1)
+    groupDepth(program, product);
   product.interleavesRows = plan.usesMatrixTiles || gainsByInterleaving(product, target);
   product.packsLeft =
       product.interleavesRows || !canReadInPlace(program, product.left, product.depth);
@@ -239,9 +213,7 @@ Blocking chooseBlocking(Emitter &emitter, const Product &product, Packing packin
   // Blocks of several panels and part of the depth would not lie one after another.
   int64_t columns = prefetches && blocks.isDeep ? 0 : budget / (blocks.depth * inner);
   blocks.columns = levelStep(blocks.sharePanels * panelWidth, columns, panelWidth);
-  if (prefetches)
-    blocks.prefetchPace =
-        llvm::divideCeilSigned(panelWidth * product.tileRows, estimate(blocks.chunkRows));
+  blocks.prefetches = prefetches;
   return blocks;
 }
 

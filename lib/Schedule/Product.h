@@ -4,6 +4,7 @@
 #define PLEAT_LIB_SCHEDULE_PRODUCT_H
 
 #include "Schedule/ContractionPlan.h"
+#include "Schedule/DotProducts.h"
 #include "Schedule/Emitter.h"
 
 namespace pleat::schedule {
@@ -19,8 +20,7 @@ struct Product {
   bool usesMatrixTiles;
   /// What the sums start from. Any other start value of the stage is added at the end.
   const Node *start;
-  /// Whether each element of a factor holds two neighbours along the depth, as halves.
-  bool isPaired = false;
+  DotProduct dot;
   bool packsLeft = false;
   /// Whether the packed rows lie side by side at each point of the depth.
   bool interleavesRows = false;
@@ -49,8 +49,8 @@ struct Blocking {
   int64_t columns = 0, depth = 0, stripRows = 0;
   /// Whether there may be several depth blocks.
   bool isDeep = false;
-  /// The elements of the next block to prefetch at each step of a register tile.
-  int64_t prefetchPace = 0;
+  /// Whether the next block of a constant is fetched during this one.
+  bool prefetches = false;
 };
 
 Blocking chooseBlocking(Emitter &emitter, const Product &product, Packing packing, int threads);

@@ -2,11 +2,11 @@
 
 #include "Schedule/Evaluator.h"
 #include "Schedule/Loops.h"
+#include "Schedule/Prefetch.h"
 #include "Target/VectorUnit.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -88,12 +88,7 @@ private:
 
   Values addOuterProduct(ValueRange sums) {
     auto at = [&](const Node *node) { return emitter.program.rewrite(node, point); };
-    if (tile.upcoming) {
-      Value address =
-          emitter.valueOf(emitter.program.substitute(tile.upcomingAddress, point.substitution));
-      memref::PrefetchOp::create(builder, tile.upcoming->memory, address, /*isWrite=*/false,
-                                 /*localityHint=*/2, /*isDataCache=*/true);
-    }
+    advanceStreams(emitter, tile.streams, std::ssize(sums) * tile.lane->extent.getRange().low);
     Values columns = evaluate(emitter, tile.lane, llvm::map_to_vector(tile.rights, at)), next;
     auto type = cast<VectorType>(sums.front().getType());
     bool byLane = multipliesByLane(type.getElementType());
@@ -116,13 +111,7 @@ private:
       return arith::AddFOp::create(builder, arith::MulFOp::create(builder, left, right, fusable),
                                    sum, fusable);
     }
-    if (!tile.isPaired)
-      return arith::AddIOp::create(builder, arith::MulIOp::create(builder, left, right), sum);
-    auto halves = VectorType::get(2 * type.getNumElements(), builder.getI16Type());
-    Values operands{vector::BitCastOp::create(builder, halves, left),
-                    vector::BitCastOp::create(builder, halves, right)};
-    return arith::AddIOp::create(
-        builder, callIntrinsic(emitter.options.target.pairwiseDot, type, operands), sum);
+    return emitDotProduct(builder, tile.dot, left, right, sum);
   }
 
   Emitter &emitter;

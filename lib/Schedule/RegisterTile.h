@@ -3,6 +3,7 @@
 #ifndef PLEAT_LIB_SCHEDULE_REGISTERTILE_H
 #define PLEAT_LIB_SCHEDULE_REGISTERTILE_H
 
+#include "Schedule/DotProducts.h"
 #include "Schedule/Emitter.h"
 
 namespace pleat::schedule {
@@ -12,13 +13,11 @@ struct RegisterTile {
   llvm::ArrayRef<Var> depth;
   /// A scalar for each row, and a vector for each group of columns.
   llvm::SmallVector<const Node *> lefts, rights;
-  /// Whether each element of a factor holds two neighbours along the depth, as halves.
-  bool isPaired = false;
+  DotProduct dot;
   /// Whether `lefts` are loads of consecutive elements, with room to read whole vectors of them.
   bool areLeftsAdjacent = false;
-  /// Memory to bring into cache on the way, at an address that moves with the depth.
-  Buffer *upcoming = nullptr;
-  Index upcomingAddress;
+  /// Memory to bring into cache on the way.
+  llvm::ArrayRef<Stream> streams;
 };
 
 /// Adds the products to `sums`, which go row by row.

@@ -178,7 +178,9 @@ void reportProduct(const Emitter &emitter, const Product &product, const Blockin
   reportDecision(emitter, formatv("matrix product of {0} rows, {1} columns and a depth of {2}{3}",
                                   spellExtent(product.row), spellExtent(product.column),
                                   spellProduct(product.depth, spellExtent),
-                                  product.isPaired ? " pairs" : ""));
+                                  product.dot.fields == 1   ? ""
+                                  : product.dot.fields == 2 ? " pairs"
+                                                            : " fours"));
   reportDecision(
       emitter, formatv("register tile of {0} x {1}: each row is {2} vector(s) of {3} lanes",
                        product.tileRows, product.panelWidth(), product.tileVectors, product.lanes));

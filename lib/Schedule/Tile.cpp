@@ -3,6 +3,7 @@
 #include "Schedule/Evaluator.h"
 #include "Schedule/Extremes.h"
 #include "Schedule/Loops.h"
+#include "Schedule/Prefetch.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -44,10 +45,17 @@ public:
         known.push_back(program.known(*next++, storeLane));
       llvm::append_range(stores, epilogueOf(program, point, known).stores);
     }
+    if (order.empty())
+      advance(1);
     evaluateStores(emitter, storeLane, stores);
   }
 
 private:
+  void advance(int64_t steps) {
+    if (lane)
+      advanceStreams(emitter, emitter.streams, steps * std::ssize(points) * plan.lanes);
+  }
+
   /// Each of `places` again for each of `copies` steps of `var` from `origin`.
   std::vector<Substitution> repeat(ArrayRef<Substitution> places, Var var, const Index &origin,
                                    int64_t copies) const {
@@ -129,6 +137,7 @@ private:
 
   Values update(ArrayRef<Substitution> steps, const std::optional<Index> &guard,
                 ValueRange carried) {
+    advance(std::ssize(steps));
     Nodes state =
         llvm::map_to_vector(carried, [&](Value value) { return program.known(value, lane); });
     size_t count = points.front().accumulators.size();

@@ -93,18 +93,19 @@ Expected<Target> lookupArm(ArmVectors vectors, StringRef cpu) {
     return createStringError("unknown AArch64 CPU '" + cpu +
                              "'; try generic, cortex-a72, neoverse-n1 or neoverse-v2");
   bool isScalable = vectors != ArmVectors::Neon;
-  return Target{.triple = "aarch64-unknown-linux-gnu",
+  Target target{.triple = "aarch64-unknown-linux-gnu",
                 .cpu = cpu.str(),
                 .features = kFeatures[static_cast<int>(vectors)],
                 .vectorRegisters = 32,
                 .maskedElementBits = isScalable ? 8 : 0,
                 .hasFMA = true,
                 .hasRounding = true,
-                .vectorUnit = std::make_shared<VectorUnit>(isScalable ? VectorUnit::sve()
-                                                                      : VectorUnit::neon()),
                 .scalableBits = isScalable ? 128 : 0,
                 .maxVscale = isScalable ? 16 : 1,
                 .hasMatrixTiles = vectors == ArmVectors::Sme};
+  target.vectorUnit = std::make_shared<VectorUnit>(
+      isScalable ? VectorUnit::sve() : VectorUnit::neon(hasFeature(target, "+dotprod")));
+  return target;
 }
 
 /// The least limits of Vulkan 1.2, but with every optional type and the bindings that are usual. A

@@ -60,7 +60,7 @@ struct ShuffleInstruction {
 struct VectorUnit {
   /// Makes the table of a CPU, given a test for LLVM features.
   static VectorUnit x86(llvm::function_ref<bool(llvm::StringRef)> has);
-  static VectorUnit neon();
+  static VectorUnit neon(bool hasDotProduct = false);
   static VectorUnit sve();
   static VectorUnit riscv();
   static VectorUnit spirv();
@@ -88,6 +88,13 @@ struct VectorUnit {
   /// The LLVM intrinsics on scalable floats that repeat one block throughout a register, and that
   /// multiply each block by one of its lanes and add. Empty if there are none.
   llvm::StringRef repeatBlock, multiplyAddByLane;
+  /// Those that add the products of four pairs of bytes to each i32 of a register, which is
+  /// scalable if the target has such. Empty if there are none.
+  llvm::StringRef signedByteDot, unsignedByteDot;
+  /// The one that picks 16 floats from 16 by the low bits of their indices. Empty if there is none.
+  llvm::StringRef floatLookup;
+  /// Whether one core gets much more from the far caches if the code prefetches.
+  bool needsPrefetch = false;
 };
 
 } // namespace pleat

@@ -276,7 +276,7 @@ def test_arithmetic_on_widened_bytes(run, seed):
     check(run, generator, [generator.mapped([x], [dims([0])], body, value.astype("int8"))])
 
 
-@pytest.mark.parametrize("cpu", [[], ["--cpu", "x86-64"]])
+@pytest.mark.parametrize("cpu", [[], ["--cpu", "x86-64"], ["--cpu", "x86-64-v3"]])
 def test_four_bit_weights_round_as_half_precision_does(run, cpu):
     generator = Generator(0)
     packed = generator.argument(generator.numbers.integers(-128, 128, (9, 75), "int8"), [False] * 2)
