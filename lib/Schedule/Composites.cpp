@@ -195,6 +195,27 @@ ValueRange buildElementwise(ImplicitLocOpBuilder &builder, Operation *op) {
       ->getResults();
 }
 
+bool hasStaticShapes(tensor::ReshapeOp op) {
+  return llvm::all_of(TypeRange{op.getSource().getType(), op.getType()}, [](Type each) {
+    auto type = dyn_cast<RankedTensorType>(each);
+    return type && type.hasStaticShape() && type.getRank() > 0 && !type.getEncoding();
+  });
+}
+
+/// As a collapse and an expansion, which fuse.
+Value buildReshape(ImplicitLocOpBuilder &builder, tensor::ReshapeOp op) {
+  auto allDims = [](Value tensor) {
+    int64_t rank = cast<TensorType>(tensor.getType()).getRank();
+    return SmallVector<ReassociationIndices>{llvm::to_vector<2>(llvm::seq(rank))};
+  };
+  Value flat = op.getSource();
+  if (allDims(flat).front().size() > 1)
+    flat = tensor::CollapseShapeOp::create(builder, flat, allDims(flat));
+  if (allDims(op).front().size() == 1)
+    return flat;
+  return tensor::ExpandShapeOp::create(builder, op.getType(), flat, allDims(op));
+}
+
 } // namespace
 
 void decomposeComposite(RewriterBase &rewriter, Operation *op) {
@@ -208,6 +229,8 @@ void decomposeComposite(RewriterBase &rewriter, Operation *op) {
     rewriter.replaceOp(op, buildUnPack(builder, unpack));
   else if (auto generate = dyn_cast<tensor::GenerateOp>(op))
     rewriter.replaceOp(op, buildGenerate(builder, generate));
+  else if (auto reshape = dyn_cast<tensor::ReshapeOp>(op); reshape && hasStaticShapes(reshape))
+    rewriter.replaceOp(op, buildReshape(builder, reshape));
   else if (mapsOverTensors(op))
     rewriter.replaceOp(op, buildElementwise(builder, op));
 }

@@ -6,7 +6,8 @@
 namespace pleat::schedule {
 
 /// Rewrites `op` with `linalg.generic`, if it is a softmax, a pack or unpack by tiles of dynamic
-/// size, a `tensor.generate`, or a scalar op applied to whole tensors.
+/// size, a `tensor.generate`, or a scalar op applied to whole tensors. A `tensor.reshape` of static
+/// shapes becomes a collapse and an expansion.
 void decomposeComposite(mlir::RewriterBase &rewriter, mlir::Operation *op);
 
 } // namespace pleat::schedule

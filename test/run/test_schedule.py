@@ -1,5 +1,7 @@
 """The scheduler's paths that small random programs seldom reach."""
 
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -444,3 +446,42 @@ def test_products_with_zero_points(run, zero_point):
     inputs = f"{left.name}, {right.name}, {zero}, {zero} : {left.type}, {right.type}, i32, i32"
     text = f"linalg.quantized_matmul ins({inputs}) outs({init.name} : RESULT) -> RESULT"
     check(run, generator, [generator.emit(expected, init.dynamic, text)])
+
+
+@pytest.mark.parametrize("shapes", [[(6, 40), (240,), (4, 3, 20)], [(240,), (240,), (1, 240)]])
+def test_reshapes_by_a_shape_tensor_fuse(run, pleat, shapes):
+    generator = Generator(0)
+    x = numbers(generator, shapes[0])
+    for shape in shapes[1:]:
+        x = generator.emit(-x.array, x.dynamic, f"arith.negf {x.name} : RESULT")
+        sizes = generator.emit(
+            np.array(shape), [False], f"arith.constant dense<{[*shape]}> : RESULT"
+        )
+        text = f"tensor.reshape {x.name}({sizes.name}) : ({x.type}, {sizes.type}) -> RESULT"
+        x = generator.emit(x.array.reshape(shape), [False] * len(shape), text)
+    check(run, generator, [x])
+    assert "stage 2" not in pleat("explain", "-", input=generator.source([x])).stdout
+
+
+def test_prefetching_kernels(run):
+    """A batch of small products and a transposition, each of more than an L2 holds."""
+    generator = Generator(0)
+    x = numbers(generator, (90, 100, 130))
+    y = numbers(generator, (90, 130, 70))
+    maps = [dims([0, 1, 3]), dims([0, 3, 2]), dims([0, 1, 2])]
+    product = generator.multiply_add(x, y, maps, 4, (x.array @ y.array).astype(int))
+    turned = generator.mapped(
+        [x],
+        [dims([0, 2, 1]), dims([0, 1, 2])],
+        ["%r = arith.negf %a0 : f32"],
+        -x.array.swapaxes(1, 2),
+    )
+    check(run, generator, [product, turned])
+
+
+@pytest.mark.parametrize("kernel", ["softmax", "batch_matmul", "nchw_to_nhwc"])
+def test_prefetches_follow_the_target(pleat, kernel):
+    source = Path(__file__).parents[2] / "benchmarks" / "kernels" / f"{kernel}.mlir"
+    for cpu, prefetches in [("skylake-avx512", True), ("znver3", False)]:
+        done = pleat("compile", source, "--cpu", cpu, "-o", "k.mlir", "--print-after", "schedule")
+        assert ("memref.prefetch" in done.stdout + done.stderr) == prefetches
