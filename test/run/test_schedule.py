@@ -472,7 +472,7 @@ def test_prefetching_kernels(run):
     product = generator.multiply_add(x, y, maps, 4, (x.array @ y.array).astype(int))
     turned = generator.mapped(
         [x],
-        [dims([0, 2, 1]), dims([0, 1, 2])],
+        [dims([0, 2, 1])],
         ["%r = arith.negf %a0 : f32"],
         -x.array.swapaxes(1, 2),
     )
