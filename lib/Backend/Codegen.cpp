@@ -188,6 +188,7 @@ Error NativeModule::optimize() {
   builder.buildPerModuleDefaultPipeline(OptimizationLevel::O3).run(*module, modules);
   if (module->getTargetTriple().isAArch64())
     hideDivisorsOfVscale(*module);
+  hideSliceIndices(*module);
   addStreamingRoutines(*module);
   return addSupport();
 }

@@ -61,6 +61,16 @@ bool isVscale(const Instruction &instruction) {
   return call && call->getIntrinsicID() == Intrinsic::vscale;
 }
 
+/// Passes an integer of up to 64 bits through an empty piece of assembly.
+void hide(Use &operand) {
+  IRBuilder<> b(cast<Instruction>(operand.getUser()));
+  auto *identity = InlineAsm::get(FunctionType::get(b.getInt64Ty(), b.getInt64Ty(), false), "",
+                                  "=r,0", /*hasSideEffects=*/false);
+  CallInst *hidden = b.CreateCall(identity, b.CreateZExt(operand, b.getInt64Ty()));
+  hidden->setDoesNotAccessMemory();
+  operand.set(b.CreateTrunc(hidden, operand->getType()));
+}
+
 } // namespace
 
 std::string avoidTruncatingConversions(StringRef assembly) {
@@ -102,14 +112,19 @@ void hideDivisorsOfVscale(Module &module) {
       if (!division.isIntDivRem() || !type->isIntegerTy() || type->getIntegerBitWidth() > 64 ||
           isa<Constant>(division.getOperand(1)))
         continue;
-      IRBuilder<> b(&division);
-      auto *identity = InlineAsm::get(FunctionType::get(b.getInt64Ty(), b.getInt64Ty(), false), "",
-                                      "=r,0", /*hasSideEffects=*/false);
-      CallInst *hidden =
-          b.CreateCall(identity, b.CreateZExt(division.getOperand(1), b.getInt64Ty()));
-      hidden->setDoesNotAccessMemory();
-      division.setOperand(1, b.CreateTrunc(hidden, type));
+      hide(division.getOperandUse(1));
     }
+  }
+}
+
+void hideSliceIndices(Module &module) {
+  for (Function &intrinsic : module) {
+    if (!intrinsic.getName().starts_with(kTileIntrinsicPrefix))
+      continue;
+    for (const Argument &parameter : intrinsic.args())
+      if (parameter.getType()->isIntegerTy(32) && !parameter.hasAttribute(Attribute::ImmArg))
+        for (User *call : intrinsic.users())
+          hide(call->getOperandUse(parameter.getArgNo()));
   }
 }
 

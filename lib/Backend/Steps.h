@@ -76,6 +76,10 @@ void addStreamingRoutines(llvm::Module &module);
 /// turning a remainder into a mask. Runs after LLVM's optimizer, which adds remainders of its own.
 void hideDivisorsOfVscale(llvm::Module &module);
 
+/// LLVM 22 forgets to put a constant number of a tile's row or column into its register. Runs after
+/// LLVM's optimizer.
+void hideSliceIndices(llvm::Module &module);
+
 /// The same RISC-V code without `vfcvt.rtz` and its kin, on which qemu crashes before version 8.1.
 /// Each sets the rounding mode instead.
 std::string avoidTruncatingConversions(llvm::StringRef assembly);

@@ -5,6 +5,7 @@
 #include "Backend/Steps.h"
 #include "Support/VectorLength.h"
 
+#include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
@@ -20,8 +21,9 @@ using namespace llvm;
 namespace pleat {
 namespace {
 
-constexpr StringLiteral kEnters = "aarch64_pstate_sm_body";
-constexpr StringLiteral kExpects = "aarch64_pstate_sm_enabled";
+/// The caller switches modes. LLVM 22 can also have the callee do so, but then saves registers of
+/// one length in slots of the other.
+constexpr StringLiteral kStreams = "aarch64_pstate_sm_enabled";
 
 bool isCallOf(const Instruction &instruction, StringRef prefix) {
   const auto *call = dyn_cast<IntrinsicInst>(&instruction);
@@ -29,7 +31,7 @@ bool isCallOf(const Instruction &instruction, StringRef prefix) {
 }
 
 bool usesTiles(const Instruction &instruction) {
-  return isCallOf(instruction, "llvm.aarch64.sme.");
+  return isCallOf(instruction, kTileIntrinsicPrefix);
 }
 
 bool dependsOnLength(const Instruction &instruction) {
@@ -48,39 +50,52 @@ bool passesScalable(const FunctionType *type) {
   return any_of(type->subtypes(), [](const Type *each) { return each->isScalableTy(); });
 }
 
-bool mayStream(const Function &function) {
-  return function.hasFnAttribute(kEnters) || function.hasFnAttribute(kExpects);
+/// Whoever takes the address of `function` gets an ordinary function that calls it.
+void hideAddress(Function &function) {
+  Function *ordinary = Function::Create(function.getFunctionType(), GlobalValue::InternalLinkage,
+                                        function.getName() + ".ordinary", function.getParent());
+  ordinary->copyAttributesFrom(&function);
+  function.replaceUsesWithIf(ordinary, [](Use &use) {
+    const auto *call = dyn_cast<CallInst>(use.getUser());
+    return !call || !call->isCallee(&use);
+  });
+  IRBuilder<> b(BasicBlock::Create(function.getContext(), "", ordinary));
+  Value *result =
+      b.CreateCall(&function, SmallVector<Value *>(make_pointer_range(ordinary->args())));
+  b.CreateRet(result->getType()->isVoidTy() ? nullptr : result);
+}
+
+void stream(Function &function) {
+  // A scalable vector cannot cross a change of length, so who passes one streams already.
+  if (!passesScalable(function.getFunctionType())) {
+    if (none_of(instructions(function), dependsOnLength))
+      return;
+    if (function.hasAddressTaken())
+      hideAddress(function);
+    function.addFnAttr(Attribute::NoInline);
+  }
+  function.addFnAttr(kStreams);
+  if (any_of(instructions(function), usesTiles))
+    function.addFnAttr("aarch64_new_za");
+  for (Instruction &instruction : instructions(function))
+    if (auto *call = dyn_cast<CallInst>(&instruction);
+        call && call->isIndirectCall() && passesScalable(call->getFunctionType()))
+      call->addFnAttr(Attribute::get(function.getContext(), kStreams));
 }
 
 } // namespace
 
 void chooseStreamingModes(Module &module) {
-  if (none_of(module, [](const Function &each) { return each.hasFnAttribute(kStreamingTag); }))
-    return;
   for (Function &function : module) {
-    bool isTagged = function.hasFnAttribute(kStreamingTag);
-    function.removeFnAttr(kStreamingTag);
-    if (function.isDeclaration())
+    if (!function.hasFnAttribute(kStreamingTag))
       continue;
-    bool hasTiles = any_of(instructions(function), usesTiles);
-    if (hasTiles)
-      function.addFnAttr("aarch64_new_za");
-    // A scalable vector cannot cross a change of length.
-    if (isTagged && passesScalable(function.getFunctionType())) {
-      function.addFnAttr(kExpects);
-    } else if (isTagged && any_of(instructions(function), dependsOnLength)) {
-      function.addFnAttr(kEnters);
-      function.addFnAttr(Attribute::NoInline);
-    }
-    for (Instruction &instruction : instructions(function))
-      if (auto *call = dyn_cast<CallInst>(&instruction);
-          call && isTagged && call->isIndirectCall() && passesScalable(call->getFunctionType()))
-        call->addFnAttr(Attribute::get(module.getContext(), kExpects));
+    function.removeFnAttr(kStreamingTag);
+    stream(function);
   }
 }
 
 void addStreamingRoutines(Module &module) {
-  if (any_of(module, mayStream))
+  if (any_of(module, [](const Function &each) { return each.hasFnAttribute(kStreams); }))
     module.appendModuleInlineAsm(kSmeRoutines);
 }
 

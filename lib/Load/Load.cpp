@@ -13,6 +13,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -60,7 +61,7 @@ LogicalResult checkCompilable(Operation *op) {
   if (isa<ModuleOp>(op) && op->getParentOp())
     return emitError(op->getLoc(), "cannot compile a nested 'builtin.module'");
   if (auto call = dyn_cast<LLVM::CallIntrinsicOp>(op);
-      call && call.getIntrin().starts_with("llvm.aarch64.sme."))
+      call && call.getIntrin().starts_with(kTileIntrinsicPrefix))
     return emitError(op->getLoc()) << "cannot compile '" << call.getIntrin()
                                    << "': Pleat assigns the matrix tiles itself; use vectors with "
                                       "two scalable dimensions";
@@ -98,12 +99,35 @@ void insertVectorElements(tensor::FromElementsOp op) {
   op.erase();
 }
 
+/// As upstream prints SME's tiles, a vector with two scalable dimensions takes a line for each row.
+void printByRows(vector::PrintOp op) {
+  auto type = op.getSource() ? dyn_cast<VectorType>(op.getPrintType()) : nullptr;
+  if (!type || type.getNumScalableDims() < 2)
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto index = [&](int64_t number) -> Value { return arith::ConstantIndexOp::create(b, number); };
+  SmallVector<OpFoldResult> position;
+  for (auto [size, scales] : llvm::zip(type.getShape().drop_back(), type.getScalableDims())) {
+    Value end = index(size);
+    if (scales)
+      end = arith::MulIOp::create(b, vector::VectorScaleOp::create(b), end);
+    Value begin = index(0);
+    auto loop = scf::ForOp::create(b, begin, end, index(1));
+    b.setInsertionPointToStart(loop.getBody());
+    position.push_back(loop.getInductionVar());
+  }
+  Value row = vector::ExtractOp::create(b, op.getSource(), position);
+  op->setOperand(0, row);
+  op->moveAfter(row.getDefiningOp());
+}
+
 LogicalResult admit(ModuleOp module, const Target &target) {
   dropTransformScripts(module);
   if (module
           .walk<WalkOrder::PreOrder>([](Operation *op) { return WalkResult(checkCompilable(op)); })
           .wasInterrupted())
     return failure();
+  llvm::for_each(collect<vector::PrintOp>(module), printByRows);
   if (!target.scalableBits && failed(lanes::fixVscale(module, target.vectorBits)))
     return failure();
   module.walk(raiseZeroRankShuffle);

@@ -15,6 +15,8 @@ constexpr llvm::StringLiteral kLengthSetters[] = {"setArmVLBits", "setArmSVLBits
 /// function may use the tiles, and its `vscale` may differ from that of the other functions.
 constexpr llvm::StringLiteral kStreamingTag = "pleat.streaming";
 
+constexpr llvm::StringLiteral kTileIntrinsicPrefix = "llvm.aarch64.sme.";
+
 bool changesVectorLength(mlir::ModuleOp module);
 
 /// Moves the work between changes of the length into functions of its own.

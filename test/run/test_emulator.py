@@ -60,7 +60,9 @@ func.func private @show%(name)s() {
 @pytest.mark.parametrize("flags", [SVE, RISCV])
 def test_runner_utilities_print_as_mlirs_own(pleat, flags):
     whole = np.arange(65, 77).reshape(2, 2, 3)
-    types = {name.upper(): name for name in ("i8", "i16", "i32", "i64", "bf16", "f16", "f32", "f64")}
+    types = {
+        name.upper(): name for name in ("i8", "i16", "i32", "i64", "bf16", "f16", "f32", "f64")
+    }
     source = "".join(
         UTILITIES
         % {"name": name, "type": type, "data": (whole if name[0] == "I" else whole / -8).tolist()}

@@ -6,6 +6,7 @@ PLEAT_SEEDS=FIRST:END runs those programs of each kind on every target.
 import os
 import re
 
+import numpy as np
 import pytest
 from matrix_programs import OPS, add_matrix_op, add_tile_program
 from scalable_builder import Module, check
@@ -18,7 +19,9 @@ def cases(*usual):
     if "PLEAT_SEEDS" not in os.environ:
         return [(target, range(count)) for target, count in zip(TARGETS, usual, strict=True)]
     seeds = range(*map(int, os.environ["PLEAT_SEEDS"].split(":")))
-    return [(target, seeds[at : at + BATCH]) for target in TARGETS for at in range(0, len(seeds), BATCH)]
+    return [
+        (target, seeds[at : at + BATCH]) for target in TARGETS for at in range(0, len(seeds), BATCH)
+    ]
 
 
 def check_programs(pleat, folder, target, add, seeds):
@@ -36,6 +39,46 @@ def test_tile_programs(pleat, tmp_path, target, seeds):
 @pytest.mark.parametrize(("target", "seeds"), cases(len(OPS), 4, 4, 2), ids=str)
 def test_ops(pleat, tmp_path, target, seeds):
     check_programs(pleat, tmp_path, target, add_matrix_op, seeds)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [("--cpu", "x86-64"), *(("--target", each, "--vector-bits=128") for each in TARGETS[:2])],
+)
+def test_each_row_is_printed_on_a_line(pleat, flags):
+    source = """func.func @main() {
+      %row = vector.step : vector<[2]xindex>
+      %all = vector.broadcast %row : vector<[2]xindex> to vector<[3]x[2]xindex>
+      %turned = vector.transpose %all, [1, 0] : vector<[3]x[2]xindex> to vector<[2]x[3]xindex>
+      vector.print %turned : vector<[2]x[3]xindex>
+      return
+    }"""
+    assert pleat("run", "-", *flags, input=source).stdout == "( 0, 0, 0 )\n( 1, 1, 1 )\n"
+
+
+def test_tiles_on_threads_and_behind_a_pointer(run):
+    source = product("add", "f32", 4).replace("@add", "private @add")
+    source += """
+    !m = memref<?x?xf32>
+    func.func @main(%a: !m, %b: !m, %sums: memref<5x16x16xf32>) {
+      %add = func.constant @add : (!m, !m, !m, index) -> ()
+      scf.forall (%n) in (5) {
+        %c16 = arith.constant 16 : index
+        %zero = arith.constant 0.0 : f32
+        %c = memref.alloc(%c16, %c16) : !m
+        linalg.fill ins(%zero : f32) outs(%c : !m)
+        func.call_indirect %add(%a, %b, %c, %n) : (!m, !m, !m, index) -> ()
+        %c0 = arith.constant 0 : index
+        %tile = vector.load %c[%c0, %c0] : !m, vector<[4]x[4]xf32>
+        vector.store %tile, %sums[%n, %c0, %c0] : memref<5x16x16xf32>, vector<[4]x[4]xf32>
+        memref.dealloc %c : !m
+      }
+      return
+    }"""
+    a, b = np.random.default_rng(0).integers(1, 9, (2, 4, 16)).astype(np.float32)
+    flags = ["--target", "aarch64-sme", "--vector-bits", "512", "--threads", "2"]
+    sums = run(source, a, b, np.zeros((5, 16, 16), np.float32), results=3, flags=flags)[2]
+    np.testing.assert_array_equal(sums, [a[:n].T @ b[:n] for n in range(5)])
 
 
 def product(name, element, side, transposes=False):
@@ -61,7 +104,12 @@ def product(name, element, side, transposes=False):
 @pytest.mark.parametrize(
     ("element", "side", "flags", "wanted"),
     [
-        ("f32", 8, [], [rf"fmopa\tza{tile}\.s" for tile in range(4)] + [r"ld1w\t{za", r"st1w\t{za\dv"]),
+        (
+            "f32",
+            8,
+            [],
+            [rf"fmopa\tza{tile}\.s" for tile in range(4)] + [r"ld1w\t{za", r"st1w\t{za\dv"],
+        ),
         ("f64", 2, ["--cpu", "apple-m4"], [r"fmopa\tza0\.d", r"ld1d\t{za0h", r"st1d\t{za0v"]),
         ("i8", 16, [], [r"mla|mad", r"ld1b\t{za0h", r"st1b\t{za0v"]),
     ],

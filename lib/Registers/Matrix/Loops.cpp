@@ -193,7 +193,6 @@ private:
         .Case([&](ContractionOp each) { lowerContraction(b, each); })
         .Case([&](MultiDimReductionOp each) { lowerReduction(b, each); })
         .Case([&](ScanOp each) { lowerScan(b, each); })
-        .Case([&](PrintOp each) { lowerPrint(b, each); })
         .Case<GatherOp, ScatterOp, ExpandLoadOp, CompressStoreOp>(
             [&](auto each) { lowerByLanes(b, each); })
         .Default([&](Operation *) { isKnown = false; });
@@ -357,29 +356,6 @@ private:
         });
       });
     });
-  }
-
-  void printFrom(MatrixBuilder &b, Value value, const Values &outer) {
-    Shape shape = lanes::getShape(value.getType());
-    if (outer.size() == shape.size()) {
-      PrintOp::create(b, elements.getAt(b, value, outer), PrintPunctuation::NoPunctuation);
-      return;
-    }
-    PrintOp::create(b, PrintPunctuation::Open);
-    b.forEach(shape[outer.size()], [&](ValueRange at) {
-      buildIf(b, b.isBelow(b.index(0), at[0]),
-              [&] { PrintOp::create(b, PrintPunctuation::Comma); });
-      Values inner = outer;
-      inner.push_back(at[0]);
-      printFrom(b, value, inner);
-    });
-    PrintOp::create(b, PrintPunctuation::Close);
-  }
-
-  void lowerPrint(MatrixBuilder &b, PrintOp op) {
-    printFrom(b, op.getSource(), {});
-    if (op.getPunctuation() != PrintPunctuation::NoPunctuation)
-      PrintOp::create(b, op.getPunctuation());
   }
 
   ModuleOp module;

@@ -1,5 +1,7 @@
 #include "Registers/Matrix/Slices.h"
 
+#include "Support/VectorLength.h"
+
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Matchers.h"
@@ -32,7 +34,7 @@ unsigned getPartsOfTile(VectorType type, int number) {
 Value word(MatrixBuilder &b, int64_t number) { return b.integers(b.getI32Type(), number); }
 
 Value callIntrinsic(MatrixBuilder &b, const Twine &name, ValueRange operands, Type result = {}) {
-  StringAttr full = b.getStringAttr("llvm.aarch64.sme." + name);
+  StringAttr full = b.getStringAttr(kTileIntrinsicPrefix + name);
   if (result)
     return LLVM::CallIntrinsicOp::create(b, result, full, operands).getResult(0);
   LLVM::CallIntrinsicOp::create(b, full, operands);
