@@ -102,13 +102,14 @@ ArrayRef<Stage> pipeline() { return kStages; }
 
 void registerStages() {
   for (const Stage &stage : kStages)
-    registerPassPipeline(
-        ("pleat-" + stage.name).str(), stage.summary,
-        [&stage](OpPassManager &pm, StringRef text,
-                 function_ref<LogicalResult(const Twine &)> fail) {
-          return addStage(stage, pm, text, fail);
-        },
-        [](function_ref<void(const detail::PassOptions &)> describe) { describe(StageOptions()); });
+    registerPassPipeline(("pleat-" + stage.name).str(), stage.summary,
+                         [&stage](OpPassManager &pm, StringRef text,
+                                  function_ref<LogicalResult(const Twine &)> fail) {
+                           return addStage(stage, pm, text, fail);
+                         },
+                         [](function_ref<void(const mlir::detail::PassOptions &)> describe) {
+                           describe(StageOptions());
+                         });
 }
 
 int availableThreads() {

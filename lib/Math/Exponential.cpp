@@ -12,14 +12,14 @@ namespace pleat::formula {
 namespace {
 
 template <typename Number>
-struct Reduced {
+struct ReducedPower {
   Whole n;
   Number r;
 };
 
 /// The first piece of log(2) is short, so its multiple and the difference from x are exact.
 template <typename Number>
-Reduced<Number> reduce(Wide x, int offset) {
+ReducedPower<Number> reduce(Wide x, int offset) {
   Whole n = Whole::nearest(x.high, kLog2E.high, offset);
   Real multiple = n.value();
   llvm::ArrayRef<Constant> ln2 = x->variantOf(kLn2Pieces);
@@ -115,7 +115,7 @@ Real erfFromTable(Real x) {
 
 /// Reduces -a^2. The square must not be rounded, since its error is multiplied by its size.
 template <typename Number>
-Reduced<Number> reduceNegatedSquare(Real a, int offset) {
+ReducedPower<Number> reduceNegatedSquare(Real a, int offset) {
   if constexpr (!kIsWide<Number>) {
     if (a->instructions.hasFMA) {
       Whole n = Whole::nearest(a * a, -kLog2E.high, offset);

@@ -15,8 +15,6 @@ using namespace mlir;
 namespace pleat::registers {
 namespace {
 
-bool isVector(Value value) { return isFixedVector(value.getType()); }
-
 /// Notes the ops that are built while it listens.
 struct Recorder : OpBuilder::Listener {
   void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override { ops.insert(op); }

@@ -23,7 +23,7 @@ constexpr double kTripCount = 8;
 /// For an op that is slow, or on most machines several instructions.
 constexpr double kSlowOpWeight = 3;
 
-static bool isVector(Value value) { return isFixedVector(value.getType()); }
+bool isVector(Value value) { return isFixedVector(value.getType()); }
 
 static double getWeight(Block *block) {
   double weight = 1;

@@ -13,6 +13,9 @@ namespace pleat::registers {
 
 class Signatures;
 
+/// Only vectors of a fixed size join webs.
+bool isVector(mlir::Value value);
+
 enum class Role : uint8_t {
   /// Has no vectors.
   None,

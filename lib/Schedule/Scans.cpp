@@ -16,7 +16,7 @@ constexpr int64_t kMaxLanes = 16;
 /// Vectors that walk down their columns side by side, and so use whole cache lines.
 constexpr int64_t kColumnVectors = 4;
 /// A costlier step is unrolled no further than a transposition needs.
-constexpr int kMaxUnrolledCost = 16;
+constexpr int kMaxCheapStepCost = 16;
 
 /// The loops and formulas of `scan`, for the analyses that take a stage.
 Stage asStage(const Scan &scan) {
@@ -147,7 +147,7 @@ void emitScan(Emitter &emitter, const Scan &scan, Var laneLoop) {
   bool transposes = llvm::any_of(movingAddresses(program, scan), [&](const Index &address) {
     return address.dependsOn(laneLoop) && address.strideOf(laneLoop) != 1;
   });
-  bool isCheap = costOf(stage.getRoots()) <= kMaxUnrolledCost;
+  bool isCheap = costOf(stage.getRoots()) <= kMaxCheapStepCost;
   int64_t unroll = !transposes ? 1 : isCheap ? lanes : kMinTransposedRun;
   int64_t vectors = transposes || !isCheap ? 1 : kColumnVectors;
 
