@@ -59,7 +59,8 @@ set(CPACK_DEBIAN_PACKAGE_DEPENDS
     "libllvm${llvm} (>= 1:${LLVM_PACKAGE_VERSION}~)" libmlir-${llvm})
 list(JOIN CPACK_DEBIAN_PACKAGE_DEPENDS ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libmlir-${llvm}-dev, llvm-${llvm}-dev, mlir-${llvm}-tools")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "qemu-user, libvulkan1")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS
+    "qemu-user, gcc-aarch64-linux-gnu, gcc-riscv64-linux-gnu, libvulkan1")
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_GENERATOR DEB)

@@ -18,6 +18,8 @@ file(CONFIGURE OUTPUT Paths.h CONTENT [[
 #define PLEAT_RUNNER_SOURCE "@CMAKE_CURRENT_SOURCE_DIR@/RunnerUtilities.c"
 #define PLEAT_LLVM_TOOLS_DIR "@LLVM_TOOLS_BINARY_DIR@"
 #define PLEAT_LLVM_LIBRARY_DIR "@LLVM_LIBRARY_DIR@"
+// Without the version, a library is in the package for development.
+#define PLEAT_LLVM_SO ".so.@LLVM_VERSION_MAJOR@.@LLVM_VERSION_MINOR@"
 #define PLEAT_SYSTEM_LIBRARY_DIRS "@system_library_dirs@"
 ]] @ONLY)
 set_source_files_properties(Codegen.cpp PROPERTIES OBJECT_DEPENDS ${support})

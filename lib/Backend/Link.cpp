@@ -21,9 +21,11 @@ using namespace llvm;
 namespace pleat {
 namespace {
 
-constexpr const char *kRunnerUtilities[] = {PLEAT_LLVM_LIBRARY_DIR "/libmlir_c_runner_utils.so",
-                                            PLEAT_LLVM_LIBRARY_DIR "/libmlir_runner_utils.so"};
-constexpr const char *kArmRunnerUtilities = PLEAT_LLVM_LIBRARY_DIR "/libmlir_arm_runner_utils.so";
+constexpr const char *kRunnerUtilities[] = {
+    PLEAT_LLVM_LIBRARY_DIR "/libmlir_c_runner_utils" PLEAT_LLVM_SO,
+    PLEAT_LLVM_LIBRARY_DIR "/libmlir_runner_utils" PLEAT_LLVM_SO};
+constexpr const char *kArmRunnerUtilities =
+    PLEAT_LLVM_LIBRARY_DIR "/libmlir_arm_runner_utils" PLEAT_LLVM_SO;
 
 Expected<sys::DynamicLibrary> open(const std::string &path) {
   std::string error;

@@ -1,5 +1,6 @@
 """What `cmake --install` and `cpack` deliver. scripts/check-install also tries the wheel."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -83,9 +84,16 @@ def test_the_deb_holds_the_tools_and_names_what_they_need(build, tmp_path):
     call("cpack", "--config", config, "-B", tmp_path, "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=zstd")
     (deb,) = tmp_path.glob("pleat_*.deb")
     depends = call("dpkg-deb", "--field", deb, "Depends").split(", ")
-    call("dpkg-query", "--show", *(package.split()[0] for package in depends))
+    files = set(call("dpkg-query", "--listfiles", *(x.split()[0] for x in depends)).split())
     call("dpkg-deb", "--extract", deb, tmp_path / "root")
     usr = tmp_path / "root/usr"
+    llvm = Path((build / "test/llvm-tools-dir").read_text()).parent
+    # Assertions name their sources; any other path is one that the compiler opens.
+    strings = call("strings", usr / "bin/pleat").splitlines()
+    paths = {text for text in strings if not text.endswith((".h", ".inc", ".cpp"))}
+    assert not {path for path in paths if path.startswith((f"{ROOT}/", f"{build}/"))}
+    needed = {path for path in paths if re.match(f"{llvm}/.*/", path)}
+    assert f"{llvm}/bin/ld.lld" in needed and needed - files == set()
     for file in ["lib/pleat/PleatPlugin.so", "lib/cmake/Pleat/PleatConfig.cmake", "include/pleat"]:
         assert (usr / file).exists()
     examples = usr / "share/doc/pleat/examples"
