@@ -65,7 +65,7 @@ constexpr Stage kStages[] = {
 };
 
 struct StageOptions : PassPipelineOptions<StageOptions> {
-  Option<std::string> target{*this, "target", llvm::cl::desc("native, x86-64 or aarch64-neon"),
+  Option<std::string> target{*this, "target", llvm::cl::desc("As for pleat --target"),
                              llvm::cl::init("native")};
   Option<std::string> cpu{*this, "cpu", llvm::cl::desc("An LLVM CPU name")};
   Option<int> threads{*this, "threads", llvm::cl::desc("The threads to compile for"),

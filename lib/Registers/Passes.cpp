@@ -103,8 +103,8 @@ struct TargetPass : PassWrapper<Derived, OperationPass<ModuleOp>> {
   }
 
   std::optional<CodegenOptions> given;
-  Pass::Option<std::string> target{
-      *this, "target", llvm::cl::desc("native, x86-64 or aarch64-neon"), llvm::cl::init("native")};
+  Pass::Option<std::string> target{*this, "target", llvm::cl::desc("As for pleat --target"),
+                                   llvm::cl::init("native")};
   Pass::Option<std::string> cpu{*this, "cpu", llvm::cl::desc("An LLVM CPU name")};
   Pass::Option<bool> strictFP{*this, "strict-fp",
                               llvm::cl::desc("Keep the source's order and roundings")};
