@@ -100,13 +100,18 @@ Value RegisterBuilder::fence(Value value, bool mayHavePoison) {
       std::cmp_not_equal(element.getIntOrFloatBitWidth(), getLaneBits(element)))
     return value;
   // The intrinsic takes only floats, and a narrow lane's poison must not spread over one.
-  if (mayHavePoison && getLaneBits(element) < 32)
+  auto type = cast<VectorType>(value.getType());
+  if (mayHavePoison && getLaneBits(element) < 32) {
+    // LLVM has no floats of 8 bits.
+    if (getLaneBits(element) == 8)
+      value = createOrFold<BitCastOp>(type.clone(getI8Type()), value);
     value = LLVM::FreezeOp::create(*this, value);
+  }
   auto floats =
       VectorType::get(countElements(value.getType()) * getLaneBits(element) / 32, getF32Type());
   auto call = LLVM::CallIntrinsicOp::create(*this, floats, getStringAttr("llvm.arithmetic.fence"),
                                             createOrFold<BitCastOp>(floats, value));
-  return createOrFold<BitCastOp>(value.getType(), call.getResult(0));
+  return createOrFold<BitCastOp>(type, call.getResult(0));
 }
 
 Value RegisterBuilder::interleave(ArrayRef<Value> fields) {

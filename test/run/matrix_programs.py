@@ -107,6 +107,7 @@ def convert(pool, p, x):
 
 def outer_product(pool, p, x):
     column, row = (p.load([dim], x.element, **SMALL) for dim in x.shape)
+    # Without a sum, upstream leaves open what the lanes that are masked off hold.
     has_sum = p.between(0, 5) > 0
     mask = p.pick([ops.box_mask, ops.any_mask])(p, x.shape) if has_sum and p.between(0, 1) else None
     operands = ", ".join(map(str, [column, row, x][: 2 + has_sum]))

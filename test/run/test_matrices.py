@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from matrix_programs import OPS, add_matrix_op, add_tile_program
 from scalable_builder import Module, check
+from scalable_ops import float_arithmetic
 
 TARGETS = ["aarch64-sme", "aarch64-sve", "riscv64-v", "native"]
 BATCH = len(OPS)
@@ -38,6 +39,9 @@ def test_tile_programs(pleat, tmp_path, target, seeds):
 
 @pytest.mark.parametrize(("target", "seeds"), cases(len(OPS), 4, 4, 2), ids=str)
 def test_ops(pleat, tmp_path, target, seeds):
+    if target == "riscv64-v":
+        # qemu 7.2 crashes on its conversion to integers, which only `pleat run` works around.
+        seeds = [seed for seed in seeds if OPS[seed % len(OPS)] is not float_arithmetic]
     check_programs(pleat, tmp_path, target, add_matrix_op, seeds)
 
 
@@ -54,6 +58,21 @@ def test_each_row_is_printed_on_a_line(pleat, flags):
       return
     }"""
     assert pleat("run", "-", *flags, input=source).stdout == "( 0, 0, 0 )\n( 1, 1, 1 )\n"
+
+
+def test_masked_product_without_a_sum_is_zero_elsewhere(pleat):
+    source = """!v = vector<[4]xf32>
+    func.func @main() {
+      %n = arith.constant 1 : index
+      %x = arith.constant dense<3.0> : !v
+      %m = vector.create_mask %n, %n : vector<[4]x[4]xi1>
+      %p = vector.mask %m { vector.outerproduct %x, %x : !v, !v }
+        : vector<[4]x[4]xi1> -> vector<[4]x[4]xf32>
+      vector.print %p : vector<[4]x[4]xf32>
+      return
+    }"""
+    done = pleat("run", "-", "--target", "aarch64-sme", "--vector-bits=128", input=source)
+    assert done.stdout == "( 9, 0, 0, 0 )\n" + "( 0, 0, 0, 0 )\n" * 3
 
 
 def test_tiles_on_threads_and_behind_a_pointer(run):
@@ -131,7 +150,8 @@ def test_sums_stay_in_tiles(pleat, tmp_path, element, side, flags, wanted):
             "<stdin>:2:1: error: cannot pass a vector with two scalable dimensions",
         ),
         (
-            '%t = arith.constant 1 : i32\nllvm.call_intrinsic "llvm.aarch64.sme.zero"(%t) : (i32) -> ()',
+            "%t = arith.constant 1 : i32\n"
+            'llvm.call_intrinsic "llvm.aarch64.sme.zero"(%t) : (i32) -> ()',
             "<stdin>:5:1: error: cannot compile 'llvm.aarch64.sme.zero'",
         ),
     ],

@@ -145,6 +145,22 @@ def test_instructions(pleat, tmp_path, rows, columns, element, flags, pattern, c
     assert len(re.findall(pattern, body)) == count, body
 
 
+def test_small_floats_pass_through_fences(pleat):
+    source = """!m = memref<17x17xf8E5M2>
+    !v = vector<16x16xf8E5M2>
+    func.func private @turn(%a: !m, %b: !m) attributes {llvm.emit_c_interface} {
+      %c0 = arith.constant 0 : index
+      %x = vector.load %a[%c0, %c0] : !m, !v
+      %y = vector.transpose %x, [1, 0] : !v to !v
+      vector.store %y, %b[%c0, %c0] : !m, !v
+      return
+    }"""
+    done = pleat(
+        "compile", "-", "-o", "f.o", "--print-after=registers", "--cpu=skylake-avx512", input=source
+    )
+    assert "llvm.freeze" in done.stderr
+
+
 def test_neon_prints_and_fails_as_the_host_does(pleat):
     source = """func.func @main() {
       %v = arith.constant dense<[[1.5, 2.0, 3.0], [4.0, 5.0, 6.0]]> : vector<2x3xf32>

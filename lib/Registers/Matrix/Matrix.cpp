@@ -52,14 +52,15 @@ void chooseModes(ModuleOp module, const Target &target) {
         function->setAttr(kStreamingTag, UnitAttr::get(module.getContext()));
 }
 
-/// Leaves a `vector.mask` only around contractions and outer products.
+/// Leaves a `vector.mask` only around the contractions and outer products that add to a sum.
 void foldMask(MaskOp masking) {
   Operation *masked = masking.getMaskableOp();
   if (!touchesMatrix(masking) && !(masked && touchesMatrix(masked)))
     return;
   MatrixBuilder b(masking);
   Value mask = masking.getMask();
-  if (isa_and_present<ContractionOp, OuterProductOp>(masked))
+  auto product = dyn_cast_if_present<OuterProductOp>(masked);
+  if (isa_and_present<ContractionOp>(masked) || (product && product.getAcc()))
     return;
   if (masked) {
     TypeSwitch<Operation *>(masked)
@@ -76,6 +77,9 @@ void foldMask(MaskOp masking) {
   if (masking.getPassthru() &&
       lanes::getShape(mask.getType()) == lanes::getShape(results[0].getType()))
     results[0] = b.choose(mask, results[0], masking.getPassthru());
+  // As with upstream's tiles.
+  if (product)
+    results[0] = b.choose(mask, results[0], b.zero(product.getType()));
   replaceOp(masking, results);
 }
 
