@@ -6,6 +6,7 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/raw_ostream.h"
@@ -86,11 +87,29 @@ func.func @apply_{0}({1}%out: {2}) {{
                  vector);
 }
 
-SmallString<128> temporaryFile(StringRef suffix) {
+struct TemporaryFile {
+  explicit TemporaryFile(StringRef suffix, function_ref<void(raw_ostream &)> write = {}) {
+    int descriptor = 0;
+    if (std::error_code error =
+            sys::fs::createTemporaryFile("pleat-math", suffix, descriptor, path))
+      fail("cannot make a temporary file: " + error.message());
+    remover.setFile(path);
+    raw_fd_ostream out(descriptor, /*shouldClose=*/true);
+    if (write)
+      write(out);
+  }
+
   SmallString<128> path;
-  if (std::error_code error = sys::fs::createTemporaryFile("pleat-math", suffix, path))
-    fail("cannot make a temporary file: " + error.message());
-  return path;
+  FileRemover remover;
+};
+
+void callPleat(SmallVector<StringRef> command, StringRef flags) {
+  SmallString<128> pleat(sys::path::parent_path(sys::fs::getMainExecutable("", nullptr)));
+  sys::path::append(pleat, "pleat");
+  command.insert(command.begin(), pleat);
+  SplitString(flags, command);
+  if (sys::ExecuteAndWait(pleat, command) != 0)
+    fail("this command failed: " + join(command, " "));
 }
 
 } // namespace
@@ -138,31 +157,54 @@ void Kernel<T>::operator()(const Block<T> *operands, Block<T> &result) const {
 template <typename T>
 std::vector<Kernel<T>> compileKernels(ArrayRef<Function> functions, StringRef flags,
                                       int vectorBits) {
-  SmallString<128> source = temporaryFile("mlir");
-  SmallString<128> library = temporaryFile("so");
-  FileRemover removeSource(source);
-  FileRemover removeLibrary(library);
-  {
-    std::error_code error;
-    raw_fd_ostream out(source, error);
-    if (error)
-      fail("cannot write " + source + ": " + error.message());
+  TemporaryFile source("mlir", [&](raw_ostream &out) {
     for (const Function &function : functions)
       writeLoop(out, function, kTypeName<T>, kBlockBytes / sizeof(T), vectorBits / 8 / sizeof(T));
-  }
-  SmallString<128> pleat(sys::path::parent_path(sys::fs::getMainExecutable("", nullptr)));
-  sys::path::append(pleat, "pleat");
-  SmallVector<StringRef> command{pleat, "compile", source, "-o", library, "--threads", "1"};
-  SplitString(flags, command);
-  if (sys::ExecuteAndWait(pleat, command) != 0)
-    fail("this command failed: " + join(command, " "));
+  });
+  TemporaryFile library("so");
+  callPleat({"compile", source.path, "-o", library.path, "--threads", "1"}, flags);
   std::vector<Kernel<T>> kernels;
   for (const Function &function : functions)
-    kernels.emplace_back(findSymbol(library.c_str(), "pleat_apply_" + function.op),
+    kernels.emplace_back(findSymbol(library.path.c_str(), "pleat_apply_" + function.op),
                          function.ordinary.size());
   return kernels;
 }
 
+template <typename T>
+std::vector<T> runOnCases(const Function &function, StringRef flags,
+                          ArrayRef<std::array<T, 3>> cases) {
+  TemporaryFile source("mlir", [&](raw_ostream &out) {
+    out << formatv("!all = tensor<{0}x3x{1}>\n!one = tensor<{0}x{1}>\n", cases.size(), kTypeName<T>)
+        << "func.func @f(%all: !all) -> !one {\n";
+    SmallVector<std::string> operands;
+    for (size_t i = 0; i < function.ordinary.size(); ++i) {
+      operands.push_back(formatv("%x{0}", i));
+      out << formatv("%x{0} = tensor.extract_slice %all[0, {0}][{1}, 1][1, 1] : !all to !one\n", i,
+                     cases.size());
+    }
+    out << "%y = math." << function.op << " " << join(operands, ", ")
+        << " : !one\nreturn %y : !one }";
+  });
+  TemporaryFile input("npy", [&](raw_ostream &out) {
+    std::string header = formatv("{{'descr': '<f{0}', 'fortran_order': False, 'shape': ({1}, 3)}\n",
+                                 sizeof(T), cases.size());
+    out << "\x93NUMPY\x01" << '\0' << static_cast<char>(header.size()) << '\0' << header;
+    out.write(reinterpret_cast<const char *>(cases.data()), cases.size() * sizeof cases[0]);
+  });
+  TemporaryFile output("npy");
+  callPleat({"run", source.path, "--input", input.path, "--output", output.path}, flags);
+  ErrorOr<std::unique_ptr<MemoryBuffer>> written = MemoryBuffer::getFile(output.path);
+  if (!written)
+    fail("cannot read " + output.path + ": " + written.getError().message());
+  std::vector<T> results(cases.size());
+  StringRef data = (*written)->getBuffer().take_back(results.size() * sizeof(T));
+  std::memcpy(results.data(), data.data(), data.size());
+  return results;
+}
+
+template std::vector<float> runOnCases(const Function &, StringRef, ArrayRef<std::array<float, 3>>);
+template std::vector<double> runOnCases(const Function &, StringRef,
+                                        ArrayRef<std::array<double, 3>>);
 template class Kernel<float>;
 template class Kernel<double>;
 template std::vector<Kernel<float>> compileKernels(ArrayRef<Function>, StringRef, int);

@@ -56,6 +56,11 @@ template <typename T>
 std::vector<Kernel<T>> compileKernels(llvm::ArrayRef<Function> functions, llvm::StringRef flags,
                                       int vectorBits);
 
+/// Runs `pleat run` with `flags` on a tensor of `cases`, for a target that has no libraries.
+template <typename T>
+std::vector<T> runOnCases(const Function &function, llvm::StringRef flags,
+                          llvm::ArrayRef<std::array<T, 3>> cases);
+
 /// The widest vectors of the machine that this program was built for.
 #ifdef __AVX512F__
 constexpr int kNativeBits = 512;

@@ -46,7 +46,27 @@ struct Trial {
     }
   }
 
-  Kernel<T> kernel;
+  std::vector<T> apply(const Function &function, ArrayRef<Case<T>> cases) const {
+    if (!kernel)
+      return runOnCases<T>(function, flags, cases);
+    std::vector<T> all;
+    std::array<Block<T>, 3> operands{};
+    Block<T> results;
+    while (!cases.empty()) {
+      size_t count = std::min(cases.size(), results.size());
+      for (auto [lane, each] : enumerate(cases.take_front(count)))
+        for (auto [block, value] : zip(operands, each))
+          block[lane] = value;
+      (*kernel)(operands.data(), results);
+      all.insert(all.end(), results.begin(), results.begin() + count);
+      cases = cases.drop_front(count);
+    }
+    return all;
+  }
+
+  StringRef flags;
+  /// Null on a GPU.
+  const Kernel<T> *kernel;
   double worstError = 0;
   Case<T> worstCase{};
   T worstResult = 0;
@@ -56,23 +76,17 @@ template <typename T>
 void trySample(const Function &function, MutableArrayRef<Trial<T>> trials) {
   Oracle<T> oracle(function);
   std::vector<Case<T>> all = sampleCases<T>(function, samples, seed);
-  std::array<Block<T>, 3> operands{};
-  std::vector<Block<T>> results(trials.size());
-  for (ArrayRef<Case<T>> rest = all; !rest.empty();) {
-    ArrayRef<Case<T>> cases = rest.take_front(operands[0].size());
-    rest = rest.drop_front(cases.size());
-    for (auto [lane, each] : enumerate(cases))
-      for (auto [block, value] : zip(operands, each))
-        block[lane] = value;
+  std::vector<std::vector<T>> results;
+  for (const Trial<T> &trial : trials)
+    results.push_back(trial.apply(function, all));
+  for (auto [number, each] : enumerate(all)) {
+    oracle.evaluate(each);
     for (auto [trial, result] : zip(trials, results))
-      trial.kernel(operands.data(), result);
-    for (auto [lane, each] : enumerate(cases)) {
-      oracle.evaluate(each);
-      for (auto [trial, result] : zip(trials, results))
-        trial.record(each, result[lane], oracle);
-    }
+      trial.record(each, result[number], oracle);
   }
 }
+
+bool isForGpu(StringRef flags) { return flags.contains("vulkan"); }
 
 /// MPFR would take days, so it judges only the results that may be the worst so far.
 void tryEveryInput(const Function &function, MutableArrayRef<Trial<float>> trials) {
@@ -86,7 +100,7 @@ void tryEveryInput(const Function &function, MutableArrayRef<Trial<float>> trial
       x[i] = std::bit_cast<float>(static_cast<uint32_t>(first) + i);
     screen.evaluate(x);
     for (Trial<float> &trial : trials) {
-      trial.kernel(&x, y);
+      (*trial.kernel)(&x, y);
       if (std::isinf(trial.worstError) || screen.clears(y, trial.worstError + kResolution))
         continue;
       for (size_t i = 0; i < x.size(); ++i)
@@ -105,15 +119,16 @@ bool sweep(ArrayRef<Function> functions, ArrayRef<std::string> columns) {
     return true;
   std::vector<std::vector<Kernel<T>>> kernels;
   for (const std::string &flags : columns)
-    kernels.push_back(compileKernels<T>(functions, flags, kNativeBits));
+    kernels.push_back(isForGpu(flags) ? std::vector<Kernel<T>>()
+                                      : compileKernels<T>(functions, flags, kNativeBits));
   outs() << formatv("\n| {0}, ULP  | {1:$[ | ]} |\n", kTypeName<T>,
                     make_range(columns.begin(), columns.end()));
   bool passed = true;
   for (auto [index, function] : enumerate(functions)) {
     std::vector<Trial<T>> trials;
     trials.reserve(kernels.size());
-    for (const std::vector<Kernel<T>> &compiled : kernels)
-      trials.push_back({compiled[index]});
+    for (auto [flags, compiled] : zip(columns, kernels))
+      trials.push_back({flags, compiled.empty() ? nullptr : &compiled[index]});
     trySample<T>(function, trials);
     if constexpr (std::is_same_v<T, float>)
       if (everyInput && function.ordinary.size() == 1)
@@ -143,6 +158,8 @@ int main(int argc, char **argv) {
   cl::ParseCommandLineOptions(argc, argv, "Measures the errors of Pleat's math against MPFR\n");
   if (!is_contained({0U, 32U, 64U}, onlyBits))
     fail("--bits must be 32 or 64");
+  if (everyInput && any_of(variants, isForGpu))
+    fail("--all needs a CPU target");
   if (stride == 0)
     fail("--stride must be at least 1");
   std::vector<std::string> columns(variants.begin(), variants.end());

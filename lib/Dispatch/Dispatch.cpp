@@ -2,6 +2,7 @@
 
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Steps.h"
+#include "Support/Kernels.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -68,6 +69,48 @@ LogicalResult split(ModuleOp module, const Device &device) {
   return success();
 }
 
+/// Calls `visit` on each object in `value`.
+void forEachObject(json::Value &value, function_ref<void(json::Object &)> visit) {
+  if (json::Array *array = value.getAsArray()) {
+    for (json::Value &each : *array)
+      forEachObject(each, visit);
+  } else if (json::Object *object = value.getAsObject()) {
+    visit(*object);
+    for (auto &field : *object)
+      forEachObject(field.second, visit);
+  }
+}
+
+/// To a host, the workspace of a kernel is a global that each of its dispatches binds last.
+void addWorkspaces(DictionaryAttr workspaces, json::Object &description, std::string &data) {
+  auto bufferOf = [](StringRef kernel) { return (kernel + "_workspace").str(); };
+  for (json::Value &value : *description.getArray("kernels")) {
+    json::Object &kernel = *value.getAsObject();
+    auto workspace = workspaces.getAs<ArrayAttr>(*kernel.getString("name"));
+    if (!workspace)
+      continue;
+    int64_t bytes = cast<IntegerAttr>(workspace[0]).getInt();
+    StringRef constants = cast<StringAttr>(workspace[1]);
+    bool isWritten = std::ssize(constants) < bytes;
+    description.getArray("globals")->push_back(
+        json::Object{{"buffer", bufferOf(*kernel.getString("name"))},
+                     {"bytes", bytes},
+                     {"dataOffset", data.size()},
+                     {"dataBytes", constants.size()},
+                     {"writable", isWritten}});
+    data += constants;
+    json::Array &bindings = *kernel.getArray("bindings");
+    bindings.push_back(isWritten ? "read_write" : "read");
+    json::Value &most = (*description.getObject("limits"))["maxPerStageDescriptorStorageBuffers"];
+    most = std::max(*most.getAsInteger(), std::ssize(bindings));
+  }
+  forEachObject(description["functions"], [&](json::Object &step) {
+    if (std::optional<StringRef> kernel = step.getString("kernel");
+        kernel && workspaces.contains(*kernel))
+      step.getArray("buffers")->push_back(bufferOf(*kernel));
+  });
+}
+
 class DispatchPass : public PassWrapper<DispatchPass, OperationPass<ModuleOp>> {
 public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(DispatchPass)
@@ -106,7 +149,9 @@ Dispatches takeDispatches(ModuleOp module, ArrayRef<std::string> features) {
   if (!fields.getArray("failures")->empty())
     needed.push_back("robustBufferAccess");
   fields["features"] = std::move(needed);
-  return {llvm::formatv("{0:2}\n", description), module->getAttrOfType<StringAttr>(kDataTag).str()};
+  std::string data = module->getAttrOfType<StringAttr>(kDataTag).str();
+  addWorkspaces(module->getAttrOfType<DictionaryAttr>(kWorkspacesTag), fields, data);
+  return {llvm::formatv("{0:2}\n", description), std::move(data)};
 }
 
 } // namespace pleat

@@ -95,6 +95,9 @@ LogicalResult Outliner::outline(gpu::LaunchOp launch, StringRef function) {
   gpu::GPUFuncOp kernel =
       makeKernel(b, ValueRange(operands).getTypes(),
                  ValueRange(launch.getWorkgroupAttributions()).getTypes(), size);
+  if (llvm::all_of(listOf(launch.getGridSizeOperandValues()),
+                   [](Value count) { return isOneInteger(count); }))
+    kernel.setKnownGridSize(ArrayRef<int32_t>{1, 1, 1});
   if (mayAlias(launch, llvm::filter_to_vector(operands, isMemRef)))
     kernel->setAttr(kMayAliasTag, b.getUnitAttr());
   IRMapping mapping;

@@ -6,6 +6,7 @@
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Expressions.h"
 #include "Dispatch/Steps.h"
+#include "Support/Kernels.h"
 #include "Support/Steps.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -26,8 +27,6 @@ namespace {
 
 /// A scalar that takes more ops than this is passed, and not computed again.
 constexpr int kMaxRepeatedOps = 32;
-/// Of the buffers that one invocation keeps to itself.
-constexpr int64_t kMaxPrivateBytes = 1024;
 
 bool isInLaunch(Operation *op) { return op->getParentOfType<gpu::LaunchOp>(); }
 

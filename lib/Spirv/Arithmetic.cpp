@@ -140,6 +140,18 @@ private:
     return sum;
   }
 
+  /// `registers` shuffles a lane to the front to read it, as a CPU must.
+  static Result extractFromSource(KernelBuilder &b, vector::ExtractOp op) {
+    auto shuffle = op.getSource().getDefiningOp<vector::ShuffleOp>();
+    if (!shuffle || op.hasDynamicPosition() || op.getNumIndices() != 1 ||
+        op.getStaticPosition()[0] < 0 || shuffle.getV1VectorType().getRank() != 1)
+      return std::nullopt;
+    int64_t lane = std::max<int64_t>(shuffle.getMask()[op.getStaticPosition()[0]], 0);
+    int64_t first = countLanes(shuffle.getV1VectorType());
+    return Values{lane < first ? vector::ExtractOp::create(b, shuffle.getV1(), lane)
+                               : vector::ExtractOp::create(b, shuffle.getV2(), lane - first)};
+  }
+
   /// The extremes of floats are taken of integers in the same order, with NaN at one end.
   static Result reduceSubgroup(KernelBuilder &b, gpu::SubgroupReduceOp op) {
     using enum gpu::AllReduceOperation;
@@ -193,6 +205,7 @@ private:
     return TypeSwitch<Operation *, Result>(each)
         .Case([&](AddFOp op) { return fuse(b, op); })
         .Case([&](vector::BitCastOp op) { return castLanes(b, op); })
+        .Case([&](vector::ExtractOp op) { return extractFromSource(b, op); })
         .Case([&](vector::ReductionOp op) { return Values{reduceLanes(b, op)}; })
         .Case([&](vector::ToElementsOp op) {
           return llvm::map_to_vector(llvm::seq(countLanes(op.getSource().getType())),

@@ -1,5 +1,6 @@
 // The accesses for which SPIR-V has no instruction.
 
+#include "Spirv/Access.h"
 #include "Spirv/KernelBuilder.h"
 #include "Spirv/Steps.h"
 #include "Support/Steps.h"
@@ -72,12 +73,32 @@ void expandByLanes(Op op, Value data, bool stores) {
   replaceOp(op, stores ? Values() : Values{b.join(lanes, data.getType())});
 }
 
+/// An index takes two words of memory, so four of them are more than a vector holds.
+void expandIndices(const Access &access) {
+  auto type = dyn_cast<VectorType>(access.type);
+  if (!type || !type.getElementType().isIndex())
+    return;
+  KernelBuilder b(access.op);
+  Values at = llvm::to_vector(OperandRange(access.indices));
+  Values lanes = access.stored ? b.lanesOf(access.stored) : Values(type.getNumElements());
+  for (Value &lane : lanes) {
+    if (access.stored)
+      memref::StoreOp::create(b, lane, access.memory->get(), at);
+    else
+      lane = memref::LoadOp::create(b, access.memory->get(), at);
+    if (!at.empty())
+      at.back() = b.with<arith::AddIOp>(at.back(), 1);
+  }
+  replaceOp(access.op, access.stored ? Values() : Values{b.join(lanes, type)});
+}
+
 } // namespace
 
 void expandAccesses(func::FuncOp function) {
   for (Operation *each : collect<Operation *>(function))
     TypeSwitch<Operation *>(each)
         .Case(expandCopy)
+        .Case<LoadOp, StoreOp>([](Operation *op) { expandIndices(*Access::of(op)); })
         .Case<MaskedLoadOp, GatherOp, ExpandLoadOp>(
             [](auto op) { expandByLanes(op, op.getPassThru(), /*stores=*/false); })
         .Case<MaskedStoreOp, ScatterOp, CompressStoreOp>(

@@ -1,6 +1,7 @@
 #include "Spirv/Spirv.h"
 
 #include "Spirv/Steps.h"
+#include "Support/Kernels.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -40,13 +41,17 @@ LogicalResult vulkan::refuse(Operation *op, const Twine &reason) {
 
 namespace {
 
-LogicalResult lower(Kernel &kernel, const Device &device) {
+LogicalResult lower(Kernel &kernel, const Device &device, NamedAttrList &workspaces) {
   func::FuncOp function = kernel.function;
   IRRewriter rewriter(function.getContext());
   expandAccesses(function);
   if (failed(flattenViews(function)))
     return failure();
   (void)runRegionDCE(rewriter, function->getRegions());
+  if (Workspace workspace = makeWorkspace(kernel, device); workspace.bytes > 0)
+    workspaces.append(function.getName(),
+                      rewriter.getArrayAttr({rewriter.getI64IntegerAttr(workspace.bytes),
+                                             rewriter.getStringAttr(workspace.data)}));
   if (failed(openWindows(kernel, device)))
     return failure();
   legalizeArithmetic(function, device);
@@ -85,9 +90,11 @@ private:
     FailureOr<std::vector<Kernel>> kernels = structureKernels(module);
     if (failed(kernels))
       return failure();
+    NamedAttrList workspaces;
     for (Kernel &kernel : *kernels)
-      if (failed(lower(kernel, *device)))
+      if (failed(lower(kernel, *device, workspaces)))
         return failure();
+    getOperation()->setAttr(kWorkspacesTag, workspaces.getDictionary(&getContext()));
     if (failed(translateKernels(module, *kernels, *device)))
       return failure();
     module->erase();

@@ -33,6 +33,7 @@ struct Kernel {
   llvm::SmallVector<int32_t, 3> blockSize;
   /// Whether two of its bindings may be one buffer.
   bool mayAlias = false;
+  bool isOneInvocation = false;
   /// The other arguments are push constants. A window of vectors is a memref with a row for each.
   llvm::MapVector<mlir::Value, Window> windows;
 };
@@ -54,6 +55,20 @@ void expandAccesses(mlir::func::FuncOp function);
 /// Leaves no view of memory. Each access then takes one index, on a cast of an argument, an
 /// allocation or a global.
 mlir::LogicalResult flattenViews(mlir::func::FuncOp function);
+
+struct Workspace {
+  int64_t bytes = 0;
+  /// The constants at its start.
+  std::string data;
+};
+
+/// Moves large arrays into a last buffer argument, if the device has a binding left for it.
+Workspace makeWorkspace(Kernel &kernel, const Device &device);
+
+/// Of an allocation or a global.
+int64_t bytesOfArray(mlir::Value memory);
+/// The bytes of what a `memref.get_global` names. Only vector constants are globals in a kernel.
+std::string layOutConstant(mlir::Operation *op);
 
 /// Makes each access one of whole cells of a window, or of one lane of a cell.
 mlir::LogicalResult openWindows(Kernel &kernel, const Device &device);

@@ -26,6 +26,8 @@ Kernel makeFunction(gpu::GPUFuncOp source) {
   KernelBuilder b(source);
   Kernel kernel{func::FuncOp::create(b, source.getName(), source.getFunctionType()),
                 llvm::to_vector<3>(*source.getKnownBlockSize()), source->hasAttr(kMayAliasTag)};
+  kernel.isOneInvocation = llvm::product_of(kernel.blockSize) == 1 && source.getKnownGridSize() &&
+                           llvm::product_of(*source.getKnownGridSize()) == 1;
   kernel.function.getBody().takeBody(source.getBody());
   Block &entry = kernel.function.front();
   b.setInsertionPointToStart(&entry);

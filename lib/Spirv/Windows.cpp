@@ -12,7 +12,6 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -281,8 +280,8 @@ private:
       lanes = {toUnits(run, complex::ReOp::create(b, value)),
                toUnits(run, complex::ImOp::create(b, value))};
     } else if (element.isIndex()) {
-      for (Value low : b.lanesOf(b.resize(value, word, /*isSigned=*/true)))
-        lanes.append({low, b.with<arith::ShRSIOp>(low, 31)});
+      Value low = b.resize(value, word, /*isSigned=*/true);
+      lanes = {low, b.with<arith::ShRSIOp>(low, 31)};
     } else {
       bool isSigned = element.isInteger() && !element.isInteger(1) && !element.isUnsignedInteger();
       return element == run.unit ? value : b.resize(b.bitsOf(value), run.unit, isSigned);
@@ -297,13 +296,8 @@ private:
       return complex::CreateOp::create(b, type, fromUnits(parts[0], complex.getElementType()),
                                        fromUnits(parts[1], complex.getElementType()));
     }
-    if (element.isIndex()) {
-      Values lows;
-      for (auto [lane, part] : llvm::enumerate(b.lanesOf(units)))
-        if (lane % 2 == 0)
-          lows.push_back(b.resize(part, element, /*isSigned=*/true));
-      return b.join(lows, type);
-    }
+    if (element.isIndex())
+      return b.resize(b.lanesOf(units).front(), element, /*isSigned=*/true);
     if (element != getElementTypeOrSelf(units))
       units = b.fromBits(units, element);
     return units.getType() == type ? units : b.join(b.lanesOf(units), type);
@@ -356,36 +350,14 @@ private:
     return result ? Values{result} : Values();
   }
 
-  LogicalResult fill(Window &window, memref::GetGlobalOp op, bool isWritten) {
-    auto global = SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(op, op.getNameAttr());
-    Attribute value = global.getConstantInitValue();
-    if (!value || isWritten)
-      return refuse(op, "a kernel can hold only a constant");
+  static LogicalResult fill(Window &window, memref::GetGlobalOp op) {
     if (window.cells > kMaxConstantCells)
       return refuse(op, "a constant in a kernel may have at most " + Twine(kMaxConstantCells) +
                             " elements");
-    std::vector<char> bytes;
-    if (auto resource = dyn_cast<DenseResourceElementsAttr>(value)) {
-      bytes = resource.getData();
-    } else {
-      Type element = op.getType().getElementType();
-      int64_t size = bytesOf(element) / (isa<ComplexType>(element) ? 2 : 1);
-      auto append = [&](Attribute number) {
-        auto real = dyn_cast<FloatAttr>(number);
-        APInt bits = real ? real.getValue().bitcastToAPInt() : cast<IntegerAttr>(number).getValue();
-        bits = real || element.isInteger(1) ? bits.zext(8 * size) : bits.sext(8 * size);
-        for (int64_t byte : llvm::seq(size))
-          bytes.push_back(static_cast<char>(bits.extractBitsAsZExtValue(8, 8 * byte)));
-      };
-      for (Attribute each : cast<ElementsAttr>(value).getValues<Attribute>())
-        if (auto parts = dyn_cast<ArrayAttr>(each))
-          llvm::for_each(parts, append);
-        else
-          append(each);
-    }
+    std::string bytes = layOutConstant(op);
     bytes.resize(window.cells * bytesOf(window.cell));
     window.contents = DenseElementsAttr::getFromRawBuffer(
-        RankedTensorType::get(window.cells, window.cell), bytes);
+        RankedTensorType::get(window.cells, window.cell), {bytes.data(), bytes.size()});
     return success();
   }
 
@@ -399,9 +371,8 @@ private:
             root.isWritten, kernel.mayAlias || (root.isWritten && root.windows.size() > 1)};
         if (root.space == Space::Buffer)
           continue;
-        auto type = cast<MemRefType>(memory.getType());
-        int64_t bytes = type.getNumElements() * bytesOf(type.getElementType());
-        window.cells = std::max<int64_t>(llvm::divideCeilSigned(bytes, bytesOf(cell)), 1);
+        window.cells =
+            std::max<int64_t>(llvm::divideCeilSigned(bytesOfArray(memory), bytesOf(cell)), 1);
         bool isShared = root.space == Space::Workgroup;
         int64_t limit = isShared ? device.sharedMemoryBytes : device.privateMemoryBytes;
         if ((used[llvm::to_underlying(root.space)] += window.cells * bytesOf(cell)) > limit)
@@ -409,7 +380,7 @@ private:
                  << "this kernel needs more than the " << limit << " bytes of memory that "
                  << (isShared ? "a workgroup" : "an invocation") << " has on the device";
         if (auto global = memory.getDefiningOp<memref::GetGlobalOp>();
-            global && failed(fill(window, global, root.isWritten)))
+            global && failed(fill(window, global)))
           return failure();
       }
     }

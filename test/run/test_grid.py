@@ -267,7 +267,8 @@ def test_the_programs_own_loops_become_invocations(run):
       %c3 = arith.constant 3 : index
       %c400 = arith.constant 400 : index
       %zero = arith.constant 0 : i32
-      %tiled = scf.forall (%i, %j) = (0, 0) to (300, 400) step (3, 4) shared_outs(%out = %x) -> !all {
+      %tiled = scf.forall (%i, %j) = (0, 0) to (300, 400) step (3, 4)
+          shared_outs(%out = %x) -> !all {
         %tile = tensor.extract_slice %out[%i, %j] [3, 4] [1, 1] : !all to !tile
         %twice = arith.addi %tile, %tile : !tile
         scf.forall.in_parallel {
@@ -287,7 +288,8 @@ def test_the_programs_own_loops_become_invocations(run):
           memref.store %a, %grid[%i, %j] : memref<300x400xi32>
         }
       }
-      %sum = scf.parallel (%i, %j) = (%c3, %c0) to (%end, %c400) step (%c1, %c1) init(%zero) -> i32 {
+      %sum = scf.parallel (%i, %j) = (%c3, %c0) to (%end, %c400) step (%c1, %c1)
+          init(%zero) -> i32 {
         %a = memref.load %grid[%i, %j] : memref<300x400xi32>
         scf.reduce(%a : i32) {
         ^bb0(%l: i32, %r: i32):

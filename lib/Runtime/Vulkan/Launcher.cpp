@@ -98,7 +98,7 @@ Error Launcher::uploadGlobal(const Object &global) {
   if (!contents.empty() && std::ssize(contents) < bytes) {
     while (std::ssize(repeated) < bytes)
       append_range(repeated, contents);
-    contents = repeated;
+    contents = ArrayRef(repeated).take_front(bytes);
   } else if (!*global.getBoolean("writable") && !contents.empty()) {
     originals[textOf(global, "buffer")] = contents;
   }
