@@ -63,8 +63,9 @@ LogicalResult split(ModuleOp module, const Device &device) {
   outliner.describe(description);
   Builder builder(module);
   module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(), builder.getUnitAttr());
-  module->setAttr(kDescriptionTag,
-                  builder.getStringAttr(spell(json::Value(std::move(description)))));
+  module->setAttr(
+      kDescriptionTag,
+      builder.getStringAttr(llvm::formatv("{0}", json::Value(std::move(description))).str()));
   module->setAttr(kDataTag, builder.getStringAttr(globals.data));
   return success();
 }

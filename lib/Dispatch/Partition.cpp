@@ -125,8 +125,8 @@ public:
         if (failed(keepOffHost(channel)))
           return failure();
     // The list grows as the loop runs.
-    for (size_t next = 0; next < host.size(); ++next)
-      for (OpOperand &operand : host[next]->getOpOperands())
+    for (size_t next = 0; next < host.size();)
+      for (OpOperand &operand : host[next++]->getOpOperands())
         if (failed(bringToHost(operand)))
           return failure();
     wrapStretches(function.front());

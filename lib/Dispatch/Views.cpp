@@ -269,7 +269,7 @@ private:
     return lowerRegions(flat);
   }
 
-  FailureOr<View> allocate(Operation *op, Type element, Values sizes) {
+  FailureOr<View> allocate(Operation *op, Type element, const Values &sizes) {
     // Saturating, so that a size which is negative or overflows is too large.
     Value most = constant(kTooManyElements);
     Value count = constant(countScalars(element));

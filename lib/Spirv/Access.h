@@ -11,7 +11,7 @@ int64_t bytesOf(mlir::Type element);
 
 /// A plain load or store, or an atomic update.
 struct Access {
-  static std::optional<Access> of(mlir::Operation *op);
+  static std::optional<Access> of(mlir::Operation *each);
 
   mlir::Operation *op;
   mlir::OpOperand *memory;

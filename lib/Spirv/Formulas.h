@@ -14,8 +14,8 @@ mlir::Value narrowFloat(KernelBuilder &b, mlir::Value wide, mlir::Type element);
 /// From f64 to f32, such that rounding once more gives what a single rounding would have.
 mlir::Value roundToOdd(KernelBuilder &b, mlir::Value wide);
 
-/// The results of `op`, if it needs a formula even in a type that the device has.
-std::optional<Values> expandOp(KernelBuilder &b, mlir::Operation *op);
+/// The results of an op, if it needs a formula even in a type that the device has.
+std::optional<Values> expandOp(KernelBuilder &b, mlir::Operation *each);
 
 } // namespace pleat::vulkan
 

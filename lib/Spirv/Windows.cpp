@@ -110,7 +110,7 @@ private:
     auto complex = dyn_cast<ComplexType>(element);
     Type unit = complex ? complex.getElementType() : element.isIndex() ? word : element;
     int64_t bytes = bytesOf(unit);
-    if (!isa<FloatType>(unit) || !(isNative(device, unit) || bytes > 2))
+    if (!isa<FloatType>(unit) || (!isNative(device, unit) && bytes <= 2))
       unit = b.getIntegerType(8 * bytes);
     int64_t each = bytesOf(element) / bytes;
     Run run{access, access.memory->get().getDefiningOp()->getOperand(0), unit,
