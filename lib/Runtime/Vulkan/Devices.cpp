@@ -65,7 +65,7 @@ void readLimits(PhysicalDevice &device) {
   VkPhysicalDeviceVulkan13Properties v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES};
   VkPhysicalDeviceVulkan12Properties v12{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES,
-      device.properties.apiVersion >= VK_API_VERSION_1_3 ? &v13 : nullptr};
+      device.properties.apiVersion >= VK_API_VERSION_1_3 ? &v13 : nullptr, VK_DRIVER_ID_MAX_ENUM};
   VkPhysicalDeviceVulkan11Properties v11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES,
                                          &v12};
   VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &v11};

@@ -49,7 +49,7 @@ public:
   llvm::Error upload(Buffer &buffer, int64_t offset, llvm::ArrayRef<char> bytes);
   llvm::Error download(Buffer &buffer, int64_t offset, llvm::MutableArrayRef<char> bytes);
   llvm::Error copy(Buffer &from, int64_t fromOffset, Buffer &to, int64_t toOffset, int64_t bytes);
-  llvm::Error dispatch(const Pipeline &pipeline, llvm::ArrayRef<Use> buffers,
+  llvm::Error dispatch(const Pipeline &pipeline, llvm::ArrayRef<Use> uses,
                        llvm::ArrayRef<int32_t> pushConstants, std::array<uint32_t, 3> workgroups);
   llvm::Error finish();
 
