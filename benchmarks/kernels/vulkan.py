@@ -78,7 +78,6 @@ def compile_iree(source: Path, module: Path, target: str, device: str) -> list[s
         "--iree-hal-target-device=vulkan",
         f"--iree-vulkan-target={target}",
         "--iree-opt-level=O3",
-        "--iree-input-demote-f64-to-f32=false",
     ]
     call(iree_tool("iree-compile"), source, *flags, "-o", module)
     return [iree_device(device), f"--module={module}", "--function=kernel"]

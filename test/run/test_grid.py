@@ -3,10 +3,10 @@
 import os
 import random
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
+from sampling import IS_EXHAUSTIVE, rarely
 from tensor_builder import Builder, listed, typed
 from tensor_programs import Generator, dims
 from test_schedule import SUM, awkward_rows, check, numbers, reduce_rows, search_rows
@@ -14,10 +14,12 @@ from test_schedule import SUM, awkward_rows, check, numbers, reduce_rows, search
 VULKAN = ["--target", "vulkan", "--device", "lavapipe", "--verify-each"]
 # No subgroups, 128 invocations, 16 KiB of shared memory, and few workgroups along each axis.
 LEAST = [*VULKAN, "--device-limits", "portable,maxComputeWorkGroupCountX=7"]
-KERNELS = Path(__file__).parents[2] / "benchmarks" / "kernels"
-SEEDS = range(*map(int, os.environ.get("PLEAT_GRID_SEEDS", "0:8").split(":")))
+SPAN = os.environ.get("PLEAT_GRID_SEEDS", "0:100" if IS_EXHAUSTIVE else "1:5")
+SEEDS = range(*map(int, SPAN.split(":")))
 
-on_each_device = pytest.mark.parametrize("flags", [VULKAN, LEAST], ids=["own", "least"])
+on_each_device = pytest.mark.parametrize(
+    "flags", [VULKAN, *rarely(LEAST)], ids=["own", *rarely("least")]
+)
 
 
 def einsum(generator, spelling, sizes, dtype="float32", kind="static"):
@@ -67,13 +69,13 @@ def test_random_program(run, seed):
 @pytest.mark.parametrize(
     ("spelling", "sizes", "dtype", "kind", "flags"),
     [
-        ("ik,kj->ij", (64, 96, 32), "float32", "static", VULKAN),
+        *rarely(("ik,kj->ij", (64, 96, 32), "float32", "static", VULKAN)),
         ("ik,jk->ij", (37, 50, 21), "int8", "static", LEAST),
         ("bki,bkj->bji", (3, 20, 12, 18), "float16", "static", VULKAN),
-        ("aikl,akjl->ij", (3, 9, 12, 5, 2), "float64", "static", LEAST),
+        *rarely(("aikl,akjl->ij", (3, 9, 12, 5, 2), "float64", "static", LEAST)),
         ("ik,kj->ij", (33, 9, 70), "float32", "dynamic", VULKAN),
         ("ik,kj->ij", (9, 8, 3001), "int32", "static", VULKAN),
-        ("ik,kj->ij", (3, 40, 200), "float32", "static", VULKAN),
+        *rarely(("ik,kj->ij", (3, 40, 200), "float32", "static", VULKAN)),
         ("ik,k->i", (515, 132), "float32", "static", LEAST),
     ],
 )
@@ -93,7 +95,7 @@ def test_sizes_of_zero(run):
     check(run, generator, results, VULKAN)
 
 
-@pytest.mark.parametrize("layout", ["nhwc_hwcf", "nchw_fchw"])
+@pytest.mark.parametrize("layout", ["nhwc_hwcf", *rarely("nchw_fchw")])
 def test_padded_convolution_is_one_launch(run, pleat, tmp_path, layout):
     generator = Generator(0)
     is_last = layout == "nhwc_hwcf"
@@ -173,7 +175,9 @@ def test_extremes_keep_nans_and_signed_zeros(run, flags):
 
 
 @pytest.mark.parametrize("keeps", ["maximumf", "select"])
-@pytest.mark.parametrize(("predicate", "length"), [("ogt", 5000), ("oge", 90), ("ugt", 90)])
+@pytest.mark.parametrize(
+    ("predicate", "length"), [("ogt", 5000), *rarely(("oge", 90), ("ugt", 90))]
+)
 def test_searches_break_ties_and_meet_nans_in_order(run, predicate, length, keeps):
     builder = Builder()
     check(
@@ -204,8 +208,8 @@ def test_strict_sums_keep_their_order_however_long(run):
     [
         ((2, 5, 100), 2, False, VULKAN),
         ((9, 1001), 1, False, LEAST),
-        ((3, 50, 24), 1, False, VULKAN),
-        ((4, 77), 1, True, VULKAN),
+        *rarely(((3, 50, 24), 1, False, VULKAN)),
+        *rarely(((4, 77), 1, True, VULKAN)),
         ((1, 60_000), 1, True, VULKAN),
     ],
 )

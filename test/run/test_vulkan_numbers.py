@@ -2,16 +2,15 @@
 
 import json
 import math
-import os
 
 import numpy as np
 import pytest
+from sampling import rarely
 from test_math import MIXED, SPECIAL, TYPES, UNARY, assert_within, function, true_value
 
 NARROW = ["shaderFloat16", "shaderInt8", "shaderInt16"]
 STORAGE = ["storageBuffer8BitAccess", "storageBuffer16BitAccess"]
 WIDE = ["shaderFloat64", "shaderInt64"]
-IS_EXHAUSTIVE = os.environ.get("PLEAT_EXHAUSTIVE") == "1"
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -93,10 +92,10 @@ def draw_operands(name):
 @pytest.mark.parametrize(
     ("names", "lacking"),
     [
-        (["i8", "i16", "f16"], []),
         (["i8", "i16", "f16"], [*NARROW, *STORAGE, *WIDE]),
-        *([(["i8", "i16", "f16"], some) for some in (NARROW, STORAGE)] * IS_EXHAUSTIVE),
-        (["i32", "i64", "f32", "f64"], []),
+        (["i64", "f32"], []),
+        *rarely(*((["i8", "i16", "f16"], some) for some in ([], NARROW, STORAGE))),
+        *rarely((["i32", "f64"], [])),
     ],
     ids=str,
 )
@@ -155,7 +154,7 @@ def test_wide_types_need_their_features(pleat, tmp_path, name, feature):
     ("name", "mode", "bound"),
     [
         ("f32", "fast", 3.5),
-        *[("f32", "precise", 1), ("f64", "fast", 3.5), ("f64", "precise", 1)] * IS_EXHAUSTIVE,
+        *rarely(("f32", "precise", 1), ("f64", "fast", 3.5), ("f64", "precise", 1)),
     ],
 )
 def test_math_keeps_its_bounds(run_on_device, name, mode, bound):

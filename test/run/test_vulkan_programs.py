@@ -1,6 +1,5 @@
 """The programs that test the CPU targets, on lavapipe. PLEAT_EXHAUSTIVE=1 runs them all."""
 
-import os
 import re
 import subprocess
 import sys
@@ -13,11 +12,10 @@ import test_models
 import test_programs
 import test_registers
 import test_small_floats
+from sampling import IS_EXHAUSTIVE, rarely
 from vector_ops import GROUPS, Case
 
 ROOT = Path(__file__).parents[2]
-IS_EXHAUSTIVE = os.environ.get("PLEAT_EXHAUSTIVE") == "1"
-exhaustive = pytest.mark.skipif(not IS_EXHAUSTIVE, reason="needs PLEAT_EXHAUSTIVE=1")
 
 # What a device cannot run, with what the message says.
 REFUSED = {
@@ -27,14 +25,18 @@ REFUSED = {
     "control-indirect-calls": "cannot call a function through a value",
     "memory-memref-of-memrefs": "cannot run 'memref.alloc'",
 }
-ALWAYS = {"control-growing-while", "memory-views", "memory-atomics"}
+ALWAYS = {"control-growing-while", "control-recursion-on-tensors", "memory-views", "memory-atomics"}
+PROGRAMS = [case for case in test_programs.read_cases() if IS_EXHAUSTIVE or case.id in ALWAYS]
+# Lavapipe would take minutes to compile a whole group of large vectors as one kernel.
+VECTOR_CASES = {name: cases for name, cases in GROUPS.items() if "large" not in name} | {
+    f"{name} {number}": [case]
+    for name, cases in GROUPS.items()
+    if "large" in name
+    for number, case in enumerate(cases)
+}
 
 
-def sample(cases, always):
-    return [case for case in cases if IS_EXHAUSTIVE or getattr(case, "id", case) in always]
-
-
-@pytest.mark.parametrize(("given", "expect", "source"), sample(test_programs.read_cases(), ALWAYS))
+@pytest.mark.parametrize(("given", "expect", "source"), PROGRAMS)
 def test_program(request, run_on_device, given, expect, source):
     if "index.sizeof" in source:
         expect = expect.replace("64", "32")
@@ -45,34 +47,32 @@ def test_program(request, run_on_device, given, expect, source):
         test_programs.test_program(run_on_device, given, expect, source)
 
 
-@pytest.mark.parametrize("group", sample(GROUPS, {"widths", "large memory"}))
+@pytest.mark.parametrize("group", rarely(*VECTOR_CASES) or ["widths", "large arithmetic 3"])
 def test_vector_ops(run_on_device, group):
     # A device has no transfers on memrefs of vectors.
-    cases = [case for case in GROUPS[group] if "xvector<" not in case.body]
+    cases = [case for case in VECTOR_CASES[group] if "xvector<" not in case.body]
     test_registers.check_values(run_on_device, cases, ())
 
 
-@pytest.mark.parametrize("seed", sample(test_loop_programs.SEEDS, {0}))
+@pytest.mark.parametrize("seed", rarely(*test_loop_programs.SEEDS))
 def test_loop_program(run_on_device, seed):
     test_loop_programs.test_loop_program(run_on_device, seed)
 
 
-@exhaustive
-@pytest.mark.parametrize("model", [test_models.transformer, test_models.cnn])
+@pytest.mark.parametrize("model", rarely(test_models.transformer, test_models.cnn))
 @pytest.mark.parametrize("frozen", [False, True])
 def test_model(run_on_device, model, frozen):
     test_models.test_model(run_on_device, model, frozen, "1")
 
 
-@exhaustive
-@pytest.mark.parametrize("name", test_small_floats.FORMATS)
+@pytest.mark.parametrize("name", ["f8E4M3FN", *rarely("f8E5M2", "f4E2M1FN")])
 def test_small_float(run_on_device, name):
     test_small_floats.test_every_value_and_every_tie(run_on_device, name)
 
 
-@pytest.mark.parametrize("check", ["spirv", "correct"])
+@pytest.mark.parametrize("check", ["spirv", *rarely("correct")])
 def test_random_movements(build, check):
-    count = 200 if IS_EXHAUSTIVE else 3
+    count = 200 if IS_EXHAUSTIVE else 6
     command = [sys.executable, "-B", ROOT / "benchmarks" / "movement" / "check.py", check]
     command += ["--compiler", "pleat", "--target", "vulkan", "--suite", "random", "--seed", "8"]
     command += ["--count", str(count), "--bin", build / "bin"]
@@ -86,6 +86,22 @@ def test_benchmark_kernels(build, name):
     command += ["--device", "llvmpipe", "--bin", build / "bin", *(["--only", name] * bool(name))]
     done = subprocess.run(command, text=True, capture_output=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_large_constant_and_a_large_vector_lie_in_a_buffer(run_on_device, pleat, tmp_path):
+    table = np.random.default_rng(0).integers(-99, 99, 601, "i2")
+    source = f"""!all = vector<601xi16>
+    func.func @f(%at: index, %x: i16) -> (i16, i16) {{
+      %table = arith.constant dense<"0x{table.tobytes().hex()}"> : !all
+      %changed = vector.insert %x, %table[%at] : i16 into !all
+      %sum = vector.reduction <add>, %changed : !all into i16
+      %old = vector.extract %table[%at] : i16 from !all
+      return %sum, %old : i16, i16
+    }}"""
+    results = run_on_device(source, np.int64(597), np.int16(1000), results=2)
+    assert results == [table.sum() - table[597] + 1000, table[597]]
+    pleat("compile", "-", "--target", "vulkan", "-o", "k.spv", input=source)
+    assert table.tobytes() in (tmp_path / "k.spv.bin").read_bytes()
 
 
 def on_tensors(report, name):

@@ -14,7 +14,7 @@ namespace pleat::schedule::grid {
 /// False for a product so thin that a plain reduction is faster.
 bool isProduct(const Stage &stage);
 
-void launchProduct(Emitter &emitter, const Stage &stage);
+void launchProduct(Emitter &emitter, const Stage &source);
 
 } // namespace pleat::schedule::grid
 
