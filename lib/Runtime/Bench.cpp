@@ -236,10 +236,12 @@ llvm::Error benchmark(const Subject &subject, Work work, raw_ostream &os) {
 
   os << "@" << subject.name << ": " << formatTime(median) << " (median of " << calls
      << " calls; best " << formatTime(samples.front()) << ")";
-  if (work.floatOps + work.integerOps > 0)
+  if (median > 0 && work.floatOps + work.integerOps > 0)
     os << llvm::formatv(work.floatOps >= work.integerOps ? ", {0:F2} GFLOP/s" : ", {0:F2} GOP/s",
                         std::max(work.floatOps, work.integerOps) / median / 1e9);
-  os << llvm::formatv(", {0:F2} GB/s\n", bytes / median / 1e9);
+  if (median > 0)
+    os << llvm::formatv(", {0:F2} GB/s", bytes / median / 1e9);
+  os << "\n";
   return llvm::Error::success();
 }
 

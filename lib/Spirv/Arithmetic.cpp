@@ -8,6 +8,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -101,6 +102,10 @@ private:
 
   Result convertFloat(KernelBuilder &b, Value value, Type to) const {
     Type element = getElementTypeOrSelf(to);
+    // Front ends write an epsilon in f64, which upstream does not fold if that rounds it.
+    if (APFloat number(0.0);
+        widthOf(value.getType()) == 64 && matchPattern(value, m_ConstantFloat(&number)))
+      return Values{b.real(to, number.convertToDouble())};
     if (findStandIn(value.getType()))
       return Values{convert(b, widenFloat(b, value), element)};
     // A driver may go by way of f32, and round twice.

@@ -150,6 +150,16 @@ def test_wide_types_need_their_features(pleat, tmp_path, name, feature):
     assert feature in json.loads((tmp_path / "k.spv.json").read_text())["features"]
 
 
+def test_a_constant_that_is_written_in_f64_needs_no_feature(run_on_device):
+    lines = [
+        "%wide = arith.constant 1.0e-5 : f64",
+        "%epsilon = arith.truncf %wide : f64 to f32",
+        "%r0 = arith.mulf %a0, %epsilon : f32",
+    ]
+    source = function(["f32"], ["f32"], lines)
+    assert run_on_device(source, np.float32(2), flags=without(WIDE)) == [np.float32(2e-5)]
+
+
 @pytest.mark.parametrize(
     ("name", "mode", "bound"),
     [
