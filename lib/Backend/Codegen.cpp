@@ -189,6 +189,7 @@ Error NativeModule::optimize() {
   if (module->getTargetTriple().isAArch64())
     hideDivisorsOfVscale(*module);
   hideSliceIndices(*module);
+  spellAlternatingMasks(*module);
   addStreamingRoutines(*module);
   return addSupport();
 }

@@ -8,6 +8,7 @@
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/PatternMatch.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace llvm;
@@ -125,6 +126,24 @@ void hideSliceIndices(Module &module) {
       if (parameter.getType()->isIntegerTy(32) && !parameter.hasAttribute(Attribute::ImmArg))
         for (User *call : intrinsic.users())
           hide(call->getOperandUse(parameter.getArgNo()));
+  }
+}
+
+void spellAlternatingMasks(Module &module) {
+  using namespace PatternMatch;
+  for (Function &function : module) {
+    for (Instruction &instruction : instructions(function)) {
+      for (Use &operand : instruction.operands()) {
+        const APInt *pair = nullptr;
+        auto *type = dyn_cast<ScalableVectorType>(operand->getType());
+        if (!type || !match(operand.get(), m_BitCast(m_APInt(pair))) || pair->getBitWidth() != 2)
+          continue;
+        IRBuilder<> b(&*function.front().getFirstNonPHIOrDbgOrAlloca());
+        Type *half = VectorType::getHalfElementsVectorType(type);
+        operand.set(b.CreateVectorInterleave(
+            {ConstantInt::getBool(half, (*pair)[0]), ConstantInt::getBool(half, (*pair)[1])}));
+      }
+    }
   }
 }
 

@@ -80,6 +80,10 @@ void hideDivisorsOfVscale(llvm::Module &module);
 /// LLVM's optimizer.
 void hideSliceIndices(llvm::Module &module);
 
+/// LLVM's optimizer writes a scalable mask whose lanes alternate as a cast of 2-bit integers, for
+/// which it has no instructions.
+void spellAlternatingMasks(llvm::Module &module);
+
 /// The same RISC-V code without `vfcvt.rtz` and its kin, on which qemu crashes before version 8.1.
 /// Each sets the rounding mode instead.
 std::string avoidTruncatingConversions(llvm::StringRef assembly);

@@ -160,7 +160,15 @@ def extract(pool, p, x):
 
 
 def call(pool, p, x):
-    return movements.call(p, x)
+    """The callee takes tiles too, and so has to save those of its caller."""
+    name, corner = f"@mark{len(p.module.helpers)}", p.constant(7, x.element)
+    p.module.helpers.append(f"""
+func.func private {name}(%x: {x.type}, %corner: {x.element}) -> {x.type} {{
+  %y = vector.insert %corner, %x[0, 0] : {x.element} into {x.type}
+  return %y : {x.type}
+}}""")
+    text = f"func.call {name}({x}, {corner}) : ($T, {x.element}) -> $T"
+    return p.op(text, x.shape, x.element, lambda a: movements.replaced(a, (0, 0), 7), x)
 
 
 def loop(pool, p, x):

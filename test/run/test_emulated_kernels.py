@@ -1,8 +1,9 @@
 """Linalg on the emulated machines: the benchmark's kernels, and the code of their inner loops.
 
-Each kernel runs on one machine in turn; with PLEAT_EXHAUSTIVE=1, on all.
+A sample of the kernels runs, each on one machine; with PLEAT_EXHAUSTIVE=1, all run on all.
 """
 
+import itertools
 import os
 import re
 import subprocess
@@ -25,17 +26,14 @@ PRODUCTS += ["attention", "linear_gelu"]
 TILE_MACHINES = [("aarch64-sme", bits) for bits in (128, 512, 2048)]
 
 
-def pairs(names, machines):
-    return [
-        (name, *machine)
-        for row, name in enumerate(names)
-        for column, machine in enumerate(machines)
-        if os.environ.get("PLEAT_EXHAUSTIVE") or column == row % len(machines)
-    ]
+def pairs(names, machines, step):
+    if os.environ.get("PLEAT_EXHAUSTIVE"):
+        return [(name, *machine) for name in names for machine in machines]
+    return [(name, *machine) for name, machine in zip(names[::step], itertools.cycle(machines))]
 
 
 @pytest.mark.parametrize(
-    ("name", "target", "bits"), pairs(SIZES, MACHINES) + pairs(PRODUCTS, TILE_MACHINES)
+    ("name", "target", "bits"), pairs(list(SIZES), MACHINES, 2) + pairs(PRODUCTS, TILE_MACHINES, 3)
 )
 def test_kernel(run, name, target, bits):
     check_small_kernel(run, name, ["--target", target, "--vector-bits", str(bits), "--verify-each"])

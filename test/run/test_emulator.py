@@ -150,6 +150,18 @@ def test_riscv_truncates_floats(run):
         np.testing.assert_array_equal(result, wanted)
 
 
+@pytest.mark.parametrize("flags", [SVE, RISCV])
+def test_mask_of_alternating_lanes(pleat, flags):
+    source = """func.func @main() {
+      %mask = vector.constant_mask [8, 1] : vector<[8]x2xi1>
+      %flat = vector.shape_cast %mask : vector<[8]x2xi1> to vector<[16]xi1>
+      vector.print %flat : vector<[16]xi1>
+      return
+    }"""
+    done = pleat("run", "-", *flags, "--vector-bits=128", input=source)
+    assert re.fullmatch(r"\( (1, 0, ){7,15}1, 0 \)\n", done.stdout)
+
+
 def test_libraries_for_the_target(pleat, tmp_path):
     (tmp_path / "twice.c").write_text("int twice(int x) { return 2 * x; }")
     command = ["riscv64-linux-gnu-gcc", "-shared", "-fPIC", "twice.c", "-o", "twice.so"]

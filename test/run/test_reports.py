@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 REPORTS = Path(__file__).with_name("reports")
-TARGETS = {"native"}
 with (REPORTS / "manifest.tsv").open(newline="") as manifest:
-    CASES = [row for row in csv.DictReader(manifest, delimiter="\t") if row["target"] in TARGETS]
+    CASES = list(csv.DictReader(manifest, delimiter="\t"))
 
 NUMBER = re.compile(r"(-?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|nan|inf))")
 
