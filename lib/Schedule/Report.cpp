@@ -187,10 +187,10 @@ void reportProduct(const Emitter &emitter, const Product &product, const Blockin
   reportDecision(emitter,
                  formatv("cache blocks of {0} columns and a depth of {1}, in strips of {2} rows",
                          blocks.columns, blocks.depth, blocks.stripRows));
-  if (product.scale != 1)
-    reportDecision(emitter, product.usesMatrixTiles
-                                ? "the sums lie in matrix tiles, which grow with vscale"
-                                : kScalable);
+  if (product.usesMatrixTiles)
+    reportDecision(emitter, "outer products add to the sums in matrix tiles");
+  else if (product.scale != 1)
+    reportDecision(emitter, kScalable);
   reportDecision(emitter, Twine("the right factor is packed ") +
                               (packing == Packing::Constant ? "at compile time"
                                : packing == Packing::Kept   ? "once for many tiles"

@@ -108,6 +108,12 @@ def test_a_scalable_layout_is_drawn_for_a_vscale_of_one(pleat):
     assert re.findall(r"^ +\[(.*)\]", layout, re.M) == ["0 2 4 .", "1 3 5 ."]
 
 
+def test_a_product_in_matrix_tiles_says_so(pleat):
+    layer = PROGRAM.read_text().split("func.func @softmax")[0]
+    done = pleat("explain", "-", "--target=aarch64-sme", "--print-after=llvm", input=layer)
+    assert "mopa" in done.stderr and "sums in matrix tiles" in done.stdout
+
+
 def test_the_page_tells_what_the_text_does(explained):
     text, _, path = explained
     page = Page(path)
