@@ -123,7 +123,7 @@ def test_every_link_leads_somewhere():
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors_of(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
-    assert broken == []
+    assert not broken, "\n".join(broken)
 
 
 def test_the_references_are_current(build, tmp_path):

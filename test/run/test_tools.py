@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-COMMANDS = ["run", "bench", "compile", "explain", "ops", "target"]
+COMMANDS = ["run", "bench", "compile", "explain", "ops", "target", "devices"]
 TOOLS = ["pleat", "pleat-opt", "pleat-lsp-server"]
 
 
