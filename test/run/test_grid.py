@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pytest
+import test_schedule
 from sampling import IS_EXHAUSTIVE, rarely
 from tensor_builder import Builder, listed, typed
 from tensor_programs import Generator, dims
@@ -82,6 +83,15 @@ def test_random_program(run, seed):
 def test_contractions(run, spelling, sizes, dtype, kind, flags):
     generator = Generator(0)
     check(run, generator, [einsum(generator, spelling, sizes, dtype, kind)], flags)
+
+
+@pytest.mark.parametrize("rows", [13, *rarely(1)])
+def test_half_products_round_once_unless_strict(run_on_device, rows):
+    test_schedule.test_half_products_round_once_unless_strict(run_on_device, rows)
+
+
+def test_infinity_times_a_constant_zero_is_nan(run_on_device):
+    test_schedule.test_small_constant_filters_in_one_formula(run_on_device, "float32")
 
 
 def test_sizes_of_zero(run):

@@ -150,6 +150,17 @@ def test_wide_types_need_their_features(pleat, tmp_path, name, feature):
     assert feature in json.loads((tmp_path / "k.spv.json").read_text())["features"]
 
 
+def test_constant_zeros_are_not_folded_away(run_on_device):
+    x = np.float32([*SPECIAL, 2])
+    tensor, zero = f"tensor<{x.size}xf32>", np.float32(0)
+    ops = {"mulf %a0, %z": x * zero, "divf %z, %a0": zero / x, "addf %a0, %z": x + zero}
+    lines = [f"%z = arith.constant dense<0.0> : {tensor}"]
+    lines += [f"%r{number} = arith.{op} : {tensor}" for number, op in enumerate(ops)]
+    results = run_on_device(function([tensor], [tensor] * 3, lines), x, results=3)
+    for result, (op, truth) in zip(results, ops.items(), strict=True):
+        assert_within(result, truth, 0, op)
+
+
 def test_a_constant_that_is_written_in_f64_needs_no_feature(run_on_device):
     lines = [
         "%wide = arith.constant 1.0e-5 : f64",

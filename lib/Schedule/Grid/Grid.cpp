@@ -7,6 +7,7 @@
 #include "Schedule/Grid/Teams.h"
 #include "Schedule/Loops.h"
 #include "Schedule/Report.h"
+#include "Schedule/Widening.h"
 
 using namespace mlir;
 
@@ -168,6 +169,7 @@ void emitProgram(Emitter &emitter) {
     // A reduction that no store needs has left only its loops.
     if (stage.accumulators.empty())
       stage.reduction.clear();
+    stage = widenHalfSums(program, stage, emitter.options);
     if (!isProduct(stage))
       stage = unrollSmallReduction(program, stage);
   }
