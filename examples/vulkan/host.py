@@ -58,7 +58,8 @@ class Buffer:
         padded, contents = max(-(-size // 16), 1) * 16, ctypes.c_void_p()
         self.device = device
         self.handle = device.make_buffer(ctypes.c_size_t(padded), ctypes.byref(contents))
-        self.bytes = np.frombuffer((ctypes.c_char * size).from_address(contents.value or 0), "u1")
+        mapped = memoryview((ctypes.c_uint8 * size).from_address(contents.value or 0))
+        self.bytes: NDArray[np.uint8] = np.frombuffer(mapped, np.uint8)
 
     def __del__(self) -> None:
         self.device.free_buffer(ctypes.c_void_p(self.handle))

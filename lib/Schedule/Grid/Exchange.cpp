@@ -27,31 +27,6 @@ std::optional<Reduction> subgroupReductionOf(const Node *merged) {
           .Default(name));
 }
 
-/// A subgroup's float extremes promise nothing for NaNs or signed zeros. So the floats are ordered
-/// as integers, with NaN at the end that wins, or at the one that loses.
-Value reduceSubgroup(Emitter &emitter, Value value, Reduction reduction) {
-  ImplicitLocOpBuilder &builder = emitter.builder;
-  bool isMaximum = reduction == Reduction::MAXIMUMF || reduction == Reduction::MAXNUMF;
-  if (!isMaximum && reduction != Reduction::MINIMUMF && reduction != Reduction::MINNUMF)
-    return gpu::SubgroupReduceOp::create(builder, value, reduction, /*uniform=*/true);
-
-  using Bounds = std::numeric_limits<int32_t>;
-  auto integer = [&](int32_t number) {
-    return emitter.constant(builder.getI32IntegerAttr(number));
-  };
-  auto flipNegative = [&](Value bits) -> Value {
-    Value signs = arith::ShRSIOp::create(builder, bits, integer(31));
-    return arith::XOrIOp::create(builder, bits, arith::ShRUIOp::create(builder, signs, integer(1)));
-  };
-  bool isNaNHighest = reduction == Reduction::MAXIMUMF || reduction == Reduction::MINNUMF;
-  Value isNaN = arith::CmpFOp::create(builder, arith::CmpFPredicate::UNO, value, value);
-  Value key = flipNegative(arith::BitcastOp::create(builder, builder.getI32Type(), value));
-  key = arith::SelectOp::create(builder, isNaN,
-                                integer(isNaNHighest ? Bounds::max() : Bounds::min()), key);
-  key = reduceSubgroup(emitter, key, isMaximum ? Reduction::MAXSI : Reduction::MINSI);
-  return arith::BitcastOp::create(builder, value.getType(), flipNegative(key));
-}
-
 } // namespace
 
 Values mergeAcrossTeam(const Workgroup &group, const TeamPlan &plan, const Fold &fold,
@@ -64,7 +39,9 @@ Values mergeAcrossTeam(const Workgroup &group, const TeamPlan &plan, const Fold 
   if (limits.reducesSubgroups && plan.membersAreNeighbours && plan.members >= limits.subgroup &&
       llvm::all_of(fold.merged, [](auto *each) { return subgroupReductionOf(each).has_value(); })) {
     for (auto [number, value] : llvm::enumerate(state))
-      value = reduceSubgroup(emitter, value, *subgroupReductionOf(fold.merged[number % count]));
+      value = gpu::SubgroupReduceOp::create(emitter.builder, value,
+                                            *subgroupReductionOf(fold.merged[number % count]),
+                                            /*uniform=*/true);
     met = limits.subgroup;
   }
   if (met == plan.members)
