@@ -229,6 +229,8 @@ Expected<std::string> NativeModule::emit(bool assembly) {
   if (machine->getTargetTriple().isX86() &&
       machine->getMCSubtargetInfo()->checkFeatures("+avx,-avx512f"))
     storeConstantsAtFullWidth(*module, target);
+  if (machine->getTargetTriple().isRISCV())
+    keepProloguesAtEntry(*module);
   spellSymbols(*module, assembly);
   if (!isEmulated || !machine->getTargetTriple().isRISCV())
     return generate(*module, assembly);

@@ -104,6 +104,13 @@ void describeMachine(Module &module, const Target &target) {
   }
 }
 
+void keepProloguesAtEntry(Module &module) {
+  // No other attribute turns off shrink-wrapping, and this one does nothing else by now.
+  for (Function &function : module)
+    if (!function.isDeclaration())
+      function.addFnAttr(Attribute::SanitizeThread);
+}
+
 void hideDivisorsOfVscale(Module &module) {
   for (Function &function : module) {
     if (none_of(instructions(function), isVscale))

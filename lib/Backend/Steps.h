@@ -88,6 +88,10 @@ void spellAlternatingMasks(llvm::Module &module);
 /// Each sets the rounding mode instead.
 std::string avoidTruncatingConversions(llvm::StringRef assembly);
 
+/// LLVM moves a prologue down to its first need, where on RISC-V the probes of a frame with vectors
+/// overwrite live registers. Runs after LLVM's optimizer, which it would hinder.
+void keepProloguesAtEntry(llvm::Module &module);
+
 /// Gives local symbols plain names, and hides those that assembly text could not spell.
 void spellSymbols(llvm::Module &module, bool forAssembler);
 

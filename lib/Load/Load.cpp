@@ -130,6 +130,7 @@ LogicalResult admit(ModuleOp module, const Target &target) {
   llvm::for_each(collect<vector::PrintOp>(module), printByRows);
   if (!target.scalableBits && failed(lanes::fixVscale(module, target.vectorBits)))
     return failure();
+  lanes::maskScalableTransfers(module);
   module.walk(raiseZeroRankShuffle);
   module.walk(insertVectorElements);
   // Buffers of tensors are freed after their last use in any case.

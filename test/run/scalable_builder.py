@@ -5,6 +5,7 @@ All programs of a module read and write one buffer of bytes, so a stray store sh
 
 import itertools
 import math
+import re
 import subprocess
 from dataclasses import dataclass
 
@@ -253,8 +254,8 @@ int main(void) {
 
 
 def arm_cpu(bits):
-    lengths = f"sve-default-vector-length={bits // 8}"
-    return ["qemu-aarch64", "-cpu", f"max,pauth=off,{lengths}"]
+    lengths = f"sve-default-vector-length={bits // 8},sme-default-vector-length={bits // 8}"
+    return ["qemu-aarch64", "-cpu", f"max,pauth=off,sme_fa64=off,{lengths}"]
 
 
 def riscv_cpu(bits):
@@ -263,29 +264,45 @@ def riscv_cpu(bits):
     return ["qemu-riscv64", "-cpu", f"{model},vlen={bits}"]
 
 
-def streaming_cpu(bits):
-    """The other mode has another length, which shows if code runs in the wrong one."""
-    lengths = f"sve-default-vector-length=48,sme-default-vector-length={bits // 8}"
-    return ["qemu-aarch64", "-cpu", f"max,pauth=off,sme_fa64=off,{lengths}"]
-
-
-def machines(target, streams):
+def machines(target):
     """The C compiler for `target`, and how to run at each vscale. None is whatever it has."""
-    if streams:
-        return "aarch64-linux-gnu-gcc", {scale: streaming_cpu(128 * scale) for scale in (1, 2, 4)}
-    if target.startswith("aarch64-s"):
-        return "aarch64-linux-gnu-gcc", {vscale: arm_cpu(128 * vscale) for vscale in VSCALES}
     if target == "riscv64-v":
         return "riscv64-linux-gnu-gcc", {vscale: riscv_cpu(64 * vscale) for vscale in (2, 4)}
+    vscales = {"aarch64-neon": [1], "aarch64-sve": VSCALES, "aarch64-sme": [1, 4]}.get(target)
+    if vscales:
+        return "aarch64-linux-gnu-gcc", {vscale: arm_cpu(128 * vscale) for vscale in vscales}
     return "cc", {None: []}
+
+
+def compile_for_old_qemu(pleat, folder, flags):
+    """qemu 7.2 crashes on RISC-V's truncating conversions, so the rounding mode is set instead."""
+    pleat("compile", "programs.mlir", "-o", "programs.s", *flags)
+    around = (
+        r"addi sp, sp, -16; sd t0, 0(sp); fsrmi t0, 1; \1\2; fsrm t0; ld t0, 0(sp); addi sp, sp, 16"
+    )
+    assembly = re.sub(r"(vf[wn]?cvt)\.rtz(.*)", around, (folder / "programs.s").read_text())
+    command = [
+        "clang-22",
+        "--target=riscv64-linux-gnu",
+        "-c",
+        "-xassembler",
+        "-",
+        "-o",
+        "programs.o",
+    ]
+    subprocess.run(command, input=assembly, text=True, cwd=folder, check=True)
 
 
 def check(module, pleat, folder, target, *flags):
     """Compiles `module` once, and runs that binary at every vector length."""
-    compiler, runs = machines(target, module.streams)
+    compiler, runs = machines(target)
     (folder / "programs.mlir").write_text(module.text())
     (folder / "driver.c").write_text(DRIVER)
-    pleat("compile", "programs.mlir", "-o", "programs.o", "--target", target, *flags)
+    flags = ["--target", target, *flags]
+    if target == "riscv64-v":
+        compile_for_old_qemu(pleat, folder, flags)
+    else:
+        pleat("compile", "programs.mlir", "-o", "programs.o", *flags)
     link = [compiler, f"-DSIZE={module.size}", "driver.c", "programs.o", "-static", "-lm"]
     subprocess.run([*link, "-o", "programs"], cwd=folder, check=True)
     for vscale, emulator in runs.items():

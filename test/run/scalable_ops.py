@@ -3,11 +3,12 @@
 Floats hold small whole numbers, so that sums are exact in any order.
 """
 
+import math
 import re
 
 import numpy as np
 from scalable_builder import DTYPES, VSCALES, Dim, at, vector_type
-from scalable_movements import BASES, ELEMENTS, random_shape
+from scalable_movements import BASES, ELEMENTS, random_shape, run_of
 
 INTEGERS = ["i8", "i16", "i32", "i64", "index"]
 FLOATS = ["f16", "f32", "f64", "bf16"]
@@ -53,7 +54,9 @@ def wide_arithmetic(p, shape):
     text = f"arith.trunci {x} : {x.type} to $T"
     low = p.op(text, shape, "i64", lambda a: a.view(np.int64)[..., ::2], x)
     halves = [
-        p.value(shape, "i64", lambda a, by=by: np.uint64((a.astype(object) ** 2 >> by) % 2**64), low)
+        p.value(
+            shape, "i64", lambda a, by=by: np.uint64((a.astype(object) ** 2 >> by) % 2**64), low
+        )
         for by in (0, 64)
     ]
     p.lines.append(f"{halves[0]}, {halves[1]} = arith.mului_extended {low}, {low} : {low.type}")
@@ -77,7 +80,7 @@ def math_functions(p, shape):
     """Compares within the program, as the results are not exact."""
     element = p.pick(["f32", "f64"])
     name = p.pick(["exp", "log", "tanh", "sin", "atan", "cbrt"])
-    inputs = p.rng.uniform(0.1, 3, 4096).astype(DTYPES[element])
+    inputs = p.rng.uniform(0.1, 3, math.prod(at(shape, max(VSCALES))) + 8).astype(DTYPES[element])
     if name == "sin":
         inputs[::3] *= 1e6
     origin = ", ".join([str(p.constant(0))] * len(shape))
@@ -182,7 +185,9 @@ def like_scalars(p, shape, formula=None, element=None):
     for loop, size in zip(loops, sizes, strict=True):
         p.lines.append(f"scf.for {loop} = {zero} to {size} step {one} {{")
     place = ", ".join(loops)
-    p.lines.append(f"memref.store {compute((), 'memref.load', place)}, {wanted}[{place}] : {spelled}")
+    p.lines.append(
+        f"memref.store {compute((), 'memref.load', place)}, {wanted}[{place}] : {spelled}"
+    )
     p.lines.append("}" * len(loops))
     origin, whole = ", ".join([str(zero)] * len(shape)), vector_type(shape, bits)
     got, expected = compute(shape, "vector.load", origin), next(p.names)
@@ -368,9 +373,9 @@ def masked_access(p, shape):
         np.copyto(target.data[v], x.data[v], where=mask.data[v])
 
 
-def masked_records(p, shape):
+def masked_records(p, shape, element=None, fields=None):
     """The last trip of a loop over records."""
-    element, fields = p.pick(ELEMENTS), p.between(2, 5)
+    element, fields = element or p.pick(ELEMENTS), fields or p.between(2, 5)
     line = Dim(p.pick([1, 1, 2]) * max(1, 16 // np.dtype(DTYPES[element]).itemsize), True)
     rows = [Dim(2)] * (not shape[0].scales)
     shape, extra = [*rows, line, Dim(fields)], [*[0] * len(rows), -1 if line.size > 1 else 0, 0]
@@ -386,7 +391,9 @@ def masked_records(p, shape):
     text = f"vector.transfer_read {source}[{origin}], {padding} {options} : {source.type}, $T"
     x = p.op(text, shape, element, read)
     p.store(x)
-    p.lines.append(f"vector.transfer_write {x}, {target}[{origin}] {options} : {x.type}, {target.type}")
+    p.lines.append(
+        f"vector.transfer_write {x}, {target}[{origin}] {options} : {x.type}, {target.type}"
+    )
     for v in VSCALES:
         target.data[v][...] = source.data[v]
 
@@ -451,7 +458,12 @@ def transfer(p, shape, is_read):
         return np.broadcast_to(read, at(shape, v))
 
     text = f"vector.transfer_read {place}, {padding}{own_mask} {options} : {memory.type}, $T"
-    p.store(p.op(under(mask if wraps else None, text), shape, element, compute))
+    if not wraps or order != sorted(order):
+        p.store(p.op(under(mask if wraps else None, text), shape, element, compute))
+        return
+    other = p.load(shape, element)
+    text = f"vector.mask {mask}, {other} {{ {text} }} : {mask.type} -> $T"
+    p.store(p.op(text, shape, element, lambda v: np.where(mask.data[v], compute(v), other.data[v])))
 
 
 def transfer_read(p, shape):
@@ -511,7 +523,23 @@ def memref_of_vectors(p, shape):
     p.store(p.op(text, shape, element, np.asarray, values[1]))
 
 
+def long_line(p, shape):
+    """The ops that take only one dimension."""
+    line = Dim(math.prod(dim.size for dim in shape), True)
+    step = p.op("vector.step : $T", [line], "index", lambda v: np.arange(line.at(v)))
+    x = run_of(p, run_of(p, step) if p.between(0, 1) else step) or step
+    p.store(x)
+    kind, mask, start = p.pick(["add", "maxsi"]), any_mask(p, [line]), p.load((), "index")
+    text = f"vector.reduction <{kind}>, {step}, {start} : {step.type} into $T"
+
+    def compute(a, enabled, first):
+        return KINDS[kind].reduce(a, initial=first, where=enabled)
+
+    p.store(p.op(under(mask, text), (), "index", compute, step, mask, start))
+
+
 OPS = [
+    long_line,
     integer_arithmetic,
     wide_arithmetic,
     float_arithmetic,

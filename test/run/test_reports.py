@@ -9,6 +9,13 @@ import pytest
 REPORTS = Path(__file__).with_name("reports")
 with (REPORTS / "manifest.tsv").open(newline="") as manifest:
     CASES = list(csv.DictReader(manifest, delimiter="\t"))
+# What these print does not depend on the vector length.
+CASES += [
+    {**case, "target": target}
+    for case in CASES
+    if case["target"] == "aarch64-sve"
+    for target in ("riscv64-v", "native")
+]
 
 NUMBER = re.compile(r"(-?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|nan|inf))")
 
@@ -19,7 +26,7 @@ def split_numbers(output):
     return ["".join(text.split()) for text in parts[::2]], [float(n) for n in parts[1::2]]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["file"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['file']}-{case['target']}")
 def test_report(pleat, case):
     source = REPORTS / case["file"]
     done = pleat("run", source, "--entry", case["entry"], "--target", case["target"])

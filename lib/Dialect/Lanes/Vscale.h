@@ -9,6 +9,10 @@ namespace pleat::lanes {
 /// vscale is their number of 128-bit blocks, unless the program asks for a length of its own.
 mlir::LogicalResult fixVscale(mlir::ModuleOp module, int vectorBits);
 
+/// Gives a mask to each transfer that may run out of bounds along a scalable dimension. Upstream's
+/// folder would take that dimension for its least size, and mark it as in bounds.
+void maskScalableTransfers(mlir::ModuleOp module);
+
 } // namespace pleat::lanes
 
 #endif // PLEAT_DIALECT_LANES_VSCALE_H

@@ -57,7 +57,8 @@ bool Elements::isPointwise(Operation *op) {
     return false;
   Value result = op->getResult(0);
   if (isUniform(result) || MatrixBuilder::hasBounds(result) || isLanewise(op) ||
-      isa<ExtractOp, InsertOp, InsertStridedSliceOp, BitCastOp>(op))
+      isa<ExtractOp, InsertOp, InsertStridedSliceOp, ScalableExtractOp, ScalableInsertOp, BitCastOp,
+          StepOp>(op))
     return true;
   std::optional<lanes::Movement> movement = lanes::getMovement(result);
   return movement && movement->map.isStrided();
@@ -125,6 +126,18 @@ Value Elements::compute(MatrixBuilder &b, Value result, Value lane) {
                            llvm::map_to_vector(getI64SubArray(insert.getOffsets()),
                                                [&](int64_t offset) { return b.index(offset); }),
                            lane);
+  auto startOf = [&](Value run, uint64_t position) {
+    return b.count(Count::term(static_cast<int64_t>(position), isScalable(run.getType()) ? 1 : 0));
+  };
+  if (auto extract = dyn_cast<ScalableExtractOp>(op)) {
+    Value last = b.count(lanes::countLanes(extract.getSourceVectorType()) - 1);
+    return get(b, extract.getSource(),
+               arith::MinUIOp::create(b, b.plus(startOf(result, extract.getPos()), lane), last));
+  }
+  if (auto insert = dyn_cast<ScalableInsertOp>(op))
+    return computeInserted(b, op, startOf(insert.getValueToStore(), insert.getPos()), lane);
+  if (isa<StepOp>(op))
+    return lane;
   if (auto bitCast = dyn_cast<BitCastOp>(op))
     return computeBits(b, bitCast, lane);
   std::optional<lanes::Movement> movement = lanes::getMovement(result);

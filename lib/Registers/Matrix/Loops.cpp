@@ -39,8 +39,9 @@ void buildIf(MatrixBuilder &b, Value condition, function_ref<void()> body) {
 }
 
 LogicalResult refuse(Operation *op) {
-  return emitError(op->getLoc()) << "cannot compile '" << op->getName()
-                                 << "' on a vector with two scalable dimensions";
+  return emitError(op->getLoc())
+         << "cannot compile '" << op->getName()
+         << "' on a vector with two scalable dimensions, or a large one with one";
 }
 
 class LoopLowering {
@@ -88,8 +89,10 @@ private:
         llvm::any_of(
             llvm::concat<const Type>(function.getArgumentTypes(), function.getResultTypes()),
             isMatrix))
-      return emitError(op->getLoc(), "cannot pass a vector with two scalable dimensions to or from "
-                                     "external code, or through a function pointer");
+      return emitError(
+          op->getLoc(),
+          "cannot pass a vector with two scalable dimensions, or a large one with one, to or from "
+          "external code, or through a function pointer");
     if (carriesValues(op))
       for (Value result : op->getResults())
         if (isMatrix(result.getType()))
@@ -192,6 +195,7 @@ private:
         .Case([&](func::CallOp call) { lowerCall(b, call); })
         .Case([&](ContractionOp each) { lowerContraction(b, each); })
         .Case([&](MultiDimReductionOp each) { lowerReduction(b, each); })
+        .Case([&](ReductionOp each) { lowerReduction(b, each); })
         .Case([&](ScanOp each) { lowerScan(b, each); })
         .Case<GatherOp, ScatterOp, ExpandLoadOp, CompressStoreOp>(
             [&](auto each) { lowerByLanes(b, each); })
@@ -333,6 +337,12 @@ private:
     reduce(b, op, op.getAcc(), op.getKind(), space,
            b.getMultiDimIdentityMap(space.size()).dropResults(dropped),
            [&](ValueRange at) { return elements.getAt(b, op.getSource(), at); });
+  }
+
+  void lowerReduction(MatrixBuilder &b, ReductionOp op) {
+    reduce(b, op, op.getAcc() ? op.getAcc() : b.neutral(op.getKind(), op.getType()), op.getKind(),
+           lanes::getShape(op.getSourceVectorType()), AffineMap::get(1, 0, b.getContext()),
+           [&](ValueRange at) { return elements.getAt(b, op.getVector(), at); });
   }
 
   void lowerScan(MatrixBuilder &b, ScanOp op) {

@@ -67,9 +67,9 @@ void foldMask(MaskOp masking) {
         .Case<TransferReadOp, TransferWriteOp>(
             [&](auto op) { op.getMaskMutable().assign(b.bothMasks(op.getMask(), mask)); })
         .Case([&](GatherOp op) { op.getMaskMutable().set(b.bothMasks(op.getMask(), mask)); })
-        .Case([&](MultiDimReductionOp op) {
-          op.getSourceMutable().set(
-              b.choose(mask, op.getSource(), b.neutral(op.getKind(), op.getSourceVectorType())));
+        .Case<ReductionOp, MultiDimReductionOp>([&](auto op) {
+          Value source = op->getOperand(0);
+          op->setOperand(0, b.choose(mask, source, b.neutral(op.getKind(), source.getType())));
         });
     masked->moveBefore(masking);
   }
@@ -156,8 +156,10 @@ void expandOuterProduct(OuterProductOp op) {
   auto [root, mask] = lanes::getRootAndMask(op);
   MatrixBuilder b(root);
   Shape shape = lanes::getShape(op.getType());
-  Value left = b.spread(op.getLhs(), {0, Axes::none}, shape);
-  Value right = b.spread(op.getRhs(), {Axes::none, 0}, shape);
+  bool isAxpy = shape.size() == 1;
+  Value left = isAxpy ? op.getLhs() : b.spread(op.getLhs(), {0, Axes::none}, shape);
+  Value right =
+      isAxpy ? b.splat(op.getRhs(), op.getType()) : b.spread(op.getRhs(), {Axes::none, 0}, shape);
   Value sum = op.getAcc();
   if (!sum)
     return replaceOp(root, b.combine(CombiningKind::MUL, left, right));

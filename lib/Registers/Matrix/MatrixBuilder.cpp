@@ -13,12 +13,31 @@ using namespace mlir;
 
 namespace pleat::registers {
 
+/// For each unit of vscale. Beyond these, the time to compile would follow a vector's size.
+constexpr int64_t kMaxScalableElements = 1024;
+constexpr int64_t kMaxScalableProducts = 16384;
+
+static bool exceeds(ArrayRef<int64_t> shape, int64_t limit) {
+  for (int64_t size : shape)
+    limit /= size;
+  return limit == 0;
+}
+
 bool isMatrix(Type type) {
   auto vector = dyn_cast<VectorType>(type);
-  return vector && vector.getNumScalableDims() > 1;
+  return isScalable(type) &&
+         (vector.getNumScalableDims() > 1 || exceeds(vector.getShape(), kMaxScalableElements));
 }
 
 bool touchesMatrix(Operation *op) {
+  if (auto contraction = dyn_cast<vector::ContractionOp>(op); contraction && touchesScalable(op)) {
+    SmallVector<int64_t> bounds;
+    contraction.getIterationBounds(bounds);
+    // A sum along the scalable dimension holds all its products in one vector.
+    if (exceeds(bounds,
+                isScalable(contraction.getAccType()) ? kMaxScalableProducts : kMaxScalableElements))
+      return true;
+  }
   return llvm::any_of(op->getOperandTypes(), isMatrix) ||
          llvm::any_of(op->getResultTypes(), isMatrix);
 }

@@ -8,7 +8,9 @@
 
 namespace pleat::registers {
 
+/// Whether `type` has several scalable dimensions, or one and too many elements for registers.
 bool isMatrix(mlir::Type type);
+/// A contraction whose products are too many counts too.
 bool touchesMatrix(mlir::Operation *op);
 
 /// The function, or the body of a parallel loop, that `region` is part of.

@@ -19,7 +19,9 @@ VectorType getRegisterType(int64_t lanes, Type like) {
   return VectorType::get(lanes, getElementTypeOrSelf(like), /*scalableDims=*/true);
 }
 
-bool isPlane(Type type) { return isMatrix(type) && shapeOf(type).size() == 2; }
+bool isPlane(Type type) {
+  return shapeOf(type).size() == 2 && cast<VectorType>(type).allDimsScalable();
+}
 
 /// There are as many tiles of a type as its elements have bytes.
 int countTiles(VectorType type) { return static_cast<int>(type.getElementTypeBitWidth() / 8); }

@@ -86,7 +86,8 @@ void Lowering::lowerAccess(LineBuilder &b, const Access &access) {
     if (byRecords && access.stored)
       b.storeRecords(address, lines, mask);
     else if (byRecords)
-      for (auto [line, field] : llvm::zip_equal(lines, b.loadRecords(address, type, together, mask)))
+      for (auto [line, field] :
+           llvm::zip_equal(lines, b.loadRecords(address, type, together, mask)))
         line = b.select(mask.value, field, line);
     else if (access.stored)
       b.store(address, lines[0], mask);
@@ -124,7 +125,26 @@ static VectorType getStorageType(VectorType element) {
                             IntegerType::get(element.getContext(), std::min(bits, 64)));
 }
 
+/// Checks what LLVM cannot place in memory, and keeps it from aligning a slot to its whole size.
+static LogicalResult checkAllocation(Operation *op) {
+  constexpr uint64_t kStackAlignment = 16;
+  if (auto global = dyn_cast<memref::GlobalOp>(op);
+      global && isScalable(global.getType().getElementType()))
+    return op->emitError("cannot compile a global of ")
+           << global.getType() << ": its size is not known before the program runs";
+  auto slot = dyn_cast<memref::AllocaOp>(op);
+  if (!slot || !isScalable(slot.getType().getElementType()))
+    return success();
+  if (slot.getAlignment() > kStackAlignment)
+    return op->emitError("cannot align scalable vectors on the stack to more than ")
+           << kStackAlignment << " bytes; memref.alloc can";
+  slot.setAlignment(kStackAlignment);
+  return success();
+}
+
 LogicalResult flattenScalableElements(ModuleOp module) {
+  if (module.walk([](Operation *op) { return WalkResult(checkAllocation(op)); }).wasInterrupted())
+    return failure();
   for (TypeCastOp op : collect<TypeCastOp>(module)) {
     Type from = op.getMemRefType().getElementType();
     auto to = cast<VectorType>(op.getType().getElementType());

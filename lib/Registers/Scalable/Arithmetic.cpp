@@ -28,7 +28,8 @@ static Values computeLanes(LineBuilder &b, Operation *op, ValueRange operands) {
   if (isa<arith::ExtFOp>(op) &&
       getElementTypeOrSelf(operands[0]) == getElementTypeOrSelf(op->getResult(0)))
     return operands;
-  if (!isa<arith::MulSIExtendedOp, arith::MulUIExtendedOp>(op) || !isScalable(operands[0].getType()))
+  if (!isa<arith::MulSIExtendedOp, arith::MulUIExtendedOp>(op) ||
+      !isScalable(operands[0].getType()))
     return b.cloneOn(op, operands);
   // Upstream's conversion of these forgets that a vector is scalable.
   auto type = cast<VectorType>(operands[0].getType());
@@ -106,19 +107,14 @@ void Lowering::lowerBitCast(LineBuilder &b, vector::BitCastOp op) {
        }));
 }
 
-/// A null bound is none.
-void Lowering::lowerMask(LineBuilder &b, Value mask, ValueRange bounds) {
-  Type type = mask.getType();
-  Cut cut = Cut::of(type);
-  VectorType line = lineType(cut.size, b.getI1Type());
-  Value along = bounds[getScalableDim(type)];
-  Value yes = b.constant(b.getI1Type(), b.getBoolAttr(true));
-  Line on = along ? b.below(along, cut.size) : b.fill(yes, line);
-  Line off = b.fill(b.zero(b.getI1Type()), line);
+/// The lines of a mask that is `on` along its scalable dimension, and has `sizes` otherwise.
+static Lines spreadMask(LineBuilder &b, Line on, ArrayRef<int64_t> sizes, ValueRange bounds,
+                        size_t along) {
+  Line off = b.fill(b.zero(b.getI1Type()), on.type);
   // Each dimension repeats the lines so far, and those within a constant bound stay one value.
   Lines lines{on};
-  for (auto [dim, size] : llvm::enumerate(shapeOf(type))) {
-    if (dim == getScalableDim(type))
+  for (auto [dim, size] : llvm::enumerate(sizes)) {
+    if (dim == along)
       continue;
     for (Line outer : std::exchange(lines, {}))
       for (int64_t coordinate = 0; coordinate < size; ++coordinate)
@@ -126,7 +122,29 @@ void Lowering::lowerMask(LineBuilder &b, Value mask, ValueRange bounds) {
             b.createOrFold<arith::CmpIOp>(CmpIPredicate::sgt, bounds[dim], b.index(coordinate)),
             outer, off));
   }
-  hold(mask, lines);
+  return lines;
+}
+
+/// A null bound is none.
+void Lowering::lowerMask(LineBuilder &b, Value mask, ValueRange bounds) {
+  Cut cut = Cut::of(mask.getType());
+  ArrayRef<int64_t> shape = shapeOf(mask.getType());
+  size_t along = getScalableDim(mask.getType());
+  Value lanes = b.count(Count::term(cut.size, 1));
+  Line on = bounds[along] ? b.below(bounds[along], cut.size)
+                          : b.fill(b.constant(b.getI1Type(), b.getBoolAttr(true)),
+                                   lineType(cut.size, b.getI1Type()));
+  hold(mask, spreadMask(b, on, shape, bounds, along));
+
+  // A mask of whole records needs no interleave to become flat.
+  auto isFull = [&](size_t dim) { return getConstantIntValue(bounds[dim]) >= shape[dim]; };
+  if (cut.inner == 1 || !llvm::all_of(llvm::seq(along + 1, shape.size()), isFull))
+    return;
+  if (bounds[along])
+    lanes = arith::MinSIOp::create(b, lanes, arith::MaxSIOp::create(b, bounds[along], b.index(0)));
+  on = b.below(arith::MulIOp::create(b, lanes, b.index(cut.inner)), cut.flat().size);
+  held[mask].cuts.emplace_back(cut.flat(),
+                               spreadMask(b, on, shape.take_front(along), bounds, along));
 }
 
 //===--- Reductions and scans ---===//

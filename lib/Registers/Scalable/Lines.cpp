@@ -55,9 +55,15 @@ static IntegerType bitsOf(Type element) {
   return IntegerType::get(element.getContext(), element.getIntOrFloatBitWidth());
 }
 
+/// Whether `type` is one like i4, which does not fill its bytes. LLVM hangs on long vectors of it.
+static bool isOdd(Type type) {
+  return type.isIntOrFloat() && !type.isInteger(1) &&
+         std::cmp_not_equal(type.getIntOrFloatBitWidth(), getLaneBits(type));
+}
+
 bool LineBuilder::isNative(Type type) {
   return !type.isIntOrFloat() || type.isF16() || type.isF32() || type.isF64() ||
-         (type.isSignlessInteger() && !isWide(type));
+         (type.isSignlessInteger() && !isWide(type) && !isOdd(type));
 }
 
 int64_t LineBuilder::paddedSize(int64_t size) const {
@@ -74,6 +80,8 @@ VectorType LineBuilder::holderOf(VectorType line) {
   int64_t size = paddedSize(line.getDimSize(0));
   if (isWide(element))
     return lineType(size * getLaneBits(element) / 64, getI64Type());
+  if (isOdd(element))
+    return lineType(size, getIntegerType(getLaneBits(element)));
   return lineType(size, isNative(element) ? element : bitsOf(element));
 }
 
@@ -83,6 +91,8 @@ Value LineBuilder::recast(Value value, Type to) {
   Type type = vector ? vector.clone(to) : to;
   if (from == to)
     return value;
+  if (from.getIntOrFloatBitWidth() != to.getIntOrFloatBitWidth())
+    return recast(castInteger(recast(value, bitsOf(from)), bitsOf(to)), to);
   auto isSigned = [](Type each) { return each.isInteger() && !each.isSignlessInteger(); };
   if (!isSigned(from) && !isSigned(to))
     return createOrFold<arith::BitcastOp>(type, value);
@@ -91,13 +101,17 @@ Value LineBuilder::recast(Value value, Type to) {
   return UnrealizedConversionCastOp::create(*this, type, value).getResult(0);
 }
 
-Value LineBuilder::keepScalar(Value bits, Type element) {
-  if (!element.isBF16() || machine.unit.holdsBFloats || matchPattern(bits, m_Constant()))
-    return bits;
-  return LLVM::InlineAsmOp::create(*this, bits.getType(), bits, "", "=r,0",
+Value hide(VectorBuilder &b, Value scalar) {
+  if (matchPattern(scalar, m_Constant()))
+    return scalar;
+  return LLVM::InlineAsmOp::create(b, scalar.getType(), scalar, "", "=r,0",
                                    /*has_side_effects=*/false, /*is_align_stack=*/false,
                                    LLVM::TailCallKind::None, nullptr, nullptr)
       .getResult(0);
+}
+
+Value LineBuilder::keepScalar(Value bits, Type element) {
+  return element.isBF16() && !machine.unit.holdsBFloats ? hide(*this, bits) : bits;
 }
 
 Value LineBuilder::part(Value vector, int64_t at, int64_t size) {
@@ -159,16 +173,16 @@ Line LineBuilder::fill(Value scalar, VectorType type) {
   if (isWide(type))
     return generate(type, [&](Value) { return scalar; });
   VectorType holder = holderOf(type);
-  return {splat(keepScalar(recast(scalar, holder.getElementType()), scalar.getType()), holder), type};
+  return {splat(keepScalar(recast(scalar, holder.getElementType()), scalar.getType()), holder),
+          type};
 }
 
 Line LineBuilder::ramp(VectorType type) {
   if (isWide(type))
     return generate(type, [&](Value lane) { return castInteger(lane, type.getElementType()); });
   VectorType holder = holderOf(type);
-  return {castInteger(vector::StepOp::create(*this, holder.clone(getIndexType())),
-                      holder.getElementType()),
-          type};
+  VectorType whole = holder.clone(getIntegerType(getLaneBits(holder)));
+  return {castInteger(LLVM::StepVectorOp::create(*this, whole), holder.getElementType()), type};
 }
 
 Line LineBuilder::below(Value bound, int64_t size) {
@@ -209,6 +223,11 @@ Line LineBuilder::pad(Line line, Value scalar) {
 //===--- Single lanes ---===//
 
 Value LineBuilder::getLane(Line line, Value lane) {
+  // The truncation that LLVM would make of this is then one that `hideNarrowedScalars` sees.
+  if (line.element().isInteger(1)) {
+    Line bytes{castInteger(line.value, getI8Type()), line.type.clone(getI8Type())};
+    return recast(getLane(bytes, lane), line.element());
+  }
   auto extract = [&](Value at) -> Value {
     std::optional<int64_t> known = getConstantIntValue(at);
     bool isStatic = known && *known >= 0 && *known < countElements(line.value.getType());
@@ -270,12 +289,9 @@ Line LineBuilder::generate(VectorType type, function_ref<Value(Value)> element) 
 
 //===--- Arithmetic ---===//
 
-Line LineBuilder::widenBFloats(Line line) {
-  if (!line.element().isBF16())
-    return line;
-  Value bits = castInteger(line.value, getI32Type());
-  return {recast(arith::ShLIOp::create(*this, bits, constantLike(bits, 16)), getF32Type()),
-          line.type.clone(getF32Type())};
+Value LineBuilder::widenBFloats(Value bits) {
+  bits = castInteger(bits, getI32Type());
+  return recast(arith::ShLIOp::create(*this, bits, constantLike(bits, 16)), getF32Type());
 }
 
 Value LineBuilder::roundToBFloats(Value reals) {
@@ -289,6 +305,32 @@ Value LineBuilder::roundToBFloats(Value reals) {
   return castInteger(upperHalf(arith::AddIOp::create(*this, bits, half)), getI16Type());
 }
 
+LineBuilder::Values LineBuilder::computeWhole(ArrayRef<Line> operands, TypeRange elements,
+                                              Formula formula) {
+  constexpr int64_t kMaxOddLanes = 8;
+  int64_t size = paddedSize(operands.front().size());
+  bool hasOdd = llvm::any_of(elements, isOdd) ||
+                llvm::any_of(operands, [](Line line) { return isOdd(line.element()); });
+  int64_t step = hasOdd ? std::min(size, kMaxOddLanes) : size;
+  Values results(elements.size());
+  for (int64_t done = 0; done < operands.front().size(); done += step) {
+    Values pieces = formula(llvm::map_to_vector(operands, [&](Line line) {
+      Value piece = part(line.value, done, step);
+      return line.element().isBF16() ? widenBFloats(piece) : recast(piece, line.element());
+    }));
+    for (auto [result, piece, element] : llvm::zip_equal(results, pieces, elements)) {
+      if (element.isBF16()) {
+        piece.setType(lineType(step, getF32Type()));
+        piece = roundToBFloats(piece);
+      }
+      piece = recast(piece, holderOf(lineType(step, element)).getElementType());
+      result = result ? vector::ScalableInsertOp::create(*this, piece, result, done)
+                      : withSize(piece, size);
+    }
+  }
+  return results;
+}
+
 Lines LineBuilder::compute(ArrayRef<Line> operands, TypeRange elements, bool hasInstruction,
                            Formula formula) {
   int64_t size = operands.front().size();
@@ -297,17 +339,12 @@ Lines LineBuilder::compute(ArrayRef<Line> operands, TypeRange elements, bool has
     results.push_back({{}, lineType(size, element)});
   Values values;
   auto isWhole = [&](Type type) {
-    return isNative(type) || (type.isBF16() && operands.front().element().isBF16());
+    return isNative(type) || (type.isSignlessInteger() && !isWide(type)) ||
+           (type.isBF16() && operands.front().element().isBF16());
   };
   if (hasInstruction && llvm::all_of(elements, isWhole) &&
       llvm::all_of(operands, [&](Line line) { return isWhole(line.element()); })) {
-    values = formula(llvm::map_to_vector(operands, [&](Line line) { return widenBFloats(line).value; }));
-    for (auto [value, element] : llvm::zip_equal(values, elements)) {
-      if (!element.isBF16())
-        continue;
-      value.setType(holderOf(lineType(size, getF32Type())));
-      value = roundToBFloats(value);
-    }
+    values = computeWhole(operands, elements, formula);
   } else {
     for (Line result : results)
       values.push_back(zero(holderOf(result.type)));

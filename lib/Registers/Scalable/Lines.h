@@ -50,6 +50,9 @@ Sizes getLineOrigin(mlir::Type type, int64_t number);
 /// The number of the line that holds the element at `coordinates`.
 int64_t getLineAt(mlir::Type type, llvm::ArrayRef<int64_t> coordinates);
 
+/// The integer `scalar`, in a way that costs nothing and that LLVM does not see through.
+mlir::Value hide(VectorBuilder &b, mlir::Value scalar);
+
 /// Where lane 0 lies in memory. The others follow along the last dimension, which has a stride of
 /// one, and are `stride` elements apart unless that is null.
 struct Address {
@@ -89,7 +92,7 @@ public:
   //===--- Lines.cpp ---===//
 
   /// The vector that LLVM is given for a line. Elements that it has in no scalable vector are held
-  /// as their bits, in several lanes if need be.
+  /// as their bits, in whole bytes or in several lanes if need be.
   mlir::VectorType holderOf(mlir::VectorType line);
   /// `value`, a 1-D scalable vector of any type, as a line; and back.
   Line adopt(mlir::Value value);
@@ -162,12 +165,14 @@ private:
   static bool isWide(mlir::Type type) { return getLaneBits(type) > 64; }
   int64_t paddedSize(int64_t size) const;
   int64_t countRegisters(mlir::Value vector) const;
-  /// The bits of `value` as the type `to`, which has their number.
+  /// The bits of `value` as the type `to`. One of the two may be the other's whole bytes.
   mlir::Value recast(mlir::Value value, mlir::Type to);
-  /// Hides from LLVM where the bits of a scalar of type `element` come from, if it would otherwise
-  /// make a vector of that type, which the machine lacks.
+  /// Hides the bits of a scalar of type `element`, if LLVM would otherwise make a vector of that
+  /// type, which the machine lacks.
   mlir::Value keepScalar(mlir::Value bits, mlir::Type element);
-  Line widenBFloats(Line line);
+  /// `compute` on whole vectors.
+  Values computeWhole(llvm::ArrayRef<Line> operands, mlir::TypeRange elements, Formula formula);
+  mlir::Value widenBFloats(mlir::Value bits);
   mlir::Value roundToBFloats(mlir::Value reals);
   /// The lanes of `vector` from `at` on, as a vector of `size`.
   mlir::Value part(mlir::Value vector, int64_t at, int64_t size);
@@ -179,8 +184,6 @@ private:
   mlir::VectorType getTableType(mlir::Type element, int64_t size, int64_t reach);
   mlir::Value toTableLanes(Line line, mlir::VectorType table);
   Line fromTableLanes(mlir::Value lanes, mlir::VectorType type);
-  /// `line` with lanes that LLVM can zip and unzip.
-  mlir::Value toWholeLanes(Line line);
   Line zipFields(llvm::ArrayRef<Line> fields);
   Lines unzipFields(Line records, int64_t count);
   Line shift(Line source, int64_t from, int64_t length, Line dest, int64_t to);

@@ -86,7 +86,9 @@ Cut Lowering::chooseCut(ValueRange values) {
   if (varying.empty())
     return Cut::of(values.back().getType());
   auto costOf = [&](Cut cut) {
-    auto moves = llvm::count_if(varying, [&](Value value) { return getCut(value) != cut; });
+    auto moves = llvm::count_if(varying, [&](Value value) {
+      return !llvm::is_contained(llvm::make_first_range(held.at(value).cuts), cut);
+    });
     return std::tuple(moves, cut != Cut::of(values.back().getType()), cut.countLines());
   };
   return getCut(*llvm::min_element(
@@ -170,14 +172,20 @@ Operation *Lowering::passLines(Operation *op) {
   return copy;
 }
 
+constexpr StringLiteral kKeptTypes =
+    "an op that keeps its types takes only 1-D scalable vectors whose sizes are powers of two";
+
+static bool canKeep(Type type) {
+  return shapeOf(type).size() == 1 && llvm::isPowerOf2_64(countElements(type));
+}
+
 void Lowering::adopt(Value value, Operation *next) {
   anchor = next;
   LineBuilder b(machine, next);
-  if (shapeOf(value.getType()).size() == 1)
+  if (canKeep(value.getType()))
     return hold(value, {b.adopt(value)});
   holdUniform(value, b.poison(getElementTypeOrSelf(value)));
-  emitError(value.getLoc(), "cannot compile ")
-      << value.getType() << " here: an op that keeps its types takes only 1-D scalable vectors";
+  emitError(value.getLoc(), "cannot compile ") << value.getType() << " here: " << kKeptTypes;
   hasFailed = true;
 }
 
@@ -187,12 +195,12 @@ void Lowering::keep(Operation *op) {
     Type type = operand.get().getType();
     if (!hasLines(type))
       continue;
-    if (shapeOf(type).size() == 1) {
+    if (canKeep(type)) {
       operand.set(LineBuilder(machine, op).release(getLines(operand.get())[0]));
       continue;
     }
-    emitError(op->getLoc()) << "cannot compile '" << op->getName() << "' on " << type
-                            << ": an op that keeps its types takes only 1-D scalable vectors";
+    emitError(op->getLoc()) << "cannot compile '" << op->getName() << "' on " << type << ": "
+                            << kKeptTypes;
     hasFailed = true;
   }
   Operation *next = op->getNextNode();
@@ -344,6 +352,19 @@ static void widenUnitBroadcast(BroadcastOp op) {
   op.getResult().replaceAllUsesExcept(low, low);
 }
 
+/// LLVM turns the low bits of a lane into a lane of a vector of i1 or i4, and cannot load that.
+static void hideNarrowedScalars(func::FuncOp function) {
+  auto readsLane = [](ExtractOp op) { return WalkResult(failure(touchesScalable(op))); };
+  if (!function.walk(readsLane).wasInterrupted())
+    return;
+  function.walk([](arith::TruncIOp op) {
+    auto type = dyn_cast<IntegerType>(op.getType());
+    VectorBuilder b(op);
+    if (type && type.getWidth() < 8 && getLaneBits(op.getIn().getType()) <= 64)
+      op.getInMutable().set(hide(b, op.getIn()));
+  });
+}
+
 void Lowering::report(ModuleOp module) {
   using enum MovementReport::Outcome;
   llvm::MapVector<Location, MovementReport> reports;
@@ -378,6 +399,7 @@ LogicalResult Lowering::run(ModuleOp module) {
     return failure();
   finish(module);
   llvm::for_each(collect<BroadcastOp>(module), widenUnitBroadcast);
+  llvm::for_each(module.getOps<func::FuncOp>(), hideNarrowedScalars);
   if (options.onMovement)
     report(module);
   return success();

@@ -113,10 +113,8 @@ void LineBuilder::store(const Address &address, Line line, Line mask) {
 bool LineBuilder::hasStructuredAccess(VectorType field, int64_t count) const {
   int64_t size = field.getDimSize(0);
   int64_t bits = size * getLaneBits(field);
-  Type element = field.getElementType();
-  bool isWhole =
-      element.isIndex() || (element.isIntOrFloat() && !isWide(element) &&
-                            std::cmp_equal(element.getIntOrFloatBitWidth(), bits / size));
+  bool isWhole = !isWide(field) && !field.getElementType().isInteger(1) &&
+                 field.getElementType().isIntOrIndexOrFloat();
   // Where a short vector is spread over its register, such an access would fill all of it.
   bool fillsRegister = bits >= machine.target.scalableBits || machine.unit.groupRegisters > 1;
   return count > 1 && count <= machine.unit.maxFields && isWhole && paddedSize(size) == size &&
@@ -202,7 +200,8 @@ void LineBuilder::storeRecords(const Address &address, ArrayRef<Line> fields, Li
   if (isMasked(mask) && !machine.unit.storeRecords.empty()) {
     int64_t step = machine.target.scalableBits / getLaneBits(held);
     for (int64_t done = 0; done < fields[0].size(); done += step) {
-      auto arguments = llvm::map_to_vector(values, [&](Value all) { return part(all, done, step); });
+      auto arguments =
+          llvm::map_to_vector(values, [&](Value all) { return part(all, done, step); });
       arguments.append({part(mask.value, done, step),
                         getPointer(advance(address, Count::term(done * count, 1)))});
       LLVM::CallIntrinsicOp::create(

@@ -39,8 +39,8 @@ VectorType LineBuilder::getTableType(Type element, int64_t size, int64_t reach) 
 
 Value LineBuilder::toTableLanes(Line line, VectorType table) {
   Value bits = line.value;
-  if (line.element().isFloat())
-    bits = recast(bits, getIntegerType(line.element().getIntOrFloatBitWidth()));
+  if (getElementTypeOrSelf(bits).isFloat())
+    bits = recast(bits, getIntegerType(getLaneBits(line.type)));
   bits = withSize(bits, std::max(paddedSize(line.size()), table.getDimSize(0)));
   if (line.element().isIndex() || getElementTypeOrSelf(bits) == table.getElementType())
     return castInteger(bits, table.getElementType());
@@ -106,14 +106,6 @@ Line LineBuilder::permute(ArrayRef<Line> sources, int64_t size,
 
 //===--- Records and fields ---===//
 
-/// LLVM hangs on long vectors of elements such as i4.
-Value LineBuilder::toWholeLanes(Line line) {
-  Type held = getElementTypeOrSelf(line.value);
-  return held.isInteger() && !held.isInteger(1)
-             ? castInteger(line.value, getIntegerType(getLaneBits(held)))
-             : line.value;
-}
-
 Line LineBuilder::zipFields(ArrayRef<Line> fields) {
   auto count = std::ssize(fields);
   int64_t size = count * fields[0].size();
@@ -123,10 +115,9 @@ Line LineBuilder::zipFields(ArrayRef<Line> fields) {
     std::array<Lines, 2> halves;
     for (auto [number, field] : llvm::enumerate(fields))
       halves[number % 2].push_back(field);
-    Value even = toWholeLanes(zipFields(halves[0]));
-    Value zipped = vector::InterleaveOp::create(*this, even, toWholeLanes(zipFields(halves[1])));
+    Value even = zipFields(halves[0]).value;
+    Value zipped = vector::InterleaveOp::create(*this, even, zipFields(halves[1]).value);
     note(zipped, machine.unit.zip, countRegisters(zipped));
-    zipped = castInteger(zipped, getElementTypeOrSelf(fields[0].value));
     return resize({zipped, cast<VectorType>(zipped.getType()).clone(fields[0].element())}, size);
   }
   // Fields that are all alike are one table.
@@ -156,10 +147,10 @@ Lines LineBuilder::unzipFields(Line records, int64_t count) {
   if (count % 2 == 0 && !isWide(records.type)) {
     VectorType half = lineType(records.size() / 2, records.element());
     auto unzipped = vector::DeinterleaveOp::create(
-        *this, withSize(toWholeLanes(records), 2 * holderOf(half).getDimSize(0)));
+        *this, withSize(records.value, 2 * holderOf(half).getDimSize(0)));
     note(unzipped.getRes1(), machine.unit.unzip, countRegisters(unzipped.getRes1()));
     for (auto [parity, value] : llvm::enumerate(unzipped.getResults()))
-      for (auto [number, field] : llvm::enumerate(unzipFields({castInteger(value, getElementTypeOrSelf(records.value)), half}, count / 2)))
+      for (auto [number, field] : llvm::enumerate(unzipFields({value, half}, count / 2)))
         fields[2 * number + parity] = field;
     return fields;
   }
