@@ -221,22 +221,6 @@ struct AllocLowering : CheckedLowering<memref::AllocOp> {
   }
 };
 
-/// SVE makes such a mask with one instruction, where upstream compares vectors of 64-bit indices.
-struct ScalableMaskLowering : ConvertOpToLLVMPattern<vector::CreateMaskOp> {
-  explicit ScalableMaskLowering(const LLVMTypeConverter &converter)
-      : ConvertOpToLLVMPattern(converter, /*benefit=*/2) {}
-
-  LogicalResult matchAndRewrite(vector::CreateMaskOp op, OpAdaptor adaptor,
-                                ConversionPatternRewriter &rewriter) const override {
-    if (op.getType().getRank() != 1 || !op.getType().isScalable())
-      return failure();
-    Value zero = createIndexAttrConstant(rewriter, op.getLoc(), getIndexType(), 0);
-    Value count = LLVM::SMaxOp::create(rewriter, op.getLoc(), adaptor.getOperands().front(), zero);
-    rewriter.replaceOpWithNewOp<LLVM::GetActiveLaneMaskOp>(op, op.getType(), zero, count);
-    return success();
-  }
-};
-
 LogicalResult reportLeftovers(ModuleOp module) {
   auto isLeft = [&](Operation *op) {
     return op != module && !isa<LLVM::LLVMDialect>(op->getDialect());
@@ -314,7 +298,6 @@ LogicalResult convert(ModuleOp module) {
   Checks checks(module);
   RewritePatternSet patterns(context);
   patterns.add<AssertLowering, AllocLowering>(converter, checks);
-  patterns.add<ScalableMaskLowering>(converter);
   arith::populateArithToLLVMConversionPatterns(converter, patterns);
   cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
   index::populateIndexToLLVMConversionPatterns(converter, patterns);

@@ -104,7 +104,18 @@ def math_functions(p, shape):
 ON_INTEGERS = [
     *(
         f"arith.{name} %a, %b : X"
-        for name in "subi divui remui ceildivsi ceildivui shli shrsi shrui minui xori".split()
+        for name in [
+            "subi",
+            "divui",
+            "remui",
+            "ceildivsi",
+            "ceildivui",
+            "shli",
+            "shrsi",
+            "shrui",
+            "minui",
+            "xori",
+        ]
     ),
     *(f"math.{name} %a : X" for name in ["absi", "ctlz", "cttz", "ctpop"]),
     "math.ipowi %a, %b : X",
@@ -119,10 +130,16 @@ ON_INTEGERS = [
     ("arith.uitofp %b : X to R", FLOATS),
 ]
 ON_FLOATS = [
-    *(f"arith.{name} %a, %b : X" for name in "mulf maximumf minimumf maxnumf minnumf".split()),
-    *(f"math.{name} %a : X" for name in "absf floor ceil round roundeven trunc erf expm1".split()),
-    *(f"math.{name} %b : X" for name in "rsqrt log1p tan asinh".split()),
-    *(f"math.{name} %b, %a : X" for name in "copysign atan2 powf".split()),
+    *(
+        f"arith.{name} %a, %b : X"
+        for name in ["mulf", "maximumf", "minimumf", "maxnumf", "minnumf"]
+    ),
+    *(
+        f"math.{name} %a : X"
+        for name in ["absf", "floor", "ceil", "round", "roundeven", "trunc", "erf", "expm1"]
+    ),
+    *(f"math.{name} %b : X" for name in ["rsqrt", "log1p", "tan", "asinh"]),
+    *(f"math.{name} %b, %a : X" for name in ["copysign", "atan2", "powf"]),
     "math.fma %a, %b, %a : X",
     "math.clampf %a to [%b, %b] : X",
     "%low, math.sincos %a : X",
@@ -475,7 +492,7 @@ def transfer_write(p, shape):
 
 
 def control_flow(p, shape):
-    """Doubles a vector in a while loop, in branches, and in a function that is called by address."""
+    """Doubles a vector in a while loop, in branches, and in a function called by address."""
     element = p.pick(["i8", "i32", "i64"])
     x, trips = p.load(shape, element), p.hidden(3)
     name, t = f"@flow{len(p.module.helpers)}", x.type
