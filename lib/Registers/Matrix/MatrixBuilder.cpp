@@ -15,7 +15,7 @@ namespace pleat::registers {
 
 /// For each unit of vscale. Beyond these, the time to compile would follow a vector's size.
 constexpr int64_t kMaxScalableElements = 1024;
-constexpr int64_t kMaxScalableProducts = 16384;
+constexpr int64_t kMaxScalableProducts = 4096;
 
 static bool exceeds(ArrayRef<int64_t> shape, int64_t limit) {
   for (int64_t size : shape)
@@ -33,9 +33,10 @@ bool touchesMatrix(Operation *op) {
   if (auto contraction = dyn_cast<vector::ContractionOp>(op); contraction && touchesScalable(op)) {
     SmallVector<int64_t> bounds;
     contraction.getIterationBounds(bounds);
-    // A sum along the scalable dimension holds all its products in one vector.
-    if (exceeds(bounds,
-                isScalable(contraction.getAccType()) ? kMaxScalableProducts : kMaxScalableElements))
+    // A sum along the scalable dimension holds all its products at once, and bf16 rounds each.
+    Type sums = contraction.getAccType();
+    bool isCheap = isScalable(sums) && !cast<VectorType>(sums).getElementType().isBF16();
+    if (exceeds(bounds, isCheap ? kMaxScalableProducts : kMaxScalableElements))
       return true;
   }
   return llvm::any_of(op->getOperandTypes(), isMatrix) ||
