@@ -36,7 +36,9 @@ private:
   /// The cut in which `value` was made.
   Cut getCut(mlir::Value value) const;
   void hold(mlir::Value value, Cut cut, Lines lines);
-  void hold(mlir::Value value, Lines lines) { hold(value, Cut::of(value.getType()), lines); }
+  void hold(mlir::Value value, Lines lines) {
+    hold(value, Cut::of(value.getType()), std::move(lines));
+  }
   void holdUniform(mlir::Value value, mlir::Value scalar);
   /// The cut that leaves least to move for an op on the same lane of each of `values`.
   Cut chooseCut(mlir::ValueRange values);
@@ -44,8 +46,8 @@ private:
   llvm::SmallVector<mlir::Type> getHolders(mlir::TypeRange types);
   void enter(mlir::Region &region);
   mlir::Operation *visit(mlir::Operation *op);
-  /// Says whether `op` is one that is replaced as a whole.
-  bool replace(LineBuilder &b, mlir::Operation *op);
+  /// Says whether `each` is an op that is replaced as a whole.
+  bool replace(LineBuilder &b, mlir::Operation *each);
   mlir::Operation *passLines(mlir::Operation *op);
   /// Holds `value` as the first of `values`, and gives the rest.
   mlir::ValueRange receive(mlir::Value value, mlir::ValueRange values);

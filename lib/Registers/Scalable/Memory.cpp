@@ -167,7 +167,7 @@ Lines LineBuilder::loadRecords(const Address &address, VectorType field, int64_t
   if (isMasked(mask) && !machine.unit.loadRecords.empty()) {
     int64_t step = machine.target.scalableBits / getLaneBits(field);
     for (int64_t done = 0; done < size; done += step) {
-      Value parts = call(llvm::formatv(machine.unit.loadRecords.data(), count).str(),
+      Value parts = call(llvm::formatv(machine.unit.loadRecords.str().c_str(), count).str(),
                          getStructOf(lineType(step, element), count),
                          {part(mask.value, done, step),
                           getPointer(advance(address, Count::term(done * count, 1)))});
@@ -205,7 +205,8 @@ void LineBuilder::storeRecords(const Address &address, ArrayRef<Line> fields, Li
       arguments.append({part(mask.value, done, step),
                         getPointer(advance(address, Count::term(done * count, 1)))});
       LLVM::CallIntrinsicOp::create(
-          *this, getStringAttr(llvm::formatv(machine.unit.storeRecords.data(), count)), arguments);
+          *this, getStringAttr(llvm::formatv(machine.unit.storeRecords.str().c_str(), count)),
+          arguments);
     }
     return;
   }
