@@ -21,6 +21,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 option(PLEAT_WERROR "Treat compiler warnings as errors" ON)
 option(PLEAT_BUILD_TESTS "Build the tests and the examples, which needs GoogleTest" ON)
+option(PLEAT_SANITIZE "Build with AddressSanitizer and UBSan; see scripts/sanitize" OFF)
 
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)

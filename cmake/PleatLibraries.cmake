@@ -8,8 +8,16 @@ if(PLEAT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 # With no build type: assertions on, and light optimization, as the time goes to LLVM anyway.
-if(NOT CMAKE_BUILD_TYPE)
+# Instrumented code builds much faster with none.
+if(NOT CMAKE_BUILD_TYPE AND NOT PLEAT_SANITIZE)
   add_compile_options(-O1)
+endif()
+if(PLEAT_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -gline-tables-only)
+  # With a shared run-time library, stock `mlir-opt` can load the plugin.
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} --print-runtime-dir OUTPUT_VARIABLE runtime_dir
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  add_link_options(-fsanitize=address,undefined -shared-libsan LINKER:-rpath,${runtime_dir})
 endif()
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
                     $<$<BOOL:${PLEAT_WERROR}>:-Werror>)
