@@ -4,7 +4,9 @@ PLEAT_EXHAUSTIVE=1 runs 300 random programs of each kind, and every op on every 
 """
 
 import ast
+import itertools
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +67,10 @@ def test_strict_sums_keep_their_order(pleat, tmp_path, target):
     check(module, pleat, tmp_path, target, "--strict-fp")
 
 
+def filled(scalar, size, vscale):
+    return np.full(size * vscale, scalar.data[vscale])
+
+
 @pytest.mark.parametrize("target", SCALABLE[:2])
 def test_types_that_trip_llvm(pleat, tmp_path, target):
     module = Module()
@@ -74,10 +80,19 @@ def test_types_that_trip_llvm(pleat, tmp_path, target):
         x = p.load([Dim(32, True)], element)
         lane = p.op(f"vector.extract {x}[26] : $T from {x.type}", (), element, lambda a: a[26], x)
         text = f"vector.broadcast {lane} : {element} to $T"
-        p.store(p.op(text, [Dim(1, True)], element, lambda v, s=lane: np.full(v, s.data[v])))
+        p.store(p.op(text, [Dim(1, True)], element, partial(filled, lane, 1)))
         text = f"vector.shape_cast {x} : {x.type} to $T"
         p.store(call(p, p.op(text, [Dim(16, True), Dim(2)], element, np.ravel, x)))
     ops.masked_records(module.add("long lines of i4", rng), [Dim(1)], "i4", 3)
+    for element, size in itertools.product(["i1", "i8", "i16", "f32", "i64"], [1, 2, 16]):
+        p = module.add(f"constants of {element}, interleaved from [{size}]", rng)
+        line, pairs = [Dim(size, True)], [Dim(2 * size, True)]
+        x, y = (
+            p.op(f"vector.broadcast {s} : {element} to $T", line, element, partial(filled, s, size))
+            for s in (p.constant(1, element), p.constant(0, element))
+        )
+        text = f"vector.interleave {x}, {y} : {x.type} -> $T"
+        p.store(p.op(text, pairs, element, lambda a, b: np.stack([a, b], -1), x, y))
     # This spills late, where LLVM would put the prologue.
     ops.wide_arithmetic(module.add("spills", rng), [Dim(4), Dim(1), Dim(2, True)])
     check(module, pleat, tmp_path, target)

@@ -72,7 +72,7 @@ int64_t LineBuilder::paddedSize(int64_t size) const {
 
 int64_t LineBuilder::countRegisters(Value vector) const {
   return llvm::divideCeilSigned(countElements(vector.getType()) * getLaneBits(vector.getType()),
-                                machine.target.scalableBits);
+                                machine.target.scalableBits * machine.unit.groupRegisters);
 }
 
 VectorType LineBuilder::holderOf(VectorType line) {

@@ -116,8 +116,18 @@ Line LineBuilder::zipFields(ArrayRef<Line> fields) {
     for (auto [number, field] : llvm::enumerate(fields))
       halves[number % 2].push_back(field);
     Value even = zipFields(halves[0]).value;
-    Value zipped = vector::InterleaveOp::create(*this, even, zipFields(halves[1]).value);
+    Value odd = zipFields(halves[1]).value;
+    // LLVM would fold two constant masks into a vector of i2, which it cannot cast back.
+    Type held = getElementTypeOrSelf(even);
+    bool asBytes = held.isInteger(1) && even != odd;
+    if (asBytes) {
+      even = castInteger(even, getI8Type());
+      odd = castInteger(odd, getI8Type());
+    }
+    Value zipped = vector::InterleaveOp::create(*this, even, odd);
     note(zipped, machine.unit.zip, countRegisters(zipped));
+    if (asBytes)
+      zipped = castInteger(zipped, held);
     return resize({zipped, cast<VectorType>(zipped.getType()).clone(fields[0].element())}, size);
   }
   // Fields that are all alike are one table.
