@@ -50,7 +50,7 @@ def test_program(request, run_on_device, given, expect, source):
 @pytest.mark.parametrize("group", rarely(*VECTOR_CASES) or ["widths", "large arithmetic 3"])
 def test_vector_ops(run_on_device, group):
     # A device has no transfers on memrefs of vectors.
-    cases = [case for case in VECTOR_CASES[group] if "xvector<" not in case.body]
+    cases = [case for case in VECTOR_CASES[group] if "xvector<" not in case.function("f")]
     test_registers.check_values(run_on_device, cases, ())
 
 
