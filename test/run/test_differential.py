@@ -8,7 +8,7 @@ from differential.programs import BATCH, Program
 
 
 # These differ in threads, `--strict-fp` and `--cpu`.
-@pytest.mark.parametrize("batch", [6, 11, 18, 23])
+@pytest.mark.parametrize("batch", [6, 11, 18, 22])
 def test_random_programs_agree_with_stock_mlir(build, batch):
     programs = [Program(batch * BATCH + number) for number in range(20)]
     for program, verdict in zip(programs, judge(build, programs), strict=True):

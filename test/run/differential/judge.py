@@ -88,7 +88,18 @@ def difference(values, others, signed_zeros=True):
     return None
 
 
+def needs_amd(program, failure):
+    """Now and then, LLVM picks an instruction of SSE4a, which Intel's CPUs lack."""
+    return (
+        "znver3" in program.flags
+        and str(failure).endswith(f"status {-signal.SIGILL}")
+        and "sse4a" not in Path("/proc/cpuinfo").read_text()
+    )
+
+
 def decide(program, ours, theirs):
+    if isinstance(ours, Failure) and needs_amd(program, ours):
+        return Verdict("needs an AMD CPU")
     if isinstance(ours, Failure):
         return Verdict("pleat fails", str(ours))
     results = len(program.result_types)

@@ -57,7 +57,7 @@ KINDS = {
 
 
 def flags_for(seed):
-    """Any machine with AVX2 runs the code for those CPUs."""
+    """A machine with AVX2 runs the code for those CPUs, but see `needs_amd`."""
     choice = random.Random(f"flags {seed // BATCH}").choice
     flags = ["--threads", choice(["1", "1", "1", "2", "3"]), *choice([[], [], ["--strict-fp"]])]
     cpu = choice([None] * 6 + ["znver3", "znver3", "x86-64-v2", "x86-64"])
