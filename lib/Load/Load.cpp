@@ -121,6 +121,33 @@ void printByRows(vector::PrintOp op) {
   op->moveAfter(row.getDefiningOp());
 }
 
+/// Upstream folds a write to a tensor of what was just read from one, and overlooks their masks.
+/// A reshape and its inverse keep the two apart until `lanes`, when the tensors are gone.
+void hideMaskedTransfer(VectorTransferOpInterface transfer) {
+  Operation *op = transfer;
+  bool isRead = isa<vector::TransferReadOp>(op);
+  bool isInMaskOp = isa<vector::MaskOp>(op->getParentOp());
+  bool isExposed = transfer.getMask() || (isInMaskOp && !isRead);
+  if (!isExposed || !isa<TensorType>(transfer.getBase().getType()))
+    return;
+  ImplicitLocOpBuilder b(op->getLoc(), isInMaskOp ? op->getParentOp() : op);
+  if (isRead)
+    b.setInsertionPointAfter(op);
+  VectorType type = transfer.getVectorType();
+  SmallVector<int64_t> shape{1};
+  SmallVector<bool> scalable{false};
+  llvm::append_range(shape, type.getShape());
+  llvm::append_range(scalable, type.getScalableDims());
+  auto wider = VectorType::get(shape, type.getElementType(), scalable);
+  Value value = isRead ? op->getResult(0) : op->getOperand(0);
+  auto there = vector::ShapeCastOp::create(b, wider, value);
+  Value back = vector::ShapeCastOp::create(b, type, there);
+  if (isRead)
+    value.replaceAllUsesExcept(back, there);
+  else
+    op->setOperand(0, back);
+}
+
 LogicalResult admit(ModuleOp module, const Target &target) {
   dropTransformScripts(module);
   if (module
@@ -133,6 +160,7 @@ LogicalResult admit(ModuleOp module, const Target &target) {
   lanes::maskScalableTransfers(module);
   module.walk(raiseZeroRankShuffle);
   module.walk(insertVectorElements);
+  module.walk(hideMaskedTransfer);
   // Buffers of tensors are freed after their last use in any case.
   module.walk([](bufferization::DeallocTensorOp op) { op.erase(); });
   return success();
