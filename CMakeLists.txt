@@ -20,6 +20,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 option(PLEAT_WERROR "Treat compiler warnings as errors" ON)
+option(PLEAT_UNITY "Compile many sources at once: faster from cold, slower after an edit" ON)
 option(PLEAT_BUILD_TESTS "Build the tests and the examples, which needs GoogleTest" ON)
 option(PLEAT_SANITIZE "Build with AddressSanitizer and UBSan; see scripts/sanitize" OFF)
 

@@ -1,6 +1,8 @@
 find_package(GTest REQUIRED)
 
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*.cpp)
+# The public `Shape` of this test is not the one of lib/Layout.
+set_source_files_properties(unit/ShapedTest.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 pleat_executable(pleat-unit-tests ${unit_tests} LINK PleatDriver GTest::gtest_main)
 add_subdirectory(fuzz)
 
