@@ -155,7 +155,7 @@ LogicalResult admit(ModuleOp module, const Target &target) {
           .wasInterrupted())
     return failure();
   llvm::for_each(collect<vector::PrintOp>(module), printByRows);
-  if (!target.scalableBits && failed(lanes::fixVscale(module, target.vectorBits)))
+  if (!target.scalableBits && failed(lanes::fixVscale(module, target.vectorBits, kLengthSetters)))
     return failure();
   lanes::maskScalableTransfers(module);
   module.walk(raiseZeroRankShuffle);

@@ -1,7 +1,6 @@
 #include "Dialect/Lanes/Vscale.h"
 
 #include "Dialect/Lanes/Lanes.h"
-#include "Support/VectorLength.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -21,10 +20,10 @@ constexpr int64_t kBlockBits = 128;
 constexpr int64_t kMaxArmBits = 2048;
 
 /// Erases the calls that set the vector length, and gives the length in `bits`.
-LogicalResult takeRequestedLength(ModuleOp module, int64_t &bits) {
+LogicalResult takeRequestedLength(ModuleOp module, ArrayRef<StringLiteral> setters, int64_t &bits) {
   SmallVector<func::CallOp> calls;
   module.walk([&](func::CallOp call) {
-    if (!llvm::is_contained(kLengthSetters, call.getCallee()) || call.getNumOperands() != 1 ||
+    if (!llvm::is_contained(setters, call.getCallee()) || call.getNumOperands() != 1 ||
         call.getNumResults() != 0)
       return;
     if (auto callee = module.lookupSymbol<func::FuncOp>(call.getCallee());
@@ -220,9 +219,9 @@ void maskTransfer(VectorTransferOpInterface op) {
 
 void maskScalableTransfers(ModuleOp module) { module.walk(maskTransfer); }
 
-LogicalResult fixVscale(ModuleOp module, int vectorBits) {
+LogicalResult fixVscale(ModuleOp module, int vectorBits, ArrayRef<StringLiteral> setters) {
   int64_t bits = std::max<int64_t>(vectorBits, kBlockBits);
-  if (failed(takeRequestedLength(module, bits)))
+  if (failed(takeRequestedLength(module, setters, bits)))
     return failure();
   return Fixer(bits / kBlockBits).run(module);
 }

@@ -6,8 +6,9 @@
 namespace pleat::lanes {
 
 /// Gives every scalable vector a fixed size, for a machine whose registers have `vectorBits`.
-/// vscale is their number of 128-bit blocks, unless the program asks for a length of its own.
-mlir::LogicalResult fixVscale(mlir::ModuleOp module, int vectorBits);
+/// vscale is their number of 128-bit blocks, unless the program asks one of `setters` for a length.
+mlir::LogicalResult fixVscale(mlir::ModuleOp module, int vectorBits,
+                              llvm::ArrayRef<llvm::StringLiteral> setters);
 
 /// Gives a mask to each transfer that may run out of bounds along a scalable dimension. Upstream's
 /// folder would take that dimension for its least size, and mark it as in bounds.
