@@ -37,7 +37,8 @@ def read_milliseconds(lines: list[str]) -> dict[str, dict[str, float]]:
 
 def peak_gigaflops(pleat: str) -> float:
     """Twelve chains of multiply-adds that never leave the registers."""
-    steps, lanes = 10**7, 96
+    facts = subprocess.check_output([pleat, "target"], text=True)
+    steps, lanes = 10**7, 12 * int(facts.split("vector bits: ")[1].split()[0]) // 32
     program = f"""
     func.func @peak(%x: vector<{lanes}xf32>, %y: f32) -> vector<{lanes}xf32> {{
       %k = vector.broadcast %y : f32 to vector<{lanes}xf32>

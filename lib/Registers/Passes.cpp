@@ -7,6 +7,7 @@
 #include "Registers/Report.h"
 #include "Registers/Signatures.h"
 #include "Registers/Steps.h"
+#include "Support/VectorLength.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -50,7 +51,7 @@ LogicalResult checkVectors(ModuleOp module) {
 LogicalResult prepare(ModuleOp module, const Signatures &signatures,
                       const CodegenOptions &options) {
   bool scales = options.target.scalableBits != 0;
-  if ((!scales && failed(lanes::fixVscale(module, options.target.vectorBits))) ||
+  if ((!scales && failed(lanes::fixVscale(module, options.target.vectorBits, kLengthSetters))) ||
       failed(checkVectors(module)))
     return failure();
   IRRewriter rewriter(module.getContext());

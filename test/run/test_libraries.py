@@ -72,7 +72,7 @@ def test_misuse_of_a_shape_does_not_compile(build, tmp_path):
           shaped = ranked;
         }""")
     commands = json.loads((build / "compile_commands.json").read_text())
-    words = shlex.split(next(c["command"] for c in commands if "Shaped.cpp" in c["file"]))
+    words = shlex.split(next(c["command"] for c in commands if "lib/Shaped/" in c["file"]))
     system = [words[index + 1] for index, word in enumerate(words) if word == "-isystem"]
     includes = [f"-isystem{path}" for path in [ROOT / "include", build / "include", *system]]
     verify = ["-Xclang", "-verify", "-Xclang", "-verify-ignore-unexpected=note"]

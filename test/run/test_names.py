@@ -9,7 +9,19 @@ import numpy as np
 import pytest
 from c_calls import Function
 
-SPELLABLE = ["a b", "it's", "-o", "$(x);`y`", "*/ x /*", "??/", "%s%n", "#x", "a,b", "функция", "関数"]
+SPELLABLE = [
+    "a b",
+    "it's",
+    "-o",
+    "$(x);`y`",
+    "*/ x /*",
+    "??/",
+    "%s%n",
+    "#x",
+    "a,b",
+    "функция",
+    "関数",
+]
 AWKWARD = ['say "x"', "back\\", "two\n.error\nlines", "\r\t", "\1raw", "a@b", "nul\0byte", ""]
 TAKEN = ["class", "main", "exp", "1st", "linux", "DLTensor", "int32_t", "NULL", "GOMP_parallel"]
 TAKEN += ["llvm.sqrt.f32", ".text", ".LBB0_1", "abort", "__pleat_check", "printF32"]
@@ -79,7 +91,7 @@ def test_names_that_meet_are_refused(pleat):
 
 @pytest.mark.parametrize("target", ["native", "aarch64-neon"])
 def test_run_takes_any_name(pleat, target):
-    name = "-x \"$(y)\"\n@関数"
+    name = '-x "$(y)"\n@関数'
     done = pleat("run", "-", f"--entry={name}", "--target", target, input=numbered(["f", name]))
     assert done.stdout == "1\n"
 
@@ -101,7 +113,9 @@ def test_any_path(pleat, tmp_path, name):
     with pytest.raises(Exception, match=re.escape(f"{name}.mlir:4:7: not positive")):
         Function(ctypes.CDLL(folder / f"{name}.so"), "f")([np.array(0, "i4")], [np.array(0, "i4")])
     target = "aarch64-neon" if name in ("50% %s", "@x") else "native"
-    pleat("run", source, f"--input={stem}.npy", f"--output={stem}.out", "--target", target, **scratch)
+    pleat(
+        "run", source, f"--input={stem}.npy", f"--output={stem}.out", "--target", target, **scratch
+    )
     assert np.load(folder / f"{name}.out") == 5
     assert {path.name for path in folder.iterdir()} == {
         f"{name}.{extension}" for extension in ("mlir", "npy", "so", "h", "out")

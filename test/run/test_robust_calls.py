@@ -148,10 +148,13 @@ def test_every_layout_is_right_or_refused(library, name):
     else:
         with pytest.raises(CallError, match=r"argument 0 .* has other strides"):
             library("add_rows")([view, other], [result])
-    for arguments, results, role in ([other, view], [result], "argument 1"), (
-        [other, other.copy()],
-        [view],
-        "result 0",
+    for arguments, results, role in (
+        ([other, view], [result], "argument 1"),
+        (
+            [other, other.copy()],
+            [view],
+            "result 0",
+        ),
     ):
         with pytest.raises(CallError, match=f"{role} .* is not contiguous in row-major order"):
             library("add_rows")(arguments, results)
