@@ -33,6 +33,8 @@ target_precompile_headers(PleatPrecompiled PRIVATE ${CMAKE_CURRENT_LIST_DIR}/Pre
 # Compiles together the sources of a target that share a folder and their using-directives.
 function(pleat_join_sources target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${PLEAT_UNITY} UNITY_BUILD_MODE GROUP)
+  # A generated input does not exist yet.
+  list(FILTER ARGN INCLUDE REGEX "cpp$")
   foreach(source ${ARGN})
     file(STRINGS ${source} directives REGEX "^using namespace")
     get_filename_component(folder ${source} DIRECTORY)
