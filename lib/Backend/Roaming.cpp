@@ -19,6 +19,7 @@ public:
   /// Fails if the buffer may be kept or freed where the list would not learn of it.
   bool follow(CallInst *allocation) {
     reach(allocation, /*isLent=*/false);
+    // NOLINTNEXTLINE(modernize-loop-convert): the visits add to the list.
     for (size_t next = 0; next < values.size(); ++next) {
       Stop stop = values[next];
       if (!all_of(stop.getPointer()->uses(), [&](Use &use) { return visit(use, stop.getInt()); }))

@@ -1,6 +1,7 @@
 """The libraries keep their layering, their sizes and the promises of their headers."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -19,6 +20,15 @@ def call(*command, **options):
 
 def report(build, source=ROOT):
     return call(sys.executable, ROOT / "scripts/libraries.py", "--build", build, "--source", source)
+
+
+def check_syntax(build, *arguments):
+    commands = json.loads((build / "compile_commands.json").read_text())
+    words = shlex.split(next(c["command"] for c in commands if "lib/Shaped/" in c["file"]))
+    system = [words[index + 1] for index, word in enumerate(words) if word == "-isystem"]
+    includes = [f"-isystem{path}" for path in [ROOT / "include", build / "include", *system]]
+    done = call(words[0], "-std=c++20", "-fsyntax-only", *includes, *arguments)
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_layering_holds(build):
@@ -71,15 +81,14 @@ def test_misuse_of_a_shape_does_not_compile(build, tmp_path):
           (void)shaped.tryGetShape(), (void)ranked.tryGetShape(), (void)ranked.getElementType();
           shaped = ranked;
         }""")
-    commands = json.loads((build / "compile_commands.json").read_text())
-    words = shlex.split(next(c["command"] for c in commands if "lib/Shaped/" in c["file"]))
-    system = [words[index + 1] for index, word in enumerate(words) if word == "-isystem"]
-    includes = [f"-isystem{path}" for path in [ROOT / "include", build / "include", *system]]
     verify = ["-Xclang", "-verify", "-Xclang", "-verify-ignore-unexpected=note"]
-    done = call(
-        words[0], "-std=c++20", "-fsyntax-only", *verify, *includes, tmp_path / "misuse.cpp"
-    )
-    assert done.returncode == 0, done.stderr
+    check_syntax(build, *verify, tmp_path / "misuse.cpp")
+
+
+@pytest.mark.skipif(not os.environ.get("PLEAT_EXHAUSTIVE"), reason="needs PLEAT_EXHAUSTIVE=1")
+@pytest.mark.parametrize("header", sorted(ROOT.glob("include/**/*.h")), ids=lambda path: path.stem)
+def test_public_headers_need_no_precompiled_one(build, header):
+    check_syntax(build, "-x", "c++", header)
 
 
 def test_a_table_op_costs_at_most_300_bytes(build):

@@ -65,7 +65,7 @@ def test_c_calls_any_name(pleat, tmp_path, output):
     (tmp_path / "main.c").write_text(f"""#include "k.h"
         int main(void) {{
           int32_t number = -1, wrong = 0;
-          DLTensor result = {{.data = &number, .device = {{kDLCPU, 0}}, .dtype = {{kDLInt, 32, 1}}}};
+          DLTensor result = {{&number, .device = {{kDLCPU, 0}}, .dtype = {{kDLInt, 32, 1}}}};
           {calls}
           return wrong;
         }}""")
