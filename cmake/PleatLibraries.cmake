@@ -36,6 +36,11 @@ function(pleat_join_sources target)
   # A generated input does not exist yet.
   list(FILTER ARGN INCLUDE REGEX "cpp$")
   foreach(source ${ARGN})
+    # A joined source would lose its dependence on the file that it embeds.
+    file(STRINGS ${source} embeds REGEX incbin)
+    if(embeds)
+      continue()
+    endif()
     file(STRINGS ${source} directives REGEX "^using namespace")
     get_filename_component(folder ${source} DIRECTORY)
     get_filename_component(folder "${folder}" NAME)
