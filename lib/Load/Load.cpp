@@ -232,6 +232,7 @@ void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
           [target = options.target](ModuleOp module) { return admit(module, target); });
   pm.addPass(lanes::createShieldPass());
   pm.addPass(compute::createLowerComputePass());
+  addStep(pm, "expand-complex", expandFoldableComplexOps);
   pm.addPass(createLowerAffinePass());
   pm.addPass(bufferization::createLowerDeallocationsPass());
   addStep(pm, "prepare-exports", [checkBounds = options.checkBounds](ModuleOp module) {

@@ -29,6 +29,9 @@ mlir::LogicalResult expandMemRefOps(mlir::ModuleOp module);
 /// Rewrites the ops and the control flow on tensors that bufferization would refuse.
 mlir::LogicalResult expandTensorOps(mlir::ModuleOp module);
 
+/// Spells in real arithmetic the complex ops that upstream would fold wrongly.
+mlir::LogicalResult expandFoldableComplexOps(mlir::ModuleOp module);
+
 bool holdsTensor(mlir::TypeRange types);
 
 /// Asserts before each memory access and slice that it is in range.
