@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -210,11 +211,31 @@ LogicalResult bufferize(ModuleOp module, const Target &target) {
   return success();
 }
 
+/// Upstream tells by their strides which dimensions a view drops, and crashes if steps changed
+/// them. So one view takes the steps, and a second drops the dimensions.
+LogicalResult splitSteppedViews(ModuleOp module) {
+  for (memref::SubViewOp view : collect<memref::SubViewOp>(module)) {
+    int64_t rank = view.getSourceType().getRank();
+    if (view.getType().getRank() == rank || view.hasUnitStride())
+      continue;
+    ImplicitLocOpBuilder b(view.getLoc(), view);
+    SmallVector<OpFoldResult> sizes = view.getMixedSizes();
+    SmallVector<OpFoldResult> zeros(rank, b.getIndexAttr(0)), ones(rank, b.getIndexAttr(1));
+    Value stepped = memref::SubViewOp::create(b, view.getSource(), view.getMixedOffsets(), sizes,
+                                              view.getMixedStrides());
+    view.replaceAllUsesWith(
+        memref::SubViewOp::create(b, view.getType(), stepped, zeros, sizes, ones).getResult());
+    view.erase();
+  }
+  return success();
+}
+
 } // namespace
 
 void buildBufferizePipeline(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "one-shot-bufferize",
           [target = options.target](ModuleOp module) { return bufferize(module, target); });
+  addStep(pm, "split-stepped-views", splitSteppedViews);
   // The host of a device counts the references to its buffers.
   if (options.target.device)
     return addStep(pm, "unmark-buffers", [](ModuleOp module) {
