@@ -8,8 +8,8 @@ add_custom_command(OUTPUT ${support}
   DEPENDS Support.c VERBATIM)
 
 pleat_library(PleatBackend Atomics.cpp Codegen.cpp Constants.cpp Data.cpp Failures.cpp Link.cpp
-              Machines.cpp Parallel.cpp Roaming.cpp Stack.cpp Streaming.cpp Symbols.cpp ToLLVM.cpp
-              Wrappers.cpp ${support} LINK PleatABI PleatTarget ${CMAKE_DL_LIBS})
+              Machines.cpp Masks.cpp Parallel.cpp Roaming.cpp Stack.cpp Streaming.cpp Symbols.cpp
+              ToLLVM.cpp Wrappers.cpp ${support} LINK PleatABI PleatTarget ${CMAKE_DL_LIBS})
 
 list(JOIN CMAKE_C_IMPLICIT_LINK_DIRECTORIES ":" system_library_dirs)
 file(CONFIGURE OUTPUT Paths.h CONTENT [[

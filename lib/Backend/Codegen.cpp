@@ -227,8 +227,10 @@ std::string NativeModule::text() const {
 
 Expected<std::string> NativeModule::emit(bool assembly) {
   if (machine->getTargetTriple().isX86() &&
-      machine->getMCSubtargetInfo()->checkFeatures("+avx,-avx512f"))
+      machine->getMCSubtargetInfo()->checkFeatures("+avx,-avx512f")) {
     storeConstantsAtFullWidth(*module, target);
+    spellKnownMasks(*module);
+  }
   if (machine->getTargetTriple().isRISCV())
     keepProloguesAtEntry(*module);
   spellSymbols(*module, assembly);

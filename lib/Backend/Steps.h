@@ -100,6 +100,10 @@ void spellSymbols(llvm::Module &module, bool forAssembler);
 /// nearly doubles a polynomial's instructions. Runs after LLVM's optimizer, which would undo it.
 void storeConstantsAtFullWidth(llvm::Module &module, const Target &target);
 
+/// Makes a constant of each load's mask whose lanes are all known. Without AVX-512, LLVM may learn
+/// that too late, and then read the lanes that are off.
+void spellKnownMasks(llvm::Module &module);
+
 } // namespace pleat
 
 #endif // PLEAT_BACKEND_STEPS_H
