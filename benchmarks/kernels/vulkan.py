@@ -2,6 +2,7 @@
 
 Neither time includes transfers. Pleat's is the device's own clock. IREE's is the wall time of calls
 whose arguments and results stay on the device, less that of a call that computes next to nothing.
+On NVIDIA's GPUs, --cuda adds PyTorch as a yardstick: what the vendor's own libraries reach.
 """
 
 import argparse
@@ -14,15 +15,19 @@ import sys
 import tempfile
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import import_module
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from bench import add_suite_options, load_suite, verify
 from implementations import Case
-from spec import Kernel
+from spec import Kernel, as_list
 
 SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+GRAPH_CALLS = 50
 NEXT_TO_NOTHING = """func.func @kernel(%x: tensor<1xf32>) -> tensor<1xf32> {
   %y = arith.addf %x, %x : tensor<1xf32>
   return %y : tensor<1xf32>
@@ -117,6 +122,38 @@ def time_iree(
     return benchmark_iree(words) - iree_overhead(scratch, target, options.device)
 
 
+def time_cuda(
+    kernel: Kernel,
+    source: Path,
+    inputs: list[Path],
+    outputs: list[Path],
+    check: Check,
+    options: argparse.Namespace,
+) -> float:
+    """The device's clock over a graph of calls, which leaves out Python and the launches."""
+    torch, formula = import_module("torch"), kernel.torch or kernel.formula
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    args = [torch.from_numpy(array).cuda() for array in kernel.arguments()]
+
+    def run() -> list[Any]:
+        return [result.contiguous() for result in as_list(formula(torch, *args))]
+
+    for path, result in zip(outputs, run(), strict=True):
+        np.save(path, result.cpu().numpy())
+    check()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(GRAPH_CALLS):
+            run()
+    marks = [torch.cuda.Event(enable_timing=True) for _ in range(10)]
+    for mark in marks:
+        graph.replay()
+        mark.record()
+    torch.cuda.synchronize()
+    return float(min(a.elapsed_time(b) for a, b in pairwise(marks))) * 1e-3 / GRAPH_CALLS
+
+
 def measure(
     name: str, kernel: Kernel, options: argparse.Namespace, scratch: Path
 ) -> dict[str, float]:
@@ -134,6 +171,8 @@ def measure(
         verify([np.load(path) for path in outputs], case, args, reference)
 
     timers = {"pleat": time_pleat} | {name: partial(time_iree, name) for name in options.iree}
+    if options.cuda:
+        timers["cuda"] = partial(time_cuda, kernel)
     times = {}
     for label, timer in timers.items():
         for path in outputs:
@@ -160,6 +199,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--patience", type=float, default=8, help="seconds that IREE's first call may take"
     )
+    parser.add_argument("--cuda", action="store_true", help="also time PyTorch with CUDA")
     parser.add_argument("--check", action="store_true", help="only check Pleat's results")
     add_suite_options(parser)
     options = parser.parse_args()
@@ -167,34 +207,40 @@ def parse_options() -> argparse.Namespace:
     if not shutil.which(options.pleat):
         parser.error(f"{options.pleat} not found")
     if options.check:
-        options.iree = []
+        options.iree, options.cuda = [], False
     return options
 
 
 def main() -> int:
     options = parse_options()
     kernels = load_suite(options)
+    peers = ["iree"] * bool(options.iree) + ["cuda"] * options.cuda
     if not options.check:
-        print(f"{'kernel':21}{'pleat ms':>12}{'iree ms':>12}{'iree / pleat':>14}")
-    passed, ratios = 0, []
+        titles = ["pleat us"] + [t for peer in peers for t in (f"{peer} us", f"{peer} / pleat")]
+        print(f"{'kernel':21}", *(f"{title:>13}" for title in titles))
+    passed = 0
+    ratios: dict[str, list[float]] = {peer: [] for peer in peers}
     with tempfile.TemporaryDirectory() as scratch:
         for name, kernel in kernels.items():
             times = measure(name, kernel, options, Path(scratch))
-            pleat = times.pop("pleat", None)
+            pleat, cuda = times.pop("pleat", None), times.pop("cuda", None)
             passed += pleat is not None
             if options.check:
                 continue
-            iree = min(times.values(), default=None)
-            cells = ["-" if time is None else f"{time * 1e3:.3f}" for time in (pleat, iree)]
-            line = f"{name:21}{cells[0]:>12}{cells[1]:>12}"
-            if pleat and iree:
-                ratios.append(iree / pleat)
-                line += f"{ratios[-1]:14.2f}"
-            print(line, flush=True)
+            best = {"iree": min(times.values(), default=None), "cuda": cuda}
+            cells = [f"{pleat * 1e6:.1f}" if pleat else "-"]
+            for peer in peers:
+                time = best[peer]
+                cells += [f"{time * 1e6:.1f}" if time else "-", "-"]
+                if pleat and time:
+                    ratios[peer].append(time / pleat)
+                    cells[-1] = f"{time / pleat:.2f}"
+            print(f"{name:21}", *(f"{cell:>13}" for cell in cells), flush=True)
     print(f"pleat: passed {passed}/{len(kernels)}")
-    if ratios:
-        mean = statistics.geometric_mean(ratios)
-        print(f"geomean speedup of pleat over iree: {mean:.2f} ({len(ratios)}/{len(kernels)})")
+    for peer, found in ratios.items():
+        if found:
+            mean = statistics.geometric_mean(found)
+            print(f"geomean speedup of pleat over {peer}: {mean:.2f} ({len(found)}/{len(kernels)})")
     return 0 if passed == len(kernels) else 1
 
 

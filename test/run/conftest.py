@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sampling import DEVICE
 
 BUILD = Path(os.environ.get("PLEAT_BUILD", Path(__file__).parents[2] / "build")).resolve()
 # glibc then scrambles new and freed memory, so reading either gives a wrong value.
@@ -50,10 +51,10 @@ def run(tmp_path):
 
 @pytest.fixture
 def run_on_device(run):
-    """Like `run`, on lavapipe."""
+    """Like `run`, on the Vulkan device."""
 
     def run_program(source, *arrays, results=1, flags=()):
-        flags = [*flags, "--target", "vulkan", "--device", "lavapipe", "--verify-each"]
+        flags = [*flags, "--target", "vulkan", "--device", DEVICE, "--verify-each"]
         return run(source, *arrays, results=results, flags=flags)
 
     return run_program

@@ -1,4 +1,4 @@
-"""Linalg on a GPU: each way to distribute a stage, against NumPy on lavapipe."""
+"""Linalg on a GPU: each way to distribute a stage, against NumPy."""
 
 import os
 import random
@@ -7,12 +7,12 @@ import re
 import numpy as np
 import pytest
 import test_schedule
-from sampling import IS_EXHAUSTIVE, rarely
+from sampling import DEVICE, IS_EXHAUSTIVE, rarely
 from tensor_builder import Builder, listed, typed
 from tensor_programs import Generator, dims
 from test_schedule import SUM, awkward_rows, check, numbers, reduce_rows, search_rows
 
-VULKAN = ["--target", "vulkan", "--device", "lavapipe", "--verify-each"]
+VULKAN = ["--target", "vulkan", "--device", DEVICE, "--verify-each"]
 # No subgroups, 128 invocations, 16 KiB of shared memory, and few workgroups along each axis.
 LEAST = [*VULKAN, "--device-limits", "portable,maxComputeWorkGroupCountX=7"]
 SPAN = os.environ.get("PLEAT_GRID_SEEDS", "0:100" if IS_EXHAUSTIVE else "1:5")

@@ -1,4 +1,4 @@
-"""Arithmetic on lavapipe, in the types that it has and in those that Pleat emulates."""
+"""Arithmetic on a Vulkan device, in the types that it has and in those that Pleat emulates."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""The programs that test the CPU targets, on lavapipe. PLEAT_EXHAUSTIVE=1 runs them all."""
+"""The programs that test the CPU targets, on Vulkan. PLEAT_EXHAUSTIVE=1 runs them all."""
 
 import re
 import subprocess
@@ -12,7 +12,7 @@ import test_models
 import test_programs
 import test_registers
 import test_small_floats
-from sampling import IS_EXHAUSTIVE, rarely
+from sampling import DEVICE, IS_EXHAUSTIVE, rarely
 from vector_ops import GROUPS, Case
 
 ROOT = Path(__file__).parents[2]
@@ -83,7 +83,7 @@ def test_random_movements(build, check):
 @pytest.mark.parametrize("name", [None] if IS_EXHAUSTIVE else ["dequant_matvec"])
 def test_benchmark_kernels(build, name):
     command = [sys.executable, "-B", ROOT / "benchmarks" / "kernels" / "vulkan.py", "--check"]
-    command += ["--device", "llvmpipe", "--bin", build / "bin", *(["--only", name] * bool(name))]
+    command += ["--device", DEVICE, "--bin", build / "bin", *(["--only", name] * bool(name))]
     done = subprocess.run(command, text=True, capture_output=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
 
