@@ -139,6 +139,28 @@ def test_shapes_read_data_where_they_depend_on_it(shapes):
     assert shapes(source, describe([2], "f4", x.ctypes.data), 1) == 20
 
 
+def test_shapes_keep_the_assertions_that_guard_them(shapes):
+    """The first is kept without its half that needs data. Each case would otherwise trap."""
+    source = function(f"""%e = tensor.extract %x[%c0] : {T}
+        %ordered = arith.cmpf ord, %e, %e : f32
+        %some = arith.cmpi ne, %n, %c0 : index
+        %both = arith.andi %ordered, %some : i1
+        cf.assert %both, "no parts"
+        %m = tensor.dim %x, %c0 : {T}
+        %part = arith.divui %m, %n : index
+        %k = scf.for %i = %c0 to %c2 step %c1 iter_args(%sum = %c0) -> index {{
+          %more = arith.cmpi ugt, %part, %i : index
+          cf.assert %more, "too short"
+          %rest = arith.subi %part, %i : index
+          %term = arith.divui %m, %rest : index
+          %next = arith.addi %sum, %term : index
+          scf.yield %next : index
+        }}
+        %r = tensor.splat %e[%k] : {T}""")
+    lengths = [shapes(source, describe([12], "f4"), n) for n in [3, 0, 12]]
+    assert lengths == [12 // 4 + 12 // 3, None, None]
+
+
 def test_shapes_of_a_recursive_function(shapes):
     body = f"""%done = arith.cmpi eq, %n, %c0 : index
         %r = scf.if %done -> {T} {{ scf.yield %x : {T} }} else {{

@@ -18,8 +18,8 @@ bool needsOnlyShape(mlir::OpOperand &use);
 void abstractUnreadTensors(mlir::func::FuncOp function);
 
 /// Reduces `function` to what its results need. Tensors whose elements they do not need become
-/// abstract, through loops, branches and calls, and the effects of the function are dropped. It
-/// adds private abstract copies of callees to `symbols`.
+/// abstract, through loops, branches and calls, and the effects of the function are dropped, but
+/// for assertions that need no more data. It adds private abstract copies of callees to `symbols`.
 ///
 /// Fails, and keeps the meaning of `function`, if the results depend on the state of memory.
 llvm::LogicalResult evaluateAbstractly(mlir::func::FuncOp function, mlir::SymbolTable &symbols);

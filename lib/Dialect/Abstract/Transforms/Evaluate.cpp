@@ -12,12 +12,14 @@
 #include "pleat/Dialect/Abstract/Abstract.h"
 #include "pleat/Dialect/Abstract/Passes.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 
@@ -61,9 +63,8 @@ class Twins {
 public:
   explicit Twins(SymbolTable &symbols) : symbols(symbols) {}
 
-  /// Gets as much of `result` as is needed from a twin. Gives null if no call of a function that
-  /// has
-  /// one makes it.
+  /// Gets as much of `result` as is needed from a twin. Gives null unless it is the result of a
+  /// call, and the callee has one.
   Value buildCall(OpResult result, Need level);
 
   bool isTwin(func::CallOp call) const { return made.contains(symbols.lookup(call.getCallee())); }
@@ -87,6 +88,8 @@ public:
     mark();
     if (dependsOnMemory)
       return failure();
+    if (twins)
+      markGuards();
     sweep();
     return success();
   }
@@ -100,6 +103,8 @@ private:
 
   void findSlots(Operation *op);
   void mark();
+  void markGuards();
+  void propagate();
   void keep(Operation *op);
   void need(Value value, Need level);
   void visit(Operation *op);
@@ -221,6 +226,45 @@ void Evaluation::mark() {
                                               : !twins && hasOwnEffects(op))
       keep(op);
   });
+  propagate();
+}
+
+/// An assertion may guard a division, a read or a loop that the results need. This keeps as much of
+/// each as follows from sizes and from the data that is needed anyway.
+void Evaluation::markGuards() {
+  DenseSet<Value> derived;
+  auto isArgument = [&](Value value) { return llvm::is_contained(function.getArguments(), value); };
+  auto isKnown = [&](Value value) {
+    return needs.lookup(value) == Need::Data || derived.contains(value) ||
+           (isa<BlockArgument>(value) && !isArgument(value) && !slotOf.contains(value));
+  };
+  auto canServe = [&](OpOperand &use) {
+    return isKnown(use.get()) || (needsOnlyShape(use) && (needs.lookup(use.get()) == Need::Shape ||
+                                                          isArgument(use.get())));
+  };
+  function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (kept.contains(op))
+      return WalkResult::advance();
+    if (auto check = dyn_cast<cf::AssertOp>(op)) {
+      OpBuilder builder(check);
+      llvm::SetVector<Value> parts(llvm::from_range, check->getOperands());
+      for (size_t next = 0; next < parts.size(); ++next) {
+        if (isKnown(parts[next]))
+          keep(cf::AssertOp::create(builder, check.getLoc(), parts[next], check.getMsg()));
+        else if (auto both = parts[next].getDefiningOp<arith::AndIOp>())
+          parts.insert_range(both.getOperands());
+      }
+    } else if (op->getNumRegions() == 0 && isPure(op) &&
+               llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>) &&
+               llvm::all_of(op->getOpOperands(), canServe)) {
+      derived.insert_range(op->getResults());
+    }
+    return WalkResult::skip();
+  });
+  propagate();
+}
+
+void Evaluation::propagate() {
   // Data first, so that no shape is derived for an op that is going to run anyway.
   SmallVector<Value> pendingShapes;
   while (!dependsOnMemory) {
