@@ -184,6 +184,20 @@ def test_dynamic_sizes_must_agree(pleat, tmp_path):
     assert "compute.matmul needs dimension 0 of 'B' to have the extent of 'k'" in done.stderr
 
 
+def test_an_empty_loop_reaches_no_element(run):
+    source = """func.func @f(%x: tensor<3xf32>, %none: tensor<0xf32>, %m: memref<3xf32>,
+                             %empty: memref<0xf32>) -> (tensor<3xf32>, tensor<3xf32>) {
+      %s = abstract.like %x : tensor<3xf32>
+      %kept = compute.conv_1d ins(%x, %none : tensor<3xf32>, tensor<0xf32>)
+                              outs(%x : tensor<3xf32>) -> tensor<3xf32>
+      %fresh = compute.conv_1d ins(%x, %none : tensor<3xf32>, tensor<0xf32>)
+                               outs(%s : !abstract.tensor<3xf32>) -> tensor<3xf32>
+      compute.conv_1d ins(%m, %empty : memref<3xf32>, memref<0xf32>) outs(%m : memref<3xf32>)
+      return %kept, %fresh : tensor<3xf32>, tensor<3xf32> }"""
+    kept, fresh = run(source, *[row[:3], row[:0]] * 2, results=2, flags=["--verify-each"])
+    assert kept.tolist() == row[:3].tolist() and fresh.tolist() == [0, 0, 0]
+
+
 def test_a_matmul_from_any_table_is_the_code_of_linalg_matmul(pleat, tmp_path):
     (tmp_path / "ops.yaml").write_text("- name: mine\n  def: C[m, n] += A[m, k] * B[k, n]")
     t = "tensor<64x64xf32>"

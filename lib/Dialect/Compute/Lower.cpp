@@ -143,6 +143,11 @@ void lowerToLinalg(RewriterBase &rewriter, ComputeOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   Structure structure = Structure::of(op);
   assertSizes(b, op, structure);
+  // Linalg would check the indices of even an empty loop against the operands.
+  if (llvm::is_contained(structure.getStaticExtents(), 0)) {
+    Value initial = buildInitialValue(b, op, structure, op.getOutput());
+    return rewriter.replaceOp(op, ValueRange(initial).take_front(op->getNumResults()));
+  }
   SmallVector<Value> operands = llvm::map_to_vector(
       structure.getUses(), [&](const Structure::Use &use) { return trim(b, structure, use); });
   rewriter.replaceOp(op, buildGeneric(b, op, structure, operands));
