@@ -16,19 +16,23 @@ std::string count(int64_t number, StringRef noun) {
   return llvm::formatv("{0} {1}{2}", number, noun, number == 1 ? "" : "s");
 }
 
-/// An innermost loop of the program's own that has neither vectors nor structured ops.
+bool isLoop(Operation *op) { return isa<LoopLikeOpInterface>(op); }
+
+template <typename Predicate>
+bool holdsAny(Operation *root, Predicate predicate) {
+  return root->walk([&](Operation *op) { return WalkResult(failure(op != root && predicate(op))); })
+      .wasInterrupted();
+}
+
+/// A loop of the program's own that has neither vectors, structured ops nor calls.
 bool isScalarLoop(Operation *loop) {
-  auto rulesOut = [&](Operation *op) {
-    bool isOther = isa<LoopLikeOpInterface, DestinationStyleOpInterface, CallOpInterface>(op) &&
-                   !isa<tensor::InsertOp>(op);
-    return op != loop &&
-                   (isOther || llvm::any_of(op->getResultTypes(), llvm::IsaPred<VectorType>) ||
-                    llvm::any_of(op->getOperandTypes(), llvm::IsaPred<VectorType>) ||
-                    op->getName().getDialectNamespace() == "compute")
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  };
-  return isa<LoopLikeOpInterface>(loop) && !loop->walk(rulesOut).wasInterrupted();
+  return isLoop(loop) && !holdsAny(loop, [](Operation *op) {
+           return (isa<DestinationStyleOpInterface, CallOpInterface>(op) &&
+                   !isa<tensor::InsertOp>(op)) ||
+                  llvm::any_of(op->getResultTypes(), llvm::IsaPred<VectorType>) ||
+                  llvm::any_of(op->getOperandTypes(), llvm::IsaPred<VectorType>) ||
+                  op->getName().getDialectNamespace() == "compute";
+         });
 }
 
 unsigned firstLineOf(const FusionGroup &group) {
@@ -61,11 +65,31 @@ std::string SharedLayout::summarize() const {
 
 Recorder::Recorder(ModuleOp program, const Source &source) : source(source), movements(program) {
   program.walk([&](Operation *op) {
-    if (isScalarLoop(op))
-      findings.scalars.emplace(source.mention(op->getLoc()),
-                               "a loop that the program writes out is not scheduled; LLVM may "
-                               "still vectorize it");
+    if (!isLoop(op) || holdsAny(op, isLoop))
+      return;
+    for (Operation *loop = op; isScalarLoop(loop); loop = loop->getParentOp())
+      scalarNests[source.mention(op->getLoc())].insert(source.mention(loop->getLoc()));
   });
+}
+
+void Recorder::addScalarNests(const Target &target) {
+  for (const auto &[innermost, nest] : scalarNests) {
+    // Only the rewrite of a scan gives such loops vectors.
+    auto holdsVectors = [&](const Mention &loop) {
+      return llvm::any_of(findings.layouts, [&](const SharedLayout &shared) {
+        return shared.layout.getLanes() > 1 && shared.values.contains(loop);
+      });
+    };
+    if (llvm::any_of(nest, holdsVectors))
+      findings.groups.emplace_back().stages.push_back(
+          {nest,
+           "the program's own loops",
+           {"a scan: its rows lie across the lanes, and each keeps the source's order"}});
+    else
+      findings.scalars.emplace(innermost,
+                               std::string("Pleat does not vectorize a loop that the program ") +
+                                   (target.device ? "writes out" : "writes out, but LLVM may"));
+  }
 }
 
 void Recorder::add(const MovementReport &report) {
@@ -145,6 +169,7 @@ void Recorder::addDecision(const ScheduleReport &report) {
 
 Findings Recorder::finish(const CodegenOptions &options) {
   findings.machine = describeMachine(options);
+  addScalarNests(options.target);
   std::vector<FusionGroup> all = std::exchange(findings.groups, {});
   sortBy(all, firstLineOf);
   for (FusionGroup &group : all) {

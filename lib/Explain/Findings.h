@@ -60,10 +60,13 @@ public:
 
 private:
   void addDecision(const ScheduleReport &report);
+  void addScalarNests(const Target &target);
 
   const Source &source;
   registers::Explanation movements;
   Findings findings;
+  /// For each innermost loop of scalars in the source, that loop and those of scalars around it.
+  std::map<Mention, std::set<Mention>> scalarNests;
   /// The stages of the current run of ops, and the one whose loops are being made.
   llvm::DenseMap<const void *, Nest> fused;
   llvm::DenseMap<const void *, mlir::Location> storedOps;

@@ -113,8 +113,9 @@ void drawMovement(raw_ostream &os, ArrayRef<std::string> before, ArrayRef<std::s
   StringMap<int64_t> colors;
   for (auto [number, line] : enumerate(before)) {
     Row &row = sources.emplace_back(parseRow(line));
+    // A source in memory gets one cell, which shows its colour.
     if (row.cells.empty())
-      colors[sourceOf(row.remark)] = static_cast<int64_t>(number);
+      row.cells.push_back({sourceOf(row.remark).str()});
     for (Cell &cell : row.cells)
       if (!sourceOf(cell.text).empty())
         cell.color = colors.try_emplace(cell.text, number).first->second;

@@ -80,6 +80,12 @@ def test_what_stays_scalar_has_its_reason(explained):
         assert cause in reason
 
 
+def test_a_scan_of_many_rows_does_not_stay_scalar(pleat):
+    text = pleat("explain", ROOT / "benchmarks/kernels/layers/running_sum.mlir", *MACHINE).stdout
+    assert "stays scalar" not in text
+    assert re.findall(r"(%\w+) = scf.for", paragraph(text, "a scan")) == ["%y", "%row"]
+
+
 def test_strict_order_is_named_as_a_reason(pleat):
     assert "stays scalar" not in pleat("explain", ROOT / "examples/dot.mlir").stdout
     strict = pleat("explain", ROOT / "examples/dot.mlir", "--strict-fp").stdout
