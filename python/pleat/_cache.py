@@ -20,7 +20,7 @@ DRAFT_SECONDS = 3600
 def default_folder() -> Path:
     if folder := os.environ.get("PLEAT_CACHE_DIR"):
         return Path(folder)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pleat")
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pleat")
 
 
 def _digest(key: str, contents: bytes) -> bytes:

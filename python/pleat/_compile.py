@@ -129,11 +129,15 @@ def compile(
     }
     options = [*aim, f"--threads={threads}", f"--math={math}", *filter(switches.get, switches)]
     job = Job(compiler, program, options, facts, _find_files(ops), _find_files(shared_libs))
+    for library in job.libraries:
+        if "," in str(library):
+            raise CompileError(f"error: '{library}': a shared library's path cannot have a comma")
 
     if cache is False:
         entry = job.build()
     else:
-        entry = _build_through_cache(job, _cache.default_folder() if cache is True else Path(cache))
+        folder = _cache.default_folder() if cache is True else cache
+        entry = _build_through_cache(job, Path(os.path.expanduser(folder)))
     heading, _, code = entry.partition(b"\n")
     description = json.loads(heading)
     if description["warnings"]:

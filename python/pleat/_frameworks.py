@@ -33,6 +33,8 @@ def prepare(array: Any, *, writable: bool) -> Any:
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     size = math.prod(shape) * dtype.itemsize
+    if size > sys.maxsize - CACHE_LINE:
+        raise MemoryError(f"cannot allocate a result of shape {shape}")
     if size < MIN_ALIGNED_BYTES:
         return np.empty(shape, dtype)
     memory = np.empty(size + CACHE_LINE, np.uint8)

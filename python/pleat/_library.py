@@ -7,27 +7,30 @@ import uuid
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from pleat._errors import Error
 
 OMP_PAUSE_SOFT = 1
 
 _dlclose = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(("dlclose", ctypes.CDLL(None)))
-_openmp: ctypes.CDLL | None = None
 
 
-def _hold_openmp() -> None:
-    """Keeps OpenMP loaded for good, as its idle threads outlive the program that made them."""
-    global _openmp
-    if _openmp is not None:
-        return
+def _hold_openmp() -> ctypes.CDLL | None:
+    """If OpenMP is loaded, keeps it so for good: its threads outlive the program that made them."""
     try:
-        _openmp = openmp = ctypes.CDLL("libgomp.so.1", os.RTLD_NOLOAD)
+        return ctypes.CDLL("libgomp.so.1", os.RTLD_NOLOAD)
     except OSError:
-        return  # No program has had threads yet.
-    # A forked child would wait for ever on threads that it does not have.
-    os.register_at_fork(before=lambda: openmp.omp_pause_resource_all(OMP_PAUSE_SOFT))
+        return None
+
+
+def _end_idle_threads() -> None:
+    """A forked child would wait for ever on them, even if it was PyTorch that made them."""
+    if (openmp := _hold_openmp()) is not None:
+        openmp.omp_pause_resource_all(OMP_PAUSE_SOFT)
+
+
+os.register_at_fork(before=_end_idle_threads)
 
 
 class Library:
@@ -44,6 +47,9 @@ class Library:
                 raise Error(f"cannot load the compiled program: {error}") from error
         _hold_openmp()
         weakref.finalize(self, _dlclose, self._handle._handle).atexit = False
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("cannot pickle a compiled program; call pleat.compile in each process")
 
     def find(self, symbol: str, result: Any, *parameters: Any) -> Callable[..., Any]:
         """A call releases the GIL. The function is valid for as long as this object is."""

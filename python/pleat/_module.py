@@ -27,7 +27,7 @@ class Function:
     results: tuple[OperandType, ...]
 
     def __init__(self, library: Library, entry: dict[str, Any]) -> None:
-        self.name = entry["name"]
+        self.name = self.__name__ = entry["name"]
         self.arguments = tuple(map(parse_type, entry["arguments"]))
         self.results = tuple(map(parse_type, entry["results"]))
         self._library = library
@@ -81,6 +81,10 @@ class Function:
         returned = self.results[0] if len(self.results) == 1 else self.results or None
         return inspect.Signature(parameters, return_annotation=returned)
 
+    def __deepcopy__(self, memo: object) -> "Function":
+        """As for Python's own functions, so that a model that holds one can be copied."""
+        return self
+
     def __repr__(self) -> str:
         arguments, results = (", ".join(map(repr, x)) for x in (self.arguments, self.results))
         return f"<pleat.Function {self.name}({arguments}) -> ({results})>"
@@ -101,7 +105,7 @@ class Function:
                 elif not operand.shape and not writable:
                     array = box(value, operand)
                 else:
-                    raise OperandError(f"was given a {type(value).__name__}, which is no array")
+                    raise OperandError(f"was given {type(value).__name__}, which is no array")
                 tensors[index] = borrow(array, loans, writable=writable)
             except OperandError as error:
                 subject = f"{role} {index} of @{self.name} ({operand.type})"

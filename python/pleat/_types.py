@@ -50,10 +50,13 @@ def box(number: object, operand: OperandType) -> Array:
         return np.array(number)
     if dtype.kind not in "biu":
         if not isinstance(number, numbers.Complex if dtype.kind == "c" else numbers.Real):
-            raise OperandError(f"was given a {type(number).__name__}")
-        return np.array(number, dtype)
+            raise OperandError(f"was given {type(number).__name__}")
+        try:
+            return np.array(number, dtype)
+        except OverflowError:
+            raise OperandError("cannot hold so large a number") from None
     if not isinstance(number, numbers.Integral | np.bool_):
-        raise OperandError(f"was given a {type(number).__name__}")
+        raise OperandError(f"was given {type(number).__name__}")
     value, half = int(number), 1 << operand.bits - 1
     low = -half if dtype.kind == "i" else 0
     high = half if dtype.kind == "i" and not operand.signless else 2 * half

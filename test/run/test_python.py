@@ -1,10 +1,14 @@
 """The Python package calls kernels on arrays. PyTorch and JAX are tested where installed."""
 
+import copy
 import gc
 import inspect
 import os
+import pickle
 import re
 import signal
+import subprocess
+import sys
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -77,8 +81,9 @@ def test_a_shape_may_come_from_a_number(kernels):
     assert_array_equal(kernels.filled(3, 1.5), np.full(3, 1.5, np.float32), strict=True)
     with pytest.raises(pleat.Error, match="negative"):
         kernels.filled(-1, 0)
-    with pytest.raises(MemoryError):
-        kernels.filled(1 << 55, 0)
+    for count in [1 << 55, 1 << 62]:
+        with pytest.raises(MemoryError):
+            kernels.filled(count, 0)
 
 
 def test_out_receives_the_result(kernels):
@@ -112,7 +117,8 @@ def test_scalars_are_numbers(kernels):
     results = kernels.scalars(True, 255, np.int64(255), 3, 1 + 2j, 1.5)
     assert results == (True, -1, 255, 3.0, 1 + 2j, 1.5)
     assert list(map(type, results)) == [bool, int, int, float, complex, float]
-    for index, bad in [(0, 2), (1, 256), (1, -129), (1, 1.0), (2, -1), (3, 1j), (3, "1")]:
+    unfit = [(0, 2), (1, 256), (1, -129), (1, 1.0), (2, -1), (3, 1j), (3, "1"), (3, 10**400)]
+    for index, bad in unfit:
         numbers = [0] * 6
         numbers[index] = bad
         with pytest.raises(pleat.OperandError, match=f"argument {index} of @scalars"):
@@ -223,6 +229,13 @@ def test_functions_tell_their_types(kernels):
         kernels()
 
 
+def test_a_function_is_copied_as_itself_and_never_pickled(kernels):
+    assert kernels.twice.__name__ == "twice"
+    assert copy.deepcopy({"model": kernels})["model"].twice is kernels.twice
+    with pytest.raises(TypeError, match="in each process"):
+        pickle.dumps(kernels)
+
+
 def test_a_call_releases_the_gil(kernels):
     flags = np.zeros(2, np.int32)
     with ThreadPoolExecutor() as pool:
@@ -272,6 +285,18 @@ def test_a_forked_child_has_threads(kernels):
         finally:
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_forked_child_has_threads_after_another_library_used_openmp(kernels):
+    code = f"""import ctypes, os, signal, numpy as np, pleat
+ctypes.CDLL("libgomp.so.1").GOMP_parallel(ctypes.CDLL(None).getpid, None, 2, 0)
+if os.fork() == 0:
+    signal.alarm(60)
+    a = np.ones((200, 200), np.float32)
+    print(pleat.compile({str(KERNELS)!r}, threads=2).matmul(a, a).min())
+else:
+    os.wait()"""
+    assert subprocess.check_output([sys.executable, "-c", code]) == b"200.0\n"
 
 
 def test_pytorch(kernels):

@@ -104,6 +104,14 @@ def test_a_changed_library_is_linked_again(tmp_path, builds):
             assert pleat.compile(source, shared_libs=library)() == 1
     with pytest.raises(pleat.CompileError, match="unresolved external @outside"):
         pleat.compile(source, shared_libs=library)
+    with pytest.raises(pleat.CompileError, match="cannot have a comma"):
+        pleat.compile(source, shared_libs=library.replace(tmp_path / "a,b.so"))
+
+
+def test_a_folder_may_start_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    pleat.compile(constant(1), cache="~/kernels")
+    assert len(list((tmp_path / "kernels").iterdir())) == 1
 
 
 def test_a_damaged_entry_is_replaced(cache, builds):
