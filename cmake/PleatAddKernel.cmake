@@ -21,7 +21,7 @@ function(pleat_add_kernel name source)
     COMMAND Pleat::pleat compile "${source}" -o "${folder}/${name}.o" --header "${folder}/${name}.h"
             ${ARG_OPTIONS}
     DEPENDS ${inputs} Pleat::pleat
-    COMMENT "Compiling the kernel ${name} with Pleat" VERBATIM)
+    COMMENT "Compiling the kernel ${name} with Pleat" VERBATIM COMMAND_EXPAND_LISTS)
   add_library(${name} STATIC "${folder}/${name}.o" "${folder}/${name}.h")
 
   get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)

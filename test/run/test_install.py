@@ -55,7 +55,7 @@ def test_a_c_project_needs_only_the_tools(prefix, tmp_path):
         project(Dot LANGUAGES C)
         set(CMAKE_DISABLE_FIND_PACKAGE_MLIR ON)
         find_package(Pleat REQUIRED COMPONENTS Tools)
-        pleat_add_kernel(dot dot.mlir)
+        pleat_add_kernel(dot dot.mlir OPTIONS $<$<CONFIG:Debug>:--check-bounds>)
         add_executable(main dot.c)
         target_link_libraries(main PRIVATE dot)""")
     configure(project, prefix)
