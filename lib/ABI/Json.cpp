@@ -7,11 +7,6 @@ using namespace llvm;
 namespace pleat {
 namespace {
 
-/// A name in MLIR is any bytes, and a string in JSON is Unicode.
-std::string asUnicode(StringRef text) {
-  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
-}
-
 json::Array describeSizes(ArrayRef<int64_t> sizes) {
   json::Array list;
   for (int64_t size : sizes)
@@ -36,6 +31,10 @@ json::Array describeOperands(ArrayRef<Operand> operands) {
 }
 
 } // namespace
+
+std::string asUnicode(StringRef text) {
+  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
+}
 
 void printSignatures(raw_ostream &os, ArrayRef<Signature> functions) {
   json::Array list;

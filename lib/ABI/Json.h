@@ -5,6 +5,9 @@
 
 namespace pleat {
 
+/// A name in MLIR is any bytes, and a string in JSON is Unicode.
+std::string asUnicode(llvm::StringRef text);
+
 /// The functions' operands for a caller that reads no C; see docs/calling-convention.md.
 void printSignatures(llvm::raw_ostream &os, llvm::ArrayRef<Signature> functions);
 

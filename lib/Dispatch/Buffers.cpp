@@ -1,8 +1,6 @@
 #include "Dispatch/Buffers.h"
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Iterators.h"
 
@@ -10,10 +8,6 @@ using namespace mlir;
 
 namespace pleat::dispatch {
 namespace {
-
-bool isAlias(Operation *op) {
-  return isa_and_present<UnrealizedConversionCastOp, memref::ReinterpretCastOp>(op);
-}
 
 Value next(ImplicitLocOpBuilder &b, Value position) {
   return b.createOrFold<arith::AddIOp>(position, arith::ConstantIndexOp::create(b, 1));
@@ -51,48 +45,6 @@ int64_t elementBytesOf(Value buffer) {
 MemRefType bufferOf(Type scalar) { return MemRefType::get({ShapedType::kDynamic}, scalar); }
 
 bool isMemRef(Value value) { return isa<BaseMemRefType>(value.getType()); }
-
-Value rootOf(Value memref) {
-  while (isAlias(memref.getDefiningOp()))
-    memref = memref.getDefiningOp()->getOperand(0);
-  return memref;
-}
-
-bool isReadOnly(Value memref) {
-  auto argument = dyn_cast<BlockArgument>(rootOf(memref));
-  if (!argument)
-    return rootOf(memref).getDefiningOp()->hasAttr(kReadOnlyTag);
-  auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
-  return function && function.getArgAttr(argument.getArgNumber(), kReadOnlyTag);
-}
-
-Access findAccess(Value buffer, Operation *scope) {
-  Access all;
-  for (Operation *user : buffer.getUsers()) {
-    if (!scope->isAncestor(user))
-      continue;
-    Access one{true, true};
-    if (isAlias(user))
-      one = findAccess(user->getResult(0), scope);
-    else if (isa<MemoryEffectOpInterface>(user) && llvm::none_of(user->getResults(), isMemRef))
-      one = {hasEffect<MemoryEffects::Read>(user), hasEffect<MemoryEffects::Write>(user)};
-    all = {all.reads || one.reads, all.writes || one.writes};
-  }
-  return all;
-}
-
-bool mayAlias(Operation *launch, ArrayRef<Value> buffers) {
-  DenseSet<Value> roots;
-  bool isSerial =
-      llvm::all_of(launch->getOperands(), [](Value size) { return isOneInteger(size); });
-  return llvm::any_of(buffers, [&](Value buffer) {
-    Value root = rootOf(buffer);
-    bool isOwn = root.getDefiningOp()
-                     ? isa<memref::AllocOp, memref::GetGlobalOp>(root.getDefiningOp())
-                     : isa<func::FuncOp>(root.getParentBlock()->getParentOp());
-    return !roots.insert(root).second || (isSerial && !isOwn);
-  });
-}
 
 Value loadElement(ImplicitLocOpBuilder &b, Type element, Value buffer, Value position) {
   if (auto vector = dyn_cast<VectorType>(element)) {
@@ -137,31 +89,6 @@ LogicalResult checkFits(Location loc, int64_t count, int64_t elementBytes, const
                           << " bytes is past the device's maxStorageBufferRange of "
                           << device.maxBufferBytes;
   return success();
-}
-
-SmallVector<Channel> channelsOf(Operation *op) {
-  SmallVector<Channel> channels;
-  auto endOf = [&](unsigned region) { return op->getRegion(region).front().getTerminator(); };
-  if (auto loop = dyn_cast<scf::ForOp>(op)) {
-    for (auto [init, last, argument, result] :
-         llvm::zip_equal(loop.getInitArgsMutable(), endOf(0)->getOpOperands(),
-                         loop.getRegionIterArgs(), loop.getResults()))
-      channels.push_back({{&init, &last}, {argument, result}});
-  } else if (auto loop = dyn_cast<scf::WhileOp>(op)) {
-    for (auto [init, last, argument] :
-         llvm::zip_equal(op->getOpOperands(), endOf(1)->getOpOperands(), loop.getBeforeArguments()))
-      channels.push_back({{&init, &last}, {argument}});
-    for (auto [passed, argument, result] : llvm::zip_equal(
-             endOf(0)->getOpOperands().drop_front(), loop.getAfterArguments(), loop.getResults()))
-      channels.push_back({{&passed}, {argument, result}});
-  } else if (isa<scf::IfOp>(op)) {
-    for (OpResult result : op->getResults()) {
-      unsigned number = result.getResultNumber();
-      channels.push_back(
-          {{&endOf(0)->getOpOperand(number), &endOf(1)->getOpOperand(number)}, {result}});
-    }
-  }
-  return channels;
 }
 
 void eraseDeadOps(Operation *root) {

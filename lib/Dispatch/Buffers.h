@@ -11,9 +11,6 @@
 
 namespace pleat::dispatch {
 
-/// On an argument, or on the `memref.get_global` of a constant.
-constexpr llvm::StringLiteral kReadOnlyTag = "pleat.read_only";
-
 /// Kernels index with 32 bits, so a buffer has fewer elements than this.
 constexpr int64_t kTooManyElements = int64_t{1} << 31;
 
@@ -25,20 +22,6 @@ int64_t elementBytesOf(mlir::Value buffer);
 mlir::MemRefType bufferOf(mlir::Type scalar);
 
 bool isMemRef(mlir::Value value);
-/// The value that `memref` is a cast or a view of.
-mlir::Value rootOf(mlir::Value memref);
-bool isReadOnly(mlir::Value memref);
-
-struct Access {
-  bool reads = false;
-  bool writes = false;
-};
-
-/// What the ops below `scope` may do to a buffer.
-Access findAccess(mlir::Value buffer, mlir::Operation *scope);
-
-/// Whether a store of `launch` through one of the buffers could be meant to show through another.
-bool mayAlias(mlir::Operation *launch, llvm::ArrayRef<mlir::Value> buffers);
 
 /// These access a scalar, a complex number or a vector, from the scalar at `position` on.
 mlir::Value loadElement(mlir::ImplicitLocOpBuilder &b, mlir::Type element, mlir::Value buffer,
@@ -53,14 +36,6 @@ mlir::Value takeRange(mlir::ImplicitLocOpBuilder &b, mlir::Value buffer, mlir::V
 /// Fails with a message at `loc` if the device cannot bind so large a buffer.
 mlir::LogicalResult checkFits(mlir::Location loc, int64_t count, int64_t elementBytes,
                               const Device &device);
-
-/// One value that `scf` ops pass around: the operands that set it, and the values that show it.
-struct Channel {
-  llvm::SmallVector<mlir::OpOperand *> sources;
-  llvm::SmallVector<mlir::Value> values;
-};
-
-llvm::SmallVector<Channel> channelsOf(mlir::Operation *op);
 
 /// Erases the ops below `root` that nothing needs.
 void eraseDeadOps(mlir::Operation *root);

@@ -1,5 +1,7 @@
 // Spells what is left of a function as the steps of the description; see docs/vulkan-format.md.
 
+#include "ABI/Json.h"
+#include "Dispatch/Aliases.h"
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Expressions.h"
 #include "Dispatch/Steps.h"
@@ -19,9 +21,8 @@ namespace {
 Operation *findLastUse(Value buffer, Block &block) {
   Operation *last = nullptr;
   for (Operation *user : buffer.getUsers()) {
-    Operation *op = isa<UnrealizedConversionCastOp, memref::ReinterpretCastOp>(user)
-                        ? findLastUse(user->getResult(0), block)
-                        : block.findAncestorOpInBlock(*user);
+    Operation *op =
+        isAlias(user) ? findLastUse(user->getResult(0), block) : block.findAncestorOpInBlock(*user);
     if (op && (!last || last->isBeforeInBlock(op)))
       last = op;
   }
@@ -35,7 +36,7 @@ json::Value times(const json::Value &count, int64_t factor) {
 }
 
 json::Object describeOperand(const Operand &operand, json::Value buffer, json::Array shape) {
-  return json::Object{{"type", asText(operand.type)},
+  return json::Object{{"type", asUnicode(operand.type)},
                       {"element", operand.element.name()},
                       {"elementBytes", operand.element.bytes},
                       {"buffer", std::move(buffer)},
@@ -61,8 +62,8 @@ public:
                                         spellAll(returned.slice(1, operand.shape.size()))));
       returned = returned.drop_front(1 + operand.shape.size());
     }
-    return json::Object{{"name", asText(function.signature.name)},
-                        {"place", asText(function.signature.place)},
+    return json::Object{{"name", asUnicode(function.signature.name)},
+                        {"place", asUnicode(function.signature.place)},
                         {"arguments", std::move(arguments)},
                         {"results", std::move(results)},
                         {"steps", std::move(body)}};
@@ -123,7 +124,7 @@ private:
     return json::Object{{"op", "release"}, {"buffer", std::move(buffer)}};
   }
 
-  static std::string placeOf(Operation *op) { return asText(describePlace(op->getLoc())); }
+  static std::string placeOf(Operation *op) { return asUnicode(describePlace(op->getLoc())); }
 
   /// Sets the channels that `op` feeds, all at once, and gives their names.
   json::Array feedChannels(Operation *op, json::Array &steps) {
@@ -344,12 +345,11 @@ private:
         .Case([&](cf::AssertOp assertion) {
           return push(json::Object{{"op", "check"},
                                    {"condition", spell(assertion.getArg())},
-                                   {"message", placeOf(op) + asText(assertion.getMsg())}});
+                                   {"message", placeOf(op) + asUnicode(assertion.getMsg())}});
         })
         .Default([](Operation *other) -> LogicalResult {
-          return emitError(other->getLoc())
-                 << "a Vulkan device cannot run '" << other->getName()
-                 << "' around ops that allocate memory or run in parallel";
+          return refuse(other) << "run '" << other->getName()
+                               << "' around ops that allocate memory or run in parallel";
         });
   }
 

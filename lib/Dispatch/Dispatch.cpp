@@ -38,11 +38,15 @@ LogicalResult split(ModuleOp module, const Device &device) {
   Failures failures;
   json::Array described;
   for (HostFunction &function : *functions) {
-    if (failed(lowerViews(function, symbols)) || failed(partition(function.op)))
+    if (failed(lowerViews(function, symbols)))
       return failure();
+    simplifyHost(function.op);
+    if (failed(partition(function.op)))
+      return failure();
+    checkIndexArguments(function);
     for (gpu::LaunchOp launch : collect<gpu::LaunchOp>(function.op)) {
       failures.lower(launch, function, device);
-      if (failed(fitOperands(launch, device)) ||
+      if (failed(fitOperands(launch, function, device)) ||
           failed(outliner.outline(launch, function.signature.name)))
         return failure();
     }

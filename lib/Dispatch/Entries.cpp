@@ -1,16 +1,11 @@
-// A device has no stack, so every call is inlined, and its branches must nest.
+// A device has no stack, so every call is inlined.
 
-#include "Dispatch/Buffers.h"
 #include "Dispatch/Steps.h"
-#include "Support/ParallelLoops.h"
 #include "Support/Steps.h"
 
-#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/Dominance.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -19,10 +14,6 @@ namespace {
 
 /// Inlining may grow a program exponentially.
 constexpr int64_t kMaxInlinedOps = 1'000'000;
-
-InFlightDiagnostic refuse(Operation *op) {
-  return emitError(op->getLoc()) << "a Vulkan device cannot ";
-}
 
 LogicalResult checkRunsOnDevice(Operation *op) {
   if (isa<vector::PrintOp>(op))
@@ -36,74 +27,6 @@ LogicalResult checkRunsOnDevice(Operation *op) {
   return success();
 }
 
-/// Replaces `op` by the one block of `region`.
-void spliceRegion(RewriterBase &rewriter, Operation *op, Region &region) {
-  Operation *end = region.front().getTerminator();
-  rewriter.inlineBlockBefore(&region.front(), op);
-  rewriter.replaceOp(op, end->getOperands());
-  rewriter.eraseOp(end);
-}
-
-void lowerSwitch(RewriterBase &rewriter, scf::IndexSwitchOp op) {
-  ValueRange results;
-  Region *rest = nullptr;
-  for (auto [number, region] : llvm::zip_equal(op.getCases(), op.getCaseRegions())) {
-    if (rest)
-      rewriter.createBlock(rest);
-    Value matches =
-        arith::CmpIOp::create(rewriter, op.getLoc(), arith::CmpIPredicate::eq, op.getArg(),
-                              arith::ConstantIndexOp::create(rewriter, op.getLoc(), number));
-    auto branch = scf::IfOp::create(rewriter, op.getLoc(), op.getResultTypes(), matches,
-                                    /*addThenBlock=*/false, /*addElseBlock=*/false);
-    branch.getThenRegion().takeBody(region);
-    if (rest)
-      scf::YieldOp::create(rewriter, op.getLoc(), branch.getResults());
-    else
-      results = branch.getResults();
-    rest = &branch.getElseRegion();
-  }
-  if (!rest)
-    return spliceRegion(rewriter, op, op.getDefaultRegion());
-  rest->takeBody(op.getDefaultRegion());
-  rewriter.replaceOp(op, results);
-}
-
-void serialize(RewriterBase &rewriter, scf::ParallelOp loop) {
-  scf::LoopNest nest = scf::buildLoopNest(
-      rewriter, loop.getLoc(), loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
-      loop.getInitVals(), [&](OpBuilder &b, Location, ValueRange at, ValueRange carried) {
-        return combineReductions(b, loop, carried, cloneParallelBody(b, loop, at));
-      });
-  rewriter.replaceOp(loop, nest.results);
-}
-
-LogicalResult structure(func::FuncOp function) {
-  IRRewriter rewriter(function.getContext());
-  (void)eraseUnreachableBlocks(rewriter, function.getBody());
-  for (Operation *op : collect<Operation *>(function)) {
-    for (Region &region : op->getRegions()) {
-      if (region.empty() || region.hasOneBlock())
-        continue;
-      ControlFlowToSCFTransformation transformation;
-      DominanceInfo dominance;
-      if (failed(transformCFGToSCF(region, transformation, dominance)) || !region.hasOneBlock())
-        return refuse(op) << "run these branches";
-      // Its terminators are gone, so the list is stale.
-      return structure(function);
-    }
-  }
-  for (Operation *op : collect<Operation *>(function)) {
-    rewriter.setInsertionPoint(op);
-    if (isa<scf::ExecuteRegionOp, memref::AllocaScopeOp>(op))
-      spliceRegion(rewriter, op, op->getRegion(0));
-    else if (auto choice = dyn_cast<scf::IndexSwitchOp>(op))
-      lowerSwitch(rewriter, choice);
-    else if (auto loop = dyn_cast<scf::ParallelOp>(op))
-      serialize(rewriter, loop);
-  }
-  return success();
-}
-
 class Inliner {
 public:
   explicit Inliner(SymbolTable &symbols) : symbols(symbols) {}
@@ -112,7 +35,7 @@ public:
     if (sizes.contains(function))
       return success();
     active.insert(function);
-    if (failed(structure(function)))
+    if (failed(nestBranches(function)))
       return failure();
     int64_t size = 0;
     for (Operation *op : collect<Operation *>(function)) {

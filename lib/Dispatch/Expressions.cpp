@@ -84,7 +84,7 @@ json::Value compare(arith::CmpIOp op, ArrayRef<json::Value> operands) {
 
 } // namespace
 
-bool isHostInteger(Type type) { return type.isIntOrIndex() && widthOf(type) - 1 < 64; }
+bool isHostInteger(Type type) { return type.isSignlessIntOrIndex() && widthOf(type) <= 64; }
 
 bool isHostArithmetic(Operation *op) {
   return op->getNumResults() == 1 && isHostInteger(op->getResult(0).getType()) &&
@@ -124,10 +124,6 @@ json::Value narrow(json::Value bits, Type type) {
 
 json::Value apply(StringRef name, json::Value left, json::Value right) {
   return json::Array{name, std::move(left), std::move(right)};
-}
-
-std::string asText(StringRef bytes) {
-  return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes);
 }
 
 } // namespace pleat::dispatch

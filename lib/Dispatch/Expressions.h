@@ -20,9 +20,6 @@ llvm::json::Value narrow(llvm::json::Value bits, mlir::Type type);
 
 llvm::json::Value apply(llvm::StringRef name, llvm::json::Value left, llvm::json::Value right);
 
-/// JSON holds only UTF-8.
-std::string asText(llvm::StringRef bytes);
-
 } // namespace pleat::dispatch
 
 #endif // PLEAT_DISPATCH_EXPRESSIONS_H

@@ -1,7 +1,7 @@
 // A kernel cannot stop. It notes its first failure in a buffer that the host reads, and goes on.
 
+#include "ABI/Json.h"
 #include "Dispatch/Buffers.h"
-#include "Dispatch/Expressions.h"
 #include "Dispatch/Steps.h"
 #include "Support/Steps.h"
 
@@ -63,13 +63,8 @@ void enterIf(ImplicitLocOpBuilder &b, Value condition) {
   b.setInsertionPointToStart(scf::IfOp::create(b, condition).thenBlock());
 }
 
-void fail(ImplicitLocOpBuilder &b, Value status, int number) {
-  Value failure = arith::ConstantIntOp::create(b, number, 32);
-  storeElement(b, failure, status, arith::ConstantIndexOp::create(b, Failure));
-}
-
 /// Once an invocation has spent its trips, each loop ends after one. So a last loop of two tells.
-Value wereLoopsCut(ImplicitLocOpBuilder &b, Value status) {
+Value ranAllLoops(ImplicitLocOpBuilder &b, Value status) {
   Value zero = arith::ConstantIntOp::create(b, 0, 32), one = arith::ConstantIntOp::create(b, 1, 32);
   Value unknown = read(b, status, Zero);
   Value trips = arith::AddIOp::create(b, unknown, arith::ConstantIntOp::create(b, 2, 32));
@@ -77,7 +72,7 @@ Value wereLoopsCut(ImplicitLocOpBuilder &b, Value status) {
       b, zero, trips, one, zero, [](OpBuilder &inside, Location loc, Value trip, ValueRange sum) {
         scf::YieldOp::create(inside, loc, Value(arith::AddIOp::create(inside, loc, sum[0], trip)));
       });
-  return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, loop.getResult(0), zero);
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, loop.getResult(0), zero);
 }
 
 } // namespace
@@ -85,39 +80,41 @@ Value wereLoopsCut(ImplicitLocOpBuilder &b, Value status) {
 int Failures::number(const std::string &message) {
   auto [place, isNew] = numbers.try_emplace(message, messages.size() + 1);
   if (isNew)
-    messages.push_back(asText(message));
+    messages.push_back(asUnicode(message));
   return place->second;
 }
 
 void Failures::lower(gpu::LaunchOp launch, HostFunction &function, const Device &device) {
-  SmallVector<cf::AssertOp> assertions = collect<cf::AssertOp>(launch);
   bool mayBeCut =
       device.maxLoopTrips > 0 && boundTrips(launch) >= static_cast<double>(device.maxLoopTrips);
-  if (assertions.empty() && !mayBeCut)
-    return;
-  if (!function.status)
+  if (!function.status && (mayBeCut || !collect<cf::AssertOp>(launch).empty()))
     function.status = makeStatus(function.op);
-  // What was asserted may be what ends a loop. Invocations that meet must stay in step.
-  if (!assertions.empty() && collect<gpu::BarrierOp>(launch).empty()) {
+  if (!function.status)
+    return;
+  // What this kernel or an earlier one asserted may be what ends a loop. Invocations that meet must
+  // stay in step.
+  if (collect<gpu::BarrierOp>(launch).empty()) {
     launch.walk([&](scf::ConditionOp test) {
       ImplicitLocOpBuilder b(test.getLoc(), test);
       test.getConditionMutable().set(
           arith::AndIOp::create(b, test.getCondition(), isClear(b, function.status)));
     });
   }
-  for (cf::AssertOp assertion : assertions) {
+  if (mayBeCut) {
+    ImplicitLocOpBuilder b(launch.getLoc(), launch.getBody().front().getTerminator());
+    cf::AssertOp::create(b, ranAllLoops(b, function.status),
+                         "this device cuts an invocation's loops off after " +
+                             std::to_string(device.maxLoopTrips) +
+                             " trips in all, and this kernel needs more");
+  }
+  for (cf::AssertOp assertion : collect<cf::AssertOp>(launch)) {
     ImplicitLocOpBuilder b(assertion.getLoc(), assertion);
     enterIf(b, arith::XOrIOp::create(b, assertion.getArg(), arith::ConstantIntOp::create(b, 1, 1)));
     enterIf(b, isClear(b, function.status));
-    fail(b, function.status, number(describePlace(b.getLoc()) + assertion.getMsg().str()));
+    Value failure = arith::ConstantIntOp::create(
+        b, number(describePlace(b.getLoc()) + assertion.getMsg().str()), 32);
+    storeElement(b, failure, function.status, arith::ConstantIndexOp::create(b, Failure));
     assertion.erase();
-  }
-  if (mayBeCut) {
-    ImplicitLocOpBuilder b(launch.getLoc(), launch.getBody().front().getTerminator());
-    enterIf(b, wereLoopsCut(b, function.status));
-    fail(b, function.status,
-         number(describePlace(b.getLoc()) + "this device cuts an invocation's loops off after " +
-                std::to_string(device.maxLoopTrips) + " trips in all, and this kernel needs more"));
   }
 }
 

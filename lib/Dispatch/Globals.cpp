@@ -43,8 +43,7 @@ FailureOr<std::string> Globals::use(memref::GetGlobalOp op) {
   if (auto found = names.find(global); found != names.end())
     return found->second;
   if (global.isExternal())
-    return emitError(op.getLoc()) << "a Vulkan device cannot reach the external global @"
-                                  << op.getName();
+    return refuse(op) << "reach the external global @" << op.getName();
   Type element = global.getType().getElementType();
   int64_t count = global.getType().getNumElements() * countScalars(element);
   int64_t scalarBytes = bytesOf(scalarOf(element));

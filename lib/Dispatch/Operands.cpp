@@ -1,6 +1,7 @@
 // A kernel gets its integers as push constants and its buffers as bindings, and a device has few of
 // each. Further integers go through a buffer, and further buffers are copied into one.
 
+#include "Dispatch/Aliases.h"
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Steps.h"
 #include "Support/Sorting.h"
@@ -20,10 +21,21 @@ using Values = SmallVector<Value>;
 /// In elements. It keeps every vector access as aligned as it was.
 constexpr int64_t kPackingStep = 16;
 
+/// An `index` or an `i32` of the host as an `i32`. The call fails if it does not fit.
+Value asWord(ImplicitLocOpBuilder &host, Value value, const Twine &name) {
+  if (!value.getType().isIndex())
+    return value;
+  Value word = arith::IndexCastOp::create(host, host.getI32Type(), value);
+  Value back = arith::IndexCastOp::create(host, value.getType(), word);
+  cf::AssertOp::create(host, arith::CmpIOp::create(host, arith::CmpIPredicate::eq, back, value),
+                       (name + " does not fit the 32 bits that it has on a device").str());
+  return word;
+}
+
 class Fitter {
 public:
-  Fitter(gpu::LaunchOp launch, const Device &device)
-      : launch(launch), device(device), host(launch.getLoc(), launch),
+  Fitter(gpu::LaunchOp launch, Value status, const Device &device)
+      : launch(launch), status(status), device(device), host(launch.getLoc(), launch),
         kernel(launch.getLoc(), launch.getContext()) {}
 
   LogicalResult run() {
@@ -92,15 +104,8 @@ private:
     Type type = host.getI32Type();
     Value buffer = memref::AllocOp::create(host, bufferOf(type), constant(std::ssize(words)));
     for (auto [number, word] : llvm::enumerate(words)) {
-      Value bits = getValueOrCreateCastToIndexLike(host, host.getLoc(), type, word);
-      if (bits != word) {
-        Value back = arith::IndexCastOp::create(host, word.getType(), bits);
-        cf::AssertOp::create(host,
-                             arith::CmpIOp::create(host, arith::CmpIPredicate::eq, back, word),
-                             "an index does not fit the 32 bits that it has on a device");
-      }
       Value position = constant(static_cast<int64_t>(number));
-      storeElement(host, bits, buffer, position);
+      storeElement(host, asWord(host, word, "an index"), buffer, position);
       replace(word, [&] {
         return getValueOrCreateCastToIndexLike(kernel, kernel.getLoc(), word.getType(),
                                                loadElement(kernel, type, buffer, position));
@@ -152,6 +157,13 @@ private:
     }
   }
 
+  /// The status stays apart, where the host looks for it and a failed kernel cannot run into it.
+  /// Where the kernel chooses among buffers, it needs each of them whole.
+  bool canPack(Value buffer, ArrayRef<Value> buffers) {
+    return buffer != status && !mayAlias(launch, buffer, buffers) &&
+           llvm::none_of(usesOf(buffer), [](OpOperand *use) { return passesOn(use->getOwner()); });
+  }
+
   LogicalResult packBuffers(int64_t bindings) {
     Values buffers = captured(/*buffers=*/true);
     int64_t excess = std::ssize(buffers) - bindings;
@@ -161,22 +173,24 @@ private:
     sortBy(buffers, [&](Value buffer) { return findAccess(buffer, launch).writes; });
     llvm::MapVector<Type, Values> byType;
     for (Value buffer : buffers)
-      byType[buffer.getType()].push_back(buffer);
-    if (std::ssize(byType) > bindings || mayAlias(launch, buffers))
-      return emitError(launch.getLoc())
-             << "this kernel needs " << device.maxBindings + excess
-             << " buffers, but the device's maxPerStageDescriptorStorageBuffers is "
-             << device.maxBindings;
+      if (canPack(buffer, buffers))
+        byType[buffer.getType()].push_back(buffer);
     for (auto &[type, alike] : byType) {
       int64_t count = std::min(std::ssize(alike), excess + 1);
       if (count > 1)
         packTogether(ArrayRef(alike).take_front(count));
       excess -= count - 1;
     }
-    return success();
+    if (excess == 0)
+      return success();
+    return emitError(launch.getLoc())
+           << "this kernel needs " << device.maxBindings + excess
+           << " buffers, but the device's maxPerStageDescriptorStorageBuffers is "
+           << device.maxBindings;
   }
 
   gpu::LaunchOp launch;
+  Value status;
   const Device &device;
   ImplicitLocOpBuilder host;
   ImplicitLocOpBuilder kernel;
@@ -184,8 +198,24 @@ private:
 
 } // namespace
 
-LogicalResult fitOperands(gpu::LaunchOp launch, const Device &device) {
-  return Fitter(launch, device).run();
+void checkIndexArguments(const HostFunction &function) {
+  func::FuncOp op = function.op;
+  auto host = ImplicitLocOpBuilder::atBlockBegin(op.getLoc(), &op.front());
+  for (auto [number, operand, buffer] : llvm::enumerate(
+           function.signature.arguments, llvm::filter_to_vector(op.getArguments(), isMemRef))) {
+    if (operand.kind != Operand::Kind::Scalar ||
+        buffer.getType() != bufferOf(host.getIndexType()) ||
+        llvm::none_of(buffer.getUsers(), isInLaunch))
+      continue;
+    Value zero = arith::ConstantIndexOp::create(host, 0);
+    asWord(host, loadElement(host, zero.getType(), buffer, zero),
+           "the index in argument " + Twine(number));
+  }
+}
+
+LogicalResult fitOperands(gpu::LaunchOp launch, const HostFunction &function,
+                          const Device &device) {
+  return Fitter(launch, function.status, device).run();
 }
 
 } // namespace pleat::dispatch

@@ -1,5 +1,6 @@
+#include "ABI/Json.h"
+#include "Dispatch/Aliases.h"
 #include "Dispatch/Buffers.h"
-#include "Dispatch/Expressions.h"
 #include "Dispatch/Steps.h"
 #include "Support/Kernels.h"
 #include "Support/Sorting.h"
@@ -98,7 +99,8 @@ LogicalResult Outliner::outline(gpu::LaunchOp launch, StringRef function) {
   if (llvm::all_of(listOf(launch.getGridSizeOperandValues()),
                    [](Value count) { return isOneInteger(count); }))
     kernel.setKnownGridSize(ArrayRef<int32_t>{1, 1, 1});
-  if (mayAlias(launch, llvm::filter_to_vector(operands, isMemRef)))
+  SmallVector<Value> buffers = llvm::filter_to_vector(operands, isMemRef);
+  if (llvm::any_of(buffers, [&](Value buffer) { return mayAlias(launch, buffer, buffers); }))
     kernel->setAttr(kMayAliasTag, b.getUnitAttr());
   IRMapping mapping;
   mapping.map(operands, kernel.getArguments());
@@ -152,7 +154,7 @@ void Outliner::describe(json::Object &description) {
     mostBindings = std::max(mostBindings, std::ssize(bindings));
     mostWords = std::max(mostWords, words);
     described.push_back(json::Object{{"name", kernel.getName().str()},
-                                     {"place", asText(describePlace(kernel.getLoc()))},
+                                     {"place", asUnicode(describePlace(kernel.getLoc()))},
                                      {"workgroupSize", json::Array(size)},
                                      {"bindings", std::move(bindings)},
                                      {"pushConstantBytes", 4 * words}});

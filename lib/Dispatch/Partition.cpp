@@ -3,22 +3,16 @@
 // invocation. A value that leaves its launch is computed again if that is cheap, and otherwise goes
 // through a slot in a buffer.
 
+#include "Dispatch/Aliases.h"
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Expressions.h"
 #include "Dispatch/Steps.h"
 #include "Support/Kernels.h"
 #include "Support/Steps.h"
 
-#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Affine/Transforms/Transforms.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/Dominance.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/CSE.h"
-#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 
 using namespace mlir;
 
@@ -27,92 +21,6 @@ namespace {
 
 /// A scalar that takes more ops than this is passed, and not computed again.
 constexpr int kMaxRepeatedOps = 32;
-
-bool isInLaunch(Operation *op) { return op->getParentOfType<gpu::LaunchOp>(); }
-
-/// Folds the host's arithmetic and control flow, and leaves buffers and views as they are.
-void simplify(func::FuncOp function) {
-  MLIRContext *context = function.getContext();
-  RewritePatternSet patterns(context);
-  populateAffineToStdConversionPatterns(patterns);
-  affine::populateAffineExpandIndexOpsPatterns(patterns);
-  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  scf::ForOp::getCanonicalizationPatterns(patterns, context);
-  scf::WhileOp::getCanonicalizationPatterns(patterns, context);
-  scf::IfOp::getCanonicalizationPatterns(patterns, context);
-  cf::AssertOp::getCanonicalizationPatterns(patterns, context);
-  applyToSome(function, std::move(patterns), [](Operation *op) {
-    return !isInLaunch(op) && llvm::none_of(op->getResultTypes(), llvm::IsaPred<VectorType>) &&
-           isa<affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect, scf::SCFDialect>(
-               op->getDialect());
-  });
-  IRRewriter rewriter(context);
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, function);
-  eraseDeadOps(function);
-}
-
-/// Removes a buffer that only holds scalars at known places, as that of the result sizes does.
-void forwardStores(memref::AllocOp alloc) {
-  SmallVector<Operation *> users(alloc->getUsers());
-  auto positionOf = [](Operation *op) { return getConstantIntValue(op->getOperands().back()); };
-  if (!llvm::all_of(users, [&](Operation *user) {
-        return isa<memref::LoadOp, memref::StoreOp>(user) &&
-               user->getBlock() == alloc->getBlock() && positionOf(user);
-      }))
-    return;
-  llvm::sort(users, [](Operation *left, Operation *right) { return left->isBeforeInBlock(right); });
-  std::map<int64_t, Value> stored;
-  for (Operation *user : users) {
-    Value &value = stored[*positionOf(user)];
-    if (auto store = dyn_cast<memref::StoreOp>(user))
-      value = store.getValue();
-    else if (value)
-      user->getResult(0).replaceAllUsesWith(value);
-    else
-      continue;
-    user->erase();
-  }
-}
-
-/// Whether the buffer goes by another name somewhere.
-bool escapes(Value buffer) {
-  return llvm::any_of(buffer.getUsers(), [](Operation *user) {
-    return user->hasTrait<OpTrait::IsTerminator>() ||
-           isa<arith::SelectOp, scf::ForOp, scf::WhileOp, UnrealizedConversionCastOp>(user);
-  });
-}
-
-bool holdsLaunch(Operation *op) {
-  return op->walk([](gpu::LaunchOp) { return WalkResult::interrupt(); }).wasInterrupted();
-}
-
-/// Takes an allocation out of the loops and branches that could otherwise run on the device.
-void hoist(memref::AllocOp alloc) {
-  if (escapes(alloc))
-    return;
-  for (Operation *parent = alloc->getParentOp(); !isa<func::FuncOp>(parent) && !holdsLaunch(parent);
-       parent = alloc->getParentOp()) {
-    Value count = alloc.getDynamicSizes().front();
-    if (getConstantIntValue(count)) {
-      alloc->setOperands(OpBuilder(parent).clone(*count.getDefiningOp())->getResults());
-    } else {
-      // A branch, or a loop's count of trips, may be what keeps the size sensible.
-      auto loop = dyn_cast<scf::ForOp>(parent);
-      if (!loop || loop.getUnsignedCmp())
-        return;
-      moveLoopInvariantCode(loop);
-      if (!loop.isDefinedOutsideOfLoop(count))
-        return;
-      ImplicitLocOpBuilder b(alloc.getLoc(), loop);
-      Value runs = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, loop.getLowerBound(),
-                                         loop.getUpperBound());
-      alloc->setOperand(
-          0, arith::SelectOp::create(b, runs, count, arith::ConstantIndexOp::create(b, 0)));
-    }
-    alloc->moveBefore(parent);
-  }
-}
 
 class Partition {
 public:
@@ -397,14 +305,6 @@ private:
 
 } // namespace
 
-LogicalResult partition(func::FuncOp function) {
-  simplify(function);
-  for (memref::AllocOp alloc : collect<memref::AllocOp>(function))
-    forwardStores(alloc);
-  simplify(function);
-  for (memref::AllocOp alloc : collect<memref::AllocOp>(function))
-    hoist(alloc);
-  return Partition(function).run();
-}
+LogicalResult partition(func::FuncOp function) { return Partition(function).run(); }
 
 } // namespace pleat::dispatch

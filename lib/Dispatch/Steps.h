@@ -21,8 +21,18 @@ struct HostFunction {
   mlir::Value status;
 };
 
-/// Makes for each entry a function that allocates and returns its results, has no calls, and no
-/// control flow but `scf.for`, `scf.while` and `scf.if`.
+inline bool isInLaunch(mlir::Operation *op) { return op->getParentOfType<mlir::gpu::LaunchOp>(); }
+
+/// Begins the message for what a device cannot do.
+inline mlir::InFlightDiagnostic refuse(mlir::Operation *op) {
+  return mlir::emitError(op->getLoc()) << "a Vulkan device cannot ";
+}
+
+/// Leaves no control flow but `scf.for`, `scf.while` and `scf.if`.
+mlir::LogicalResult nestBranches(mlir::func::FuncOp function);
+
+/// Makes for each entry a function that allocates and returns its results, and has no calls and
+/// only nested branches.
 mlir::FailureOr<std::vector<HostFunction>> makeHostFunctions(mlir::ModuleOp module);
 
 /// Leaves only buffers, and views that are cast straight from one for an access. For each operand
@@ -30,9 +40,15 @@ mlir::FailureOr<std::vector<HostFunction>> makeHostFunctions(mlir::ModuleOp modu
 /// sizes.
 mlir::LogicalResult lowerViews(HostFunction &function, mlir::SymbolTable &symbols);
 
+/// Folds what lies outside the launches, and takes allocations out of loops that have no launch.
+void simplifyHost(mlir::func::FuncOp function);
+
 /// Moves into launches of one invocation all that the host does not do itself. A launch then
 /// captures only buffers and the host's integers.
 mlir::LogicalResult partition(mlir::func::FuncOp function);
+
+/// Makes the host check that each `index` argument fits, if a kernel loads it.
+void checkIndexArguments(const HostFunction &function);
 
 /// The messages of what may fail in kernels. A kernel reports one by its position, from 1.
 class Failures {
@@ -50,7 +66,8 @@ private:
 
 /// Makes the launch capture no more buffers and words than the device can be given. A word is an
 /// `index` or an `i32`.
-mlir::LogicalResult fitOperands(mlir::gpu::LaunchOp launch, const Device &device);
+mlir::LogicalResult fitOperands(mlir::gpu::LaunchOp launch, const HostFunction &function,
+                                const Device &device);
 
 /// Turns launches into calls of kernels, one for all that have the same code.
 class Outliner {

@@ -1,0 +1,113 @@
+// SPIR-V and the host's steps have only loops and branches that nest.
+
+#include "Dispatch/Steps.h"
+#include "Support/ParallelLoops.h"
+#include "Support/Steps.h"
+
+#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace pleat::dispatch {
+namespace {
+
+/// Replaces `op` by the one block of `region`.
+void spliceRegion(RewriterBase &rewriter, Operation *op, Region &region) {
+  Operation *end = region.front().getTerminator();
+  rewriter.inlineBlockBefore(&region.front(), op);
+  rewriter.replaceOp(op, end->getOperands());
+  rewriter.eraseOp(end);
+}
+
+/// A `cf.switch` arrives with its flag cast to an index, which in a kernel has too few bits.
+Value flagOf(scf::IndexSwitchOp op) {
+  auto cast = op.getArg().getDefiningOp<arith::IndexCastUIOp>();
+  unsigned width = cast ? cast.getIn().getType().getIntOrFloatBitWidth() : 0;
+  auto fits = [&](int64_t number) { return llvm::isUIntN(width, number); };
+  return cast && width <= 64 && llvm::all_of(op.getCases(), fits) ? cast.getIn() : op.getArg();
+}
+
+void lowerSwitch(RewriterBase &rewriter, scf::IndexSwitchOp op) {
+  Value flag = flagOf(op);
+  ValueRange results;
+  Region *rest = nullptr;
+  for (auto [number, region] : llvm::zip_equal(op.getCases(), op.getCaseRegions())) {
+    if (rest)
+      rewriter.createBlock(rest);
+    Value wanted = arith::ConstantOp::create(rewriter, op.getLoc(),
+                                             rewriter.getIntegerAttr(flag.getType(), number));
+    Value matches =
+        arith::CmpIOp::create(rewriter, op.getLoc(), arith::CmpIPredicate::eq, flag, wanted);
+    auto branch = scf::IfOp::create(rewriter, op.getLoc(), op.getResultTypes(), matches,
+                                    /*addThenBlock=*/false, /*addElseBlock=*/false);
+    branch.getThenRegion().takeBody(region);
+    if (rest)
+      scf::YieldOp::create(rewriter, op.getLoc(), branch.getResults());
+    else
+      results = branch.getResults();
+    rest = &branch.getElseRegion();
+  }
+  if (!rest)
+    return spliceRegion(rewriter, op, op.getDefaultRegion());
+  rest->takeBody(op.getDefaultRegion());
+  rewriter.replaceOp(op, results);
+}
+
+void serialize(RewriterBase &rewriter, scf::ParallelOp loop) {
+  scf::LoopNest nest = scf::buildLoopNest(
+      rewriter, loop.getLoc(), loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
+      loop.getInitVals(), [&](OpBuilder &b, Location, ValueRange at, ValueRange carried) {
+        return combineReductions(b, loop, carried, cloneParallelBody(b, loop, at));
+      });
+  rewriter.replaceOp(loop, nest.results);
+}
+
+/// Branches can be nested only if all that leave their region do so in one way.
+void leaveWithPoison(RewriterBase &rewriter, ub::UnreachableOp op) {
+  auto function = dyn_cast<func::FuncOp>(op->getParentOp());
+  TypeRange types =
+      function ? TypeRange(function.getResultTypes()) : TypeRange(op->getParentOp()->getResults());
+  rewriter.setInsertionPoint(op);
+  SmallVector<Value> results = llvm::map_to_vector(
+      types, [&](Type type) -> Value { return ub::PoisonOp::create(rewriter, op.getLoc(), type); });
+  if (function)
+    rewriter.replaceOpWithNewOp<func::ReturnOp>(op, results);
+  else
+    rewriter.replaceOpWithNewOp<scf::YieldOp>(op, results);
+}
+
+} // namespace
+
+LogicalResult nestBranches(func::FuncOp function) {
+  IRRewriter rewriter(function.getContext());
+  (void)eraseUnreachableBlocks(rewriter, function.getBody());
+  for (ub::UnreachableOp op : collect<ub::UnreachableOp>(function))
+    leaveWithPoison(rewriter, op);
+  for (Operation *op : collect<Operation *>(function)) {
+    for (Region &region : op->getRegions()) {
+      if (region.empty() || region.hasOneBlock())
+        continue;
+      ControlFlowToSCFTransformation transformation;
+      DominanceInfo dominance;
+      if (failed(transformCFGToSCF(region, transformation, dominance)) || !region.hasOneBlock())
+        return refuse(op) << "run these branches";
+      // Its terminators are gone, so the list is stale.
+      return nestBranches(function);
+    }
+  }
+  for (Operation *op : collect<Operation *>(function)) {
+    rewriter.setInsertionPoint(op);
+    if (isa<scf::ExecuteRegionOp, memref::AllocaScopeOp>(op))
+      spliceRegion(rewriter, op, op->getRegion(0));
+    else if (auto choice = dyn_cast<scf::IndexSwitchOp>(op))
+      lowerSwitch(rewriter, choice);
+    else if (auto loop = dyn_cast<scf::ParallelOp>(op))
+      serialize(rewriter, loop);
+  }
+  return success();
+}
+
+} // namespace pleat::dispatch

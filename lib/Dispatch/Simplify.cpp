@@ -1,0 +1,110 @@
+// The fewer buffers, loops and branches the host has to mind, the fewer and larger are the kernels.
+
+#include "Dispatch/Aliases.h"
+#include "Dispatch/Buffers.h"
+#include "Dispatch/Steps.h"
+#include "Support/Steps.h"
+
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/Transforms/Transforms.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
+#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
+
+using namespace mlir;
+
+namespace pleat::dispatch {
+namespace {
+
+/// Folds the host's arithmetic and control flow, and leaves buffers and views as they are.
+void foldHostOps(func::FuncOp function) {
+  MLIRContext *context = function.getContext();
+  RewritePatternSet patterns(context);
+  populateAffineToStdConversionPatterns(patterns);
+  affine::populateAffineExpandIndexOpsPatterns(patterns);
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  scf::ForOp::getCanonicalizationPatterns(patterns, context);
+  scf::WhileOp::getCanonicalizationPatterns(patterns, context);
+  scf::IfOp::getCanonicalizationPatterns(patterns, context);
+  cf::AssertOp::getCanonicalizationPatterns(patterns, context);
+  applyToSome(function, std::move(patterns), [](Operation *op) {
+    return !isInLaunch(op) && llvm::none_of(op->getResultTypes(), llvm::IsaPred<VectorType>) &&
+           isa<affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect, scf::SCFDialect>(
+               op->getDialect());
+  });
+  IRRewriter rewriter(context);
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  eraseDeadOps(function);
+}
+
+/// Removes a buffer that only holds scalars at known places, as that of the result sizes does.
+void forwardStores(memref::AllocOp alloc) {
+  SmallVector<Operation *> users(alloc->getUsers());
+  auto positionOf = [](Operation *op) { return getConstantIntValue(op->getOperands().back()); };
+  if (!llvm::all_of(users, [&](Operation *user) {
+        return isa<memref::LoadOp, memref::StoreOp>(user) &&
+               user->getBlock() == alloc->getBlock() && positionOf(user);
+      }))
+    return;
+  llvm::sort(users, [](Operation *left, Operation *right) { return left->isBeforeInBlock(right); });
+  std::map<int64_t, Value> stored;
+  for (Operation *user : users) {
+    Value &value = stored[*positionOf(user)];
+    if (auto store = dyn_cast<memref::StoreOp>(user))
+      value = store.getValue();
+    else if (value)
+      user->getResult(0).replaceAllUsesWith(value);
+    else
+      continue;
+    user->erase();
+  }
+}
+
+bool holdsLaunch(Operation *op) {
+  return op->walk([](gpu::LaunchOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
+/// Takes an allocation out of the loops and branches that could otherwise run on the device.
+void hoist(memref::AllocOp alloc) {
+  if (llvm::any_of(alloc->getUsers(), passesOn))
+    return;
+  for (Operation *parent = alloc->getParentOp(); !isa<func::FuncOp>(parent) && !holdsLaunch(parent);
+       parent = alloc->getParentOp()) {
+    Value count = alloc.getDynamicSizes().front();
+    if (getConstantIntValue(count)) {
+      alloc->setOperands(OpBuilder(parent).clone(*count.getDefiningOp())->getResults());
+    } else {
+      // A branch, or a loop's count of trips, may be what keeps the size sensible.
+      auto loop = dyn_cast<scf::ForOp>(parent);
+      if (!loop || loop.getUnsignedCmp())
+        return;
+      moveLoopInvariantCode(loop);
+      if (!loop.isDefinedOutsideOfLoop(count))
+        return;
+      ImplicitLocOpBuilder b(alloc.getLoc(), loop);
+      Value runs = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, loop.getLowerBound(),
+                                         loop.getUpperBound());
+      alloc->setOperand(
+          0, arith::SelectOp::create(b, runs, count, arith::ConstantIndexOp::create(b, 0)));
+    }
+    alloc->moveBefore(parent);
+  }
+}
+
+} // namespace
+
+void simplifyHost(func::FuncOp function) {
+  foldHostOps(function);
+  for (memref::AllocOp alloc : collect<memref::AllocOp>(function))
+    forwardStores(alloc);
+  foldHostOps(function);
+  for (memref::AllocOp alloc : collect<memref::AllocOp>(function))
+    hoist(alloc);
+}
+
+} // namespace pleat::dispatch
