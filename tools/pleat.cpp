@@ -7,6 +7,7 @@
 #include "Runtime/Supervisor.h"
 #include "Runtime/Vulkan/Facts.h"
 
+#include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
@@ -103,10 +104,13 @@ struct CommandLine {
   cl::opt<bool> verifyEach{"verify-each", cl::sub(all), cl::desc("Verify the IR after every pass")};
 };
 
-Expected<std::vector<std::string>> parseStages(ArrayRef<std::string> names) {
+Expected<std::vector<std::string>> parseStages(ArrayRef<std::string> names, const Target &target) {
   std::vector<std::string> stages;
-  for (const Stage &stage : pipeline())
+  for (const Stage &stage : pipeline()) {
     stages.emplace_back(stage.name);
+    if (!stage.serves(target) && is_contained(names, stage.name))
+      errs() << "warning: this target has no stage '" << stage.name << "' to print after\n";
+  }
   for (const std::string &name : names)
     if (name != "all" && !is_contained(stages, name))
       return createStringError("unknown stage '" + name + "'; the stages are " +
@@ -137,12 +141,14 @@ Error checkDistinct(const Request &request) {
   if (request.format == Format::Spirv)
     for (const char *suffix : {kDescriptionSuffix, kDataSuffix})
       paths.push_back(request.outputs.front() + suffix);
-  for (auto [index, path] : enumerate(paths)) {
+  StringSet<> places;
+  for (const std::string &path : paths) {
     if (isStream(path))
       continue;
     if (sys::fs::equivalent(path, request.file))
       return createStringError("the output '" + path + "' would replace the program");
-    if (is_contained(ArrayRef(paths).take_front(index), path))
+    // A path that cannot be resolved fails when it is written.
+    if (!places.insert(expectedToOptional(resolvePath(path)).value_or(path)).second)
       return createStringError("the output '" + path + "' is named twice");
   }
   return Error::success();
@@ -193,7 +199,8 @@ Expected<Request> makeRequest(const CommandLine &line) {
     if (Error error = checkVectorBits(request.compiler.codegen.target, line.vectorBits))
       return error;
   }
-  if (Error error = parseStages(line.printAfter).moveInto(request.compiler.printAfter))
+  if (Error error = parseStages(line.printAfter, request.compiler.codegen.target)
+                        .moveInto(request.compiler.printAfter))
     return error;
   if (line.warnShuffles)
     request.compiler.codegen.onMovement = registers::warnOfShuffles;
@@ -251,6 +258,7 @@ int main(int argc, char **argv) {
     return kBadUsage;
   }
   CommandLine line;
+  cl::SetVersionPrinter(printVersion);
   cl::extrahelp examples(examplesOf(command));
   if (!cl::ParseCommandLineOptions(argc, argv, "", &errs()))
     return kBadUsage;

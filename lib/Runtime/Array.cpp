@@ -22,10 +22,9 @@ APInt loadBits(const char *at, int bytes) {
   return bits;
 }
 
-void printFloat(raw_ostream &os, const char *at, TypeCode code, int bytes, bool isScalar) {
-  const fltSemantics &half = code == TypeCode::BFloat ? APFloat::BFloat() : APFloat::IEEEhalf();
-  const fltSemantics &wide = bytes == 4 ? APFloat::IEEEsingle() : APFloat::IEEEdouble();
-  double value = APFloat(bytes == 2 ? half : wide, loadBits(at, bytes)).convertToDouble();
+void printFloat(raw_ostream &os, const char *at, ElementType type, bool isScalar) {
+  int bytes = partBytesOf(type);
+  double value = APFloat(semanticsOf(type), loadBits(at, bytes)).convertToDouble();
   if (isScalar) {
     os << value;
     return;
@@ -47,13 +46,13 @@ void printElement(raw_ostream &os, const char *at, ElementType type, bool isScal
     return;
   case TypeCode::Float:
   case TypeCode::BFloat:
-    printFloat(os, at, type.code, type.bytes, isScalar);
+    printFloat(os, at, type, isScalar);
     return;
   case TypeCode::Complex:
     os << "(";
-    printFloat(os, at, TypeCode::Float, type.bytes / 2, isScalar);
+    printFloat(os, at, type, isScalar);
     os << ", ";
-    printFloat(os, at + type.bytes / 2, TypeCode::Float, type.bytes / 2, isScalar);
+    printFloat(os, at + type.bytes / 2, type, isScalar);
     os << ")";
     return;
   }
@@ -64,6 +63,16 @@ std::string describeArray(ElementType element, ArrayRef<int64_t> shape) {
 }
 
 } // namespace
+
+int partBytesOf(ElementType element) {
+  return element.code == TypeCode::Complex ? element.bytes / 2 : element.bytes;
+}
+
+const fltSemantics &semanticsOf(ElementType element) {
+  if (partBytesOf(element) == 2)
+    return element.code == TypeCode::BFloat ? APFloat::BFloat() : APFloat::IEEEhalf();
+  return partBytesOf(element) == 4 ? APFloat::IEEEsingle() : APFloat::IEEEdouble();
+}
 
 void Array::Unmap::operator()(char *start) const { munmap(start, length); }
 

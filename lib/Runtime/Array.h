@@ -44,6 +44,10 @@ private:
   size_t byteCount = 0;
 };
 
+/// The size of a number, or of each part of a complex one, and the format of such a float.
+int partBytesOf(ElementType element);
+const llvm::fltSemantics &semanticsOf(ElementType element);
+
 /// Reads a NumPy file of version 1, 2 or 3, in either order of bytes and of dimensions.
 llvm::Expected<Array> parseNpy(llvm::StringRef file);
 void writeNpy(const Array &array, llvm::raw_ostream &os);

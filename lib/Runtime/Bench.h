@@ -2,23 +2,9 @@
 #define PLEAT_RUNTIME_BENCH_H
 
 #include "Runtime/Kernel.h"
+#include "Runtime/Work.h"
 
 namespace pleat {
-
-/// The size that `randomArguments` gives each dynamic dimension.
-constexpr int64_t kBenchSize = 256;
-
-/// Floats from -1 to 1 and integers from 0 to 3, the same on every run.
-llvm::Expected<std::vector<Array>> randomArguments(const Signature &function);
-
-/// The arithmetic that one call does in its linalg ops and vector contractions.
-struct Work {
-  double floatOps = 0;
-  double integerOps = 0;
-};
-
-/// Counts in the source program. Gives no work where that depends on more than shapes.
-Work countWork(mlir::ModuleOp program, const Signature &function, llvm::ArrayRef<Array> arguments);
 
 /// A function that is ready to be called.
 struct Subject {

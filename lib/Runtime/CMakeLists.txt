@@ -1,6 +1,6 @@
-pleat_library(PleatRuntime Array.cpp Bench.cpp Commands.cpp Emulator.cpp
-              Kernel.cpp Npy.cpp OutputFiles.cpp Progress.cpp
-              Supervisor.cpp TargetFacts.cpp Vulkan/Devices.cpp Vulkan/Facts.cpp Vulkan/Gpu.cpp
+pleat_library(PleatRuntime Arguments.cpp Array.cpp Bench.cpp Commands.cpp Emulator.cpp Kernel.cpp
+              Npy.cpp OutputFiles.cpp Progress.cpp Supervisor.cpp TargetFacts.cpp Work.cpp
+              Vulkan/Devices.cpp Vulkan/Facts.cpp Vulkan/Gpu.cpp
               Vulkan/Launcher.cpp LINK PleatDriver PleatExplain)
 
 # The launcher's source lies inside the compiler, and is built for a target when it is needed.

@@ -3,6 +3,7 @@
 #include "ABI/Json.h"
 #include "Backend/Backend.h"
 #include "Explain/Findings.h"
+#include "Runtime/Arguments.h"
 #include "Runtime/Bench.h"
 #include "Runtime/Emulator.h"
 #include "Runtime/Kernel.h"

@@ -2,7 +2,6 @@
 
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
@@ -10,13 +9,6 @@ using namespace llvm;
 
 namespace pleat {
 namespace {
-
-bool suits(const Array &array, const Operand &operand) {
-  return operand.accepts(array.element()) &&
-         std::ranges::equal(array.shape(), operand.shape, [](int64_t given, int64_t wanted) {
-           return wanted == Operand::kDynamic || wanted == given;
-         });
-}
 
 /// A CPU's other features serve the system, or are reached only through intrinsics.
 bool isUsedByCompiledCode(StringRef feature) {
@@ -34,29 +26,6 @@ Error lookUp(orc::LLJIT &jit, StringRef name, Function *&function) {
 }
 
 } // namespace
-
-Expected<std::vector<Array>> readArguments(const Signature &function, ArrayRef<std::string> paths) {
-  if (paths.size() != function.arguments.size())
-    return createStringError(formatv("{0}@{1} takes {2} argument(s), but got {3} --input file(s)",
-                                     function.place, function.name, function.arguments.size(),
-                                     paths.size()));
-  std::vector<Array> arrays;
-  for (auto [index, path, operand] : enumerate(paths, function.arguments)) {
-    ErrorOr<std::unique_ptr<MemoryBuffer>> file =
-        MemoryBuffer::getFileOrSTDIN(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
-    if (!file)
-      return createFileError(path, file.getError());
-    Expected<Array> array = parseNpy((*file)->getBuffer());
-    if (!array)
-      return createFileError(path, array.takeError());
-    if (!suits(*array, operand))
-      return createFileError(
-          path, createStringError(formatv("it holds {0}, but argument {1} of @{2} is {3}",
-                                          array->describe(), index, function.name, operand.type)));
-    arrays.push_back(std::move(*array));
-  }
-  return arrays;
-}
 
 Error checkRunsHere(const Target &target) {
   // The host's own description lists its features; only a named CPU can have others.

@@ -10,10 +10,6 @@ class LLJIT;
 
 namespace pleat {
 
-/// Reads one `.npy` file for each argument of `function`, and checks that they suit it.
-llvm::Expected<std::vector<Array>> readArguments(const Signature &function,
-                                                 llvm::ArrayRef<std::string> paths);
-
 /// Fails if this machine lacks instructions that code for `target` may use.
 llvm::Error checkRunsHere(const Target &target);
 

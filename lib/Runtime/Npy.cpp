@@ -43,7 +43,7 @@ Error parseElement(StringRef descr, Header &header) {
   header.isBigEndian = rest.consume_front(">");
   rest = rest.ltrim("<|=");
   const auto *kind = find_if(kKinds, [&](const auto &k) { return rest.starts_with(k.first); });
-  int bytes = 0;
+  uint8_t bytes = 0;
   if (kind == std::end(kKinds) || rest.drop_front().getAsInteger(10, bytes) || bytes > 16 ||
       !isPowerOf2_32(bytes) || (kind->second == TypeCode::BFloat && bytes != 2) ||
       (kind->second == TypeCode::Complex && bytes < 8))
@@ -96,8 +96,7 @@ void copyFromColumnMajor(StringRef source, Array &array) {
 }
 
 void swapBytes(Array &array) {
-  ElementType element = array.element();
-  size_t width = element.code == TypeCode::Complex ? element.bytes / 2 : element.bytes;
+  int width = partBytesOf(array.element());
   for (char *at = array.bytes().begin(); at != array.bytes().end(); at += width)
     std::reverse(at, at + width);
 }

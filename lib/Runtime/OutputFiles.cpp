@@ -7,6 +7,8 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Signals.h"
 
+#include <filesystem>
+
 using namespace llvm;
 namespace fs = llvm::sys::fs;
 
@@ -35,10 +37,9 @@ Error writeStream(const OutputFile &output) {
 Error writeDraft(const OutputFile &output, std::vector<Draft> &drafts) {
   if (fs::is_directory(output.path))
     return errorCodeToError(std::make_error_code(std::errc::is_a_directory));
-  // A symbolic link stays, and its target is replaced.
-  SmallString<128> destination;
-  if (fs::real_path(output.path, destination))
-    destination = output.path;
+  std::string destination;
+  if (Error error = resolvePath(output.path).moveInto(destination))
+    return error;
   unsigned mode = fs::all_read | fs::all_write | (output.isExecutable ? fs::all_exe : fs::no_perms);
   SmallString<128> path;
   int descriptor = -1;
@@ -46,12 +47,24 @@ Error writeDraft(const OutputFile &output, std::vector<Draft> &drafts) {
                                            mode, descriptor, path))
     return errorCodeToError(error);
   sys::RemoveFileOnSignal(path);
-  drafts.push_back({path.str().str(), destination.str().str()});
+  drafts.push_back({path.str().str(), destination});
   raw_fd_ostream os(descriptor, /*shouldClose=*/true);
   return writeThrough(output, os);
 }
 
 } // namespace
+
+Expected<std::string> resolvePath(StringRef path) {
+  std::error_code error;
+  std::filesystem::path place = std::filesystem::absolute(path.str(), error);
+  if (!error)
+    place = std::filesystem::weakly_canonical(place, error);
+  if (error)
+    return errorCodeToError(error);
+  // That leaves a link as it is if its target does not exist yet.
+  std::filesystem::path target = std::filesystem::read_symlink(place, error);
+  return error ? place.string() : resolvePath((place.parent_path() / target).string());
+}
 
 bool isStream(StringRef path) {
   fs::file_status status;

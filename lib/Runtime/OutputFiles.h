@@ -15,6 +15,9 @@ struct OutputFile {
   bool isExecutable = false;
 };
 
+/// The one name of the file that writing `path` makes or replaces. A symbolic link stays.
+llvm::Expected<std::string> resolvePath(llvm::StringRef path);
+
 /// Whether `path` is a pipe or a device, which is written in place as it has nothing to lose.
 bool isStream(llvm::StringRef path);
 

@@ -141,6 +141,7 @@ def test_bench_counts_the_work(pleat):
         (["compile", "a.mlir"], "-o"),
         (["compile", "a.mlir", "-o", "a.exe"], "must end in"),
         (["compile", "a.mlir", "-o", "./a.mlir"], "would replace the program"),
+        (["compile", "a.mlir", "-o", "a.so", "--header", "./a.so"], "is named twice"),
     ],
 )
 def test_bad_usage(pleat, tmp_path, words, message):
@@ -148,3 +149,12 @@ def test_bad_usage(pleat, tmp_path, words, message):
     done = pleat(*words, status=2)
     assert message in done.stderr
     assert done.stdout == ""
+
+
+def test_an_output_is_written_through_a_link(pleat, tmp_path):
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links" / "a.mlir").symlink_to("../new.mlir")
+    done = pleat("compile", "-", "-o", "links/a.mlir", "--print-after=spirv", input=ANSWER)
+    assert "llvm.func" in (tmp_path / "new.mlir").read_text()
+    assert done.stderr == "warning: this target has no stage 'spirv' to print after\n"
+    assert pleat("compile", "--version").stdout == pleat("--version").stdout

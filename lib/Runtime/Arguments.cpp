@@ -1,0 +1,79 @@
+#include "Runtime/Arguments.h"
+
+#include "llvm/ADT/APFloat.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <random>
+
+using namespace llvm;
+
+namespace pleat {
+namespace {
+
+bool suits(const Array &array, const Operand &operand) {
+  return operand.accepts(array.element()) &&
+         std::ranges::equal(array.shape(), operand.shape, [](int64_t given, int64_t wanted) {
+           return wanted == Operand::kDynamic || wanted == given;
+         });
+}
+
+void fillRandomly(Array &array, int valueBits, std::mt19937 &random) {
+  ElementType element = array.element();
+  int bytes = partBytesOf(element);
+  bool isInteger = is_contained({TypeCode::Int, TypeCode::UInt, TypeCode::Bool}, element.code);
+  // Conversion is slow, so the elements are drawn from a pool.
+  SmallVector<APInt> pool;
+  for (int index = 0; index < 4096; ++index) {
+    APFloat number(std::uniform_real_distribution(-1.0, 1.0)(random));
+    bool inexact = false;
+    number.convert(semanticsOf(element), APFloat::rmNearestTiesToEven, &inexact);
+    pool.push_back(isInteger ? APInt(8 * bytes, random() % (valueBits == 1 ? 2 : 4))
+                             : number.bitcastToAPInt());
+  }
+  for (size_t at = 0; at < array.bytes().size(); at += bytes)
+    StoreIntToMemory(pool[random() % pool.size()], reinterpret_cast<uint8_t *>(&array.bytes()[at]),
+                     bytes);
+}
+
+} // namespace
+
+Expected<std::vector<Array>> readArguments(const Signature &function, ArrayRef<std::string> paths) {
+  if (paths.size() != function.arguments.size())
+    return createStringError(formatv("{0}@{1} takes {2} argument(s), but got {3} --input file(s)",
+                                     function.place, function.name, function.arguments.size(),
+                                     paths.size()));
+  std::vector<Array> arrays;
+  for (auto [index, path, operand] : enumerate(paths, function.arguments)) {
+    ErrorOr<std::unique_ptr<MemoryBuffer>> file =
+        MemoryBuffer::getFileOrSTDIN(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+    if (!file)
+      return createFileError(path, file.getError());
+    Expected<Array> array = parseNpy((*file)->getBuffer());
+    if (!array)
+      return createFileError(path, array.takeError());
+    if (!suits(*array, operand))
+      return createFileError(
+          path, createStringError(formatv("it holds {0}, but argument {1} of @{2} is {3}",
+                                          array->describe(), index, function.name, operand.type)));
+    arrays.push_back(std::move(*array));
+  }
+  return arrays;
+}
+
+Expected<std::vector<Array>> randomArguments(const Signature &function) {
+  std::seed_seq seed{1};
+  std::mt19937 random(seed);
+  std::vector<Array> arrays;
+  for (const Operand &operand : function.arguments) {
+    std::vector<int64_t> shape = operand.shape;
+    replace(shape, Operand::kDynamic, kBenchSize);
+    Expected<Array> array = Array::allocate(operand.element, shape);
+    if (!array)
+      return array.takeError();
+    fillRandomly(arrays.emplace_back(std::move(*array)), operand.valueBits, random);
+  }
+  return arrays;
+}
+
+} // namespace pleat

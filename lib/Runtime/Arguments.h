@@ -1,0 +1,20 @@
+#ifndef PLEAT_RUNTIME_ARGUMENTS_H
+#define PLEAT_RUNTIME_ARGUMENTS_H
+
+#include "Runtime/Array.h"
+
+namespace pleat {
+
+/// Reads one `.npy` file for each argument of `function`, and checks that they suit it.
+llvm::Expected<std::vector<Array>> readArguments(const Signature &function,
+                                                 llvm::ArrayRef<std::string> paths);
+
+/// The size that `randomArguments` gives each dynamic dimension.
+constexpr int64_t kBenchSize = 256;
+
+/// Floats from -1 to 1 and integers from 0 to 3, the same on every run.
+llvm::Expected<std::vector<Array>> randomArguments(const Signature &function);
+
+} // namespace pleat
+
+#endif // PLEAT_RUNTIME_ARGUMENTS_H
