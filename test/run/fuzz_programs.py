@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from differential.compilers import as_stored
 from differential.judge import Verdict, judge, shrink
-from differential.programs import BATCH, KINDS, Program
+from differential.programs import BATCH, KINDS, MACHINES, Program
 
 
 def seed_list(text):
@@ -18,23 +19,24 @@ def seed_list(text):
     return [seed for ends in ranges for seed in (range(*ends) if len(ends) > 1 else ends)]
 
 
-def read_log(path):
+def read_log(path, target):
     """The last verdict on each seed."""
     lines = path.read_text().splitlines() if path and path.exists() else []
-    return {record["seed"]: record for record in map(json.loads, lines)}
+    return {r["seed"]: r for r in map(json.loads, lines) if r.get("target", "native") == target}
 
 
 def campaign(options):
-    records = read_log(options.log)
+    records = read_log(options.log, options.target)
     pending = [
         seed
         for seed in options.seeds
         if seed not in records or (options.retry and records[seed]["outcome"] != "agree")
     ]
     for _, seeds in itertools.groupby(pending, lambda seed: seed // BATCH):
-        programs, lines = list(map(Program, seeds)), []
+        programs, lines = [Program(seed, options.target) for seed in seeds], []
         for program, verdict in zip(programs, judge(options.build, programs), strict=True):
-            records[program.seed] = {"seed": program.seed, "kind": program.kind, **vars(verdict)}
+            identity = {"seed": program.seed, "target": program.target, "kind": program.kind}
+            records[program.seed] = identity | vars(verdict)
             lines.append(json.dumps(records[program.seed]) + "\n")
             if verdict.needs_a_look:
                 summary = verdict.detail.partition("\n")[0]
@@ -50,7 +52,7 @@ def campaign(options):
 
 
 def isolate(options):
-    program, verdict = shrink(options.build, Program(options.seed))
+    program, verdict = shrink(options.build, Program(options.seed, options.target))
     options.output.mkdir(parents=True, exist_ok=True)
     notes = [
         f"flags: {' '.join(program.flags)}",
@@ -59,7 +61,7 @@ def isolate(options):
     text = "".join(f"// {note}\n" for note in notes) + program.source
     (options.output / "program.mlir").write_text(text)
     for number, argument in enumerate(program.arguments):
-        np.save(options.output / f"argument{number}.npy", argument)
+        np.save(options.output / f"argument{number}.npy", as_stored(argument))
     print(text)
     return 0
 
@@ -78,6 +80,8 @@ def main():
     small.add_argument("seed", type=int)
     small.add_argument("output", type=Path, help="a folder for the program and its arguments")
     small.set_defaults(command=isolate)
+    for command in (run, small):
+        command.add_argument("--target", choices=MACHINES, default="native")
     options = parser.parse_args()
     os.environ["OMP_WAIT_POLICY"] = "passive"
     return options.command(options)

@@ -4,13 +4,21 @@ import numpy as np
 import pytest
 from differential.compilers import Pleat
 from differential.judge import judge
-from differential.programs import BATCH, Program
+from differential.programs import BATCH, MACHINES, Program
+from sampling import IS_EXHAUSTIVE, rarely
 
 
 # These differ in threads, `--strict-fp` and `--cpu`.
 @pytest.mark.parametrize("batch", [6, 11, 18, 22])
 def test_random_programs_agree_with_stock_mlir(build, batch):
     programs = [Program(batch * BATCH + number) for number in range(20)]
+    for program, verdict in zip(programs, judge(build, programs), strict=True):
+        assert verdict.outcome in ("agree", "agrees with NumPy alone"), (program.seed, verdict)
+
+
+@pytest.mark.parametrize("target", ["vulkan", *rarely(*list(MACHINES)[1:-1])])
+def test_random_programs_agree_on_other_targets(build, target):
+    programs = [Program(number, target) for number in range(20 if IS_EXHAUSTIVE else 6)]
     for program, verdict in zip(programs, judge(build, programs), strict=True):
         assert verdict.outcome in ("agree", "agrees with NumPy alone"), (program.seed, verdict)
 

@@ -1,4 +1,4 @@
-"""The two sides: each compiles many programs into one library, and calls them."""
+"""The two sides. For this machine, each compiles many programs into one library, and calls them."""
 
 import ctypes
 import os
@@ -40,6 +40,12 @@ def avoid_stock_faults(source):
     )
 
 
+def as_stored(argument):
+    """A .npy file has no type for an `i4`."""
+    array = np.asarray(argument)
+    return array.view("int8") if array.dtype.name == "int4" else array
+
+
 class Failure(Exception):
     pass
 
@@ -57,6 +63,7 @@ class Compiler:
         if done.returncode:
             message = done.stderr.decode(errors="replace")[:2000]
             raise Failure(message or f"{Path(command[0]).name} ends with status {done.returncode}")
+        return done.stdout.decode(errors="replace")
 
     def compile_all(self, programs):
         """Gives each program's library and function, or the failure to compile it."""
@@ -129,6 +136,30 @@ class Pleat(Compiler):
         if growth(1) > 0 and growth(20) > 0 and (leaked := growth(20)) >= 20 * 16:
             raise Failure(f"leaks {leaked // 20} bytes a call")
         return values
+
+
+class PleatRun(Compiler):
+    """For a device or an emulator, which only `pleat run` reaches."""
+
+    cpu_seconds = 10
+
+    def evaluate(self, program):
+        """Gives the results, and then any memory that the arguments are views of."""
+        (self.folder / "program.mlir").write_text(program.source)
+        command = [self.build / "bin" / "pleat", "run", "program.mlir", *program.flags]
+        for number, argument in enumerate(program.arguments):
+            np.save(self.folder / f"in{number}.npy", as_stored(argument))
+            command.append(f"--input=in{number}.npy")
+        dtypes = [dtype for dtype, _ in program.result_types]
+        dtypes += [] if program.memory is None else [program.memory.dtype]
+        outputs = [self.folder / f"out{number}.npy" for number in range(len(dtypes))]
+        try:
+            # Vulkan's validation layers report there.
+            if printed := self.run(*command, *(f"--output={path}" for path in outputs)):
+                return Failure(printed)
+        except Failure as failure:
+            return failure
+        return [np.load(path).view(dtype) for path, dtype in zip(outputs, dtypes, strict=True)]
 
 
 class Stock(Compiler):

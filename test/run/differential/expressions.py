@@ -89,6 +89,8 @@ class Expressions:
     def op(self, name, *values, tame=False):
         element, name = values[0].element, name if "." in name else f"arith.{name}"
         text = f"{name} {listed(v.name for v in values)} : {self.type(element)}"
+        if element == "index":
+            self.writer.has_index_data = True
         return self.emit(element, text, tame)
 
     def cast(self, name, x, element, tame=False):
@@ -146,6 +148,8 @@ class Expressions:
         if "index" in (source, to):
             if source in FLOATS or to in FLOATS:
                 return self.convert(self.convert(x, self.one_of("i32 i64")), to)
+            if to == "index":
+                self.writer.has_index_data = True
             return self.cast("index_cast" + "ui" * (sign == "u"), x, to)
         if source in FLOATS and to in FLOATS:
             # Stock MLIR rounds twice on the way from f64 to bf16.

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import multiprocessing
+import re
 import signal
 import tempfile
 from dataclasses import dataclass
@@ -11,11 +12,17 @@ from pathlib import Path
 import numpy as np
 from c_calls import LIBC, CallError
 
-from .compilers import Failure, Pleat, Stock
+from .compilers import Failure, Pleat, PleatRun, Stock
 from .programs import Program
 
 SECONDS_TO_RUN = 60
 M_PERTURB = -6
+# The limits that docs/vulkan.md states, by their messages.
+REFUSALS = re.compile(
+    r"'i128' for Vulkan|maxPerStageDescriptorStorageBuffers|cuts an invocation's loops off"
+    r"|a kernel cannot allocate a buffer of dynamic size|the index in argument"
+    r"|the driver of .* \(Killed\)"
+)
 
 
 @dataclass(frozen=True)
@@ -101,7 +108,7 @@ def decide(program, ours, theirs):
     if isinstance(ours, Failure) and needs_amd(program, ours):
         return Verdict("needs an AMD CPU")
     if isinstance(ours, Failure):
-        return Verdict("pleat fails", str(ours))
+        return Verdict("refused" if REFUSALS.search(str(ours)) else "pleat fails", str(ours))
     results = len(program.result_types)
     if program.memory is None and (
         fault := difference(ours[results:], map(np.asarray, program.arguments))
@@ -117,14 +124,19 @@ def decide(program, ours, theirs):
     if program.expected and (fault := difference(theirs, program.expected, signed_zeros=False)):
         return Verdict("agrees with NumPy alone", f"stock: {fault}")
     if fault := difference(ours, theirs, signed_zeros=not program.expected):
-        return Verdict("differ", fault)
+        may_wrap = program.target == "vulkan" and program.has_index_data
+        return Verdict("may need a wider index" if may_wrap else "differ", fault)
     return Verdict("agree")
 
 
 def judge(build, programs):
     """The verdicts on programs that share their flags."""
     with tempfile.TemporaryDirectory() as folder:
-        ours, theirs = (evaluate(side(build, Path(folder)), programs) for side in (Pleat, Stock))
+        if programs[0].target == "native":
+            ours = evaluate(Pleat(build, Path(folder)), programs)
+        else:
+            ours = {each: PleatRun(build, Path(folder)).evaluate(each) for each in programs}
+        theirs = evaluate(Stock(build, Path(folder)), programs)
     return [decide(program, ours[program], theirs[program]) for program in programs]
 
 
@@ -134,7 +146,9 @@ def shrink(build, program):
     while program.steps:
         fewer = [[step for step in program.steps if step != gone] for gone in program.steps]
         singles = [[step] for step in program.steps if len(program.steps) > 2]
-        candidates = [Program(program.seed, steps) for steps in singles + fewer[::-1]]
+        candidates = [
+            Program(program.seed, program.target, steps) for steps in singles + fewer[::-1]
+        ]
         pairs = zip(candidates, judge(build, candidates), strict=True)
         smaller = next((pair for pair in pairs if pair[1].outcome == verdict.outcome), None)
         if not smaller:

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from c_calls import strides_of
 from tensor_builder import DTYPE_OF, listed, typed
 from tensor_programs import dims
 
@@ -253,3 +254,32 @@ class Memrefs(Mixed):
 
     def finish(self):
         return self.source([]), [view.array for view in self.arguments], []
+
+    def behind_caller(self, source):
+        """The program and its arguments for a caller that can pass only dense arrays."""
+        whole, size = f"memref<{self.memory.nbytes}xi8>", self.memory.itemsize
+        loose = self.spelled([0, 0], [True, True], ", strided<[?, ?], offset: ?>")
+        scalars = [view for view in self.arguments if not view.array.ndim]
+        self.lines, operands = [], []
+        for view in self.arguments:
+            if not view.array.ndim:
+                operands.append(view.name)
+                continue
+            start = (view.array.ctypes.data - self.memory.ctypes.data) // size
+            # Without a layout, the offset is zero.
+            skipped = 0 if "strided" in view.type else start
+            rest = self.spelled([self.memory.size - skipped], [False])
+            shift = self.index(skipped * size)
+            base = self.scalar(f"memref.view %bytes[{shift}][] : {whole} to {rest}")
+            offset, sizes, strides = (
+                listed(map(self.index, numbers))
+                for numbers in ([start - skipped], view.shape, strides_of(view.array))
+            )
+            window = f"offset: [{offset}], sizes: [{sizes}], strides: [{strides}]"
+            cast = self.scalar(f"memref.reinterpret_cast {base} to {window} : {rest} to {loose}")
+            operands.append(self.scalar(f"memref.cast {cast} : {loose} to {view.type}"))
+        types = listed(view.type for view in self.arguments)
+        self.lines.append(f"func.call @views({listed(operands)}) : ({types}) -> ()")
+        self.arguments = [View("%bytes", self.memory.view("int8"), whole, "i8"), *scalars]
+        caller, arguments, _ = self.finish()
+        return source.replace("@main", "private @views") + caller, arguments

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import loop_programs
 import tensor_programs
+from sampling import DEVICE
+from tensor_builder import DTYPE_OF
 
 from .memrefs import Memrefs
 from .mixed import Mixed
@@ -56,22 +58,42 @@ KINDS = {
 }
 
 
-def flags_for(seed):
-    """A machine with AVX2 runs the code for those CPUs, but see `needs_amd`."""
+NO_SMALL_TYPES = (
+    "shaderFloat16=0,shaderInt8=0,shaderInt16=0,"
+    "storageBuffer8BitAccess=0,storageBuffer16BitAccess=0"
+)
+# For each target, the flag that picks one of its machines, and its values.
+MACHINES = {
+    # A machine with AVX2 runs the code for these CPUs, but see `needs_amd`.
+    "native": ("--cpu", [None] * 6 + ["znver3", "znver3", "x86-64-v2", "x86-64"]),
+    "aarch64-neon": ("--cpu", [None, "neoverse-n1"]),
+    "aarch64-sve": ("--vector-bits", ["128", "256", "384", "512"]),
+    "aarch64-sme": ("--vector-bits", ["128", "256", "512"]),
+    "riscv64-v": ("--vector-bits", ["128", "256", "512"]),
+    "vulkan": (
+        "--device-limits",
+        [None, None, "portable", "portable,maxPushConstantsSize=8", NO_SMALL_TYPES],
+    ),
+}
+
+
+def flags_for(seed, target):
     choice = random.Random(f"flags {seed // BATCH}").choice
     flags = ["--threads", choice(["1", "1", "1", "2", "3"]), *choice([[], [], ["--strict-fp"]])]
-    cpu = choice([None] * 6 + ["znver3", "znver3", "x86-64-v2", "x86-64"])
-    return [*flags, "--cpu", cpu] if cpu else flags
+    flags += ["--device", DEVICE] if target == "vulkan" else []
+    flag, machines = MACHINES[target]
+    machine = choice(machines)
+    return ["--target", target, *flags, *([flag, machine] if machine else [])]
 
 
 class Program:
     """Each step has random numbers of its own, so `steps` can leave any of them out."""
 
-    def __init__(self, seed, steps=None):
+    def __init__(self, seed, target="native", steps=None):
         choices = random.Random(f"kind {seed}")
         [self.kind] = choices.choices(list(KINDS), [kind.weight for kind in KINDS.values()])
         kind = KINDS[self.kind]
-        self.seed, self.flags = seed, flags_for(seed)
+        self.seed, self.target, self.flags = seed, target, flags_for(seed, target)
         self.steps = list(range(choices.randint(1, kind.most_steps))) if steps is None else steps
         with warnings.catch_warnings(action="ignore"):
             writer = kind.writer(seed, "--strict-fp" in self.flags)
@@ -85,6 +107,11 @@ class Program:
         self.expected = results if kind.knows_values else None
         # The one buffer that all the memref arguments are views of.
         self.memory = getattr(writer, "memory", None)
+        if self.memory is not None and target != "native":
+            self.source, self.arguments = writer.behind_caller(self.source)
+        self.has_index_data = getattr(writer, "has_index_data", False) or any(
+            argument.dtype == DTYPE_OF["index"] for argument in self.arguments
+        )
 
     def renamed(self, suffix):
         """The source, with a suffix on its functions and type aliases."""
