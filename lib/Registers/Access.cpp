@@ -3,6 +3,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -90,6 +91,17 @@ std::pair<Value, SmallVector<Value>> flatten(VectorBuilder &b, Value memory, Val
                                             ArrayRef<OpFoldResult>(known(length)),
                                             ArrayRef<OpFoldResult>(b.getIndexAttr(1))),
           strides};
+}
+
+Value getPointer(VectorBuilder &b, Value memory, ValueRange indices) {
+  auto metadata = memref::ExtractStridedMetadataOp::create(b, memory);
+  Value offset = metadata.getOffset();
+  for (auto [index, stride] : llvm::zip_equal(indices, metadata.getStrides()))
+    offset = arith::AddIOp::create(b, offset, arith::MulIOp::create(b, index, stride));
+  Value base = memref::ExtractAlignedPointerAsIndexOp::create(b, memory);
+  Value bytes = b.createOrFold<arith::MulIOp>(offset, b.index(getLaneBits(memory.getType()) / 8));
+  Value address = b.castInteger(arith::AddIOp::create(b, base, bytes), b.getI64Type());
+  return LLVM::IntToPtrOp::create(b, b.getType<LLVM::LLVMPointerType>(), address);
 }
 
 Addresses::Addresses(const Access &access) : access(access) {

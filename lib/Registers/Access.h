@@ -77,6 +77,9 @@ private:
 std::pair<mlir::Value, llvm::SmallVector<mlir::Value>> flatten(VectorBuilder &b, mlir::Value memory,
                                                                mlir::ValueRange indices);
 
+/// The address of `memory[indices]`, for an intrinsic.
+mlir::Value getPointer(VectorBuilder &b, mlir::Value memory, mlir::ValueRange indices);
+
 } // namespace pleat::registers
 
 #endif // PLEAT_REGISTERS_ACCESS_H

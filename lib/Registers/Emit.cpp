@@ -1,6 +1,7 @@
 // Replaces each vector by its registers. Old ops stay until the end, so that the analysis remains
 // valid. A movement is emitted when it is first needed, just after the last of its sources.
 
+#include "Dialect/Lanes/Transforms.h"
 #include "Registers/RegisterBuilder.h"
 #include "Registers/Report.h"
 #include "Registers/Signatures.h"
@@ -32,12 +33,7 @@ public:
         root, [&](Region &region) { enter(region); }, [&](Operation *op) { return visit(op); });
     for (auto [before, after] : replaced)
       before.replaceAllUsesWith(after);
-    for (Operation *op : spent)
-      op->dropAllReferences();
-    for (Operation *op : spent)
-      op->erase();
-    for (BlockArgument argument : spentArguments)
-      argument.getOwner()->eraseArgument(argument.getArgNumber());
+    eraseSpent(spent, spentArguments);
     for (auto [function, attributes] : functions) {
       retype(function, getPassedTypes(function.getResultTypes()));
       function.setAllArgAttrs(attributes);
@@ -363,7 +359,7 @@ private:
         SmallVector<Value> values;
         for (auto [all, type] : llvm::zip_equal(operands, op->getOperandTypes()))
           values.push_back(orPoison(all[number], registerType(lanes, type), op));
-        if (mayTrap(op) && llvm::is_contained(slots, RegisterLayout::padding)) {
+        if (lanes::mayTrap(op) && llvm::is_contained(slots, RegisterLayout::padding)) {
           Value one = b.integers(getElementTypeOrSelf(values[0]), 1);
           auto ones = llvm::map_to_vector(
               slots, [&](int64_t element) { return element < 0 ? Lane{one} : Lane(); });

@@ -79,6 +79,8 @@ public:
       : b(module.getLoc(), OpBuilder(module.getContext())), options(options) {}
 
   LogicalResult spill(Block &block) {
+    if (llvm::any_of(block.getArgumentTypes(), isLarge))
+      return refuse(block.getParentOp());
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
       bool isPending = llvm::any_of(op->getOperands(), [&](Value operand) {
         return pending.contains(operand.getDefiningOp());
@@ -98,21 +100,21 @@ public:
       if (joins)
         pending.insert(op);
       else if (failed(expand(op)))
-        return op->emitError("cannot compile '") << op->getName() << "' on a vector of more than "
-                                                 << kMaxElementsInRegisters << " elements";
+        return refuse(op);
     }
     pending.clear();
     return success();
   }
 
-  void eraseSpent() {
-    for (Operation *op : spent)
-      op->dropAllUses();
-    for (Operation *op : spent)
-      op->erase();
-  }
+  void finish() { eraseSpent(spent); }
 
 private:
+  static LogicalResult refuse(Operation *op) {
+    return emitError(op->getLoc())
+           << "cannot compile '" << op->getName() << "' on a vector of more than "
+           << kMaxElementsInRegisters << " elements";
+  }
+
   /// Runs `ops`, whose vectors all have `count` elements, in one loop. Stores only the results that
   /// others use.
   void fuse(ArrayRef<Operation *> ops, int64_t count, function_ref<void(Operation *)> adjust = {}) {
@@ -368,7 +370,7 @@ LogicalResult spillLargeVectors(ModuleOp module, const Signatures &signatures,
   for (Block *block : blocks)
     if (failed(spiller.spill(*block)))
       return failure();
-  spiller.eraseSpent();
+  spiller.finish();
   return success();
 }
 

@@ -1,7 +1,8 @@
-// LLVM packs vectors of integers such as i1, i4 or i24, but pads each such element of an array to a
-// power of two of bytes. Every access is made to agree with the arrays.
+// LLVM packs vectors of elements such as i1, i24 or 4-bit floats, but pads each such element of an
+// array to a power of two of bytes. Every access is made to agree with the arrays.
 
 #include "Registers/Steps.h"
+#include "Registers/VectorBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -15,40 +16,28 @@ using namespace mlir::vector;
 namespace pleat::registers {
 namespace {
 
-/// The integer as which an element of `type` lies in memory, if that is wider.
-IntegerType storageType(Type type) {
-  auto integer = dyn_cast<IntegerType>(type);
-  if (!integer)
-    return nullptr;
-  unsigned width = std::max(8U, llvm::bit_ceil(integer.getWidth()));
-  return width == integer.getWidth() ? nullptr : IntegerType::get(type.getContext(), width);
-}
-
-Type withElement(Type type, Type element) {
-  auto shaped = dyn_cast<ShapedType>(type);
-  return shaped ? shaped.clone(element) : element;
-}
-
-/// Stands for a change of type that LLVM does not see: of signedness, or of a pointer's element.
-Value retype(ImplicitLocOpBuilder &b, Value value, Type element) {
-  Type type = withElement(value.getType(), element);
-  return type == value.getType() ? value
-                                 : UnrealizedConversionCastOp::create(b, type, value).getResult(0);
+/// Whether an element of `type` takes more bits in memory. Wide floats are loaded one by one.
+bool isPacked(Type type) {
+  return (type.isInteger() || (type.isFloat() && getElementBits(type) < 8)) &&
+         getElementBits(type) != getLaneBits(type);
 }
 
 /// `data` is the operand that is stored or passed through, if there is one.
 void widen(Operation *op, OpOperand &base, OpOperand *data = nullptr) {
   Type narrow = getElementTypeOrSelf(base.get());
-  IntegerType wide = storageType(narrow);
-  if (!wide)
+  if (!isPacked(narrow))
     return;
-  ImplicitLocOpBuilder b(op->getLoc(), op);
-  Type signless = b.getIntegerType(narrow.getIntOrFloatBitWidth());
-  base.set(retype(b, base.get(), wide));
+  VectorBuilder b(op);
+  Type signless = b.getIntegerType(getElementBits(narrow));
+  Type wide = b.getIntegerType(getLaneBits(narrow));
+  // LLVM does not see the element type of a pointer.
+  base.set(
+      UnrealizedConversionCastOp::create(b, withElement(base.get().getType(), wide), base.get())
+          .getResult(0));
   if (data) {
-    Value value = retype(b, data->get(), signless);
+    Value value = b.recast(data->get(), signless);
     Type type = withElement(value.getType(), wide);
-    data->set(narrow.isInteger(1) || narrow.isUnsignedInteger()
+    data->set(narrow.isInteger(1) || narrow.isUnsignedInteger() || narrow.isFloat()
                   ? arith::ExtUIOp::create(b, type, value).getResult()
                   : arith::ExtSIOp::create(b, type, value).getResult());
   }
@@ -57,7 +46,7 @@ void widen(Operation *op, OpOperand &base, OpOperand *data = nullptr) {
     Type type = result.getType();
     result.setType(withElement(type, wide));
     auto truncated = arith::TruncIOp::create(b, withElement(type, signless), result);
-    result.replaceAllUsesExcept(retype(b, truncated, narrow), truncated);
+    result.replaceAllUsesExcept(b.recast(truncated, narrow), truncated);
   }
 }
 

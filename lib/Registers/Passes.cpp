@@ -3,10 +3,10 @@
 #include "Dialect/Lanes/Transforms.h"
 #include "Dialect/Lanes/Vscale.h"
 #include "Dialect/Registers/Registers.h"
-#include "Registers/Matrix/Matrix.h"
 #include "Registers/Report.h"
 #include "Registers/Signatures.h"
 #include "Registers/Steps.h"
+#include "Registers/VectorBuilder.h"
 #include "Support/VectorLength.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -18,6 +18,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/PatternMatch.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -47,20 +48,38 @@ LogicalResult checkVectors(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
-/// Leaves only elementwise ops, views, plain loads and stores, and ops on single registers.
-LogicalResult prepare(ModuleOp module, const Signatures &signatures,
-                      const CodegenOptions &options) {
-  bool scales = options.target.scalableBits != 0;
-  if ((!scales && failed(lanes::fixVscale(module, options.target.vectorBits, kLengthSetters))) ||
-      failed(checkVectors(module)))
+/// Upstream verifies a contraction of any two types.
+WalkResult checkPromotion(vector::ContractionOp op) {
+  Type from = op.getLhsType().getElementType();
+  Type to = getElementTypeOrSelf(op.getAccType());
+  bool widens = to.isFloat() && from.isFloat() && getElementBits(from) < getElementBits(to);
+  if (to.isIntOrIndexOrFloat() && (from == to || widens || from.isIntOrIndex()))
+    return success();
+  return emitError(op.getLoc()) << "cannot compile 'vector.contract': operands of " << from
+                                << " cannot be promoted to " << to;
+}
+
+/// Leaves only valid vectors with at most one scalable dimension, and no `vector.mask`.
+LogicalResult admit(ModuleOp module, const CodegenOptions &options) {
+  const Target &target = options.target;
+  if (failed(target.scalableBits ? lanes::checkShapes(module)
+                                 : lanes::fixVscale(module, target.vectorBits, kLengthSetters)) ||
+      failed(checkVectors(module)) || module.walk(checkPromotion).wasInterrupted())
     return failure();
   IRRewriter rewriter(module.getContext());
   (void)eraseUnreachableBlocks(rewriter, module->getRegions());
   simplifyOps(module, options);
+  serializeVectorReductions(module);
+  return lowerMatrices(module, options);
+}
+
+/// Leaves only elementwise ops, views, plain loads and stores, and ops on single registers.
+LogicalResult prepare(ModuleOp module, const Signatures &signatures,
+                      const CodegenOptions &options) {
   if (failed(simplifyAccesses(module)))
     return failure();
   lanes::eraseDeadOps(module);
-  if (scales && failed(lowerScalableVectors(module, options)))
+  if (options.target.scalableBits && failed(lowerScalableVectors(module, options)))
     return failure();
   if (failed(spillLargeVectors(module, signatures, options)))
     return failure();
@@ -95,7 +114,7 @@ struct TargetPass : PassWrapper<Derived, OperationPass<ModuleOp>> {
     }
     auto &derived = static_cast<Derived &>(*this);
     derived.adjust(options);
-    if (failed(lowerMatrices(module, options)))
+    if (failed(admit(module, options)))
       return this->signalPassFailure();
     Signatures signatures(module);
     if (failed(prepare(module, signatures, options)))

@@ -32,12 +32,8 @@ public:
       for (auto [dim, size] : llvm::enumerate(lanes::getShape(operand.getType())))
         extents[map.getDimPosition(dim)] = size;
     Type element = getElementTypeOrSelf(op.getAccType());
-    for (Value operand : {Value(op.getLhs()), Value(op.getRhs())}) {
-      Type wide = cast<VectorType>(operand.getType()).clone(element);
-      factors.push_back(isa<FloatType>(element) && wide != operand.getType()
-                            ? arith::ExtFOp::create(b, wide, operand)
-                            : b.castInteger(operand, element));
-    }
+    for (Value operand : op->getOperands().take_front(2))
+      factors.push_back(b.promote(operand, element));
   }
 
   Value expand(Value mask) {

@@ -1,4 +1,6 @@
+#include "Dialect/Lanes/Transforms.h"
 #include "Registers/Access.h"
+#include "Registers/Matrix/MatrixBuilder.h"
 #include "Registers/Steps.h"
 #include "Support/Steps.h"
 
@@ -18,46 +20,93 @@ namespace {
 /// A scan of more steps than this is a loop.
 constexpr int64_t kMaxUnrolledSteps = 64;
 
-Value expandOuterProduct(VectorBuilder &b, OuterProductOp op) {
-  VectorType type = op.getResultVectorType();
-  bool isAxpy = type.getRank() == 1;
-  Value left = isAxpy ? op.getLhs() : b.arrange(op.getLhs(), {0, -1}, type);
-  Value right = isAxpy ? b.splat(op.getRhs(), type) : b.arrange(op.getRhs(), {-1, 0}, type);
-  if (op.getAcc() && op.getKind() == CombiningKind::ADD && isa<FloatType>(type.getElementType()))
-    return FMAOp::create(b, left, right, op.getAcc());
-  Value product = b.combine(CombiningKind::MUL, left, right);
-  return op.getAcc() ? b.combine(op.getKind(), product, op.getAcc()) : product;
+/// `arith` takes only signless integers, so `op` is given those.
+void dropSignedness(Operation *op) {
+  Operation *root = lanes::getRootAndMask(op).first;
+  VectorBuilder b(root);
+  auto retype = [&](Value value, Type element) -> Value {
+    Type type = withElement(value.getType(), element);
+    return isa<VectorType>(type) ? BitCastOp::create(b, type, value) : b.recast(value, element);
+  };
+  auto signless = [&](Type type) { return b.getIntegerType(getElementBits(type)); };
+  bool isIndexed = isa<GatherOp, ScatterOp>(op);
+  for (OpOperand &operand : op->getOpOperands()) {
+    Type type = operand.get().getType();
+    if (lanes::hasSignedness(type) && !isa<MemRefType, TensorType>(type))
+      operand.set(retype(operand.get(), signless(type)));
+    // The lane numbers are the first vector, and the data that follows is only moved.
+    if (isIndexed && isa<VectorType>(type))
+      return;
+  }
+  b.setInsertionPointAfter(root);
+  for (auto [own, result] : llvm::zip_equal(op->getResults(), root->getResults())) {
+    Type element = getElementTypeOrSelf(result);
+    if (!lanes::hasSignedness(element))
+      continue;
+    own.setType(withElement(own.getType(), signless(element)));
+    result.setType(own.getType());
+    Value restored = retype(result, element);
+    result.replaceAllUsesExcept(restored, restored.getDefiningOp());
+  }
 }
 
+/// LLVM takes the elements of an expanding load or a compressing store to lie side by side.
+template <typename Op>
+void packByIndices(Op op) {
+  if (!op.getIndices().empty() && op.getMemRefType().isLastDimUnitStride())
+    return;
+  VectorBuilder b(op);
+  auto line = VectorType::get(countElements(op.getVectorType()), b.getI32Type());
+  Value ones = arith::ExtUIOp::create(b, line, b.reshape(op.getMask(), line.clone(b.getI1Type())));
+  Value start = b.zero(VectorType::get({}, b.getI32Type()));
+  auto before = ScanOp::create(b, CombiningKind::ADD, ones, start, 0, /*inclusive=*/false);
+  Value numbers = b.reshape(before.getDest(), op.getVectorType().clone(b.getI32Type()));
+  if constexpr (std::is_same_v<Op, ExpandLoadOp>)
+    op->replaceAllUsesWith(GatherOp::create(b, op.getType(), op.getBase(), op.getIndices(), numbers,
+                                            op.getMask(), op.getPassThru()));
+  else
+    ScatterOp::create(b, Type(), op.getBase(), op.getIndices(), numbers, op.getMask(),
+                      op.getValueToStore());
+  op.erase();
+}
+
+/// Leaves a `vector.mask` only around the contractions and outer products that add to a matrix.
 void removeMask(MaskOp masking, const CodegenOptions &options) {
+  Operation *masked = masking.getMaskableOp();
+  auto product = dyn_cast_if_present<OuterProductOp>(masked);
+  bool hasSum = isa_and_present<ContractionOp>(masked) || (product && product.getAcc());
+  if (hasSum && touchesMatrix(masked))
+    return;
+  if (hasSum && product)
+    return expandOuterProduct(product);
   VectorBuilder b(masking);
   Value mask = masking.getMask();
-  Operation *masked = masking.getMaskableOp();
-  Operation *yield = masking.getMaskBlock()->getTerminator();
-  auto select = [&](Value chosen, Value other) -> Value {
-    return arith::SelectOp::create(b, mask, chosen, other);
-  };
+  Value other = masking.getPassthru();
   if (masked) {
-    masked->moveBefore(masking);
-    b.setInsertionPoint(masked);
     TypeSwitch<Operation *>(masked)
-        .Case<TransferReadOp, TransferWriteOp>(
-            [&](auto op) { op.getMaskMutable().assign(b.bothMasks(op.getMask(), mask)); })
+        .Case<TransferReadOp, TransferWriteOp>([&](auto op) {
+          op.getMaskMutable().assign(b.bothMasks(op.getMask(), mask));
+          mask = other ? lanes::spreadTransferMask(b, op, mask) : mask;
+        })
         .Case([&](GatherOp op) { op.getMaskMutable().set(b.bothMasks(op.getMask(), mask)); })
         .Case<ReductionOp, MultiDimReductionOp>([&](auto op) {
           Value source = op->getOperand(0);
-          op->setOperand(0, select(source, b.neutral(op.getKind(), source.getType())));
+          Value neutral = b.neutral(op.getKind(), source.getType());
+          op->setOperand(0, arith::SelectOp::create(b, mask, source, neutral));
+          if constexpr (requires { op.getFastmath(); })
+            op.setFastmath(admitNeutrals(op.getFastmath()));
         })
-        .Case([&](ContractionOp op) { replaceOp(op, expandContraction(b, op, mask, options)); })
-        .Case([&](OuterProductOp op) {
-          Value all = expandOuterProduct(b, op);
-          replaceOp(op, op.getAcc() ? select(all, op.getAcc()) : all);
-        });
+        .Case([&](ContractionOp op) {
+          op.replaceAllUsesWith(expandContraction(b, op, mask, options));
+        })
+        // As with upstream's tiles.
+        .Case([&](OuterProductOp op) { other = touchesMatrix(op) ? b.zero(op.getType()) : other; });
+    if (!hasSum)
+      masked->moveBefore(masking);
   }
-  b.setInsertionPoint(masking);
-  SmallVector<Value> results(yield->getOperands());
-  if (masking.getPassthru() && shapeOf(mask.getType()) == shapeOf(results[0].getType()))
-    results[0] = select(results[0], masking.getPassthru());
+  SmallVector<Value> results(masking.getMaskBlock()->getTerminator()->getOperands());
+  if (other && lanes::getShape(mask.getType()) == lanes::getShape(other.getType()))
+    results[0] = arith::SelectOp::create(b, mask, results[0], other);
   replaceOp(masking, results);
 }
 
@@ -179,8 +228,29 @@ void insertBySelecting(InsertOp op) {
 
 } // namespace
 
+void expandOuterProduct(OuterProductOp op) {
+  auto [root, mask] = lanes::getRootAndMask(op);
+  VectorBuilder b(root);
+  VectorType type = op.getResultVectorType();
+  bool isAxpy = type.getRank() == 1;
+  Value left = isAxpy ? op.getLhs() : b.arrange(op.getLhs(), {0, -1}, type);
+  Value right = isAxpy ? b.splat(op.getRhs(), type) : b.arrange(op.getRhs(), {-1, 0}, type);
+  Value sum = op.getAcc();
+  if (!sum)
+    return replaceOp(root, b.combine(CombiningKind::MUL, left, right));
+  bool fuses = op.getKind() == CombiningKind::ADD && type.getElementType().isFloat();
+  Value all = fuses ? FMAOp::create(b, left, right, sum)
+                    : b.combine(op.getKind(), b.combine(CombiningKind::MUL, left, right), sum);
+  replaceOp(root, mask ? arith::SelectOp::create(b, mask, all, sum) : all);
+}
+
 void simplifyOps(ModuleOp module, const CodegenOptions &options) {
-  // These come first, while their masks can still be recognized.
+  for (Operation *each : collect<Operation *>(module))
+    TypeSwitch<Operation *>(each)
+        .Case<ReductionOp, MultiDimReductionOp, ScanOp, OuterProductOp, GatherOp, ScatterOp>(
+            [](Operation *op) { dropSignedness(op); })
+        .Case<ExpandLoadOp, CompressStoreOp>([](auto op) { packByIndices(op); });
+  // These go before the ops that make their masks, which can then still be recognized.
   for (MaskOp op : collect<MaskOp>(module))
     removeMask(op, options);
   auto needsHelp = [&](Operation *op, Type whole) {
@@ -191,7 +261,10 @@ void simplifyOps(ModuleOp module, const CodegenOptions &options) {
       continue;
     VectorBuilder b(each);
     TypeSwitch<Operation *>(each)
-        .Case([&](OuterProductOp op) { replaceOp(op, expandOuterProduct(b, op)); })
+        .Case([&](OuterProductOp op) {
+          if (!isMatrix(op.getType()))
+            expandOuterProduct(op);
+        })
         .Case([](CreateMaskOp op) { expandMask(op, SmallVector<Value>(op.getOperands())); })
         .Case([&](ConstantMaskOp op) {
           expandMask(op, llvm::map_to_vector(op.getMaskDimSizes(),

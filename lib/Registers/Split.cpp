@@ -191,11 +191,6 @@ private:
 
 //===--- Bit casts ---===//
 
-int64_t bitsOf(Type type) {
-  Type element = getElementTypeOrSelf(type);
-  return element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
-}
-
 /// The same bits as elements of another type of their width.
 Value recast(VectorBuilder &b, Value value, Type element) {
   VectorType type = cast<VectorType>(value.getType()).clone(element);
@@ -207,8 +202,8 @@ Value recast(VectorBuilder &b, Value value, Type element) {
 /// The fields of `op`'s source, each extended in place of its container, in the shape of the
 /// result.
 Value unpackFields(VectorBuilder &b, BitCastOp op, bool isSigned) {
-  int64_t whole = bitsOf(op.getSourceVectorType());
-  int64_t field = bitsOf(op.getType());
+  int64_t whole = getElementBits(op.getSourceVectorType());
+  int64_t field = getElementBits(op.getType());
   Value source = recast(b, op.getSource(), b.getIntegerType(whole));
   auto number = [&](int64_t value) { return b.integers(source.getType(), value); };
   SmallVector<Value> fields;
@@ -231,24 +226,26 @@ void splitIntoFields(VectorBuilder &b, BitCastOp op) {
       continue;
     Value fields = unpackFields(b, op, isa<arith::ExtSIOp, arith::SIToFPOp>(user));
     Type to = user->getResult(0).getType();
-    if (isa<arith::ExtUIOp, arith::ExtSIOp>(user) && bitsOf(to) <= bitsOf(fields.getType()))
+    if (isa<arith::ExtUIOp, arith::ExtSIOp>(user) &&
+        getElementBits(to) <= getElementBits(fields.getType()))
       user->getResult(0).replaceAllUsesWith(b.castInteger(fields, getElementTypeOrSelf(to)));
     else
       user->setOperand(0, fields);
   }
-  Value fields = b.castInteger(unpackFields(b, op, false), b.getIntegerType(bitsOf(op.getType())));
+  Value fields =
+      b.castInteger(unpackFields(b, op, false), b.getIntegerType(getElementBits(op.getType())));
   replaceOp(op, recast(b, fields, op.getType().getElementType()));
 }
 
 /// For any two widths: each element of the result is an `or` of shifted elements of the source.
 void assembleBits(VectorBuilder &b, BitCastOp op) {
-  int64_t from = bitsOf(op.getSourceVectorType());
-  int64_t to = bitsOf(op.getType());
+  int64_t from = getElementBits(op.getSourceVectorType());
+  int64_t to = getElementBits(op.getType());
   int64_t count = countElements(op.getType());
   Type wide =
       b.getIntegerType(std::max(getLaneBits(op.getType()), getLaneBits(op.getSourceVectorType())));
   Value source = recast(b, op.getSource(), b.getIntegerType(from));
-  if (bitsOf(wide) > from)
+  if (getElementBits(wide) > from)
     source = arith::ExtUIOp::create(b, op.getSourceVectorType().clone(wide), source);
   Type type = vectorOrScalar(count, wide);
   Value bits = b.zero(type);
@@ -276,13 +273,14 @@ void assembleBits(VectorBuilder &b, BitCastOp op) {
 
 void splitBitCast(BitCastOp op, const Target &target) {
   VectorType source = op.getSourceVectorType();
-  int64_t from = bitsOf(source);
-  int64_t to = bitsOf(op.getType());
+  int64_t from = getElementBits(source);
+  int64_t to = getElementBits(op.getType());
   if (from == to)
     return;
   VectorBuilder b(op);
   auto isWhole = [&](Type type) {
-    return bitsOf(type) == 1 || (bitsOf(type) == getLaneBits(type) && bitsOf(type) <= 64);
+    return getElementBits(type) == 1 ||
+           (getElementBits(type) == getLaneBits(type) && getElementBits(type) <= 64);
   };
   int64_t bits =
       std::min(getNativeLanes(target, source) * from, getNativeLanes(target, op.getType()) * to);

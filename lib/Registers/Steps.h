@@ -13,8 +13,14 @@ namespace pleat::registers {
 class Signatures;
 
 /// Rewrites masks, prints, scans, outer products and dynamic positions with simpler ops, at a cost
-/// that does not depend on the size of a vector.
+/// that does not depend on the size of a vector. Products that give a matrix stay as they are.
 void simplifyOps(mlir::ModuleOp module, const CodegenOptions &options);
+
+/// Runs in order each parallel loop that reduces a scalable or a large vector.
+void serializeVectorReductions(mlir::ModuleOp module);
+
+/// Leaves only vectors with at most one scalable dimension, and tags the streaming functions.
+mlir::LogicalResult lowerMatrices(mlir::ModuleOp module, const CodegenOptions &options);
 
 /// Leaves only transfers on memrefs of scalars that are in bounds, repeat nothing, and have their
 /// dimensions in the order of memory.
@@ -52,6 +58,12 @@ constexpr int64_t kMaxUnrolledProducts = 4096;
 /// Builds what `op` computes under `mask`, which may be null.
 mlir::Value expandContraction(mlir::OpBuilder &builder, mlir::vector::ContractionOp op,
                               mlir::Value mask, const CodegenOptions &options);
+
+/// Replaces `op`, and a `vector.mask` around it, by elementwise ops.
+void expandOuterProduct(mlir::vector::OuterProductOp op);
+
+/// Makes each parallel loop read from memory the scalable vectors that its threads share.
+void shareScalableVectors(mlir::ModuleOp module);
 
 /// How many elements, for each unit of vscale, `type` takes as an element of a memref.
 int64_t countStoredElements(mlir::VectorType type);

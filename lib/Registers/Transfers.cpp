@@ -160,13 +160,15 @@ LogicalResult simplifyTransfer(VectorTransferOpInterface op) {
 template <typename Op>
 void simplifyIndexed(Op op) {
   auto memory = cast<MemRefType>(op.getBase().getType());
-  if (memory.isLastDimUnitStride())
+  if (memory.getRank() > 0 && memory.isLastDimUnitStride())
     return;
   VectorBuilder b(op);
   auto [flat, strides] = flatten(b, op.getBase(), op.getOffsets());
-  Value lanes = b.castInteger(op.getIndices(), b.getIndexType());
-  op.getIndicesMutable().set(
-      arith::MulIOp::create(b, lanes, b.splat(strides.back(), lanes.getType())));
+  if (!strides.empty()) {
+    Value lanes = b.castInteger(op.getIndices(), b.getIndexType());
+    op.getIndicesMutable().set(
+        arith::MulIOp::create(b, lanes, b.splat(strides.back(), lanes.getType())));
+  }
   op.getBaseMutable().set(flat);
   op.getOffsetsMutable().assign(b.index(0));
 }

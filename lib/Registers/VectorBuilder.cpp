@@ -5,6 +5,7 @@
 #include "Target/VectorUnit.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -51,8 +52,18 @@ Type vectorOrScalar(ArrayRef<int64_t> shape, Type like) {
   return shape.empty() ? element : VectorType::get(shape, element);
 }
 
+Type withElement(Type like, Type element) {
+  auto shaped = dyn_cast<ShapedType>(like);
+  return shaped ? shaped.clone(element) : element;
+}
+
 Type registerType(int64_t lanes, Type like) {
   return vectorOrScalar(lanes == 1 ? ArrayRef<int64_t>() : lanes, like);
+}
+
+int getElementBits(Type type) {
+  Type element = getElementTypeOrSelf(type);
+  return element.isIndex() ? IndexType::kInternalStorageBitWidth : element.getIntOrFloatBitWidth();
 }
 
 int getLaneBits(Type type) {
@@ -82,11 +93,6 @@ bool isLanewise(Operation *op) {
   return from && to && from.getShape() == to.getShape();
 }
 
-bool mayTrap(Operation *op) {
-  return isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::CeilDivSIOp,
-             arith::CeilDivUIOp, arith::FloorDivSIOp, math::IPowIOp>(op);
-}
-
 Attribute getConstant(const Lane &lane) {
   Attribute value;
   if (!lane.source || !matchPattern(lane.source, m_Constant(&value)))
@@ -96,6 +102,12 @@ Attribute getConstant(const Lane &lane) {
   if (auto sparse = dyn_cast<SparseElementsAttr>(value))
     return *(sparse.value_begin<Attribute>() + lane.index);
   return isa<IntegerAttr, FloatAttr>(value) ? value : Attribute();
+}
+
+Region *getThreadScope(Region *region) {
+  while (!isa<FunctionOpInterface, scf::ParallelOp, scf::ForallOp, ModuleOp>(region->getParentOp()))
+    region = region->getParentRegion();
+  return region;
 }
 
 void replaceOp(Operation *op, ValueRange values) {
@@ -124,7 +136,7 @@ Value VectorBuilder::add(Value value, int64_t number) {
 Value VectorBuilder::constant(Type type, ArrayRef<Attribute> elements) {
   if (auto vector = dyn_cast<VectorType>(type))
     return arith::ConstantOp::create(*this, DenseElementsAttr::get(vector, elements));
-  if (!type.isInteger() || type.isSignlessInteger())
+  if (!lanes::hasSignedness(type))
     return arith::ConstantOp::create(*this, cast<TypedAttr>(elements.front()));
   // Only vector constants may be signed or unsigned.
   Value bits = arith::ConstantOp::create(
@@ -140,6 +152,8 @@ Value VectorBuilder::integers(Type type, ArrayRef<int64_t> elements) {
 }
 
 Value VectorBuilder::zero(Type type) {
+  if (isa<LLVM::LLVMPointerType>(getElementTypeOrSelf(type)))
+    return LLVM::ZeroOp::create(*this, type);
   return constant(type, Attribute(getZeroAttr(getElementTypeOrSelf(type))));
 }
 
@@ -153,8 +167,7 @@ Value VectorBuilder::splat(Value scalar, Type type) {
 
 Value VectorBuilder::castInteger(Value value, Type element) {
   Type from = getElementTypeOrSelf(value);
-  auto vector = dyn_cast<VectorType>(value.getType());
-  Type type = vector ? vector.clone(element) : element;
+  Type type = withElement(value.getType(), element);
   if (from == element)
     return value;
   if (from.isIndex() || element.isIndex())
@@ -162,6 +175,34 @@ Value VectorBuilder::castInteger(Value value, Type element) {
   return from.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth()
              ? createOrFold<arith::ExtSIOp>(type, value)
              : createOrFold<arith::TruncIOp>(type, value);
+}
+
+Value VectorBuilder::recast(Value value, Type to) {
+  Type from = getElementTypeOrSelf(value);
+  if (from == to)
+    return value;
+  Type fromBits = getIntegerType(getElementBits(from));
+  Type toBits = getIntegerType(getElementBits(to));
+  if (from.isIndex() || to.isIndex() || fromBits != toBits) {
+    value = castInteger(from.isIndex() ? value : recast(value, fromBits), toBits);
+    return to.isIndex() ? castInteger(value, to) : recast(value, to);
+  }
+  Type type = withElement(value.getType(), to);
+  if (!lanes::hasSignedness(from) && !lanes::hasSignedness(to))
+    return createOrFold<arith::BitcastOp>(type, value);
+  if (from.isFloat() || to.isFloat())
+    return recast(recast(value, toBits), to);
+  return UnrealizedConversionCastOp::create(*this, type, value).getResult(0);
+}
+
+Value VectorBuilder::promote(Value value, Type element) {
+  Type from = getElementTypeOrSelf(value);
+  Type type = withElement(value.getType(), element);
+  if (from == element || !element.isFloat())
+    return castInteger(value, element);
+  if (from.isFloat())
+    return arith::ExtFOp::create(*this, type, value);
+  return arith::SIToFPOp::create(*this, type, from.isIndex() ? recast(value, getI64Type()) : value);
 }
 
 Value VectorBuilder::coordinate(VectorType type, size_t dim) {
@@ -267,17 +308,20 @@ ValueRange VectorBuilder::cloneOn(Operation *op, ValueRange operands) {
 
 static Attribute getNeutralFloat(CombiningKind kind, FloatType type) {
   const llvm::fltSemantics &format = type.getFloatSemantics();
-  switch (kind) {
-  case CombiningKind::ADD:
+  if (kind == CombiningKind::ADD)
     return FloatAttr::get(type, APFloat::getZero(format, /*Negative=*/true));
-  case CombiningKind::MUL:
+  if (kind == CombiningKind::MUL)
     return FloatAttr::get(type, 1);
-  case CombiningKind::MINIMUMF:
-  case CombiningKind::MAXIMUMF:
-    return FloatAttr::get(type, APFloat::getInf(format, kind == CombiningKind::MAXIMUMF));
-  default:
+  // Small floats may lack NaN and infinity.
+  bool skipsNaN = kind == CombiningKind::MINNUMF || kind == CombiningKind::MAXNUMF;
+  if (skipsNaN && APFloat::semanticsHasNaN(format))
     return FloatAttr::get(type, APFloat::getQNaN(format));
-  }
+  bool isLowest = kind == CombiningKind::MAXIMUMF || kind == CombiningKind::MAXNUMF;
+  if (APFloat::semanticsHasInf(format))
+    return FloatAttr::get(type, APFloat::getInf(format, isLowest));
+  if (isLowest && !APFloat::semanticsHasSignedRepr(format))
+    return FloatAttr::get(type, APFloat::getSmallest(format));
+  return FloatAttr::get(type, APFloat::getLargest(format, isLowest));
 }
 
 static APInt getNeutralInteger(CombiningKind kind, unsigned bits) {
@@ -296,12 +340,16 @@ static APInt getNeutralInteger(CombiningKind kind, unsigned bits) {
   }
 }
 
+arith::FastMathFlags admitNeutrals(arith::FastMathFlags flags) {
+  return bitEnumClear(flags, arith::FastMathFlags::nnan | arith::FastMathFlags::ninf);
+}
+
 Value VectorBuilder::neutral(CombiningKind kind, Type type) {
   Type element = getElementTypeOrSelf(type);
   if (auto real = dyn_cast<FloatType>(element))
     return constant(type, getNeutralFloat(kind, real));
-  unsigned bits = element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
-  return constant(type, Attribute(getIntegerAttr(element, getNeutralInteger(kind, bits))));
+  APInt bits = getNeutralInteger(kind, getElementBits(element));
+  return constant(type, Attribute(getIntegerAttr(element, bits)));
 }
 
 Value VectorBuilder::combine(CombiningKind kind, Value a, Value b, arith::FastMathFlags flags) {
@@ -312,9 +360,7 @@ Value VectorBuilder::combine(CombiningKind kind, Value a, Value b, arith::FastMa
 //===--- Memory ---===//
 
 Value VectorBuilder::allocate(Type type) {
-  Region *scope = getInsertionBlock()->getParent();
-  while (!isa<FunctionOpInterface, scf::ParallelOp, scf::ForallOp, ModuleOp>(scope->getParentOp()))
-    scope = scope->getParentRegion();
+  Region *scope = getThreadScope(getInsertionBlock()->getParent());
   InsertionGuard guard(*this);
   setInsertionPointToStart(&scope->front());
   Sizes shape;

@@ -25,9 +25,13 @@ bool isFixedVector(mlir::Type type);
 bool touchesScalable(mlir::Operation *op);
 /// A vector of `shape`, or for no dimensions a scalar, with the elements of `like`.
 mlir::Type vectorOrScalar(llvm::ArrayRef<int64_t> shape, mlir::Type like);
+/// The shape of `like`, which may be a scalar or a memref, with other elements.
+mlir::Type withElement(mlir::Type like, mlir::Type element);
 /// The type of a register. One lane is a scalar.
 mlir::Type registerType(int64_t lanes, mlir::Type like);
 
+/// The bits of an element of `type`, a number.
+int getElementBits(mlir::Type type);
 /// The bits that an element of `type` takes in a register: a power of two of bytes.
 int getLaneBits(mlir::Type type);
 /// How many elements of `type` the widest register holds.
@@ -38,11 +42,14 @@ bool isRegister(const Target &target, mlir::Type type);
 /// Whether `op` computes each lane of its results from the same lane of its vector operands.
 bool isLanewise(mlir::Operation *op);
 
-/// Whether the lanewise `op` may trap on what lies in padding.
-bool mayTrap(mlir::Operation *op);
-
 /// The value of a lane that is known when compiling, or null.
 mlir::Attribute getConstant(const Lane &lane);
+
+/// The function, or the body of a parallel loop, that `region` is part of.
+mlir::Region *getThreadScope(mlir::Region *region);
+
+/// `flags` without the promises that a neutral value would break: it may be infinite, or NaN.
+mlir::arith::FastMathFlags admitNeutrals(mlir::arith::FastMathFlags flags);
 
 /// The low-level idioms that the steps share.
 class VectorBuilder : public mlir::ImplicitLocOpBuilder {
@@ -62,6 +69,10 @@ public:
   mlir::Value splat(mlir::Value scalar, mlir::Type type);
   /// Gives an integer or index vector another such element type, extending the sign.
   mlir::Value castInteger(mlir::Value value, mlir::Type element);
+  /// The bits of `value` as elements of type `to`, cut or extended if that has another width.
+  mlir::Value recast(mlir::Value value, mlir::Type to);
+  /// Extends an operand of a contraction to the elements of its result.
+  mlir::Value promote(mlir::Value value, mlir::Type element);
   /// Each lane of the result holds its own coordinate along `dim`.
   mlir::Value coordinate(mlir::VectorType type, size_t dim);
   /// The mask of the lanes whose coordinates are below `bounds`. A null bound is no bound, and if

@@ -272,7 +272,8 @@ bool foldIntoDimensions(Operation *function) {
   SmallVector<Operation *> ops;
   function->walk([&](Operation *op) {
     if (isa<vector::MultiDimReductionOp, vector::ReductionOp, vector::ContractionOp, ViewOp>(op) &&
-        llvm::all_of(op->getOperandTypes(), hasLanes))
+        llvm::all_of(op->getOperandTypes(), hasLanes) &&
+        !hasSignedness(op->getOperand(0).getType()))
       ops.push_back(op);
   });
   bool changed = false;

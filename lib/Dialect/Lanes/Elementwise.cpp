@@ -20,6 +20,11 @@ bool isElementwise(Operation *op) {
          OpTrait::hasElementwiseMappableTraits(op) && hasLanes(op->getResult(0).getType());
 }
 
+bool mayTrap(Operation *op) {
+  return isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::CeilDivSIOp,
+             arith::CeilDivUIOp, arith::FloorDivSIOp, math::IPowIOp>(op);
+}
+
 void legalizeScalarOp(Operation *op) {
   if (!isa<vector::FMAOp>(op) || isa<VectorType>(op->getResult(0).getType()))
     return;
@@ -134,8 +139,8 @@ static bool sinkRepeatsOf(Operation *op) {
   std::vector<Movement> movements;
   for (OpOperand *operand : operands)
     movements.push_back(trace(operand->get()));
-  // An unused lane may be a zero divisor.
-  bool mayWaste = isPure(op);
+  // An unused lane may be a zero divisor, and upstream calls some divisions pure.
+  bool mayWaste = isPure(op) && !mayTrap(op);
   std::optional<IndexMap::Repeats> shared = getSharedRepeats(movements, mayWaste);
   if (!shared || shared->spread.isIdentity())
     return false;

@@ -59,6 +59,11 @@ bool hasLanes(Type type) {
   return lanes <= maxLanes;
 }
 
+bool hasSignedness(Type type) {
+  Type element = getElementTypeOrSelf(type);
+  return element.isInteger() && !element.isSignlessInteger();
+}
+
 Shape getShape(Type type) {
   Shape shape;
   if (auto vector = dyn_cast<VectorType>(type))

@@ -13,6 +13,8 @@ constexpr int64_t maxLanes = int64_t{1} << 40;
 
 /// Whether `type` is a vector of at most `maxLanes` lanes, or can be a vector's element.
 bool hasLanes(mlir::Type type);
+/// Whether the elements of `type` are signed or unsigned integers, which `arith` does not take.
+bool hasSignedness(mlir::Type type);
 Shape getShape(mlir::Type type);
 Count countLanes(mlir::Type type);
 mlir::VectorType getVectorType(llvm::ArrayRef<Count> shape, mlir::Type element);

@@ -122,6 +122,17 @@ static Value moveMask(OpBuilder &builder, const Access &before, const Axes &axes
                   shape);
 }
 
+Value spreadTransferMask(OpBuilder &builder, Operation *op, Value mask) {
+  auto transfer = cast<VectorTransferOpInterface>(op);
+  AffineMap map = compressUnusedDims(transfer.getPermutationMap());
+  Shape given = getShape(mask.getType());
+  Axes axes{{}, SmallVector<int64_t>(given.size())};
+  for (unsigned dim = 0; dim < map.getNumResults(); ++dim)
+    axes.from.push_back(transfer.isBroadcastDim(dim) ? Axes::none : map.getDimPosition(dim));
+  VectorType type = transfer.getVectorType().clone(builder.getI1Type());
+  return createView(builder, op->getLoc(), {{mask}, axes.toMap(given, getShape(type))}, type);
+}
+
 /// Absorbs a map that keeps dimensions apart, by choosing other indices and dimensions.
 static std::optional<Access> absorbAxes(OpBuilder &builder, Operation *op, const Access &before,
                                         const IndexMap &map, const Shape &shape) {

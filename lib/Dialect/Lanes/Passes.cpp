@@ -2,6 +2,7 @@
 
 #include "Dialect/Lanes/Shield.h"
 #include "Dialect/Lanes/Transforms.h"
+#include "Dialect/Lanes/Vscale.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -90,7 +91,11 @@ struct VectorizeReshapesPass : LanesPass<VectorizeReshapesPass> {
 
 struct ShieldPass : LanesPass<ShieldPass> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ShieldPass)
-  void runOnOperation() override { getOperation()->walk(shield); }
+  void runOnOperation() override {
+    if (failed(lanes::checkShapes(getOperation())))
+      return signalPassFailure();
+    getOperation()->walk(shield);
+  }
 
   static void shield(Operation *op) {
     if (!isa_and_present<vector::VectorDialect>(op->getDialect()))

@@ -1,6 +1,6 @@
 #include "Dialect/Lanes/Vscale.h"
 
-#include "Dialect/Lanes/Lanes.h"
+#include "Dialect/Lanes/Transforms.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -84,6 +84,20 @@ public:
       return failure();
     module.walk([&](Operation *op) { replaceScalableOnly(op); });
     return success();
+  }
+
+  /// Whether a copy of `op`, which has no regions, verifies once its vectors are fixed.
+  bool keepsValid(Operation *op) {
+    Block block;
+    Operation *copy = op->clone();
+    block.push_back(copy);
+    for (OpOperand &operand : copy->getOpOperands())
+      operand.set(block.addArgument(replacer.replace(operand.get().getType()), op->getLoc()));
+    scaleSizes(copy);
+    replacer.replaceElementsIn(copy, /*replaceAttrs=*/false, /*replaceLocs=*/false,
+                               /*replaceTypes=*/true);
+    ScopedDiagnosticHandler silence(op->getContext(), [](Diagnostic &) {});
+    return succeeded(copy->getName().verifyInvariants(copy));
   }
 
 private:
@@ -202,11 +216,11 @@ void maskTransfer(VectorTransferOpInterface op) {
     mask = arith::AndIOp::create(b, mask, given);
   op->setAttr(op.getInBoundsAttrName(), b.getBoolArrayAttr(inBounds));
   // Enabled lanes that are out of bounds still get the padding.
-  if (masking && masking.hasPassthru() && getShape(given.getType()) == getShape(type)) {
+  if (masking && masking.hasPassthru()) {
     Value padding =
         vector::BroadcastOp::create(b, type, cast<vector::TransferReadOp>(*op).getPadding());
-    masking.getPassthruMutable().assign(
-        arith::SelectOp::create(b, given, padding, masking.getPassthru()));
+    masking.getPassthruMutable().assign(arith::SelectOp::create(b, spreadTransferMask(b, op, given),
+                                                                padding, masking.getPassthru()));
   }
   if (masking)
     masking.getMaskMutable().set(mask);
@@ -215,13 +229,50 @@ void maskTransfer(VectorTransferOpInterface op) {
         [&](auto typed) { typed.getMaskMutable().assign(mask); });
 }
 
+/// Upstream compares only the ranks of an insertion, and only the first dimension of the others.
+bool hasMatchingShapes(Operation *each) {
+  return TypeSwitch<Operation *, bool>(each)
+      .Case([](vector::InsertOp op) {
+        Shape whole = getShape(op.getType());
+        return getShape(op.getValueToStoreType()) == ArrayRef(whole).drop_front(op.getNumIndices());
+      })
+      .Case<vector::ExpandLoadOp, vector::CompressStoreOp>(
+          [](auto op) { return getShape(op.getMaskVectorType()) == getShape(op.getVectorType()); })
+      .Default(true);
+}
+
+/// Upstream's verifiers compare sizes, and often overlook which of them scale.
+bool mayMixScalability(Operation *op) {
+  auto scales = [](Type type) {
+    return isa<VectorType>(type) && cast<VectorType>(type).isScalable();
+  };
+  return isa_and_present<vector::VectorDialect>(op->getDialect()) &&
+         !isa<vector::MaskOp, vector::YieldOp, vector::ScalableExtractOp, vector::ScalableInsertOp>(
+             op) &&
+         (llvm::any_of(op->getOperandTypes(), scales) ||
+          llvm::any_of(op->getResultTypes(), scales));
+}
+
 } // namespace
+
+LogicalResult checkShapes(Operation *root) {
+  // Sizes that agree at two values of vscale agree at all.
+  Fixer doubler(2);
+  WalkResult result = root->walk([&](Operation *op) -> WalkResult {
+    if (hasMatchingShapes(op) && (!mayMixScalability(op) || doubler.keepsValid(op)))
+      return success();
+    return emitError(op->getLoc())
+           << "the shapes of '" << op->getName() << "' do not agree: "
+           << FunctionType::get(op->getContext(), op->getOperandTypes(), op->getResultTypes());
+  });
+  return failure(result.wasInterrupted());
+}
 
 void maskScalableTransfers(ModuleOp module) { module.walk(maskTransfer); }
 
 LogicalResult fixVscale(ModuleOp module, int vectorBits, ArrayRef<StringLiteral> setters) {
   int64_t bits = std::max<int64_t>(vectorBits, kBlockBits);
-  if (failed(takeRequestedLength(module, setters, bits)))
+  if (failed(checkShapes(module)) || failed(takeRequestedLength(module, setters, bits)))
     return failure();
   return Fixer(bits / kBlockBits).run(module);
 }

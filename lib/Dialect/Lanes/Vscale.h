@@ -5,6 +5,10 @@
 
 namespace pleat::lanes {
 
+/// Refuses the ops of `vector` that upstream verifies although their shapes do not agree, as when a
+/// dimension scales in one operand and not in another.
+mlir::LogicalResult checkShapes(mlir::Operation *root);
+
 /// Gives every scalable vector a fixed size, for a machine whose registers have `vectorBits`.
 /// vscale is their number of 128-bit blocks, unless the program asks one of `setters` for a length.
 mlir::LogicalResult fixVscale(mlir::ModuleOp module, int vectorBits,

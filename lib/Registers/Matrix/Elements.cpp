@@ -22,17 +22,6 @@ bool isUniform(Value value) {
   return value.getDefiningOp<ub::PoisonOp>() || matchPattern(value, m_Constant(&splat));
 }
 
-unsigned bitsOf(Type type) {
-  Type element = getElementTypeOrSelf(type);
-  return element.isIndex() ? IndexType::kInternalStorageBitWidth : element.getIntOrFloatBitWidth();
-}
-
-Value recast(MatrixBuilder &b, Value value, Type type) {
-  if (value.getType().isIndex() || type.isIndex())
-    return b.castInteger(value, type);
-  return b.createOrFold<arith::BitcastOp>(type, value);
-}
-
 } // namespace
 
 Elements::Elements(Operation *root) {
@@ -184,8 +173,8 @@ Value Elements::computeInserted(MatrixBuilder &b, Operation *op, ArrayRef<Value>
 
 /// Joins the source's lanes that hold a part of this one, and shifts its bits into place.
 Value Elements::computeBits(MatrixBuilder &b, BitCastOp op, Value lane) {
-  unsigned from = bitsOf(op.getSourceVectorType());
-  unsigned to = bitsOf(op.getType());
+  unsigned from = getElementBits(op.getSourceVectorType());
+  unsigned to = getElementBits(op.getType());
   unsigned pieces = llvm::divideCeil(to + from - std::gcd(from, to), from);
   Type wide = b.getIntegerType(llvm::bit_ceil(pieces * from));
   Value firstBit = b.times(lane, to);
@@ -193,14 +182,14 @@ Value Elements::computeBits(MatrixBuilder &b, BitCastOp op, Value lane) {
   Value bits = b.zero(wide);
   for (unsigned piece = 0; piece < pieces; ++piece) {
     Value at = arith::MinUIOp::create(b, b.add(b.divide(firstBit, from), piece), last);
-    Value part = recast(b, get(b, op.getSource(), at), b.getIntegerType(from));
+    Value part = b.recast(get(b, op.getSource(), at), b.getIntegerType(from));
     if (part.getType() != wide)
       part = arith::ExtUIOp::create(b, wide, part);
     bits = arith::OrIOp::create(
         b, bits, arith::ShLIOp::create(b, part, b.integers(wide, int64_t{piece} * from)));
   }
   bits = arith::ShRUIOp::create(b, bits, b.castInteger(b.remainder(firstBit, from), wide));
-  return recast(b, b.castInteger(bits, b.getIntegerType(to)), op.getType().getElementType());
+  return b.recast(bits, op.getType().getElementType());
 }
 
 } // namespace pleat::registers

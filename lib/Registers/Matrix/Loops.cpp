@@ -60,10 +60,7 @@ public:
       value.setType(standIn.getType());
       replaceOp(standIn.getDefiningOp(), value);
     }
-    for (Operation *op : spent)
-      op->dropAllReferences();
-    for (Operation *op : spent)
-      op->erase();
+    eraseSpent(spent);
     for (auto function : module.getOps<func::FuncOp>())
       if (signatures.mayChange(function))
         retype(function, llvm::filter_to_vector(function.getResultTypes(), std::not_fn(isMatrix)));
@@ -197,8 +194,7 @@ private:
         .Case([&](MultiDimReductionOp each) { lowerReduction(b, each); })
         .Case([&](ReductionOp each) { lowerReduction(b, each); })
         .Case([&](ScanOp each) { lowerScan(b, each); })
-        .Case<GatherOp, ScatterOp, ExpandLoadOp, CompressStoreOp>(
-            [&](auto each) { lowerByLanes(b, each); })
+        .Case<GatherOp, ScatterOp>([&](auto each) { lowerByLanes(b, each); })
         .Default([&](Operation *) { isKnown = false; });
     return isKnown ? success() : refuse(op);
   }
@@ -268,25 +264,14 @@ private:
   /// Repeats `op` on vectors of one lane.
   template <typename Op>
   void lowerByLanes(MatrixBuilder &b, Op op) {
-    constexpr bool packs = llvm::is_one_of<Op, ExpandLoadOp, CompressStoreOp>::value;
     op.setAlignment(std::nullopt);
     auto repeat = [&](Value buffer) {
-      Value passed;
-      if constexpr (packs) {
-        passed = b.allocateLanes(b.getIndexType());
-        b.writeLanes(op.getIndices().back(), passed);
-      }
       b.forEach(lanes::countLanes(op.getVectorType()), [&](ValueRange lane) {
         auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
           return isMatrix(operand.getType()) ? b.splat(elements.get(b, operand, lane[0]),
                                                        vectorOrScalar(1, operand.getType()))
                                              : operand;
         });
-        if constexpr (packs) {
-          Value &at = operands[op.getIndices().size()];
-          at = b.readLanes(passed, b.getIndexType());
-          b.writeLanes(b.choose(elements.get(b, op.getMask(), lane[0]), b.add(at, 1), at), passed);
-        }
         ValueRange one = b.cloneOn(op, operands);
         if (buffer)
           memref::StoreOp::create(b, ExtractOp::create(b, one.front(), 0), buffer, lane);
@@ -322,8 +307,8 @@ private:
         space[map.getDimPosition(dim)] = size;
     reduce(b, op, op.getAcc(), op.getKind(), space, maps[2], [&](ValueRange at) {
       auto factor = [&](unsigned side) {
-        return b.widen(elements.getAt(b, op->getOperand(side), project(maps[side], at)),
-                       getElementTypeOrSelf(op.getAccType()));
+        return b.promote(elements.getAt(b, op->getOperand(side), project(maps[side], at)),
+                         getElementTypeOrSelf(op.getAccType()));
       };
       Value left = factor(0);
       return b.combine(CombiningKind::MUL, left, factor(1));

@@ -1,16 +1,14 @@
-#include "Registers/Matrix/Matrix.h"
+// The steps that take each matrix into tiles, or else into memory.
 
 #include "Dialect/Lanes/Transforms.h"
 #include "Registers/Matrix/Slices.h"
+#include "Registers/Steps.h"
 #include "Support/Steps.h"
 #include "Support/VectorLength.h"
 #include "Target/Host.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/PatternMatch.h"
-#include "mlir/Transforms/RegionUtils.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::vector;
@@ -52,39 +50,8 @@ void chooseModes(ModuleOp module, const Target &target) {
         function->setAttr(kStreamingTag, UnitAttr::get(module.getContext()));
 }
 
-/// Leaves a `vector.mask` only around the contractions and outer products that add to a sum.
-void foldMask(MaskOp masking) {
-  Operation *masked = masking.getMaskableOp();
-  if (!touchesMatrix(masking) && !(masked && touchesMatrix(masked)))
-    return;
-  MatrixBuilder b(masking);
-  Value mask = masking.getMask();
-  auto product = dyn_cast_if_present<OuterProductOp>(masked);
-  if (isa_and_present<ContractionOp>(masked) || (product && product.getAcc()))
-    return;
-  if (masked) {
-    TypeSwitch<Operation *>(masked)
-        .Case<TransferReadOp, TransferWriteOp>(
-            [&](auto op) { op.getMaskMutable().assign(b.bothMasks(op.getMask(), mask)); })
-        .Case([&](GatherOp op) { op.getMaskMutable().set(b.bothMasks(op.getMask(), mask)); })
-        .Case<ReductionOp, MultiDimReductionOp>([&](auto op) {
-          Value source = op->getOperand(0);
-          op->setOperand(0, b.choose(mask, source, b.neutral(op.getKind(), source.getType())));
-        });
-    masked->moveBefore(masking);
-  }
-  SmallVector<Value> results(masking.getMaskBlock()->getTerminator()->getOperands());
-  if (masking.getPassthru() &&
-      lanes::getShape(mask.getType()) == lanes::getShape(results[0].getType()))
-    results[0] = b.choose(mask, results[0], masking.getPassthru());
-  // As with upstream's tiles.
-  if (product)
-    results[0] = b.choose(mask, results[0], b.zero(product.getType()));
-  replaceOp(masking, results);
-}
-
 /// Rewrites a product of matrices that fits the tiles as a sum of outer products.
-void expandContraction(ContractionOp op) {
+void sumOuterProducts(ContractionOp op) {
   auto [root, mask] = lanes::getRootAndMask(op);
   SmallVector<AffineMap, 4> maps = op.getIndexingMapsArray();
   auto hasTwoOfThree = [](AffineMap map) {
@@ -111,8 +78,8 @@ void expandContraction(ContractionOp op) {
   MatrixBuilder::Values bounds = mask ? b.getBounds(mask) : MatrixBuilder::Values();
   auto step = [&](Value number, Value sum) -> Value {
     auto take = [&](Value factor) {
-      return b.widen(ExtractOp::create(b, factor, getAsOpFoldResult(number)),
-                     type.getElementType());
+      return b.promote(ExtractOp::create(b, factor, getAsOpFoldResult(number)),
+                       type.getElementType());
     };
     Value column = take(factors[0]);
     Value row = take(factors[1]);
@@ -152,24 +119,6 @@ bool fitsTiles(OuterProductOp op, const Target &target) {
          (element.isF32() || (element.isF64() && hasFeature(target, "+sme-f64f64")));
 }
 
-void expandOuterProduct(OuterProductOp op) {
-  auto [root, mask] = lanes::getRootAndMask(op);
-  MatrixBuilder b(root);
-  Shape shape = lanes::getShape(op.getType());
-  bool isAxpy = shape.size() == 1;
-  Value left = isAxpy ? op.getLhs() : b.spread(op.getLhs(), {0, Axes::none}, shape);
-  Value right =
-      isAxpy ? b.splat(op.getRhs(), op.getType()) : b.spread(op.getRhs(), {Axes::none, 0}, shape);
-  Value sum = op.getAcc();
-  if (!sum)
-    return replaceOp(root, b.combine(CombiningKind::MUL, left, right));
-  bool fuses = op.getKind() == CombiningKind::ADD &&
-               isa<FloatType>(op.getResultVectorType().getElementType());
-  Value all = fuses ? FMAOp::create(b, left, right, sum)
-                    : b.combine(op.getKind(), b.combine(CombiningKind::MUL, left, right), sum);
-  replaceOp(root, b.choose(mask, all, sum));
-}
-
 void expandOuterProducts(Operation *function, function_ref<bool(OuterProductOp)> stays) {
   for (OuterProductOp op : collect<OuterProductOp>(function))
     if (isMatrix(op.getType()) && !stays(op))
@@ -183,12 +132,9 @@ LogicalResult lowerMatrices(ModuleOp module, const CodegenOptions &options) {
   SmallVector<func::FuncOp> functions =
       llvm::filter_to_vector(module.getOps<func::FuncOp>(), usesMatrices);
   for (func::FuncOp function : functions) {
-    IRRewriter rewriter(module.getContext());
-    (void)eraseUnreachableBlocks(rewriter, function->getRegions());
-    llvm::for_each(collect<MaskOp>(function), foldMask);
     if (options.target.hasMatrixTiles) {
       if (!options.strictFP)
-        llvm::for_each(collect<ContractionOp>(function), expandContraction);
+        llvm::for_each(collect<ContractionOp>(function), sumOuterProducts);
       expandOuterProducts(function,
                           [&](OuterProductOp op) { return fitsTiles(op, options.target); });
       lanes::eraseDeadOps(function);

@@ -6,7 +6,6 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -41,12 +40,6 @@ bool touchesMatrix(Operation *op) {
   }
   return llvm::any_of(op->getOperandTypes(), isMatrix) ||
          llvm::any_of(op->getResultTypes(), isMatrix);
-}
-
-Region *getThreadScope(Region *region) {
-  while (!isa<FunctionOpInterface, scf::ParallelOp, scf::ForallOp, ModuleOp>(region->getParentOp()))
-    region = region->getParentRegion();
-  return region;
 }
 
 std::optional<MatrixAccess> MatrixAccess::of(Operation *op) {
@@ -166,26 +159,10 @@ MatrixBuilder::Values MatrixBuilder::getBounds(Value mask) {
   return bounds;
 }
 
-Value MatrixBuilder::spread(Value source, ArrayRef<int64_t> from, ArrayRef<Count> shape) {
-  Shape given = lanes::getShape(source.getType());
-  Axes axes{llvm::to_vector(from), SmallVector<int64_t>(given.size())};
-  return lanes::applyMap(*this, source, axes.toMap(given, shape), shape);
-}
-
 Value MatrixBuilder::transposed(Value matrix) {
   Shape shape = lanes::getShape(matrix.getType());
-  return spread(matrix, {1, 0}, {shape[1], shape[0]});
-}
-
-Value MatrixBuilder::widen(Value value, Type element) {
-  if (getElementTypeOrSelf(value) == element)
-    return value;
-  Type type = lanes::getVectorOrScalarType(lanes::getShape(value.getType()), element);
-  if (isa<FloatType>(getElementTypeOrSelf(value)))
-    return arith::ExtFOp::create(*this, type, value);
-  if (isa<FloatType>(element))
-    return arith::SIToFPOp::create(*this, type, value);
-  return castInteger(value, element);
+  Shape flipped{shape[1], shape[0]};
+  return lanes::applyMap(*this, matrix, Axes{{1, 0}, {0, 0}}.toMap(shape, flipped), flipped);
 }
 
 //===--- Memory ---===//

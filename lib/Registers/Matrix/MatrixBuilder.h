@@ -1,4 +1,6 @@
-// What the steps of the lowering of matrices share.
+// A matrix is a vector with two or more scalable dimensions. It fits no number of registers, so it
+// lies in the machine's matrix tiles, or else in memory. This is what the steps that lower it
+// share.
 
 #ifndef PLEAT_REGISTERS_MATRIX_MATRIXBUILDER_H
 #define PLEAT_REGISTERS_MATRIX_MATRIXBUILDER_H
@@ -12,9 +14,6 @@ namespace pleat::registers {
 bool isMatrix(mlir::Type type);
 /// A contraction whose products are too many counts too.
 bool touchesMatrix(mlir::Operation *op);
-
-/// The function, or the body of a parallel loop, that `region` is part of.
-mlir::Region *getThreadScope(mlir::Region *region);
 
 /// Keeps in the matrix tiles what they can hold and compute. Leaves the other ops as they are.
 void mapToTiles(mlir::Operation *function);
@@ -68,11 +67,7 @@ public:
   Values getBounds(mlir::Value mask);
   static bool hasBounds(mlir::Value mask);
 
-  /// Dimension i of the result walks dimension `from[i]` of `source`, or for -1 repeats.
-  mlir::Value spread(mlir::Value source, llvm::ArrayRef<int64_t> from, llvm::ArrayRef<Count> shape);
   mlir::Value transposed(mlir::Value matrix);
-  /// Extends an operand of a contraction to the elements of its result.
-  mlir::Value widen(mlir::Value value, mlir::Type element);
 
   /// Memory for the lanes of `type`, as one row. It lasts as long as the thread's scope.
   mlir::Value allocateLanes(mlir::Type type);

@@ -14,6 +14,8 @@ namespace {
 
 constexpr int64_t kTileBits = 128;
 constexpr int kParts = 8;
+/// The slices of a grid are unrolled, so a larger one is left to the loops.
+constexpr int64_t kMaxGridTiles = 16;
 
 VectorType getRegisterType(int64_t lanes, Type like) {
   return VectorType::get(lanes, getElementTypeOrSelf(like), /*scalableDims=*/true);
@@ -90,7 +92,8 @@ int64_t getTileLanes(Type type) {
   if (!isPlane(type) || !isNative)
     return 0;
   int64_t lanes = kTileBits / element.getIntOrFloatBitWidth();
-  return shapeOf(type)[0] % lanes == 0 && shapeOf(type)[1] % lanes == 0 ? lanes : 0;
+  bool isGrid = shapeOf(type)[0] % lanes == 0 && shapeOf(type)[1] % lanes == 0;
+  return isGrid && countElements(type) <= kMaxGridTiles * lanes * lanes ? lanes : 0;
 }
 
 //===--- Tiles ---===//
@@ -172,6 +175,20 @@ void forEachSlice(MatrixBuilder &b, Type type, bool byColumns,
 std::pair<Value, Value> locate(MatrixBuilder &b, const Slice &slice, int64_t lanes) {
   Value number = b.plus(slice.index, b.count(Count::term(slice.band * lanes, 1)));
   return {number, b.count(Count::term(slice.piece * lanes, 1))};
+}
+
+Value getSliceOffset(MatrixBuilder &b, VectorType type, const Slice &slice) {
+  auto [row, column] = locate(b, slice, getTileLanes(type));
+  return b.linearize({row, column}, lanes::getShape(type));
+}
+
+Value saveSlices(MatrixBuilder &b, VectorType type, function_ref<Value(const Slice &)> get) {
+  Value buffer = b.allocateLanes(type);
+  forEachSlice(b, type, /*byColumns=*/false, [&](const Slice &slice) {
+    Value row = get(slice);
+    vector::StoreOp::create(b, row, buffer, getSliceOffset(b, type, slice));
+  });
+  return buffer;
 }
 
 Value getPiece(MatrixBuilder &b, Value vector, int64_t piece, int64_t lanes) {

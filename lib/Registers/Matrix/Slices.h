@@ -10,7 +10,7 @@
 
 namespace pleat::registers {
 
-/// The lanes on a side of a tile at vscale 1, if `type` is a whole grid of tiles, and else 0.
+/// The lanes on a side of a tile at vscale 1, if `type` is a small grid of tiles, and else 0.
 int64_t getTileLanes(mlir::Type type);
 
 /// One register's worth of a row or column of a matrix. Its grid of tiles is cut into bands across
@@ -58,6 +58,12 @@ void forEachSlice(MatrixBuilder &b, mlir::Type type, bool byColumns,
 
 /// The number of the row or column that `slice` is part of, and of its first lane in that.
 std::pair<mlir::Value, mlir::Value> locate(MatrixBuilder &b, const Slice &slice, int64_t lanes);
+
+/// Where `slice`, part of a row, lies in a buffer of the matrix's lanes.
+mlir::Value getSliceOffset(MatrixBuilder &b, mlir::VectorType type, const Slice &slice);
+/// Writes the rows that `get` gives to such a buffer.
+mlir::Value saveSlices(MatrixBuilder &b, mlir::VectorType type,
+                       llvm::function_ref<mlir::Value(const Slice &)> get);
 
 /// The register of a 1-D vector with this number.
 mlir::Value getPiece(MatrixBuilder &b, mlir::Value vector, int64_t piece, int64_t lanes);

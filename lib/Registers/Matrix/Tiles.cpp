@@ -3,17 +3,12 @@
 // where they are used. A matrix in tiles that some other op needs is also copied to memory.
 
 #include "Dialect/Lanes/Transforms.h"
-#include "Registers/Matrix/Slices.h"
+#include "Registers/Access.h"
+#include "Registers/Matrix/Residents.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Iterators.h"
-#include "mlir/IR/Matchers.h"
-
-#include <deque>
 
 using namespace mlir;
 
@@ -21,25 +16,6 @@ namespace pleat::registers {
 namespace {
 
 using Values = MatrixBuilder::Values;
-
-/// Bounds the recursion of `Slicer`.
-constexpr int kMaxFusedDepth = 256;
-
-bool isZero(Value value) {
-  return matchPattern(value, m_PosZeroFloat()) || matchPattern(value, m_Zero()) ||
-         value.getDefiningOp<ub::PoisonOp>();
-}
-
-Value getPointer(MatrixBuilder &b, Value memory, ValueRange indices) {
-  auto metadata = memref::ExtractStridedMetadataOp::create(b, memory);
-  Value offset = metadata.getOffset();
-  for (auto [index, stride] : llvm::zip_equal(indices, metadata.getStrides()))
-    offset = b.plus(offset, arith::MulIOp::create(b, index, stride));
-  Value base = memref::ExtractAlignedPointerAsIndexOp::create(b, memory);
-  Value address = b.plus(base, b.times(offset, getLaneBits(memory.getType()) / 8));
-  return LLVM::IntToPtrOp::create(b, LLVM::LLVMPointerType::get(b.getContext()),
-                                  b.castInteger(address, b.getI64Type()));
-}
 
 /// Whether the rows or the columns of `access` are consecutive in memory, and a grid of tiles.
 bool fitsTiles(const MatrixAccess &access) {
@@ -50,20 +26,7 @@ bool fitsTiles(const MatrixAccess &access) {
 
 class TileMapper {
 public:
-  explicit TileMapper(Operation *function) : function(function) {
-    int number = 0;
-    function->walk([&](Operation *op) {
-      // An op ends after the ops within it.
-      ends[op] = ++number;
-      if (!isSliceable(op))
-        return;
-      int depth = 1;
-      for (Value operand : op->getOperands())
-        depth = std::max(depth, fused.lookup(operand) + 1);
-      if (depth <= kMaxFusedDepth)
-        fused[op->getResult(0)] = depth;
-    });
-  }
+  explicit TileMapper(Operation *function) : function(function), residents(function) {}
 
   void run() {
     visitRegions(function);
@@ -71,126 +34,10 @@ public:
       if (op->getNumResults() == 1 && op->use_empty() && isSliceable(op))
         op->erase();
     });
-    for (Resident &resident : residents) {
-      Operation *standIn = resident.value.getDefiningOp();
-      if (!standIn->use_empty()) {
-        MatrixBuilder b(standIn);
-        Value buffer = save(b, resident.grid.type,
-                            [&](const Slice &slice) { return resident.grid.read(b, slice); });
-        resident.value.replaceAllUsesWith(b.readLanes(buffer, resident.grid.type));
-      }
-      standIn->erase();
-    }
+    residents.finish();
   }
 
 private:
-  /// A matrix in tiles. An op without operands stands in for it, where the tiles first hold it.
-  struct Resident {
-    Value value;
-    TileGrid grid;
-    /// The end of the last op in the value's block that needs the tiles, and how often it does.
-    int until = 0;
-    int lastUses = 0;
-  };
-
-  //===--- Which tiles are free ---===//
-
-  /// Declares that from here on `grid` holds `value`.
-  void settle(MatrixBuilder &b, Value value, const TileGrid &grid) {
-    Value standIn = UnrealizedConversionCastOp::create(b, grid.type, ValueRange()).getResult(0);
-    value.replaceAllUsesWith(standIn);
-    Resident &resident = residents.emplace_back(Resident{standIn, grid});
-    residentOf[standIn] = &resident;
-    live.push_back(&resident);
-    SetVector<Value> readers;
-    readers.insert(standIn);
-    for (size_t next = 0; next < readers.size(); ++next) {
-      for (Operation *user : readers[next].getUsers()) {
-        if (user->getNumResults() == 1 && fused.contains(user->getResult(0))) {
-          readers.insert(user->getResult(0));
-          continue;
-        }
-        int end = ends.lookup(standIn.getParentBlock()->findAncestorOpInBlock(*user));
-        if (end > resident.until)
-          resident.lastUses = 0;
-        resident.until = std::max(resident.until, end);
-        resident.lastUses += end == resident.until ? 1 : 0;
-      }
-    }
-  }
-
-  /// Tiles hold a value neither beyond its block, nor for another thread.
-  Slicer slice(Value matrix, int64_t lanes, Operation *user) const {
-    return {matrix, lanes, fused, [&](Value value) -> const TileGrid * {
-              const Resident *resident = residentOf.lookup(value);
-              bool isHeld = resident && value.getParentBlock()->findAncestorOpInBlock(*user) &&
-                            getThreadScope(value.getParentRegion()) ==
-                                getThreadScope(user->getParentRegion());
-              return isHeld ? &resident->grid : nullptr;
-            }};
-  }
-
-  Slicer slice(Value matrix, Operation *user) const {
-    return slice(matrix, getTileLanes(matrix.getType()), user);
-  }
-
-  std::optional<TileGrid> allocate(Type type, Operation *op) {
-    int start = ends.lookup(op);
-    op->walk([&](Operation *inner) { start = std::min(start, ends.lookup_or(inner, start)); });
-    llvm::erase_if(live, [&](const Resident *resident) { return resident->until < start; });
-    unsigned used = reserved;
-    for (const Resident *resident : live)
-      used |= resident->grid.getParts();
-    return TileGrid::allocate(cast<VectorType>(type), used);
-  }
-
-  void fill(MatrixBuilder &b, const TileGrid &grid, Value value, Slicer &slicer) {
-    const TileGrid *own = slicer.getLeaves().lookup({value, 0});
-    if ((own && *own == grid) || value.getDefiningOp<ub::PoisonOp>())
-      return;
-    if (isZero(value))
-      return grid.clear(b);
-    slicer.prepare(b, /*byColumns=*/false);
-    forEachSlice(b, grid.type, /*byColumns=*/false,
-                 [&](const Slice &slice) { grid.write(b, slice, slicer.get(b, slice)); });
-  }
-
-  /// Tiles that hold `value`, and that `op` may change: those of a leaf that nothing else needs,
-  /// or else new ones.
-  std::optional<TileGrid> own(MatrixBuilder &b, Value value, Operation *op) {
-    if (!getTileLanes(value.getType()))
-      return std::nullopt;
-    Slicer slicer = slice(value, op);
-    std::optional<TileGrid> grid;
-    for (auto [leaf, tiles] : slicer.getLeaves()) {
-      const Resident *resident = residentOf.lookup(leaf.first);
-      if (!grid && tiles && leaf.first.getParentBlock() == op->getBlock() &&
-          resident->until == ends.lookup(op) && resident->lastUses == 1 &&
-          slicer.mayOverwrite(*tiles))
-        grid = TileGrid{cast<VectorType>(value.getType()), tiles->numbers};
-    }
-    if (!grid)
-      grid = allocate(value.getType(), op);
-    if (grid)
-      fill(b, *grid, value, slicer);
-    return grid;
-  }
-
-  /// Where the slices of a matrix lie in a buffer of its lanes.
-  static Value getOffset(MatrixBuilder &b, VectorType type, const Slice &slice) {
-    auto [row, column] = locate(b, slice, getTileLanes(type));
-    return b.linearize({row, column}, lanes::getShape(type));
-  }
-
-  static Value save(MatrixBuilder &b, VectorType type, function_ref<Value(const Slice &)> get) {
-    Value buffer = b.allocateLanes(type);
-    forEachSlice(b, type, /*byColumns=*/false, [&](const Slice &slice) {
-      Value row = get(slice);
-      vector::StoreOp::create(b, row, buffer, getOffset(b, type, slice));
-    });
-    return buffer;
-  }
-
   /// Slices gain nothing over loops if all that they read is in memory.
   static bool isWorthSlicing(const Slicer &slicer) {
     return slicer.getLeaves().empty() || llvm::any_of(slicer.getLeaves(), [](const auto &leaf) {
@@ -231,7 +78,7 @@ private:
       isMapped = access->stored ? mapStore(b, op, *access) : mapLoad(b, op, *access);
     if (isMapped) {
       carried.erase(root);
-      root->walk([&](Operation *gone) { ends.erase(gone); });
+      root->walk([&](Operation *gone) { residents.ends.erase(gone); });
       root->erase();
     }
   }
@@ -241,13 +88,13 @@ private:
     Value sum = op.getAcc();
     if (!sum) {
       sum = b.neutral(vector::CombiningKind::ADD, op.getType());
-      fused[sum] = 1;
+      residents.fuse(sum);
     }
-    std::optional<TileGrid> grid = own(b, sum, root);
+    std::optional<TileGrid> grid = residents.own(b, sum, root);
     if (!grid)
       return false;
     grid->addOuterProduct(b, op.getLhs(), op.getRhs(), mask ? b.getBounds(mask) : Values());
-    settle(b, root->getResult(0), *grid);
+    residents.settle(b, root->getResult(0), *grid);
     return true;
   }
 
@@ -260,7 +107,7 @@ private:
     bool byColumns = access.walks[0] > access.walks[1];
     std::optional<Slicer> masks;
     if (access.mask)
-      masks.emplace(slice(access.mask, lanes, op)).prepare(b, /*byColumns=*/false);
+      masks.emplace(residents.slice(access.mask, lanes, op)).prepare(b, /*byColumns=*/false);
     size_t across = byColumns ? 1 : 0;
     forEachSlice(b, access.type, byColumns, [&](const Slice &slice) {
       Value mask = masks ? masks->get(b, {false, slice.band, slice.index, slice.piece}) : Value();
@@ -286,13 +133,13 @@ private:
   }
 
   bool mapLoad(MatrixBuilder &b, Operation *op, const MatrixAccess &access) {
-    std::optional<TileGrid> grid = allocate(access.type, op);
+    std::optional<TileGrid> grid = residents.allocate(access.type, op);
     if (!grid)
       return false;
     std::optional<Slicer> others;
     bool pads = access.padding && !isZero(access.padding);
     if (pads && isMatrix(access.padding.getType()))
-      others.emplace(slice(access.padding, op)).prepare(b, /*byColumns=*/false);
+      others.emplace(residents.slice(access.padding, op)).prepare(b, /*byColumns=*/false);
     forEachAccess(b, op, access, [&](const Slice &slice, const Values &indices, Value mask) {
       grid->transfer(b, slice, getPointer(b, access.memory, indices), mask, /*isStore=*/false);
       if (!mask || !pads)
@@ -301,12 +148,12 @@ private:
           others ? others->get(b, slice) : b.splat(access.padding, grid->getSliceType());
       grid->write(b, slice, b.choose(mask, grid->read(b, slice), padding));
     });
-    settle(b, op->getResult(0), *grid);
+    residents.settle(b, op->getResult(0), *grid);
     return true;
   }
 
   bool mapStore(MatrixBuilder &b, Operation *op, const MatrixAccess &access) {
-    Slicer slicer = slice(access.stored, op);
+    Slicer slicer = residents.slice(access.stored, op);
     if (!isWorthSlicing(slicer))
       return false;
     slicer.prepare(b, access.walks[0] > access.walks[1]);
@@ -360,7 +207,7 @@ private:
     VectorType type = op.getSourceVectorType();
     if (!getTileLanes(type) || op.getNumIndices() == 0)
       return false;
-    Slicer slicer = slice(op.getSource(), op);
+    Slicer slicer = residents.slice(op.getSource(), op);
     if (!isWorthSlicing(slicer))
       return false;
     slicer.prepare(b, /*byColumns=*/false);
@@ -373,7 +220,8 @@ private:
   }
 
   bool mapInsert(MatrixBuilder &b, vector::InsertOp op) {
-    std::optional<TileGrid> grid = op.getNumIndices() > 0 ? own(b, op.getDest(), op) : std::nullopt;
+    std::optional<TileGrid> grid =
+        op.getNumIndices() > 0 ? residents.own(b, op.getDest(), op) : std::nullopt;
     if (!grid)
       return false;
     Values position = b.clampPosition(op.getMixedPosition(), grid->type);
@@ -390,7 +238,7 @@ private:
       grid->write(b, slice, piece,
                   isWanted ? b.splat(isWanted, type.clone(b.getI1Type())) : Value());
     });
-    settle(b, op.getResult(), *grid);
+    residents.settle(b, op.getResult(), *grid);
     return true;
   }
 
@@ -400,13 +248,13 @@ private:
   /// the end of its body.
   void mapLoop(scf::ForOp loop) {
     MatrixBuilder b(loop);
-    unsigned outer = reserved;
+    unsigned outer = residents.reserved;
     SmallVector<std::pair<unsigned, TileGrid>> mapped;
     BitVector isMapped(loop.getNumResults());
     Values inits;
     for (auto [number, init] : llvm::enumerate(loop.getInitArgs())) {
-      if (std::optional<TileGrid> grid = own(b, init, loop)) {
-        reserved |= grid->getParts();
+      if (std::optional<TileGrid> grid = residents.own(b, init, loop)) {
+        residents.reserved |= grid->getParts();
         mapped.emplace_back(number, *grid);
         isMapped.set(number);
       } else {
@@ -422,12 +270,12 @@ private:
         b, TypeRange(), llvm::map_to_vector(isMapped.set_bits(), [&](unsigned at) {
           return yield->getOperand(at);
         }));
-    ends[sink] = ends.lookup(yield);
+    residents.ends[sink] = residents.ends.lookup(yield);
     carried[sink] = llvm::to_vector(llvm::make_second_range(mapped));
     yield->eraseOperands(isMapped);
     b.setInsertionPointToStart(loop.getBody());
     for (auto &[number, grid] : mapped)
-      settle(b, loop.getRegionIterArg(number), grid);
+      residents.settle(b, loop.getRegionIterArg(number), grid);
     loop.getBody()->eraseArguments([&](BlockArgument argument) {
       return argument.getArgNumber() > 0 && isMapped[argument.getArgNumber() - 1];
     });
@@ -437,13 +285,13 @@ private:
         scf::ForOp::create(b, loop.getLowerBound(), loop.getUpperBound(), loop.getStep(), inits);
     rebuilt->setAttrs(loop->getAttrDictionary());
     rebuilt.getRegion().takeBody(loop.getRegion());
-    ends[rebuilt] = ends.lookup(loop);
-    ends.erase(loop);
+    residents.ends[rebuilt] = residents.ends.lookup(loop);
+    residents.ends.erase(loop);
     loop->dropAllReferences();
     visitRegions(rebuilt);
-    reserved = outer;
+    residents.reserved = outer;
     for (auto &[number, grid] : mapped)
-      settle(b, loop.getResult(number), grid);
+      residents.settle(b, loop.getResult(number), grid);
     unsigned next = 0;
     for (OpResult result : loop.getResults())
       if (!isMapped[result.getResultNumber()])
@@ -453,8 +301,8 @@ private:
 
   /// Brings each value back to its tiles. It waits in memory if they are still to be read.
   bool mapYield(MatrixBuilder &b, Operation *sink, ArrayRef<TileGrid> grids) {
-    auto slicers = llvm::map_to_vector<0>(sink->getOperands(),
-                                          [&](Value value) { return slice(value, sink); });
+    auto slicers = llvm::map_to_vector<0>(
+        sink->getOperands(), [&](Value value) { return residents.slice(value, sink); });
     SmallVector<std::pair<TileGrid, Value>> waiting;
     for (auto [number, grid, value] : llvm::enumerate(grids, sink->getOperands())) {
       Slicer &slicer = slicers[number];
@@ -462,31 +310,23 @@ private:
       bool isNeeded = llvm::any_of(llvm::drop_begin(slicers, number + 1),
                                    [&](const Slicer &later) { return later.reads(grid); });
       if ((held && *held == grid) || (!isNeeded && slicer.mayOverwrite(grid))) {
-        fill(b, grid, value, slicer);
+        residents.fill(b, grid, value, slicer);
         continue;
       }
       slicer.prepare(b, /*byColumns=*/false);
       waiting.emplace_back(
-          grid, save(b, grid.type, [&](const Slice &slice) { return slicer.get(b, slice); }));
+          grid, saveSlices(b, grid.type, [&](const Slice &slice) { return slicer.get(b, slice); }));
     }
     for (auto &[grid, buffer] : waiting)
       forEachSlice(b, grid.type, /*byColumns=*/false, [&](const Slice &slice) {
-        grid.transfer(b, slice, getPointer(b, buffer, getOffset(b, grid.type, slice)), {},
+        grid.transfer(b, slice, getPointer(b, buffer, getSliceOffset(b, grid.type, slice)), {},
                       /*isStore=*/false);
       });
     return true;
   }
 
   Operation *function;
-  /// Numbers the ops of the source in the order in which they end.
-  DenseMap<Operation *, int> ends;
-  /// For each value that is computed where it is used, the length of the chain that ends in it.
-  DenseMap<Value, int> fused;
-  std::deque<Resident> residents;
-  DenseMap<Value, const Resident *> residentOf;
-  SmallVector<const Resident *> live;
-  /// The parts of the tiles that the enclosing loops carry.
-  unsigned reserved = 0;
+  Residents residents;
   DenseMap<Operation *, SmallVector<TileGrid>> carried;
 };
 

@@ -1,5 +1,6 @@
 // Elementwise ops, masks, reductions and scans on lines.
 
+#include "Dialect/Lanes/Transforms.h"
 #include "Registers/Scalable/Lowering.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -71,7 +72,7 @@ void Lowering::lowerElementwise(LineBuilder &b, Operation *op) {
       continue;
     }
     auto lines = llvm::map_to_vector(operands, [&](const Lines &all) { return all[number]; });
-    if (mayTrap(op))
+    if (lanes::mayTrap(op))
       for (Line &line : lines)
         line = b.pad(line, b.integers(line.element(), 1));
     Lines computed;

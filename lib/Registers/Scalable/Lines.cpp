@@ -85,22 +85,6 @@ VectorType LineBuilder::holderOf(VectorType line) {
   return lineType(size, isNative(element) ? element : bitsOf(element));
 }
 
-Value LineBuilder::recast(Value value, Type to) {
-  Type from = getElementTypeOrSelf(value);
-  auto vector = dyn_cast<VectorType>(value.getType());
-  Type type = vector ? vector.clone(to) : to;
-  if (from == to)
-    return value;
-  if (from.getIntOrFloatBitWidth() != to.getIntOrFloatBitWidth())
-    return recast(castInteger(recast(value, bitsOf(from)), bitsOf(to)), to);
-  auto isSigned = [](Type each) { return each.isInteger() && !each.isSignlessInteger(); };
-  if (!isSigned(from) && !isSigned(to))
-    return createOrFold<arith::BitcastOp>(type, value);
-  if (from.isFloat() || to.isFloat())
-    return recast(recast(value, bitsOf(to)), to);
-  return UnrealizedConversionCastOp::create(*this, type, value).getResult(0);
-}
-
 Value hide(VectorBuilder &b, Value scalar) {
   if (matchPattern(scalar, m_Constant()))
     return scalar;
@@ -367,18 +351,13 @@ Line LineBuilder::combineLines(vector::CombiningKind kind, Line first, Line seco
 }
 
 Line LineBuilder::bitCast(Line line, VectorType type) {
-  auto widthOf = [](Type element) -> int64_t {
-    return element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
-  };
-  int64_t from = widthOf(line.element());
-  int64_t to = widthOf(type.getElementType());
+  int64_t from = getElementBits(line.type);
+  int64_t to = getElementBits(type);
   Type held = getElementTypeOrSelf(holderOf(type));
   Value bits = line.value;
   if (line.element().isIndex())
     bits = castInteger(bits, getI64Type());
-  auto finish = [&](Value value) -> Line {
-    return {held.isIndex() ? castInteger(value, held) : recast(value, held), type};
-  };
+  auto finish = [&](Value value) -> Line { return {recast(value, held), type}; };
   if (from == to)
     return finish(bits);
   if (from == getLaneBits(line.type) && to == getLaneBits(type)) {
@@ -393,10 +372,6 @@ Line LineBuilder::bitCast(Line line, VectorType type) {
 
   // LLVM pads such elements in a scalable register, so they are cut and joined by shifts.
   int64_t width = std::gcd(from, to);
-  auto holding = [](Value like, Type element) -> Type {
-    auto vector = dyn_cast<VectorType>(like.getType());
-    return vector ? vector.clone(element) : element;
-  };
   Line source = bitCast(line, line.type.clone(getIntegerType(from)));
   Lines pieces;
   for (int64_t low = 0; low < from; low += width)
@@ -410,7 +385,8 @@ Line LineBuilder::bitCast(Line line, VectorType type) {
   Lines joined = compute(pieces, getIntegerType(to), true, [&](ValueRange x) {
     Value all;
     for (auto [number, piece] : llvm::enumerate(x)) {
-      Value wide = arith::ExtUIOp::create(*this, holding(piece, getIntegerType(to)), piece);
+      Value wide =
+          arith::ExtUIOp::create(*this, withElement(piece.getType(), getIntegerType(to)), piece);
       wide = createOrFold<arith::ShLIOp>(wide, constantLike(wide, number * width));
       all = all ? arith::OrIOp::create(*this, all, wide) : wide;
     }

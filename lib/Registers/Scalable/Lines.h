@@ -165,8 +165,6 @@ private:
   static bool isWide(mlir::Type type) { return getLaneBits(type) > 64; }
   int64_t paddedSize(int64_t size) const;
   int64_t countRegisters(mlir::Value vector) const;
-  /// The bits of `value` as the type `to`. One of the two may be the other's whole bytes.
-  mlir::Value recast(mlir::Value value, mlir::Type to);
   /// Hides the bits of a scalar of type `element`, if LLVM would otherwise make a vector of that
   /// type, which the machine lacks.
   mlir::Value keepScalar(mlir::Value bits, mlir::Type element);

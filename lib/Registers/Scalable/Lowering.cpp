@@ -5,18 +5,15 @@
 #include "Registers/Signatures.h"
 #include "Registers/Steps.h"
 #include "Registers/Webs.h"
-#include "Support/ParallelLoops.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -28,11 +25,6 @@ namespace scalable {
 static bool touchesLines(Operation *op) {
   return llvm::any_of(op->getOperandTypes(), hasLines) ||
          llvm::any_of(op->getResultTypes(), hasLines);
-}
-
-static bool passesLines(Operation *op) {
-  return carriesValues(op) ||
-         isa<func::FuncOp, func::CallOp, func::CallIndirectOp, func::ReturnOp>(op);
 }
 
 //===--- Held values ---===//
@@ -95,120 +87,6 @@ Cut Lowering::chooseCut(ValueRange values) {
       varying, [&](Value a, Value b) { return costOf(getCut(a)) < costOf(getCut(b)); }));
 }
 
-//===--- Control flow, calls and foreign ops ---===//
-
-SmallVector<Type> Lowering::getHolders(TypeRange types) {
-  SmallVector<Type> holders;
-  for (Type type : types) {
-    if (!hasLines(type)) {
-      holders.push_back(type);
-      continue;
-    }
-    Cut cut = Cut::of(type);
-    holders.append(
-        cut.countLines(),
-        LineBuilder(machine, anchor).holderOf(lineType(cut.size, getElementTypeOrSelf(type))));
-  }
-  return holders;
-}
-
-ValueRange Lowering::receive(Value value, ValueRange values) {
-  Cut cut = Cut::of(value.getType());
-  Lines lines;
-  for (Value line : values.take_front(cut.countLines()))
-    lines.push_back({line, lineType(cut.size, getElementTypeOrSelf(value))});
-  hold(value, cut, lines);
-  return values.drop_front(lines.size());
-}
-
-void Lowering::enter(Region &region) {
-  Operation *op = region.getParentOp();
-  for (Block &block : region) {
-    if (llvm::none_of(block.getArgumentTypes(), hasLines))
-      continue;
-    Operation *first = anchor = &block.front();
-    for (BlockArgument argument : SmallVector<BlockArgument>(block.getArguments())) {
-      if (!hasLines(argument.getType()))
-        continue;
-      if (block.isEntryBlock() && !passesLines(op)) {
-        adopt(argument, first);
-        continue;
-      }
-      SmallVector<Value> lines;
-      for (Type type : getHolders(argument.getType()))
-        lines.push_back(block.insertArgument(argument.getArgNumber(), type, argument.getLoc()));
-      receive(argument, lines);
-      spentArguments.push_back(argument);
-    }
-  }
-}
-
-Operation *Lowering::passLines(Operation *op) {
-  replacePassedOperands(op, [&](MutableArrayRef<OpOperand> operands) {
-    SmallVector<Value> values;
-    for (OpOperand &operand : operands) {
-      if (!hasLines(operand.get().getType()))
-        values.push_back(operand.get());
-      else
-        for (Line line : getLines(operand.get()))
-          values.push_back(line.value);
-    }
-    return values;
-  });
-  if (llvm::none_of(op->getResultTypes(), hasLines))
-    return op;
-  anchor = op->getNextNode();
-  Operation *copy = moveToCopy(op, getHolders(op->getResultTypes()));
-  ValueRange rest = copy->getResults();
-  for (Value result : op->getResults()) {
-    if (hasLines(result.getType())) {
-      rest = receive(result, rest);
-    } else {
-      result.replaceAllUsesWith(rest.front());
-      rest = rest.drop_front();
-    }
-  }
-  spent.push_back(op);
-  return copy;
-}
-
-constexpr StringLiteral kKeptTypes =
-    "an op that keeps its types takes only 1-D scalable vectors whose sizes are powers of two";
-
-static bool canKeep(Type type) {
-  return shapeOf(type).size() == 1 && llvm::isPowerOf2_64(countElements(type));
-}
-
-void Lowering::adopt(Value value, Operation *next) {
-  anchor = next;
-  LineBuilder b(machine, next);
-  if (canKeep(value.getType()))
-    return hold(value, {b.adopt(value)});
-  holdUniform(value, b.poison(getElementTypeOrSelf(value)));
-  emitError(value.getLoc(), "cannot compile ") << value.getType() << " here: " << kKeptTypes;
-  hasFailed = true;
-}
-
-/// An op of another dialect, such as an intrinsic, keeps its types.
-void Lowering::keep(Operation *op) {
-  for (OpOperand &operand : op->getOpOperands()) {
-    Type type = operand.get().getType();
-    if (!hasLines(type))
-      continue;
-    if (canKeep(type)) {
-      operand.set(LineBuilder(machine, op).release(getLines(operand.get())[0]));
-      continue;
-    }
-    emitError(op->getLoc()) << "cannot compile '" << op->getName() << "' on " << type << ": "
-                            << kKeptTypes;
-    hasFailed = true;
-  }
-  Operation *next = op->getNextNode();
-  for (Value result : op->getResults())
-    if (hasLines(result.getType()))
-      adopt(result, next);
-}
-
 //===--- The walk ---===//
 
 bool Lowering::replace(LineBuilder &b, Operation *each) {
@@ -232,7 +110,9 @@ bool Lowering::replace(LineBuilder &b, Operation *each) {
         lowerMask(b, result, bounds);
       })
       .Case([&](BitCastOp op) { lowerBitCast(b, op); })
-      .Case([&](ReductionOp op) { lowerReduction(b, op, op.getKind(), true, op.getFastmath()); })
+      .Case([&](ReductionOp op) {
+        lowerReduction(b, op, op.getKind(), true, admitNeutrals(op.getFastmath()));
+      })
       .Case([&](MultiDimReductionOp op) {
         lowerReduction(b, op, op.getKind(), op.getReductionMask(), {});
       })
@@ -288,46 +168,9 @@ Operation *Lowering::visit(Operation *op) {
   return op;
 }
 
-/// The attributes of `types`, once each has become its lines.
-static SmallVector<DictionaryAttr>
-spreadAttributes(TypeRange types, function_ref<DictionaryAttr(unsigned)> attributesOf) {
-  SmallVector<DictionaryAttr> all;
-  for (auto [number, type] : llvm::enumerate(types)) {
-    if (hasLines(type))
-      all.append(Cut::of(type).countLines(), nullptr);
-    else
-      all.push_back(attributesOf(number));
-  }
-  return all;
-}
-
 void Lowering::finish(ModuleOp module) {
-  for (Operation *op : spent)
-    op->dropAllReferences();
-  for (Operation *op : spent)
-    op->erase();
-  for (BlockArgument argument : spentArguments)
-    argument.getOwner()->eraseArgument(argument.getArgNumber());
-
-  // Every function passes lines, so one whose address is taken needs nothing special.
-  anchor = &module.getBody()->front();
-  AttrTypeReplacer replacer;
-  replacer.addReplacement([&](FunctionType type) {
-    return type.clone(getHolders(type.getInputs()), getHolders(type.getResults()));
-  });
-  module.walk([&](Operation *op) {
-    auto function = dyn_cast<func::FuncOp>(op);
-    FunctionType before = function ? function.getFunctionType() : nullptr;
-    replacer.replaceElementsIn(op, /*replaceAttrs=*/function != nullptr, /*replaceLocs=*/false,
-                               /*replaceTypes=*/true);
-    if (!function || function.getFunctionType() == before)
-      return;
-    function.setAllArgAttrs(spreadAttributes(
-        before.getInputs(), [&](unsigned number) { return function.getArgAttrDict(number); }));
-    function.setAllResultAttrs(spreadAttributes(
-        before.getResults(), [&](unsigned number) { return function.getResultAttrDict(number); }));
-  });
-
+  eraseSpent(spent, spentArguments);
+  retypeFunctions(module);
   // Cuts and fields are made whole, of which a user may want a part, or only their sources.
   module.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
     bool isNoted = machine.notes.contains(op);
@@ -360,8 +203,10 @@ static void hideNarrowedScalars(func::FuncOp function) {
   function.walk([](arith::TruncIOp op) {
     auto type = dyn_cast<IntegerType>(op.getType());
     VectorBuilder b(op);
-    if (type && type.getWidth() < 8 && getLaneBits(op.getIn().getType()) <= 64)
-      op.getInMutable().set(hide(b, op.getIn()));
+    // Only whole bytes can be hidden.
+    int bits = getLaneBits(op.getIn().getType());
+    if (type && type.getWidth() < 8 && bits <= 64)
+      op.getInMutable().set(hide(b, b.castInteger(op.getIn(), b.getIntegerType(bits))));
   });
 }
 
@@ -405,39 +250,6 @@ LogicalResult Lowering::run(ModuleOp module) {
   return success();
 }
 
-//===--- Parallel loops ---===//
-
-/// A reduction takes one value, and not its lines, so its loop runs in order.
-static void serializeReduction(scf::ParallelOp loop) {
-  if (llvm::none_of(loop.getResultTypes(), hasLines))
-    return;
-  OpBuilder builder(loop);
-  scf::LoopNest nest = scf::buildLoopNest(
-      builder, loop.getLoc(), loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
-      loop.getInitVals(),
-      [&](OpBuilder &body, Location, ValueRange at, ValueRange sums) -> scf::ValueVector {
-        return combineReductions(body, loop, sums, cloneParallelBody(body, loop, at));
-      });
-  replaceOp(loop, nest.results);
-}
-
-/// What threads share lies in a struct, which cannot hold a scalable vector.
-static void shareThroughMemory(Operation *loop) {
-  Region &body = loop->getRegion(0);
-  SetVector<Value> shared;
-  getUsedValuesDefinedAbove(body, shared);
-  for (Value value : shared) {
-    if (!hasLines(value.getType()))
-      continue;
-    VectorBuilder b(&body.front().front());
-    replaceAllUsesInRegionWith(value,
-                               matchPattern(value, m_Constant())
-                                   ? b.clone(*value.getDefiningOp())->getResult(0)
-                                   : b.readWhole(b.keepInMemory(value), value.getType()),
-                               body);
-  }
-}
-
 } // namespace scalable
 
 LogicalResult lowerScalableVectors(ModuleOp module, const CodegenOptions &options) {
@@ -448,10 +260,8 @@ LogicalResult lowerScalableVectors(ModuleOp module, const CodegenOptions &option
     if (scalable::touchesLines(op))
       replaceOp(op, expandContraction(builder, op, {}, options));
   }
-  llvm::for_each(collect<scf::ParallelOp>(module), scalable::serializeReduction);
-  for (Operation *op : collect<Operation *>(module))
-    if (options.threads > 1 && isa<scf::ParallelOp, scf::ForallOp>(op))
-      scalable::shareThroughMemory(op);
+  if (options.threads > 1)
+    shareScalableVectors(module);
   if (failed(flattenScalableElements(module)))
     return failure();
   return scalable::Lowering(options).run(module);

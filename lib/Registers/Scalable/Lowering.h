@@ -43,18 +43,24 @@ private:
   /// The cut that leaves least to move for an op on the same lane of each of `values`.
   Cut chooseCut(mlir::ValueRange values);
 
-  llvm::SmallVector<mlir::Type> getHolders(mlir::TypeRange types);
-  void enter(mlir::Region &region);
   mlir::Operation *visit(mlir::Operation *op);
   /// Says whether `each` is an op that is replaced as a whole.
   bool replace(LineBuilder &b, mlir::Operation *each);
+  void finish(mlir::ModuleOp module);
+  void report(mlir::ModuleOp module);
+
+  //===--- Passing.cpp ---===//
+
+  /// Whether `op` hands on a vector as its lines.
+  static bool passesLines(mlir::Operation *op);
+  llvm::SmallVector<mlir::Type> getHolders(mlir::TypeRange types);
+  void enter(mlir::Region &region);
   mlir::Operation *passLines(mlir::Operation *op);
   /// Holds `value` as the first of `values`, and gives the rest.
   mlir::ValueRange receive(mlir::Value value, mlir::ValueRange values);
   void keep(mlir::Operation *op);
   void adopt(mlir::Value value, mlir::Operation *next);
-  void finish(mlir::ModuleOp module);
-  void report(mlir::ModuleOp module);
+  void retypeFunctions(mlir::ModuleOp module);
 
   //===--- Arithmetic.cpp ---===//
 

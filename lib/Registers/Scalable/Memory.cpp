@@ -126,13 +126,7 @@ bool LineBuilder::prefersStrides(int64_t count) const {
 }
 
 Value LineBuilder::getPointer(const Address &address) {
-  Value view = flatten(*this, address.memory, address.indices).first;
-  Value offset = memref::ExtractStridedMetadataOp::create(*this, view).getOffset();
-  Value bytes = arith::MulIOp::create(*this, offset, index(getLaneBits(view.getType()) / 8));
-  Value base = memref::ExtractAlignedPointerAsIndexOp::create(*this, view);
-  return LLVM::IntToPtrOp::create(
-      *this, getType<LLVM::LLVMPointerType>(),
-      castInteger(arith::AddIOp::create(*this, base, bytes), getI64Type()));
+  return registers::getPointer(*this, address.memory, address.indices);
 }
 
 /// Intrinsics take no `index`.

@@ -219,8 +219,7 @@ void Lowering::lowerInsert(LineBuilder &b, Value result, Value part, Value dest,
 static bool isLowRegister(const Target &target, Type run, Line line, int64_t at) {
   Type element = line.element();
   return at == 0 && isRegister(target, run) && countElements(run) <= line.size() &&
-         LineBuilder::isNative(element) &&
-         (element.isIndex() || std::cmp_equal(element.getIntOrFloatBitWidth(), getLaneBits(run)));
+         LineBuilder::isNative(element) && !element.isInteger(1);
 }
 
 void Lowering::lowerExtractRun(LineBuilder &b, Value result, Value whole, int64_t at) {
