@@ -30,8 +30,8 @@ bool mayBeOneBuffer(Value first, Value second) {
   SetVector<std::pair<Value, Value>> pairs;
   auto add = [&](Value left, Value right) { pairs.insert({rootOf(left), rootOf(right)}); };
   add(first, second);
-  for (size_t next = 0; next < pairs.size(); ++next) {
-    auto [early, late] = pairs[next];
+  for (size_t next = 0; next < pairs.size();) {
+    auto [early, late] = pairs[next++];
     if (early == late)
       return true;
     if (early.getDefiningOp() == late.getDefiningOp() &&

@@ -18,9 +18,8 @@ using namespace mlir;
 namespace json = llvm::json;
 
 namespace pleat {
+namespace dispatch {
 namespace {
-
-using namespace dispatch;
 
 constexpr StringLiteral kDescriptionTag = "pleat.description";
 constexpr StringLiteral kDataTag = "pleat.data";
@@ -140,22 +139,23 @@ private:
 };
 
 } // namespace
+} // namespace dispatch
 
 void buildDispatchPipeline(OpPassManager &pm, const CodegenOptions &options) {
-  pm.addPass(std::make_unique<DispatchPass>(*options.target.device));
+  pm.addPass(std::make_unique<dispatch::DispatchPass>(*options.target.device));
 }
 
 Dispatches takeDispatches(ModuleOp module, ArrayRef<std::string> features) {
   json::Value description =
-      llvm::cantFail(json::parse(module->getAttrOfType<StringAttr>(kDescriptionTag)));
+      llvm::cantFail(json::parse(module->getAttrOfType<StringAttr>(dispatch::kDescriptionTag)));
   json::Object &fields = *description.getAsObject();
   json::Array needed(features);
   // A kernel goes on after it has failed, perhaps outside its buffers.
   if (!fields.getArray("failures")->empty())
     needed.push_back("robustBufferAccess");
   fields["features"] = std::move(needed);
-  std::string data = module->getAttrOfType<StringAttr>(kDataTag).str();
-  addWorkspaces(module->getAttrOfType<DictionaryAttr>(kWorkspacesTag), fields, data);
+  std::string data = module->getAttrOfType<StringAttr>(dispatch::kDataTag).str();
+  dispatch::addWorkspaces(module->getAttrOfType<DictionaryAttr>(kWorkspacesTag), fields, data);
   return {llvm::formatv("{0:2}\n", description), std::move(data)};
 }
 

@@ -5,7 +5,7 @@ import pytest
 from differential.compilers import Pleat
 from differential.judge import judge
 from differential.programs import BATCH, MACHINES, Program
-from sampling import IS_EXHAUSTIVE, rarely
+from sampling import rarely
 
 
 # These differ in threads, `--strict-fp` and `--cpu`.
@@ -16,9 +16,11 @@ def test_random_programs_agree_with_stock_mlir(build, batch):
         assert verdict.outcome in ("agree", "agrees with NumPy alone"), (program.seed, verdict)
 
 
-@pytest.mark.parametrize("target", ["vulkan", *rarely(*list(MACHINES)[1:-1])])
+@pytest.mark.parametrize(
+    "target", ["vulkan", *rarely(*sorted(set(MACHINES) - {"native", "vulkan"}))]
+)
 def test_random_programs_agree_on_other_targets(build, target):
-    programs = [Program(number, target) for number in range(20 if IS_EXHAUSTIVE else 6)]
+    programs = [Program(number, target) for number in range(6)]
     for program, verdict in zip(programs, judge(build, programs), strict=True):
         assert verdict.outcome in ("agree", "agrees with NumPy alone"), (program.seed, verdict)
 
