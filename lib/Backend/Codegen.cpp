@@ -229,7 +229,7 @@ Expected<std::string> NativeModule::emit(bool assembly) {
   if (machine->getTargetTriple().isX86() &&
       machine->getMCSubtargetInfo()->checkFeatures("+avx,-avx512f")) {
     storeConstantsAtFullWidth(*module, target);
-    spellKnownMasks(*module);
+    hideCutMasks(*module, target);
   }
   if (machine->getTargetTriple().isRISCV())
     keepProloguesAtEntry(*module);

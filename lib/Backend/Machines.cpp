@@ -62,17 +62,20 @@ bool isVscale(const Instruction &instruction) {
   return call && call->getIntrinsicID() == Intrinsic::vscale;
 }
 
-/// Passes an integer of up to 64 bits through an empty piece of assembly.
 void hide(Use &operand) {
   IRBuilder<> b(cast<Instruction>(operand.getUser()));
-  auto *identity = InlineAsm::get(FunctionType::get(b.getInt64Ty(), b.getInt64Ty(), false), "",
-                                  "=r,0", /*hasSideEffects=*/false);
-  CallInst *hidden = b.CreateCall(identity, b.CreateZExt(operand, b.getInt64Ty()));
-  hidden->setDoesNotAccessMemory();
-  operand.set(b.CreateTrunc(hidden, operand->getType()));
+  operand.set(hideInteger(b, operand));
 }
 
 } // namespace
+
+Value *hideInteger(IRBuilderBase &b, Value *integer) {
+  auto *identity = InlineAsm::get(FunctionType::get(b.getInt64Ty(), b.getInt64Ty(), false), "",
+                                  "=r,0", /*hasSideEffects=*/false);
+  CallInst *hidden = b.CreateCall(identity, b.CreateZExt(integer, b.getInt64Ty()));
+  hidden->setDoesNotAccessMemory();
+  return b.CreateTrunc(hidden, integer->getType());
+}
 
 std::string avoidTruncatingConversions(StringRef assembly) {
   std::string macros;

@@ -12,7 +12,9 @@
 namespace llvm {
 class CallInst;
 class Function;
+class IRBuilderBase;
 class Module;
+class Value;
 } // namespace llvm
 
 namespace pleat {
@@ -28,7 +30,7 @@ constexpr llvm::StringLiteral kParallelTag = "pleat.parallel";
 /// A failure is a string whose first byte is its `Status` and whose rest is its message.
 constexpr llvm::StringLiteral kCheckFunction = "pleat.check";
 
-/// Moves each outermost parallel loop into a function tagged `kParallelTag`.
+/// Moves each outermost parallel loop without reductions into a function tagged `kParallelTag`.
 mlir::LogicalResult outlineParallelLoops(mlir::ModuleOp module, const CodegenOptions &options);
 
 /// Moves small buffers from the heap to the stack, and keeps loops from growing the stack.
@@ -72,6 +74,9 @@ void chooseStreamingModes(llvm::Module &module);
 /// Adds the routines that code in streaming mode calls.
 void addStreamingRoutines(llvm::Module &module);
 
+/// Passes an integer of up to 64 bits through an empty piece of assembly.
+llvm::Value *hideInteger(llvm::IRBuilderBase &b, llvm::Value *integer);
+
 /// Keeps LLVM's instruction selection from taking SVE's `vscale` for a power of two, and so from
 /// turning a remainder into a mask. Runs after LLVM's optimizer, which adds remainders of its own.
 void hideDivisorsOfVscale(llvm::Module &module);
@@ -100,9 +105,9 @@ void spellSymbols(llvm::Module &module, bool forAssembler);
 /// nearly doubles a polynomial's instructions. Runs after LLVM's optimizer, which would undo it.
 void storeConstantsAtFullWidth(llvm::Module &module, const Target &target);
 
-/// Makes a constant of each load's mask whose lanes are all known. Without AVX-512, LLVM may learn
-/// that too late, and then read the lanes that are off.
-void spellKnownMasks(llvm::Module &module);
+/// Keeps instruction selection from seeing the lanes of a load's mask that is cut from a wider one,
+/// or will be. Runs after LLVM's optimizer.
+void hideCutMasks(llvm::Module &module, const Target &target);
 
 } // namespace pleat
 

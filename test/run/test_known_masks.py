@@ -1,4 +1,4 @@
-"""A row of a transposed read whose mask is off, which LLVM learns only as it picks instructions."""
+"""Masks with a part that is off, which LLVM learns only as it picks instructions."""
 
 import numpy as np
 
