@@ -1,5 +1,4 @@
-// A parallel loop is cut into one run of consecutive iterations for each thread. Reductions keep a
-// partial result for each chunk and combine them in order, so they give the same value every time.
+// A parallel loop is cut into one run of consecutive iterations for each thread.
 
 #include "Backend/Steps.h"
 #include "Support/ParallelLoops.h"
@@ -10,9 +9,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SCF/Transforms/Transforms.h"
-#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -36,8 +33,6 @@ public:
       total = b.createOrFold<arith::MulIOp>(total, counts.back());
     }
     chunks = b.createOrFold<arith::MinSIOp>(total, constant(b, threads));
-    for (Type type : loop.getResultTypes())
-      partials.push_back(memref::AllocaOp::create(b, MemRefType::get({threads}, type)));
   }
 
   void run(SymbolTable &symbols) {
@@ -56,8 +51,6 @@ public:
     SmallVector<Value> operands{constant(b, 0), chunks};
     capture(body, operands);
     func::CallOp::create(b, body, operands);
-    if (!partials.empty())
-      loop->replaceAllUsesWith(combinePartials());
     loop.erase();
   }
 
@@ -69,23 +62,16 @@ private:
     Value one = constant(b, 1);
     Value begin = boundary(chunk);
     Value end = boundary(arith::AddIOp::create(b, chunk, one));
-    SmallVector<Value> unset;
-    for (Type type : loop.getResultTypes())
-      unset.push_back(ub::PoisonOp::create(b, type));
-    auto serial = scf::ForOp::create(
-        b, begin, end, one, unset, [&](OpBuilder &inner, Location loc, Value at, ValueRange sums) {
-          ImplicitLocOpBuilder body(loc, inner);
-          SmallVector<Value> terms = cloneIteration(body, at);
-          scf::YieldOp::create(body,
-                               sums.empty() ? terms : accumulate(body, at, begin, sums, terms));
-        });
-    for (auto [sum, partial] : llvm::zip_equal(serial.getResults(), partials))
-      memref::StoreOp::create(b, sum, partial, chunk);
+    scf::ForOp::create(b, begin, end, one, {},
+                       [&](OpBuilder &inner, Location loc, Value at, ValueRange) {
+                         ImplicitLocOpBuilder body(loc, inner);
+                         cloneIteration(body, at);
+                         scf::YieldOp::create(body);
+                       });
     func::ReturnOp::create(b);
   }
 
-  /// Gives what the iteration contributes to the reductions.
-  SmallVector<Value> cloneIteration(ImplicitLocOpBuilder &body, Value iteration) {
+  void cloneIteration(ImplicitLocOpBuilder &body, Value iteration) {
     SmallVector<Value> at(counts.size());
     for (size_t dim = counts.size(); dim-- > 0;) {
       Value index = iteration;
@@ -96,33 +82,7 @@ private:
       Value offset = arith::MulIOp::create(body, index, loop.getStep()[dim]);
       at[dim] = arith::AddIOp::create(body, loop.getLowerBound()[dim], offset);
     }
-    return cloneParallelBody(body, loop, at);
-  }
-
-  /// A reduction has no known identity, so a chunk starts from its first term.
-  SmallVector<Value> accumulate(ImplicitLocOpBuilder &body, Value at, Value begin, ValueRange sums,
-                                ValueRange terms) {
-    Value isFirst = arith::CmpIOp::create(body, arith::CmpIPredicate::eq, at, begin);
-    return scf::IfOp::create(
-               body, isFirst,
-               [&](OpBuilder &then, Location loc) { scf::YieldOp::create(then, loc, terms); },
-               [&](OpBuilder &otherwise, Location loc) {
-                 scf::YieldOp::create(otherwise, loc,
-                                      combineReductions(otherwise, loop, sums, terms));
-               })
-        .getResults();
-  }
-
-  ValueRange combinePartials() {
-    return scf::ForOp::create(
-               b, constant(b, 0), chunks, constant(b, 1), loop.getInitVals(),
-               [&](OpBuilder &inner, Location loc, Value chunk, ValueRange sums) {
-                 SmallVector<Value> terms;
-                 for (Value partial : partials)
-                   terms.push_back(memref::LoadOp::create(inner, loc, partial, chunk));
-                 scf::YieldOp::create(inner, loc, combineReductions(inner, loop, sums, terms));
-               })
-        .getResults();
+    cloneParallelBody(body, loop, at);
   }
 
   /// Whether code is better for seeing how `value` is made: a constant, or a multiple of vscale.
@@ -169,12 +129,11 @@ private:
   SmallVector<Value> counts;
   Value total;
   Value chunks;
-  SmallVector<Value> partials;
 };
 
 /// A record of captured values has a fixed size.
 bool sharesScalableVectors(scf::ParallelOp loop) {
-  SetVector<Value> shared(loop->result_begin(), loop->result_end());
+  SetVector<Value> shared;
   getUsedValuesDefinedAbove(loop.getRegion(), shared);
   return llvm::any_of(shared, [](Value value) {
     auto vector = dyn_cast<VectorType>(value.getType());
@@ -184,11 +143,7 @@ bool sharesScalableVectors(scf::ParallelOp loop) {
 
 bool canThread(scf::ParallelOp loop, const CodegenOptions &options) {
   return options.threads > 1 && loop->getParentOfType<func::FuncOp>() &&
-         !sharesScalableVectors(loop) && llvm::all_of(loop.getResultTypes(), [&](Type type) {
-           Type element = getElementTypeOrSelf(type);
-           return MemRefType::isValidElementType(type) &&
-                  (!options.strictFP || element.isIntOrIndex());
-         });
+         loop.getNumReductions() == 0 && !sharesScalableVectors(loop);
 }
 
 } // namespace

@@ -1,10 +1,12 @@
 #include "Backend/Steps.h"
 #include "Support/Steps.h"
 
+#include "mlir/Analysis/CallGraph.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/SCCIterator.h"
 
 using namespace mlir;
 
@@ -83,13 +85,26 @@ void boundLoopFrames(func::FuncOp function) {
   }
 }
 
+DenseSet<Region *> findRecursiveBodies(ModuleOp module) {
+  DenseSet<Region *> bodies;
+  const CallGraph graph(module);
+  for (auto component = llvm::scc_begin(&graph); !component.isAtEnd(); ++component)
+    for (const CallGraphNode *node : *component)
+      if (component.hasCycle() && !node->isExternal())
+        bodies.insert(node->getCallableRegion());
+  return bodies;
+}
+
 } // namespace
 
 void planStack(ModuleOp module) {
+  DenseSet<Region *> recursive = findRecursiveBodies(module);
   for (auto function : module.getOps<func::FuncOp>()) {
     if (function.isExternal())
       continue;
-    promoteSmallBuffers(function);
+    // Each level of a recursion would keep its buffers, even those that it has freed.
+    if (!recursive.contains(&function.getBody()))
+      promoteSmallBuffers(function);
     boundLoopFrames(function);
   }
 }
