@@ -1,13 +1,13 @@
 // --check-bounds. The checks go into the source program, so that they name the user's own ops.
+// The operands of linalg ops are checked in any case, by `normalize`.
 
 #include "Load/Load.h"
+#include "Support/Sizes.h"
 #include "Support/Steps.h"
 #include "pleat/Dialect/Abstract/Abstract.h"
 
-#include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -135,26 +135,7 @@ public:
   void position(VectorType type, ArrayRef<OpFoldResult> position) {
     for (auto [dim, index] : llvm::enumerate(position))
       if (auto dynamic = dyn_cast<Value>(index))
-        require(inRange(dynamic, extent(type, dim)), outOfRange(type, dim));
-  }
-
-  /// The loops of a linalg op touch each operand between their first and last iterations.
-  void loops(linalg::LinalgOp linalg) {
-    SmallVector<Value> first(linalg.getNumLoops(), constant(0));
-    SmallVector<Value> last;
-    Value empty = arith::ConstantIntOp::create(b, 0, 1);
-    for (Range range : linalg.createLoopRanges(b, b.getLoc())) {
-      last.push_back(arith::SubIOp::create(b, value(range.size), constant(1)));
-      empty = arith::OrIOp::create(b, empty,
-                                   compare(CmpIPredicate::eq, value(range.size), constant(0)));
-    }
-    for (OpOperand &operand : linalg->getOpOperands())
-      for (auto [dim, expr] : llvm::enumerate(linalg.getMatchingIndexingMap(&operand).getResults()))
-        for (ValueRange corner : {ValueRange(first), ValueRange(last)}) {
-          Value index = affine::expandAffineExpr(b, b.getLoc(), expr, corner, {});
-          require(arith::OrIOp::create(b, empty, inRange(index, size(operand.get(), dim))),
-                  operand.get(), dim);
-        }
+        require(inRange(dynamic, createVectorSize(b, type, dim)), outOfRange(type, dim));
   }
 
   void refinement(Value source, Type target) {
@@ -179,13 +160,6 @@ public:
 private:
   Value constant(int64_t number) { return arith::ConstantIndexOp::create(b, number); }
   Value value(OpFoldResult size) { return getValueOrCreateConstantIndexOp(b, b.getLoc(), size); }
-  Value extent(VectorType type, size_t dim) {
-    Value base = constant(type.getDimSize(dim));
-    return type.getScalableDims()[dim]
-               ? arith::MulIOp::create(b, vector::VectorScaleOp::create(b), base)
-               : base;
-  }
-
   Value reduce(vector::CombiningKind kind, Value vector, Value start) {
     if (cast<VectorType>(vector.getType()).getRank() == 0)
       return vector::ExtractOp::create(b, vector);
@@ -226,9 +200,9 @@ private:
   void lanes(Value base, size_t dim, Value index, Value mask, VectorType shape,
              std::optional<size_t> along) {
     if (!mask)
-      return require(
-          spans(index, along ? extent(shape, *along) : constant(1), constant(1), size(base, dim)),
-          base, dim);
+      return require(spans(index, along ? createVectorSize(b, shape, *along) : constant(1),
+                           constant(1), size(base, dim)),
+                     base, dim);
     auto type = cast<VectorType>(mask.getType()).clone(b.getIndexType());
     Value indices = splat(index, type);
     if (along) {
@@ -294,11 +268,7 @@ void check(Operation *root) {
       .Case<memref::CastOp, tensor::CastOp>(
           [&](auto op) { checker.refinement(op.getSource(), op.getType()); })
       .Case([&](abstract::CastOp op) { checker.refinement(op.getSource(), op.getType()); })
-      .Case([&](memref::CopyOp op) { checker.copy(op); })
-      .Case([&](linalg::LinalgOp op) {
-        if (op.hasDynamicShape())
-          checker.loops(op);
-      });
+      .Case([&](memref::CopyOp op) { checker.copy(op); });
 }
 
 } // namespace

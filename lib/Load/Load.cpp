@@ -2,6 +2,7 @@
 
 #include "Dialect/Lanes/Shield.h"
 #include "Dialect/Lanes/Vscale.h"
+#include "Support/Sizes.h"
 #include "Support/Steps.h"
 #include "Support/VectorLength.h"
 #include "pleat/Dialect/Abstract/Passes.h"
@@ -10,19 +11,12 @@
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/Inliner.h"
-#include "mlir/Transforms/InliningUtils.h"
 #include "mlir/Transforms/Passes.h"
-#include "llvm/ADT/SCCIterator.h"
 
 using namespace mlir;
 
@@ -33,9 +27,6 @@ constexpr StringLiteral kInputDialects[] = {
     "abstract", "affine", "arith", "bufferization", "builtin", "cf",   "complex", "compute",
     "func",     "index",  "lanes", "linalg",        "llvm",    "math", "memref",  "scf",
     "tensor",   "ub",     "vector"};
-
-/// A function with several callers is inlined if it has no more ops than this.
-constexpr int kInlineOps = 200;
 
 bool isTransformOp(Operation *op) { return op->getName().getDialectNamespace() == "transform"; }
 
@@ -71,34 +62,6 @@ LogicalResult checkCompilable(Operation *op) {
   return success();
 }
 
-/// Upstream's folders crash on a shuffle of 0-d vectors.
-void raiseZeroRankShuffle(vector::ShuffleOp shuffle) {
-  if (shuffle.getV1VectorType().getRank() != 0)
-    return;
-  OpBuilder builder(shuffle);
-  for (OpOperand &operand : shuffle->getOpOperands())
-    operand.set(vector::BroadcastOp::create(
-        builder, shuffle.getLoc(), withShape(shuffle.getV1VectorType(), 1), operand.get()));
-}
-
-/// Upstream's folder takes constant vectors for the bytes of a string.
-void insertVectorElements(tensor::FromElementsOp op) {
-  RankedTensorType type = op.getType();
-  if (!isa<VectorType>(type.getElementType()))
-    return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  Value tensor = tensor::EmptyOp::create(b, type, ValueRange());
-  SmallVector<int64_t> strides = computeStrides(type.getShape());
-  for (auto [number, element] : llvm::enumerate(op.getElements())) {
-    SmallVector<Value> position;
-    for (int64_t index : delinearize(static_cast<int64_t>(number), strides))
-      position.push_back(arith::ConstantIndexOp::create(b, index));
-    tensor = tensor::InsertOp::create(b, element, tensor, position);
-  }
-  op.replaceAllUsesWith(tensor);
-  op.erase();
-}
-
 /// As upstream prints SME's tiles, a vector with two scalable dimensions takes a line for each row.
 void printByRows(vector::PrintOp op) {
   auto type = op.getSource() ? dyn_cast<VectorType>(op.getPrintType()) : nullptr;
@@ -107,10 +70,8 @@ void printByRows(vector::PrintOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   auto index = [&](int64_t number) -> Value { return arith::ConstantIndexOp::create(b, number); };
   SmallVector<OpFoldResult> position;
-  for (auto [size, scales] : llvm::zip(type.getShape().drop_back(), type.getScalableDims())) {
-    Value end = index(size);
-    if (scales)
-      end = arith::MulIOp::create(b, vector::VectorScaleOp::create(b), end);
+  for (int64_t dim : llvm::seq(type.getRank() - 1)) {
+    Value end = createVectorSize(b, type, dim);
     Value begin = index(0);
     auto loop = scf::ForOp::create(b, begin, end, index(1));
     b.setInsertionPointToStart(loop.getBody());
@@ -119,33 +80,6 @@ void printByRows(vector::PrintOp op) {
   Value row = vector::ExtractOp::create(b, op.getSource(), position);
   op->setOperand(0, row);
   op->moveAfter(row.getDefiningOp());
-}
-
-/// Upstream folds a write to a tensor of what was just read from one, and overlooks their masks.
-/// A reshape and its inverse keep the two apart until `lanes`, when the tensors are gone.
-void hideMaskedTransfer(VectorTransferOpInterface transfer) {
-  Operation *op = transfer;
-  bool isRead = isa<vector::TransferReadOp>(op);
-  bool isInMaskOp = isa<vector::MaskOp>(op->getParentOp());
-  bool isExposed = transfer.getMask() || (isInMaskOp && !isRead);
-  if (!isExposed || !isa<TensorType>(transfer.getBase().getType()))
-    return;
-  ImplicitLocOpBuilder b(op->getLoc(), isInMaskOp ? op->getParentOp() : op);
-  if (isRead)
-    b.setInsertionPointAfter(op);
-  VectorType type = transfer.getVectorType();
-  SmallVector<int64_t> shape{1};
-  SmallVector<bool> scalable{false};
-  llvm::append_range(shape, type.getShape());
-  llvm::append_range(scalable, type.getScalableDims());
-  auto wider = VectorType::get(shape, type.getElementType(), scalable);
-  Value value = isRead ? op->getResult(0) : op->getOperand(0);
-  auto there = vector::ShapeCastOp::create(b, wider, value);
-  Value back = vector::ShapeCastOp::create(b, type, there);
-  if (isRead)
-    value.replaceAllUsesExcept(back, there);
-  else
-    op->setOperand(0, back);
 }
 
 LogicalResult admit(ModuleOp module, const Target &target) {
@@ -158,54 +92,10 @@ LogicalResult admit(ModuleOp module, const Target &target) {
   if (!target.scalableBits && failed(lanes::fixVscale(module, target.vectorBits, kLengthSetters)))
     return failure();
   lanes::maskScalableTransfers(module);
-  module.walk(raiseZeroRankShuffle);
-  module.walk(insertVectorElements);
-  module.walk(hideMaskedTransfer);
+  evadeFolders(module);
   // Buffers of tensors are freed after their last use in any case.
   module.walk([](bufferization::DeallocTensorOp op) { op.erase(); });
   return success();
-}
-
-/// Calls would stop fusion and force copies of tensors. LLVM inlines the other functions.
-bool gainsByInlining(func::FuncOp callee, int callers) {
-  if (callee.isExternal() || !callee.getBody().hasOneBlock() || callee.getNoInline() ||
-      !(holdsTensor(callee.getArgumentTypes()) || holdsTensor(callee.getResultTypes())))
-    return false;
-  int ops = 0;
-  bool usesStack = false;
-  callee.walk([&](Operation *op) {
-    ++ops;
-    usesStack |= isa<memref::AllocaOp>(op);
-  });
-  return !usesStack && (ops <= kInlineOps || callers == 1);
-}
-
-void inlineTensorFunctions(ModuleOp module) {
-  SymbolTable symbols(module);
-  DenseMap<StringRef, int> callers;
-  module.walk([&](func::CallOp call) { ++callers[call.getCallee()]; });
-  InlinerInterface inliner(module.getContext());
-  InlinerConfig config;
-  const CallGraph graph(module);
-  // Callees come before their callers, and only from a finished, acyclic component.
-  DenseSet<Operation *> inlinable;
-  for (auto component = llvm::scc_begin(&graph); !component.isAtEnd(); ++component) {
-    for (const CallGraphNode *node : *component) {
-      auto function = node->isExternal()
-                          ? nullptr
-                          : dyn_cast<func::FuncOp>(node->getCallableRegion()->getParentOp());
-      if (!function)
-        continue;
-      for (func::CallOp call : collect<func::CallOp>(function)) {
-        auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-        if (inlinable.contains(callee) && succeeded(inlineCall(inliner, config.getCloneCallback(),
-                                                               call, callee, &callee.getBody())))
-          call.erase();
-      }
-      if (!component.hasCycle() && gainsByInlining(function, callers[function.getName()]))
-        inlinable.insert(function);
-    }
-  }
 }
 
 } // namespace
@@ -232,7 +122,7 @@ void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
           [target = options.target](ModuleOp module) { return admit(module, target); });
   pm.addPass(lanes::createShieldPass());
   pm.addPass(compute::createLowerComputePass());
-  addStep(pm, "expand-complex", expandFoldableComplexOps);
+  addStep(pm, "expand-complex", expandComplexOps);
   pm.addPass(createLowerAffinePass());
   pm.addPass(bufferization::createLowerDeallocationsPass());
   addStep(pm, "prepare-exports", [checkBounds = options.checkBounds](ModuleOp module) {

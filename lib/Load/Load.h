@@ -29,8 +29,14 @@ mlir::LogicalResult expandMemRefOps(mlir::ModuleOp module);
 /// Rewrites the ops and the control flow on tensors that bufferization would refuse.
 mlir::LogicalResult expandTensorOps(mlir::ModuleOp module);
 
-/// Spells in real arithmetic the complex ops that upstream would fold wrongly.
-mlir::LogicalResult expandFoldableComplexOps(mlir::ModuleOp module);
+/// Spells complex arithmetic in real arithmetic.
+mlir::LogicalResult expandComplexOps(mlir::ModuleOp module);
+
+/// Respells the ops that upstream would fold wrongly.
+void evadeFolders(mlir::ModuleOp module);
+
+/// Inlines the functions on tensors that are small or have one caller.
+void inlineTensorFunctions(mlir::ModuleOp module);
 
 bool holdsTensor(mlir::TypeRange types);
 

@@ -1,10 +1,9 @@
 // --no-float. It runs after `load`, which has dropped the functions that nothing calls.
 
 #include "Load/Load.h"
+#include "Support/DeadOps.h"
 
-#include "mlir/IR/Iterators.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
-#include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "mlir/Pass/Pass.h"
 
 using namespace mlir;
@@ -33,10 +32,7 @@ struct NoFloatPass : PassWrapper<NoFloatPass, OperationPass<ModuleOp>> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    module.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-      if (isOpTriviallyDead(op))
-        op->erase();
-    });
+    eraseDeadOps(module);
     // An op says more about the cause than a signature does, so ops come first.
     auto checkOp = [](Operation *op) {
       return check(op->getLoc(), op->getResultTypes()).wasInterrupted()

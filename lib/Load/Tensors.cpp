@@ -154,21 +154,6 @@ Value expand(ImplicitLocOpBuilder &b, ub::PoisonOp op) {
   return tensor::EmptyOp::create(b, type, sizes);
 }
 
-/// Only a serial loop can carry tensors.
-void serialize(scf::ParallelOp loop) {
-  if (!holdsTensor(loop.getResultTypes()))
-    return;
-  auto iterate = [&](OpBuilder &body, Location, ValueRange at, ValueRange sums) {
-    return combineReductions(body, loop, sums, cloneParallelBody(body, loop, at));
-  };
-  OpBuilder builder(loop);
-  loop->replaceAllUsesWith(scf::buildLoopNest(builder, loop.getLoc(), loop.getLowerBound(),
-                                              loop.getUpperBound(), loop.getStep(),
-                                              loop.getInitVals(), iterate)
-                               .results);
-  loop.erase();
-}
-
 bool isTensorFunction(Type type) {
   return isa<FunctionType>(type) &&
          type.walk([](TensorType) { return WalkResult::interrupt(); }).wasInterrupted();
@@ -248,7 +233,10 @@ bool holdsTensor(TypeRange types) { return llvm::any_of(types, llvm::IsaPred<Ten
 
 LogicalResult expandTensorOps(ModuleOp module) {
   numberTensorFunctions(module);
-  module.walk(serialize);
+  // Only a sequential loop can carry tensors.
+  for (scf::ParallelOp loop : collect<scf::ParallelOp>(module))
+    if (holdsTensor(loop.getResultTypes()))
+      makeSequential(loop);
   for (Operation *op : collect<Operation *>(module))
     if (isa<func::FuncOp, scf::ExecuteRegionOp>(op) &&
         failed(structureControlFlow(op->getRegion(0))))

@@ -74,6 +74,22 @@ void emitChecks(OpBuilder &builder, linalg::LinalgOp op, const Checks &checks, V
   }
 }
 
+/// The corner of the loops, from the origin to `last`, that `index` rises or falls towards.
+SmallVector<OpFoldResult> findCorner(AffineExpr index, ArrayRef<OpFoldResult> last, bool rises) {
+  constexpr int64_t kFar = 1 << 20;
+  Builder builder(index.getContext());
+  SmallVector<AffineExpr> origin(last.size(), builder.getAffineConstantExpr(0));
+  SmallVector<OpFoldResult> corner;
+  for (auto [loop, end] : llvm::enumerate(last)) {
+    SmallVector<AffineExpr> far = origin;
+    far[loop] = builder.getAffineConstantExpr(kFar);
+    auto rise = dyn_cast<AffineConstantExpr>(index.replaceDims(far) - index.replaceDims(origin));
+    bool falls = rise && rise.getValue() < 0;
+    corner.push_back(falls != rises ? end : builder.getIndexAttr(0));
+  }
+  return corner;
+}
+
 void assertAgreement(OpBuilder &builder, Operation *op, size_t operand, size_t dim, Value agrees) {
   if (!matchPattern(agrees, m_One()))
     cf::AssertOp::create(
@@ -149,10 +165,15 @@ void assertSizesAgree(RewriterBase &rewriter, linalg::LinalgOp op) {
             isEmpty = rewriter.createOrFold<arith::OrIOp>(
                 loc, compare(arith::CmpIPredicate::eq, extent, zero), isEmpty);
         }
-        OpFoldResult last =
-            affine::makeComposedFoldedAffineApply(rewriter, loc, map.getSubMap(dim), lastPoint);
-        agrees = rewriter.createOrFold<arith::OrIOp>(
-            loc, compare(arith::CmpIPredicate::slt, last, size), isEmpty);
+        AffineMap index = map.getSubMap(dim);
+        auto extreme = [&](bool isHighest) {
+          return affine::makeComposedFoldedAffineApply(
+              rewriter, loc, index, findCorner(index.getResult(0), lastPoint, isHighest));
+        };
+        Value endFits = compare(arith::CmpIPredicate::slt, extreme(true), size);
+        Value fits = rewriter.createOrFold<arith::AndIOp>(
+            loc, endFits, compare(arith::CmpIPredicate::sge, extreme(false), zero));
+        agrees = rewriter.createOrFold<arith::OrIOp>(loc, fits, isEmpty);
       }
       assertAgreement(rewriter, op, operand.getOperandNumber(), dim, agrees);
     }

@@ -36,8 +36,6 @@ namespace {
 constexpr int64_t kMaxStreamedRows = 2;
 /// Each thread keeps a copy of its own.
 constexpr int64_t kMaxKeptBytes = 16 << 20;
-/// With more multiply-adds for each element moved, prefetches cost more than they save.
-constexpr double kMaxStreamedUses = 80;
 
 bool mentions(const Node *formula, const Atom *atom) {
   return llvm::any_of(reachableFrom(formula), [&](const Node *node) {
@@ -88,9 +86,6 @@ private:
   Index inWholePanels(const Index &step);
   void allocateScratch();
   void emitColumnBlock(const Substitution &batch, const Span &chunk, const Span &columns);
-  bool waitsForMemory() const;
-  void streamNextRight(const Block &block, const Span &chunk);
-  void streamNextStrip(const Block &block, const Index &origin);
   void emitStrip(const Block &block, const Span &chunk, const Span &local);
   void emitRegisterTiles(const Block &block, const Span &strip, const Index &firstSum);
   void emitMatrixTiles(const Block &block, const Index &rows, const Index &firstSum);
@@ -261,54 +256,17 @@ void ContractionEmitter::emitColumnBlock(const Substitution &batch, const Span &
     block.packedOrigin.resize(packedRight->shape.size());
     block.isFirst = emitter.allHold(Index(0) - origin);
     block.isLast = emitter.allHold(origin + blocks.depth - extent);
-    streamNextRight(block, chunk);
+    streams = streamNextRight(emitter, {product, blocks, block.batch, block.depth}, packing,
+                              {packedRight, block.packedOrigin, nullptr}, estimate(chunk.size));
     emitter.forEachSpan(chunk.size, blocks.stripRows,
                         [&](const Span &local) { emitStrip(block, chunk, local); });
     return Values();
   });
 }
 
-/// Whether the product does so little with each element that fetching them takes a large share.
-bool ContractionEmitter::waitsForMemory() const {
-  double elements = 0;
-  for (int64_t uses : {estimate(product.row->extent), estimate(product.column->extent),
-                       estimatePoints(product.depth)})
-    elements += 1 / static_cast<double>(std::max<int64_t>(uses, 1));
-  return !blocks.isDeep && elements * kMaxStreamedUses >= 1;
-}
-
-/// The next block of a constant, or the next of a batch of small factors.
-void ContractionEmitter::streamNextRight(const Block &block, const Span &chunk) {
-  streams.clear();
-  int64_t rows = estimate(chunk.size);
-  int64_t elements =
-      blocks.columns * blocks.depth * estimatePoints(ArrayRef(block.depth).drop_front());
-  if (blocks.prefetches)
-    streams.push_back(startStream(emitter, packedRight,
-                                  program.addressOf(*packedRight, block.packedOrigin) + elements,
-                                  1.0 / static_cast<double>(rows)));
-  else if (packing == Packing::PerBlock && !product.batch.empty() && waitsForMemory() &&
-           blocks.columns >= estimate(product.column->extent))
-    streamNextBlock(emitter, loadsUnder(product.right),
-                    {product.batch.back(), 1, block.batch, rows * elements}, streams);
-}
-
-void ContractionEmitter::streamNextStrip(const Block &block, const Index &origin) {
-  if (!waitsForMemory())
-    return;
-  Sweep sweep{product.row, blocks.stripRows, block.batch,
-              blocks.stripRows * blocks.columns * estimatePoints(block.depth)};
-  sweep.origin[product.row] = origin;
-  SmallVector<Access> accesses = loadsUnder(product.left);
-  if (blocks.columns >= estimate(product.column->extent))
-    for (const Store &store : product.stage.stores)
-      accesses.push_back({store.buffer, store.indices, nullptr});
-  streamNextBlock(emitter, accesses, sweep, streams);
-}
-
 void ContractionEmitter::emitStrip(const Block &block, const Span &chunk, const Span &local) {
   Index origin = chunk.origin + local.origin;
-  streamNextStrip(block, origin);
+  streamNextStrip(emitter, {product, blocks, block.batch, block.depth}, origin, streams);
   if (product.packsLeft) {
     Var row = program.makeLoop(local.size);
     Stage pack{.parallel = {row}};

@@ -9,6 +9,7 @@
 #include "Schedule/Report.h"
 #include "Schedule/Scans.h"
 #include "Schedule/TensorOps.h"
+#include "Support/DeadOps.h"
 #include "Support/Steps.h"
 #include "pleat/Shaped/Shaped.h"
 
@@ -46,6 +47,24 @@ bool areDistinct(Value left, Value right) {
   return left != right && isRoot(left) && isRoot(right) && (isFresh(left) || isFresh(right));
 }
 
+/// Whether the strides that are known let two elements share an address.
+bool mayOverlapItself(MemRefType type) {
+  if (type.getLayout().isIdentity())
+    return false;
+  SmallVector<int64_t> strides = type.getStridesAndOffset().first;
+  std::multimap<int64_t, int64_t> sizes;
+  for (auto [size, stride] : llvm::zip_equal(type.getShape(), strides))
+    if (size != 1 && ShapedType::isStatic(stride))
+      sizes.emplace(std::abs(stride), ShapedType::isStatic(size) ? size : 2);
+  int64_t reach = 0;
+  for (auto [stride, size] : sizes) {
+    if (stride <= reach)
+      return true;
+    reach += (size - 1) * stride;
+  }
+  return false;
+}
+
 /// The operands that must not overlap for `op`'s points to be visited in any order. Fails when the
 /// order is known to matter, or `op` is no plain formula.
 FailureOr<SmallVector<MemrefPair>> findPossibleOverlaps(linalg::LinalgOp op) {
@@ -53,8 +72,7 @@ FailureOr<SmallVector<MemrefPair>> findPossibleOverlaps(linalg::LinalgOp op) {
     return failure();
   SmallVector<MemrefPair> pairs;
   for (OpOperand &init : op.getDpsInitsMutable()) {
-    if (llvm::is_contained(cast<MemRefType>(init.get().getType()).getStridesAndOffset().first, 0) &&
-        !cast<MemRefType>(init.get().getType()).getLayout().isIdentity())
+    if (mayOverlapItself(cast<MemRefType>(init.get().getType())))
       return failure();
     for (OpOperand &other : op->getOpOperands().take_front(init.getOperandNumber())) {
       if (op.isScalar(&other) || (op.isDpsInput(&other) && !readsElements(other)))

@@ -101,47 +101,20 @@ Indices undoSlice(tensor::ExtractSliceOp op, const Indices &indices, FormulaCont
   return source;
 }
 
-const Node *buildAffine(Program &program, AffineExpr expr, ArrayRef<const Node *> operands,
-                        unsigned dims) {
-  if (llvm::all_of(operands, [](const Node *node) { return node->kind == Node::Position; })) {
-    Indices all =
-        llvm::map_to_vector<4>(operands, [](const Node *node) { return node->indices[0]; });
-    ArrayRef<Index> inputs = all;
-    return program.position(
-        program.fromAffine(expr, inputs.take_front(dims), inputs.drop_front(dims)).value_or(0));
-  }
-  if (auto constant = dyn_cast<AffineConstantExpr>(expr))
-    return program.position(constant.getValue());
-  if (auto dim = dyn_cast<AffineDimExpr>(expr))
-    return operands[dim.getPosition()];
-  if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
-    return operands[dims + symbol.getPosition()];
-  const Node *left = buildAffine(program, cast<AffineBinaryOpExpr>(expr).getLHS(), operands, dims);
-  const Node *right = buildAffine(program, cast<AffineBinaryOpExpr>(expr).getRHS(), operands, dims);
-  auto floor = [&] { return program.apply(arith::FloorDivSIOp::getOperationName(), left, right); };
-  switch (expr.getKind()) {
-  case AffineExprKind::Add:
-    return program.apply(arith::AddIOp::getOperationName(), left, right);
-  case AffineExprKind::Mul:
-    return program.apply(arith::MulIOp::getOperationName(), left, right);
-  case AffineExprKind::CeilDiv:
-    return program.apply(arith::CeilDivSIOp::getOperationName(), left, right);
-  case AffineExprKind::FloorDiv:
-    return floor();
-  default:
-    return program.apply(arith::SubIOp::getOperationName(), left,
-                         program.apply(arith::MulIOp::getOperationName(), floor(), right));
-  }
-}
-
 /// Keeps arithmetic on loop indices as an index, so that a body's own loads can be contiguous.
 const Node *buildIndexArithmetic(Program &program, Operation *source,
                                  ArrayRef<const Node *> operands) {
-  if (auto apply = dyn_cast<affine::AffineApplyOp>(source))
-    return buildAffine(program, apply.getAffineMap().getResult(0), operands,
-                       apply.getAffineMap().getNumDims());
-  if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(source) ||
-      llvm::any_of(operands, [](const Node *node) { return node->kind != Node::Position; }))
+  if (llvm::any_of(operands, [](const Node *node) { return node->kind != Node::Position; }))
+    return nullptr;
+  // Only the loops of a linalg op have these: `load` has lowered the program's own.
+  if (auto apply = dyn_cast<affine::AffineApplyOp>(source);
+      apply && apply.getSymbolOperands().empty()) {
+    std::optional<Index> index = program.fromAffine(
+        apply.getAffineMap().getResult(0),
+        llvm::map_to_vector(operands, [](const Node *node) { return node->indices[0]; }));
+    return index ? program.position(*index) : nullptr;
+  }
+  if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(source))
     return nullptr;
   const Index &left = operands[0]->indices[0], &right = operands[1]->indices[0];
   if (!isa<arith::MulIOp>(source))

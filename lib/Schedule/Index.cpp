@@ -279,17 +279,14 @@ std::optional<Index> IndexSpace::slope(const Index &index, Var var) {
   return total;
 }
 
-std::optional<Index> IndexSpace::fromAffine(AffineExpr expr, ArrayRef<Index> dims,
-                                            ArrayRef<Index> symbols) {
+std::optional<Index> IndexSpace::fromAffine(AffineExpr expr, ArrayRef<Index> dims) {
   if (auto constant = dyn_cast<AffineConstantExpr>(expr))
     return constant.getValue();
   if (auto dim = dyn_cast<AffineDimExpr>(expr))
     return dims[dim.getPosition()];
-  if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
-    return symbols[symbol.getPosition()];
   auto binary = cast<AffineBinaryOpExpr>(expr);
-  std::optional<Index> left = fromAffine(binary.getLHS(), dims, symbols);
-  std::optional<Index> right = fromAffine(binary.getRHS(), dims, symbols);
+  std::optional<Index> left = fromAffine(binary.getLHS(), dims);
+  std::optional<Index> right = fromAffine(binary.getRHS(), dims);
   if (!left || !right)
     return std::nullopt;
   if (expr.getKind() == AffineExprKind::Add)

@@ -118,9 +118,8 @@ public:
   /// What one step of `var` adds, perhaps known only at run time, if every step adds the same.
   std::optional<Index> slope(const Index &index, Var var);
 
-  /// Fails on a division by anything but a positive constant.
-  std::optional<Index> fromAffine(mlir::AffineExpr expr, llvm::ArrayRef<Index> dims,
-                                  llvm::ArrayRef<Index> symbols = {});
+  /// `expr` has no symbols. Fails on a division by anything but a positive constant.
+  std::optional<Index> fromAffine(mlir::AffineExpr expr, llvm::ArrayRef<Index> dims);
 
 private:
   Atom &makeAtom(Atom::Kind kind, Range range);

@@ -35,6 +35,14 @@ void simplifySquare(RewriterBase &rewriter, Operation *power) {
   rewriter.replaceOpWithNewOp<arith::MulFOp>(power, power->getOperand(0), power->getOperand(0));
 }
 
+/// Front ends ask for sizes in the body of a gather, which would then be no formula.
+void hoistSizes(RewriterBase &rewriter, linalg::LinalgOp op) {
+  rewriter.setInsertionPoint(op);
+  for (auto dim : llvm::make_early_inc_range(op.getBlock()->getOps<tensor::DimOp>()))
+    if (isSpeculatable(dim) && dim.getSource().getParentBlock() != op.getBlock())
+      rewriter.replaceOpWithNewOp<tensor::DimOp>(dim, dim.getSource(), *dim.getConstantIndex());
+}
+
 void allowFusing(arith::ArithFastMathInterface op) {
   arith::FastMathFlagsAttr flags = op.getFastMathFlagsAttr();
   op->setAttr(op.getFastMathAttrName(),
@@ -72,6 +80,7 @@ public:
     function.walk([&](Operation *op) {
       if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op)) {
         assertSizesAgree(rewriter, linalgOp);
+        hoistSizes(rewriter, linalgOp);
         hoistAssertions(rewriter, linalgOp);
       } else if (auto concat = dyn_cast<tensor::ConcatOp>(op)) {
         assertSizesAgree(concat);

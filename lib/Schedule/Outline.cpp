@@ -1,10 +1,10 @@
 #include "Schedule/Outline.h"
 
+#include "Support/DeadOps.h"
 #include "Support/VectorLength.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -23,13 +23,6 @@ Value forgetSize(OpBuilder &builder, Value value) {
 }
 
 } // namespace
-
-void eraseDeadOps(Operation *root) {
-  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (op != root && isOpTriviallyDead(op))
-      op->erase();
-  });
-}
 
 func::FuncOp Outliner::intern(func::FuncOp function) {
   llvm::hash_code hash = hash_value(function.getFunctionType());

@@ -26,9 +26,6 @@ private:
   int count = 0;
 };
 
-/// Erases the ops under `root` that nothing needs, and those that only they needed.
-void eraseDeadOps(mlir::Operation *root);
-
 } // namespace pleat::schedule
 
 #endif // PLEAT_LIB_SCHEDULE_OUTLINE_H

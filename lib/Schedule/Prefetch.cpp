@@ -19,6 +19,8 @@ constexpr int64_t kLeadLines = 16;
 /// Near the end of a loop the lead points past it, so the loop must be this many leads long.
 constexpr int64_t kMinLeads = 6;
 constexpr int64_t kMaxTileLines = 32;
+/// With more multiply-adds for each element moved, prefetches cost more than they save.
+constexpr double kMaxStreamedUses = 80;
 
 enum class Cache : uint8_t { Second = 2, First = 3 };
 
@@ -44,13 +46,23 @@ void setCursor(Emitter &emitter, const Stream &stream, const Index &address) {
   memref::StoreOp::create(builder, word, stream.cursor->memory, emitter.valueOf(Index(0)));
 }
 
-} // namespace
-
+/// Starts to fetch `buffer` from `address` on, at `pace` elements for each point of work.
 Stream startStream(Emitter &emitter, Buffer *buffer, const Index &address, double pace) {
   Stream stream{buffer, emitter.makeScratch(emitter.builder.getI64Type(), Index(1)), pace};
   setCursor(emitter, stream, address);
   return stream;
 }
+
+/// Whether the product does so little with each element that fetching them takes a large share.
+bool waitsForMemory(const Product &product, const Blocking &blocks) {
+  double elements = 0;
+  for (int64_t uses : {estimate(product.row->extent), estimate(product.column->extent),
+                       estimatePoints(product.depth)})
+    elements += 1 / static_cast<double>(std::max<int64_t>(uses, 1));
+  return !blocks.isDeep && elements * kMaxStreamedUses >= 1;
+}
+
+} // namespace
 
 void streamNextBlock(Emitter &emitter, ArrayRef<Access> accesses, const Sweep &sweep,
                      SmallVectorImpl<Stream> &streams) {
@@ -77,6 +89,37 @@ void streamNextBlock(Emitter &emitter, ArrayRef<Access> accesses, const Sweep &s
                                   program.substitute(address, first) + pitch * sweep.step,
                                   static_cast<double>(elements) / static_cast<double>(sweep.work)));
   }
+}
+
+SmallVector<Stream, 0> streamNextRight(Emitter &emitter, const ProductBlock &block, Packing packing,
+                                       const Access &packed, int64_t rows) {
+  const auto &[product, blocks, batch, depth] = block;
+  SmallVector<Stream, 0> streams;
+  int64_t elements = blocks.columns * blocks.depth * estimatePoints(depth.drop_front());
+  if (blocks.prefetches)
+    streams.push_back(startStream(emitter, packed.buffer,
+                                  emitter.program.addressOf(packed) + elements,
+                                  1.0 / static_cast<double>(rows)));
+  else if (packing == Packing::PerBlock && !product.batch.empty() &&
+           waitsForMemory(product, blocks) && blocks.columns >= estimate(product.column->extent))
+    streamNextBlock(emitter, loadsUnder(product.right),
+                    {product.batch.back(), 1, batch, rows * elements}, streams);
+  return streams;
+}
+
+void streamNextStrip(Emitter &emitter, const ProductBlock &block, const Index &origin,
+                     SmallVectorImpl<Stream> &streams) {
+  const auto &[product, blocks, batch, depth] = block;
+  if (!waitsForMemory(product, blocks))
+    return;
+  Sweep sweep{product.row, blocks.stripRows, batch,
+              blocks.stripRows * blocks.columns * estimatePoints(depth)};
+  sweep.origin[product.row] = origin;
+  SmallVector<Access> accesses = loadsUnder(product.left);
+  if (blocks.columns >= estimate(product.column->extent))
+    for (const Store &store : product.stage.stores)
+      accesses.push_back({store.buffer, store.indices, nullptr});
+  streamNextBlock(emitter, accesses, sweep, streams);
 }
 
 void advanceStreams(Emitter &emitter, ArrayRef<Stream> streams, int64_t points) {

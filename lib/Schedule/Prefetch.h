@@ -7,12 +7,10 @@
 #define PLEAT_LIB_SCHEDULE_PREFETCH_H
 
 #include "Schedule/Emitter.h"
+#include "Schedule/Product.h"
 #include "Schedule/TilePlan.h"
 
 namespace pleat::schedule {
-
-/// Starts to fetch `buffer` from `address` on, at `pace` elements for each point of work.
-Stream startStream(Emitter &emitter, Buffer *buffer, const Index &address, double pace);
 
 /// Blocks of `step` points along a loop. `origin` gives that loop and those around it.
 struct Sweep {
@@ -25,6 +23,23 @@ struct Sweep {
 
 /// Adds a stream for each large buffer of `accesses` in which the next block follows this one.
 void streamNextBlock(Emitter &emitter, llvm::ArrayRef<Access> accesses, const Sweep &sweep,
+                     llvm::SmallVectorImpl<Stream> &streams);
+
+/// One depth block of a product, at one point of its batch.
+struct ProductBlock {
+  const Product &product;
+  const Blocking &blocks;
+  const Substitution &batch;
+  llvm::ArrayRef<Var> depth;
+};
+
+/// The next block of a constant, or the next of a batch of small factors. This block's right factor
+/// starts at `packed`, and serves so many `rows`.
+llvm::SmallVector<Stream, 0> streamNextRight(Emitter &emitter, const ProductBlock &block,
+                                             Packing packing, const Access &packed, int64_t rows);
+
+/// Adds the rows of the left factor and of the result that follow the strip at `origin`.
+void streamNextStrip(Emitter &emitter, const ProductBlock &block, const Index &origin,
                      llvm::SmallVectorImpl<Stream> &streams);
 
 /// Fetches the share of so many points.

@@ -1,6 +1,5 @@
 #include "Schedule/TensorOps.h"
 
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -28,9 +27,9 @@ bool hasPlainTypes(Operation *op) {
 
 bool hasConstantDivisors(AffineMap map) {
   IndexSpace space;
-  Indices zeros(map.getNumInputs());
+  Indices zeros(map.getNumDims());
   return llvm::all_of(map.getResults(), [&](AffineExpr expr) {
-    return space.fromAffine(expr, zeros, zeros).has_value() && expr.isPureAffine();
+    return space.fromAffine(expr, zeros).has_value() && expr.isPureAffine();
   });
 }
 
@@ -59,8 +58,6 @@ bool isScalarFormulaOp(Operation &op) {
     return true;
   if (isa<tensor::ExtractOp>(op))
     return hasPlainTypes(&op) && op.getOperand(0).getParentBlock() != op.getBlock();
-  if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
-    return hasConstantDivisors(apply.getAffineMap());
   // Only the divisions of arith are known to be guarded against lanes that hold no element.
   bool safe = isPure(&op) || isa_and_nonnull<arith::ArithDialect>(op.getDialect());
   return safe && op.getNumRegions() == 0 && llvm::all_of(op.getOperandTypes(), isElement) &&

@@ -2,15 +2,15 @@
 
 #include "Schedule/Grid/Grid.h"
 #include "Schedule/InternalPasses.h"
+#include "Support/ParallelLoops.h"
+#include "Support/Steps.h"
 
-#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SCF/Transforms/Transforms.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Transforms/DialectConversion.h"
 
 using namespace mlir;
 
@@ -59,60 +59,19 @@ double estimateOps(Operation *op) {
   return 1 + inner * estimateTrips(op);
 }
 
-/// Reductions stay on one thread, so that their order is the same on every run; so does output.
+/// Whether the order in which threads come to `op` could show in the results or the output.
+bool revealsOrder(Operation *op) {
+  using enum arith::AtomicRMWKind;
+  if (auto update = dyn_cast<memref::AtomicRMWOp>(op))
+    return !update->use_empty() || llvm::is_contained({addf, mulf, assign}, update.getKind());
+  return isa<CallOpInterface, memref::GenericAtomicRMWOp, vector::PrintOp>(op);
+}
+
+/// Reductions stay on one thread, so that they keep their order.
 bool deservesThreads(scf::ParallelOp loop) {
-  bool mayPrint = loop.walk([](Operation *op) {
-                        return isa<CallOpInterface, vector::PrintOp>(op) ? WalkResult::interrupt()
-                                                                         : WalkResult::advance();
-                      })
-                      .wasInterrupted();
-  return loop.getNumReductions() == 0 && !mayPrint && !loop->getParentOfType<scf::ParallelOp>() &&
-         estimateTrips(loop) > 1 && estimateOps(loop) >= kMinThreadedOps;
-}
-
-void makeSequential(RewriterBase &rewriter, scf::ParallelOp loop) {
-  rewriter.setInsertionPoint(loop);
-  auto reduce = cast<scf::ReduceOp>(loop.getBody()->getTerminator());
-  SmallVector<scf::ForOp> nest;
-  SmallVector<Value> positions;
-  ValueRange carried = loop.getInitVals();
-  for (auto [lower, upper, step] :
-       llvm::zip_equal(loop.getLowerBound(), loop.getUpperBound(), loop.getStep())) {
-    auto forOp = scf::ForOp::create(rewriter, loop.getLoc(), lower, upper, step, carried,
-                                    [](OpBuilder &, Location, Value, ValueRange) {});
-    if (!nest.empty())
-      scf::YieldOp::create(rewriter, loop.getLoc(), forOp.getResults());
-    nest.push_back(forOp);
-    positions.push_back(forOp.getInductionVar());
-    carried = forOp.getRegionIterArgs();
-    rewriter.setInsertionPointToStart(forOp.getBody());
-  }
-  rewriter.mergeBlocks(loop.getBody(), nest.back().getBody(), positions);
-  SmallVector<Value> next;
-  for (auto [region, sofar, term] :
-       llvm::zip_equal(reduce.getReductions(), carried, reduce.getOperands())) {
-    Operation *result = region.front().getTerminator();
-    rewriter.inlineBlockBefore(&region.front(), reduce, {sofar, term});
-    next.push_back(result->getOperand(0));
-    rewriter.eraseOp(result);
-  }
-  rewriter.setInsertionPoint(reduce);
-  rewriter.replaceOpWithNewOp<scf::YieldOp>(reduce, next);
-  rewriter.replaceOp(loop, nest.front());
-}
-
-/// Leaves `affine.apply`, which the scheduler reads as an index.
-LogicalResult lowerAffineLoops(func::FuncOp function) {
-  ConversionTarget target(*function.getContext());
-  target.markUnknownOpDynamicallyLegal([](Operation *op) {
-    return !isa_and_nonnull<affine::AffineDialect>(op->getDialect()) ||
-           isa<affine::AffineApplyOp, affine::AffineDelinearizeIndexOp,
-               affine::AffineLinearizeIndexOp>(op);
-  });
-  RewritePatternSet patterns(function.getContext());
-  populateAffineToStdConversionPatterns(patterns);
-  populateAffineToVectorConversionPatterns(patterns);
-  return applyPartialConversion(function, target, std::move(patterns));
+  return loop.getNumReductions() == 0 && llvm::none_of(collect<Operation *>(loop), revealsOrder) &&
+         !loop->getParentOfType<scf::ParallelOp>() && estimateTrips(loop) > 1 &&
+         estimateOps(loop) >= kMinThreadedOps;
 }
 
 class ChooseThreadedLoopsPass
@@ -135,8 +94,6 @@ public:
     auto toParallel = [&](scf::ForallOp loop) -> WalkResult {
       return scf::forallToParallelLoop(rewriter, loop);
     };
-    if (failed(lowerAffineLoops(getOperation())))
-      return signalPassFailure();
     if (getOperation().walk(toParallel).wasInterrupted()) {
       getOperation().emitOpError("cannot be compiled: an scf.forall was not bufferized");
       return signalPassFailure();
@@ -147,7 +104,7 @@ public:
     getOperation().walk<WalkOrder::PreOrder>([&](scf::ParallelOp loop) { loops.push_back(loop); });
     for (scf::ParallelOp loop : loops)
       if (isForDevice ? !grid::deservesInvocations(loop) : threads == 1 || !deservesThreads(loop))
-        makeSequential(rewriter, loop);
+        makeSequential(loop);
   }
 
 private:

@@ -14,6 +14,9 @@ llvm::SmallVector<mlir::Value> combineReductions(mlir::OpBuilder &builder,
                                                  mlir::scf::ParallelOp loop, mlir::ValueRange left,
                                                  mlir::ValueRange right);
 
+/// Replaces `loop` by a nest of `scf.for`, into which its body moves.
+void makeSequential(mlir::scf::ParallelOp loop);
+
 } // namespace pleat
 
 #endif // PLEAT_SUPPORT_PARALLELLOOPS_H

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 
@@ -27,6 +28,13 @@ void populateSizePatterns(RewritePatternSet &patterns) {
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
   memref::populateResolveShapedTypeResultDimsPatterns(patterns);
   tensor::DimOp::getCanonicalizationPatterns(patterns, patterns.getContext());
+}
+
+Value createVectorSize(ImplicitLocOpBuilder &b, VectorType type, size_t dim) {
+  Value size = arith::ConstantIndexOp::create(b, type.getDimSize(dim));
+  if (!type.getScalableDims()[dim])
+    return size;
+  return arith::MulIOp::create(b, vector::VectorScaleOp::create(b), size);
 }
 
 } // namespace pleat

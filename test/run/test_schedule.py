@@ -485,3 +485,110 @@ def test_prefetches_follow_the_target(pleat, kernel):
     for cpu, prefetches in [("skylake-avx512", True), ("znver3", False)]:
         done = pleat("compile", source, "--cpu", cpu, "-o", "k.mlir", "--print-after", "schedule")
         assert ("memref.prefetch" in done.stdout + done.stderr) == prefetches
+
+
+def test_a_result_whose_rows_overlap_keeps_the_order_of_its_loops(run):
+    source = """
+    !frames = memref<64x4xi32, strided<[1, 1]>>
+    func.func @f(%signal: memref<67xi32>, %terms: memref<64x4xi32>) {
+      %frames = memref.reinterpret_cast %signal to offset: [0], sizes: [64, 4], strides: [1, 1]
+          : memref<67xi32> to !frames
+      linalg.add ins(%terms, %frames : memref<64x4xi32>, !frames) outs(%frames : !frames)
+      return
+    }"""
+    expected, terms = np.zeros(67, "int32"), np.arange(256, dtype="int32").reshape(64, 4)
+    result, _ = run(source, expected, terms, results=2)
+    for frame, row in enumerate(terms):
+        expected[frame : frame + 4] += row
+    np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("index", ["d0 + 2 - d1", "8 - d0 - d1"])
+def test_an_index_that_falls_is_checked_at_both_ends(run, index):
+    def call(length, outputs):
+        builder = Builder()
+        x = builder.argument(np.arange(length, dtype="int32"), [True])
+        taps = builder.argument(np.ones(3, "int32"), [False])
+        start = builder.argument(np.zeros(outputs, "int32"), [True])
+        body = ["%r = arith.addi %a0, %a2 : i32", "linalg.yield %r : i32"]
+        sums = 3 * np.arange(1, outputs + 1, dtype="int32")[:: 1 if index[0] == "d" else -1]
+        check(run, builder, builder.generic(2, [x, taps], [start], maps, body, [sums]))
+
+    maps = [[index], ["d1"], ["d0"]]
+    call(9, 7)
+    for sizes in ((8, 7), (9, 8)):
+        with pytest.raises(AssertionError, match="dimension 0 of operand 0"):
+            call(*sizes)
+
+
+def test_a_gather_that_asks_for_a_size_is_vectorized(run, pleat):
+    builder = Builder()
+    x = builder.argument(np.arange(50, dtype="int32"), [True])
+    body = [
+        "%zero = arith.constant 0 : index",
+        "%one = arith.constant 1 : index",
+        f"%size = tensor.dim {x.name}, %zero : {x.type}",
+        "%last = arith.subi %size, %one : index",
+        "%i = linalg.index 0 : index",
+        "%back = arith.subi %last, %i : index",
+        f"%r = tensor.extract {x.name}[%back] : {x.type}",
+        "linalg.yield %r : i32",
+    ]
+    init = builder.empty([40], [False], "int32")
+    results = builder.generic(1, [], [init], [["d0"]], body, [x.array[:-41:-1]])
+    check(run, builder, results)
+    assert "lanes along" in pleat("explain", "-", input=builder.source(results)).stdout
+
+
+ATOMICS = """
+func.func @f(%terms: memref<300000xELEMENT>, %total: memref<ELEMENT>) {
+  scf.forall (%i) in (300000) {
+    %term = memref.load %terms[%i] : memref<300000xELEMENT>
+    %old = memref.atomic_rmw KIND %term, %total[] : (ELEMENT, memref<ELEMENT>) -> ELEMENT
+  }
+  return
+}"""
+
+
+def test_atomic_updates_get_threads_only_if_they_commute(run, pleat, tmp_path):
+    terms = np.random.default_rng(0).normal(size=300_000).astype("f4")
+    source = ATOMICS.replace("ELEMENT", "f32").replace("KIND", "addf")
+    _, total = run(source, terms, np.float32(0), results=2, flags=THREADS)
+    assert total == np.cumsum(terms)[-1]
+    source = ATOMICS.replace("ELEMENT", "i32").replace("KIND", "addi")
+    pleat("compile", "-", "-o", "f.ll", *THREADS, input=source)
+    assert "GOMP_parallel" in (tmp_path / "f.ll").read_text()
+
+
+def test_a_recursion_keeps_freed_buffers_off_the_stack(run):
+    source = """
+    func.func private @count(%n: index) -> index {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c512 = arith.constant 512 : index
+      %table = memref.alloc() : memref<512xi64>
+      scf.for %i = %c0 to %c512 step %c1 {
+        %word = arith.index_cast %i : index to i64
+        memref.store %word, %table[%i] : memref<512xi64>
+      }
+      %place = arith.remui %n, %c512 : index
+      %found = memref.load %table[%place] : memref<512xi64>
+      memref.dealloc %table : memref<512xi64>
+      %term = arith.index_cast %found : i64 to index
+      %goes_on = arith.cmpi ne, %n, %c0 : index
+      %r = scf.if %goes_on -> index {
+        %next = arith.subi %n, %c1 : index
+        %rest = func.call @count(%next) : (index) -> index
+        %gap = arith.subi %term, %rest : index
+        scf.yield %gap : index
+      } else {
+        scf.yield %c0 : index
+      }
+      return %r : index
+    }
+    func.func @main(%n: index) -> index {
+      %r = func.call @count(%n) : (index) -> index
+      return %r : index
+    }"""
+    terms = np.arange(200_000, 0, -1) % 512
+    assert run(source, np.int64(len(terms))) == [terms[::2].sum() - terms[1::2].sum()]

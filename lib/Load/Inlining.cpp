@@ -1,0 +1,62 @@
+#include "Load/Load.h"
+#include "Support/Steps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Transforms/Inliner.h"
+#include "mlir/Transforms/InliningUtils.h"
+#include "llvm/ADT/SCCIterator.h"
+
+using namespace mlir;
+
+namespace pleat {
+namespace {
+
+/// A function with several callers is inlined if it has no more ops than this.
+constexpr int kInlineOps = 200;
+
+/// Calls would stop fusion and force copies of tensors. LLVM inlines the other functions.
+bool gainsByInlining(func::FuncOp callee, int callers) {
+  if (callee.isExternal() || !callee.getBody().hasOneBlock() || callee.getNoInline() ||
+      !(holdsTensor(callee.getArgumentTypes()) || holdsTensor(callee.getResultTypes())))
+    return false;
+  int ops = 0;
+  bool usesStack = false;
+  callee.walk([&](Operation *op) {
+    ++ops;
+    usesStack |= isa<memref::AllocaOp>(op);
+  });
+  return !usesStack && (ops <= kInlineOps || callers == 1);
+}
+
+} // namespace
+
+void inlineTensorFunctions(ModuleOp module) {
+  SymbolTable symbols(module);
+  DenseMap<StringRef, int> callers;
+  module.walk([&](func::CallOp call) { ++callers[call.getCallee()]; });
+  InlinerInterface inliner(module.getContext());
+  InlinerConfig config;
+  const CallGraph graph(module);
+  // Callees come before their callers, and only from a finished, acyclic component.
+  DenseSet<Operation *> inlinable;
+  for (auto component = llvm::scc_begin(&graph); !component.isAtEnd(); ++component) {
+    for (const CallGraphNode *node : *component) {
+      auto function = node->isExternal()
+                          ? nullptr
+                          : dyn_cast<func::FuncOp>(node->getCallableRegion()->getParentOp());
+      if (!function)
+        continue;
+      for (func::CallOp call : collect<func::CallOp>(function)) {
+        auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+        if (inlinable.contains(callee) && succeeded(inlineCall(inliner, config.getCloneCallback(),
+                                                               call, callee, &callee.getBody())))
+          call.erase();
+      }
+      if (!component.hasCycle() && gainsByInlining(function, callers[function.getName()]))
+        inlinable.insert(function);
+    }
+  }
+}
+
+} // namespace pleat
