@@ -99,16 +99,16 @@ std::optional<Level> BandAnalysis::findLevel(Var first) {
   return level;
 }
 
-/// The memory that one step of all shared loops touches and the next does not.
+/// The memory that one step of the innermost shared loop touches and the next does not.
 int64_t BandAnalysis::bytesPerStep() {
   DenseMap<Buffer *, int64_t> bytes;
   for (ArrayRef<Access> own : accesses) {
     for (const Access &access : own) {
       SmallVector<Var> vars;
       program.addressOf(access).collectVars(vars);
-      size_t all = vars.size();
+      bool moves = std::ranges::find_first_of(vars, levels.back().vars) != vars.end();
       llvm::erase_if(vars, [&](Var var) { return shared.contains(var); });
-      if (vars.size() < all)
+      if (moves)
         bytes[access.buffer] =
             std::max(bytes[access.buffer], estimatePoints(vars) * bytesOf(access.buffer->element));
     }

@@ -37,13 +37,6 @@ constexpr int64_t kMaxStreamedRows = 2;
 /// Each thread keeps a copy of its own.
 constexpr int64_t kMaxKeptBytes = 16 << 20;
 
-bool mentions(const Node *formula, const Atom *atom) {
-  return llvm::any_of(reachableFrom(formula), [&](const Node *node) {
-    return llvm::any_of(llvm::concat<const Index>(node->indices, node->guards),
-                        [&](const Index &index) { return index.mentions(atom); });
-  });
-}
-
 /// `middle`, between the given indices.
 Indices surround(Indices before, ArrayRef<Var> middle, ArrayRef<Index> after = {}) {
   before.append(middle.begin(), middle.end());
@@ -123,7 +116,7 @@ Packing ContractionEmitter::choosePacking() const {
       bytes <= 2 * sourceBytes &&
       llvm::all_of(loops, [](Var var) { return var->extent.getConstant().has_value(); }))
     return Packing::Constant;
-  if (emitter.run && !mentions(product.right, emitter.run->position) && bytes <= kMaxKeptBytes)
+  if (emitter.run && staysInRun(product.right, emitter.run->position) && bytes <= kMaxKeptBytes)
     return Packing::Kept;
   return Packing::PerBlock;
 }

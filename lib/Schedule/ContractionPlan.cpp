@@ -50,7 +50,7 @@ double moveCost(Program &program, ArrayRef<Access> accesses, Var var) {
 
 /// Chooses the register tile of `plan`, and gives the cost of the whole stage with it.
 double chooseTile(Program &program, const Stage &stage, Contraction &plan, const Target &target,
-                  bool mayChooseLayout) {
+                  const Setting &setting) {
   int64_t rows = estimatePoints(plan.rows), columns = estimate(plan.column->extent);
   bool isScalable = program.vscale != 1;
   plan.scale = program.vscale;
@@ -86,10 +86,10 @@ double chooseTile(Program &program, const Stage &stage, Contraction &plan, const
     stores.push_back({store.buffer, store.indices, nullptr});
   auto depth = static_cast<double>(estimatePoints(stage.reduction));
   double storing = moveCost(program, stores, plan.column);
-  if (mayChooseLayout)
+  if (setting.mayChooseLayout)
     storing = std::min(storing, kCopyCost + 1);
   double moves = static_cast<double>(rows) * storing;
-  if (!isConstantMovement(plan.right))
+  if (!isConstantMovement(plan.right) && !(setting.run && staysInRun(plan.right, setting.run)))
     moves += depth * moveCost(program, loadsUnder(plan.right), plan.column);
   moves *= static_cast<double>(vectors);
   if (!canReadInPlace(program, plan.left, stage.reduction))
@@ -100,6 +100,13 @@ double chooseTile(Program &program, const Stage &stage, Contraction &plan, const
 
 } // namespace
 
+bool staysInRun(const Node *factor, const Atom *position) {
+  return llvm::none_of(reachableFrom(factor), [&](const Node *node) {
+    return llvm::any_of(llvm::concat<const Index>(node->indices, node->guards),
+                        [&](const Index &index) { return index.mentions(position); });
+  });
+}
+
 bool canReadInPlace(Program &program, const Node *left, ArrayRef<Var> depth) {
   if (left->kind != Node::Load || !left->guards.empty() || !left->operands.empty())
     return false;
@@ -109,7 +116,7 @@ bool canReadInPlace(Program &program, const Node *left, ArrayRef<Var> depth) {
 }
 
 std::optional<Contraction> matchContraction(Program &program, const Stage &stage,
-                                            const CodegenOptions &options, bool mayChooseLayout) {
+                                            const CodegenOptions &options, const Setting &setting) {
   if (stage.accumulators.size() != 1 || estimatePoints(stage.reduction) < kMinDepth ||
       llvm::any_of(stage.stores, [](const Store &store) { return !store.guards.empty(); }))
     return std::nullopt;
@@ -135,7 +142,7 @@ std::optional<Contraction> matchContraction(Program &program, const Stage &stage
       rows.erase(rows.begin());
     for (Var column : columns) {
       Contraction plan{left, right, sum->term, rows, column};
-      if (double cost = chooseTile(program, stage, plan, options.target, mayChooseLayout);
+      if (double cost = chooseTile(program, stage, plan, options.target, setting);
           cost < lowest) {
         lowest = cost;
         best = plan;

@@ -32,11 +32,21 @@ struct Contraction {
   bool usesMatrixTiles = false;
 };
 
+/// What surrounds a contraction.
+struct Setting {
+  /// Whether the result will lie along whichever column is chosen.
+  bool mayChooseLayout = false;
+  /// The position in a run of a band's tiles, if it is in one.
+  const Atom *run = nullptr;
+};
+
 /// Declines a product so thin that streaming its larger factor once is faster than packing it.
-/// With `mayChooseLayout`, the result is taken to lie along whichever column is chosen.
 std::optional<Contraction> matchContraction(Program &program, const Stage &stage,
                                             const CodegenOptions &options,
-                                            bool mayChooseLayout = false);
+                                            const Setting &setting = {});
+
+/// Whether `factor` is the same for all tiles of a run, and so need be packed only once.
+bool staysInRun(const Node *factor, const Atom *position);
 
 /// Whether a left factor is a plain load that walks along cache lines as the depth advances.
 bool canReadInPlace(Program &program, const Node *left, llvm::ArrayRef<Var> depth);

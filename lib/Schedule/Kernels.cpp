@@ -39,7 +39,8 @@ void emitStage(Emitter &emitter, const Stage &original) {
     return;
   reportStage(emitter, original);
   Stage stage = mergeContiguousLoops(emitter.program, original);
-  if (std::optional<Contraction> plan = matchContraction(emitter.program, stage, emitter.options))
+  Setting setting{.run = emitter.run ? emitter.run->position : nullptr};
+  if (auto plan = matchContraction(emitter.program, stage, emitter.options, setting))
     emitContraction(emitter, stage, *plan);
   else if (!emitSearch(emitter, stage) && !emitSplitReduction(emitter, stage))
     emitNest(emitter, stage);

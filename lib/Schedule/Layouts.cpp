@@ -62,7 +62,7 @@ void chooseLayouts(Program &program, const CodegenOptions &options) {
     if (stage.stores.size() != 1 || fixed.contains(stage.stores.front().buffer))
       continue;
     std::optional<Contraction> plan =
-        matchContraction(program, stage, options, /*mayChooseLayout=*/true);
+        matchContraction(program, stage, options, {.mayChooseLayout = true});
     if (Var var = plan ? plan->column : followSources(program, stage, stage.parallel))
       placeInnermost(program, stage, var);
   }
