@@ -33,41 +33,6 @@ bool mayContract(Operation *op) {
                             FastMathFlags::contract);
 }
 
-Value skipBroadcasts(Value value) {
-  auto broadcast = value.getDefiningOp<vector::BroadcastOp>();
-  return broadcast ? skipBroadcasts(broadcast.getSource()) : value;
-}
-
-/// Whether `value` is a constant with a zero in some lane, and with none of the other sign.
-bool hasPositiveZero(Value value) {
-  DenseFPElementsAttr lanes;
-  if (!matchPattern(value, m_Constant(&lanes)))
-    return matchPattern(value, m_PosZeroFloat());
-  return llvm::any_of(lanes, [](const APFloat &lane) { return lane.isPosZero(); }) &&
-         llvm::none_of(lanes, [](const APFloat &lane) { return lane.isNegZero(); });
-}
-
-/// Whatever it is told, lavapipe takes x * 0 and 0 / x for 0. It does not know -0.
-Result negateOperands(KernelBuilder &b, Operation *op) {
-  Value left = skipBroadcasts(op->getOperand(0)), right = skipBroadcasts(op->getOperand(1));
-  if ((!hasPositiveZero(left) && !hasPositiveZero(right)) ||
-      (matchPattern(left, m_Constant()) && matchPattern(right, m_Constant())))
-    return std::nullopt;
-  left = b.make<NegFOp>(op->getOperand(0));
-  right = b.make<NegFOp>(op->getOperand(1));
-  Operation *copy = b.clone(*op);
-  copy->setOperands(0, 2, {left, right});
-  return Values(copy->getResults());
-}
-
-/// It also takes x + 0 for x, which keeps a zero negative.
-Result addZero(KernelBuilder &b, AddFOp op) {
-  for (auto [x, zero] : {std::pair(op.getLhs(), op.getRhs()), std::pair(op.getRhs(), op.getLhs())})
-    if (matchPattern(skipBroadcasts(zero), m_PosZeroFloat()))
-      return Values{b.select(b.is(x, FloatTest::OEQ, zero), zero, x)};
-  return std::nullopt;
-}
-
 class Legalizer : public OpBuilder::Listener {
 public:
   explicit Legalizer(const Device &device) : device(device) {}
@@ -220,7 +185,7 @@ private:
   }
 
   /// Vulkan cannot be told that it may fuse but not reorder, so what may be fused is fused here.
-  Result fuse(KernelBuilder &b, AddFOp op) const {
+  static Result fuse(KernelBuilder &b, AddFOp op) {
     for (auto [term, other] :
          {std::pair(op.getLhs(), op.getRhs()), std::pair(op.getRhs(), op.getLhs())})
       if (auto product = term.getDefiningOp<MulFOp>();
@@ -243,12 +208,7 @@ private:
       if (Result wider = computeWider(b, each, [&](Type type) { return findStandIn(type); }))
         return wider;
     return TypeSwitch<Operation *, Result>(each)
-        .Case([&](AddFOp op) {
-          Result fused = fuse(b, op);
-          return fused ? fused : addZero(b, op);
-        })
-        .Case<MulFOp, DivFOp, math::FmaOp, vector::FMAOp>(
-            [&](Operation *op) { return negateOperands(b, op); })
+        .Case([&](AddFOp op) { return fuse(b, op); })
         .Case([&](vector::BitCastOp op) { return castLanes(b, op); })
         .Case([&](vector::ExtractOp op) { return extractFromSource(b, op); })
         .Case([&](vector::ReductionOp op) { return Values{reduceLanes(b, op)}; })

@@ -58,6 +58,7 @@ LogicalResult lower(Kernel &kernel, const Device &device, NamedAttrList &workspa
   (void)runRegionDCE(rewriter, function->getRegions());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
+  hideConstants(kernel, device);
   return success();
 }
 

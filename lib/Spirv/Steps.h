@@ -76,6 +76,9 @@ mlir::LogicalResult openWindows(Kernel &kernel, const Device &device);
 /// Leaves only arithmetic that is one instruction, and that means the same in Vulkan as in MLIR.
 void legalizeArithmetic(mlir::func::FuncOp function, const Device &device);
 
+/// Keeps a driver from simplifying arithmetic on zeros.
+void hideConstants(Kernel &kernel, const Device &device);
+
 /// Builds the `spirv.module` before `module`.
 mlir::LogicalResult translateKernels(mlir::Operation *module, llvm::ArrayRef<Kernel> kernels,
                                      const Device &device);

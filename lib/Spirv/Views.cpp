@@ -5,9 +5,9 @@
 #include "Spirv/Access.h"
 #include "Spirv/KernelBuilder.h"
 #include "Spirv/Steps.h"
+#include "Support/Placement.h"
 #include "Support/Steps.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SCF/Transforms/Patterns.h"
@@ -26,22 +26,20 @@ struct View {
 
   static View ofFields(ValueRange fields) {
     ValueRange shape = fields.drop_front(kScalarFields);
-    return {fields[0], fields[1], shape.take_front(shape.size() / 2),
-            shape.drop_front(shape.size() / 2)};
+    return {fields[0],
+            {fields[1], shape.take_front(shape.size() / 2), shape.drop_front(shape.size() / 2)}};
   }
 
   Values getFields() const {
-    Values fields{root, offset};
-    fields.append(sizes);
-    fields.append(strides);
+    Values fields{root, placement.offset};
+    fields.append(placement.sizes);
+    fields.append(placement.strides);
     return fields;
   }
 
   /// The number of an argument, allocation or global.
   Value root;
-  Value offset;
-  Values sizes;
-  Values strides;
+  Placement placement;
 };
 
 bool isMemref(Type type) { return isa<MemRefType>(type); }
@@ -108,17 +106,7 @@ public:
   }
 
 private:
-  Values valuesOf(ArrayRef<OpFoldResult> mixed) {
-    return getValueOrCreateConstantIndexOp(b, b.getLoc(), mixed);
-  }
-
-  View dense(Value root, Values sizes) {
-    Values strides(sizes.size());
-    Value stride = b.index(1);
-    for (size_t dim = sizes.size(); dim-- > 0;)
-      stride = b.make<arith::MulIOp>(strides[dim] = stride, sizes[dim]);
-    return {root, b.index(0), std::move(sizes), strides};
-  }
+  View dense(Value root, ArrayRef<Value> sizes) { return {root, Placement::dense(b, sizes)}; }
 
   View addRoot(Value memory) {
     auto dims = llvm::seq(cast<MemRefType>(memory.getType()).getRank());
@@ -128,13 +116,6 @@ private:
                  }));
   }
 
-  Value locate(const View &view, ValueRange indices) {
-    Value sum = view.offset;
-    for (auto [index, stride] : llvm::zip_equal(indices, view.strides))
-      sum = b.make<arith::AddIOp>(sum, b.make<arith::MulIOp>(index, stride));
-    return sum;
-  }
-
   /// Notes that an access may meet this view without knowing its root.
   Values carry(const View &view) {
     if (std::optional<int64_t> number = getConstantIntValue(view.root); number && *number >= 0)
@@ -142,30 +123,15 @@ private:
     return view.getFields();
   }
 
-  View collapse(memref::CollapseShapeOp op, const View &from) {
-    View view{from.root, from.offset};
-    for (ArrayRef<int64_t> group : op.getReassociationIndices()) {
-      Value size = b.index(1);
-      Value stride = from.strides[group.front()];
-      // A dimension of one element may have any stride.
-      for (int64_t part : group) {
-        size = b.make<arith::MulIOp>(size, from.sizes[part]);
-        stride = b.select(b.is(from.sizes[part], IntTest::eq, 1), stride, from.strides[part]);
-      }
-      view.sizes.push_back(size);
-      view.strides.push_back(stride);
-    }
-    return view;
-  }
-
   /// The view that `each` gives, if it is one of the ops that only derive a view.
   std::optional<View> derive(Operation *each) {
     auto *source = llvm::find_if(each->getOpOperands(),
                                  [](OpOperand &use) { return isMemref(use.get().getType()); });
     View from = source == each->getOpOperands().end() ? View() : views.at(source->get());
+    if (std::optional<Placement> placement = from.placement.through(b, each))
+      return View{from.root, *placement};
     auto type = cast<MemRefType>(each->getResult(0).getType());
     return TypeSwitch<Operation *, std::optional<View>>(each)
-        .Case([&](memref::CastOp) { return from; })
         .Case([&](UnrealizedConversionCastOp op) {
           return from.root ? from : View::ofFields(op.getOperands());
         })
@@ -176,26 +142,12 @@ private:
             field = b.select(op.getCondition(), field, other);
           return View::ofFields(fields);
         })
-        .Case([&](memref::ReinterpretCastOp op) {
-          return View{from.root, valuesOf(op.getMixedOffsets()).front(),
-                      valuesOf(op.getMixedSizes()), valuesOf(op.getMixedStrides())};
-        })
-        .Case([&](memref::CollapseShapeOp op) { return collapse(op, from); })
         .Default(std::nullopt);
   }
 
   /// Constants let alignment be proved.
   void define(Value memory, View view) {
-    auto type = cast<MemRefType>(memory.getType());
-    auto [strides, offset] = type.getStridesAndOffset();
-    auto prefer = [&](Value &field, int64_t known) {
-      field = ShapedType::isStatic(known) ? b.index(known) : field;
-    };
-    prefer(view.offset, offset);
-    for (int64_t dim : llvm::seq(type.getRank())) {
-      prefer(view.sizes[dim], type.getDimSize(dim));
-      prefer(view.strides[dim], strides[dim]);
-    }
+    view.placement.sharpen(b, cast<MemRefType>(memory.getType()));
     views[memory] = std::move(view);
   }
 
@@ -222,14 +174,9 @@ private:
   /// What an op gives that asks about a view. Fails for any other op.
   FailureOr<Values> answer(Operation *each, const View &view) {
     return TypeSwitch<Operation *, FailureOr<Values>>(each)
-        .Case([&](memref::DimOp op) {
-          Value size = b.index(0);
-          for (auto [dim, other] : llvm::enumerate(view.sizes))
-            size = b.select(b.is(op.getIndex(), IntTest::eq, dim), other, size);
-          return Values{size};
-        })
+        .Case([&](memref::DimOp op) { return Values{view.placement.sizeOf(b, op.getIndex())}; })
         .Case([&](memref::ExtractStridedMetadataOp op) {
-          views[op.getBaseBuffer()] = {view.root, b.index(0)};
+          views[op.getBaseBuffer()] = dense(view.root, {});
           Values results = view.getFields();
           results[0] = op.getBaseBuffer();
           return results;
@@ -299,7 +246,7 @@ private:
     const View &view = views.at(access.memory->get());
     b.setInsertionPoint(op);
     b.setLoc(op->getLoc());
-    Value position = locate(view, OperandRange(access.indices));
+    Value position = view.placement.locate(b, OperandRange(access.indices));
     std::optional<int64_t> known = getConstantIntValue(view.root);
     ArrayRef<int64_t> candidates = known >= 0 ? ArrayRef<int64_t>(*known) : carried.getArrayRef();
     // Views may hold its result, so it goes only at the end.

@@ -33,6 +33,8 @@ struct Device {
   /// The trips of all its loops after which the device silently cuts an invocation short; 0 if it
   /// never does.
   int64_t maxLoopTrips = 0;
+  /// Whether its compiler gets arithmetic wrong on a zero that it knows beforehand.
+  bool misfoldsZeros = false;
 
   /// The invocations that run in step; 0 if that is known only at run time.
   int subgroupSize = 0;

@@ -3,6 +3,7 @@
 import json
 import math
 
+import ml_dtypes
 import numpy as np
 import pytest
 from sampling import rarely
@@ -159,6 +160,32 @@ def test_constant_zeros_are_not_folded_away(run_on_device):
     results = run_on_device(function([tensor], [tensor] * 3, lines), x, results=3)
     for result, (op, truth) in zip(results, ops.items(), strict=True):
         assert_within(result, truth, 0, op)
+
+
+def test_zeros_that_a_driver_can_work_out_are_not_either(run_on_device):
+    source = """func.func @f(%x: f32, %inf: f32, %nothing: bf16) -> (f32, f32, f32, f32, f32) {
+      %zero = arith.constant 0.0 : f32
+      %one = arith.constant 1.0 : f32
+      %r:4 = affine.for %i = 0 to 3 iter_args(%a = %one, %b = %zero, %c = %one, %t = %one)
+          -> (f32, f32, f32, f32) {
+        %count = arith.index_cast %i : index to i32
+        %real = arith.sitofp %count : i32 to f32
+        %quotient = arith.divf %x, %real : f32
+        %sum = arith.addf %a, %quotient : f32
+        %product = arith.mulf %b, %inf : f32
+        %less = arith.subf %t, %one : f32
+        %scaled = arith.mulf %less, %inf : f32
+        %other = arith.addf %c, %scaled : f32
+        affine.yield %sum, %product, %other, %less : f32, f32, f32, f32
+      }
+      %narrow = arith.constant 0.0 : bf16
+      %plus = arith.addf %nothing, %narrow : bf16
+      %wide = arith.extf %plus : bf16 to f32
+      return %r#0, %r#1, %r#2, %r#3, %wide : f32, f32, f32, f32, f32
+    }"""
+    arrays = [np.float32(-2), np.float32(np.inf), np.array(-0.0, ml_dtypes.bfloat16)]
+    results = np.float32(run_on_device(source, *arrays, results=5))
+    assert_within(results, np.float32([-np.inf, np.nan, np.nan, -2, 0]), 0, "zeros")
 
 
 def test_a_constant_that_is_written_in_f64_needs_no_feature(run_on_device):

@@ -86,7 +86,10 @@ void readLimits(PhysicalDevice &device) {
   facts.maxBindings =
       std::min({limits.maxPerStageDescriptorStorageBuffers, limits.maxDescriptorSetStorageBuffers,
                 limits.maxPerStageResources});
-  facts.maxLoopTrips = v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE ? kLavapipeLoopTrips : 0;
+  if (v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE) {
+    facts.maxLoopTrips = kLavapipeLoopTrips;
+    facts.misfoldsZeros = true;
+  }
   // Where a driver has several sizes, it picks one for each kernel.
   facts.subgroupSize = v13.minSubgroupSize == v13.maxSubgroupSize ? v13.maxSubgroupSize : 0;
   Features features;
