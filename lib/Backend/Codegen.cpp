@@ -231,6 +231,8 @@ Expected<std::string> NativeModule::emit(bool assembly) {
     storeConstantsAtFullWidth(*module, target);
     hideCutMasks(*module, target);
   }
+  if (target.hasMatrixTiles)
+    maskBFloatsAsIntegers(*module);
   if (machine->getTargetTriple().isRISCV())
     keepProloguesAtEntry(*module);
   spellSymbols(*module, assembly);

@@ -1,7 +1,6 @@
 // A parallel loop is cut into one run of consecutive iterations for each thread.
 
 #include "Backend/Steps.h"
-#include "Support/ParallelLoops.h"
 #include "Support/Steps.h"
 #include "Support/VectorLength.h"
 
@@ -82,7 +81,10 @@ private:
       Value offset = arith::MulIOp::create(body, index, loop.getStep()[dim]);
       at[dim] = arith::AddIOp::create(body, loop.getLowerBound()[dim], offset);
     }
-    cloneParallelBody(body, loop, at);
+    IRMapping mapping;
+    mapping.map(loop.getInductionVars(), at);
+    for (Operation &op : loop.getBody()->without_terminator())
+      body.clone(op, mapping);
   }
 
   /// Whether code is better for seeing how `value` is made: a constant, or a multiple of vscale.

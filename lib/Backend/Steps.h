@@ -109,6 +109,9 @@ void storeConstantsAtFullWidth(llvm::Module &module, const Target &target);
 /// or will be. Runs after LLVM's optimizer.
 void hideCutMasks(llvm::Module &module, const Target &target);
 
+/// Makes masked loads and stores of bf16 move their bits. Runs after LLVM's optimizer.
+void maskBFloatsAsIntegers(llvm::Module &module);
+
 } // namespace pleat
 
 #endif // PLEAT_BACKEND_STEPS_H

@@ -5,7 +5,6 @@
 #include "Support/Steps.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
-#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -56,36 +55,11 @@ void lowerSwitch(RewriterBase &rewriter, scf::IndexSwitchOp op) {
   rewriter.replaceOp(op, results);
 }
 
-void serialize(RewriterBase &rewriter, scf::ParallelOp loop) {
-  scf::LoopNest nest = scf::buildLoopNest(
-      rewriter, loop.getLoc(), loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
-      loop.getInitVals(), [&](OpBuilder &b, Location, ValueRange at, ValueRange carried) {
-        return combineReductions(b, loop, carried, cloneParallelBody(b, loop, at));
-      });
-  rewriter.replaceOp(loop, nest.results);
-}
-
-/// Branches can be nested only if all that leave their region do so in one way.
-void leaveWithPoison(RewriterBase &rewriter, ub::UnreachableOp op) {
-  auto function = dyn_cast<func::FuncOp>(op->getParentOp());
-  TypeRange types =
-      function ? TypeRange(function.getResultTypes()) : TypeRange(op->getParentOp()->getResults());
-  rewriter.setInsertionPoint(op);
-  SmallVector<Value> results = llvm::map_to_vector(
-      types, [&](Type type) -> Value { return ub::PoisonOp::create(rewriter, op.getLoc(), type); });
-  if (function)
-    rewriter.replaceOpWithNewOp<func::ReturnOp>(op, results);
-  else
-    rewriter.replaceOpWithNewOp<scf::YieldOp>(op, results);
-}
-
 } // namespace
 
 LogicalResult nestBranches(func::FuncOp function) {
   IRRewriter rewriter(function.getContext());
   (void)eraseUnreachableBlocks(rewriter, function.getBody());
-  for (ub::UnreachableOp op : collect<ub::UnreachableOp>(function))
-    leaveWithPoison(rewriter, op);
   for (Operation *op : collect<Operation *>(function)) {
     for (Region &region : op->getRegions()) {
       if (region.empty() || region.hasOneBlock())
@@ -105,7 +79,7 @@ LogicalResult nestBranches(func::FuncOp function) {
     else if (auto choice = dyn_cast<scf::IndexSwitchOp>(op))
       lowerSwitch(rewriter, choice);
     else if (auto loop = dyn_cast<scf::ParallelOp>(op))
-      serialize(rewriter, loop);
+      makeSequential(loop);
   }
   return success();
 }

@@ -33,11 +33,6 @@ int64_t countScalars(Type element) {
   return isa<ComplexType>(element) ? 2 : 1;
 }
 
-int64_t bytesOf(Type scalar) {
-  unsigned bits = scalar.isIndex() ? 64 : std::max(scalar.getIntOrFloatBitWidth(), 1U);
-  return static_cast<int64_t>(llvm::PowerOf2Ceil(llvm::divideCeil(bits, 8)));
-}
-
 int64_t elementBytesOf(Value buffer) {
   return bytesOf(cast<MemRefType>(buffer.getType()).getElementType());
 }
@@ -89,13 +84,6 @@ LogicalResult checkFits(Location loc, int64_t count, int64_t elementBytes, const
                           << " bytes is past the device's maxStorageBufferRange of "
                           << device.maxBufferBytes;
   return success();
-}
-
-void eraseDeadOps(Operation *root) {
-  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (op != root && isOpTriviallyDead(op))
-      op->erase();
-  });
 }
 
 } // namespace pleat::dispatch

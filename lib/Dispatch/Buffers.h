@@ -4,6 +4,7 @@
 #ifndef PLEAT_DISPATCH_BUFFERS_H
 #define PLEAT_DISPATCH_BUFFERS_H
 
+#include "Support/Elements.h"
 #include "Target/Device.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -17,7 +18,6 @@ constexpr int64_t kTooManyElements = int64_t{1} << 31;
 /// The type of the numbers in `element`, and how many they are. Null if a buffer cannot hold it.
 mlir::Type scalarOf(mlir::Type element);
 int64_t countScalars(mlir::Type element);
-int64_t bytesOf(mlir::Type scalar);
 int64_t elementBytesOf(mlir::Value buffer);
 mlir::MemRefType bufferOf(mlir::Type scalar);
 
@@ -36,9 +36,6 @@ mlir::Value takeRange(mlir::ImplicitLocOpBuilder &b, mlir::Value buffer, mlir::V
 /// Fails with a message at `loc` if the device cannot bind so large a buffer.
 mlir::LogicalResult checkFits(mlir::Location loc, int64_t count, int64_t elementBytes,
                               const Device &device);
-
-/// Erases the ops below `root` that nothing needs.
-void eraseDeadOps(mlir::Operation *root);
 
 } // namespace pleat::dispatch
 

@@ -2,6 +2,7 @@
 
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Steps.h"
+#include "Support/DeadOps.h"
 #include "Support/Kernels.h"
 #include "Support/Steps.h"
 

@@ -2,6 +2,7 @@
 #include "Dispatch/Aliases.h"
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Steps.h"
+#include "Support/DeadOps.h"
 #include "Support/Kernels.h"
 #include "Support/Sorting.h"
 #include "Support/Steps.h"

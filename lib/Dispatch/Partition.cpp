@@ -7,6 +7,7 @@
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Expressions.h"
 #include "Dispatch/Steps.h"
+#include "Support/DeadOps.h"
 #include "Support/Kernels.h"
 #include "Support/Steps.h"
 

@@ -3,6 +3,7 @@
 #include "Dispatch/Aliases.h"
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Steps.h"
+#include "Support/DeadOps.h"
 #include "Support/Steps.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"

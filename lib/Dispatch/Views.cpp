@@ -5,6 +5,7 @@
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Steps.h"
 #include "Dispatch/ViewBuilder.h"
+#include "Support/DeadOps.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -48,12 +49,7 @@ public:
     SmallVector<unsigned> readOnly = lowerArguments(body);
     if (!llvm::all_of(ops, [&](Operation *op) { return succeeded(lower(op)); }))
       return failure();
-    for (Operation *op : replaced)
-      op->dropAllReferences();
-    for (Operation *op : replaced)
-      op->erase();
-    for (BlockArgument argument : replacedArguments)
-      argument.getOwner()->eraseArgument(argument.getArgNumber());
+    eraseSpent(replaced, replacedArguments);
     function.op.setType(
         b.getFunctionType(body.getArgumentTypes(), body.getTerminator()->getOperandTypes()));
     for (unsigned number : readOnly)

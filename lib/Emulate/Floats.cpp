@@ -1,11 +1,13 @@
 #include "Emulate/Floats.h"
 
+#include "Support/Elements.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <cmath>
@@ -22,12 +24,6 @@ unsigned widthOf(Type type) { return getElementTypeOrSelf(type).getIntOrFloatBit
 
 bool isSmallFloat(Type type) {
   return isa<FloatType>(getElementTypeOrSelf(type)) && widthOf(type) <= 8;
-}
-
-/// `type` with other elements.
-Type holding(Type type, Type element) {
-  auto vector = dyn_cast<VectorType>(type);
-  return vector ? vector.clone(element) : element;
 }
 
 /// How a float is encoded. A code is its bits without the sign.
@@ -60,8 +56,8 @@ public:
   /// From a small float to f32, which holds every one exactly.
   Value widen(Value small) {
     Format format(small.getType());
-    Type real = holding(small.getType(), b.getF32Type());
-    Value bits = make<arith::ExtUIOp>(holding(real, b.getI32Type()), bitsOf(small));
+    Type real = withElement(small.getType(), b.getF32Type());
+    Value bits = make<arith::ExtUIOp>(withElement(real, b.getI32Type()), bitsOf(small));
     int64_t sign = int64_t{1} << (format.width - 1);
     Value code = with<arith::AndIOp>(bits, sign - 1);
     Value shifted =
@@ -84,7 +80,8 @@ public:
   /// From f32 or wider to a small float, to nearest even.
   Value narrow(Value wide, Type type) {
     Format format(type);
-    Format source(holding(type, widthOf(wide.getType()) == 32 ? b.getF32Type() : b.getF64Type()));
+    Format source(
+        withElement(type, widthOf(wide.getType()) == 32 ? b.getF32Type() : b.getF64Type()));
     Type real = wide.getType();
     Value size = make<math::AbsFOp>(wide);
     Value bits = bitsOf(size);
@@ -108,7 +105,7 @@ public:
       isNegative = make<arith::AndIOp>(isNegative, is(code, IntTest::ne, 0));
     code = select(isNegative, with<arith::OrIOp>(code, int64_t{1} << (format.width - 1)), code);
     return make<arith::BitcastOp>(
-        type, make<arith::TruncIOp>(holding(type, b.getIntegerType(format.width)), code));
+        type, make<arith::TruncIOp>(withElement(type, b.getIntegerType(format.width)), code));
   }
 
   /// Rounds to nearest even, and then steps to the neighbour if `mode` wants that one.
@@ -141,8 +138,8 @@ public:
       value = widen(value);
     unsigned width = widthOf(value.getType());
     if (isSmallFloat(type))
-      return narrow(convert(value, holding(type, width <= 32 ? b.getF32Type() : b.getF64Type())),
-                    type);
+      return narrow(
+          convert(value, withElement(type, width <= 32 ? b.getF32Type() : b.getF64Type())), type);
     if (value.getType() == type)
       return value;
     return width < widthOf(type) ? make<arith::ExtFOp>(type, value)
@@ -150,8 +147,8 @@ public:
   }
 
   Value widenBFloat(Value half) {
-    Value bits = make<arith::ExtUIOp>(holding(half.getType(), b.getI32Type()), bitsOf(half));
-    return make<arith::BitcastOp>(holding(half.getType(), b.getF32Type()),
+    Value bits = make<arith::ExtUIOp>(withElement(half.getType(), b.getI32Type()), bitsOf(half));
+    return make<arith::BitcastOp>(withElement(half.getType(), b.getF32Type()),
                                   with<arith::ShLIOp>(bits, 16));
   }
 
@@ -164,8 +161,8 @@ public:
       bits = select(compare(real, FloatTest::UNO, real), integer(bits, 0x7fc00000), bits);
     Type type = real.getType();
     Value half =
-        make<arith::TruncIOp>(holding(type, b.getI16Type()), with<arith::ShRUIOp>(bits, 16));
-    return {make<arith::BitcastOp>(holding(type, b.getBF16Type()), half),
+        make<arith::TruncIOp>(withElement(type, b.getI16Type()), with<arith::ShRUIOp>(bits, 16));
+    return {make<arith::BitcastOp>(withElement(type, b.getBF16Type()), half),
             make<arith::BitcastOp>(type, with<arith::AndIOp>(bits, -0x10000))};
   }
 
@@ -218,7 +215,7 @@ private:
 
   Value bitsOf(Value value) {
     Type type = value.getType();
-    return make<arith::BitcastOp>(holding(type, b.getIntegerType(widthOf(type))), value);
+    return make<arith::BitcastOp>(withElement(type, b.getIntegerType(widthOf(type))), value);
   }
 
   Value is(Value left, IntTest test, int64_t right) {
@@ -243,16 +240,19 @@ bool touchesSmallFloats(Operation *op) {
 
 /// Makes `op` compute in f32, which has more than twice the precision, so rounding twice is safe.
 void computeInF32(Operation *op, function_ref<bool(Type)> isNarrow) {
-  ImplicitLocOpBuilder b(op->getLoc(), op);
+  // A `vector.mask` holds only its op, and gives that op's result.
+  Operation *whole = isa<vector::MaskOp>(op->getParentOp()) ? op->getParentOp() : op;
+  ImplicitLocOpBuilder b(op->getLoc(), whole);
   for (OpOperand &operand : op->getOpOperands())
     if (Type type = operand.get().getType(); isNarrow(type))
-      operand.set(arith::ExtFOp::create(b, holding(type, b.getF32Type()), operand.get()));
-  b.setInsertionPointAfter(op);
-  for (Value result : op->getResults()) {
+      operand.set(arith::ExtFOp::create(b, withElement(type, b.getF32Type()), operand.get()));
+  b.setInsertionPointAfter(whole);
+  for (auto [inner, result] : llvm::zip_equal(op->getResults(), whole->getResults())) {
     Type type = result.getType();
     if (!isNarrow(type))
       continue;
-    result.setType(holding(type, b.getF32Type()));
+    result.setType(withElement(type, b.getF32Type()));
+    inner.setType(result.getType());
     auto rounded = arith::TruncFOp::create(b, type, result);
     result.replaceAllUsesExcept(rounded, rounded);
   }
@@ -274,11 +274,20 @@ Value emulate(Operation *op) {
 } // namespace
 
 LogicalResult emulateFloats(ModuleOp module) {
-  for (Operation *op : collect<Operation *>(module))
-    if (op->hasTrait<OpTrait::Elementwise>() && touchesSmallFloats(op) &&
-        !isa<arith::BitcastOp, arith::ExtFOp, arith::ScalingExtFOp, arith::ScalingTruncFOp,
-             arith::SelectOp, arith::TruncFOp>(op))
+  for (Operation *op : collect<Operation *>(module)) {
+    if (!touchesSmallFloats(op))
+      continue;
+    // As upstream's emulation does, these round once, at the end.
+    if (isa<vector::ContractionOp, vector::MultiDimReductionOp, vector::OuterProductOp,
+            vector::ReductionOp, vector::ScanOp>(op))
+      computeInF32(op, [](Type type) {
+        return isa<FloatType>(getElementTypeOrSelf(type)) && widthOf(type) < 32;
+      });
+    else if (op->hasTrait<OpTrait::Elementwise>() &&
+             !isa<arith::BitcastOp, arith::ExtFOp, arith::ScalingExtFOp, arith::ScalingTruncFOp,
+                  arith::SelectOp, arith::TruncFOp>(op))
       computeInF32(op, isSmallFloat);
+  }
 
   // Scales are bare exponents, with neither sign nor zero, which `Format` does not describe.
   RewritePatternSet scales(module.getContext());

@@ -13,6 +13,7 @@
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Pass/PassManager.h"
@@ -82,6 +83,22 @@ void printByRows(vector::PrintOp op) {
   op->moveAfter(row.getDefiningOp());
 }
 
+/// Inlining, bufferization and the nesting of branches each need a region to be left in one way.
+void leaveWithPoison(ub::UnreachableOp op) {
+  Operation *parent = op->getParentOp();
+  auto function = dyn_cast<func::FuncOp>(parent);
+  if (!function && !isa<scf::ExecuteRegionOp>(parent))
+    return;
+  IRRewriter rewriter(op);
+  SmallVector<Value> results = llvm::map_to_vector(
+      function ? TypeRange(function.getResultTypes()) : TypeRange(parent->getResults()),
+      [&](Type type) -> Value { return ub::PoisonOp::create(rewriter, op.getLoc(), type); });
+  if (function)
+    rewriter.replaceOpWithNewOp<func::ReturnOp>(op, results);
+  else
+    rewriter.replaceOpWithNewOp<scf::YieldOp>(op, results);
+}
+
 LogicalResult admit(ModuleOp module, const Target &target) {
   dropTransformScripts(module);
   if (module
@@ -89,6 +106,7 @@ LogicalResult admit(ModuleOp module, const Target &target) {
           .wasInterrupted())
     return failure();
   llvm::for_each(collect<vector::PrintOp>(module), printByRows);
+  llvm::for_each(collect<ub::UnreachableOp>(module), leaveWithPoison);
   if (!target.scalableBits && failed(lanes::fixVscale(module, target.vectorBits, kLengthSetters)))
     return failure();
   lanes::maskScalableTransfers(module);

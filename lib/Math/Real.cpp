@@ -121,11 +121,6 @@ int64_t Emitter::bitsOf(double value) const {
 
 Emitter Emitter::withType(Type other) const { return {builder, loc, other, instructions, helpers}; }
 
-Type withElement(Type type, Type element) {
-  auto shaped = dyn_cast<ShapedType>(type);
-  return shaped ? shaped.clone(element) : element;
-}
-
 Value splat(OpBuilder &builder, Location loc, Type type, TypedAttr element) {
   if (auto shaped = dyn_cast<ShapedType>(type))
     element = DenseElementsAttr::get(shaped, Attribute(element));

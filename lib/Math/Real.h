@@ -9,6 +9,7 @@
 #define PLEAT_MATH_REAL_H
 
 #include "Math/Table.h"
+#include "Support/Elements.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/SymbolTable.h"
@@ -67,9 +68,6 @@ struct Emitter {
   /// The same place, for another type.
   Emitter withType(mlir::Type other) const;
 };
-
-/// `type` with its scalar, or its elements, replaced by `element`.
-mlir::Type withElement(mlir::Type type, mlir::Type element);
 
 /// A constant of a scalar or vector type that has `element` in every lane.
 mlir::Value splat(mlir::OpBuilder &builder, mlir::Location loc, mlir::Type type,

@@ -6,6 +6,7 @@
 #include "Registers/Report.h"
 #include "Registers/Signatures.h"
 #include "Registers/Steps.h"
+#include "Support/DeadOps.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -12,21 +12,6 @@ using namespace mlir;
 
 namespace pleat::registers {
 
-/// A reduction takes one value, and not its lines or its buffer, so its loop runs in order.
-static void serializeReduction(scf::ParallelOp loop) {
-  if (llvm::none_of(loop.getResultTypes(), isScalable) &&
-      llvm::none_of(loop.getResultTypes(), isLarge))
-    return;
-  OpBuilder builder(loop);
-  scf::LoopNest nest = scf::buildLoopNest(
-      builder, loop.getLoc(), loop.getLowerBound(), loop.getUpperBound(), loop.getStep(),
-      loop.getInitVals(),
-      [&](OpBuilder &body, Location, ValueRange at, ValueRange sums) -> scf::ValueVector {
-        return combineReductions(body, loop, sums, cloneParallelBody(body, loop, at));
-      });
-  replaceOp(loop, nest.results);
-}
-
 /// What threads share lies in a struct, which cannot hold a scalable vector.
 static void shareThroughMemory(Operation *loop) {
   Region &body = loop->getRegion(0);
@@ -45,7 +30,11 @@ static void shareThroughMemory(Operation *loop) {
 }
 
 void serializeVectorReductions(ModuleOp module) {
-  llvm::for_each(collect<scf::ParallelOp>(module), serializeReduction);
+  // A reduction takes one value, and not its lines or its buffer, so its loop runs in order.
+  for (scf::ParallelOp loop : collect<scf::ParallelOp>(module))
+    if (llvm::any_of(loop.getResultTypes(), isScalable) ||
+        llvm::any_of(loop.getResultTypes(), isLarge))
+      makeSequential(loop);
 }
 
 void shareScalableVectors(ModuleOp module) {

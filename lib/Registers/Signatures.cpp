@@ -46,15 +46,6 @@ Operation *moveToCopy(Operation *op, TypeRange types) {
   return copy;
 }
 
-void eraseSpent(ArrayRef<Operation *> ops, ArrayRef<BlockArgument> arguments) {
-  for (Operation *op : ops)
-    op->dropAllReferences();
-  for (Operation *op : ops)
-    op->erase();
-  for (BlockArgument argument : arguments)
-    argument.getOwner()->eraseArgument(argument.getArgNumber());
-}
-
 Signatures::Signatures(ModuleOp module) {
   module.walk([&](Operation *op) {
     if (auto use = dyn_cast<func::ConstantOp>(op))

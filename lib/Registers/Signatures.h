@@ -21,10 +21,6 @@ void replacePassedOperands(
 /// what is built before the one also precedes the other.
 mlir::Operation *moveToCopy(mlir::Operation *op, mlir::TypeRange types);
 
-/// Erases what a lowering has replaced. Only `ops` may still use these, in any order.
-void eraseSpent(llvm::ArrayRef<mlir::Operation *> ops,
-                llvm::ArrayRef<mlir::BlockArgument> arguments = {});
-
 /// Knows which functions may take and give their vectors in another form. Those that are defined
 /// elsewhere, have a C interface or have their address taken may not.
 class Signatures {

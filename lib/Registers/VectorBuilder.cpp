@@ -52,11 +52,6 @@ Type vectorOrScalar(ArrayRef<int64_t> shape, Type like) {
   return shape.empty() ? element : VectorType::get(shape, element);
 }
 
-Type withElement(Type like, Type element) {
-  auto shaped = dyn_cast<ShapedType>(like);
-  return shaped ? shaped.clone(element) : element;
-}
-
 Type registerType(int64_t lanes, Type like) {
   return vectorOrScalar(lanes == 1 ? ArrayRef<int64_t>() : lanes, like);
 }

@@ -2,6 +2,7 @@
 #define PLEAT_REGISTERS_VECTORBUILDER_H
 
 #include "Dialect/Lanes/Movement.h"
+#include "Support/Elements.h"
 #include "pleat/Target/Target.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -25,8 +26,6 @@ bool isFixedVector(mlir::Type type);
 bool touchesScalable(mlir::Operation *op);
 /// A vector of `shape`, or for no dimensions a scalar, with the elements of `like`.
 mlir::Type vectorOrScalar(llvm::ArrayRef<int64_t> shape, mlir::Type like);
-/// The shape of `like`, which may be a scalar or a memref, with other elements.
-mlir::Type withElement(mlir::Type like, mlir::Type element);
 /// The type of a register. One lane is a scalar.
 mlir::Type registerType(int64_t lanes, mlir::Type like);
 

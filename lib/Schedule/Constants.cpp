@@ -127,7 +127,7 @@ ArrayRef<char> ConstantPool::bytesOf(Value memref) {
   else if (auto resource = dyn_cast<DenseResourceElementsAttr>(value))
     bytes = resource.getData();
   // A splat holds one element only.
-  int64_t size = value.getNumElements() * schedule::bytesOf(value.getElementType());
+  int64_t size = value.getNumElements() * pleat::bytesOf(value.getElementType());
   return std::ssize(bytes) == size ? bytes : ArrayRef<char>();
 }
 

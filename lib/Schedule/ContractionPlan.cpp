@@ -142,8 +142,7 @@ std::optional<Contraction> matchContraction(Program &program, const Stage &stage
       rows.erase(rows.begin());
     for (Var column : columns) {
       Contraction plan{left, right, sum->term, rows, column};
-      if (double cost = chooseTile(program, stage, plan, options.target, setting);
-          cost < lowest) {
+      if (double cost = chooseTile(program, stage, plan, options.target, setting); cost < lowest) {
         lowest = cost;
         best = plan;
       }

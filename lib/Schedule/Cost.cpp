@@ -20,15 +20,6 @@ int64_t cyclesPer64Points(const Stage &stage, const Target &target) {
 
 } // namespace
 
-int64_t bytesOf(Type element) {
-  if (auto complex = dyn_cast<ComplexType>(element))
-    return 2 * bytesOf(complex.getElementType());
-  if (element.isIndex())
-    return 8;
-  return static_cast<int64_t>(
-      llvm::PowerOf2Ceil(std::max(llvm::divideCeil(element.getIntOrFloatBitWidth(), 8), 1U)));
-}
-
 int costOf(OperationName op) {
   StringRef dialect = op.getDialectNamespace(), name = op.stripDialect();
   if (dialect == "math")

@@ -4,12 +4,10 @@
 #define PLEAT_LIB_SCHEDULE_COST_H
 
 #include "Schedule/Stage.h"
+#include "Support/Elements.h"
 #include "pleat/Target/Target.h"
 
 namespace pleat::schedule {
-
-/// The bytes that an element takes in memory.
-int64_t bytesOf(mlir::Type element);
 
 int costOf(mlir::OperationName op);
 

@@ -47,24 +47,6 @@ bool areDistinct(Value left, Value right) {
   return left != right && isRoot(left) && isRoot(right) && (isFresh(left) || isFresh(right));
 }
 
-/// Whether the strides that are known let two elements share an address.
-bool mayOverlapItself(MemRefType type) {
-  if (type.getLayout().isIdentity())
-    return false;
-  SmallVector<int64_t> strides = type.getStridesAndOffset().first;
-  std::multimap<int64_t, int64_t> sizes;
-  for (auto [size, stride] : llvm::zip_equal(type.getShape(), strides))
-    if (size != 1 && ShapedType::isStatic(stride))
-      sizes.emplace(std::abs(stride), ShapedType::isStatic(size) ? size : 2);
-  int64_t reach = 0;
-  for (auto [stride, size] : sizes) {
-    if (stride <= reach)
-      return true;
-    reach += (size - 1) * stride;
-  }
-  return false;
-}
-
 /// The operands that must not overlap for `op`'s points to be visited in any order. Fails when the
 /// order is known to matter, or `op` is no plain formula.
 FailureOr<SmallVector<MemrefPair>> findPossibleOverlaps(linalg::LinalgOp op) {

@@ -5,6 +5,8 @@
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace pleat::schedule {
@@ -62,6 +64,23 @@ bool isScalarFormulaOp(Operation &op) {
   bool safe = isPure(&op) || isa_and_nonnull<arith::ArithDialect>(op.getDialect());
   return safe && op.getNumRegions() == 0 && llvm::all_of(op.getOperandTypes(), isElement) &&
          llvm::all_of(op.getResultTypes(), isElement);
+}
+
+bool mayOverlapItself(MemRefType type) {
+  if (type.getLayout().isIdentity())
+    return false;
+  SmallVector<int64_t> strides = type.getStridesAndOffset().first;
+  std::multimap<int64_t, int64_t> sizes;
+  for (auto [size, stride] : llvm::zip_equal(type.getShape(), strides))
+    if (size != 1 && ShapedType::isStatic(stride))
+      sizes.emplace(std::abs(stride), ShapedType::isStatic(size) ? size : 2);
+  int64_t reach = 0;
+  for (auto [stride, size] : sizes) {
+    if (stride <= reach)
+      return true;
+    reach += (size - 1) * stride;
+  }
+  return false;
 }
 
 bool isSchedulable(linalg::LinalgOp op) {

@@ -18,6 +18,9 @@ bool isScalarFormulaOp(mlir::Operation &op);
 /// Whether `op`, on tensors or memrefs, is a pure formula that writes each result element once.
 bool isSchedulable(mlir::linalg::LinalgOp op);
 
+/// Whether the strides that are known let two elements share an address.
+bool mayOverlapItself(mlir::MemRefType type);
+
 /// Whether `op` only renumbers the elements of its first operand, by indices that we can write.
 bool isView(mlir::Operation *op);
 

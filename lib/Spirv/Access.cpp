@@ -11,17 +11,6 @@ using namespace mlir;
 
 namespace pleat::vulkan {
 
-int64_t bytesOf(Type element) {
-  if (auto complex = dyn_cast<ComplexType>(element))
-    return 2 * bytesOf(complex.getElementType());
-  if (auto vector = dyn_cast<VectorType>(element)) {
-    int64_t row = vector.getRank() == 0 ? 1 : vector.getShape().back();
-    return vector.getNumElements() / row * llvm::PowerOf2Ceil(row) *
-           bytesOf(vector.getElementType());
-  }
-  return element.isIntOrFloat() ? std::max(8U, llvm::bit_ceil(widthOf(element))) / 8 : 8;
-}
-
 std::optional<Access> Access::of(Operation *each) {
   using Found = std::optional<Access>;
   auto load = [](auto op, OpOperand &memory) {

@@ -1,13 +1,12 @@
 #ifndef PLEAT_SPIRV_ACCESS_H
 #define PLEAT_SPIRV_ACCESS_H
 
+#include "Support/Elements.h"
+
 #include "mlir/IR/Operation.h"
 #include "mlir/IR/ValueRange.h"
 
 namespace pleat::vulkan {
-
-/// The bytes that an element takes in memory, as on a CPU.
-int64_t bytesOf(mlir::Type element);
 
 /// A plain load or store, or an atomic update.
 struct Access {

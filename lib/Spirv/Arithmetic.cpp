@@ -69,7 +69,7 @@ private:
   }
 
   static Value convert(KernelBuilder &b, Value value, Type element, bool isSigned = false) {
-    Type type = holding(value.getType(), element);
+    Type type = withElement(value.getType(), element);
     if (!isa<FloatType>(element) || type == value.getType())
       return b.resize(value, element, isSigned);
     return widthOf(type) > widthOf(value.getType()) ? b.make<ExtFOp>(type, value)
@@ -96,7 +96,7 @@ private:
     if (isa<ArithIntegerOverflowFlagsInterface>(copy))
       copy->setAttr("overflowFlags",
                     IntegerOverflowFlagsAttr::get(b.getContext(), IntegerOverflowFlags::none));
-    copy->getResult(0).setType(holding(result, wider));
+    copy->getResult(0).setType(withElement(result, wider));
     return Values{convert(b, copy->getResult(0), getElementTypeOrSelf(result))};
   }
 

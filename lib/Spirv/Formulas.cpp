@@ -148,7 +148,7 @@ Value widenFloat(KernelBuilder &b, Value narrow) {
   Value bits = b.resize(b.bitsOf(narrow), b.getI32Type());
   if (getElementTypeOrSelf(narrow).isBF16())
     return b.fromBits(b.with<ShLIOp>(bits, 16), b.getF32Type());
-  Type real = holding(bits.getType(), b.getF32Type());
+  Type real = withElement(bits.getType(), b.getF32Type());
   Value code = b.with<AndIOp>(bits, 0x7fff);
   Value normal = b.with<AddIOp>(b.with<ShLIOp>(code, 13), kHalfRebias);
   Value denormal = b.make<MulFOp>(b.make<SIToFPOp>(real, code), b.real(real, 0x1p-24));
@@ -181,7 +181,7 @@ Value narrowFloat(KernelBuilder &b, Value wide, Type element) {
 }
 
 Value roundToOdd(KernelBuilder &b, Value wide) {
-  Value nearest = TruncFOp::create(b, holding(wide.getType(), b.getF32Type()), wide);
+  Value nearest = TruncFOp::create(b, withElement(wide.getType(), b.getF32Type()), wide);
   Value back = ExtFOp::create(b, wide.getType(), nearest);
   auto bit = [&](Value condition) { return b.resize(condition, b.getI32Type()); };
   Value inward = b.make<SubIOp>(b.bitsOf(nearest),

@@ -19,11 +19,6 @@ int64_t countLanes(Type type) {
   return vector ? vector.getNumElements() : 1;
 }
 
-Type holding(Type type, Type element) {
-  auto vector = dyn_cast<VectorType>(type);
-  return vector ? vector.clone(element) : element;
-}
-
 Type withLanes(Type element, int64_t lanes) {
   return lanes == 1 ? element : VectorType::get(lanes, element);
 }
@@ -63,7 +58,7 @@ Value KernelBuilder::select(Value condition, Value then, Value otherwise) {
 }
 
 Value KernelBuilder::resize(Value value, Type element, bool isSigned) {
-  Type type = holding(value.getType(), element);
+  Type type = withElement(value.getType(), element);
   if (type == value.getType())
     return value;
   if (element.isIndex() || getElementTypeOrSelf(value).isIndex())
@@ -77,7 +72,7 @@ Value KernelBuilder::resize(Value value, Type element, bool isSigned) {
 /// Between elements of one width. Only an unrealized cast may change the signedness.
 static Value recast(KernelBuilder &b, Value value, Type element) {
   Type from = getElementTypeOrSelf(value);
-  Type type = holding(value.getType(), element);
+  Type type = withElement(value.getType(), element);
   if (from == element)
     return value;
   if (from.isSignlessIntOrFloat() && element.isSignlessIntOrFloat())

@@ -1,6 +1,8 @@
 #ifndef PLEAT_SPIRV_KERNELBUILDER_H
 #define PLEAT_SPIRV_KERNELBUILDER_H
 
+#include "Support/Elements.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Builders.h"
 
@@ -14,8 +16,6 @@ using Values = llvm::SmallVector<mlir::Value>;
 unsigned widthOf(mlir::Type type);
 /// A scalar has one.
 int64_t countLanes(mlir::Type type);
-/// A scalar or vector like `type`, of other elements.
-mlir::Type holding(mlir::Type type, mlir::Type element);
 /// One lane is a scalar.
 mlir::Type withLanes(mlir::Type element, int64_t lanes);
 

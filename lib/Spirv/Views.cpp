@@ -5,6 +5,7 @@
 #include "Spirv/Access.h"
 #include "Spirv/KernelBuilder.h"
 #include "Spirv/Steps.h"
+#include "Support/DeadOps.h"
 #include "Support/Placement.h"
 #include "Support/Steps.h"
 
@@ -98,10 +99,7 @@ public:
       flatten(op);
     for (auto &[op, results] : replaced)
       op->replaceAllUsesWith(results);
-    for (Operation *op : spent)
-      op->dropAllReferences();
-    for (Operation *op : spent)
-      op->erase();
+    eraseSpent(spent);
     return success();
   }
 

@@ -7,7 +7,6 @@
 #include "Support/Kernels.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
 
 using namespace mlir;
 
@@ -40,17 +39,10 @@ std::string layOutConstant(Operation *op) {
   auto global = SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(
       op, cast<memref::GetGlobalOp>(op).getNameAttr());
   auto value = cast<ElementsAttr>(global.getConstantInitValue());
-  if (auto resource = dyn_cast<DenseResourceElementsAttr>(value))
-    return {resource.getData().begin(), resource.getData().end()};
-  int64_t size = bytesOf(value.getElementType());
   std::string bytes;
-  for (Attribute number : value.getValues<Attribute>()) {
-    auto real = dyn_cast<FloatAttr>(number);
-    APInt bits = real ? real.getValue().bitcastToAPInt() : cast<IntegerAttr>(number).getValue();
-    bits = real || bits.getBitWidth() == 1 ? bits.zext(8 * size) : bits.sext(8 * size);
-    for (int64_t byte : llvm::seq(size))
-      bytes.push_back(static_cast<char>(bits.extractBitsAsZExtValue(8, 8 * byte)));
-  }
+  (void)appendElements(value, bytes);
+  for (std::string splat = bytes; std::ssize(bytes) < bytesOfArray(op->getResult(0));)
+    bytes += splat;
   return bytes;
 }
 

@@ -14,6 +14,17 @@ inline void eraseDeadOps(mlir::Operation *root) {
   });
 }
 
+/// Erases what a lowering has replaced. Only `ops` may still use these, in any order.
+inline void eraseSpent(llvm::ArrayRef<mlir::Operation *> ops,
+                       llvm::ArrayRef<mlir::BlockArgument> arguments = {}) {
+  for (mlir::Operation *op : ops)
+    op->dropAllReferences();
+  for (mlir::Operation *op : ops)
+    op->erase();
+  for (mlir::BlockArgument argument : arguments)
+    argument.getOwner()->eraseArgument(argument.getArgNumber());
+}
+
 } // namespace pleat
 
 #endif // PLEAT_SUPPORT_DEADOPS_H

@@ -334,3 +334,7 @@ def test_a_long_gather_checks_its_last_index(run):
     picks.array[-1] = 9
     with pytest.raises(AssertionError, match=r"error: .*no such row"):
         check(run, generator, results, VULKAN)
+
+
+def test_a_result_whose_rows_overlap_keeps_the_order_of_its_loops(run_on_device):
+    test_schedule.test_a_result_whose_rows_overlap_keeps_the_order_of_its_loops(run_on_device)

@@ -65,3 +65,32 @@ def test_directed_rounding(run):
     assert_same(down, np.r_[smaller, -larger])
     assert_same(inward, np.r_[smaller, -smaller])
     assert_same(away, np.r_[nearest, -nearest])
+
+
+def test_vector_ops_that_accumulate_round_once(run):
+    source = """!v = vector<8xf8E4M3FN>
+    func.func @f(%t: tensor<8xf32>) -> (f16, f32, f32, f32) {
+      %c0 = arith.constant 0 : index
+      %zero = arith.constant 0.0 : f32
+      %half = arith.constant 0.5 : f16
+      %start = arith.constant dense<0.0> : vector<f8E4M3FN>
+      %wide = vector.transfer_read %t[%c0], %zero : tensor<8xf32>, vector<8xf32>
+      %v = arith.truncf %wide : vector<8xf32> to !v
+      %dot = vector.contract {indexing_maps = [affine_map<(k) -> (k)>, affine_map<(k) -> (k)>,
+          affine_map<(k) -> ()>], iterator_types = ["reduction"]} %v, %v, %half : !v, !v into f16
+      %mask = vector.constant_mask [5] : vector<8xi1>
+      %sum = vector.mask %mask { vector.reduction <add>, %v : !v into f8E4M3FN }
+          : vector<8xi1> -> f8E4M3FN
+      %outer = vector.outerproduct %v, %v : !v, !v
+      %product = vector.extract %outer[0, 7] : f8E4M3FN from vector<8x8xf8E4M3FN>
+      %sums, %total = vector.scan <add>, %v, %start {inclusive = true, reduction_dim = 0}
+          : !v, vector<f8E4M3FN>
+      %last = vector.extract %sums[7] : f8E4M3FN from !v
+      %r1 = arith.extf %sum : f8E4M3FN to f32
+      %r2 = arith.extf %product : f8E4M3FN to f32
+      %r3 = arith.extf %last : f8E4M3FN to f32
+      return %dot, %r1, %r2, %r3 : f16, f32, f32, f32
+    }"""
+    x = np.float32([18, 1, 1, 1, 1, 1, 1, 7])
+    rounded = np.float32([x[:5].sum(), x[0] * x[7], x.sum()]).astype(FORMATS["f8E4M3FN"])
+    assert run(source, x, results=4) == [x @ x + 0.5, *rounded.astype("f4")]

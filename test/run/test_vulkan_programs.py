@@ -26,6 +26,7 @@ REFUSED = {
     "memory-memref-of-memrefs": "cannot run 'memref.alloc'",
 }
 ALWAYS = {"control-growing-while", "control-recursion-on-tensors", "memory-views", "memory-atomics"}
+ALWAYS |= {"control-unreachable-in-callees"}
 PROGRAMS = [case for case in test_programs.read_cases() if IS_EXHAUSTIVE or case.id in ALWAYS]
 # Lavapipe would take minutes to compile a whole group of large vectors as one kernel.
 VECTOR_CASES = {name: cases for name, cases in GROUPS.items() if "large" not in name} | {

@@ -5,6 +5,7 @@
 #include "Dialect/Lanes/Transforms.h"
 #include "Registers/Matrix/Elements.h"
 #include "Registers/Signatures.h"
+#include "Support/DeadOps.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

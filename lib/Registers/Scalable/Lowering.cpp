@@ -5,6 +5,7 @@
 #include "Registers/Signatures.h"
 #include "Registers/Steps.h"
 #include "Registers/Webs.h"
+#include "Support/DeadOps.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

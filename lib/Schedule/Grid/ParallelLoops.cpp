@@ -3,8 +3,9 @@
 #include "Schedule/Grid/Grid.h"
 #include "Schedule/Grid/Launch.h"
 #include "Schedule/Grid/Tiling.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "Schedule/TensorOps.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Utils/MemRefUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -228,7 +229,7 @@ bool hasIndependentPoints(linalg::LinalgOp op) {
   for (OpOperand &init : op.getDpsInitsMutable()) {
     AffineMap map = op.getMatchingIndexingMap(&init);
     auto type = cast<MemRefType>(init.get().getType());
-    if (!type.isStrided() || llvm::is_contained(type.getStridesAndOffset().first, 0) ||
+    if (!type.isStrided() || mayOverlapItself(type) ||
         !map.isProjectedPermutation(/*allowZeroInResults=*/true) ||
         !llvm::all_of(parallel, [&](unsigned loop) { return map.isFunctionOfDim(loop); }) ||
         !outputs.insert(rootOf(init.get())).second)

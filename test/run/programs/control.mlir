@@ -222,3 +222,33 @@ func.func @f(%c: i1, %a: tensor<3xi32>) -> tensor<3xi32> {
 ^never:
   ub.unreachable
 }
+
+// case: unreachable-in-callees
+// given: k, t = np.bool_(True), ints(5)
+// expect: 2 * t, t[1]
+func.func private @give_up(%holds: i1) -> tensor<5xi32> {
+  cf.assert %holds, "gave up"
+  ub.unreachable
+}
+func.func private @copy(%holds: i1, %t: tensor<5xi32>) -> memref<5xi32> attributes {no_inline} {
+  cf.cond_br %holds, ^make, ^never
+^make:
+  %m = memref.alloc() : memref<5xi32>
+  bufferization.materialize_in_destination %t in writable %m : (tensor<5xi32>, memref<5xi32>) -> ()
+  return %m : memref<5xi32>
+^never:
+  ub.unreachable
+}
+func.func @f(%k: i1, %t: tensor<5xi32>) -> (tensor<5xi32>, i32) {
+  %r = scf.if %k -> tensor<5xi32> {
+    %twice = arith.addi %t, %t : tensor<5xi32>
+    scf.yield %twice : tensor<5xi32>
+  } else {
+    %none = func.call @give_up(%k) : (i1) -> tensor<5xi32>
+    scf.yield %none : tensor<5xi32>
+  }
+  %m = func.call @copy(%k, %t) : (i1, tensor<5xi32>) -> memref<5xi32>
+  %x = affine.load %m[1] : memref<5xi32>
+  memref.dealloc %m : memref<5xi32>
+  return %r, %x : tensor<5xi32>, i32
+}
