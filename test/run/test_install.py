@@ -28,9 +28,14 @@ def configure(project, prefix, status=0):
     return call(*command, cwd=project, status=status)
 
 
-def test_a_project_outside_the_tree_uses_the_passes_and_a_kernel(build, prefix, tmp_path):
+@pytest.fixture
+def plain_build(build):
     if "__asan_init" in call("nm", build / "bin/pleat"):
-        pytest.skip("libraries with a sanitizer link only into programs with it")
+        pytest.skip("a sanitized build needs its run-time library, and names its sources")
+
+
+@pytest.mark.usefixtures("plain_build")
+def test_a_project_outside_the_tree_uses_the_passes_and_a_kernel(build, prefix, tmp_path):
     project = shutil.copytree(prefix / "share/doc/pleat/examples/project", tmp_path / "my project")
     configure(project, prefix)
     call("ninja", "-C", "out", cwd=project)
@@ -79,6 +84,7 @@ def test_the_installed_files_stand_alone(build, prefix):
 
 
 @pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="needs dpkg")
+@pytest.mark.usefixtures("plain_build")
 def test_the_deb_holds_the_tools_and_names_what_they_need(build, tmp_path):
     config = build / "CPackConfig.cmake"
     call("cpack", "--config", config, "-B", tmp_path, "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=zstd")
