@@ -16,6 +16,9 @@ namespace {
 constexpr int64_t kMinLanePoints = 64;
 /// Whole register tiles of a contraction, which are 4 or 6 rows high if they can be.
 constexpr int64_t kMinContractionRows = 12;
+/// Where the other factor does not stay in L2, fewer rows would mostly wait for it, and fewer tiles
+/// would save little memory.
+constexpr int64_t kMinFarRows = 96, kMinFarTiles = 4;
 /// Cheaper arithmetic hides no wait for memory.
 constexpr int kMinPacingCost = 20;
 
@@ -129,9 +132,15 @@ std::optional<int64_t> BandAnalysis::leastStep(const Level &level) {
           contraction->left->dependsOn(var) ? contraction->right : contraction->left;
       auto repacked =
           llvm::filter_to_vector(other->vars, [&](Var each) { return !shared.contains(each); });
-      if (estimatePoints(repacked) * bytesOf(other->type) > target.l2Bytes / 2)
-        return std::nullopt;
-      least = std::max(least, kMinContractionRows);
+      int64_t points = estimatePoints(repacked), rows = kMinContractionRows;
+      if (points * bytesOf(other->type) > target.l2Bytes / 2) {
+        // Each tile fetches that factor from afar, so it should hold as many elements itself.
+        int64_t depth = estimatePoints(stage.reduction);
+        rows = std::max(std::min(depth, points / depth), kMinFarRows);
+        if (var->extent.getRange().low < kMinFarTiles * rows)
+          return std::nullopt;
+      }
+      least = std::max(least, rows);
     }
     // A stage with one point for each step costs little beside the others, however it is
     // vectorized.
@@ -166,11 +175,13 @@ Levels BandAnalysis::chooseLevels() {
     if (least > 1 || bytes <= budget)
       break;
   }
-  if (levels.empty() || bytes > 2 * target.l2Bytes / least)
+  if (levels.empty() || (least < kMinFarRows && bytes > 2 * target.l2Bytes / least))
     return {};
 
   int64_t unit = least;
-  if (least == kMinContractionRows) {
+  if (least >= kMinFarRows) {
+    unit = kMinContractionRows;
+  } else if (least == kMinContractionRows) {
     // The other factor is packed once and streams from L2 for each register tile anyway.
     budget = target.l1Bytes;
   } else if (least == kMinLanePoints) {

@@ -464,18 +464,18 @@ def test_reshapes_by_a_shape_tensor_fuse(run, pleat, shapes):
     assert "stage 2" not in pleat("explain", "-", input=generator.source([x])).stdout
 
 
-@pytest.mark.parametrize("cpu", ["haswell", "skylake-avx512"])
-def test_attention_holds_a_few_rows_of_scores(run, pleat, cpu):
-    source = (KERNELS / "attention.mlir").read_text().replace("x512", "x500")
-    source = source.replace("512, 512", "500, 500").replace("512, 64", "500, 64")
-    report = pleat("explain", "-", "--cpu", cpu, "--threads", "1", input=source).stdout
+@pytest.mark.parametrize(("length", "rows"), [(500, 12), (700, 96)], ids=["near", "far"])
+def test_attention_holds_a_few_rows_of_scores(run, pleat, length, rows):
+    """The longer keys do not stay in this CPU's L2."""
+    source = (KERNELS / "attention.mlir").read_text().replace("512", str(length))
+    flags = ["--cpu", "haswell", *THREADS]
+    report = pleat("explain", "-", *flags, input=source).stdout
     assert "fusion group 2" not in report
-    assert report.count("matrix product of <=12 rows") == 2
-    if cpu == "haswell":
-        q, k, v = np.random.default_rng(0).normal(size=(3, 1, 8, 500, 64)).astype("f4")
-        weights = np.exp(q.astype("f8") @ k.swapaxes(2, 3) / 8)
-        [result] = run(source, q, k, v, flags=THREADS)
-        np.testing.assert_allclose(result, weights @ v / weights.sum(3)[..., None], atol=1e-5)
+    assert report.count(f"matrix product of <={rows} rows") == 2
+    q, k, v = np.random.default_rng(0).normal(size=(3, 1, 8, length, 64)).astype("f4")
+    weights = np.exp(q.astype("f8") @ k.swapaxes(2, 3) / 8)
+    [result] = run(source, q, k, v, flags=flags)
+    np.testing.assert_allclose(result, weights @ v / weights.sum(3)[..., None], atol=1e-5)
 
 
 def test_prefetching_kernels(run):
