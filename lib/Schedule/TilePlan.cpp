@@ -216,6 +216,8 @@ void Planner::unroll(TilePlan &plan) {
       plan.lanes = std::min(plan.lanes, kMaxTransposedSide);
     int64_t side = innerCost() > kUnrolledCost / 2 ? kMinTransposedRun
                                                    : std::max(plan.lanes, kMinTransposedRun);
+    // What a short reduction left over would be gathered one column at a time.
+    isWhole |= reducesAlong(plan.across) && plan.across->extent.getConstant() && extent < 2 * side;
     setCopies(plan.across,
               isWhole ? extent : std::min<int64_t>(side, llvm::bit_floor<uint64_t>(extent)));
   }

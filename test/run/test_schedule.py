@@ -130,6 +130,14 @@ def test_threads_share_a_long_sum(run, length, dynamic):
     check(run, builder, reduce_rows(builder, x, SUM, [5], [rows.sum(1) + 5]))
 
 
+@pytest.mark.parametrize("length", [11, 27])
+def test_short_rows_are_summed_whole(run, length):
+    generator = Generator(0)
+    x, y = numbers(generator, (203, length)), numbers(generator, (length,))
+    maps = [dims([0, 1]), dims([1]), dims([0])]
+    check(run, generator, [generator.multiply_add(x, y, maps, 2, x.array @ y.array)])
+
+
 def test_strict_sums_keep_their_order(run):
     builder, rows = Builder(), np.random.default_rng(0).normal(size=(19, 30_001)).astype("f4")
     x = builder.argument(rows, [False, False])
