@@ -20,14 +20,6 @@ namespace {
 
 using Result = std::optional<Values>;
 
-bool takesSigned(Operation *op) {
-  if (auto test = dyn_cast<CmpIOp>(op))
-    return stringifyEnum(test.getPredicate()).starts_with("s");
-  if (auto reduction = dyn_cast<gpu::SubgroupReduceOp>(op))
-    return stringifyEnum(reduction.getOp()).ends_with("si");
-  return isa<DivSIOp, RemSIOp, ShRSIOp, MinSIOp, MaxSIOp, SIToFPOp, math::AbsIOp>(op);
-}
-
 bool mayContract(Operation *op) {
   return bitEnumContainsAll(cast<ArithFastMathInterface>(op).getFastMathFlagsAttr().getValue(),
                             FastMathFlags::contract);
@@ -227,6 +219,14 @@ private:
 };
 
 } // namespace
+
+bool takesSigned(Operation *op) {
+  if (auto test = dyn_cast<CmpIOp>(op))
+    return stringifyEnum(test.getPredicate()).starts_with("s");
+  if (auto reduction = dyn_cast<gpu::SubgroupReduceOp>(op))
+    return stringifyEnum(reduction.getOp()).ends_with("si");
+  return isa<DivSIOp, RemSIOp, ShRSIOp, MinSIOp, MaxSIOp, SIToFPOp, math::AbsIOp>(op);
+}
 
 void legalizeArithmetic(func::FuncOp function, const Device &device) {
   Legalizer(device).run(function);

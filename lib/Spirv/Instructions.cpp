@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -55,6 +56,12 @@ constexpr Instruction kInstructions[] = {
 };
 // clang-format on
 
+bool needsSign(OpOperand &use) {
+  if (auto loop = dyn_cast<scf::ForOp>(use.getOwner()))
+    return !loop.getUnsignedCmp() && use.getOperandNumber() < loop.getNumControlOperands();
+  return takesSigned(use.getOwner());
+}
+
 class Computation {
 public:
   Computation(ModuleWriter &b, Operation *op, ValueRange operands, Type type)
@@ -93,7 +100,8 @@ private:
     return b.emit(isLogical ? found->logical : found->name, type, operands, decorations);
   }
 
-  /// Null for an index that needs more than 32 bits. The ends of its range stay the ends.
+  /// Null for an index that needs more than 32 bits, with its sign if that is looked at. The ends
+  /// of its range stay the ends.
   Attribute convertNumber(Attribute number) const {
     auto real = dyn_cast<FloatAttr>(number);
     if (isa<FloatType>(element))
@@ -102,7 +110,7 @@ private:
     if (cast<TypedAttr>(number).getType().isIndex()) {
       if (bits.isMaxSignedValue() || bits.isMinSignedValue())
         bits = bits.ashr(32);
-      if (!bits.isSignedIntN(32) && !bits.isIntN(32))
+      if (!bits.isSignedIntN(32) && (!bits.isIntN(32) || llvm::any_of(op->getUses(), needsSign)))
         return nullptr;
     }
     return IntegerAttr::get(element, bits.zextOrTrunc(widthOf(element)));

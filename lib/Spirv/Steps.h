@@ -42,6 +42,9 @@ struct Kernel {
 /// integer, whose other bits mean nothing.
 bool isNative(const Device &device, mlir::Type element);
 
+/// Whether `op` computes with its integer operands as signed numbers.
+bool takesSigned(mlir::Operation *op);
+
 /// Says that `op` has no translation, and why, if there is more to say.
 mlir::LogicalResult refuse(mlir::Operation *op, const llvm::Twine &reason = "");
 

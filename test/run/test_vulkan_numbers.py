@@ -151,6 +151,31 @@ def test_wide_types_need_their_features(pleat, tmp_path, name, feature):
     assert feature in json.loads((tmp_path / "k.spv.json").read_text())["features"]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "%r0 = arith.minsi %a0, %big : index",
+        "%r0 = scf.for %i = %a0 to %big step %a0 iter_args(%sum = %a0) -> index {"
+        " %next = arith.xori %sum, %i : index scf.yield %next : index }",
+    ],
+    ids=["minimum", "loop"],
+)
+def test_an_index_constant_that_would_turn_negative_is_refused(pleat, line):
+    source = function(["index"], ["index"], ["%big = arith.constant 3000000000 : index", line])
+    done = pleat("compile", "-", "--target", "vulkan", "-o", "k.spv", input=source, status=1)
+    assert "an index has 32 bits" in done.stderr
+
+
+def test_an_index_constant_without_a_sign_may_fill_32_bits(run_on_device):
+    tensor, x = "tensor<5xindex>", np.arange(5)
+    lines = [
+        f"%big = arith.constant dense<3000000001> : {tensor}",
+        f"%r0 = arith.andi %a0, %big : {tensor}",
+    ]
+    [result] = run_on_device(function([tensor], [tensor], lines), x)
+    np.testing.assert_array_equal(result, x & 3000000001)
+
+
 def test_constant_zeros_are_not_folded_away(run_on_device):
     x = np.float32([*SPECIAL, 2])
     tensor, zero = f"tensor<{x.size}xf32>", np.float32(0)

@@ -21,7 +21,7 @@ M_PERTURB = -6
 REFUSALS = re.compile(
     r"'i128' for Vulkan|maxPerStageDescriptorStorageBuffers|cuts an invocation's loops off"
     r"|a kernel cannot allocate a buffer of dynamic size|the index in argument"
-    r"|the driver of .* \(Killed\)"
+    r"|the driver of .* \(Killed\)|an index has 32 bits"
 )
 
 
