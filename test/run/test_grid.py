@@ -319,6 +319,28 @@ def test_the_programs_own_loops_become_invocations(run):
         np.testing.assert_array_equal(result, wanted)
 
 
+def test_a_combiner_may_use_a_value_of_its_iteration(run_on_device):
+    source = """func.func @f(%x: memref<200xi32>, %cell: memref<i32>) -> i32 {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %end = arith.constant 200 : index
+      %zero = arith.constant 0 : i32
+      %r = scf.parallel (%i) = (%c0) to (%end) step (%c1) init (%zero) -> i32 {
+        %modulus = memref.load %cell[] : memref<i32>
+        %term = memref.load %x[%i] : memref<200xi32>
+        scf.reduce(%term : i32) {
+        ^bb0(%a: i32, %b: i32):
+          %sum = arith.addi %a, %b : i32
+          %rest = arith.remui %sum, %modulus : i32
+          scf.reduce.return %rest : i32
+        }
+      }
+      return %r : i32
+    }"""
+    x = np.arange(200, dtype="int32")
+    assert run_on_device(source, x, np.int32(1009)) == [x.sum() % 1009]
+
+
 def test_a_long_gather_checks_its_last_index(run):
     generator = Generator(0)
     table = numbers(generator, (9,))

@@ -10,6 +10,7 @@
 #include "mlir/Dialect/MemRef/Utils/MemRefUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -139,6 +140,16 @@ void mergeNested(scf::ParallelOp outer) {
   outer.erase();
 }
 
+/// Whether the reductions of `loop` are of scalars, and need no more of an iteration than its
+/// terms.
+bool hasSeparableReductions(scf::ParallelOp loop) {
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(loop.getBody()->getTerminator()->getRegions(), captured);
+  return llvm::all_of(loop.getResultTypes(),
+                      [](Type type) { return type.isIntOrIndexOrFloat(); }) &&
+         llvm::all_of(captured, [&](Value value) { return loop.isDefinedOutsideOfLoop(value); });
+}
+
 /// Each iteration stores its terms, and a linalg op for each result reduces them.
 void separateReductions(scf::ParallelOp loop) {
   Program program(loop.getLoc());
@@ -206,7 +217,7 @@ void exposeParallelLoops(Operation *root) {
     if (!canLaunch(loop))
       return WalkResult::advance();
     if (loop.getNumResults() != 0 && estimateTrips(loop) > kMaxSerialTerms &&
-        llvm::all_of(loop.getResultTypes(), [](Type type) { return type.isIntOrIndexOrFloat(); }))
+        hasSeparableReductions(loop))
       reductions.push_back(loop);
     return WalkResult::skip();
   });
