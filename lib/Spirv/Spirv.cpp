@@ -25,9 +25,9 @@ namespace pleat {
 bool vulkan::isNative(const Device &device, Type element) {
   if (element.isIndex() || element.isF32())
     return true;
-  // The bits of an f16 are an i16.
+  // The bits of an f16 are an i16. Unless it can be told otherwise, a device may round toward zero.
   if (!element.isInteger())
-    return element.isF16() ? device.hasFloat16 && device.hasInt16
+    return element.isF16() ? device.hasFloat16 && device.hasInt16 && device.float16.roundsToEven
                            : element.isF64() && device.hasFloat64;
   unsigned width = element.getIntOrFloatBitWidth();
   return width == 1 || width == 32 || (width == 8 && device.hasInt8) ||

@@ -138,6 +138,15 @@ def test_every_f16_converts_exactly(run_on_device, lacking):
         np.testing.assert_array_equal(result, array.astype(result.dtype))
 
 
+def test_f16_is_emulated_where_a_device_may_round_toward_zero(pleat, run_on_device, tmp_path):
+    x, f32, f16 = np.linspace(-9, 9, 99, dtype="f4"), "tensor<99xf32>", "tensor<99xf16>"
+    lines = [f"%h = arith.truncf %a0 : {f32} to {f16}", f"%r0 = arith.mulf %h, %h : {f16}"]
+    source, flags = function([f32], [f16], lines), without(["shaderRoundingModeRTEFloat16"])
+    pleat("compile", "-", "--target", "vulkan", "-o", "k.spv", *flags, input=source)
+    assert "shaderFloat16" not in json.loads((tmp_path / "k.spv.json").read_text())["features"]
+    np.testing.assert_array_equal(run_on_device(source, x, flags=flags)[0], x.astype("f2") ** 2)
+
+
 @pytest.mark.parametrize(("name", "feature"), [("f64", "shaderFloat64"), ("i64", "shaderInt64")])
 def test_wide_types_need_their_features(pleat, tmp_path, name, feature):
     tensor = f"tensor<9x{name}>"
