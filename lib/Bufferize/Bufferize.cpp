@@ -18,6 +18,7 @@
 #include "mlir/IR/Dominance.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/CSE.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 
 using namespace mlir;
@@ -158,12 +159,39 @@ void separateCarriedTensors(Operation *terminator) {
   }
 }
 
+/// Upstream does not know that these bodies repeat, and would let one iteration update a tensor
+/// from outside that the next one reads.
+void copyUpdatedCaptures(Operation *loop, const AnalysisState &state) {
+  if (!isa<linalg::LinalgOp, scf::ParallelOp, tensor::PadOp>(loop) || isInsideKernel(loop))
+    return;
+  SetVector<OpOperand *> uses;
+  visitUsedValuesDefinedAbove(loop->getRegions(), [&](OpOperand *use) { uses.insert(use); });
+  for (size_t next = 0; next < uses.size(); ++next) {
+    OpOperand &use = *uses[next];
+    auto type = dyn_cast<RankedTensorType>(use.get().getType());
+    if (!type)
+      continue;
+    // Only the analysis could tell what a callee does.
+    if (isa<func::CallOp>(use.getOwner()) || state.bufferizesToMemoryWrite(use)) {
+      OpBuilder builder(use.getOwner());
+      use.set(
+          AllocTensorOp::create(builder, use.getOwner()->getLoc(), type, ValueRange(), use.get()));
+      continue;
+    }
+    for (AliasingValue alias : state.getAliasingValues(use))
+      for (OpOperand &later : alias.value.getUses())
+        uses.insert(&later);
+  }
+}
+
 LogicalResult bufferize(ModuleOp module, const Target &target) {
   IRRewriter rewriter(module.getContext());
   OneShotBufferizationOptions options = oneShotOptions(target);
   splitEmptyTensors(module);
   module.walk(keepUnwrittenElements);
   module.walk(separateCarriedTensors);
+  AnalysisState unanalyzed(options);
+  module.walk([&](Operation *op) { copyUpdatedCaptures(op, unanalyzed); });
   breakLongChains(module);
   copyUnderPartialWrites(module);
   bool insertsSlices = false;

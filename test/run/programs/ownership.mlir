@@ -221,3 +221,28 @@ func.func @f(%a: tensor<9xi32>, %b: memref<9xi32>) {
       outs(%b : memref<9xi32>)
   return
 }
+
+// case: updates-in-parallel-bodies
+// given: a, n, m = ints(4), np.int64(3), ints(3)
+// expect: [2 * a[1], 0, 2 * a[1], 2 * a[1]], [a[1] ** 2, 0, a[1] ** 2]
+!t = tensor<4xi32>
+func.func @f(%a: !t, %n: index, %m: memref<3xi32>) -> !t {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zero = arith.constant 0 : i32
+  %squares = arith.muli %a, %a : !t
+  scf.parallel (%i) = (%c0) to (%n) step (%c1) {
+    %view = tensor.extract_slice %squares[0][%n][1] : !t to tensor<?xi32>
+    %holed = tensor.insert %zero into %view[%i] : tensor<?xi32>
+    %x = tensor.extract %holed[%c1] : tensor<?xi32>
+    memref.store %x, %m[%i] : memref<3xi32>
+  }
+  %doubles = arith.addi %a, %a : !t
+  %0 = tensor.generate {
+  ^bb0(%i: index):
+    %holed = tensor.insert %zero into %doubles[%i] : !t
+    %x = tensor.extract %holed[%c1] : !t
+    tensor.yield %x : i32
+  } : !t
+  return %0 : !t
+}
