@@ -24,6 +24,7 @@
 #include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -82,11 +83,36 @@ void expandWithGivenSizes(memref::ExpandShapeOp op) {
   op.erase();
 }
 
+/// Upstream would compare only the low 32 bits.
+void switchOnWholeIndex(scf::IndexSwitchOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value flag = arith::IndexCastOp::create(b, b.getI64Type(), op.getArg());
+  auto whole = scf::ExecuteRegionOp::create(b, op.getResultTypes());
+  Region &body = whole.getRegion();
+  b.createBlock(&body);
+  auto adopt = [&](Region &region) {
+    Block *start = &region.front();
+    body.getBlocks().splice(body.end(), region.getBlocks());
+    return start;
+  };
+  SmallVector<APInt> numbers;
+  SmallVector<Block *> starts;
+  for (auto [number, region] : llvm::zip_equal(op.getCases(), op.getCaseRegions())) {
+    numbers.emplace_back(64, static_cast<uint64_t>(number));
+    starts.push_back(adopt(region));
+  }
+  cf::SwitchOp::create(b, flag, adopt(op.getDefaultRegion()), ValueRange(), numbers, starts,
+                       SmallVector<ValueRange>(starts.size()));
+  op->replaceAllUsesWith(whole);
+  op.erase();
+}
+
 /// Rewrites the ops that have no direct conversion with ops that have.
 void expandOps(ModuleOp module) {
   MLIRContext *context = module.getContext();
   expandAtomics(module);
   module.walk(expandWithGivenSizes);
+  module.walk(switchOnWholeIndex);
   // LLVM has no intrinsics for these, and upstream's formulas for two of them cancel near zero.
   RewritePatternSet libm(context);
   populateMathToLibmConversionPatterns(libm);
@@ -289,8 +315,8 @@ LogicalResult convert(ModuleOp module) {
   populateSCFToControlFlowConversionPatterns(structured);
   ConversionTarget unstructured(*context);
   unstructured.addIllegalDialect<affine::AffineDialect>();
-  unstructured.addIllegalOp<scf::ForOp, scf::IfOp, scf::IndexSwitchOp, scf::ParallelOp,
-                            scf::WhileOp, scf::ExecuteRegionOp>();
+  unstructured
+      .addIllegalOp<scf::ForOp, scf::IfOp, scf::ParallelOp, scf::WhileOp, scf::ExecuteRegionOp>();
   unstructured.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
   if (failed(applyPartialConversion(module, unstructured, std::move(structured), config)))
     return failure();

@@ -252,3 +252,23 @@ func.func @f(%k: i1, %t: tensor<5xi32>) -> (tensor<5xi32>, i32) {
   memref.dealloc %m : memref<5xi32>
   return %r, %x : tensor<5xi32>, i32
 }
+
+// case: switch-on-64-bits
+// given: a = np.int64([3, 2**32 + 3, 2**33 + 3, -1, 2**32 - 1])
+// expect: [1, 2, 0, 3, 0]
+func.func @f(%a: tensor<5xi64>) -> tensor<5xi64> {
+  %0 = linalg.map ins(%a : tensor<5xi64>) outs(%a : tensor<5xi64>) (%x: i64, %old: i64) {
+    %none = arith.constant 0 : i64
+    %one = arith.constant 1 : i64
+    %two = arith.constant 2 : i64
+    %three = arith.constant 3 : i64
+    %flag = arith.index_castui %x : i64 to index
+    %which = scf.index_switch %flag -> i64
+    case 3 { scf.yield %one : i64 }
+    case 4294967299 { scf.yield %two : i64 }
+    case -1 { scf.yield %three : i64 }
+    default { scf.yield %none : i64 }
+    linalg.yield %which : i64
+  }
+  return %0 : tensor<5xi64>
+}
