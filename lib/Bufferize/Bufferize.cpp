@@ -159,6 +159,21 @@ void separateCarriedTensors(Operation *terminator) {
   }
 }
 
+/// Upstream reshapes an unranked buffer as if it were dense, though it may be a view.
+void copyBeforeRankIsLost(ModuleOp module) {
+  if (llvm::all_of(collect<tensor::ReshapeOp>(module),
+                   [](tensor::ReshapeOp op) { return op.getSource().getType().hasRank(); }))
+    return;
+  for (tensor::CastOp op : collect<tensor::CastOp>(module)) {
+    auto type = dyn_cast<RankedTensorType>(op.getSource().getType());
+    if (!type || op.getType().hasRank())
+      continue;
+    OpBuilder builder(op);
+    op.getSourceMutable().set(
+        AllocTensorOp::create(builder, op.getLoc(), type, ValueRange(), op.getSource()));
+  }
+}
+
 /// Upstream does not know that these bodies repeat, and would let one iteration update a tensor
 /// from outside that the next one reads.
 void copyUpdatedCaptures(Operation *loop, const AnalysisState &state) {
@@ -190,6 +205,7 @@ LogicalResult bufferize(ModuleOp module, const Target &target) {
   splitEmptyTensors(module);
   module.walk(keepUnwrittenElements);
   module.walk(separateCarriedTensors);
+  copyBeforeRankIsLost(module);
   AnalysisState unanalyzed(options);
   module.walk([&](Operation *op) { copyUpdatedCaptures(op, unanalyzed); });
   breakLongChains(module);

@@ -211,3 +211,18 @@ func.func @f(%a: !t, %b: !t, %first: i1) -> (!t, !t) {
   %2 = arith.select %first, %1, %a : !t
   return %1, %2 : !t, !t
 }
+
+// case: reshape-of-an-unranked-slice
+// given: a = ints(4, 4)
+// expect: a[1:, 1:3].ravel()
+func.func private @flatten(%a: tensor<*xi32>) -> tensor<6xi32> attributes {no_inline} {
+  %shape = arith.constant dense<6> : tensor<1xindex>
+  %0 = tensor.reshape %a(%shape) : (tensor<*xi32>, tensor<1xindex>) -> tensor<6xi32>
+  return %0 : tensor<6xi32>
+}
+func.func @f(%a: tensor<4x4xi32>) -> tensor<6xi32> {
+  %slice = tensor.extract_slice %a[1, 1][3, 2][1, 1] : tensor<4x4xi32> to tensor<3x2xi32>
+  %any = tensor.cast %slice : tensor<3x2xi32> to tensor<*xi32>
+  %0 = call @flatten(%any) : (tensor<*xi32>) -> tensor<6xi32>
+  return %0 : tensor<6xi32>
+}
