@@ -14,6 +14,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CFGToSCF.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -211,17 +212,24 @@ void numberTensorFunctions(ModuleOp module) {
                                        llvm::map_to_vector(function.getResultTypes(), retype)));
 }
 
-/// Deallocation cannot follow tensors round a loop of branches.
+bool usesTensors(Operation *root) {
+  auto inspect = [](Operation *op) {
+    return WalkResult(
+        failure(holdsTensor(op->getResultTypes()) ||
+                (op->hasTrait<OpTrait::IsTerminator>() && holdsTensor(op->getOperandTypes()))));
+  };
+  return root->walk(inspect).wasInterrupted();
+}
+
+/// Deallocation refuses a function with a loop of branches, and bufferization two yields.
 LogicalResult structureControlFlow(Region &region) {
   if (region.empty() || region.hasOneBlock())
     return success();
-  bool usesTensors = false;
-  region.walk([&](Operation *op) {
-    usesTensors |= holdsTensor(op->getResultTypes()) ||
-                   (op->hasTrait<OpTrait::IsTerminator>() && holdsTensor(op->getOperandTypes()));
-  });
-  if (!usesTensors)
+  auto function = region.getParentOfType<func::FuncOp>();
+  if (llvm::range_size(region.getOps<scf::YieldOp>()) < 2 && !(function && usesTensors(function)))
     return success();
+  IRRewriter rewriter(region.getContext());
+  (void)eraseUnreachableBlocks(rewriter, region);
   ControlFlowToSCFTransformation lifting;
   DominanceInfo dominance(region.getParentOp());
   return transformCFGToSCF(region, lifting, dominance);

@@ -272,3 +272,41 @@ func.func @f(%a: tensor<5xi64>) -> tensor<5xi64> {
   }
   return %0 : tensor<5xi64>
 }
+
+// case: branches-in-regions
+// given: a, n = ints(4), np.int32(3)
+// expect: a + a, 192, 9
+!t = tensor<4xi32>
+func.func private @choose(%n: i32) -> i32 {
+  %0 = scf.execute_region -> i32 {
+    %odd = arith.trunci %n : i32 to i1
+    cf.cond_br %odd, ^square, ^keep
+  ^square:
+    %square = arith.muli %n, %n : i32
+    scf.yield %square : i32
+  ^keep:
+    scf.yield %n : i32
+  }
+  return %0 : i32
+}
+func.func private @double(%a: !t, %n: i32) -> (!t, i32) attributes {no_inline} {
+  %limit = arith.constant 100 : i32
+  %0 = scf.execute_region -> i32 {
+    cf.br ^loop(%n : i32)
+  ^loop(%i: i32):
+    %next = arith.addi %i, %i : i32
+    %more = arith.cmpi slt, %next, %limit : i32
+    cf.cond_br %more, ^loop(%next : i32), ^done
+  ^done:
+    scf.yield %next : i32
+  }
+  %1 = arith.addi %a, %a : !t
+  return %1, %0 : !t, i32
+^dead:
+  return %a, %n : !t, i32
+}
+func.func @f(%a: !t, %n: i32) -> (!t, i32, i32) {
+  %0:2 = call @double(%a, %n) : (!t, i32) -> (!t, i32)
+  %1 = call @choose(%n) : (i32) -> i32
+  return %0#0, %0#1, %1 : !t, i32, i32
+}
