@@ -50,7 +50,7 @@ public:
   }
 
   LogicalResult freeByOwnership() {
-    hideProgramResults();
+    hideProgramMemrefs();
     // Upstream refuses `memref.dealloc`, or asserts on it, and takes public functions to own
     // what they return, which is the convention that `wasTensor` relies on.
     SmallVector<memref::DeallocOp> deallocs = collect<memref::DeallocOp>(function);
@@ -67,7 +67,7 @@ public:
       memref::DeallocOp::create(builder, placeholder->getLoc(), placeholder->getOperand(0));
       placeholder->erase();
     }
-    restoreProgramResults();
+    restoreProgramMemrefs();
     return result;
   }
 
@@ -112,8 +112,8 @@ private:
   }
 
   /// Upstream would free a memref that a call returns, and copy one that the function returns.
-  /// So for a while those of the program have a type that is not a memref.
-  void hideProgramResults() {
+  /// It refuses the region of an atomic update. So for a while these memrefs have another type.
+  void hideProgramMemrefs() {
     function.walk([&](Operation *op) {
       OpBuilder builder(op);
       auto hide = [&](Value value, Type type) {
@@ -124,6 +124,8 @@ private:
         for (OpOperand &operand : op->getOpOperands())
           if (isBuffer(operand.get()) && isHandedOver(operand))
             operand.set(hide(operand.get(), builder.getNoneType()).getResult(0));
+      if (auto update = dyn_cast<memref::GenericAtomicRMWOp>(op))
+        update.getMemrefMutable().set(hide(update.getMemref(), builder.getNoneType()).getResult(0));
       if (!isa<CallOpInterface>(op))
         return;
       builder.setInsertionPointAfter(op);
@@ -137,7 +139,7 @@ private:
     });
   }
 
-  void restoreProgramResults() {
+  void restoreProgramMemrefs() {
     for (UnrealizedConversionCastOp cast : hidden) {
       Value source = cast.getOperand(0);
       if (!isBuffer(source))

@@ -191,3 +191,22 @@ func.func @f(%a: memref<3xi32>, %b: memref<3xi32>) -> i32 {
   memref.dealloc %list : memref<2xmemref<3xi32>>
   return %r : i32
 }
+
+// case: atomic-update-that-branches
+// given: a, m = floats(4), floats(2)
+// expect: -a, m[0], [np.sin(m[0]), m[1]]
+!t = tensor<4xf32>
+func.func private @update(%a: !t, %m: memref<2xf32>) -> (!t, f32) attributes {no_inline} {
+  %c0 = arith.constant 0 : index
+  %old = memref.generic_atomic_rmw %m[%c0] : memref<2xf32> {
+  ^bb0(%x: f32):
+    %sine = math.sin %x : f32
+    memref.atomic_yield %sine : f32
+  }
+  %0 = arith.negf %a : !t
+  return %0, %old : !t, f32
+}
+func.func @f(%a: !t, %m: memref<2xf32>) -> (!t, f32) {
+  %0:2 = call @update(%a, %m) : (!t, memref<2xf32>) -> (!t, f32)
+  return %0#0, %0#1 : !t, f32
+}
