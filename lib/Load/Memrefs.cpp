@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -83,6 +84,7 @@ LogicalResult simplifyTypes(ModuleOp module) {
   });
   replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);
+  module.walk([](bufferization::AllocTensorOp op) { op.removeMemorySpaceAttr(); });
   for (memref::MemorySpaceCastOp cast : collect<memref::MemorySpaceCastOp>(module)) {
     cast.getResult().replaceAllUsesWith(cast.getSource());
     cast.erase();

@@ -210,3 +210,13 @@ func.func @f(%a: !t, %m: memref<2xf32>) -> (!t, f32) {
   %0:2 = call @update(%a, %m) : (!t, memref<2xf32>) -> (!t, f32)
   return %0#0, %0#1 : !t, f32
 }
+
+// case: tensor-in-a-memory-space
+// given: a, i = ints(4), np.int64(1)
+// expect: [a[0], 7, a[2], a[3]]
+func.func @f(%a: tensor<4xi32>, %i: index) -> tensor<4xi32> {
+  %seven = arith.constant 7 : i32
+  %copy = bufferization.alloc_tensor() copy(%a) {memory_space = 1 : i64} : tensor<4xi32>
+  %0 = tensor.insert %seven into %copy[%i] : tensor<4xi32>
+  return %0 : tensor<4xi32>
+}
