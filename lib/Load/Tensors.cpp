@@ -155,6 +155,22 @@ Value expand(ImplicitLocOpBuilder &b, ub::PoisonOp op) {
   return tensor::EmptyOp::create(b, type, sizes);
 }
 
+/// Upstream refuses a destination that it cannot overwrite. But where a tensor lies shows only in
+/// a program that also has it as a memref.
+void ignoreHiddenDestinations(ModuleOp module) {
+  if (!collect<bufferization::ToBufferOp>(module).empty() ||
+      llvm::any_of(collect<bufferization::ToTensorOp>(module),
+                   [](bufferization::ToTensorOp op) { return op.getWritable(); }))
+    return;
+  for (auto op : collect<bufferization::MaterializeInDestinationOp>(module)) {
+    if (op->getNumResults() == 0)
+      continue;
+    IRRewriter rewriter(op);
+    rewriter.replaceOp(op, rewriter.createOrFold<tensor::CastOp>(
+                               op.getLoc(), op->getResult(0).getType(), op.getSource()));
+  }
+}
+
 bool isTensorFunction(Type type) {
   return isa<FunctionType>(type) &&
          type.walk([](TensorType) { return WalkResult::interrupt(); }).wasInterrupted();
@@ -241,6 +257,7 @@ bool holdsTensor(TypeRange types) { return llvm::any_of(types, llvm::IsaPred<Ten
 
 LogicalResult expandTensorOps(ModuleOp module) {
   numberTensorFunctions(module);
+  ignoreHiddenDestinations(module);
   // Only a sequential loop can carry tensors.
   for (scf::ParallelOp loop : collect<scf::ParallelOp>(module))
     if (holdsTensor(loop.getResultTypes()))

@@ -220,3 +220,13 @@ func.func @f(%a: tensor<4xi32>, %i: index) -> tensor<4xi32> {
   %0 = tensor.insert %seven into %copy[%i] : tensor<4xi32>
   return %0 : tensor<4xi32>
 }
+
+// case: destination-that-is-still-read
+// given: a, b = ints(4), ints(4)
+// expect: a + a, b
+!t = tensor<4xi32>
+func.func @f(%a: !t, %b: !t) -> (!t, !t) {
+  %sum = arith.addi %a, %a : !t
+  %0 = bufferization.materialize_in_destination %sum in %b : (!t, !t) -> !t
+  return %0, %b : !t, !t
+}
