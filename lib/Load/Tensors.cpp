@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -171,6 +172,18 @@ void ignoreHiddenDestinations(ModuleOp module) {
   }
 }
 
+/// Bufferization cannot lead a tensor out of this op. Its memory lasts a little longer instead.
+void dissolveScope(memref::AllocaScopeOp scope) {
+  if (!holdsTensor(scope.getResultTypes()))
+    return;
+  IRRewriter rewriter(scope);
+  Block &body = scope.getBodyRegion().front();
+  Operation *end = body.getTerminator();
+  rewriter.inlineBlockBefore(&body, scope);
+  rewriter.replaceOp(scope, end->getOperands());
+  rewriter.eraseOp(end);
+}
+
 bool isTensorFunction(Type type) {
   return isa<FunctionType>(type) &&
          type.walk([](TensorType) { return WalkResult::interrupt(); }).wasInterrupted();
@@ -258,6 +271,7 @@ bool holdsTensor(TypeRange types) { return llvm::any_of(types, llvm::IsaPred<Ten
 LogicalResult expandTensorOps(ModuleOp module) {
   numberTensorFunctions(module);
   ignoreHiddenDestinations(module);
+  module.walk(dissolveScope);
   // Only a sequential loop can carry tensors.
   for (scf::ParallelOp loop : collect<scf::ParallelOp>(module))
     if (holdsTensor(loop.getResultTypes()))

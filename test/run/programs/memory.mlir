@@ -230,3 +230,14 @@ func.func @f(%a: !t, %b: !t) -> (!t, !t) {
   %0 = bufferization.materialize_in_destination %sum in %b : (!t, !t) -> !t
   return %0, %b : !t, !t
 }
+
+// case: tensor-out-of-a-scope
+// given: a = ints(4)
+// expect: a + a
+func.func @f(%a: tensor<4xi32>) -> tensor<4xi32> {
+  %0 = memref.alloca_scope -> tensor<4xi32> {
+    %sum = arith.addi %a, %a : tensor<4xi32>
+    memref.alloca_scope.return %sum : tensor<4xi32>
+  }
+  return %0 : tensor<4xi32>
+}
