@@ -14,6 +14,7 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Dominance.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/CFGToSCF.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -184,6 +185,42 @@ void dissolveScope(memref::AllocaScopeOp scope) {
   rewriter.eraseOp(end);
 }
 
+/// An elementwise op on unranked tensors works on their elements in one row.
+void flattenUnranked(Operation *op) {
+  if (!OpTrait::hasElementwiseMappableTraits(op) || op->getNumResults() == 0 ||
+      !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) ||
+      !llvm::all_of(op->getResultTypes(), llvm::IsaPred<UnrankedTensorType>))
+    return;
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  auto rowOf = [](Type type) {
+    return RankedTensorType::get({ShapedType::kDynamic}, getElementTypeOrSelf(type));
+  };
+  Value model = op->getOperand(0);
+  Value rank = tensor::RankOp::create(b, model);
+  Value shape = generate(b, rowOf(b.getIndexType()), rank,
+                         [&](ImplicitLocOpBuilder &body, ValueRange at) -> Value {
+                           return tensor::DimOp::create(body, model, at.front());
+                         });
+  Value zero = arith::ConstantIndexOp::create(b, 0);
+  Value one = arith::ConstantIndexOp::create(b, 1);
+  auto multiply = [&](OpBuilder &body, Location loc, Value dim, ValueRange product) {
+    Value size = tensor::DimOp::create(body, loc, model, dim);
+    Value next = arith::MulIOp::create(body, loc, product.front(), size);
+    scf::YieldOp::create(body, loc, next);
+  };
+  Value length = tensor::FromElementsOp::create(
+      b, ValueRange(scf::ForOp::create(b, zero, rank, one, one, multiply).getResults()));
+  for (OpOperand &operand : op->getOpOperands())
+    operand.set(
+        tensor::ReshapeOp::create(b, rowOf(operand.get().getType()), operand.get(), length));
+  b.setInsertionPointAfter(op);
+  for (Value result : op->getResults()) {
+    auto shaped = tensor::ReshapeOp::create(b, result.getType(), result, shape);
+    result.replaceAllUsesExcept(shaped, shaped);
+    result.setType(rowOf(result.getType()));
+  }
+}
+
 bool isTensorFunction(Type type) {
   return isa<FunctionType>(type) &&
          type.walk([](TensorType) { return WalkResult::interrupt(); }).wasInterrupted();
@@ -272,6 +309,7 @@ LogicalResult expandTensorOps(ModuleOp module) {
   numberTensorFunctions(module);
   ignoreHiddenDestinations(module);
   module.walk(dissolveScope);
+  module.walk(flattenUnranked);
   // Only a sequential loop can carry tensors.
   for (scf::ParallelOp loop : collect<scf::ParallelOp>(module))
     if (holdsTensor(loop.getResultTypes()))

@@ -226,3 +226,23 @@ func.func @f(%a: tensor<4x4xi32>) -> tensor<6xi32> {
   %0 = call @flatten(%any) : (tensor<*xi32>) -> tensor<6xi32>
   return %0 : tensor<6xi32>
 }
+
+// case: arithmetic-on-unranked-tensors
+// given: a, b = floats(2, 3), floats(5)
+// expect: np.exp(a) + a, np.exp(b[::2]) + b[::2]
+!u = tensor<*xf32>
+func.func private @g(%x: !u) -> !u attributes {no_inline} {
+  %power = math.exp %x : !u
+  %0 = arith.addf %power, %x : !u
+  return %0 : !u
+}
+func.func @f(%a: tensor<2x3xf32>, %b: tensor<5xf32>) -> (tensor<2x3xf32>, tensor<3xf32>) {
+  %even = tensor.extract_slice %b[0][3][2] : tensor<5xf32> to tensor<3xf32>
+  %x = tensor.cast %a : tensor<2x3xf32> to !u
+  %y = tensor.cast %even : tensor<3xf32> to !u
+  %gx = call @g(%x) : (!u) -> !u
+  %gy = call @g(%y) : (!u) -> !u
+  %0 = tensor.cast %gx : !u to tensor<2x3xf32>
+  %1 = tensor.cast %gy : !u to tensor<3xf32>
+  return %0, %1 : tensor<2x3xf32>, tensor<3xf32>
+}
