@@ -1,5 +1,7 @@
 #include "Schedule/Composites.h"
 
+#include "Schedule/TensorOps.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -223,9 +225,9 @@ void decomposeComposite(RewriterBase &rewriter, Operation *op) {
   if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op);
       softmax && isa<FloatType>(softmax.getInputOperandType().getElementType()))
     decomposeSoftmax(rewriter, builder, softmax);
-  else if (auto pack = dyn_cast<linalg::PackOp>(op); pack && !pack.getInnerTiles().empty())
+  else if (auto pack = dyn_cast<linalg::PackOp>(op); pack && !isComputation(op))
     rewriter.replaceOp(op, buildPack(builder, pack));
-  else if (auto unpack = dyn_cast<linalg::UnPackOp>(op); unpack && !unpack.getInnerTiles().empty())
+  else if (auto unpack = dyn_cast<linalg::UnPackOp>(op); unpack && !isComputation(op))
     rewriter.replaceOp(op, buildUnPack(builder, unpack));
   else if (auto generate = dyn_cast<tensor::GenerateOp>(op))
     rewriter.replaceOp(op, buildGenerate(builder, generate));

@@ -246,3 +246,24 @@ func.func @f(%a: tensor<2x3xf32>, %b: tensor<5xf32>) -> (tensor<2x3xf32>, tensor
   %1 = tensor.cast %gy : !u to tensor<3xf32>
   return %0, %1 : tensor<2x3xf32>, tensor<3xf32>
 }
+
+// case: packs-of-vectors
+// given: a, i = floats(2), np.int64(1)
+// expect: -a[1]
+!v = vector<2xf32>
+!row = tensor<4xvector<2xf32>>
+!tiles = tensor<2x2xvector<2xf32>>
+func.func @f(%a: !v, %i: index) -> f32 {
+  %c2 = arith.constant 2 : index
+  %c0 = arith.constant 0 : index
+  %minus = arith.negf %a : !v
+  %row = tensor.from_elements %a, %minus, %a, %a : !row
+  %empty = tensor.empty() : !tiles
+  %tiles = linalg.pack %row inner_dims_pos = [0] inner_tiles = [2] into %empty : !row -> !tiles
+  %picked = tensor.extract %tiles[%c0, %i] : !tiles
+  %changed = tensor.insert %picked into %tiles[%i, %c0] : !tiles
+  %back = linalg.unpack %changed inner_dims_pos = [0] inner_tiles = [2] into %row : !tiles -> !row
+  %third = tensor.extract %back[%c2] : !row
+  %0 = vector.extract %third[1] : f32 from !v
+  return %0 : f32
+}
