@@ -26,6 +26,7 @@
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
@@ -107,12 +108,24 @@ void switchOnWholeIndex(scf::IndexSwitchOp op) {
   op.erase();
 }
 
+/// Upstream leaves an `index` in the type of the intrinsic.
+void expandIndexCarry(arith::AddUIExtendedOp op) {
+  if (!getElementTypeOrSelf(op.getSum()).isIndex())
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value sum = arith::AddIOp::create(b, op.getLhs(), op.getRhs());
+  Value carry = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, sum, op.getLhs());
+  op->replaceAllUsesWith(ValueRange{sum, carry});
+  op.erase();
+}
+
 /// Rewrites the ops that have no direct conversion with ops that have.
 void expandOps(ModuleOp module) {
   MLIRContext *context = module.getContext();
   expandAtomics(module);
   module.walk(expandWithGivenSizes);
   module.walk(switchOnWholeIndex);
+  module.walk(expandIndexCarry);
   // LLVM has no intrinsics for these, and upstream's formulas for two of them cancel near zero.
   RewritePatternSet libm(context);
   populateMathToLibmConversionPatterns(libm);

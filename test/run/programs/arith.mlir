@@ -176,3 +176,12 @@ func.func @f(%i: index) -> (tensor<3xf32>, f32, tensor<2x2xi32>, tensor<3xi1>, t
                                       tensor<3xi4>, tensor<2xindex>, f32
 }
 {-# dialect_resources: {builtin: {weights: "0x040000000000803F0000004000004040"}} #-}
+
+// case: carry-of-indices
+// given: a = np.arange(-4, 5)
+// expect: a + a, a < 0
+!t = tensor<9xindex>
+func.func @f(%a: !t) -> (!t, tensor<9xi1>) {
+  %sum, %carry = arith.addui_extended %a, %a : !t, tensor<9xi1>
+  return %sum, %carry : !t, tensor<9xi1>
+}
