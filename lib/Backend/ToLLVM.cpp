@@ -21,6 +21,7 @@
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
@@ -119,6 +120,33 @@ void expandIndexCarry(arith::AddUIExtendedOp op) {
   op.erase();
 }
 
+/// LLVM has no intrinsics for these, and upstream's formulas for two of them cancel near zero.
+bool needsLibm(Operation *op) {
+  return isa<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp, math::ErfOp, math::ErfcOp,
+             math::ExpM1Op, math::Log1pOp>(op);
+}
+
+void callLibm(ModuleOp module) {
+  RewritePatternSet libm(module.getContext());
+  populateMathToLibmConversionPatterns(libm);
+  math::populateExpansionPatterns(libm, {"clampf"});
+  applyToSome(module, std::move(libm),
+              [](Operation *op) { return needsLibm(op) || isa<math::ClampFOp>(op); });
+  // Upstream splits any vector, but has names only for f32 and f64.
+  for (Operation *op : llvm::filter_to_vector(collect<Operation *>(module), needsLibm)) {
+    Type type = op->getResult(0).getType();
+    if (!type.isF80() && !type.isF128())
+      continue;
+    std::string name = (op->getName().stripDialect() + (type.isF80() ? "l" : "f128")).str();
+    auto b = ImplicitLocOpBuilder::atBlockBegin(op->getLoc(), module.getBody());
+    if (!module.lookupSymbol(name))
+      func::FuncOp::create(b, name, b.getFunctionType(type, type)).setPrivate();
+    b.setInsertionPoint(op);
+    op->replaceAllUsesWith(func::CallOp::create(b, name, op->getResultTypes(), op->getOperands()));
+    op->erase();
+  }
+}
+
 /// Rewrites the ops that have no direct conversion with ops that have.
 void expandOps(ModuleOp module) {
   MLIRContext *context = module.getContext();
@@ -126,13 +154,7 @@ void expandOps(ModuleOp module) {
   module.walk(expandWithGivenSizes);
   module.walk(switchOnWholeIndex);
   module.walk(expandIndexCarry);
-  // LLVM has no intrinsics for these, and upstream's formulas for two of them cancel near zero.
-  RewritePatternSet libm(context);
-  populateMathToLibmConversionPatterns(libm);
-  math::populateExpansionPatterns(libm, {"clampf"});
-  applyToSome(module, std::move(libm),
-              llvm::IsaPred<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp, math::ErfOp,
-                            math::ErfcOp, math::ExpM1Op, math::Log1pOp, math::ClampFOp>);
+  callLibm(module);
 
   RewritePatternSet rest(context);
   memref::populateExpandOpsPatterns(rest);

@@ -185,3 +185,20 @@ func.func @f(%a: !t) -> (!t, tensor<9xi1>) {
   %sum, %carry = arith.addui_extended %a, %a : !t, tensor<9xi1>
   return %sum, %carry : !t, tensor<9xi1>
 }
+
+// case: wide-math
+// given: a = np.float64([0.25, 0.5, 3])
+// expect: np.log1p(np.expm1(a) * 2), np.cbrt(np.arcsinh(a))
+!t = tensor<3xf64>
+func.func @f(%a: !t) -> (!t, !t) {
+  %quad = arith.extf %a : !t to tensor<3xf128>
+  %rise = math.expm1 %quad : tensor<3xf128>
+  %twice = arith.addf %rise, %rise : tensor<3xf128>
+  %log = math.log1p %twice : tensor<3xf128>
+  %0 = arith.truncf %log : tensor<3xf128> to !t
+  %long = arith.extf %a : !t to tensor<3xf80>
+  %area = math.asinh %long : tensor<3xf80>
+  %root = math.cbrt %area : tensor<3xf80>
+  %1 = arith.truncf %root : tensor<3xf80> to !t
+  return %0, %1 : !t, !t
+}
