@@ -7,9 +7,9 @@ add_custom_command(OUTPUT ${support}
           -c ${CMAKE_CURRENT_SOURCE_DIR}/Support.c -o ${support}
   DEPENDS Support.c VERBATIM)
 
-pleat_library(PleatBackend Atomics.cpp BFloats.cpp Codegen.cpp Constants.cpp Data.cpp Failures.cpp
-              Link.cpp Machines.cpp Masks.cpp Parallel.cpp Roaming.cpp Stack.cpp Streaming.cpp
-              Symbols.cpp ToLLVM.cpp Wrappers.cpp ${support}
+pleat_library(PleatBackend Atomics.cpp BFloats.cpp Codegen.cpp Constants.cpp Data.cpp Expand.cpp
+              Failures.cpp Link.cpp Machines.cpp Masks.cpp Parallel.cpp Roaming.cpp Stack.cpp
+              Streaming.cpp Symbols.cpp ToLLVM.cpp Wrappers.cpp ${support}
               LINK PleatABI PleatTarget ${CMAKE_DL_LIBS})
 
 list(JOIN CMAKE_C_IMPLICIT_LINK_DIRECTORIES ":" system_library_dirs)

@@ -39,6 +39,9 @@ void planStack(mlir::ModuleOp module);
 /// Runs on the LLVM dialect.
 void spellLargeConstantsAsBytes(mlir::ModuleOp module);
 
+/// Rewrites the ops that have no direct conversion with ops that have.
+void expandOps(mlir::ModuleOp module);
+
 /// Turns the atomic updates that LLVM lacks into ones that compare and exchange an integer.
 void expandAtomics(mlir::ModuleOp module);
 

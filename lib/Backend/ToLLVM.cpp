@@ -12,22 +12,14 @@
 #include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Conversion/MathToFuncs/MathToFuncs.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
-#include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
-#include "mlir/Dialect/Affine/Transforms/Transforms.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
-#include "mlir/Dialect/Math/Transforms/Passes.h"
-#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
@@ -54,118 +46,6 @@ void renameDefinitions(ModuleOp module) {
       call.setCalleeAttr(renamed[call.getCalleeAttr()]);
     if (auto use = dyn_cast<func::ConstantOp>(op); use && renamed.contains(use.getValueAttr()))
       use.setValueAttr(renamed[use.getValueAttr()]);
-  });
-}
-
-/// Upstream finds a dynamic size by division, and so crashes on a group that has two.
-void expandWithGivenSizes(memref::ExpandShapeOp op) {
-  MemRefType type = op.getResultType();
-  if (type.getNumDynamicDims() < 2)
-    return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  auto source = memref::ExtractStridedMetadataOp::create(b, op.getSrc());
-  SmallVector<OpFoldResult> sizes =
-      getMixedValues(op.getStaticOutputShape(), op.getOutputShape(), b);
-  auto mixed = [&](int64_t known, Value computed) {
-    return ShapedType::isStatic(known) ? OpFoldResult(b.getIndexAttr(known)) : computed;
-  };
-  auto [staticStrides, staticOffset] = type.getStridesAndOffset();
-  SmallVector<OpFoldResult> strides(type.getRank());
-  for (auto [dim, group] : llvm::enumerate(op.getReassociationIndices())) {
-    Value stride = source.getStrides()[dim];
-    for (int64_t part : llvm::reverse(group)) {
-      Value size = getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[part]);
-      sizes[part] = mixed(type.getDimSize(part), size);
-      strides[part] = mixed(staticStrides[part], stride);
-      stride = arith::MulIOp::create(b, stride, size);
-    }
-  }
-  op->replaceAllUsesWith(memref::ReinterpretCastOp::create(
-      b, type, source.getBaseBuffer(), mixed(staticOffset, source.getOffset()), sizes, strides));
-  op.erase();
-}
-
-/// Upstream would compare only the low 32 bits.
-void switchOnWholeIndex(scf::IndexSwitchOp op) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  Value flag = arith::IndexCastOp::create(b, b.getI64Type(), op.getArg());
-  auto whole = scf::ExecuteRegionOp::create(b, op.getResultTypes());
-  Region &body = whole.getRegion();
-  b.createBlock(&body);
-  auto adopt = [&](Region &region) {
-    Block *start = &region.front();
-    body.getBlocks().splice(body.end(), region.getBlocks());
-    return start;
-  };
-  SmallVector<APInt> numbers;
-  SmallVector<Block *> starts;
-  for (auto [number, region] : llvm::zip_equal(op.getCases(), op.getCaseRegions())) {
-    numbers.emplace_back(64, static_cast<uint64_t>(number));
-    starts.push_back(adopt(region));
-  }
-  cf::SwitchOp::create(b, flag, adopt(op.getDefaultRegion()), ValueRange(), numbers, starts,
-                       SmallVector<ValueRange>(starts.size()));
-  op->replaceAllUsesWith(whole);
-  op.erase();
-}
-
-/// Upstream leaves an `index` in the type of the intrinsic.
-void expandIndexCarry(arith::AddUIExtendedOp op) {
-  if (!getElementTypeOrSelf(op.getSum()).isIndex())
-    return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  Value sum = arith::AddIOp::create(b, op.getLhs(), op.getRhs());
-  Value carry = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, sum, op.getLhs());
-  op->replaceAllUsesWith(ValueRange{sum, carry});
-  op.erase();
-}
-
-/// LLVM has no intrinsics for these, and upstream's formulas for two of them cancel near zero.
-bool needsLibm(Operation *op) {
-  return isa<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp, math::ErfOp, math::ErfcOp,
-             math::ExpM1Op, math::Log1pOp>(op);
-}
-
-void callLibm(ModuleOp module) {
-  RewritePatternSet libm(module.getContext());
-  populateMathToLibmConversionPatterns(libm);
-  math::populateExpansionPatterns(libm, {"clampf"});
-  applyToSome(module, std::move(libm),
-              [](Operation *op) { return needsLibm(op) || isa<math::ClampFOp>(op); });
-  // Upstream splits any vector, but has names only for f32 and f64.
-  for (Operation *op : llvm::filter_to_vector(collect<Operation *>(module), needsLibm)) {
-    Type type = op->getResult(0).getType();
-    if (!type.isF80() && !type.isF128())
-      continue;
-    std::string name = (op->getName().stripDialect() + (type.isF80() ? "l" : "f128")).str();
-    auto b = ImplicitLocOpBuilder::atBlockBegin(op->getLoc(), module.getBody());
-    if (!module.lookupSymbol(name))
-      func::FuncOp::create(b, name, b.getFunctionType(type, type)).setPrivate();
-    b.setInsertionPoint(op);
-    op->replaceAllUsesWith(func::CallOp::create(b, name, op->getResultTypes(), op->getOperands()));
-    op->erase();
-  }
-}
-
-/// Rewrites the ops that have no direct conversion with ops that have.
-void expandOps(ModuleOp module) {
-  MLIRContext *context = module.getContext();
-  expandAtomics(module);
-  module.walk(expandWithGivenSizes);
-  module.walk(switchOnWholeIndex);
-  module.walk(expandIndexCarry);
-  callLibm(module);
-
-  RewritePatternSet rest(context);
-  memref::populateExpandOpsPatterns(rest);
-  memref::populateExpandStridedMetadataPatterns(rest);
-  affine::populateAffineExpandIndexOpsPatterns(rest);
-  arith::populateCeilFloorDivExpandOpsPatterns(rest);
-  vector::populateVectorBroadcastLoweringPatterns(rest);
-  applyToSome(module, std::move(rest), [](Operation *op) {
-    return isa<memref::MemRefDialect, affine::AffineDialect>(op->getDialect()) ||
-           isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp, vector::BroadcastOp>(
-               op);
   });
 }
 

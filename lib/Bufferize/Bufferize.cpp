@@ -14,11 +14,9 @@
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/CSE.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 
 using namespace mlir;
@@ -26,11 +24,6 @@ using namespace mlir::bufferization;
 
 namespace pleat {
 namespace {
-
-/// Upstream's analysis of a chain of updates takes more than cubic time. Past this length, a chain
-/// goes on in short pieces.
-constexpr int kMaxUpdatesInPlace = 48;
-constexpr int kUpdatesPerPiece = 16;
 
 OneShotBufferizationOptions oneShotOptions(const Target &target) {
   OneShotBufferizationOptions options;
@@ -50,166 +43,10 @@ void protectArguments(func::FuncOp function) {
                           BoolAttr::get(function.getContext(), false));
 }
 
-/// Gives each use its own empty tensor: sharing one would only tie unrelated ops to one buffer.
-void splitEmptyTensors(ModuleOp module) {
-  for (tensor::EmptyOp empty : collect<tensor::EmptyOp>(module)) {
-    if (isInsideKernel(empty))
-      continue;
-    for (OpOperand &use : llvm::make_early_inc_range(empty->getUses())) {
-      // At the user, but outside loops that the original was outside of.
-      Operation *user = empty->getBlock()->findAncestorOpInBlock(*use.getOwner());
-      use.set(OpBuilder(user ? user : empty).clone(*empty)->getResult(0));
-    }
-    empty.erase();
-  }
-}
-
-/// Upstream takes an `outs` that the body ignores to be overwritten whole, whatever its map.
-void keepUnwrittenElements(linalg::LinalgOp op) {
-  if (isInsideKernel(op))
-    return;
-  for (OpOperand &init : op.getDpsInitsMutable()) {
-    auto type = dyn_cast<RankedTensorType>(init.get().getType());
-    if (!type || op.payloadUsesValueFromOperand(&init) ||
-        op.getMatchingIndexingMap(&init).isPermutation())
-      continue;
-    OpBuilder builder(op);
-    init.set(AllocTensorOp::create(builder, op.getLoc(), type, ValueRange(), init.get()));
-  }
-}
-
-/// Copies a tensor now and then on its way down a long, straight chain of updates.
-void breakLongChains(ModuleOp module) {
-  DenseMap<Value, int> updates;
-  for (auto op : collect<DestinationStyleOpInterface>(module)) {
-    if (isInsideKernel(op))
-      continue;
-    for (OpResult result : op->getResults()) {
-      int count = updates.lookup(op.getTiedOpOperand(result)->get()) + 1;
-      updates[result] = count;
-      if (count < kMaxUpdatesInPlace || count % kUpdatesPerPiece != 0 || result.use_empty())
-        continue;
-      OpBuilder builder(op->getBlock(), std::next(op->getIterator()));
-      auto copy = AllocTensorOp::create(
-          builder, op.getLoc(), cast<RankedTensorType>(result.getType()), ValueRange(), result);
-      result.replaceAllUsesExcept(copy, copy);
-      updates[copy] = count;
-    }
-  }
-}
-
-/// Upstream takes a write at the origin, of a vector no smaller than the tensor, to replace all of
-/// it. It overlooks the mask and the permutation, and so would not copy what they leave.
-void copyUnderPartialWrites(ModuleOp module) {
-  for (auto write : collect<vector::TransferWriteOp>(module)) {
-    auto type = dyn_cast<RankedTensorType>(write.getBase().getType());
-    bool isPartial = write.getMask() ||
-                     (write.hasOutOfBoundsDim() && !write.getPermutationMap().isMinorIdentity());
-    if (!type || !isPartial || !type.hasStaticShape() || write.isMasked() ||
-        write.getBase().getDefiningOp<tensor::EmptyOp>() ||
-        !llvm::all_of(write.getIndices(), [](Value index) { return isZeroInteger(index); }) ||
-        llvm::any_of(llvm::zip(type.getShape(), write.getVectorType().getShape()),
-                     [](auto sizes) { return std::get<0>(sizes) > std::get<1>(sizes); }))
-      continue;
-    OpBuilder builder(write);
-    write.getBaseMutable().set(
-        AllocTensorOp::create(builder, write.getLoc(), type, ValueRange(), write.getBase()));
-  }
-}
-
-/// `tensor`, and those that it may be a view or a choice of.
-SetVector<Value> findSources(Value tensor) {
-  SetVector<Value> sources;
-  sources.insert(tensor);
-  for (size_t next = 0; next < sources.size(); ++next) {
-    auto result = dyn_cast<OpResult>(sources[next]);
-    Operation *op = result ? result.getOwner() : nullptr;
-    if (isa_and_present<scf::IfOp, scf::IndexSwitchOp, scf::ExecuteRegionOp>(op)) {
-      for (Region &region : op->getRegions())
-        for (scf::YieldOp yield : region.getOps<scf::YieldOp>())
-          sources.insert(yield.getOperand(result.getResultNumber()));
-    } else if (isa_and_present<arith::SelectOp, func::CallOp, tensor::CastOp,
-                               tensor::CollapseShapeOp, tensor::ExpandShapeOp,
-                               tensor::ExtractSliceOp, tensor::ReshapeOp>(op)) {
-      for (Value operand : op->getOperands())
-        if (isa<TensorType>(operand.getType()))
-          sources.insert(operand);
-    }
-  }
-  return sources;
-}
-
-/// Upstream takes the tensors that a loop carries to lie apart, even where it passes one on twice.
-void separateCarriedTensors(Operation *terminator) {
-  if (!isa<scf::YieldOp, scf::ConditionOp>(terminator) ||
-      !isa<scf::ForOp, scf::WhileOp>(terminator->getParentOp()))
-    return;
-  DenseSet<Value> carried;
-  for (OpOperand &operand : terminator->getOpOperands()) {
-    auto type = dyn_cast<RankedTensorType>(operand.get().getType());
-    if (!type)
-      continue;
-    SetVector<Value> sources = findSources(operand.get());
-    OpBuilder builder(terminator);
-    if (llvm::any_of(sources, [&](Value source) { return carried.contains(source); }))
-      operand.set(
-          AllocTensorOp::create(builder, terminator->getLoc(), type, ValueRange(), operand.get()));
-    else
-      carried.insert_range(sources);
-  }
-}
-
-/// Upstream reshapes an unranked buffer as if it were dense, though it may be a view.
-void copyBeforeRankIsLost(ModuleOp module) {
-  if (llvm::all_of(collect<tensor::ReshapeOp>(module),
-                   [](tensor::ReshapeOp op) { return op.getSource().getType().hasRank(); }))
-    return;
-  for (tensor::CastOp op : collect<tensor::CastOp>(module)) {
-    auto type = dyn_cast<RankedTensorType>(op.getSource().getType());
-    if (!type || op.getType().hasRank())
-      continue;
-    OpBuilder builder(op);
-    op.getSourceMutable().set(
-        AllocTensorOp::create(builder, op.getLoc(), type, ValueRange(), op.getSource()));
-  }
-}
-
-/// Upstream does not know that these bodies repeat, and would let one iteration update a tensor
-/// from outside that the next one reads.
-void copyUpdatedCaptures(Operation *loop, const AnalysisState &state) {
-  if (!isa<linalg::LinalgOp, scf::ParallelOp, tensor::PadOp>(loop) || isInsideKernel(loop))
-    return;
-  SetVector<OpOperand *> uses;
-  visitUsedValuesDefinedAbove(loop->getRegions(), [&](OpOperand *use) { uses.insert(use); });
-  for (size_t next = 0; next < uses.size(); ++next) {
-    OpOperand &use = *uses[next];
-    auto type = dyn_cast<RankedTensorType>(use.get().getType());
-    if (!type)
-      continue;
-    // Only the analysis could tell what a callee does.
-    if (isa<func::CallOp>(use.getOwner()) || state.bufferizesToMemoryWrite(use)) {
-      OpBuilder builder(use.getOwner());
-      use.set(
-          AllocTensorOp::create(builder, use.getOwner()->getLoc(), type, ValueRange(), use.get()));
-      continue;
-    }
-    for (AliasingValue alias : state.getAliasingValues(use))
-      for (OpOperand &later : alias.value.getUses())
-        uses.insert(&later);
-  }
-}
-
 LogicalResult bufferize(ModuleOp module, const Target &target) {
   IRRewriter rewriter(module.getContext());
   OneShotBufferizationOptions options = oneShotOptions(target);
-  splitEmptyTensors(module);
-  module.walk(keepUnwrittenElements);
-  module.walk(separateCarriedTensors);
-  copyBeforeRankIsLost(module);
-  AnalysisState unanalyzed(options);
-  module.walk([&](Operation *op) { copyUpdatedCaptures(op, unanalyzed); });
-  breakLongChains(module);
-  copyUnderPartialWrites(module);
+  separateTensors(module, options);
   bool insertsSlices = false;
   module.walk([&](SubsetInsertionOpInterface op) {
     insertsSlices |= op->getName().getDialectNamespace() != "vector" && !isInsideKernel(op);

@@ -7,6 +7,9 @@
 
 namespace mlir {
 class OpPassManager;
+namespace bufferization {
+struct BufferizationOptions;
+} // namespace bufferization
 namespace func {
 class FuncOp;
 } // namespace func
@@ -24,6 +27,10 @@ void passOperandsInMemory(mlir::func::FuncOp entry);
 /// After bufferization: checks the sizes of the last `results` arguments, and computes into them
 /// in place of the buffers that would be copied there.
 void computeIntoResults(mlir::func::FuncOp entry, unsigned results);
+
+/// Before bufferization: copies the tensors that must not share memory.
+void separateTensors(mlir::ModuleOp module,
+                     const mlir::bufferization::BufferizationOptions &options);
 
 /// Before bufferization: notes which memory the program manages by itself.
 void markProgramBuffers(mlir::ModuleOp module);

@@ -1,1 +1,2 @@
-pleat_library(PleatBufferize Bufferize.cpp Deallocation.cpp Entries.cpp LINK PleatABI PleatShaped PleatTarget)
+pleat_library(PleatBufferize Bufferize.cpp Copies.cpp Deallocation.cpp Entries.cpp
+              LINK PleatABI PleatShaped PleatTarget)

@@ -2,6 +2,7 @@
 
 #include "Dispatch/Steps.h"
 #include "Support/ParallelLoops.h"
+#include "Support/Regions.h"
 #include "Support/Steps.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
@@ -12,14 +13,6 @@ using namespace mlir;
 
 namespace pleat::dispatch {
 namespace {
-
-/// Replaces `op` by the one block of `region`.
-void spliceRegion(RewriterBase &rewriter, Operation *op, Region &region) {
-  Operation *end = region.front().getTerminator();
-  rewriter.inlineBlockBefore(&region.front(), op);
-  rewriter.replaceOp(op, end->getOperands());
-  rewriter.eraseOp(end);
-}
 
 /// A `cf.switch` arrives with its flag cast to an index, which in a kernel has too few bits.
 Value flagOf(scf::IndexSwitchOp op) {
@@ -50,7 +43,7 @@ void lowerSwitch(RewriterBase &rewriter, scf::IndexSwitchOp op) {
     rest = &branch.getElseRegion();
   }
   if (!rest)
-    return spliceRegion(rewriter, op, op.getDefaultRegion());
+    return spliceRegion(op, op.getDefaultRegion());
   rest->takeBody(op.getDefaultRegion());
   rewriter.replaceOp(op, results);
 }
@@ -75,7 +68,7 @@ LogicalResult nestBranches(func::FuncOp function) {
   for (Operation *op : collect<Operation *>(function)) {
     rewriter.setInsertionPoint(op);
     if (isa<scf::ExecuteRegionOp, memref::AllocaScopeOp>(op))
-      spliceRegion(rewriter, op, op->getRegion(0));
+      spliceRegion(op, op->getRegion(0));
     else if (auto choice = dyn_cast<scf::IndexSwitchOp>(op))
       lowerSwitch(rewriter, choice);
     else if (auto loop = dyn_cast<scf::ParallelOp>(op))

@@ -2,6 +2,7 @@
 
 #include "Load/Load.h"
 #include "Support/ParallelLoops.h"
+#include "Support/Regions.h"
 #include "Support/Steps.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
@@ -175,14 +176,8 @@ void ignoreHiddenDestinations(ModuleOp module) {
 
 /// Bufferization cannot lead a tensor out of this op. Its memory lasts a little longer instead.
 void dissolveScope(memref::AllocaScopeOp scope) {
-  if (!holdsTensor(scope.getResultTypes()))
-    return;
-  IRRewriter rewriter(scope);
-  Block &body = scope.getBodyRegion().front();
-  Operation *end = body.getTerminator();
-  rewriter.inlineBlockBefore(&body, scope);
-  rewriter.replaceOp(scope, end->getOperands());
-  rewriter.eraseOp(end);
+  if (holdsTensor(scope.getResultTypes()))
+    spliceRegion(scope, scope.getBodyRegion());
 }
 
 /// An elementwise op on unranked tensors works on their elements in one row.

@@ -31,6 +31,12 @@ def avoid_stock_faults(source):
     """The same program on the same lines."""
     # Bufferizing a call never ends with `copy-before-write`.
     source = source.replace("{no_inline}", "{}")
+    # It cancels a complex difference against a sum.
+    source = re.sub(
+        r"(%\w+) = complex.sub (%\w+), (%\w+) (: complex<\w+>)",
+        r"\1.n = complex.neg \3 \4 \1 = complex.add \2, \1.n \4",
+        source,
+    )
     # A masked write at an origin that it can see loses the rest of the tensor.
     return re.sub(
         r"(%\w+)( = vector.transfer_write %\w+, %\w+\[)(%\w+)",
