@@ -191,7 +191,8 @@ private:
   }
 
   FailureOr<View> reshape(memref::ReshapeOp op, View view) {
-    auto type = dyn_cast<MemRefType>(op.getType());
+    // The op's own `getType` takes a rank for granted.
+    auto type = dyn_cast<MemRefType>(op.getResult().getType());
     if (!type)
       return refuse(op) << "reshape to a dynamic rank";
     Values sizes;

@@ -21,6 +21,8 @@ ROOT = Path(__file__).parents[2]
 REFUSED = {
     "arith-wide-and-odd-integers": "'i200' for Vulkan, which has no such type",
     "arith-wide-floats": "'f128' for Vulkan, which has no such type",
+    "arith-wide-math": "'f128' for Vulkan, which has no such type",
+    "tensors-arithmetic-on-unranked-tensors": "cannot reshape to a dynamic rank",
     "control-recursion-on-tensors": "cannot call @double recursively",
     "control-indirect-calls": "cannot call a function through a value",
     "memory-memref-of-memrefs": "cannot run 'memref.alloc'",
