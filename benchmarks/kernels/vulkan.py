@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -33,7 +34,13 @@ NEXT_TO_NOTHING = """func.func @kernel(%x: tensor<1xf32>) -> tensor<1xf32> {
   return %y : tensor<1xf32>
 }"""
 
-Check = Callable[[], None]  # raises if the output files are wrong
+
+@dataclass(frozen=True)
+class Trial:
+    case: Case
+    inputs: list[Path]
+    outputs: list[Path]
+    check: Callable[[], None]  # raises if the output files are wrong
 
 
 def call(*command: str | Path, timeout: float = 120) -> str:
@@ -43,15 +50,14 @@ def call(*command: str | Path, timeout: float = 120) -> str:
     return done.stdout
 
 
-def time_pleat(
-    source: Path, inputs: list[Path], outputs: list[Path], check: Check, options: argparse.Namespace
-) -> float:
-    words: list[str | Path] = [source, "--target=vulkan", f"--device={options.device}"]
-    words += [f"--input={path}" for path in inputs]
+def time_pleat(trial: Trial, options: argparse.Namespace) -> float:
+    words: list[str | Path] = [trial.case.source, "--target=vulkan", f"--device={options.device}"]
+    words += [f"--input={path}" for path in trial.inputs]
+    results = [f"--output={path}" for path in trial.outputs]
     # Only the validation layers print, if VK_INSTANCE_LAYERS asks for them.
-    if printed := call(options.pleat, "run", *words, *(f"--output={path}" for path in outputs)):
+    if printed := call(options.pleat, "run", *words, *results):
         raise RuntimeError(printed)
-    check()
+    trial.check()
     if options.check:
         return 0
     [(number, unit)] = re.findall(r"best ([\d.]+) (\w+)", call(options.pleat, "bench", *words))
@@ -105,43 +111,30 @@ def iree_overhead(scratch: Path, target: str, device: str) -> float:
     return benchmark_iree([*words, "--input=1xf32=1"])
 
 
-def time_iree(
-    target: str,
-    source: Path,
-    inputs: list[Path],
-    outputs: list[Path],
-    check: Check,
-    options: argparse.Namespace,
-) -> float:
-    scratch = outputs[0].parent
-    words = compile_iree(source, scratch / "kernel.vmfb", target, options.device)
-    words += [f"--input=@{path}" for path in inputs]
-    results = [f"--output=@{path}" for path in outputs]
+def time_iree(target: str, trial: Trial, options: argparse.Namespace) -> float:
+    scratch = trial.outputs[0].parent
+    words = compile_iree(trial.case.source, scratch / "kernel.vmfb", target, options.device)
+    words += [f"--input=@{path}" for path in trial.inputs]
+    results = [f"--output=@{path}" for path in trial.outputs]
     call(iree_tool("iree-run-module"), *words, *results, timeout=options.patience)
-    check()
+    trial.check()
     return benchmark_iree(words) - iree_overhead(scratch, target, options.device)
 
 
-def time_cuda(
-    kernel: Kernel,
-    source: Path,
-    inputs: list[Path],
-    outputs: list[Path],
-    check: Check,
-    options: argparse.Namespace,
-) -> float:
+def time_cuda(trial: Trial, options: argparse.Namespace) -> float:
     """The device's clock over a graph of calls, which leaves out Python and the launches."""
+    kernel = trial.case.kernel
     torch, formula = import_module("torch"), kernel.torch or kernel.formula
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
-    args = [torch.from_numpy(array).cuda() for array in kernel.arguments()]
+    args = [torch.from_numpy(array).cuda() for array in trial.case.args]
 
     def run() -> list[Any]:
         return [result.contiguous() for result in as_list(formula(torch, *args))]
 
-    for path, result in zip(outputs, run(), strict=True):
+    for path, result in zip(trial.outputs, run(), strict=True):
         np.save(path, result.cpu().numpy())
-    check()
+    trial.check()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         for _ in range(GRAPH_CALLS):
@@ -172,13 +165,13 @@ def measure(
 
     timers = {"pleat": time_pleat} | {name: partial(time_iree, name) for name in options.iree}
     if options.cuda:
-        timers["cuda"] = partial(time_cuda, kernel)
+        timers["cuda"] = time_cuda
     times = {}
     for label, timer in timers.items():
         for path in outputs:
             path.unlink(missing_ok=True)
         try:
-            times[label] = timer(case.source, inputs, outputs, check, options)
+            times[label] = timer(Trial(case, inputs, outputs, check), options)
         except subprocess.TimeoutExpired as error:
             print(f"note: {label} took over {error.timeout:.0f} s for {name}", file=sys.stderr)
         except (OSError, RuntimeError, ValueError) as error:
