@@ -12,6 +12,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
 
@@ -160,6 +161,10 @@ private:
 
 LogicalResult lowerOwnership(ModuleOp module) {
   cleanUp(module);
+  // The simplification remembers the operands of calls, and would read those that it folds away.
+  (void)applyPatternsGreedily(
+      module, FrozenRewritePatternSet(RewritePatternSet(module.getContext())),
+      GreedyRewriteConfig().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Normal));
   PassManager pm(module.getContext());
   pm.enableVerifier(false);
   pm.addPass(bufferization::createBufferDeallocationSimplificationPass());

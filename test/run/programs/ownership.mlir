@@ -246,3 +246,28 @@ func.func @f(%a: !t, %n: index, %m: memref<3xi32>) -> !t {
   } : !t
   return %0 : !t
 }
+
+// case: constant-passed-beside-tensors
+// given: a, c = ints(4), np.True_
+// expect: 6 * a
+!t = tensor<4xi32>
+func.func private @g(%x: !t, %flag: i1) -> (!t, !t) attributes {no_inline} {
+  %twice = arith.addi %x, %x : !t
+  return %x, %twice : !t, !t
+}
+func.func @f(%a: !t, %c: i1) -> !t {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %more = scf.for %i = %c0 to %c2 step %c1 iter_args(%x = %a) -> !t {
+    %y = arith.addi %x, %a : !t
+    scf.yield %y : !t
+  }
+  %0 = scf.if %c -> !t {
+    %both:2 = func.call @g(%more, %c) : (!t, i1) -> (!t, !t)
+    scf.yield %both#1 : !t
+  } else {
+    scf.yield %more : !t
+  }
+  return %0 : !t
+}
