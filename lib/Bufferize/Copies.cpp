@@ -23,6 +23,14 @@ namespace {
 constexpr int kMaxUpdatesInPlace = 48;
 constexpr int kUpdatesPerPiece = 16;
 
+/// `use` is of a ranked tensor.
+void useCopy(OpOperand &use) {
+  OpBuilder builder(use.getOwner());
+  use.set(AllocTensorOp::create(builder, use.getOwner()->getLoc(),
+                                cast<RankedTensorType>(use.get().getType()), ValueRange(),
+                                use.get()));
+}
+
 /// Gives each use its own empty tensor: sharing one would only tie unrelated ops to one buffer.
 void splitEmptyTensors(ModuleOp module) {
   for (tensor::EmptyOp empty : collect<tensor::EmptyOp>(module)) {
@@ -46,8 +54,7 @@ void keepUnwrittenElements(linalg::LinalgOp op) {
     if (!type || op.payloadUsesValueFromOperand(&init) ||
         op.getMatchingIndexingMap(&init).isPermutation())
       continue;
-    OpBuilder builder(op);
-    init.set(AllocTensorOp::create(builder, op.getLoc(), type, ValueRange(), init.get()));
+    useCopy(init);
   }
 }
 
@@ -84,14 +91,12 @@ void copyUnderPartialWrites(ModuleOp module) {
         llvm::any_of(llvm::zip(type.getShape(), write.getVectorType().getShape()),
                      [](auto sizes) { return std::get<0>(sizes) > std::get<1>(sizes); }))
       continue;
-    OpBuilder builder(write);
-    write.getBaseMutable().set(
-        AllocTensorOp::create(builder, write.getLoc(), type, ValueRange(), write.getBase()));
+    useCopy(write.getBaseMutable());
   }
 }
 
-/// `tensor`, and those that it may be a view or a choice of.
-SetVector<Value> findSources(Value tensor) {
+/// `tensor`, and those that it may be a view or a choice of, or with `throughUpdates` an update of.
+SetVector<Value> findSources(Value tensor, bool throughUpdates = false) {
   SetVector<Value> sources;
   sources.insert(tensor);
   for (size_t next = 0; next < sources.size(); ++next) {
@@ -101,15 +106,38 @@ SetVector<Value> findSources(Value tensor) {
       for (Region &region : op->getRegions())
         for (scf::YieldOp yield : region.getOps<scf::YieldOp>())
           sources.insert(yield.getOperand(result.getResultNumber()));
+    } else if (throughUpdates && isa_and_present<DestinationStyleOpInterface>(op)) {
+      sources.insert(cast<DestinationStyleOpInterface>(op).getTiedOpOperand(result)->get());
     } else if (isa_and_present<arith::SelectOp, func::CallOp, tensor::CastOp,
                                tensor::CollapseShapeOp, tensor::ExpandShapeOp,
-                               tensor::ExtractSliceOp, tensor::ReshapeOp>(op)) {
+                               tensor::ExtractSliceOp, tensor::ReshapeOp>(op) ||
+               (throughUpdates &&
+                isa_and_present<scf::ForOp, scf::WhileOp, vector::ScatterOp>(op))) {
       for (Value operand : op->getOperands())
         if (isa<TensorType>(operand.getType()))
           sources.insert(operand);
     }
   }
   return sources;
+}
+
+/// What these ops yield may be overwritten next, and upstream loses track of a tensor from outside.
+/// For `scf.for` that happens only if it has just put a copy in that tensor's place.
+void copyYieldedCaptures(scf::YieldOp yield) {
+  Operation *parent = yield->getParentOp();
+  if (!isa<scf::ForOp, scf::IndexSwitchOp, scf::WhileOp>(parent))
+    return;
+  auto isCaptured = [&](Value tensor) {
+    return !parent->isAncestor(tensor.getParentBlock()->getParentOp());
+  };
+  for (OpOperand &operand : yield->getOpOperands()) {
+    if (!isa<RankedTensorType>(operand.get().getType()))
+      continue;
+    if (isa<scf::ForOp>(parent)
+            ? isCaptured(operand.get())
+            : llvm::any_of(findSources(operand.get(), /*throughUpdates=*/true), isCaptured))
+      useCopy(operand);
+  }
 }
 
 /// Upstream takes the tensors that a loop carries to lie apart, even where it passes one on twice.
@@ -119,14 +147,11 @@ void separateCarriedTensors(Operation *terminator) {
     return;
   DenseSet<Value> carried;
   for (OpOperand &operand : terminator->getOpOperands()) {
-    auto type = dyn_cast<RankedTensorType>(operand.get().getType());
-    if (!type)
+    if (!isa<RankedTensorType>(operand.get().getType()))
       continue;
     SetVector<Value> sources = findSources(operand.get());
-    OpBuilder builder(terminator);
     if (llvm::any_of(sources, [&](Value source) { return carried.contains(source); }))
-      operand.set(
-          AllocTensorOp::create(builder, terminator->getLoc(), type, ValueRange(), operand.get()));
+      useCopy(operand);
     else
       carried.insert_range(sources);
   }
@@ -137,14 +162,9 @@ void copyBeforeRankIsLost(ModuleOp module) {
   if (llvm::all_of(collect<tensor::ReshapeOp>(module),
                    [](tensor::ReshapeOp op) { return op.getSource().getType().hasRank(); }))
     return;
-  for (tensor::CastOp op : collect<tensor::CastOp>(module)) {
-    auto type = dyn_cast<RankedTensorType>(op.getSource().getType());
-    if (!type || op.getType().hasRank())
-      continue;
-    OpBuilder builder(op);
-    op.getSourceMutable().set(
-        AllocTensorOp::create(builder, op.getLoc(), type, ValueRange(), op.getSource()));
-  }
+  for (tensor::CastOp op : collect<tensor::CastOp>(module))
+    if (op.getSource().getType().hasRank() && !op.getType().hasRank())
+      useCopy(op.getSourceMutable());
 }
 
 /// Upstream does not know that these bodies repeat, and would let one iteration update a tensor
@@ -156,14 +176,11 @@ void copyUpdatedCaptures(Operation *loop, const AnalysisState &state) {
   visitUsedValuesDefinedAbove(loop->getRegions(), [&](OpOperand *use) { uses.insert(use); });
   for (size_t next = 0; next < uses.size(); ++next) {
     OpOperand &use = *uses[next];
-    auto type = dyn_cast<RankedTensorType>(use.get().getType());
-    if (!type)
+    if (!isa<RankedTensorType>(use.get().getType()))
       continue;
     // Only the analysis could tell what a callee does.
     if (isa<func::CallOp>(use.getOwner()) || state.bufferizesToMemoryWrite(use)) {
-      OpBuilder builder(use.getOwner());
-      use.set(
-          AllocTensorOp::create(builder, use.getOwner()->getLoc(), type, ValueRange(), use.get()));
+      useCopy(use);
       continue;
     }
     for (AliasingValue alias : state.getAliasingValues(use))
@@ -177,6 +194,7 @@ void copyUpdatedCaptures(Operation *loop, const AnalysisState &state) {
 void separateTensors(ModuleOp module, const BufferizationOptions &options) {
   splitEmptyTensors(module);
   module.walk(keepUnwrittenElements);
+  module.walk(copyYieldedCaptures);
   module.walk(separateCarriedTensors);
   copyBeforeRankIsLost(module);
   AnalysisState unanalyzed(options);

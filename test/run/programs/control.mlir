@@ -310,3 +310,62 @@ func.func @f(%a: !t, %n: i32) -> (!t, i32, i32) {
   %1 = call @choose(%n) : (i32) -> i32
   return %0#0, %0#1, %1 : !t, i32, i32
 }
+
+// case: update-of-what-a-switch-yields
+// given: a, i = ints(4), np.int64(1)
+// expect: [a[0], 7, a[2], a[3]], [2 * a[0], 7, 2 * a[2], 2 * a[3]], a, 2 * a
+!t = tensor<4xi32>
+func.func @f(%a: !t, %i: index) -> (!t, !t, !t, !t) {
+  %seven = arith.constant 7 : i32
+  %twice = arith.addi %a, %a : !t
+  %x, %y = scf.index_switch %i -> !t, !t
+  case 1 {
+    scf.yield %a, %twice : !t, !t
+  }
+  default {
+    scf.yield %twice, %a : !t, !t
+  }
+  %0 = tensor.insert %seven into %x[%i] : !t
+  %1 = tensor.insert %seven into %y[%i] : !t
+  return %0, %1, %a, %twice : !t, !t, !t, !t
+}
+
+// case: while-starts-over
+// given: a, b, n = ints(4), ints(4), np.int64(2)
+// expect: [a[0], a[1], 7, a[3]], a
+!t = tensor<4xi32>
+func.func @f(%a: !t, %b: !t, %n: index) -> (!t, !t) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %seven = arith.constant 7 : i32
+  %0:2 = scf.while (%x = %b, %i = %c0) : (!t, index) -> (!t, index) {
+    %y = tensor.insert %seven into %x[%i] : !t
+    %more = arith.cmpi slt, %i, %n : index
+    scf.condition(%more) %y, %i : !t, index
+  } do {
+  ^bb0(%y: !t, %i: index):
+    %next = arith.addi %i, %c1 : index
+    scf.yield %a, %next : !t, index
+  }
+  return %0#0, %a : !t, !t
+}
+
+// case: for-starts-over
+// given: a, b, n = ints(4), ints(4), np.int64(3)
+// expect: [2 * b[0], 2 * b[1], 7, 2 * b[3]], 2 * b
+!t = tensor<4xi32>
+func.func private @same(%x: !t) -> !t attributes {no_inline} {
+  return %x : !t
+}
+func.func @f(%a: !t, %b: !t, %n: index) -> (!t, !t) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %seven = arith.constant 7 : i32
+  %twice = arith.addi %b, %b : !t
+  %start = call @same(%twice) : (!t) -> !t
+  %0:2 = scf.for %i = %c0 to %n step %c1 iter_args(%x = %twice, %last = %a) -> (!t, !t) {
+    %y = tensor.insert %seven into %x[%i] : !t
+    scf.yield %start, %y : !t, !t
+  }
+  return %0#1, %start : !t, !t
+}
