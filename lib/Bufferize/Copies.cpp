@@ -1,6 +1,7 @@
 // Where upstream's analysis would wrongly let tensors share memory, or take too long to decide,
 // they get copies beforehand.
 
+#include "ABI/Signature.h"
 #include "Bufferize/Bufferize.h"
 #include "Support/Steps.h"
 
@@ -140,10 +141,13 @@ void copyYieldedCaptures(scf::YieldOp yield) {
   }
 }
 
-/// Upstream takes the tensors that a loop carries to lie apart, even where it passes one on twice.
+/// Upstream takes the tensors that a loop carries, or that a switch or a call gives, to lie apart,
+/// even where one is passed on twice.
 void separateCarriedTensors(Operation *terminator) {
-  if (!isa<scf::YieldOp, scf::ConditionOp>(terminator) ||
-      !isa<scf::ForOp, scf::WhileOp>(terminator->getParentOp()))
+  Operation *parent = terminator->getParentOp();
+  if (!isa<func::ReturnOp, scf::ConditionOp, scf::YieldOp>(terminator) ||
+      !isa<func::FuncOp, scf::ForOp, scf::IndexSwitchOp, scf::WhileOp>(parent) ||
+      parent->hasAttr(kEntryTag) || parent->hasAttr(kShapesTag))
     return;
   DenseSet<Value> carried;
   for (OpOperand &operand : terminator->getOpOperands()) {

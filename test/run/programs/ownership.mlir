@@ -271,3 +271,27 @@ func.func @f(%a: !t, %c: i1) -> !t {
   }
   return %0 : !t
 }
+
+// case: one-tensor-given-twice
+// given: a, i = ints(4), np.int64(1)
+// expect: [2 * a[0], 7, 2 * a[2], 2 * a[3]], 2 * a, np.where(np.arange(4) == 1, 7, a * a), a * a
+!t = tensor<4xi32>
+func.func private @g(%x: !t) -> (!t, !t) attributes {no_inline} {
+  %twice = arith.addi %x, %x : !t
+  return %twice, %twice : !t, !t
+}
+func.func @f(%a: !t, %i: index) -> (!t, !t, !t, !t) {
+  %seven = arith.constant 7 : i32
+  %x:2 = call @g(%a) : (!t) -> (!t, !t)
+  %y:2 = scf.index_switch %i -> !t, !t
+  case 1 {
+    %square = arith.muli %a, %a : !t
+    scf.yield %square, %square : !t, !t
+  }
+  default {
+    scf.yield %a, %x#1 : !t, !t
+  }
+  %0 = tensor.insert %seven into %x#0[%i] : !t
+  %1 = tensor.insert %seven into %y#0[%i] : !t
+  return %0, %x#1, %1, %y#1 : !t, !t, !t, !t
+}
