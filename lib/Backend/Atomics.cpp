@@ -1,4 +1,5 @@
 #include "Backend/Steps.h"
+#include "Support/Elements.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -10,37 +11,52 @@ using namespace mlir;
 namespace pleat {
 namespace {
 
-void expandProduct(memref::AtomicRMWOp op) {
-  if (op.getKind() != arith::AtomicRMWKind::mulf && op.getKind() != arith::AtomicRMWKind::muli)
+bool fillsItsBytes(Type element) { return element.getIntOrFloatBitWidth() == 8 * bytesOf(element); }
+
+void expandToGeneric(memref::AtomicRMWOp op) {
+  using enum arith::AtomicRMWKind;
+  if (op.getKind() != mulf && op.getKind() != muli && fillsItsBytes(op.getType()))
     return;
   ImplicitLocOpBuilder b(op.getLoc(), op);
   auto generic = memref::GenericAtomicRMWOp::create(b, op.getMemref(), op.getIndices());
   b.setInsertionPointToStart(&generic.getAtomicBody().front());
-  memref::AtomicYieldOp::create(b, arith::getReductionOp(op.getKind(), b, b.getLoc(),
-                                                         generic.getCurrentValue(), op.getValue()));
+  Value next = op.getValue();
+  if (op.getKind() != assign)
+    next = arith::getReductionOp(op.getKind(), b, b.getLoc(), generic.getCurrentValue(), next);
+  memref::AtomicYieldOp::create(b, next);
   op->replaceAllUsesWith(generic);
   op.erase();
 }
 
-/// The cast of the memref vanishes in LLVM, where pointers have no element type.
+/// LLVM exchanges only integers that fill their bytes. The cast of the memref vanishes there, where
+/// pointers have no element type.
 void updateAsInteger(memref::GenericAtomicRMWOp op) {
-  Type real = op.getType();
-  if (!isa<FloatType>(real))
-    return;
+  Type element = op.getType();
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  Type bits = b.getIntegerType(real.getIntOrFloatBitWidth());
+  Type bits = b.getIntegerType(element.getIntOrFloatBitWidth());
+  Type stored = b.getIntegerType(8 * bytesOf(element));
+  if (element == stored)
+    return;
   op.getMemrefMutable().assign(
-      UnrealizedConversionCastOp::create(b, op.getMemRefType().clone(bits), op.getMemref())
+      UnrealizedConversionCastOp::create(b, op.getMemRefType().clone(stored), op.getMemref())
           .getResult(0));
   for (Value value : {op.getCurrentValue(), Value(op.getResult())}) {
-    value.setType(bits);
+    SmallVector<OpOperand *> uses(llvm::make_pointer_range(value.getUses()));
+    value.setType(stored);
     b.setInsertionPointAfterValue(value);
-    auto cast = arith::BitcastOp::create(b, real, value);
-    value.replaceAllUsesExcept(cast, cast);
+    if (bits != stored)
+      value = arith::TruncIOp::create(b, bits, value);
+    if (bits != element)
+      value = arith::BitcastOp::create(b, element, value);
+    for (OpOperand *use : uses)
+      use->set(value);
   }
   Operation *yield = op.getAtomicBody().front().getTerminator();
   b.setInsertionPoint(yield);
-  yield->setOperand(0, arith::BitcastOp::create(b, bits, yield->getOperand(0)));
+  if (bits != element)
+    yield->setOperand(0, arith::BitcastOp::create(b, bits, yield->getOperand(0)));
+  if (bits != stored)
+    yield->setOperand(0, arith::ExtUIOp::create(b, stored, yield->getOperand(0)));
 }
 
 /// Upstream takes a body of one block. One that branches computes ahead, from a guess of the
@@ -75,7 +91,7 @@ void hoistBranches(memref::GenericAtomicRMWOp op) {
 } // namespace
 
 void expandAtomics(ModuleOp module) {
-  module.walk(expandProduct);
+  module.walk(expandToGeneric);
   module.walk(updateAsInteger);
   module.walk(hoistBranches);
 }

@@ -241,3 +241,23 @@ func.func @f(%a: tensor<4xi32>) -> tensor<4xi32> {
   }
   return %0 : tensor<4xi32>
 }
+
+// case: atomics-on-odd-widths
+// given: a, x = np.array([True, False, True]), np.True_
+// expect: True, -3, [False, True, True]
+func.func @f(%a: memref<3xi1>, %x: i1) -> (i1, i32) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %0 = memref.atomic_rmw addi %x, %a[%c0] : (i1, memref<3xi1>) -> i1
+  %1 = memref.atomic_rmw assign %x, %a[%c1] : (i1, memref<3xi1>) -> i1
+  %2 = memref.atomic_rmw ori %x, %a[%c2] : (i1, memref<3xi1>) -> i1
+  %five = arith.constant 5 : i24
+  %negative = arith.constant -3 : i24
+  %cells = memref.alloca() : memref<2xi24>
+  memref.store %five, %cells[%c1] : memref<2xi24>
+  %3 = memref.atomic_rmw mins %negative, %cells[%c1] : (i24, memref<2xi24>) -> i24
+  %least = memref.load %cells[%c1] : memref<2xi24>
+  %4 = arith.extsi %least : i24 to i32
+  return %0, %4 : i1, i32
+}
