@@ -171,13 +171,8 @@ void copyBeforeRankIsLost(ModuleOp module) {
       useCopy(op.getSourceMutable());
 }
 
-/// Upstream does not know that these bodies repeat, and would let one iteration update a tensor
-/// from outside that the next one reads.
-void copyUpdatedCaptures(Operation *loop, const AnalysisState &state) {
-  if (!isa<linalg::LinalgOp, scf::ParallelOp, tensor::PadOp>(loop) || isInsideKernel(loop))
-    return;
-  SetVector<OpOperand *> uses;
-  visitUsedValuesDefinedAbove(loop->getRegions(), [&](OpOperand *use) { uses.insert(use); });
+/// Keeps `uses`, and those of the views that they make, from writing to their tensors.
+void copyWhereUpdated(SetVector<OpOperand *> uses, const AnalysisState &state) {
   for (size_t next = 0; next < uses.size(); ++next) {
     OpOperand &use = *uses[next];
     if (!isa<RankedTensorType>(use.get().getType()))
@@ -193,6 +188,26 @@ void copyUpdatedCaptures(Operation *loop, const AnalysisState &state) {
   }
 }
 
+/// Upstream does not know that these bodies repeat, and would let one iteration update a tensor
+/// from outside that the next one reads.
+void copyUpdatedCaptures(Operation *loop, const AnalysisState &state) {
+  if (!isa<linalg::LinalgOp, scf::ParallelOp, tensor::PadOp>(loop) || isInsideKernel(loop))
+    return;
+  SetVector<OpOperand *> uses;
+  visitUsedValuesDefinedAbove(loop->getRegions(), [&](OpOperand *use) { uses.insert(use); });
+  copyWhereUpdated(std::move(uses), state);
+}
+
+/// Upstream cannot copy an unranked tensor, so it refuses a call that would update one.
+void copyUpdatedUnranked(Operation *op, const AnalysisState &state) {
+  if (!isa<tensor::CastOp, tensor::ReshapeOp>(op) ||
+      !isa<UnrankedTensorType>(op->getOperand(0).getType()))
+    return;
+  SetVector<OpOperand *> uses;
+  uses.insert_range(llvm::make_pointer_range(op->getUses()));
+  copyWhereUpdated(std::move(uses), state);
+}
+
 } // namespace
 
 void separateTensors(ModuleOp module, const BufferizationOptions &options) {
@@ -202,7 +217,10 @@ void separateTensors(ModuleOp module, const BufferizationOptions &options) {
   module.walk(separateCarriedTensors);
   copyBeforeRankIsLost(module);
   AnalysisState unanalyzed(options);
-  module.walk([&](Operation *op) { copyUpdatedCaptures(op, unanalyzed); });
+  module.walk([&](Operation *op) {
+    copyUpdatedCaptures(op, unanalyzed);
+    copyUpdatedUnranked(op, unanalyzed);
+  });
   breakLongChains(module);
   copyUnderPartialWrites(module);
 }

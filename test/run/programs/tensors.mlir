@@ -267,3 +267,19 @@ func.func @f(%a: !v, %i: index) -> f32 {
   %0 = vector.extract %third[1] : f32 from !v
   return %0 : f32
 }
+
+// case: callee-updates-an-unranked-tensor
+// given: a, i = ints(4), np.int64(1)
+// expect: [a[0], 7, a[2], a[3]], a
+!t = tensor<4xi32>
+func.func private @g(%x: tensor<*xi32>, %i: index) -> !t attributes {no_inline} {
+  %seven = arith.constant 7 : i32
+  %ranked = tensor.cast %x : tensor<*xi32> to !t
+  %0 = tensor.insert %seven into %ranked[%i] : !t
+  return %0 : !t
+}
+func.func @f(%a: !t, %i: index) -> (!t, !t) {
+  %any = tensor.cast %a : !t to tensor<*xi32>
+  %0 = call @g(%any, %i) : (tensor<*xi32>, index) -> !t
+  return %0, %a : !t, !t
+}
