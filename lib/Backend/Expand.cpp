@@ -1,6 +1,7 @@
 // The ops that upstream cannot convert to LLVM, or converts wrongly.
 
 #include "Backend/Steps.h"
+#include "Support/Elements.h"
 #include "Support/Steps.h"
 
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
@@ -86,6 +87,23 @@ void expandIndexCarry(arith::AddUIExtendedOp op) {
   op.erase();
 }
 
+/// Upstream's formula has a -1 of 64 bits, which it extends with zeros.
+void expandWideFloorDivision(arith::FloorDivSIOp op) {
+  if (bytesOf(getElementTypeOrSelf(op.getType())) <= 8)
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(op.getType()));
+  Value quotient = arith::DivSIOp::create(b, op.getLhs(), op.getRhs());
+  Value product = arith::MulIOp::create(b, quotient, op.getRhs());
+  Value signs = arith::XOrIOp::create(b, op.getLhs(), op.getRhs());
+  Value isInexact = arith::CmpIOp::create(b, arith::CmpIPredicate::ne, product, op.getLhs());
+  Value isNegative = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, signs, zero);
+  Value excess =
+      arith::ExtUIOp::create(b, op.getType(), arith::AndIOp::create(b, isInexact, isNegative));
+  op->replaceAllUsesWith(arith::SubIOp::create(b, quotient, excess));
+  op.erase();
+}
+
 /// LLVM has no intrinsics for these, and upstream's formulas for two of them cancel near zero.
 bool needsLibm(Operation *op) {
   return isa<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp, math::ErfOp, math::ErfcOp,
@@ -121,6 +139,7 @@ void expandOps(ModuleOp module) {
   module.walk(expandWithGivenSizes);
   module.walk(switchOnWholeIndex);
   module.walk(expandIndexCarry);
+  module.walk(expandWideFloorDivision);
   callLibm(module);
 
   RewritePatternSet rest(context);

@@ -202,3 +202,15 @@ func.func @f(%a: !t) -> (!t, !t) {
   %1 = arith.truncf %root : tensor<3xf80> to !t
   return %0, %1 : !t, !t
 }
+
+// case: wide-floor-division
+// given: a, b = np.int64([-7, 7, -7, 7, -6, 0]), np.int64([2, -2, -2, 2, 2, -3])
+// expect: (a // b).astype("f8")
+!t = tensor<6xi128>
+func.func @f(%a: tensor<6xi64>, %b: tensor<6xi64>) -> tensor<6xf64> {
+  %x = arith.extsi %a : tensor<6xi64> to !t
+  %y = arith.extsi %b : tensor<6xi64> to !t
+  %q = arith.floordivsi %x, %y : !t
+  %0 = arith.sitofp %q : !t to tensor<6xf64>
+  return %0 : tensor<6xf64>
+}
