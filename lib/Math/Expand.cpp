@@ -141,7 +141,9 @@ Real powerOfInteger(Real x, Value n) {
   else if (element.getIntOrFloatBitWidth() < 32)
     n = arith::ExtSIOp::create(b, loc, withElement(x->type, b.getI32Type()), n);
   auto bitsOfN = [&](int64_t mask) -> Real {
-    Value bits = splat(b, loc, n.getType(), b.getIntegerAttr(getElementTypeOrSelf(n), mask));
+    Type integer = getElementTypeOrSelf(n);
+    APInt extended(integer.getIntOrFloatBitWidth(), static_cast<uint64_t>(mask), /*isSigned=*/true);
+    Value bits = splat(b, loc, n.getType(), b.getIntegerAttr(integer, extended));
     return {*x.emitter,
             arith::SIToFPOp::create(b, loc, x->type, arith::AndIOp::create(b, loc, n, bits))};
   };

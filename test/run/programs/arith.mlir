@@ -214,3 +214,12 @@ func.func @f(%a: tensor<6xi64>, %b: tensor<6xi64>) -> tensor<6xf64> {
   %0 = arith.sitofp %q : !t to tensor<6xf64>
   return %0 : tensor<6xf64>
 }
+
+// case: power-of-a-wide-integer
+// given: x, n = np.float32([0.5, -2, 3]), np.int64([-3, -5, 2])
+// expect: x**n
+func.func @f(%x: tensor<3xf32>, %n: tensor<3xi64>) -> tensor<3xf32> {
+  %wide = arith.extsi %n : tensor<3xi64> to tensor<3xi128>
+  %0 = math.fpowi %x, %wide : tensor<3xf32>, tensor<3xi128>
+  return %0 : tensor<3xf32>
+}
