@@ -100,36 +100,22 @@ public:
                denormal, normal);
     code = select(is(code, IntTest::ugt, format.largest), integer(code, format.overflow), code);
     code = select(compare(size, FloatTest::UNO, size), integer(code, format.nan), code);
-    Value isNegative = is(bitsOf(wide), IntTest::slt, 0);
-    if (format.hasOneZero)
-      isNegative = make<arith::AndIOp>(isNegative, is(code, IntTest::ne, 0));
-    code = select(isNegative, with<arith::OrIOp>(code, int64_t{1} << (format.width - 1)), code);
-    return make<arith::BitcastOp>(
-        type, make<arith::TruncIOp>(withElement(type, b.getIntegerType(format.width)), code));
+    return withSignOf(
+        wide, make<arith::TruncIOp>(withElement(type, b.getIntegerType(format.width)), code), type);
   }
 
-  /// Rounds to nearest even, and then steps to the neighbour if `mode` wants that one.
   Value round(Value exact, Type type, arith::RoundingMode mode) {
-    Value nearest = convert(exact, type);
+    if (isa<Float8E8M0FNUType>(getElementTypeOrSelf(type)))
+      return roundToScale(exact, type, mode);
     if (mode == arith::RoundingMode::to_nearest_even)
-      return nearest;
-    Value bits = bitsOf(nearest);
-    Value larger = make<arith::BitcastOp>(type, with<arith::AddIOp>(bits, 1));
-    Value smaller = make<arith::BitcastOp>(type, with<arith::SubIOp>(bits, 1));
-    Value size = make<math::AbsFOp>(exact);
-    auto sizeOf = [&](Value value) { return make<math::AbsFOp>(convert(value, exact.getType())); };
-    Value got = sizeOf(nearest);
-    if (mode == arith::RoundingMode::to_nearest_away) {
-      Value isTie = compare(make<arith::SubFOp>(size, got), FloatTest::OEQ,
-                            make<arith::SubFOp>(sizeOf(larger), size));
-      return select(isTie, larger, nearest);
-    }
-    Value inward = select(compare(got, FloatTest::OGT, size), smaller, nearest);
-    if (mode == arith::RoundingMode::toward_zero)
-      return inward;
-    Value outward = select(compare(got, FloatTest::OLT, size), larger, nearest);
-    FloatTest goesOut = mode == arith::RoundingMode::upward ? FloatTest::OGT : FloatTest::OLT;
-    return select(compare(exact, goesOut, number(exact.getType(), 0)), outward, inward);
+      return convert(exact, type);
+    if (!isSmallFloat(type))
+      return stepFrom(convert(exact, type), exact, mode);
+    // The sign comes last, as a small float may lack a negative zero to step from or to.
+    if (widthOf(exact.getType()) < 32)
+      exact = convert(exact, withElement(type, b.getF32Type()));
+    Value size = stepFrom(convert(make<math::AbsFOp>(exact), type), exact, mode);
+    return withSignOf(exact, bitsOf(size), type);
   }
 
   /// Between any two floats, to nearest even.
@@ -189,6 +175,64 @@ public:
   }
 
 private:
+  /// The small float that has `code` and the sign of `wide`.
+  Value withSignOf(Value wide, Value code, Type type) {
+    Format format(type);
+    Value isNegative = is(bitsOf(wide), IntTest::slt, 0);
+    if (format.hasOneZero)
+      isNegative = make<arith::AndIOp>(isNegative, is(code, IntTest::ne, 0));
+    Value negated = with<arith::OrIOp>(code, -(int64_t{1} << (format.width - 1)));
+    return make<arith::BitcastOp>(type, select(isNegative, negated, code));
+  }
+
+  /// The float that is `nearest` in size to `exact`, or its neighbour if `mode` wants that one.
+  Value stepFrom(Value nearest, Value exact, arith::RoundingMode mode) {
+    Type type = nearest.getType();
+    Value bits = bitsOf(nearest);
+    Value larger = make<arith::BitcastOp>(type, with<arith::AddIOp>(bits, 1));
+    Value smaller = make<arith::BitcastOp>(type, with<arith::SubIOp>(bits, 1));
+    Value size = make<math::AbsFOp>(exact);
+    auto sizeOf = [&](Value value) { return make<math::AbsFOp>(convert(value, exact.getType())); };
+    Value got = sizeOf(nearest);
+    Value isTooLarge = compare(got, FloatTest::OGT, size);
+    if (isSmallFloat(type)) {
+      // Without infinity, a finite number overflows to NaN or stays at the largest.
+      Format format(type);
+      Value isFinite = compare(size, FloatTest::OLT, number(size.getType(), INFINITY));
+      isTooLarge = make<arith::AndIOp>(isFinite, compare(got, FloatTest::UGT, size));
+      if (format.overflow == format.largest)
+        larger = select(is(bits, IntTest::eq, format.largest), nearest, larger);
+    }
+    if (mode == arith::RoundingMode::to_nearest_away) {
+      Value isTie = compare(make<arith::SubFOp>(size, got), FloatTest::OEQ,
+                            make<arith::SubFOp>(sizeOf(larger), size));
+      return select(isTie, larger, nearest);
+    }
+    Value inward = select(isTooLarge, smaller, nearest);
+    if (mode == arith::RoundingMode::toward_zero)
+      return inward;
+    Value outward = select(compare(got, FloatTest::OLT, size), larger, nearest);
+    FloatTest goesOut = mode == arith::RoundingMode::upward ? FloatTest::OGT : FloatTest::OLT;
+    return select(compare(exact, goesOut, number(exact.getType(), 0)), outward, inward);
+  }
+
+  /// Rounds the size of `exact` to a power of two. A tie goes up.
+  Value roundToScale(Value exact, Type type, arith::RoundingMode mode) {
+    constexpr int64_t kFractionBits = 52;
+    constexpr int64_t kUnit = int64_t{1} << kFractionBits;
+    constexpr int64_t kNaN = 255;
+    bool goesIn = mode == arith::RoundingMode::toward_zero || mode == arith::RoundingMode::downward;
+    int64_t push = mode == arith::RoundingMode::upward ? kUnit - 1 : kUnit / 2;
+    Value bits = bitsOf(make<math::AbsFOp>(convert(exact, withElement(type, b.getF64Type()))));
+    Value exponent =
+        with<arith::ShRUIOp>(with<arith::AddIOp>(bits, goesIn ? 0 : push), kFractionBits);
+    Value code = with<arith::MaxSIOp>(with<arith::SubIOp>(exponent, 1023 - 127), 0);
+    code = with<arith::MinSIOp>(code, goesIn ? kNaN - 1 : kNaN);
+    code = select(is(bits, IntTest::uge, 0x7ff * kUnit), integer(code, kNaN), code);
+    return make<arith::BitcastOp>(type,
+                                  make<arith::TruncIOp>(withElement(type, b.getI8Type()), code));
+  }
+
   template <typename Op, typename... Operands>
   Value make(Operands... operands) {
     return Op::create(b, operands...);

@@ -223,3 +223,21 @@ func.func @f(%x: tensor<3xf32>, %n: tensor<3xi64>) -> tensor<3xf32> {
   %0 = math.fpowi %x, %wide : tensor<3xf32>, tensor<3xi128>
   return %0 : tensor<3xf32>
 }
+
+// case: directed-rounding-to-small-floats
+// given: a = np.float32([-1e-9, -0.0009, 7, 1000])
+// expect: [-2**-10, -2**-10, 7, 240], [0, 0, 7, 240], [0, 0, 7, 448], [0, 0, 6, 6], [2**-29, 2**-10, 8, 1024]
+!t = tensor<4xf32>
+func.func @f(%a: !t) -> (!t, !t, !t, !t, !t) {
+  %down = arith.truncf %a downward : !t to tensor<4xf8E4M3FNUZ>
+  %in = arith.truncf %a toward_zero : !t to tensor<4xf8E4M3FNUZ>
+  %finite = arith.truncf %a toward_zero : !t to tensor<4xf8E4M3FN>
+  %up = arith.truncf %a upward : !t to tensor<4xf4E2M1FN>
+  %scale = arith.truncf %a upward : !t to tensor<4xf8E8M0FNU>
+  %0 = arith.extf %down : tensor<4xf8E4M3FNUZ> to !t
+  %1 = arith.extf %in : tensor<4xf8E4M3FNUZ> to !t
+  %2 = arith.extf %finite : tensor<4xf8E4M3FN> to !t
+  %3 = arith.extf %up : tensor<4xf4E2M1FN> to !t
+  %4 = arith.extf %scale : tensor<4xf8E8M0FNU> to !t
+  return %0, %1, %2, %3, %4 : !t, !t, !t, !t, !t
+}
