@@ -329,7 +329,8 @@ LogicalResult emulateFloats(ModuleOp module) {
       });
     else if (op->hasTrait<OpTrait::Elementwise>() &&
              !isa<arith::BitcastOp, arith::ExtFOp, arith::ScalingExtFOp, arith::ScalingTruncFOp,
-                  arith::SelectOp, arith::TruncFOp>(op))
+                  arith::SelectOp, arith::TruncFOp, complex::CreateOp, complex::ImOp,
+                  complex::ReOp>(op))
       computeInF32(op, isSmallFloat);
   }
 

@@ -241,3 +241,20 @@ func.func @f(%a: !t) -> (!t, !t, !t, !t, !t) {
   %4 = arith.extf %scale : tensor<4xf8E8M0FNU> to !t
   return %0, %1, %2, %3, %4 : !t, !t, !t, !t, !t
 }
+
+// case: complex-small-floats
+// given: a, i = np.float32(1.5), np.int64(1)
+// expect: 4.5
+!z = complex<f8E4M3FN>
+func.func @f(%a: f32, %i: index) -> f32 {
+  %c1 = arith.constant 1 : index
+  %part = arith.truncf %a : f32 to f8E4M3FN
+  %z = complex.create %part, %part : !z
+  %m = memref.alloca() : memref<2x!z>
+  memref.store %z, %m[%i] : memref<2x!z>
+  %back = memref.load %m[%c1] : memref<2x!z>
+  %square = complex.mul %back, %z : !z
+  %im = complex.im %square : !z
+  %0 = arith.extf %im : f8E4M3FN to f32
+  return %0 : f32
+}
