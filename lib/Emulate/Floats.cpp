@@ -1,5 +1,6 @@
 #include "Emulate/Floats.h"
 
+#include "Emulate/Atomics.h"
 #include "Support/Elements.h"
 #include "Support/Steps.h"
 
@@ -318,6 +319,7 @@ Value emulate(Operation *op) {
 } // namespace
 
 LogicalResult emulateFloats(ModuleOp module) {
+  spellOutAtomics(module);
   for (Operation *op : collect<Operation *>(module)) {
     if (!touchesSmallFloats(op))
       continue;

@@ -258,3 +258,27 @@ func.func @f(%a: f32, %i: index) -> f32 {
   %0 = arith.extf %im : f8E4M3FN to f32
   return %0 : f32
 }
+
+// case: atomics-of-odd-widths
+// given: x, flags, nibbles = np.float32(1.5), np.bool_([0, 0]), np.int8([3, 7])
+// expect: 3, 2.25, [False, True], [3, -2]
+func.func @f(%x: f32, %flags: memref<2xi1>, %nibbles: memref<2xi4>) -> (f32, f32) {
+  %c1 = arith.constant 1 : index
+  %true = arith.constant true
+  %seven = arith.constant 7 : i4
+  memref.atomic_rmw ori %true, %flags[%c1] : (i1, memref<2xi1>) -> i1
+  memref.atomic_rmw addi %seven, %nibbles[%c1] : (i4, memref<2xi4>) -> i4
+  %small = arith.truncf %x : f32 to f4E2M1FN
+  %s = memref.alloca() : memref<f4E2M1FN>
+  memref.store %small, %s[] : memref<f4E2M1FN>
+  memref.atomic_rmw addf %small, %s[] : (f4E2M1FN, memref<f4E2M1FN>) -> f4E2M1FN
+  %sum = memref.atomic_rmw assign %small, %s[] : (f4E2M1FN, memref<f4E2M1FN>) -> f4E2M1FN
+  %byte = arith.truncf %x : f32 to f8E4M3FN
+  %b = memref.alloca() : memref<f8E4M3FN>
+  memref.store %byte, %b[] : memref<f8E4M3FN>
+  memref.atomic_rmw mulf %byte, %b[] : (f8E4M3FN, memref<f8E4M3FN>) -> f8E4M3FN
+  %product = memref.load %b[] : memref<f8E4M3FN>
+  %0 = arith.extf %sum : f4E2M1FN to f32
+  %1 = arith.extf %product : f8E4M3FN to f32
+  return %0, %1 : f32, f32
+}
