@@ -1,11 +1,13 @@
-// Respells the valid ops that upstream's folders would crash on or change.
+// Respells the valid ops that upstream, mostly in its folders, would crash on or change.
 
 #include "Load/Load.h"
+#include "Support/Elements.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 
 using namespace mlir;
 
@@ -67,12 +69,37 @@ void hideMaskedTransfer(VectorTransferOpInterface transfer) {
     op->setOperand(0, back);
 }
 
+/// Upstream reads a resource only if its numbers fill a power of two of bytes.
+void unpackResources(Operation *op) {
+  for (NamedAttribute attribute : op->getAttrDictionary()) {
+    auto resource = dyn_cast<DenseResourceElementsAttr>(attribute.getValue());
+    Type element = resource ? resource.getElementType() : nullptr;
+    if (!element || !element.isIntOrFloat() ||
+        element.getIntOrFloatBitWidth() == 8 * bytesOf(element))
+      continue;
+    unsigned width = element.getIntOrFloatBitWidth();
+    unsigned bytes = llvm::divideCeil(width, 8);
+    SmallVector<APInt> numbers;
+    ArrayRef<char> data = resource.getData();
+    if (std::ssize(data) != resource.getNumElements() * bytes)
+      continue;
+    for (; !data.empty(); data = data.drop_front(bytes)) {
+      APInt number(8 * bytes, 0);
+      llvm::LoadIntFromMemory(number, reinterpret_cast<const uint8_t *>(data.data()), bytes);
+      numbers.push_back(number.trunc(width));
+    }
+    ShapedType integers = resource.getType().clone(IntegerType::get(op->getContext(), width));
+    op->setAttr(attribute.getName(), DenseElementsAttr::get(integers, numbers).bitcast(element));
+  }
+}
+
 } // namespace
 
 void evadeFolders(ModuleOp module) {
   module.walk(raiseZeroRankShuffle);
   module.walk(insertVectorElements);
   module.walk(hideMaskedTransfer);
+  module.walk(unpackResources);
 }
 
 } // namespace pleat

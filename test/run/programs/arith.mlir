@@ -282,3 +282,20 @@ func.func @f(%x: f32, %flags: memref<2xi1>, %nibbles: memref<2xi4>) -> (f32, f32
   %1 = arith.extf %product : f8E4M3FN to f32
   return %0, %1 : f32, f32
 }
+
+// case: resources-of-odd-widths
+// given: i = np.int64(1)
+// expect: [True, False, True], [1, 2, -1], -2, 3
+func.func @f(%i: index) -> (tensor<3xi1>, tensor<3xi4>, i32, f32) {
+  %0 = arith.constant dense_resource<flags> : tensor<3xi1>
+  %1 = arith.constant dense_resource<nibbles> : tensor<3xi4>
+  %triples = arith.constant dense_resource<triples> : vector<2xi24>
+  %triple = vector.extract %triples[%i] : i24 from vector<2xi24>
+  %2 = arith.extsi %triple : i24 to i32
+  %reals = arith.constant dense_resource<reals> : tensor<2xf4E2M1FN>
+  %real = tensor.extract %reals[%i] : tensor<2xf4E2M1FN>
+  %3 = arith.extf %real : f4E2M1FN to f32
+  return %0, %1, %2, %3 : tensor<3xi1>, tensor<3xi4>, i32, f32
+}
+{-# dialect_resources: {builtin: {flags: "0x01000000010001", nibbles: "0x0100000001020F",
+                                  triples: "0x01000000010000FEFFFF", reals: "0x010000000205"}} #-}
