@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -129,6 +130,13 @@ void updateWholeBytes(memref::GenericAtomicRMWOp op) {
                                          /*isUnsignedCast=*/type.isInteger(1) || type.isFloat()));
 }
 
+/// Upstream converts the other tests of a float's class, but not this one.
+void testForNormal(math::IsNormalOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  op->replaceAllUsesWith(LLVM::IsFPClass::create(b, op.getType(), op.getOperand(), llvm::fcNormal));
+  op.erase();
+}
+
 /// LLVM has no intrinsics for these, and upstream's formulas for two of them cancel near zero.
 bool needsLibm(Operation *op) {
   return isa<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp, math::ErfOp, math::ErfcOp,
@@ -166,6 +174,7 @@ void expandOps(ModuleOp module) {
   module.walk(switchOnWholeIndex);
   module.walk(expandIndexCarry);
   module.walk(expandWideFloorDivision);
+  module.walk(testForNormal);
   callLibm(module);
 
   RewritePatternSet rest(context);

@@ -299,3 +299,14 @@ func.func @f(%i: index) -> (tensor<3xi1>, tensor<3xi4>, i32, f32) {
 }
 {-# dialect_resources: {builtin: {flags: "0x01000000010001", nibbles: "0x0100000001020F",
                                   triples: "0x01000000010000FEFFFF", reals: "0x010000000205"}} #-}
+
+// case: wide-normal-floats
+// given: a = np.float64([0, -1, 5e-324, np.inf, np.nan])
+// expect: [False, True, True, False, False], [False, True, True, False, False]
+func.func @f(%a: tensor<5xf64>) -> (tensor<5xi1>, tensor<5xi1>) {
+  %long = arith.extf %a : tensor<5xf64> to tensor<5xf80>
+  %quad = arith.extf %a : tensor<5xf64> to tensor<5xf128>
+  %0 = math.isnormal %long : tensor<5xf80>
+  %1 = math.isnormal %quad : tensor<5xf128>
+  return %0, %1 : tensor<5xi1>, tensor<5xi1>
+}
