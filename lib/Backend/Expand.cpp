@@ -17,6 +17,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -137,6 +138,56 @@ void testForNormal(math::IsNormalOp op) {
   op.erase();
 }
 
+/// Prints `number` in decimal, a digit at a time. The first digit carries the sign.
+void printDigits(ImplicitLocOpBuilder &b, Value number, bool isSigned) {
+  using enum arith::CmpIPredicate;
+  Type type = number.getType();
+  Value zero = arith::ConstantIntOp::create(b, type, 0);
+  Value one = arith::ConstantIntOp::create(b, type, 1);
+  Value ten = arith::ConstantIntOp::create(b, type, 10);
+  Value isNegative = arith::CmpIOp::create(b, isSigned ? slt : ult, number, zero);
+  Value size =
+      arith::SelectOp::create(b, isNegative, arith::SubIOp::create(b, zero, number), number);
+  Value tenth = arith::DivUIOp::create(b, size, ten);
+  auto loop = [&](Value start, arith::CmpIPredicate test, Value bound, auto next) -> Value {
+    auto before = [&](OpBuilder &, Location, ValueRange place) {
+      scf::ConditionOp::create(b, arith::CmpIOp::create(b, test, place[0], bound), place);
+    };
+    auto after = [&](OpBuilder &, Location, ValueRange place) {
+      scf::YieldOp::create(b, next(place[0]));
+    };
+    return scf::WhileOp::create(b, TypeRange(type), ValueRange(start), before, after).getResult(0);
+  };
+  Value first = loop(one, ule, tenth,
+                     [&](Value place) -> Value { return arith::MulIOp::create(b, place, ten); });
+  loop(first, ne, zero, [&](Value place) -> Value {
+    Value digit = arith::RemUIOp::create(b, arith::DivUIOp::create(b, size, place), ten);
+    Value negates =
+        arith::AndIOp::create(b, isNegative, arith::CmpIOp::create(b, eq, place, first));
+    digit = arith::SelectOp::create(b, negates, arith::SubIOp::create(b, zero, digit), digit);
+    vector::PrintOp::create(b, arith::TruncIOp::create(b, b.getI64Type(), digit).getResult(),
+                            vector::PrintPunctuation::NoPunctuation);
+    return arith::DivUIOp::create(b, place, ten);
+  });
+}
+
+/// The runner's functions print no number of more than 64 bits.
+void printWideNumber(vector::PrintOp op) {
+  Value number = op.getSource();
+  if (!number || !number.getType().isIntOrFloat() || bytesOf(number.getType()) <= 8)
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Type type = number.getType();
+  if (type.isFloat())
+    return op.getSourceMutable().assign(arith::TruncFOp::create(b, b.getF64Type(), number));
+  Type signless = b.getIntegerType(type.getIntOrFloatBitWidth());
+  printDigits(b, UnrealizedConversionCastOp::create(b, signless, number).getResult(0),
+              !type.isUnsignedInteger());
+  if (op.getPunctuation() != vector::PrintPunctuation::NoPunctuation)
+    vector::PrintOp::create(b, op.getPunctuation());
+  op.erase();
+}
+
 /// LLVM has no intrinsics for these, and upstream's formulas for two of them cancel near zero.
 bool needsLibm(Operation *op) {
   return isa<math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp, math::ErfOp, math::ErfcOp,
@@ -175,6 +226,7 @@ void expandOps(ModuleOp module) {
   module.walk(expandIndexCarry);
   module.walk(expandWideFloorDivision);
   module.walk(testForNormal);
+  llvm::for_each(collect<vector::PrintOp>(module), printWideNumber);
   callLibm(module);
 
   RewritePatternSet rest(context);

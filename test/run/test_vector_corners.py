@@ -277,3 +277,18 @@ def test_masked_bfloats_of_fixed_length_in_streaming_mode(run):
     arrays = [np.arange(5, 5 + size).astype(ml_dtypes.bfloat16) for size in (4, 6)]
     [result] = run(source, *arrays, flags=TARGETS["sme"])
     assert result.view(ml_dtypes.bfloat16).tolist() == [5, 6, 7, 8, 2, 2]
+
+
+def test_wide_numbers_are_printed(pleat):
+    numbers = [0, 9, -10, 10**30, -(2**127), 2**127 - 1]
+    source = f"""func.func @main() {{
+      %signed = arith.constant dense<{numbers}> : vector<6xi128>
+      %unsigned = vector.bitcast %signed : vector<6xi128> to vector<6xui128>
+      %long = arith.constant -1.5 : f80
+      vector.print %signed : vector<6xi128>
+      vector.print %unsigned : vector<6xui128>
+      vector.print %long : f80
+      return
+    }}"""
+    printed = re.findall(r"[^\s(),]+", pleat("run", "-", input=source).stdout)
+    assert printed == [*map(str, numbers), *(str(n % 2**128) for n in numbers), "-1.5"]
