@@ -153,6 +153,17 @@ public:
             make<arith::BitcastOp>(type, with<arith::AndIOp>(bits, -0x10000))};
   }
 
+  /// Whether `real`, an f32 that holds a number of the type `small`, is normal in that type.
+  Value isNormal(Value real, Type small) {
+    APFloat least = APFloat::getSmallestNormalized(
+        cast<FloatType>(getElementTypeOrSelf(small)).getFloatSemantics());
+    Value size = make<math::AbsFOp>(real);
+    Value isLarge =
+        compare(size, FloatTest::OGE, number(real.getType(), FloatAttr::getValueAsDouble(least)));
+    return make<arith::AndIOp>(isLarge,
+                               compare(size, FloatTest::OLT, number(real.getType(), INFINITY)));
+  }
+
   /// The real part lies in the low bits, as it does in memory.
   Value bitcast(Value value, Type type) {
     if (auto from = dyn_cast<ComplexType>(value.getType())) {
@@ -303,6 +314,18 @@ void computeInF32(Operation *op, function_ref<bool(Type)> isNarrow) {
   }
 }
 
+void computeElementwise(Operation *op) {
+  Type first = op->getOperand(0).getType();
+  computeInF32(op, isSmallFloat);
+  Value corrected;
+  if (isa<math::IsNormalOp>(op))
+    corrected = Emitter(op).isNormal(op->getOperand(0), first);
+  if (corrected) {
+    op->getResult(0).replaceAllUsesWith(corrected);
+    op->erase();
+  }
+}
+
 /// The value that stands for `op`, or null if it can stay.
 Value emulate(Operation *op) {
   if (isa<complex::BitcastOp>(op))
@@ -333,7 +356,7 @@ LogicalResult emulateFloats(ModuleOp module) {
              !isa<arith::BitcastOp, arith::ExtFOp, arith::ScalingExtFOp, arith::ScalingTruncFOp,
                   arith::SelectOp, arith::TruncFOp, complex::CreateOp, complex::ImOp,
                   complex::ReOp>(op))
-      computeInF32(op, isSmallFloat);
+      computeElementwise(op);
   }
 
   // Scales are bare exponents, with neither sign nor zero, which `Format` does not describe.

@@ -310,3 +310,12 @@ func.func @f(%a: tensor<5xf64>) -> (tensor<5xi1>, tensor<5xi1>) {
   %1 = math.isnormal %quad : tensor<5xf128>
   return %0, %1 : tensor<5xi1>, tensor<5xi1>
 }
+
+// case: normal-small-floats
+// given: a = np.float32([0, 2**-9, -2**-7, 2**-6, -448, np.nan])
+// expect: [False, False, False, True, True, False]
+func.func @f(%a: tensor<6xf32>) -> tensor<6xi1> {
+  %small = arith.truncf %a : tensor<6xf32> to tensor<6xf8E4M3FN>
+  %0 = math.isnormal %small : tensor<6xf8E4M3FN>
+  return %0 : tensor<6xi1>
+}
