@@ -164,6 +164,21 @@ public:
                                compare(size, FloatTest::OLT, number(real.getType(), INFINITY)));
   }
 
+  /// `x * y + z` for small floats held in f32. An inexact sum is made odd, so that it is no tie
+  /// when it is rounded again.
+  Value multiplyAdd(Value x, Value y, Value z) {
+    Value product = make<arith::MulFOp>(x, y);
+    Value sum = make<arith::AddFOp>(product, z);
+    Value added = make<arith::SubFOp>(sum, product);
+    Value lost = make<arith::SubFOp>(product, make<arith::SubFOp>(sum, added));
+    Value error = make<arith::AddFOp>(lost, make<arith::SubFOp>(z, added));
+    Value bits = bitsOf(sum);
+    Value overshoots = with<arith::ShRUIOp>(make<arith::XOrIOp>(bits, bitsOf(error)), 31);
+    Value odd = make<arith::BitcastOp>(
+        sum.getType(), with<arith::OrIOp>(make<arith::SubIOp>(bits, overshoots), 1));
+    return select(compare(error, FloatTest::ONE, number(sum.getType(), 0)), odd, sum);
+  }
+
   /// The real part lies in the low bits, as it does in memory.
   Value bitcast(Value value, Type type) {
     if (auto from = dyn_cast<ComplexType>(value.getType())) {
@@ -320,6 +335,8 @@ void computeElementwise(Operation *op) {
   Value corrected;
   if (isa<math::IsNormalOp>(op))
     corrected = Emitter(op).isNormal(op->getOperand(0), first);
+  else if (isa<math::FmaOp, vector::FMAOp>(op))
+    corrected = Emitter(op).multiplyAdd(op->getOperand(0), op->getOperand(1), op->getOperand(2));
   if (corrected) {
     op->getResult(0).replaceAllUsesWith(corrected);
     op->erase();

@@ -319,3 +319,17 @@ func.func @f(%a: tensor<6xf32>) -> tensor<6xi1> {
   %0 = math.isnormal %small : tensor<6xf8E4M3FN>
   return %0 : tensor<6xi1>
 }
+
+// case: small-fma-rounds-once
+// given: x, y, z = np.float32([192, 192, 224, 3]), np.float32([6, -6, 6, 2]), np.float32([2**-16, 2**-16, 0, 1])
+// expect: [1280, -1024, 1280, 7]
+!t = tensor<4xf32>
+!s = tensor<4xf8E5M2>
+func.func @f(%x: !t, %y: !t, %z: !t) -> !t {
+  %a = arith.truncf %x : !t to !s
+  %b = arith.truncf %y : !t to !s
+  %c = arith.truncf %z : !t to !s
+  %sum = math.fma %a, %b, %c : !s
+  %0 = arith.extf %sum : !s to !t
+  return %0 : !t
+}
