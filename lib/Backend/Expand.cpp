@@ -106,31 +106,6 @@ void expandWideFloorDivision(arith::FloorDivSIOp op) {
   op.erase();
 }
 
-/// LLVM exchanges only a power of two of bytes. They are filled as a store fills them.
-void updateWholeBytes(memref::GenericAtomicRMWOp op) {
-  Type type = op.getType();
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  Type bits = b.getIntegerType(type.getIntOrFloatBitWidth());
-  Type whole = b.getIntegerType(static_cast<unsigned>(8 * bytesOf(type)));
-  if (bits == whole)
-    return;
-  op.getMemrefMutable().assign(
-      UnrealizedConversionCastOp::create(b, op.getMemRefType().clone(whole), op.getMemref())
-          .getResult(0));
-  for (Value value : {op.getCurrentValue(), Value(op->getResult(0))}) {
-    value.setType(whole);
-    b.setInsertionPointAfterValue(value);
-    auto cut = arith::TruncIOp::create(b, bits, value);
-    value.replaceAllUsesExcept(arith::BitcastOp::create(b, type, cut), cut);
-  }
-  Operation *yield = op.getAtomicBody().front().getTerminator();
-  b.setInsertionPoint(yield);
-  Value next = arith::BitcastOp::create(b, bits, yield->getOperand(0));
-  yield->setOperand(0,
-                    convertScalarToDtype(b, b.getLoc(), next, whole,
-                                         /*isUnsignedCast=*/type.isInteger(1) || type.isFloat()));
-}
-
 /// Upstream converts the other tests of a float's class, but not this one.
 void testForNormal(math::IsNormalOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
@@ -219,7 +194,6 @@ void callLibm(ModuleOp module) {
 
 void expandOps(ModuleOp module) {
   MLIRContext *context = module.getContext();
-  module.walk(updateWholeBytes);
   expandAtomics(module);
   module.walk(expandWithGivenSizes);
   module.walk(switchOnWholeIndex);

@@ -156,7 +156,9 @@ struct AllocLowering : CheckedLowering<memref::AllocOp> {
   /// At least a cache line, and the natural alignment of elements that are vectors.
   static int64_t alignmentOf(memref::AllocOp op) {
     uint64_t alignment = std::max<uint64_t>(op.getAlignment().value_or(0), 64);
-    if (auto vector = dyn_cast<VectorType>(op.getType().getElementType()))
+    // Upstream's layout crashes on a 0-d vector.
+    if (auto vector = dyn_cast<VectorType>(op.getType().getElementType());
+        vector && vector.getRank() > 0)
       alignment = std::max(alignment, DataLayout().getTypeABIAlignment(vector));
     return static_cast<int64_t>(alignment);
   }

@@ -1,1 +1,1 @@
-pleat_library(PleatEmulate Atomics.cpp Floats.cpp LINK PleatSupport)
+pleat_library(PleatEmulate Floats.cpp LINK PleatSupport)

@@ -1,6 +1,6 @@
 #include "Emulate/Floats.h"
 
-#include "Emulate/Atomics.h"
+#include "Support/Atomics.h"
 #include "Support/Elements.h"
 #include "Support/Steps.h"
 
@@ -359,7 +359,9 @@ Value emulate(Operation *op) {
 } // namespace
 
 LogicalResult emulateFloats(ModuleOp module) {
-  spellOutAtomics(module);
+  for (memref::AtomicRMWOp op : collect<memref::AtomicRMWOp>(module))
+    if (isSmallFloat(op.getType()))
+      spellOutUpdate(op);
   for (Operation *op : collect<Operation *>(module)) {
     if (!touchesSmallFloats(op))
       continue;

@@ -1,6 +1,7 @@
 // Leaves only the memory that a CPU has: one address space, strided layouts, and no DMA engine.
 
 #include "Load/Load.h"
+#include "Support/Atomics.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
@@ -8,6 +9,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/AttrTypeSubElements.h"
@@ -136,6 +138,12 @@ LogicalResult expandMemRefOps(ModuleOp module) {
   module.walk([](memref::DmaWaitOp wait) { wait.erase(); });
   if (failed(simplifyTypes(module)))
     return failure();
+  // The body of an update may not call or load, and the formulas of math functions do.
+  module.walk([](memref::GenericAtomicRMWOp op) {
+    auto isMath = [](Operation *inner) { return isa<math::MathDialect>(inner->getDialect()); };
+    if (llvm::any_of(collect<Operation *>(op), isMath))
+      hoistUpdate(op);
+  });
   module.walk(flatten<memref::AllocOp>);
   module.walk(flatten<memref::AllocaOp>);
   return success();

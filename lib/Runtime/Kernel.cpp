@@ -63,8 +63,13 @@ Error Kernel::link(const Artifact &artifact) {
   // The libraries of this process come last: libc, libm and libgcc_s.
   std::vector<std::string> libraries = artifact.libraries;
   libraries.emplace_back("libgomp.so.1");
+  // Each library also leads to libc's allocator, which the process may have replaced.
+  auto isNoAllocator = [](const orc::SymbolStringPtr &name) {
+    return !is_contained({"aligned_alloc", "calloc", "free", "malloc", "posix_memalign", "realloc"},
+                         *name);
+  };
   for (const std::string &library : libraries) {
-    auto symbols = orc::DynamicLibrarySearchGenerator::Load(library.c_str(), '\0');
+    auto symbols = orc::DynamicLibrarySearchGenerator::Load(library.c_str(), '\0', isNoAllocator);
     if (!symbols)
       return symbols.takeError();
     jit->getMainJITDylib().addGenerator(std::move(*symbols));

@@ -21,7 +21,13 @@ CALLEES = f"""
 func.func private @keep(%a: !whole, %b: !whole) -> (!whole, !whole) attributes {{no_inline}} {{
   %0 = {ADD_TRANSPOSED.format("a", "b")}
   return %0, %a : !whole, !whole
+}}
+func.func private @twice(%a: !whole, %b: !whole) -> (!whole, !whole) attributes {{no_inline}} {{
+  %0 = {ADD_TRANSPOSED.format("a", "b")}
+  return %0, %0 : !whole, !whole
 }}"""
+# From this seed on, programs also have the rarer kinds of control flow.
+FIRST_RARE_SEED = 20000
 
 
 def replaced(whole, where, part):
@@ -33,6 +39,7 @@ def replaced(whole, where, part):
 class Writer:
     def __init__(self, seed):
         self.random = random.Random(seed)
+        self.has_rare_kinds = seed >= FIRST_RARE_SEED
         self.numbers = np.random.default_rng(seed)
         self.size = self.random.choice([6, 12, 21])
         self.names = (f"v{number}" for number in itertools.count())
@@ -107,6 +114,12 @@ class Writer:
         self.write(f"%{first}, %{second} = {mlir}", f"{first}, {second} = {x}.T + {y}, {x}")
         return [first, second]
 
+    def call_twice(self):
+        x, y, first, second = self.pick(), self.pick(), next(self.names), next(self.names)
+        mlir = f"func.call @twice(%{x}, %{y}) : (!whole, !whole) -> (!whole, !whole)"
+        self.write(f"%{first}, %{second} = {mlir}", f"{first} = {second} = {x}.T + {y}")
+        return [first, second]
+
     def condition(self):
         position = self.random.choice([*self.positions[3:], "one"])
         return self.define(f"arith.cmpi eq, %{position}, %c1 : index", f"{position} == 1")
@@ -117,13 +130,13 @@ class Writer:
             self.define(f"arith.select %{test}, %{x}, %{y} : !whole", f"{x} if {test} else {y}")
         ]
 
-    def region(self, targets, tensors=(), positions=()):
+    def region(self, targets, tensors=(), positions=(), end="scf.yield {} : !whole, !whole }}"):
         outside = self.tensors, self.positions
         self.tensors, self.positions = [*self.tensors, *tensors], [*self.positions, *positions]
         self.depth += 1
         self.statements(self.random.randint(0, 3))
         x, y = self.pick(), self.pick()
-        self.write(f"scf.yield %{x}, %{y} : !whole, !whole }}", f"{', '.join(targets)} = {x}, {y}")
+        self.write(end.format(f"%{x}, %{y}"), f"{', '.join(targets)} = {x}, {y}")
         self.depth -= 1
         self.tensors, self.positions = outside
 
@@ -135,6 +148,53 @@ class Writer:
         self.write("else {", "else:")
         self.region(results)
         return results
+
+    def switch(self):
+        position = self.random.choice([*self.positions[3:], "zero", "one"])
+        results = [next(self.names), next(self.names)]
+        head = f"%{results[0]}, %{results[1]} = scf.index_switch %{position} -> !whole, !whole"
+        self.write(head + " case 1 {", f"if {position} == 1:")
+        self.region(results)
+        self.write("default {", "else:")
+        self.region(results)
+        return results
+
+    def blocks(self):
+        test = self.condition()
+        first, second, p, q = itertools.islice(self.names, 4)
+        jump = f"cf.br ^{first}_end({{}} : !whole, !whole)"
+        self.write(
+            f"%{first}, %{second} = scf.execute_region -> (!whole, !whole) {{"
+            f" cf.cond_br %{test}, ^{first}_then, ^{first}_else ^{first}_then:",
+            f"if {test}:",
+        )
+        self.region([first, second], end=jump)
+        self.write(f"^{first}_else:", "else:")
+        self.region([first, second], end=jump)
+        end = f"^{first}_end(%{p}: !whole, %{q}: !whole): scf.yield %{p}, %{q} : !whole, !whole }}"
+        self.write(end, "")
+        return [first, second]
+
+    def repeat(self):
+        first, second, step, p, q, r, s = itertools.islice(self.names, 7)
+        x, y, trips = self.pick(), self.pick(), self.random.choice(["c2", "zero", "one"])
+        types = "!whole, !whole, index"
+        self.write(
+            f"%{first}, %{second}, %{step}_last = scf.while (%{p} = %{x}, %{q} = %{y},"
+            f" %{step} = %c0) : ({types}) -> ({types}) {{"
+            f" %{step}_goes = arith.cmpi slt, %{step}, %{trips} : index",
+            f"{p}, {q} = {x}, {y}\nfor {step} in range({trips} + 1):",
+        )
+        end = f"scf.condition(%{step}_goes) {{}}, %{step} : {types} }}}}"
+        self.region([r, s], [p, q], [step], end)
+        self.write(
+            f"do {{ ^body(%{r}: !whole, %{s}: !whole, %{step}_now: index):"
+            f" %{step}_next = arith.addi %{step}_now, %c1 : index",
+            f" if {step} == {trips}: break",
+        )
+        self.region([p, q], [r, s], end=f"scf.yield {{}}, %{step}_next : {types} }}}}")
+        self.write("", f"{first}, {second} = {r}, {s}")
+        return [first, second]
 
     def loop(self):
         first, second, step, p, q = itertools.islice(self.names, 5)
@@ -172,6 +232,8 @@ class Writer:
         kinds += [self.update, self.call, self.select, self.tiled]
         if self.depth < 2:
             kinds += [self.branch, self.loop, self.loop]
+        if self.has_rare_kinds:
+            kinds += [self.call_twice, *[self.switch, self.blocks, self.repeat] * (self.depth < 2)]
         for _ in range(count):
             made = self.random.choice(kinds)()
             self.tensors = [*self.tensors, *made]

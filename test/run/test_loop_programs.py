@@ -4,13 +4,13 @@ import os
 
 import numpy as np
 import pytest
-from loop_programs import Writer
+from loop_programs import FIRST_RARE_SEED, Writer
 
 SEEDS = range(*map(int, os.environ.get("PLEAT_LOOP_SEEDS", "0:12").split(":")))
 
 
 # In the last two, a loop passes one tensor on twice.
-@pytest.mark.parametrize("seed", [*SEEDS, 78, 147])
+@pytest.mark.parametrize("seed", [*SEEDS, *range(FIRST_RARE_SEED, FIRST_RARE_SEED + 6), 78, 147])
 def test_loop_program(run, seed):
     writer = Writer(seed)
     writer.statements(8)

@@ -261,3 +261,16 @@ func.func @f(%a: memref<3xi1>, %x: i1) -> (i1, i32) {
   %4 = arith.extsi %least : i24 to i32
   return %0, %4 : i1, i32
 }
+
+// case: heap-of-zero-d-vectors
+// given: x, i = np.int32(5), np.int64(2)
+// expect: x
+func.func @f(%x: i32, %i: index) -> i32 {
+  %m = memref.alloc() : memref<3xvector<i32>>
+  %v = vector.broadcast %x : i32 to vector<i32>
+  memref.store %v, %m[%i] : memref<3xvector<i32>>
+  %w = affine.load %m[2] : memref<3xvector<i32>>
+  %r = vector.extract %w[] : i32 from vector<i32>
+  memref.dealloc %m : memref<3xvector<i32>>
+  return %r : i32
+}
