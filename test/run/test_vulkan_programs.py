@@ -21,6 +21,9 @@ ROOT = Path(__file__).parents[2]
 REFUSED = {
     "arith-wide-and-odd-integers": "'i200' for Vulkan, which has no such type",
     "arith-wide-floats": "'f128' for Vulkan, which has no such type",
+    "arith-wide-floor-division": "'i128' for Vulkan, which has no such type",
+    "arith-power-of-a-wide-integer": "'i128' for Vulkan, which has no such type",
+    "arith-wide-normal-floats": "'f80' for Vulkan, which has no such type",
     "arith-wide-math": "'f128' for Vulkan, which has no such type",
     "tensors-arithmetic-on-unranked-tensors": "cannot reshape to a dynamic rank",
     "control-recursion-on-tensors": "cannot call @double recursively",
