@@ -141,6 +141,20 @@ void copyYieldedCaptures(scf::YieldOp yield) {
   }
 }
 
+/// Upstream takes whatever a loop's body makes for new memory, which may be overwritten next.
+void copyYieldedConstants(Operation *terminator) {
+  if (!isa<scf::ConditionOp, scf::YieldOp>(terminator) ||
+      !isa<scf::ForOp, scf::IndexSwitchOp, scf::WhileOp>(terminator->getParentOp()))
+    return;
+  auto isBorrowed = [](Value tensor) {
+    return isa_and_present<arith::ConstantOp, ToTensorOp>(tensor.getDefiningOp());
+  };
+  for (OpOperand &operand : terminator->getOpOperands())
+    if (isa<RankedTensorType>(operand.get().getType()) &&
+        llvm::any_of(findSources(operand.get()), isBorrowed))
+      useCopy(operand);
+}
+
 /// Upstream takes the tensors that a loop carries, or that a switch or a call gives, to lie apart,
 /// even where one is passed on twice.
 void separateCarriedTensors(Operation *terminator) {
@@ -214,6 +228,7 @@ void separateTensors(ModuleOp module, const BufferizationOptions &options) {
   splitEmptyTensors(module);
   module.walk(keepUnwrittenElements);
   module.walk(copyYieldedCaptures);
+  module.walk(copyYieldedConstants);
   module.walk(separateCarriedTensors);
   copyBeforeRankIsLost(module);
   AnalysisState unanalyzed(options);

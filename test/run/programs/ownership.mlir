@@ -295,3 +295,26 @@ func.func @f(%a: !t, %i: index) -> (!t, !t, !t, !t) {
   %1 = tensor.insert %seven into %y#0[%i] : !t
   return %0, %x#1, %1, %y#1 : !t, !t, !t, !t
 }
+
+// case: loop-that-yields-a-constant
+// given: a, n, k = ints(4), np.int64(2), np.bool_(False)
+// expect: [1, 2, a[0], 4], [1, 2, 3, 4]
+!t = tensor<4xi32>
+func.func @f(%a: !t, %n: index, %k: i1) -> (!t, !t) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %x = tensor.extract %a[%c0] : !t
+  %last = scf.for %i = %c0 to %n step %c1 iter_args(%t = %a) -> !t {
+    %table = arith.constant dense<[1, 2, 3, 4]> : !t
+    %next = scf.if %k -> !t {
+      %twice = arith.addi %t, %t : !t
+      scf.yield %twice : !t
+    } else {
+      scf.yield %table : !t
+    }
+    scf.yield %next : !t
+  }
+  %changed = tensor.insert %x into %last[%n] : !t
+  %same = arith.constant dense<[1, 2, 3, 4]> : !t
+  return %changed, %same : !t, !t
+}
