@@ -15,8 +15,9 @@ void maskBFloatsAsIntegers(Module &module) {
   for (Function &function : module) {
     for (Instruction &instruction : make_early_inc_range(instructions(function))) {
       auto *call = dyn_cast<IntrinsicInst>(&instruction);
-      bool loads = call && call->getIntrinsicID() == Intrinsic::masked_load;
-      if (!loads && !(call && call->getIntrinsicID() == Intrinsic::masked_store))
+      Intrinsic::ID kind = call ? call->getIntrinsicID() : Intrinsic::not_intrinsic;
+      bool loads = kind == Intrinsic::masked_load;
+      if (!loads && kind != Intrinsic::masked_store)
         continue;
       Value *data = call->getArgOperand(loads ? 2 : 0);
       auto *type = dyn_cast<FixedVectorType>(data->getType());
