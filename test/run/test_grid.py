@@ -7,10 +7,12 @@ import re
 import numpy as np
 import pytest
 import test_schedule
+import test_schedule_memory
+import test_schedule_narrow_types
 from sampling import DEVICE, IS_EXHAUSTIVE, rarely
+from schedule_cases import SUM, awkward_rows, check, numbers, reduce_rows, search_rows
 from tensor_builder import Builder, listed, typed
 from tensor_programs import Generator, dims
-from test_schedule import SUM, awkward_rows, check, numbers, reduce_rows, search_rows
 
 VULKAN = ["--target", "vulkan", "--device", DEVICE, "--verify-each"]
 # No subgroups, 128 invocations, 16 KiB of shared memory, and few workgroups along each axis.
@@ -87,7 +89,7 @@ def test_contractions(run, spelling, sizes, dtype, kind, flags):
 
 @pytest.mark.parametrize("rows", [13, *rarely(1)])
 def test_half_products_round_once_unless_strict(run_on_device, rows):
-    test_schedule.test_half_products_round_once_unless_strict(run_on_device, rows)
+    test_schedule_narrow_types.test_half_products_round_once_unless_strict(run_on_device, rows)
 
 
 def test_infinity_times_a_constant_zero_is_nan(run_on_device):
@@ -359,4 +361,6 @@ def test_a_long_gather_checks_its_last_index(run):
 
 
 def test_a_result_whose_rows_overlap_keeps_the_order_of_its_loops(run_on_device):
-    test_schedule.test_a_result_whose_rows_overlap_keeps_the_order_of_its_loops(run_on_device)
+    test_schedule_memory.test_a_result_whose_rows_overlap_keeps_the_order_of_its_loops(
+        run_on_device
+    )
