@@ -22,7 +22,6 @@ public:
   /// What a reduction starts from.
   mlir::Value emitIdentity(mlir::ImplicitLocOpBuilder &b) const;
 
-private:
   struct Typing {
     /// Null for a number, which takes the type of its user.
     mlir::Type type;
@@ -31,6 +30,11 @@ private:
     mlir::Type operandType;
   };
 
+  const Typing &getTyping(unsigned id) const { return typings[id]; }
+  /// Whether the value is stored, and joined to the output, without a sign.
+  bool combinesUnsigned() const;
+
+private:
   class Emission;
 
   Formula(ComputeOp op, const Structure &structure);
@@ -40,7 +44,6 @@ private:
   void unify(llvm::ArrayRef<unsigned> operands, mlir::Type least, Typing &typing) const;
   llvm::LogicalResult checkConversion(unsigned id, mlir::Type to);
   const Term &term(unsigned id) const { return structure->getDefinition().terms[id]; }
-  bool combinesUnsigned() const;
 
   ComputeOp op;
   const Structure *structure;

@@ -1,0 +1,6 @@
+pleat_library(PleatReference
+  Affine.cpp Bufferization.cpp Buffers.cpp Cell.cpp Composites.cpp Compute.cpp Control.cpp
+  Differences.cpp Floats.cpp Integers.cpp Interpreter.cpp Intrinsics.cpp Library.cpp Machine.cpp
+  MathFunctions.cpp Memory.cpp Movements.cpp Plans.cpp Reductions.cpp Structured.cpp Tensors.cpp
+  Transfers.cpp Values.cpp
+  LINK PleatCompute PleatLanes)
