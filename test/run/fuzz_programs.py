@@ -1,17 +1,23 @@
-"""Compares Pleat with stock MLIR on random programs; see docs/testing.md."""
+"""Compares Pleat with its reference interpreter on random programs; see docs/testing.md."""
+
+import os
+
+# NumPy's idle threads, and those of the programs, would spin on the cores that the compiler needs.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
 
 import argparse
 import collections
 import itertools
 import json
-import os
 import sys
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 import numpy as np
+from differential import coverage
 from differential.compilers import as_stored
-from differential.judge import Verdict, judge, shrink
-from differential.programs import BATCH, KINDS, MACHINES, Program
+from differential.judge import AGREEMENTS, FAULTS, judge, shrink
+from differential.programs import BATCH, KINDS, MACHINES, Program, kind_of
 
 
 def seed_list(text):
@@ -19,36 +25,61 @@ def seed_list(text):
     return [seed for ends in ranges for seed in (range(*ends) if len(ends) > 1 else ends)]
 
 
+def chosen_seeds(options):
+    return [seed for seed in options.seeds if not options.kind or kind_of(seed) in options.kind]
+
+
+def batches(seeds):
+    return [list(batch) for _, batch in itertools.groupby(seeds, lambda seed: seed // BATCH)]
+
+
 def read_log(path, target):
     """The last verdict on each seed."""
     lines = path.read_text().splitlines() if path and path.exists() else []
-    return {r["seed"]: r for r in map(json.loads, lines) if r.get("target", "native") == target}
+    return {r["seed"]: r for r in map(json.loads, lines) if r["target"] == target}
+
+
+def judge_seeds(build, target, seeds):
+    programs = [Program(seed, target) for seed in seeds]
+    return [
+        {"seed": p.seed, "target": target, "kind": p.kind, "digest": p.digest, **vars(verdict)}
+        for p, verdict in zip(programs, judge(build, programs), strict=True)
+    ]
+
+
+def print_tally(records):
+    for kind in [*KINDS, "all"]:
+        counts = collections.Counter(r["outcome"] for r in records if kind in (r["kind"], "all"))
+        if counts:
+            print(f"{kind:10} {counts.total():7}  {dict(counts.most_common())}")
+    agreeing = {record["digest"] for record in records if record["outcome"] in AGREEMENTS}
+    faults = sum(record["outcome"] in FAULTS for record in records)
+    print(f"{len(agreeing)} distinct programs agree, and {faults} need a look")
+    return faults
 
 
 def campaign(options):
-    records = read_log(options.log, options.target)
+    records, seeds = read_log(options.log, options.target), chosen_seeds(options)
     pending = [
         seed
-        for seed in options.seeds
-        if seed not in records or (options.retry and records[seed]["outcome"] != "agree")
+        for seed in seeds
+        if seed not in records or (options.retry and records[seed]["outcome"] not in AGREEMENTS)
     ]
-    for _, seeds in itertools.groupby(pending, lambda seed: seed // BATCH):
-        programs, lines = [Program(seed, options.target) for seed in seeds], []
-        for program, verdict in zip(programs, judge(options.build, programs), strict=True):
-            identity = {"seed": program.seed, "target": program.target, "kind": program.kind}
-            records[program.seed] = identity | vars(verdict)
-            lines.append(json.dumps(records[program.seed]) + "\n")
-            if verdict.needs_a_look:
-                summary = verdict.detail.partition("\n")[0]
-                print(f"{program.seed} ({program.kind}): {verdict.outcome}: {summary}", flush=True)
-        if options.log:
-            with options.log.open("a") as log:
-                log.writelines(lines)
-    chosen = [records[seed] for seed in options.seeds]
-    for kind in KINDS:
-        counts = collections.Counter(r["outcome"] for r in chosen if r["kind"] == kind)
-        print(f"{kind:10} {counts.total():6}  {dict(counts.most_common())}")
-    return int(any(Verdict(record["outcome"]).needs_a_look for record in chosen))
+    pool = ProcessPoolExecutor(options.jobs)
+    jobs = [pool.submit(judge_seeds, options.build, options.target, b) for b in batches(pending)]
+    try:
+        for job in as_completed(jobs):
+            for record in job.result():
+                records[record["seed"]] = record
+                if record["outcome"] in FAULTS:
+                    line = "{seed} ({kind}): {outcome}: {detail}".format(**record)
+                    print(line.partition("\n")[0], flush=True)
+            if options.log:
+                with options.log.open("a") as log:
+                    log.write("".join(json.dumps(record) + "\n" for record in job.result()))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return int(print_tally([records[seed] for seed in seeds]) > 0)
 
 
 def isolate(options):
@@ -58,11 +89,17 @@ def isolate(options):
         f"flags: {' '.join(program.flags)}",
         *f"{verdict.outcome}: {verdict.detail}".splitlines(),
     ]
-    text = "".join(f"// {note}\n" for note in notes) + program.source
+    text = "".join(f"// {note}\n" for note in notes) + program.plain.source
     (options.output / "program.mlir").write_text(text)
-    for number, argument in enumerate(program.arguments):
+    for number, argument in enumerate(program.plain.arguments):
         np.save(options.output / f"argument{number}.npy", as_stored(argument))
     print(text)
+    return 0
+
+
+def report_ops(options):
+    programs = map(Program, chosen_seeds(options))
+    print(*coverage.missing_ops(options.build, programs), sep="\n")
     return 0
 
 
@@ -72,18 +109,23 @@ def main():
     parser.add_argument("--build", type=lambda path: Path(path).resolve(), default=str(build))
     commands = parser.add_subparsers(required=True)
     run = commands.add_parser("run", help="judge many programs, and count the outcomes by kind")
-    run.add_argument("seeds", type=seed_list, help="such as 0:10000, or 7,12")
     run.add_argument("--log", type=Path, help="add the verdicts to this file, and skip its seeds")
     run.add_argument("--retry", action="store_true", help="judge again those that did not agree")
+    cores = len(os.sched_getaffinity(0))
+    run.add_argument("--jobs", type=int, default=cores, help="processes; by default one a core")
     run.set_defaults(command=campaign)
     small = commands.add_parser("shrink", help="save one program, without the steps it can lose")
     small.add_argument("seed", type=int)
     small.add_argument("output", type=Path, help="a folder for the program and its arguments")
     small.set_defaults(command=isolate)
+    ops = commands.add_parser("ops", help="list the ops of the input dialects that no program has")
+    ops.set_defaults(command=report_ops)
+    for command in (run, ops):
+        command.add_argument("seeds", type=seed_list, help="such as 0:10000, or 7,12")
+        command.add_argument("--kind", choices=KINDS, action="append", help="only these programs")
     for command in (run, small):
         command.add_argument("--target", choices=MACHINES, default="native")
     options = parser.parse_args()
-    os.environ["OMP_WAIT_POLICY"] = "passive"
     return options.command(options)
 
 

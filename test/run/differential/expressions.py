@@ -5,7 +5,6 @@ range. A float is *tame* if it is a whole number from -3 to 3. Products and sums
 so only they are multiplied or summed where Pleat may fuse or reorder.
 """
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -89,8 +88,6 @@ class Expressions:
     def op(self, name, *values, tame=False):
         element, name = values[0].element, name if "." in name else f"arith.{name}"
         text = f"{name} {listed(v.name for v in values)} : {self.type(element)}"
-        if element == "index":
-            self.writer.has_index_data = True
         return self.emit(element, text, tame)
 
     def cast(self, name, x, element, tame=False):
@@ -148,12 +145,9 @@ class Expressions:
         if "index" in (source, to):
             if source in FLOATS or to in FLOATS:
                 return self.convert(self.convert(x, self.one_of("i32 i64")), to)
-            if to == "index":
-                self.writer.has_index_data = True
             return self.cast("index_cast" + "ui" * (sign == "u"), x, to)
         if source in FLOATS and to in FLOATS:
-            # Stock MLIR rounds twice on the way from f64 to bf16.
-            if "bf16" in (source, to) and "f32" not in (source, to):
+            if bits(source) == bits(to):
                 return self.convert(self.convert(x, "f32"), to)
             return self.cast("extf" if bits(to) > bits(source) else "truncf", x, to, x.tame)
         if source in FLOATS:
@@ -163,8 +157,6 @@ class Expressions:
             if sign == "u":
                 return self.cast("fptoui", self.clamp(x, -0.5, 1.5 * limit), to)
             return self.cast("fptosi", self.clamp(x, -limit, 0.75 * limit), to)
-        if to == "bf16" and bits(source) > 24:
-            return self.convert(self.convert(x, "i16"), to)
         if to in FLOATS:
             return self.cast(f"{sign}itofp", x, to, bits(source) <= 2)
         return self.cast(f"ext{sign}i" if bits(to) > bits(source) else "trunci", x, to)
@@ -183,8 +175,7 @@ class Expressions:
             count = self.constant(self.random.randint(0, most), element)
             count = count if self.writer.chance(0.5) else self.op("andi", y, count)
             return self.op(self.one_of("shli shrsi shrui"), x, count)
-        # Stock MLIR cannot convert these on a vector of several dimensions.
-        if kind == 3 and element != "index" and not re.match(r"vector<\d+x\d", self.type("")):
+        if kind == 3 and element != "index":
             return self.op("math." + self.one_of("absi ctlz cttz ctpop"), x)
         if kind == 4 and element in ("i32", "i64"):
             # A clear top bit of the exponent keeps NaNs out, whose payloads are free.

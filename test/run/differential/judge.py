@@ -1,8 +1,8 @@
-"""Runs programs on both sides and says who is right."""
+"""Runs programs in the interpreter and through the compiler, and compares the outcomes."""
 
-import ctypes
-import functools
+import itertools
 import multiprocessing
+import os
 import re
 import signal
 import tempfile
@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from c_calls import LIBC, CallError
+from c_calls import LIBC
 
-from .compilers import Failure, Pleat, PleatRun, Stock
+from .compilers import Failure, Pleat, PleatRun, Stop, call
 from .programs import Program
+from .reference import interpret
 
-SECONDS_TO_RUN = 60
+SECONDS_TO_RUN = 5
 M_PERTURB = -6
 # The limits that docs/vulkan.md states, by their messages.
 REFUSALS = re.compile(
@@ -23,49 +24,22 @@ REFUSALS = re.compile(
     r"|a kernel cannot allocate a buffer of dynamic size|the index in argument"
     r"|the driver of .* \(Killed\)|an index has 32 bits"
 )
+AGREEMENTS = ("agree", "agree on an error")
+FAULTS = (
+    "differ",
+    "pleat fails",
+    "misses an error",
+    "oracles differ",
+    "invalid",
+    "misuse",
+    "unsupported",
+)
 
 
 @dataclass(frozen=True)
 class Verdict:
     outcome: str
     detail: str = ""
-
-    @property
-    def needs_a_look(self):
-        return self.outcome in ("pleat fails", "pleat is wrong", "differ")
-
-
-def serve(side, jobs, pipe):
-    # Memory that is read before it is written then differs from one side to the other.
-    LIBC.mallopt(M_PERTURB, 165 if side.name == "pleat" else 66)
-    load = functools.cache(ctypes.CDLL)
-    for program, (library, name) in jobs:
-        signal.alarm(SECONDS_TO_RUN)
-        try:
-            pipe.send(side.call(program, load(library), name))
-        except (CallError, Failure, OSError) as error:
-            pipe.send(Failure(str(error)))
-
-
-def evaluate(side, programs):
-    """Each program's values or failure. They run in a child, which is replaced when it dies."""
-    outputs = side.compile_all(programs)
-    jobs = [(program, made) for program, made in outputs.items() if not isinstance(made, Failure)]
-    context = multiprocessing.get_context("fork")
-    while jobs:
-        receiver, sender = context.Pipe(duplex=False)
-        child = context.Process(target=serve, args=(side, jobs, sender))
-        child.start()
-        sender.close()
-        try:
-            while jobs:
-                program, _ = jobs.pop(0)
-                outputs[program] = receiver.recv()
-        except EOFError:
-            child.join()
-            outputs[program] = Failure(f"the program ends with status {child.exitcode}")
-        child.join()
-    return outputs
 
 
 def canonical(array, signed_zeros):
@@ -75,23 +49,30 @@ def canonical(array, signed_zeros):
         return array.view("uint8") & (1 if array.dtype == bool else 15)
     if array.dtype.kind in "iu":
         return array
-    with np.errstate(invalid="ignore"):
-        wide = array.astype("complex128" if array.dtype.kind == "c" else "float64").view("float64")
-        wide = wide if signed_zeros else wide + 0.0
-    return np.where(np.isnan(wide), np.nan, wide)
+    wide = array.astype("complex128" if array.dtype.kind == "c" else "float64").view("float64")
+    return np.where(np.isnan(wide), np.nan, wide if signed_zeros else wide + 0.0)
 
 
-def difference(values, others, signed_zeros=True):
-    """Describes the first element that differs, if one does."""
-    for number, pair in enumerate(zip(values, others, strict=False)):
-        if pair[0].shape != pair[1].shape:
-            return f"output {number} has the shape {pair[0].shape}, not {pair[1].shape}"
-        one, other = (canonical(array, signed_zeros) for array in pair)
-        places = np.argwhere(one.view(f"u{one.itemsize}") != other.view(f"u{one.itemsize}"))
-        if len(places):
+@np.errstate(all="ignore")
+def difference(values, expected, signed_zeros=True):
+    """Describes the first element that differs by more than its bound, if one does."""
+    for number, (value, right, bound) in enumerate(
+        zip(values, expected.values, expected.bounds, strict=False)
+    ):
+        if value.shape != right.shape:
+            return f"output {number} has the shape {value.shape}, not {right.shape}"
+        if value.tobytes() == right.tobytes():
+            continue
+        one, other = (canonical(array, signed_zeros) for array in (value, right))
+        is_wrong = one.view(f"u{one.itemsize}") != other.view(f"u{one.itemsize}")
+        if bound is not None:
+            bound = np.atleast_1d(bound).repeat(one.size // bound.size, axis=-1)
+            is_wrong &= (bound < np.inf) & ~((bound > 0) & (abs(one - other) <= bound))
+        if len(places := np.argwhere(is_wrong)):
             at = tuple(places[0].tolist())
             where = f"output {number} differs in {len(places)} of {one.size} places"
-            return f"{where}: at {list(at)} it is {one[at]}, not {other[at]}"
+            leeway = "" if bound is None else f" within {bound[at]}"
+            return f"{where}: at {list(at)} it is {one[at]}, not {other[at]}{leeway}"
     return None
 
 
@@ -99,59 +80,126 @@ def needs_amd(program, failure):
     """Now and then, LLVM picks an instruction of SSE4a, which Intel's CPUs lack."""
     return (
         "znver3" in program.flags
-        and str(failure).endswith(f"status {-signal.SIGILL}")
+        and re.search(rf"status {-signal.SIGILL}$|sse4a", str(failure))
         and "sse4a" not in Path("/proc/cpuinfo").read_text()
     )
 
 
-def decide(program, ours, theirs):
-    if isinstance(ours, Failure) and needs_amd(program, ours):
-        return Verdict("needs an AMD CPU")
-    if isinstance(ours, Failure):
-        return Verdict("refused" if REFUSALS.search(str(ours)) else "pleat fails", str(ours))
-    results = len(program.result_types)
-    if program.memory is None and (
-        fault := difference(ours[results:], map(np.asarray, program.arguments))
-    ):
-        return Verdict("pleat is wrong", f"a tensor argument is written: {fault}")
+def decide(program, actual, expected):
+    is_foreign = program.target != "native"
+    if isinstance(actual, Failure):
+        if needs_amd(program, actual):
+            return Verdict("needs an AMD CPU")
+        if program.target == "vulkan" and REFUSALS.search(str(actual)):
+            return Verdict("refused", str(actual))
+        is_stop = isinstance(actual, Stop) or (is_foreign and "crashed" not in str(actual))
+        if is_stop and expected.status == "error":
+            return Verdict("agree on an error")
+        return Verdict("pleat fails", f"{actual}\n{expected.message}".strip())
+    if expected.status == "error":
+        return Verdict("misses an error", expected.message)
+    fault = difference(actual, expected)
+    return Verdict("differ", fault) if fault else Verdict("agree")
+
+
+def serve(jobs, pipe):
+    # Memory that is read before it is written, or after it is freed, then gives a wrong value.
+    LIBC.mallopt(M_PERTURB, 165)
+    for program, expected, (library, name) in jobs:
+        signal.setitimer(signal.ITIMER_PROF, SECONDS_TO_RUN)
+        signal.alarm(20 * SECONDS_TO_RUN)
+        try:
+            actual = call(program, library, name)
+        except (Failure, OSError) as error:
+            actual = Failure(str(error))
+        pipe.send(decide(program, actual, expected))
+
+
+def judge_natively(compiler, expectations):
+    """The programs run in a child, which is replaced when it dies."""
+    verdicts, jobs, context = {}, [], multiprocessing.get_context("fork")
+    for program, made in compiler.compile_all(list(expectations)).items():
+        if isinstance(made, Failure):
+            verdicts[program] = decide(program, made, expectations[program])
+        else:
+            jobs.append((program, expectations[program], made))
+    while jobs:
+        receiver, sender = context.Pipe(duplex=False)
+        child = context.Process(target=serve, args=(jobs, sender))
+        child.start()
+        sender.close()
+        try:
+            while jobs:
+                program, expected, _ = jobs.pop(0)
+                verdicts[program] = receiver.recv()
+        except EOFError:
+            child.join()
+            death = Failure(f"the program ends with status {child.exitcode}")
+            verdicts[program] = decide(program, death, expected)
+        child.join()
+    return verdicts
+
+
+def objection(program, expected):
+    """The verdict on a program that the interpreter has no trusted outcome for."""
+    if expected.status not in ("ok", "error"):
+        return Verdict(expected.status, expected.message)
     # NumPy's sums and products go through integers here, which have one zero.
-    if program.expected and (fault := difference(ours, program.expected, signed_zeros=False)):
-        return Verdict("pleat is wrong", fault)
-    if isinstance(theirs, Failure):
-        return Verdict(
-            "agrees with NumPy alone" if program.expected else "stock fails", str(theirs)
-        )
-    if program.expected and (fault := difference(theirs, program.expected, signed_zeros=False)):
-        return Verdict("agrees with NumPy alone", f"stock: {fault}")
-    if fault := difference(ours, theirs, signed_zeros=not program.expected):
-        may_wrap = program.target == "vulkan" and program.has_index_data
-        return Verdict("may need a wider index" if may_wrap else "differ", fault)
-    return Verdict("agree")
+    if program.expected and (fault := difference(program.expected, expected, signed_zeros=False)):
+        return Verdict("oracles differ", f"NumPy's {fault}")
+    return None
 
 
 def judge(build, programs):
-    """The verdicts on programs that share their flags."""
-    with tempfile.TemporaryDirectory() as folder:
+    """The verdicts on programs that share their flags. PLEAT_COMPILER may name another compiler."""
+    executable = Path(os.environ.get("PLEAT_COMPILER", build / "bin" / "pleat")).resolve()
+    with tempfile.TemporaryDirectory() as name:
+        folder, verdicts, expectations = Path(name), {}, {}
+        for program in programs:
+            expected = interpret(build, program)
+            if verdict := objection(program, expected):
+                verdicts[program] = verdict
+            else:
+                expectations[program] = expected
         if programs[0].target == "native":
-            ours = evaluate(Pleat(build, Path(folder)), programs)
+            verdicts |= judge_natively(Pleat(executable, folder), expectations)
         else:
-            ours = {each: PleatRun(build, Path(folder)).evaluate(each) for each in programs}
-        theirs = evaluate(Stock(build, Path(folder)), programs)
-    return [decide(program, ours[program], theirs[program]) for program in programs]
+            for program, expected in expectations.items():
+                actual = PleatRun(executable, folder).evaluate(program)
+                verdicts[program] = decide(program, actual, expected)
+    return [verdicts[program] for program in programs]
+
+
+def gist(verdict):
+    """What a smaller program must keep: the outcome, and the words of a failure."""
+    words = re.sub(r"\S*\d\S*|<.*>", "", verdict.detail.partition("\n")[0])
+    return verdict.outcome, words.split()[:8] * (verdict.outcome == "pleat fails")
+
+
+def without_a_step(program):
+    return [Program(program.seed, program.target, program.omitted | {x}) for x in program.labels]
+
+
+def without_an_op(program):
+    """Each op whose results nothing names goes, with the lines of its regions."""
+    lines, candidates = program.source.splitlines(keepends=True), []
+    for start, line in enumerate(lines):
+        depths = itertools.accumulate(each.count("{") - each.count("}") for each in lines[start:])
+        end = start + 1 + next((n for n, depth in enumerate(depths) if depth <= 0), 0)
+        rest = "".join(lines[:start] + lines[end:])
+        results = re.findall(r"%\w+", line.partition(" = ")[0]) if " = " in line else []
+        if not set(results) & set(re.findall(r"%\w+", rest)):
+            candidates.append(program.with_source(rest))
+    return candidates
 
 
 def shrink(build, program):
-    """Leaves out steps for as long as the outcome stays."""
+    """Omits steps, results and then single ops, for as long as the outcome stays."""
     [verdict] = judge(build, [program])
-    while program.steps:
-        fewer = [[step for step in program.steps if step != gone] for gone in program.steps]
-        singles = [[step] for step in program.steps if len(program.steps) > 2]
-        candidates = [
-            Program(program.seed, program.target, steps) for steps in singles + fewer[::-1]
-        ]
-        pairs = zip(candidates, judge(build, candidates), strict=True)
-        smaller = next((pair for pair in pairs if pair[1].outcome == verdict.outcome), None)
-        if not smaller:
-            break
-        program, verdict = smaller
+    for reduce in (without_a_step, without_an_op):
+        while candidates := reduce(program):
+            pairs = zip(candidates, judge(build, candidates), strict=True)
+            if not (alike := [pair for pair in pairs if gist(pair[1]) == gist(verdict)]):
+                break
+            program, verdict = min(alike, key=lambda pair: len(pair[0].source))
     return program, verdict

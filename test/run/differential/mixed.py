@@ -1,6 +1,6 @@
 """Tensor programs on every element type, with random bodies, named ops, loops and branches.
 
-Only stock MLIR knows their values. A tensor's array gives its shape, and says whether it is tame.
+Only the interpreter knows their values. A tensor's array gives its shape, and whether it is tame.
 """
 
 import math
@@ -11,7 +11,7 @@ from tensor_programs import Generator, dims
 
 from .expressions import COMMON, COMPLEXES, FLOATS, Expressions, Value, draw, is_tame, sums_exactly
 
-# The stock side copies a tensor at each update, and never frees one.
+# The interpreter may copy a tensor at each update.
 MOST_UPDATED = 2500
 # The indices of the two inputs and the output. A capital is an output index plus its window's.
 NAMED = {

@@ -1,21 +1,25 @@
 """The program and the compiler flags that a seed stands for."""
 
+import copy
+import hashlib
 import random
 import re
 import warnings
 from dataclasses import dataclass
 
 import loop_programs
+import numpy as np
 import tensor_programs
 from sampling import DEVICE
 from tensor_builder import DTYPE_OF
 
+from . import small
 from .memrefs import Memrefs
 from .mixed import Mixed
 from .vectors import VectorOp, Vectors
 
 # So many consecutive seeds share their flags, and are compiled as one module.
-BATCH = 50
+BATCH = 200
 
 
 class Tensors(tensor_programs.Generator):
@@ -40,23 +44,40 @@ class Loops(loop_programs.Writer):
 
 
 @dataclass(frozen=True)
-class Kind:
+class Large:
+    """A kind whose tensors are large enough to be tiled and threaded, and so slow to compile."""
+
     writer: type
-    weight: int
     most_steps: int
     # Whether the arrays that `finish` gives are the right results, or only have their types.
     knows_values: bool
 
 
-KINDS = {
-    "mixed": Kind(Mixed, 30, 4, False),
-    "memrefs": Kind(Memrefs, 18, 3, False),
-    "vectors": Kind(Vectors, 30, 6, False),
-    "tensors": Kind(Tensors, 7, 4, True),
-    "loops": Kind(Loops, 3, 3, True),
-    "vector-op": Kind(VectorOp, 12, 1, True),
+LARGE = {
+    "mixed": Large(Mixed, 4, False),
+    "memrefs": Large(Memrefs, 3, False),
+    "vectors": Large(Vectors, 6, False),
+    "tensors": Large(Tensors, 4, True),
+    "loops": Large(Loops, 3, True),
+    "vector-op": Large(VectorOp, 1, True),
 }
-
+# Each kind's share of a thousand seeds.
+KINDS = {
+    "aliases": 230,
+    "ragged": 20,
+    "views": 140,
+    "structured": 70,
+    "buffers": 100,
+    "transfers": 110,
+    "lanes": 80,
+    "scalars": 225,
+    "mixed": 8,
+    "memrefs": 4,
+    "vectors": 7,
+    "tensors": 2,
+    "loops": 1,
+    "vector-op": 3,
+}
 
 NO_SMALL_TYPES = (
     "shaderFloat16=0,shaderInt8=0,shaderInt16=0,"
@@ -79,40 +100,87 @@ MACHINES = {
 
 def flags_for(seed, target):
     choice = random.Random(f"flags {seed // BATCH}").choice
-    flags = ["--threads", choice(["1", "1", "1", "2", "3"]), *choice([[], [], ["--strict-fp"]])]
+    flags = choice([[], [], ["--threads", "1"], ["--threads", "1"], ["--threads", "3"]])
+    flags += choice([[], [], ["--strict-fp"]])
     flags += ["--device", DEVICE] if target == "vulkan" else []
     flag, machines = MACHINES[target]
     machine = choice(machines)
     return ["--target", target, *flags, *([flag, machine] if machine else [])]
 
 
-class Program:
-    """Each step has random numbers of its own, so `steps` can leave any of them out."""
+def kind_of(seed):
+    return random.Random(f"kind {seed}").choices(list(KINDS), KINDS.values())[0]
 
-    def __init__(self, seed, target="native", steps=None):
-        choices = random.Random(f"kind {seed}")
-        [self.kind] = choices.choices(list(KINDS), [kind.weight for kind in KINDS.values()])
-        kind = KINDS[self.kind]
-        self.seed, self.target, self.flags = seed, target, flags_for(seed, target)
-        self.steps = list(range(choices.randint(1, kind.most_steps))) if steps is None else steps
+
+@dataclass(frozen=True)
+class Call:
+    """A program as `pleat run` takes it: each argument is an array of its own."""
+
+    source: str
+    arguments: list
+    # The numbers of the arguments that are memrefs.
+    updated: list
+
+
+class Program:
+    """Each step has a label and random numbers of its own, so any of them can be `omitted`."""
+
+    def __init__(self, seed, target="native", omitted=frozenset()):
+        self.seed, self.target, self.omitted = seed, target, omitted
+        self.kind, self.flags = kind_of(seed), flags_for(seed, target)
+        self.is_strict = "--strict-fp" in self.flags
+        # NumPy's results, and the one buffer that all the memref arguments are views of.
+        self.expected = self.memory = None
         with warnings.catch_warnings(action="ignore"):
-            writer = kind.writer(seed, "--strict-fp" in self.flags)
-            writer.values.append(writer.first())
-            for step in self.steps:
-                writer.random.seed(f"step {seed} {step}")
-                writer.step()
-            writer.random.seed(f"finish {seed}")
-            self.source, self.arguments, results = writer.finish()
-        self.result_types = [(result.dtype, result.ndim) for result in results]
+            (self.write_large if self.kind in LARGE else self.write_small)()
+
+    def write_small(self):
+        writer = small.Writer(self.seed, small.PROFILES[self.kind], self.omitted)
+        self.source, arguments, results = writer.program()
+        self.labels, self.arguments = writer.labels, list(arguments.values())
+        self.result_types = [DTYPE_OF[result.type.element] for result in results]
+        updated = [n for n, value in enumerate(arguments) if value.type.kind == "memref"]
+        self.plain = Call(self.source, self.arguments, updated)
+
+    def write_large(self):
+        kind = LARGE[self.kind]
+        steps = range(random.Random(f"steps {self.seed}").randint(1, kind.most_steps))
+        self.labels = [str(step) for step in steps if str(step) not in self.omitted]
+        writer = kind.writer(self.seed, self.is_strict)
+        writer.values.append(writer.first())
+        for label in self.labels:
+            writer.random.seed(f"step {self.seed} {label}")
+            writer.step()
+        writer.random.seed(f"finish {self.seed}")
+        self.source, arguments, results = writer.finish()
+        self.arguments = list(map(np.asarray, arguments))
+        self.result_types = [result.dtype for result in results]
         self.expected = results if kind.knows_values else None
-        # The one buffer that all the memref arguments are views of.
         self.memory = getattr(writer, "memory", None)
-        if self.memory is not None and target != "native":
-            self.source, self.arguments = writer.behind_caller(self.source)
-        self.has_index_data = getattr(writer, "has_index_data", False) or any(
-            argument.dtype == DTYPE_OF["index"] for argument in self.arguments
-        )
+        if self.memory is None:
+            self.plain = Call(self.source, self.arguments, [])
+        else:
+            self.plain = Call(*writer.behind_caller(self.source), [0])
+
+    def with_source(self, source):
+        changed = copy.copy(self)
+        changed.source, changed.expected = source, None
+        old, new = (text.replace("@main", "private @views") for text in (self.source, source))
+        plain = source if self.memory is None else self.plain.source.replace(old, new)
+        changed.plain = Call(plain, self.plain.arguments, self.plain.updated)
+        return changed
+
+    @property
+    def output_types(self):
+        """Those of the results, and then of the memory that the program may update."""
+        if self.memory is not None:
+            return [self.memory.dtype]
+        return self.result_types + [self.arguments[n].dtype for n in self.plain.updated]
+
+    @property
+    def digest(self):
+        return hashlib.blake2b(self.source.encode(), digest_size=8).hexdigest()
 
     def renamed(self, suffix):
-        """The source, with a suffix on its functions and type aliases."""
+        """The source, with a suffix on its functions, globals and type aliases."""
         return re.sub(r"([@!]\w+)", rf"\1{suffix}", self.source)

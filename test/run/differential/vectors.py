@@ -31,8 +31,6 @@ def permutation_map(rank, results):
 
 
 class Vectors(Mixed):
-    """No vector of i1 lies in memory, where stock MLIR packs it."""
-
     def lanes(self, shape):
         return self.scalars(vector(shape, "{}"))
 
@@ -151,12 +149,12 @@ class Vectors(Mixed):
         return self.define(x.shape, x, f"{text} : {part.type} into RESULT", x.tame and part.tame)
 
     def move_row(self, x):
-        """Stock MLIR takes a dynamic position only in the last dimension."""
         depth = self.random.randint(1, len(x.shape))
         source, target = ([self.random.randrange(n) for n in x.shape[:depth]] for _ in range(2))
         for place in (source, target):
-            if depth == len(x.shape) and self.chance(0.4):
-                place[-1] = self.hidden(place[-1])
+            if self.chance(0.4):
+                dim = self.random.randrange(depth)
+                place[dim] = self.hidden(place[dim])
         row = scalar_or_vector(x.shape[depth:], x.element)
         taken = self.define(
             x.shape[depth:], x, f"vector.extract {x.name}[{listed(source)}] : {row} from {x.type}"
