@@ -1,5 +1,6 @@
 # A library links only to those above it.
 add_subdirectory(Layout)
+add_subdirectory(Upstream)
 add_subdirectory(Shaped)
 add_subdirectory(Target)
 add_subdirectory(Support)

@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 STAGES = {"Load", "Bufferize", "Schedule", "Emulate", "Math", "Registers", "Backend"}
 STAGES |= {"Dispatch", "Spirv"}
-FOUNDATIONS = {"Layout", "Shaped", "Target"}
+FOUNDATIONS = {"Layout", "Shaped", "Target", "Upstream"}
 
 
 @dataclass

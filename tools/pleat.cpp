@@ -6,6 +6,7 @@
 #include "Runtime/OutputFiles.h"
 #include "Runtime/Supervisor.h"
 #include "Runtime/Vulkan/Facts.h"
+#include "Upstream/Rewrite.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -31,6 +32,7 @@ constexpr StringLiteral kUsage =
   pleat ops     [--ops TABLE.yaml]...
   pleat target  [--target NAME] [--cpu NAME]
   pleat devices [--device N|NAME]
+  pleat rewrites
 
 FILE is MLIR text or bytecode, or - for standard input.
 pleat COMMAND --help lists the options, and pleat --version gives the version.
@@ -47,6 +49,7 @@ struct CommandLine {
   cl::SubCommand ops{"ops", "List the ops of the compute dialect"};
   cl::SubCommand facts{"target", "Show what Pleat knows of a target"};
   cl::SubCommand devices{"devices", "List the Vulkan devices, or the features and limits of one"};
+  cl::SubCommand rewrites{"rewrites", "List the folds and patterns that Pleat applies"};
   cl::SubCommandGroup calling{&run, &bench};
   cl::SubCommandGroup all{&run, &bench, &compile, &explain};
   cl::SubCommandGroup aimed{&run, &bench, &compile, &explain, &facts};
@@ -251,7 +254,8 @@ int main(int argc, char **argv) {
     outs() << kUsage << examplesOf("");
     return 0;
   }
-  if (!is_contained({"run", "bench", "compile", "explain", "ops", "target", "devices"}, command)) {
+  if (!is_contained({"run", "bench", "compile", "explain", "ops", "target", "devices", "rewrites"},
+                    command)) {
     if (!command.empty())
       errs() << "error: unknown command '" << command << "'\n\n";
     errs() << kUsage;
@@ -267,6 +271,10 @@ int main(int argc, char **argv) {
     return report(std::move(error), kBadProgram);
   if (line.ops)
     return supervise([&] { return report(opsCommand(*table), kBadProgram); });
+  if (line.rewrites) {
+    outs() << join(upstream::listRewrites(), "\n") << "\n";
+    return 0;
+  }
   if (line.devices)
     return supervise([&] { return report(devicesCommand(line.device), kBadProgram); });
   Expected<Request> request = makeRequest(line);

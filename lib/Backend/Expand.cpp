@@ -2,23 +2,18 @@
 
 #include "Backend/Steps.h"
 #include "Support/Elements.h"
+#include "Support/Placement.h"
 #include "Support/Steps.h"
+#include "Upstream/Rewrite.h"
 
-#include "mlir/Conversion/MathToLibm/MathToLibm.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Affine/Transforms/Transforms.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -26,32 +21,42 @@ using namespace mlir;
 namespace pleat {
 namespace {
 
-/// Upstream finds a dynamic size by division, and so crashes on a group that has two.
-void expandWithGivenSizes(memref::ExpandShapeOp op) {
-  MemRefType type = op.getResultType();
-  if (type.getNumDynamicDims() < 2)
-    return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  auto source = memref::ExtractStridedMetadataOp::create(b, op.getSrc());
-  SmallVector<OpFoldResult> sizes =
-      getMixedValues(op.getStaticOutputShape(), op.getOutputShape(), b);
-  auto mixed = [&](int64_t known, Value computed) {
-    return ShapedType::isStatic(known) ? OpFoldResult(b.getIndexAttr(known)) : computed;
-  };
-  auto [staticStrides, staticOffset] = type.getStridesAndOffset();
-  SmallVector<OpFoldResult> strides(type.getRank());
-  for (auto [dim, group] : llvm::enumerate(op.getReassociationIndices())) {
-    Value stride = source.getStrides()[dim];
-    for (int64_t part : llvm::reverse(group)) {
-      Value size = getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[part]);
-      sizes[part] = mixed(type.getDimSize(part), size);
-      strides[part] = mixed(staticStrides[part], stride);
-      stride = arith::MulIOp::create(b, stride, size);
-    }
+Placement findPlacement(ImplicitLocOpBuilder &b, Value &memory) {
+  auto type = cast<MemRefType>(memory.getType());
+  Placement placement;
+  if (auto view = memory.getDefiningOp<memref::ReinterpretCastOp>()) {
+    placement = *placement.through(b, view);
+    memory = view.getSource();
+  } else {
+    auto fields = memref::ExtractStridedMetadataOp::create(b, memory);
+    placement = {fields.getOffset(), fields.getSizes(), fields.getStrides()};
+    memory = fields.getBaseBuffer();
   }
+  placement.sharpen(b, type);
+  return placement;
+}
+
+/// Upstream guesses which dimensions a subview drops, and finds the sizes of an expansion by
+/// division.
+void spellOutView(Operation *op) {
+  if (!isa<memref::CollapseShapeOp, memref::ExpandShapeOp, memref::SubViewOp>(op))
+    return;
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  auto type = cast<MemRefType>(op->getResult(0).getType());
+  Value memory = op->getOperand(0);
+  Placement view = *findPlacement(b, memory).through(b, op);
+  auto mixed = [&](ArrayRef<int64_t> known, ArrayRef<Value> computed) {
+    SmallVector<OpFoldResult> numbers;
+    for (auto [number, value] : llvm::zip_equal(known, computed))
+      numbers.push_back(ShapedType::isStatic(number) ? OpFoldResult(b.getIndexAttr(number))
+                                                     : value);
+    return numbers;
+  };
+  auto [strides, offset] = type.getStridesAndOffset();
   op->replaceAllUsesWith(memref::ReinterpretCastOp::create(
-      b, type, source.getBaseBuffer(), mixed(staticOffset, source.getOffset()), sizes, strides));
-  op.erase();
+      b, type, memory, mixed(offset, view.offset).front(), mixed(type.getShape(), view.sizes),
+      mixed(strides, view.strides)));
+  op->erase();
 }
 
 /// Upstream would compare only the low 32 bits.
@@ -86,23 +91,6 @@ void expandIndexCarry(arith::AddUIExtendedOp op) {
   Value sum = arith::AddIOp::create(b, op.getLhs(), op.getRhs());
   Value carry = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, sum, op.getLhs());
   op->replaceAllUsesWith(ValueRange{sum, carry});
-  op.erase();
-}
-
-/// Upstream's formula has a -1 of 64 bits, which it extends with zeros.
-void expandWideFloorDivision(arith::FloorDivSIOp op) {
-  if (bytesOf(getElementTypeOrSelf(op.getType())) <= 8)
-    return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(op.getType()));
-  Value quotient = arith::DivSIOp::create(b, op.getLhs(), op.getRhs());
-  Value product = arith::MulIOp::create(b, quotient, op.getRhs());
-  Value signs = arith::XOrIOp::create(b, op.getLhs(), op.getRhs());
-  Value isInexact = arith::CmpIOp::create(b, arith::CmpIPredicate::ne, product, op.getLhs());
-  Value isNegative = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, signs, zero);
-  Value excess =
-      arith::ExtUIOp::create(b, op.getType(), arith::AndIOp::create(b, isInexact, isNegative));
-  op->replaceAllUsesWith(arith::SubIOp::create(b, quotient, excess));
   op.erase();
 }
 
@@ -169,51 +157,53 @@ bool needsLibm(Operation *op) {
              math::ExpM1Op, math::Log1pOp>(op);
 }
 
-void callLibm(ModuleOp module) {
-  RewritePatternSet libm(module.getContext());
-  populateMathToLibmConversionPatterns(libm);
-  math::populateExpansionPatterns(libm, {"clampf"});
-  applyToSome(module, std::move(libm),
-              [](Operation *op) { return needsLibm(op) || isa<math::ClampFOp>(op); });
-  // Upstream splits any vector, but has names only for f32 and f64.
-  for (Operation *op : llvm::filter_to_vector(collect<Operation *>(module), needsLibm)) {
-    Type type = op->getResult(0).getType();
-    if (!type.isF80() && !type.isF128())
-      continue;
-    std::string name = (op->getName().stripDialect() + (type.isF80() ? "l" : "f128")).str();
-    auto b = ImplicitLocOpBuilder::atBlockBegin(op->getLoc(), module.getBody());
-    if (!module.lookupSymbol(name))
-      func::FuncOp::create(b, name, b.getFunctionType(type, type)).setPrivate();
-    b.setInsertionPoint(op);
-    op->replaceAllUsesWith(func::CallOp::create(b, name, op->getResultTypes(), op->getOperands()));
-    op->erase();
-  }
+/// The math stage leaves only f80 and f128, whose names in the C library end in `l` and `f128`.
+void callLibm(ModuleOp module, Operation *op) {
+  Type type = op->getResult(0).getType();
+  Type element = getElementTypeOrSelf(type);
+  auto vector = dyn_cast<VectorType>(type);
+  if ((!element.isF80() && !element.isF128()) || (vector && vector.isScalable()))
+    return;
+  std::string name = (op->getName().stripDialect() + (element.isF80() ? "l" : "f128")).str();
+  auto b = ImplicitLocOpBuilder::atBlockBegin(op->getLoc(), module.getBody());
+  if (!module.lookupSymbol(name))
+    func::FuncOp::create(b, name, b.getFunctionType(element, element)).setPrivate();
+  b.setInsertionPoint(op);
+  SmallVector<Value> lanes{op->getOperand(0)};
+  if (vector)
+    lanes = vector::ToElementsOp::create(b, lanes.front()).getResults();
+  for (Value &lane : lanes)
+    lane = func::CallOp::create(b, name, element, lane).getResult(0);
+  op->getResult(0).replaceAllUsesWith(vector ? vector::FromElementsOp::create(b, vector, lanes)
+                                             : lanes.front());
+  op->erase();
+}
+
+/// LLVM takes only an exponent of 32 bits. The floats that are left hold any of 64.
+void takeRealExponent(math::FPowIOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value exponent = op.getRhs();
+  if (getElementTypeOrSelf(exponent).isIndex())
+    exponent = arith::IndexCastOp::create(b, withElement(op.getType(), b.getI64Type()), exponent);
+  exponent = arith::SIToFPOp::create(b, op.getType(), exponent);
+  op->replaceAllUsesWith(math::PowFOp::create(b, op.getLhs(), exponent));
+  op.erase();
 }
 
 } // namespace
 
 void expandOps(ModuleOp module) {
-  MLIRContext *context = module.getContext();
   expandAtomics(module);
-  module.walk(expandWithGivenSizes);
+  module.walk(spellOutView);
   module.walk(switchOnWholeIndex);
   module.walk(expandIndexCarry);
-  module.walk(expandWideFloorDivision);
+  module.walk(takeRealExponent);
   module.walk(testForNormal);
   llvm::for_each(collect<vector::PrintOp>(module), printWideNumber);
-  callLibm(module);
-
-  RewritePatternSet rest(context);
-  memref::populateExpandOpsPatterns(rest);
-  memref::populateExpandStridedMetadataPatterns(rest);
-  affine::populateAffineExpandIndexOpsPatterns(rest);
-  arith::populateCeilFloorDivExpandOpsPatterns(rest);
-  vector::populateVectorBroadcastLoweringPatterns(rest);
-  applyToSome(module, std::move(rest), [](Operation *op) {
-    return isa<memref::MemRefDialect, affine::AffineDialect>(op->getDialect()) ||
-           isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp, vector::BroadcastOp>(
-               op);
-  });
+  for (Operation *op : llvm::filter_to_vector(collect<Operation *>(module), needsLibm))
+    callLibm(module, op);
+  using enum upstream::Expansion;
+  upstream::expand(module, {Affine, Broadcasts, Reshapes, RoundedDivisions});
 }
 
 } // namespace pleat

@@ -3,11 +3,12 @@
 #include "Backend/Steps.h"
 #include "Support/Steps.h"
 #include "Support/VectorLength.h"
+#include "Upstream/Fold.h"
+#include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/SCF/Transforms/Transforms.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -26,12 +27,12 @@ public:
     total = constant(b, 1);
     for (auto [lower, upper, step] :
          llvm::zip_equal(loop.getLowerBound(), loop.getUpperBound(), loop.getStep())) {
-      Value span = b.createOrFold<arith::MaxSIOp>(b.createOrFold<arith::SubIOp>(upper, lower),
-                                                  constant(b, 0));
-      counts.push_back(b.createOrFold<arith::CeilDivUIOp>(span, step));
-      total = b.createOrFold<arith::MulIOp>(total, counts.back());
+      Value span =
+          folded<arith::MaxSIOp>(b, folded<arith::SubIOp>(b, upper, lower), constant(b, 0));
+      counts.push_back(folded<arith::CeilDivUIOp>(b, span, step));
+      total = folded<arith::MulIOp>(b, total, counts.back());
     }
-    chunks = b.createOrFold<arith::MinSIOp>(total, constant(b, threads));
+    chunks = folded<arith::MinSIOp>(b, total, constant(b, threads));
   }
 
   void run(SymbolTable &symbols) {
@@ -151,9 +152,8 @@ bool canThread(scf::ParallelOp loop, const CodegenOptions &options) {
 } // namespace
 
 LogicalResult outlineParallelLoops(ModuleOp module, const CodegenOptions &options) {
-  IRRewriter rewriter(module.getContext());
   for (scf::ForallOp forall : collect<scf::ForallOp>(module))
-    if (failed(scf::forallToParallelLoop(rewriter, forall)))
+    if (failed(upstream::turnIntoParallel(forall)))
       return emitError(forall.getLoc(), "cannot compile 'scf.forall' with results");
   // Each thread has a length of its own.
   if (changesVectorLength(module))

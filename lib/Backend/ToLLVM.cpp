@@ -1,21 +1,10 @@
 #include "Backend/Backend.h"
 #include "Backend/Steps.h"
 #include "Support/Steps.h"
+#include "Upstream/Rewrite.h"
 
-#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
-#include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"
-#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
-#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
-#include "mlir/Conversion/IndexToLLVM/IndexToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
 #include "mlir/Conversion/LLVMCommon/Pattern.h"
-#include "mlir/Conversion/MathToFuncs/MathToFuncs.h"
-#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
-#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
-#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
-#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
-#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
@@ -214,43 +203,31 @@ LogicalResult convert(ModuleOp module) {
   MLIRContext *context = module.getContext();
   LLVMTypeConverter converter(context);
   LLVMConversionTarget target(*context);
-  ConversionConfig config;
-  config.foldingMode = DialectConversionFoldingMode::AfterPatterns;
 
   // Declarations go first, as lowering declares what it calls unless it finds an `llvm.func`.
   RewritePatternSet declarations(context);
-  populateFuncToLLVMFuncOpConversionPattern(converter, declarations);
+  upstream::addDeclarationLowering(converter, declarations);
   SmallVector<Operation *> externals;
   for (auto function : module.getOps<func::FuncOp>())
     if (function.isExternal())
       externals.push_back(function);
-  if (failed(applyPartialConversion(externals, target, std::move(declarations), config)))
+  if (failed(upstream::convert(externals, target, std::move(declarations))))
     return failure();
 
   RewritePatternSet structured(context);
-  populateAffineToStdConversionPatterns(structured);
-  populateSCFToControlFlowConversionPatterns(structured);
+  upstream::addBranchLowering(structured);
   ConversionTarget unstructured(*context);
-  unstructured.addIllegalDialect<affine::AffineDialect>();
   unstructured
       .addIllegalOp<scf::ForOp, scf::IfOp, scf::ParallelOp, scf::WhileOp, scf::ExecuteRegionOp>();
   unstructured.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
-  if (failed(applyPartialConversion(module, unstructured, std::move(structured), config)))
+  if (failed(upstream::convert({module}, unstructured, std::move(structured))))
     return failure();
 
   Checks checks(module);
   RewritePatternSet patterns(context);
   patterns.add<AssertLowering, AllocLowering>(converter, checks);
-  arith::populateArithToLLVMConversionPatterns(converter, patterns);
-  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
-  index::populateIndexToLLVMConversionPatterns(converter, patterns);
-  ub::populateUBToLLVMConversionPatterns(converter, patterns);
-  populateComplexToLLVMConversionPatterns(converter, patterns);
-  populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
-  populateFuncToLLVMConversionPatterns(converter, patterns);
-  populateMathToLLVMConversionPatterns(converter, patterns);
-  populateVectorToLLVMConversionPatterns(converter, patterns);
-  if (failed(applyPartialConversion(module, target, std::move(patterns), config)))
+  upstream::addLLVMLowering(converter, patterns);
+  if (failed(upstream::convert({module}, target, std::move(patterns))))
     return failure();
   reconcileUnrealizedCasts(collect<UnrealizedConversionCastOp>(module));
   if (stepsBackwards)
@@ -269,7 +246,6 @@ void buildLLVMPipeline(OpPassManager &pm, const CodegenOptions &options) {
     planStack(module);
     return success();
   });
-  pm.addPass(createConvertMathToFuncs());
   addStep(pm, "convert-to-llvm", [](ModuleOp module) {
     expandOps(module);
     return convert(module);

@@ -4,10 +4,7 @@
 #include "Support/ParallelLoops.h"
 #include "Support/Regions.h"
 #include "Support/Steps.h"
-
-#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
-#include "mlir/IR/Dominance.h"
-#include "mlir/Transforms/RegionUtils.h"
+#include "Upstream/Rewrite.h"
 
 using namespace mlir;
 
@@ -52,14 +49,12 @@ void lowerSwitch(RewriterBase &rewriter, scf::IndexSwitchOp op) {
 
 LogicalResult nestBranches(func::FuncOp function) {
   IRRewriter rewriter(function.getContext());
-  (void)eraseUnreachableBlocks(rewriter, function.getBody());
+  upstream::eraseUnreachableCode(function);
   for (Operation *op : collect<Operation *>(function)) {
     for (Region &region : op->getRegions()) {
       if (region.empty() || region.hasOneBlock())
         continue;
-      ControlFlowToSCFTransformation transformation;
-      DominanceInfo dominance;
-      if (failed(transformCFGToSCF(region, transformation, dominance)) || !region.hasOneBlock())
+      if (failed(upstream::nestBranches(region)) || !region.hasOneBlock())
         return refuse(op) << "run these branches";
       // Its terminators are gone, so the list is stale.
       return nestBranches(function);

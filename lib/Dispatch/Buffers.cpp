@@ -1,5 +1,7 @@
 #include "Dispatch/Buffers.h"
 
+#include "Upstream/Fold.h"
+
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Iterators.h"
@@ -10,7 +12,7 @@ namespace pleat::dispatch {
 namespace {
 
 Value next(ImplicitLocOpBuilder &b, Value position) {
-  return b.createOrFold<arith::AddIOp>(position, arith::ConstantIndexOp::create(b, 1));
+  return folded<arith::AddIOp>(b, position, arith::ConstantIndexOp::create(b, 1));
 }
 
 VectorType flatten(VectorType type) {
@@ -44,7 +46,7 @@ bool isMemRef(Value value) { return isa<BaseMemRefType>(value.getType()); }
 Value loadElement(ImplicitLocOpBuilder &b, Type element, Value buffer, Value position) {
   if (auto vector = dyn_cast<VectorType>(element)) {
     Value flat = vector::LoadOp::create(b, flatten(vector), buffer, position);
-    return b.createOrFold<vector::ShapeCastOp>(vector, flat);
+    return folded<vector::ShapeCastOp>(b, vector, flat);
   }
   Value first = memref::LoadOp::create(b, buffer, position);
   if (!isa<ComplexType>(element))

@@ -4,6 +4,7 @@
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Steps.h"
 #include "Support/Steps.h"
+#include "Upstream/Sizes.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -33,8 +34,8 @@ double boundTrips(Operation *op) {
     for (Operation &nested : region.getOps())
       inner += boundTrips(&nested);
   if (auto loop = dyn_cast<LoopLikeOpInterface>(op)) {
-    std::optional<APInt> count = loop.getStaticTripCount();
-    return count ? (count->roundToDouble(false) + 1) * inner : INFINITY;
+    std::optional<uint64_t> count = tripCount(loop);
+    return count ? (static_cast<double>(*count) + 1) * inner : INFINITY;
   }
   return trips + inner;
 }

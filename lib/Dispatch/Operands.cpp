@@ -5,6 +5,7 @@
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Steps.h"
 #include "Support/Sorting.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -123,8 +124,8 @@ private:
         continue;
       }
       kernel.setInsertionPoint(view);
-      Value offset = kernel.createOrFold<arith::AddIOp>(
-          position,
+      Value offset = folded<arith::AddIOp>(
+          kernel, position,
           getValueOrCreateConstantIndexOp(kernel, view.getLoc(), view.getMixedOffsets()[0]));
       MemRefType type = view.getType();
       type = MemRefType::get(type.getShape(), type.getElementType(),
@@ -139,10 +140,10 @@ private:
   void packTogether(ArrayRef<Value> buffers) {
     Values counts, positions{constant(0)};
     for (Value buffer : buffers) {
-      counts.push_back(host.createOrFold<memref::DimOp>(buffer, constant(0)));
-      Value end = host.createOrFold<arith::AddIOp>(positions.back(), counts.back());
-      end = host.createOrFold<arith::AddIOp>(end, constant(kPackingStep - 1));
-      positions.push_back(host.createOrFold<arith::AndIOp>(end, constant(-kPackingStep)));
+      counts.push_back(folded<memref::DimOp>(host, buffer, constant(0)));
+      Value end = folded<arith::AddIOp>(host, positions.back(), counts.back());
+      end = folded<arith::AddIOp>(host, end, constant(kPackingStep - 1));
+      positions.push_back(folded<arith::AndIOp>(host, end, constant(-kPackingStep)));
     }
     Value pack =
         memref::AllocOp::create(host, cast<MemRefType>(buffers[0].getType()), positions.back());

@@ -5,16 +5,11 @@
 #include "Dispatch/Steps.h"
 #include "Support/DeadOps.h"
 #include "Support/Steps.h"
+#include "Upstream/Rewrite.h"
 
-#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Affine/Transforms/Transforms.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/Dominance.h"
-#include "mlir/Transforms/CSE.h"
-#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 
 using namespace mlir;
 
@@ -23,23 +18,15 @@ namespace {
 
 /// Folds the host's arithmetic and control flow, and leaves buffers and views as they are.
 void foldHostOps(func::FuncOp function) {
-  MLIRContext *context = function.getContext();
-  RewritePatternSet patterns(context);
-  populateAffineToStdConversionPatterns(patterns);
-  affine::populateAffineExpandIndexOpsPatterns(patterns);
-  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  scf::ForOp::getCanonicalizationPatterns(patterns, context);
-  scf::WhileOp::getCanonicalizationPatterns(patterns, context);
-  scf::IfOp::getCanonicalizationPatterns(patterns, context);
-  cf::AssertOp::getCanonicalizationPatterns(patterns, context);
-  applyToSome(function, std::move(patterns), [](Operation *op) {
+  auto isOnHost = [](Operation *op) {
     return !isInLaunch(op) && llvm::none_of(op->getResultTypes(), llvm::IsaPred<VectorType>) &&
            isa<affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect, scf::SCFDialect>(
                op->getDialect());
-  });
-  IRRewriter rewriter(context);
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, function);
+  };
+  upstream::expand(function, {upstream::Expansion::Affine, upstream::Expansion::RoundedDivisions},
+                   isOnHost);
+  upstream::simplify(function, isOnHost);
+  upstream::mergeEqualOps(function);
   eraseDeadOps(function);
 }
 
@@ -84,7 +71,7 @@ void hoist(memref::AllocOp alloc) {
       auto loop = dyn_cast<scf::ForOp>(parent);
       if (!loop || loop.getUnsignedCmp())
         return;
-      moveLoopInvariantCode(loop);
+      upstream::hoistInvariants(loop);
       if (!loop.isDefinedOutsideOfLoop(count))
         return;
       ImplicitLocOpBuilder b(alloc.getLoc(), loop);

@@ -2,6 +2,7 @@
 
 #include "Dispatch/Buffers.h"
 #include "Support/Steps.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -43,7 +44,7 @@ ViewBuilder::ViewBuilder(func::FuncOp function)
 Value ViewBuilder::index(int64_t number) { return arith::ConstantIndexOp::create(*this, number); }
 
 Value ViewBuilder::scale(Value value, int64_t factor) {
-  return createOrFold<arith::MulIOp>(value, index(factor));
+  return folded<arith::MulIOp>(*this, value, index(factor));
 }
 
 bool ViewBuilder::isInLaunch() const {
@@ -60,10 +61,10 @@ FailureOr<View> ViewBuilder::allocate(Type element, ArrayRef<Value> sizes) {
   Value most = index(kTooManyElements);
   Value count = index(countScalars(element));
   for (Value size : sizes) {
-    Value factor = createOrFold<arith::MinUIOp>(size, most);
+    Value factor = folded<arith::MinUIOp>(*this, size, most);
     count = isOneInteger(count)
                 ? factor
-                : createOrFold<arith::MinUIOp>(createOrFold<arith::MulIOp>(count, factor), most);
+                : folded<arith::MinUIOp>(*this, folded<arith::MulIOp>(*this, count, factor), most);
   }
   if (!isInLaunch())
     return whole(memref::AllocOp::create(*this, bufferOf(scalarOf(element)), count), sizes);
@@ -86,23 +87,23 @@ Value ViewBuilder::retype(Value buffer, Type element) {
 }
 
 View ViewBuilder::viewBytes(const View &view, Value shift, Type element, ArrayRef<Value> sizes) {
-  Value bytes = createOrFold<arith::AddIOp>(view.start, shift);
+  Value bytes = folded<arith::AddIOp>(*this, view.start, shift);
   Value unit = index(bytesOf(scalarOf(element)));
-  Value isAligned = createOrFold<arith::CmpIOp>(
-      arith::CmpIPredicate::eq, createOrFold<arith::RemSIOp>(bytes, unit), index(0));
+  Value isAligned = folded<arith::CmpIOp>(*this, arith::CmpIPredicate::eq,
+                                          folded<arith::RemSIOp>(*this, bytes, unit), index(0));
   cf::AssertOp::create(*this, isAligned,
                        "on a device, a view must begin at a multiple of its element's size");
-  return {retype(view.buffer, element), view.address, createOrFold<arith::DivSIOp>(bytes, unit),
+  return {retype(view.buffer, element), view.address, folded<arith::DivSIOp>(*this, bytes, unit),
           Placement::dense(*this, sizes)};
 }
 
 Value ViewBuilder::positionOf(const View &view, Type element, ValueRange indices) {
-  return createOrFold<arith::AddIOp>(
-      view.start, scale(view.placement.locate(*this, indices), countScalars(element)));
+  return folded<arith::AddIOp>(*this, view.start,
+                               scale(view.placement.locate(*this, indices), countScalars(element)));
 }
 
 Value ViewBuilder::addressOf(const View &view, Type element) {
-  return createOrFold<arith::AddIOp>(view.address, scale(view.start, bytesOf(scalarOf(element))));
+  return folded<arith::AddIOp>(*this, view.address, scale(view.start, bytesOf(scalarOf(element))));
 }
 
 Value ViewBuilder::load(const View &view, Type element, ValueRange indices) {
@@ -131,7 +132,7 @@ void ViewBuilder::copy(Type element, const View &from, const View &to, bool areD
 
 Value ViewBuilder::castFor(Operation *access, const View &view, MemRefType type) {
   const Placement &placement = view.placement;
-  Value offset = createOrFold<arith::AddIOp>(view.start, placement.offset);
+  Value offset = folded<arith::AddIOp>(*this, view.start, placement.offset);
   auto flat = cast<MemRefType>(view.buffer.getType());
   if (type.getRank() == 1 && isZeroInteger(offset) && isOneInteger(placement.strides.front()) &&
       (type.hasStaticShape() ? type.getShape() == flat.getShape() : !needsSize(access)))

@@ -6,6 +6,7 @@
 #include "Dispatch/Steps.h"
 #include "Dispatch/ViewBuilder.h"
 #include "Support/DeadOps.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -354,7 +355,7 @@ private:
     if (auto select = dyn_cast<arith::SelectOp>(op)) {
       Values parts = takeApart(select.getTrueValue());
       for (auto [part, other] : llvm::zip_equal(parts, takeApart(select.getFalseValue())))
-        part = b.createOrFold<arith::SelectOp>(select.getCondition(), part, other);
+        part = folded<arith::SelectOp>(b, select.getCondition(), part, other);
       putTogether(op->getResults(), parts);
     } else if (auto results = op->getNumOperands() > 0 ? inspect(op) : std::nullopt) {
       for (auto [result, value] : llvm::zip_equal(op->getResults(), *results))

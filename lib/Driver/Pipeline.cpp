@@ -5,7 +5,6 @@
 #include "Dispatch/Dispatch.h"
 #include "Emulate/Floats.h"
 #include "Load/Load.h"
-#include "Math/Expand.h"
 #include "Spirv/Spirv.h"
 #include "Support/Steps.h"
 #include "pleat/Dialect/Lanes/Passes.h"
@@ -13,7 +12,6 @@
 #include "pleat/Registers/Passes.h"
 #include "pleat/Schedule/Passes.h"
 
-#include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "llvm/Support/Threading.h"
@@ -23,22 +21,12 @@ using namespace mlir;
 namespace pleat {
 namespace {
 
-void buildLoadStage(OpPassManager &pm, const CodegenOptions &options) {
-  if (options.preciseMath)
-    addStep(pm, "shield-math", [](ModuleOp module) {
-      shieldFromFolding(module);
-      return success();
-    });
-  buildLoadPipeline(pm, options);
-}
-
 void buildLanesStage(OpPassManager &pm, const CodegenOptions &) {
   buildCanonicalizeLanesPipeline(pm);
 }
 
 void buildMathStage(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "emulate-floats", emulateFloats);
-  pm.addPass(createConvertComplexToStandardPass());
   buildExpandMathPipeline(pm, options);
   addStep(pm, "expand-bfloat", [isCPU = !options.target.device](ModuleOp module) {
     return expandBFloat(module, isCPU);
@@ -46,7 +34,7 @@ void buildMathStage(OpPassManager &pm, const CodegenOptions &options) {
 }
 
 constexpr Stage kStages[] = {
-    {"load", "Check the program, inline tensor functions and make the entries", buildLoadStage},
+    {"load", "Check the program, inline tensor functions and make the entries", buildLoadPipeline},
     {"normalize", "Rewrite composite ops and tensor arithmetic to linalg", buildNormalizePipeline},
     {"group", "Gather the tensor ops that are computed together", buildGroupPipeline},
     {"bufferize", "Give tensors their memory, and free it", buildBufferizePipeline},
@@ -55,7 +43,7 @@ constexpr Stage kStages[] = {
     {"dispatch", "Outline the kernels of a GPU, and describe what its host does",
      buildDispatchPipeline, Stage::Targets::Gpus},
     {"lanes", "Bring vector data movement to its canonical form", buildLanesStage},
-    {"math", "Expand complex arithmetic and math functions inline", buildMathStage},
+    {"math", "Expand small floats and math functions inline", buildMathStage},
     {"registers", "Choose layouts and shuffles, and leave only vectors that fit a register",
      buildRegistersPipeline},
     {"llvm", "Outline parallel loops and convert to the LLVM dialect", buildLLVMPipeline,

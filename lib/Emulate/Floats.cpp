@@ -3,9 +3,9 @@
 #include "Support/Atomics.h"
 #include "Support/Elements.h"
 #include "Support/Steps.h"
+#include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -379,10 +379,7 @@ LogicalResult emulateFloats(ModuleOp module) {
   }
 
   // Scales are bare exponents, with neither sign nor zero, which `Format` does not describe.
-  RewritePatternSet scales(module.getContext());
-  arith::populateExpandScalingExtTruncPatterns(scales);
-  arith::populateExpandF8E8M0Patterns(scales);
-  applyToSome(module, std::move(scales), [](Operation *op) {
+  upstream::expand(module, upstream::Expansion::Scales, [](Operation *op) {
     return isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op) ||
            (isa<arith::ExtFOp, arith::TruncFOp>(op) && touchesSmallFloats(op));
   });

@@ -1,18 +1,16 @@
 #include "ABI/Signature.h"
 #include "Load/Load.h"
-#include "Support/Sizes.h"
 #include "Support/Steps.h"
+#include "Upstream/Fold.h"
+#include "Upstream/Rewrite.h"
 #include "pleat/Dialect/Abstract/Passes.h"
 #include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/SCF/Transforms/Patterns.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
 
@@ -80,10 +78,10 @@ LogicalResult silence(func::FuncOp function, SymbolTable &symbols) {
                 "running it on a copy of "
              << type << ", whose layout is not row-major";
     SmallVector<OpOperand *> uses(llvm::make_pointer_range(argument.getUses()));
-    Value copy = memref::AllocOp::create(
-        builder, memref::getMixedSizes(builder, builder.getLoc(), argument), type.getElementType());
+    Value copy = memref::AllocOp::create(builder, foldedSizes(builder, builder.getLoc(), argument),
+                                         type.getElementType());
     memref::CopyOp::create(builder, argument, copy);
-    Value view = builder.createOrFold<memref::CastOp>(type, copy);
+    Value view = folded<memref::CastOp>(builder, type, copy);
     for (OpOperand *use : uses)
       use->set(view);
     function.walk([&](func::ReturnOp ret) {
@@ -110,7 +108,7 @@ FailureOr<SmallVector<int32_t>> addShapeFunction(func::FuncOp function, SymbolTa
   func::FuncOp shapes = addCopy(function, ".shapes", symbols);
   shapes->setAttr(kShapesTag, function.getNameAttr());
   returnSizes(shapes);
-  resolveSizes(shapes);
+  upstream::simplify(shapes);
   if (failed(abstract::evaluateAbstractly(shapes, symbols)) && failed(silence(shapes, symbols)))
     return failure();
   for (BlockArgument argument : shapes.getArguments())
@@ -141,17 +139,6 @@ LogicalResult exportFunction(func::FuncOp function, SymbolTable &symbols) {
 }
 
 } // namespace
-
-void resolveSizes(Operation *root) {
-  MLIRContext *context = root->getContext();
-  RewritePatternSet patterns(context);
-  populateSizePatterns(patterns);
-  tensor::EmptyOp::getCanonicalizationPatterns(patterns, context);
-  memref::DimOp::getCanonicalizationPatterns(patterns, context);
-  scf::ForallOp::getCanonicalizationPatterns(patterns, context);
-  scf::populateSCFForLoopCanonicalizationPatterns(patterns);
-  (void)applyPatternsGreedily(root, std::move(patterns));
-}
 
 LogicalResult prepareExports(ModuleOp module) {
   SymbolTable symbols(module);

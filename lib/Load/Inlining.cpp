@@ -1,10 +1,10 @@
 #include "Load/Load.h"
 #include "Support/Steps.h"
+#include "Upstream/Rewrite.h"
 
+#include "mlir/Analysis/CallGraph.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Transforms/Inliner.h"
-#include "mlir/Transforms/InliningUtils.h"
 #include "llvm/ADT/SCCIterator.h"
 
 using namespace mlir;
@@ -35,8 +35,6 @@ void inlineTensorFunctions(ModuleOp module) {
   SymbolTable symbols(module);
   DenseMap<StringRef, int> callers;
   module.walk([&](func::CallOp call) { ++callers[call.getCallee()]; });
-  InlinerInterface inliner(module.getContext());
-  InlinerConfig config;
   const CallGraph graph(module);
   // Callees come before their callers, and only from a finished, acyclic component.
   DenseSet<Operation *> inlinable;
@@ -49,9 +47,8 @@ void inlineTensorFunctions(ModuleOp module) {
         continue;
       for (func::CallOp call : collect<func::CallOp>(function)) {
         auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-        if (inlinable.contains(callee) && succeeded(inlineCall(inliner, config.getCloneCallback(),
-                                                               call, callee, &callee.getBody())))
-          call.erase();
+        if (inlinable.contains(callee))
+          (void)upstream::inlineCall(call, callee);
       }
       if (!component.hasCycle() && gainsByInlining(function, callers[function.getName()]))
         inlinable.insert(function);

@@ -1,23 +1,20 @@
 #include "Load/Load.h"
 
-#include "Dialect/Lanes/Shield.h"
 #include "Dialect/Lanes/Vscale.h"
 #include "Support/Sizes.h"
 #include "Support/Steps.h"
 #include "Support/VectorLength.h"
+#include "Upstream/Rewrite.h"
 #include "pleat/Dialect/Abstract/Passes.h"
 #include "pleat/Dialect/Compute/Passes.h"
 
-#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
 
@@ -109,8 +106,10 @@ LogicalResult admit(ModuleOp module, const Target &target) {
   llvm::for_each(collect<ub::UnreachableOp>(module), leaveWithPoison);
   if (!target.scalableBits && failed(lanes::fixVscale(module, target.vectorBits, kLengthSetters)))
     return failure();
+  if (failed(lanes::checkShapes(module)))
+    return failure();
   lanes::maskScalableTransfers(module);
-  evadeFolders(module);
+  module.walk(unpackResources);
   // Buffers of tensors are freed after their last use in any case.
   module.walk([](bufferization::DeallocTensorOp op) { op.erase(); });
   return success();
@@ -138,11 +137,13 @@ void dropTransformScripts(ModuleOp module) {
 void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "admit",
           [target = options.target](ModuleOp module) { return admit(module, target); });
-  pm.addPass(lanes::createShieldPass());
   pm.addPass(compute::createLowerComputePass());
   addStep(pm, "expand-complex", expandComplexOps);
-  pm.addPass(createLowerAffinePass());
-  pm.addPass(bufferization::createLowerDeallocationsPass());
+  addStep(pm, "lower-affine", [](ModuleOp module) {
+    upstream::expand(module, upstream::Expansion::Affine);
+    keepCountersFromWrapping(module);
+    return upstream::lowerDeallocations(module);
+  });
   addStep(pm, "prepare-exports", [checkBounds = options.checkBounds](ModuleOp module) {
     if (failed(expandMemRefOps(module)) || failed(expandTensorOps(module)))
       return failure();
@@ -151,7 +152,7 @@ void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
     inlineTensorFunctions(module);
     return prepareExports(module);
   });
-  pm.addPass(createSymbolDCEPass());
+  pm.addPass(upstream::createEraseUnusedSymbolsPass());
   pm.addPass(abstract::createAbstractUnreadPass());
   pm.addPass(abstract::createLowerAbstractPass());
   addStep(pm, "isolate-length-changes", isolateLengthChanges);

@@ -32,8 +32,11 @@ mlir::LogicalResult expandTensorOps(mlir::ModuleOp module);
 /// Spells complex arithmetic in real arithmetic.
 mlir::LogicalResult expandComplexOps(mlir::ModuleOp module);
 
-/// Respells the ops that upstream would fold wrongly.
-void evadeFolders(mlir::ModuleOp module);
+/// Upstream reads a resource only if its numbers fill a power of two of bytes.
+void unpackResources(mlir::Operation *op);
+
+/// Rewrites the loops whose last step could overflow.
+void keepCountersFromWrapping(mlir::ModuleOp module);
 
 /// Inlines the functions on tensors that are small or have one caller.
 void inlineTensorFunctions(mlir::ModuleOp module);
@@ -45,9 +48,6 @@ void insertBoundsChecks(mlir::ModuleOp module);
 
 /// Makes the entries and shape functions. Only tagged functions stay public.
 mlir::LogicalResult prepareExports(mlir::ModuleOp module);
-
-/// Replaces queries of sizes below `root` by what they are computed from.
-void resolveSizes(mlir::Operation *root);
 
 } // namespace pleat
 

@@ -221,16 +221,6 @@ SmallVector<Value> expandFloats(OpBuilder &b, Operation *op, Instructions instru
 
 } // namespace
 
-void shieldFromFolding(Operation *root) {
-  root->walk([](Operation *op) {
-    if (!isa_and_present<math::MathDialect>(op->getDialect()) || !isElementary(op))
-      return;
-    OpBuilder b(op);
-    Value x = op->getOperand(0);
-    op->setOperand(0, math::ClampFOp::create(b, op->getLoc(), x, x, x));
-  });
-}
-
 void expandMath(Operation *module, Instructions instructions, bool precise) {
   // Gathered first, because formulas use the math ops that are single instructions.
   SmallVector<Operation *> ops;
@@ -247,9 +237,8 @@ void expandMath(Operation *module, Instructions instructions, bool precise) {
     if (auto power = dyn_cast<math::IPowIOp>(op)) {
       results = {integerPower(b, op->getLoc(), power.getLhs(), power.getRhs())};
     } else if (auto clamp = dyn_cast<math::ClampFOp>(op)) {
-      Value capped =
-          b.createOrFold<arith::MinimumFOp>(op->getLoc(), clamp.getValue(), clamp.getMax());
-      results = {b.createOrFold<arith::MaximumFOp>(op->getLoc(), capped, clamp.getMin())};
+      Value capped = arith::MinimumFOp::create(b, op->getLoc(), clamp.getValue(), clamp.getMax());
+      results = {arith::MaximumFOp::create(b, op->getLoc(), capped, clamp.getMin())};
     } else {
       Operation *owner = op->getParentWithTrait<OpTrait::SymbolTable>();
       std::unique_ptr<Helpers> &helpers = helpersOfModule[owner];

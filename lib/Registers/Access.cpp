@@ -1,5 +1,6 @@
 #include "Registers/Access.h"
 #include "Support/Sorting.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -27,7 +28,7 @@ Place Place::whole(VectorBuilder &b, Value memory) {
 Place Place::moved(VectorBuilder &b, ValueRange offsets) const {
   Place place = *this;
   for (auto [dim, offset] : llvm::zip_equal(dims, offsets))
-    place.indices[dim] = b.createOrFold<arith::AddIOp>(indices[dim], offset);
+    place.indices[dim] = folded<arith::AddIOp>(b, indices[dim], offset);
   return place;
 }
 
@@ -79,9 +80,9 @@ std::pair<Value, SmallVector<Value>> flatten(VectorBuilder &b, Value memory, Val
   Value length = b.index(1);
   for (auto [index, size, stride] :
        llvm::zip_equal(indices, metadata.getConstifiedMixedSizes(), strides)) {
-    start = b.createOrFold<arith::AddIOp>(start, b.createOrFold<arith::MulIOp>(index, stride));
-    Value rest = b.createOrFold<arith::SubIOp>(b.add(valueOf(size), -1), index);
-    length = b.createOrFold<arith::AddIOp>(length, b.createOrFold<arith::MulIOp>(rest, stride));
+    start = folded<arith::AddIOp>(b, start, folded<arith::MulIOp>(b, index, stride));
+    Value rest = folded<arith::SubIOp>(b, b.add(valueOf(size), -1), index);
+    length = folded<arith::AddIOp>(b, length, folded<arith::MulIOp>(b, rest, stride));
   }
   // A masked access may begin outside the memref, where the constants would not verify.
   auto known = [](Value value) {
@@ -99,7 +100,7 @@ Value getPointer(VectorBuilder &b, Value memory, ValueRange indices) {
   for (auto [index, stride] : llvm::zip_equal(indices, metadata.getStrides()))
     offset = arith::AddIOp::create(b, offset, arith::MulIOp::create(b, index, stride));
   Value base = memref::ExtractAlignedPointerAsIndexOp::create(b, memory);
-  Value bytes = b.createOrFold<arith::MulIOp>(offset, b.index(getLaneBits(memory.getType()) / 8));
+  Value bytes = folded<arith::MulIOp>(b, offset, b.index(getLaneBits(memory.getType()) / 8));
   Value address = b.castInteger(arith::AddIOp::create(b, base, bytes), b.getI64Type());
   return LLVM::IntToPtrOp::create(b, b.getType<LLVM::LLVMPointerType>(), address);
 }
@@ -164,7 +165,7 @@ Place Addresses::locate(VectorBuilder &b, int position) {
     if (ShapedType::isStatic(stride)) {
       known += step * stride;
     } else if (step != 0) {
-      Value term = b.createOrFold<arith::MulIOp>(value, b.index(step));
+      Value term = folded<arith::MulIOp>(b, value, b.index(step));
       unknown = unknown ? arith::AddIOp::create(b, unknown, term) : term;
     }
   }
@@ -176,9 +177,9 @@ Value Addresses::getOffsets(VectorBuilder &b) {
   VectorType type = access.type.clone(b.getIndexType());
   Value offsets = b.zero(type);
   for (auto [dim, stride] : llvm::enumerate(strideValues))
-    offsets = b.createOrFold<arith::AddIOp>(
-        offsets, b.createOrFold<arith::MulIOp>(b.coordinate(type, dim), b.splat(stride, type)));
-  return b.createOrFold<arith::SubIOp>(offsets, b.splat(locate(b, 0).indices.back(), type));
+    offsets = folded<arith::AddIOp>(
+        b, offsets, folded<arith::MulIOp>(b, b.coordinate(type, dim), b.splat(stride, type)));
+  return folded<arith::SubIOp>(b, offsets, b.splat(locate(b, 0).indices.back(), type));
 }
 
 template <typename Op>

@@ -8,6 +8,7 @@
 #include "Registers/Steps.h"
 #include "Registers/VectorBuilder.h"
 #include "Support/VectorLength.h"
+#include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -21,7 +22,6 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -66,8 +66,7 @@ LogicalResult admit(ModuleOp module, const CodegenOptions &options) {
                                  : lanes::fixVscale(module, target.vectorBits, kLengthSetters)) ||
       failed(checkVectors(module)) || module.walk(checkPromotion).wasInterrupted())
     return failure();
-  IRRewriter rewriter(module.getContext());
-  (void)eraseUnreachableBlocks(rewriter, module->getRegions());
+  upstream::eraseUnreachableCode(module);
   simplifyOps(module, options);
   serializeVectorReductions(module);
   return lowerMatrices(module, options);

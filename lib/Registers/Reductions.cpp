@@ -3,6 +3,7 @@
 #include "Registers/Steps.h"
 #include "Registers/VectorBuilder.h"
 #include "Support/Steps.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -55,9 +56,9 @@ public:
       Value enabled;
       if (box) {
         for (int64_t loop : reduced)
-          enabled = b.bothMasks(enabled, b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt,
-                                                                       b.index(at[loop]),
-                                                                       box.getOperand(loop)));
+          enabled =
+              b.bothMasks(enabled, folded<arith::CmpIOp>(b, arith::CmpIPredicate::slt,
+                                                         b.index(at[loop]), box.getOperand(loop)));
       } else if (mask) {
         enabled = b.arrange(mask, kept, typeOf(kept, mask.getType()), at);
       }

@@ -1,5 +1,6 @@
 #include "Registers/RegisterBuilder.h"
 #include "Support/Sorting.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -76,12 +77,12 @@ Value RegisterBuilder::shuffleRun(const Step &step, Value first, Value second) {
   Value run = slice(second ? second : first, 0, length);
   if (length > 1)
     run = ExtractOp::create(*this, BitCastOp::create(*this, VectorType::get(1, lane), run), 0);
-  Value result =
-      second
-          ? InsertOp::create(*this, run, createOrFold<BitCastOp>(wide, slice(first, 0, step.lanes)),
-                             start / length)
-          : splat(run, wide);
-  return createOrFold<BitCastOp>(registerType(step.lanes, element), result);
+  Value result = second
+                     ? InsertOp::create(*this, run,
+                                        folded<BitCastOp>(*this, wide, slice(first, 0, step.lanes)),
+                                        start / length)
+                     : splat(run, wide);
+  return folded<BitCastOp>(*this, registerType(step.lanes, element), result);
 }
 
 Value RegisterBuilder::shuffle(const Step &step, Value first, Value second) {
@@ -104,14 +105,14 @@ Value RegisterBuilder::fence(Value value, bool mayHavePoison) {
   if (mayHavePoison && getLaneBits(element) < 32) {
     // LLVM has no floats of 8 bits.
     if (getLaneBits(element) == 8)
-      value = createOrFold<BitCastOp>(type.clone(getI8Type()), value);
+      value = folded<BitCastOp>(*this, type.clone(getI8Type()), value);
     value = LLVM::FreezeOp::create(*this, value);
   }
   auto floats =
       VectorType::get(countElements(value.getType()) * getLaneBits(element) / 32, getF32Type());
   auto call = LLVM::CallIntrinsicOp::create(*this, floats, getStringAttr("llvm.arithmetic.fence"),
-                                            createOrFold<BitCastOp>(floats, value));
-  return createOrFold<BitCastOp>(type, call.getResult(0));
+                                            folded<BitCastOp>(*this, floats, value));
+  return folded<BitCastOp>(*this, type, call.getResult(0));
 }
 
 Value RegisterBuilder::interleave(ArrayRef<Value> fields) {

@@ -3,6 +3,7 @@
 #include "Registers/Matrix/MatrixBuilder.h"
 #include "Registers/Steps.h"
 #include "Support/Steps.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -127,7 +128,7 @@ void printFrom(VectorBuilder &b, Value memory, SmallVector<Value> indices) {
   }
   PrintOp::create(b, PrintPunctuation::Open);
   Value zero = b.index(0);
-  Value size = b.createOrFold<memref::DimOp>(memory, b.index(std::ssize(indices)));
+  Value size = folded<memref::DimOp>(b, memory, b.index(std::ssize(indices)));
   auto loop = scf::ForOp::create(b, zero, size, b.index(1));
   b.setInsertionPointToStart(loop.getBody());
   indices.push_back(loop.getInductionVar());
@@ -202,8 +203,8 @@ void extractThroughMemory(ExtractOp op) {
   Place place = Place::whole(b, b.keepInMemory(op.getSource()));
   for (auto [index, position, size] :
        llvm::zip(place.indices, op.getMixedPosition(), op.getSourceVectorType().getShape()))
-    index = b.createOrFold<arith::MinUIOp>(getValueOrCreateConstantIndexOp(b, b.getLoc(), position),
-                                           b.index(size - 1));
+    index = folded<arith::MinUIOp>(b, getValueOrCreateConstantIndexOp(b, b.getLoc(), position),
+                                   b.index(size - 1));
   place.dims.erase(place.dims.begin(), place.dims.begin() + op.getNumIndices());
   replaceOp(op, b.reshape(place.read(b, shapeOf(op.getType())), op.getType()));
 }

@@ -4,6 +4,7 @@
 #include "Registers/Access.h"
 #include "Registers/Steps.h"
 #include "Support/Steps.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -196,7 +197,7 @@ Value recast(VectorBuilder &b, Value value, Type element) {
   VectorType type = cast<VectorType>(value.getType()).clone(element);
   if (getElementTypeOrSelf(value).isIndex() || element.isIndex())
     return b.castInteger(value, element);
-  return b.createOrFold<BitCastOp>(type, value);
+  return folded<BitCastOp>(b, type, value);
 }
 
 /// The fields of `op`'s source, each extended in place of its container, in the shape of the
@@ -208,9 +209,9 @@ Value unpackFields(VectorBuilder &b, BitCastOp op, bool isSigned) {
   auto number = [&](int64_t value) { return b.integers(source.getType(), value); };
   SmallVector<Value> fields;
   for (int64_t low = 0; low < whole; low += field) {
-    Value top = b.createOrFold<arith::ShLIOp>(source, number(whole - low - field));
-    fields.push_back(isSigned ? b.createOrFold<arith::ShRSIOp>(top, number(whole - field))
-                              : b.createOrFold<arith::ShRUIOp>(top, number(whole - field)));
+    Value top = folded<arith::ShLIOp>(b, source, number(whole - low - field));
+    fields.push_back(isSigned ? folded<arith::ShRSIOp>(b, top, number(whole - field))
+                              : folded<arith::ShRUIOp>(b, top, number(whole - field)));
   }
   auto count = std::ssize(fields);
   return b.view(
@@ -262,10 +263,9 @@ void assembleBits(VectorBuilder &b, BitCastOp op) {
     }
     if (*llvm::max_element(elements) < 0)
       break;
-    Value part = b.createOrFold<arith::ShRUIOp>(b.pick(source, elements, b.zero(wide)),
-                                                b.integers(type, down));
-    bits = b.createOrFold<arith::OrIOp>(b.createOrFold<arith::ShLIOp>(part, b.integers(type, up)),
-                                        bits);
+    Value part =
+        folded<arith::ShRUIOp>(b, b.pick(source, elements, b.zero(wide)), b.integers(type, down));
+    bits = folded<arith::OrIOp>(b, folded<arith::ShLIOp>(b, part, b.integers(type, up)), bits);
   }
   bits = recast(b, b.castInteger(bits, b.getIntegerType(to)), op.getType().getElementType());
   replaceOp(op, b.reshape(bits, op.getType()));

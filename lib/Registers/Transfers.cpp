@@ -2,6 +2,7 @@
 #include "Registers/Access.h"
 #include "Registers/Steps.h"
 #include "Support/Steps.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -62,8 +63,8 @@ Value viewAsScalars(VectorBuilder &b, Value memory) {
                      ? Count::term(countStoredElements(vector), vector.getNumScalableDims())
                      : getLaneCount(rows);
   auto scale = [&](OpFoldResult count) {
-    return getAsOpFoldResult(b.createOrFold<arith::MulIOp>(
-        getValueOrCreateConstantIndexOp(b, b.getLoc(), count), b.count(padded)));
+    return getAsOpFoldResult(folded<arith::MulIOp>(
+        b, getValueOrCreateConstantIndexOp(b, b.getLoc(), count), b.count(padded)));
   };
   auto metadata = memref::ExtractStridedMetadataOp::create(b, memory);
   SmallVector<OpFoldResult> sizes = metadata.getConstifiedMixedSizes();
@@ -129,8 +130,8 @@ LogicalResult simplifyTransfer(VectorTransferOpInterface op) {
     shape.push_back(lanes::getShape(type)[*along]);
     bounds.emplace_back();
     if (isOuter && !op.isDimInBounds(*along))
-      bounds.back() = b.createOrFold<arith::SubIOp>(
-          b.createOrFold<memref::DimOp>(place.memory, b.index(dim)), place.indices[dim]);
+      bounds.back() = folded<arith::SubIOp>(b, folded<memref::DimOp>(b, place.memory, b.index(dim)),
+                                            place.indices[dim]);
   }
   VectorType box = lanes::getVectorType(shape, type.getElementType());
   Value mask = op.getMask();

@@ -3,6 +3,7 @@
 #include "Dialect/Lanes/Lanes.h"
 #include "Dialect/Lanes/Transforms.h"
 #include "Target/VectorUnit.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -119,13 +120,13 @@ Value VectorBuilder::count(const Count &number) {
     return index(number.getCoefficient());
   Value leading = index(number.getCoefficient());
   for (unsigned power = 0; power < number.getDegree(); ++power)
-    leading = createOrFold<arith::MulIOp>(vector::VectorScaleOp::create(*this), leading);
+    leading = folded<arith::MulIOp>(*this, vector::VectorScaleOp::create(*this), leading);
   Count rest = number - Count::term(number.getCoefficient(), number.getDegree());
   return rest == 0 ? leading : arith::AddIOp::create(*this, leading, count(rest));
 }
 
 Value VectorBuilder::add(Value value, int64_t number) {
-  return number == 0 ? value : createOrFold<arith::AddIOp>(value, index(number));
+  return number == 0 ? value : folded<arith::AddIOp>(*this, value, index(number));
 }
 
 Value VectorBuilder::constant(Type type, ArrayRef<Attribute> elements) {
@@ -166,10 +167,10 @@ Value VectorBuilder::castInteger(Value value, Type element) {
   if (from == element)
     return value;
   if (from.isIndex() || element.isIndex())
-    return createOrFold<arith::IndexCastOp>(type, value);
+    return folded<arith::IndexCastOp>(*this, type, value);
   return from.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth()
-             ? createOrFold<arith::ExtSIOp>(type, value)
-             : createOrFold<arith::TruncIOp>(type, value);
+             ? folded<arith::ExtSIOp>(*this, type, value)
+             : folded<arith::TruncIOp>(*this, type, value);
 }
 
 Value VectorBuilder::recast(Value value, Type to) {
@@ -184,7 +185,7 @@ Value VectorBuilder::recast(Value value, Type to) {
   }
   Type type = withElement(value.getType(), to);
   if (!lanes::hasSignedness(from) && !lanes::hasSignedness(to))
-    return createOrFold<arith::BitcastOp>(type, value);
+    return folded<arith::BitcastOp>(*this, type, value);
   if (from.isFloat() || to.isFloat())
     return recast(recast(value, toBits), to);
   return UnrealizedConversionCastOp::create(*this, type, value).getResult(0);
@@ -225,10 +226,10 @@ Value VectorBuilder::maskBelow(ArrayRef<int64_t> shape, ArrayRef<Value> bounds) 
     // The bound is clamped, so that narrowing it cannot change the mask.
     auto type = VectorType::get(shape, getIntegerType(llvm::isInt<32>(size) ? 32 : 64));
     Value clamped =
-        createOrFold<arith::MinSIOp>(createOrFold<arith::MaxSIOp>(bound, index(0)), index(size));
+        folded<arith::MinSIOp>(*this, folded<arith::MaxSIOp>(*this, bound, index(0)), index(size));
     Value limit = splat(castInteger(clamped, type.getElementType()), type);
-    mask = bothMasks(
-        mask, createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, coordinate(type, dim), limit));
+    mask = bothMasks(mask, folded<arith::CmpIOp>(*this, arith::CmpIPredicate::slt,
+                                                 coordinate(type, dim), limit));
   }
   return mask;
 }
@@ -243,7 +244,7 @@ Value VectorBuilder::maskBelow(Type like, ArrayRef<Value> bounds) {
 }
 
 Value VectorBuilder::bothMasks(Value first, Value second) {
-  return first && second ? createOrFold<arith::AndIOp>(first, second) : first ? first : second;
+  return first && second ? folded<arith::AndIOp>(*this, first, second) : first ? first : second;
 }
 
 Value VectorBuilder::countSet(Value mask) {

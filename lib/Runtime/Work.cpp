@@ -1,6 +1,7 @@
 #include "Runtime/Work.h"
 
 #include "Load/Load.h"
+#include "Upstream/Sizes.h"
 #include "pleat/Dialect/Abstract/Passes.h"
 #include "pleat/Dialect/Compute/Passes.h"
 #include "pleat/Shaped/Shaped.h"
@@ -116,9 +117,9 @@ private:
       return success();
     }
     if (auto loop = dyn_cast<LoopLikeOpInterface>(op)) {
-      std::optional<APInt> trips = loop.getStaticTripCount();
+      std::optional<uint64_t> trips = tripCount(loop);
       return trips ? add(loop.getLoopRegions().front()->front(),
-                         times * trips->roundToDouble(false), work)
+                         times * static_cast<double>(*trips), work)
                    : failure();
     }
     return failure(isa<RegionBranchOpInterface, linalg::SoftmaxOp>(op));

@@ -1,5 +1,7 @@
 #include "Schedule/Assertions.h"
 
+#include "Upstream/Fold.h"
+
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -114,10 +116,10 @@ void hoistAssertions(RewriterBase &rewriter, linalg::LinalgOp op) {
   Value one = arith::ConstantIndexOp::create(rewriter, loc, 1);
   // A loop that the checks do not depend on runs once, unless it is empty.
   SmallVector<Value> ends;
-  for (auto [loop, range] : llvm::enumerate(op.createLoopRanges(rewriter, loc))) {
-    Value end = getValueOrCreateConstantIndexOp(rewriter, loc, range.size);
+  for (auto [loop, size] : llvm::enumerate(foldedLoopSizes(rewriter, op))) {
+    Value end = getValueOrCreateConstantIndexOp(rewriter, loc, size);
     ends.push_back(checks->loops.test(loop) ? end
-                                            : rewriter.createOrFold<arith::MinSIOp>(loc, end, one));
+                                            : folded<arith::MinSIOp>(rewriter, loc, end, one));
   }
   scf::buildLoopNest(
       rewriter, loc, SmallVector<Value>(ends.size(), zero), ends,
@@ -134,16 +136,13 @@ void assertSizesAgree(RewriterBase &rewriter, linalg::LinalgOp op) {
     return;
   rewriter.setInsertionPoint(op);
   Location loc = op.getLoc();
-  SmallVector<OpFoldResult> extents, lastPoint;
+  SmallVector<OpFoldResult> extents = foldedLoopSizes(rewriter, op), lastPoint;
   Value zero = arith::ConstantIndexOp::create(rewriter, loc, 0), isEmpty;
-  for (mlir::Range loop : op.createLoopRanges(rewriter, loc)) {
-    extents.push_back(loop.size);
-    lastPoint.push_back(affine::makeComposedFoldedAffineApply(
-        rewriter, loc, rewriter.getAffineDimExpr(0) - 1, loop.size));
-  }
+  for (OpFoldResult extent : extents)
+    lastPoint.push_back(foldedAffine(rewriter, loc, rewriter.getAffineDimExpr(0) - 1, extent));
   auto compare = [&](arith::CmpIPredicate predicate, OpFoldResult left, Value right) {
-    return rewriter.createOrFold<arith::CmpIOp>(
-        loc, predicate, getValueOrCreateConstantIndexOp(rewriter, loc, left), right);
+    return folded<arith::CmpIOp>(rewriter, loc, predicate,
+                                 getValueOrCreateConstantIndexOp(rewriter, loc, left), right);
   };
 
   for (OpOperand &operand : op->getOpOperands()) {
@@ -151,8 +150,7 @@ void assertSizesAgree(RewriterBase &rewriter, linalg::LinalgOp op) {
     for (auto [dim, expr] : llvm::enumerate(map.getResults())) {
       if (map.getNumSymbols() != 0)
         break;
-      Value size =
-          linalg::createOrFoldDimOp(rewriter, loc, operand.get(), static_cast<int64_t>(dim));
+      Value size = foldedSize(rewriter, loc, operand.get(), static_cast<int64_t>(dim));
       Value agrees;
       if (auto loop = dyn_cast<AffineDimExpr>(expr)) {
         agrees = compare(op.hasPureBufferSemantics() ? arith::CmpIPredicate::sle
@@ -162,18 +160,16 @@ void assertSizesAgree(RewriterBase &rewriter, linalg::LinalgOp op) {
         if (!isEmpty) {
           isEmpty = arith::ConstantIntOp::create(rewriter, loc, 0, 1);
           for (OpFoldResult extent : extents)
-            isEmpty = rewriter.createOrFold<arith::OrIOp>(
-                loc, compare(arith::CmpIPredicate::eq, extent, zero), isEmpty);
+            isEmpty = folded<arith::OrIOp>(
+                rewriter, loc, compare(arith::CmpIPredicate::eq, extent, zero), isEmpty);
         }
-        AffineMap index = map.getSubMap(dim);
         auto extreme = [&](bool isHighest) {
-          return affine::makeComposedFoldedAffineApply(
-              rewriter, loc, index, findCorner(index.getResult(0), lastPoint, isHighest));
+          return foldedAffine(rewriter, loc, expr, findCorner(expr, lastPoint, isHighest));
         };
         Value endFits = compare(arith::CmpIPredicate::slt, extreme(true), size);
-        Value fits = rewriter.createOrFold<arith::AndIOp>(
-            loc, endFits, compare(arith::CmpIPredicate::sge, extreme(false), zero));
-        agrees = rewriter.createOrFold<arith::OrIOp>(loc, fits, isEmpty);
+        Value fits = folded<arith::AndIOp>(
+            rewriter, loc, endFits, compare(arith::CmpIPredicate::sge, extreme(false), zero));
+        agrees = folded<arith::OrIOp>(rewriter, loc, fits, isEmpty);
       }
       assertAgreement(rewriter, op, operand.getOperandNumber(), dim, agrees);
     }
@@ -186,9 +182,9 @@ void assertSizesAgree(tensor::ConcatOp op) {
     for (int64_t dim : llvm::seq(op.getRank())) {
       if (std::cmp_equal(dim, op.getDim()))
         continue;
-      Value first = builder.createOrFold<tensor::DimOp>(op.getInputs().front(), dim);
-      Value agrees = builder.createOrFold<arith::CmpIOp>(
-          arith::CmpIPredicate::eq, first, builder.createOrFold<tensor::DimOp>(input, dim));
+      Value first = folded<tensor::DimOp>(builder, op.getInputs().front(), dim);
+      Value agrees = folded<arith::CmpIOp>(builder, arith::CmpIPredicate::eq, first,
+                                           folded<tensor::DimOp>(builder, input, dim));
       assertAgreement(builder, op, number, dim, agrees);
     }
   }

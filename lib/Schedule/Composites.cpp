@@ -1,6 +1,7 @@
 #include "Schedule/Composites.h"
 
 #include "Schedule/TensorOps.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -52,10 +53,10 @@ void decomposeSoftmax(RewriterBase &rewriter, ImplicitLocOpBuilder &builder, lin
   Type element = type.getElementType();
   AffineMap all = builder.getMultiDimIdentityMap(type.getRank());
   AffineMap rows = all.dropResult(static_cast<int64_t>(op.getDimension()));
+  SmallVector<OpFoldResult> allSizes = foldedSizes(builder, op.getLoc(), op.getInput());
   SmallVector<OpFoldResult> sizes;
   for (AffineExpr dim : rows.getResults())
-    sizes.push_back(linalg::createFoldedDimOp(builder, op.getLoc(), op.getInput(),
-                                              cast<AffineDimExpr>(dim).getPosition()));
+    sizes.push_back(allSizes[cast<AffineDimExpr>(dim).getPosition()]);
   bool onTensors = isa<TensorType>(type);
   auto step = [&](ValueRange inputs, Value init, ArrayRef<AffineMap> maps, auto formula) {
     Operation *generic = makeGeneric(builder, inputs, init, maps, [&](auto &inner, ValueRange x) {
@@ -98,7 +99,7 @@ Value buildPack(ImplicitLocOpBuilder &builder, linalg::PackOp op) {
   SmallVector<Value> tiles =
       getValueOrCreateConstantIndexOp(builder, op.getLoc(), op.getMixedTiles());
   SmallVector<Value> sizes = getValueOrCreateConstantIndexOp(
-      builder, op.getLoc(), tensor::getMixedSizes(builder, op.getLoc(), op.getSource()));
+      builder, op.getLoc(), foldedSizes(builder, op.getLoc(), op.getSource()));
   return makeIndexed(
       builder, op.getDest(), [&](ImplicitLocOpBuilder &b, ArrayRef<Value> indices) -> Value {
         SmallVector<Value> source(rank);
@@ -178,7 +179,7 @@ ValueRange buildElementwise(ImplicitLocOpBuilder &builder, Operation *op) {
     SmallVector<Value> sizes;
     for (int64_t dim : llvm::seq(rank))
       if (type.isDynamicDim(dim))
-        sizes.push_back(builder.createOrFold<tensor::DimOp>(model, dim));
+        sizes.push_back(folded<tensor::DimOp>(builder, model, dim));
     inits.push_back(tensor::EmptyOp::create(builder, type, sizes));
   }
   SmallVector<AffineMap> maps;

@@ -10,6 +10,7 @@
 #include "Schedule/Scans.h"
 #include "Schedule/TensorOps.h"
 #include "Support/DeadOps.h"
+#include "Support/LinalgLoops.h"
 #include "Support/Steps.h"
 #include "pleat/Shaped/Shaped.h"
 
@@ -95,9 +96,8 @@ void unfoldRecurrence(linalg::LinalgOp op) {
         return llvm::any_of(op.getDpsInits(), [&](Value init) { return areShifted(input, init); });
       }))
     return;
-  IRRewriter rewriter(op);
-  if (succeeded(linalg::linalgOpToLoops(rewriter, op)))
-    op->erase();
+  buildLinalgLoops(OpBuilder(op), op);
+  op->erase();
 }
 
 /// Guards that hold if no pair overlaps.
@@ -261,17 +261,15 @@ private:
     LogicalResult result = success();
     FailureOr<SmallVector<MemrefPair>> overlaps = findPossibleOverlaps(op);
     auto emitInSourceOrder = [&] {
-      IRRewriter rewriter(emitter.builder);
-      FailureOr<linalg::LinalgLoops> loops = failure();
       bool isForDevice = emitter.options.target.device != nullptr;
-      if (op.getShapesToLoopsMap())
-        loops = isForDevice && failed(overlaps) && grid::hasIndependentPoints(op)
-                    ? linalg::linalgOpToParallelLoops(rewriter, op)
-                    : linalg::linalgOpToLoops(rewriter, op);
-      result = loops;
+      result = success(op.getShapesToLoopsMap() && op.hasPureBufferSemantics());
+      if (failed(result))
+        return Values();
+      SmallVector<Operation *> loops = buildLinalgLoops(
+          emitter.builder, op, isForDevice && failed(overlaps) && grid::hasIndependentPoints(op));
       // LLVM takes seconds to unroll a small nest, and overlapping operands are rare.
-      for (Operation *loop : loops.value_or(linalg::LinalgLoops()))
-        if (!isForDevice && (succeeded(overlaps) || loop != loops->back()))
+      for (Operation *loop : loops)
+        if (!isForDevice && (succeeded(overlaps) || loop != loops.back()))
           markFinished(loop);
       return Values();
     };

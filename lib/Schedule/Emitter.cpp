@@ -2,6 +2,7 @@
 
 #include "Schedule/Constants.h"
 #include "Schedule/Report.h"
+#include "Upstream/Fold.h"
 #include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -108,8 +109,8 @@ Value Emitter::allHold(ArrayRef<Index> guards) {
     if (guard.getRange().low >= 0)
       continue;
     Value left = valueOf(guard - guard.getOffset());
-    Value holds = builder.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sge, left,
-                                                      valueOf(Index(-guard.getOffset())));
+    Value holds = folded<arith::CmpIOp>(builder, arith::CmpIPredicate::sge, left,
+                                        valueOf(Index(-guard.getOffset())));
     all = all ? arith::AndIOp::create(builder, all, holds) : holds;
   }
   return all;

@@ -4,14 +4,13 @@
 #include "Schedule/Assertions.h"
 #include "Schedule/Composites.h"
 #include "Schedule/InternalPasses.h"
-#include "Support/Sizes.h"
-#include "Support/Steps.h"
+#include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
@@ -67,14 +66,9 @@ public:
 
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    MLIRContext *context = &getContext();
-    IRRewriter rewriter(context);
+    IRRewriter rewriter(&getContext());
 
-    RewritePatternSet winograd(context);
-    linalg::populateDecomposeWinogradOpsPatterns(winograd);
-    applyToSome(function, std::move(winograd),
-                llvm::IsaPred<linalg::WinogradFilterTransformOp, linalg::WinogradInputTransformOp,
-                              linalg::WinogradOutputTransformOp>);
+    upstream::expand(function, upstream::Expansion::Winograd);
     function.walk([&](Operation *op) { decomposeComposite(rewriter, op); });
 
     function.walk([&](Operation *op) {
@@ -94,9 +88,7 @@ public:
           allowFusing(cast<arith::ArithFastMathInterface>(op));
       });
 
-    RewritePatternSet sizes(context);
-    populateSizePatterns(sizes);
-    applyToSome(function, std::move(sizes), llvm::IsaPred<tensor::DimOp>);
+    upstream::simplify(function, llvm::IsaPred<tensor::DimOp>);
   }
 
 private:

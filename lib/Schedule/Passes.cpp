@@ -2,10 +2,10 @@
 
 #include "Schedule/InternalPasses.h"
 #include "Schedule/KernelOps.h"
+#include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
 
@@ -18,7 +18,7 @@ void registerScheduleDialects(DialectRegistry &registry) {
 void buildNormalizePipeline(OpPassManager &pm, const CodegenOptions &options) {
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(schedule::createNormalizePass(options));
-  functions.addPass(createCSEPass());
+  functions.addPass(upstream::createMergeEqualOpsPass());
 }
 
 void buildGroupPipeline(OpPassManager &pm, const CodegenOptions &options) {
@@ -28,9 +28,9 @@ void buildGroupPipeline(OpPassManager &pm, const CodegenOptions &options) {
 void buildSchedulePipeline(OpPassManager &pm, const CodegenOptions &options) {
   pm.addNestedPass<func::FuncOp>(schedule::createChooseThreadedLoopsPass(options));
   pm.addPass(schedule::createEmitKernelsPass(options));
-  pm.addPass(createSymbolDCEPass());
+  pm.addPass(upstream::createEraseUnusedSymbolsPass());
   OpPassManager &functions = pm.nest<func::FuncOp>();
-  functions.addPass(createCSEPass());
+  functions.addPass(upstream::createMergeEqualOpsPass());
   if (!options.target.device)
     functions.addPass(schedule::createPlanScratchPass());
 }

@@ -2,12 +2,12 @@
 // depend on. Nothing leaves a threaded loop, in which each thread needs memory of its own.
 
 #include "Schedule/InternalPasses.h"
+#include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 
 using namespace mlir;
 
@@ -74,7 +74,7 @@ struct PlanScratchPass : PassWrapper<PlanScratchPass, OperationPass<func::FuncOp
       if (!alloc->getOperands().empty())
         for (auto loop = alloc->getParentOfType<scf::ForOp>(); loop;
              loop = loop->getParentOfType<scf::ForOp>())
-          moveLoopInvariantCode(loop);
+          upstream::hoistInvariants(loop);
       hoist(alloc, release);
     }
   }

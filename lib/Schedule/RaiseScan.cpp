@@ -5,6 +5,7 @@
 #include "Schedule/Formula.h"
 #include "Schedule/Scans.h"
 #include "Support/Steps.h"
+#include "Upstream/Sizes.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/Matchers.h"
@@ -124,7 +125,7 @@ Raiser::Place Raiser::placeOf(Value memref, Indices indices) {
       cast && isa<MemRefType>(cast.getSource().getType()))
     return placeOf(cast.getSource(), indices);
   if (auto view = memref.getDefiningOp<memref::SubViewOp>()) {
-    llvm::SmallBitVector dropped = view.getDroppedDims();
+    llvm::SmallBitVector dropped = droppedDims(view, view.getType());
     const Index *next = indices.begin();
     Indices source;
     for (auto [dim, offset, stride] :

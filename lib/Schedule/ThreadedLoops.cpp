@@ -4,12 +4,12 @@
 #include "Schedule/InternalPasses.h"
 #include "Support/ParallelLoops.h"
 #include "Support/Steps.h"
+#include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/SCF/Transforms/Transforms.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -90,9 +90,8 @@ public:
   }
 
   void runOnOperation() override {
-    IRRewriter rewriter(&getContext());
-    auto toParallel = [&](scf::ForallOp loop) -> WalkResult {
-      return scf::forallToParallelLoop(rewriter, loop);
+    auto toParallel = [](scf::ForallOp loop) -> WalkResult {
+      return upstream::turnIntoParallel(loop);
     };
     if (getOperation().walk(toParallel).wasInterrupted()) {
       getOperation().emitOpError("cannot be compiled: an scf.forall was not bufferized");

@@ -1,5 +1,6 @@
 // The interfaces for MLIR's own tensor, memref and vector types.
 
+#include "Upstream/Fold.h"
 #include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -66,12 +67,12 @@ struct ArrayModel : Shaped::ExternalModel<ArrayModel<T, Dialect, DimOp, RankOp, 
 
   Value buildDim(Type, OpBuilder &builder, Location loc, Value value, Value index) const {
     builder.getContext()->loadDialect<Dialect>();
-    return builder.createOrFold<DimOp>(loc, value, index);
+    return folded<DimOp>(builder, loc, value, index);
   }
 
   Value buildRank(Type, OpBuilder &builder, Location loc, Value value) const {
     builder.getContext()->loadDialect<Dialect>();
-    return builder.createOrFold<RankOp>(loc, value);
+    return folded<RankOp>(builder, loc, value);
   }
 };
 
@@ -109,7 +110,7 @@ struct VectorModel : Shaped::ExternalModel<VectorModel, VectorType> {
         return size;
       builder.getContext()->loadDialect<vector::VectorDialect>();
       Value vscale = vector::VectorScaleOp::create(builder, loc);
-      return builder.createOrFold<arith::MulIOp>(loc, vscale, size);
+      return folded<arith::MulIOp>(builder, loc, vscale, size);
     };
     std::optional<int64_t> known = getConstantIntValue(index);
     if (known && *known >= 0 && *known < vector.getRank())

@@ -2,6 +2,7 @@
 #define PLEAT_SPIRV_KERNELBUILDER_H
 
 #include "Support/Elements.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Builders.h"
@@ -29,7 +30,7 @@ public:
 
   template <typename Op, typename... Operands>
   mlir::Value make(Operands... operands) {
-    return createOrFold<Op>(operands...);
+    return folded<Op>(*this, operands...);
   }
 
   template <typename Op>

@@ -2,6 +2,7 @@
 
 #include "Spirv/Steps.h"
 #include "Support/Kernels.h"
+#include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -12,10 +13,7 @@
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/Dominance.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/CSE.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace pleat::vulkan;
@@ -43,21 +41,20 @@ namespace {
 
 LogicalResult lower(Kernel &kernel, const Device &device, NamedAttrList &workspaces) {
   func::FuncOp function = kernel.function;
-  IRRewriter rewriter(function.getContext());
+  Builder builder(function.getContext());
   expandAccesses(function);
   if (failed(flattenViews(function)))
     return failure();
-  (void)runRegionDCE(rewriter, function->getRegions());
+  upstream::eraseDeadCode(function);
   if (Workspace workspace = makeWorkspace(kernel, device); workspace.bytes > 0)
     workspaces.append(function.getName(),
-                      rewriter.getArrayAttr({rewriter.getI64IntegerAttr(workspace.bytes),
-                                             rewriter.getStringAttr(workspace.data)}));
+                      builder.getArrayAttr({builder.getI64IntegerAttr(workspace.bytes),
+                                            builder.getStringAttr(workspace.data)}));
   if (failed(openWindows(kernel, device)))
     return failure();
   legalizeArithmetic(function, device);
-  (void)runRegionDCE(rewriter, function->getRegions());
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, function);
+  upstream::eraseDeadCode(function);
+  upstream::mergeEqualOps(function);
   hideConstants(kernel, device);
   return success();
 }

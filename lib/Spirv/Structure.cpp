@@ -5,11 +5,8 @@
 #include "Spirv/Steps.h"
 #include "Support/Kernels.h"
 #include "Support/Steps.h"
+#include "Upstream/Rewrite.h"
 
-#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Affine/Transforms/Transforms.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Index/IR/IndexDialect.h"
 #include "mlir/Dialect/Index/IR/IndexOps.h"
@@ -107,14 +104,7 @@ void simplify(Operation *op) {
 }
 
 void expandWithUpstream(Operation *module) {
-  RewritePatternSet patterns(module->getContext());
-  affine::populateAffineExpandIndexOpsPatterns(patterns);
-  populateAffineToStdConversionPatterns(patterns);
-  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  applyToSome(module, std::move(patterns), [](Operation *op) {
-    return isa_and_present<affine::AffineDialect>(op->getDialect()) ||
-           isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op);
-  });
+  upstream::expand(module, {upstream::Expansion::Affine, upstream::Expansion::RoundedDivisions});
 }
 
 } // namespace

@@ -8,10 +8,10 @@
 #include "Support/DeadOps.h"
 #include "Support/Placement.h"
 #include "Support/Steps.h"
+#include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/SCF/Transforms/Patterns.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/DialectConversion.h"
@@ -73,10 +73,10 @@ LogicalResult carryFields(func::FuncOp function) {
   RewritePatternSet patterns(context);
   ConversionTarget target(*context);
   target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
-  scf::populateSCFStructuralTypeConversionsAndLegality(converter, patterns, target);
+  upstream::addLoopRetyping(converter, patterns, target);
   ConversionConfig config;
   config.buildMaterializations = false;
-  return applyPartialConversion(function, target, std::move(patterns), config);
+  return upstream::convert({function}, target, std::move(patterns), config);
 }
 
 class Flattener {

@@ -1,5 +1,8 @@
 #include "Support/Placement.h"
 
+#include "Upstream/Fold.h"
+#include "Upstream/Sizes.h"
+
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -10,14 +13,14 @@ namespace pleat {
 namespace {
 
 Value isIndex(ImplicitLocOpBuilder &b, Value value, int64_t number) {
-  return b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq, value,
-                                       arith::ConstantIndexOp::create(b, number));
+  return folded<arith::CmpIOp>(b, arith::CmpIPredicate::eq, value,
+                               arith::ConstantIndexOp::create(b, number));
 }
 
 SmallVector<Value> rowMajorStrides(ImplicitLocOpBuilder &b, ArrayRef<Value> sizes, Value last) {
   SmallVector<Value> strides(sizes.size(), last);
   for (size_t dim = sizes.size(); dim-- > 1;)
-    strides[dim - 1] = b.createOrFold<arith::MulIOp>(strides[dim], sizes[dim]);
+    strides[dim - 1] = folded<arith::MulIOp>(b, strides[dim], sizes[dim]);
   return strides;
 }
 
@@ -26,15 +29,15 @@ Placement placeSlice(ImplicitLocOpBuilder &b, memref::SubViewOp op, const Placem
     return getValueOrCreateConstantIndexOp(b, b.getLoc(), mixed);
   };
   Placement slice{whole.offset};
-  llvm::SmallBitVector dropped = op.getDroppedDims();
+  llvm::SmallBitVector dropped = droppedDims(op, op.getType());
   for (auto [dim, offset, size, step, stride] : llvm::enumerate(
            op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides(), whole.strides)) {
-    slice.offset = b.createOrFold<arith::AddIOp>(
-        slice.offset, b.createOrFold<arith::MulIOp>(valueOf(offset), stride));
+    slice.offset =
+        folded<arith::AddIOp>(b, slice.offset, folded<arith::MulIOp>(b, valueOf(offset), stride));
     if (dropped.test(dim))
       continue;
     slice.sizes.push_back(valueOf(size));
-    slice.strides.push_back(b.createOrFold<arith::MulIOp>(valueOf(step), stride));
+    slice.strides.push_back(folded<arith::MulIOp>(b, valueOf(step), stride));
   }
   return slice;
 }
@@ -58,8 +61,8 @@ Placement placeCollapsed(ImplicitLocOpBuilder &b, memref::CollapseShapeOp op,
     // The stride of a dimension of size one means nothing.
     Value stride = from.strides[group.front()];
     for (int64_t dim : llvm::drop_begin(group))
-      stride = b.createOrFold<arith::SelectOp>(isIndex(b, from.sizes[dim], 1), stride,
-                                               from.strides[dim]);
+      stride =
+          folded<arith::SelectOp>(b, isIndex(b, from.sizes[dim], 1), stride, from.strides[dim]);
     to.strides.push_back(stride);
   }
   return op.getResultType().getLayout().isIdentity() ? Placement::dense(b, to.sizes) : to;
@@ -75,15 +78,14 @@ Placement Placement::dense(ImplicitLocOpBuilder &b, ArrayRef<Value> sizes) {
 Value Placement::locate(ImplicitLocOpBuilder &b, ValueRange indices) const {
   Value position = offset;
   for (auto [index, stride] : llvm::zip(indices, strides))
-    position =
-        b.createOrFold<arith::AddIOp>(position, b.createOrFold<arith::MulIOp>(index, stride));
+    position = folded<arith::AddIOp>(b, position, folded<arith::MulIOp>(b, index, stride));
   return position;
 }
 
 Value Placement::sizeOf(ImplicitLocOpBuilder &b, Value dim) const {
   Value size = arith::ConstantIndexOp::create(b, 0);
   for (auto [number, candidate] : llvm::enumerate(sizes))
-    size = b.createOrFold<arith::SelectOp>(isIndex(b, dim, number), candidate, size);
+    size = folded<arith::SelectOp>(b, isIndex(b, dim, number), candidate, size);
   return size;
 }
 
@@ -125,7 +127,7 @@ std::optional<Placement> Placement::through(ImplicitLocOpBuilder &b, Operation *
 Value multiplyAll(ImplicitLocOpBuilder &b, ArrayRef<Value> factors) {
   Value product = arith::ConstantIndexOp::create(b, 1);
   for (Value factor : factors)
-    product = b.createOrFold<arith::MulIOp>(product, factor);
+    product = folded<arith::MulIOp>(b, product, factor);
   return product;
 }
 

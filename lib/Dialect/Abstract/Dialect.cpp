@@ -1,6 +1,7 @@
 // The dialect and its two types.
 
 #include "Dialect/Abstract/AlwaysInline.h"
+#include "Upstream/Fold.h"
 #include "pleat/Dialect/Abstract/Abstract.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -113,11 +114,11 @@ FailureOr<Shaped> UnrankedType::cloneWith(std::optional<ArrayRef<Extent>> shape,
 }
 
 Value UnrankedType::buildDim(OpBuilder &builder, Location loc, Value value, Value index) {
-  return builder.createOrFold<DimOp>(loc, value, index);
+  return folded<DimOp>(builder, loc, value, index);
 }
 
 Value UnrankedType::buildRank(OpBuilder &builder, Location loc, Value value) {
-  return builder.createOrFold<RankOp>(loc, value);
+  return folded<RankOp>(builder, loc, value);
 }
 
 bool isAbstract(Type type) { return isa<RankedType, UnrankedType>(type); }

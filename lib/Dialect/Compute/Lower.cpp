@@ -1,10 +1,10 @@
 #include "Dialect/Compute/Lower.h"
 
 #include "Dialect/Compute/Formula.h"
+#include "Upstream/Fold.h"
 #include "pleat/Dialect/Abstract/Abstract.h"
 #include "pleat/Dialect/Compute/Passes.h"
 
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -52,9 +52,8 @@ void assertSizes(ImplicitLocOpBuilder &b, ComputeOp op, const Structure &structu
   SmallVector<AffineExpr> last = structure.getLastPositions();
   OpFoldResult zero = b.getIndexAttr(0);
   auto compare = [&](arith::CmpIPredicate predicate, OpFoldResult left, OpFoldResult right) {
-    return b.createOrFold<arith::CmpIOp>(predicate,
-                                         getValueOrCreateConstantIndexOp(b, b.getLoc(), left),
-                                         getValueOrCreateConstantIndexOp(b, b.getLoc(), right));
+    return folded<arith::CmpIOp>(b, predicate, getValueOrCreateConstantIndexOp(b, b.getLoc(), left),
+                                 getValueOrCreateConstantIndexOp(b, b.getLoc(), right));
   };
   auto require = [&](Value holds, const Twine &fault) {
     if (!matchPattern(holds, m_One()))
@@ -77,10 +76,10 @@ void assertSizes(ImplicitLocOpBuilder &b, ComputeOp op, const Structure &structu
       }
       auto [least, greatest] = getBounds(index, last);
       Value startsInside = compare(sge, evaluate(b, least, extents), zero);
-      Value holds = b.createOrFold<arith::AndIOp>(
-          startsInside, compare(slt, evaluate(b, greatest, extents), size));
+      Value holds = folded<arith::AndIOp>(b, startsInside,
+                                          compare(slt, evaluate(b, greatest, extents), size));
       for (OpFoldResult extent : extents)
-        holds = b.createOrFold<arith::OrIOp>(holds, compare(eq, extent, zero));
+        holds = folded<arith::OrIOp>(b, holds, compare(eq, extent, zero));
       require(holds, "reaches outside " + place);
     }
   }
@@ -89,8 +88,7 @@ void assertSizes(ImplicitLocOpBuilder &b, ComputeOp op, const Structure &structu
 } // namespace
 
 OpFoldResult evaluate(ImplicitLocOpBuilder &b, AffineExpr expr, ArrayRef<OpFoldResult> loops) {
-  return affine::makeComposedFoldedAffineApply(b, b.getLoc(), AffineMap::get(loops.size(), 0, expr),
-                                               loops);
+  return foldedAffine(b, b.getLoc(), expr, loops);
 }
 
 Value buildSlice(ImplicitLocOpBuilder &b, Value operand, ArrayRef<OpFoldResult> starts,
@@ -128,8 +126,8 @@ Operation *buildGeneric(OpBuilder &builder, ComputeOp op, const Structure &struc
       Value index = linalg::IndexOp::create(b, loop);
       if (offsets.empty())
         return index;
-      return b.createOrFold<arith::AddIOp>(index,
-                                           getValueOrCreateConstantIndexOp(b, loc, offsets[loop]));
+      return folded<arith::AddIOp>(b, index,
+                                   getValueOrCreateConstantIndexOp(b, loc, offsets[loop]));
     };
     linalg::YieldOp::create(b, Formula::analyze(op, structure)->emit(b, elements, position));
   };

@@ -1,16 +1,12 @@
 #include "Dialect/Lanes/Transforms.h"
-
-#include "mlir/IR/PatternMatch.h"
-#include "mlir/Transforms/RegionUtils.h"
+#include "Upstream/Rewrite.h"
 
 using namespace mlir;
 
 namespace pleat::lanes {
 
 void canonicalize(Operation *function) {
-  // In unreachable code, a value may be defined by itself.
-  IRRewriter rewriter(function->getContext());
-  (void)eraseUnreachableBlocks(rewriter, function->getRegions());
+  upstream::eraseUnreachableCode(function);
 
   // Each step leaves fewer lanes to compute or less to move, and carries a map along a whole chain
   // in one sweep. So a few rounds settle; the bound only limits the time on contrived programs.

@@ -2,6 +2,7 @@
 // and masks.
 
 #include "Dialect/Lanes/Transforms.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -230,8 +231,8 @@ static Value moveMask(OpBuilder &builder, vector::CreateMaskOp mask, const Axes 
           arith::MulIOp::create(builder, loc, vector::VectorScaleOp::create(builder, loc), bound);
     } else if (from != Axes::none && axes.offsets[from] != 0) {
       Value offset = constant(axes.offsets[from]);
-      bound = builder.createOrFold<arith::MaxSIOp>(loc, bound, offset);
-      bound = builder.createOrFold<arith::SubIOp>(loc, bound, offset);
+      bound = folded<arith::MaxSIOp>(builder, loc, bound, offset);
+      bound = folded<arith::SubIOp>(builder, loc, bound, offset);
     }
     bounds.push_back(bound);
   }
@@ -239,9 +240,9 @@ static Value moveMask(OpBuilder &builder, vector::CreateMaskOp mask, const Axes 
   for (auto [dim, offset] : llvm::enumerate(axes.offsets)) {
     if (llvm::is_contained(axes.from, dim))
       continue;
-    Value isOn = builder.createOrFold<arith::CmpIOp>(loc, arith::CmpIPredicate::sgt,
-                                                     mask.getOperand(dim), constant(offset));
-    bounds.back() = builder.createOrFold<arith::SelectOp>(loc, isOn, bounds.back(), constant(0));
+    Value isOn = folded<arith::CmpIOp>(builder, loc, arith::CmpIPredicate::sgt,
+                                       mask.getOperand(dim), constant(offset));
+    bounds.back() = folded<arith::SelectOp>(builder, loc, isOn, bounds.back(), constant(0));
   }
   return vector::CreateMaskOp::create(builder, loc, type, bounds);
 }

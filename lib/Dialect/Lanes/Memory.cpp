@@ -5,6 +5,7 @@
 // or a broadcast to begin with, that becomes a view, which may cancel with others.
 
 #include "Dialect/Lanes/Transforms.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -164,8 +165,8 @@ static std::optional<Access> absorbAxes(OpBuilder &builder, Operation *op, const
   Location loc = op->getLoc();
   for (auto [dim, offset] : llvm::zip_equal(before.dims, axes->offsets))
     if (offset != 0)
-      after.indices[dim] = builder.createOrFold<arith::AddIOp>(
-          loc, after.indices[dim], arith::ConstantIndexOp::create(builder, loc, offset));
+      after.indices[dim] = folded<arith::AddIOp>(
+          builder, loc, after.indices[dim], arith::ConstantIndexOp::create(builder, loc, offset));
   if (before.mask)
     after.mask = moveMask(builder, before, *axes, after);
   return after;
@@ -193,8 +194,8 @@ static std::optional<Access> absorbFlattening(OpBuilder &builder, Location loc,
   for (int64_t dim = first + 1; dim < type.getRank(); ++dim) {
     groups.back().push_back(dim);
     Value size = arith::ConstantIndexOp::create(builder, loc, type.getDimSize(dim));
-    Value row = builder.createOrFold<arith::MulIOp>(loc, after.indices.back(), size);
-    after.indices.back() = builder.createOrFold<arith::AddIOp>(loc, row, before.indices[dim]);
+    Value row = folded<arith::MulIOp>(builder, loc, after.indices.back(), size);
+    after.indices.back() = folded<arith::AddIOp>(builder, loc, row, before.indices[dim]);
   }
   after.base = memref::CollapseShapeOp::create(builder, loc, before.base, groups);
   return after;

@@ -1,8 +1,6 @@
 #include "pleat/Dialect/Lanes/Passes.h"
 
-#include "Dialect/Lanes/Shield.h"
 #include "Dialect/Lanes/Transforms.h"
-#include "Dialect/Lanes/Vscale.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -89,36 +87,7 @@ struct VectorizeReshapesPass : LanesPass<VectorizeReshapesPass> {
   void runOnOperation() override { lanes::vectorizeReshapes(getOperation()); }
 };
 
-struct ShieldPass : LanesPass<ShieldPass> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ShieldPass)
-  void runOnOperation() override {
-    if (failed(lanes::checkShapes(getOperation())))
-      return signalPassFailure();
-    getOperation()->walk(shield);
-  }
-
-  static void shield(Operation *op) {
-    if (!isa_and_present<vector::VectorDialect>(op->getDialect()))
-      return;
-    OpBuilder builder(op);
-    bool isReplaced = false;
-    for (Value result : op->getResults()) {
-      std::optional<lanes::Movement> movement = lanes::getMovement(result);
-      if (!movement || movement->sources.empty() || !movement->isViewable())
-        return;
-      result.replaceAllUsesWith(
-          lanes::ViewOp::create(builder, op->getLoc(), result.getType(), movement->sources,
-                                lanes::IndexMapAttr::get(op->getContext(), movement->map)));
-      isReplaced = true;
-    }
-    if (isReplaced)
-      op->erase();
-  }
-};
-
 } // namespace
-
-std::unique_ptr<Pass> lanes::createShieldPass() { return std::make_unique<ShieldPass>(); }
 
 void registerLanesDialect(DialectRegistry &registry) { registry.insert<lanes::LanesDialect>(); }
 

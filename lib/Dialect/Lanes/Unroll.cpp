@@ -2,14 +2,13 @@
 // each tile of a movement becomes a movement of the tiles that it reads.
 
 #include "Dialect/Lanes/Transforms.h"
+#include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 #include <numeric>
 
@@ -201,13 +200,7 @@ LogicalResult unroll(Operation *function, ArrayRef<int64_t> nativeShape) {
       return std::nullopt;
     return getTileShape(*shape, nativeShape);
   };
-  RewritePatternSet patterns(function->getContext());
-  vector::populateVectorUnrollPatterns(
-      patterns, vector::UnrollVectorOptions().setNativeShapeFn(getNativeShape));
-  // Upstream's folders crash on some valid movement ops.
-  if (failed(applyPatternsGreedily(function, std::move(patterns),
-                                   GreedyRewriteConfig().enableFolding(false))))
-    return function->emitError("unrolling did not converge");
+  upstream::unrollVectors(function, getNativeShape);
 
   SmallVector<Value> results;
   function->walk([&](Operation *op) { llvm::append_range(results, op->getResults()); });

@@ -1,6 +1,7 @@
 #include "Dialect/Lanes/Vscale.h"
 
 #include "Dialect/Lanes/Transforms.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -197,8 +198,8 @@ void maskTransfer(VectorTransferOpInterface op) {
       continue;
     Value bound;
     if (mayOverrun(*along)) {
-      bound = b.createOrFold<arith::SubIOp>(
-          vector::createOrFoldDimOp(b, b.getLoc(), op.getBase(), static_cast<int64_t>(dim)), index);
+      bound = folded<arith::SubIOp>(
+          b, foldedSize(b, b.getLoc(), op.getBase(), static_cast<int64_t>(dim)), index);
       if (box)
         bound = arith::MinSIOp::create(b, bound, box.getOperand(bounds.size()));
       inBounds[*along] = true;

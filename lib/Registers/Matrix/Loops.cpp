@@ -7,6 +7,7 @@
 #include "Registers/Signatures.h"
 #include "Support/DeadOps.h"
 #include "Support/Steps.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -231,8 +232,8 @@ private:
       inMask.push_back(coordinates[along]);
       index = b.plus(index, coordinates[along]);
       if (!access.inBounds[along])
-        isEnabled = b.bothMasks(
-            isEnabled, b.isBelow(index, b.createOrFold<memref::DimOp>(access.memory, dim)));
+        isEnabled =
+            b.bothMasks(isEnabled, b.isBelow(index, folded<memref::DimOp>(b, access.memory, dim)));
     }
     return access.mask ? b.bothMasks(isEnabled, elements.getAt(b, access.mask, inMask)) : isEnabled;
   }

@@ -1,6 +1,7 @@
 #include "Registers/Matrix/MatrixBuilder.h"
 
 #include "Dialect/Lanes/Transforms.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -81,23 +82,23 @@ std::optional<MatrixAccess> MatrixAccess::of(Operation *op) {
 //===--- Indices ---===//
 
 Value MatrixBuilder::times(Value value, const Count &factor) {
-  return createOrFold<arith::MulIOp>(value, count(factor));
+  return folded<arith::MulIOp>(*this, value, count(factor));
 }
 
 Value MatrixBuilder::divide(Value value, const Count &divisor) {
-  return createOrFold<arith::DivUIOp>(value, count(divisor));
+  return folded<arith::DivUIOp>(*this, value, count(divisor));
 }
 
 Value MatrixBuilder::remainder(Value value, const Count &divisor) {
-  return createOrFold<arith::RemUIOp>(value, count(divisor));
+  return folded<arith::RemUIOp>(*this, value, count(divisor));
 }
 
 Value MatrixBuilder::isBelow(Value a, Value b) {
-  return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, a, b);
+  return folded<arith::CmpIOp>(*this, arith::CmpIPredicate::slt, a, b);
 }
 
 Value MatrixBuilder::isEqual(Value a, Value b) {
-  return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq, a, b);
+  return folded<arith::CmpIOp>(*this, arith::CmpIPredicate::eq, a, b);
 }
 
 Value MatrixBuilder::choose(Value condition, Value chosen, Value other) {
@@ -124,7 +125,7 @@ MatrixBuilder::Values MatrixBuilder::clampPosition(ArrayRef<OpFoldResult> positi
   Values coordinates;
   for (auto [given, size] : llvm::zip(position, lanes::getShape(whole))) {
     Value coordinate = getValueOrCreateConstantIndexOp(*this, getLoc(), given);
-    coordinates.push_back(createOrFold<arith::MinUIOp>(coordinate, count(size - 1)));
+    coordinates.push_back(folded<arith::MinUIOp>(*this, coordinate, count(size - 1)));
   }
   return coordinates;
 }

@@ -7,6 +7,7 @@
 
 #include "Dialect/Lanes/Lanes.h"
 #include "Registers/VectorBuilder.h"
+#include "Upstream/Fold.h"
 
 namespace pleat::registers {
 
@@ -43,9 +44,11 @@ public:
   using VectorBuilder::VectorBuilder;
   using Values = llvm::SmallVector<mlir::Value>;
 
-  mlir::Value plus(mlir::Value a, mlir::Value b) { return createOrFold<mlir::arith::AddIOp>(a, b); }
+  mlir::Value plus(mlir::Value a, mlir::Value b) {
+    return folded<mlir::arith::AddIOp>(*this, a, b);
+  }
   mlir::Value minus(mlir::Value a, mlir::Value b) {
-    return createOrFold<mlir::arith::SubIOp>(a, b);
+    return folded<mlir::arith::SubIOp>(*this, a, b);
   }
   mlir::Value times(mlir::Value value, const Count &factor);
   mlir::Value divide(mlir::Value value, const Count &divisor);

@@ -1,6 +1,7 @@
 #include "Registers/Matrix/Slices.h"
 
 #include "Support/VectorLength.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -148,7 +149,7 @@ void TileGrid::addOuterProduct(MatrixBuilder &b, Value column, Value row, ValueR
   auto enable = [&](size_t dim, int64_t piece) -> Value {
     if (bounds.empty())
       return orAll(b, {}, lanes);
-    Value bound = b.createOrFold<arith::MaxSIOp>(bounds[dim], b.index(0));
+    Value bound = folded<arith::MaxSIOp>(b, bounds[dim], b.index(0));
     return vector::CreateMaskOp::create(b, getRegisterType(lanes, b.getI1Type()),
                                         b.minus(bound, b.count(Count::term(piece * lanes, 1))));
   };
@@ -297,7 +298,7 @@ Value Slicer::compute(MatrixBuilder &b, Leaf part, const Slice &slice) {
     return b.constant(type, splat);
   if (MatrixBuilder::hasBounds(value)) {
     MatrixBuilder::Values bounds = b.getBounds(value);
-    Value length = b.minus(b.createOrFold<arith::MaxSIOp>(bounds[along], first), first);
+    Value length = b.minus(folded<arith::MaxSIOp>(b, bounds[along], first), first);
     Value isInside = b.isBelow(number, bounds[1 - along]);
     return vector::CreateMaskOp::create(b, type, b.choose(isInside, length, b.index(0)));
   }

@@ -5,6 +5,7 @@
 #include "Dialect/Lanes/Transforms.h"
 #include "Registers/Access.h"
 #include "Registers/Matrix/Residents.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -119,7 +120,7 @@ private:
         int64_t walked = access.walks[dim];
         return access.inBounds[dim]
                    ? b.count(Count::term(lanes, 1))
-                   : b.minus(b.createOrFold<memref::DimOp>(access.memory, walked), indices[walked]);
+                   : b.minus(folded<memref::DimOp>(b, access.memory, walked), indices[walked]);
       };
       if (llvm::is_contained(access.inBounds, false)) {
         Value zero = b.index(0);

@@ -3,6 +3,7 @@
 #include "Registers/Scalable/Lowering.h"
 #include "Registers/Steps.h"
 #include "Support/Steps.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -46,8 +47,8 @@ static SmallVector<Address> getAddresses(LineBuilder &b, const Access &access, C
       if (isRow)
         address.indices[dim] = b.add(address.indices[dim], coordinate);
       else if (coordinate != 0)
-        address.indices[0] = b.createOrFold<arith::AddIOp>(
-            b.createOrFold<arith::MulIOp>(strides[dim], b.index(coordinate)), address.indices[0]);
+        address.indices[0] = folded<arith::AddIOp>(
+            b, folded<arith::MulIOp>(b, strides[dim], b.index(coordinate)), address.indices[0]);
     }
     return address;
   });

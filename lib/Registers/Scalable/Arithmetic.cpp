@@ -2,6 +2,7 @@
 
 #include "Dialect/Lanes/Transforms.h"
 #include "Registers/Scalable/Lowering.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -119,9 +120,9 @@ static Lines spreadMask(LineBuilder &b, Line on, ArrayRef<int64_t> sizes, ValueR
       continue;
     for (Line outer : std::exchange(lines, {}))
       for (int64_t coordinate = 0; coordinate < size; ++coordinate)
-        lines.push_back(b.select(
-            b.createOrFold<arith::CmpIOp>(CmpIPredicate::sgt, bounds[dim], b.index(coordinate)),
-            outer, off));
+        lines.push_back(
+            b.select(folded<arith::CmpIOp>(b, CmpIPredicate::sgt, bounds[dim], b.index(coordinate)),
+                     outer, off));
   }
   return lines;
 }

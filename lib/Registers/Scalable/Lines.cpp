@@ -1,5 +1,7 @@
 #include "Registers/Scalable/Lines.h"
 
+#include "Upstream/Fold.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -172,7 +174,7 @@ Line LineBuilder::ramp(VectorType type) {
 Line LineBuilder::below(Value bound, int64_t size) {
   VectorType type = lineType(size, getI1Type());
   Value first = index(0);
-  Value end = createOrFold<arith::MaxSIOp>(bound, first);
+  Value end = folded<arith::MaxSIOp>(*this, bound, first);
   // The mask of what is left of a loop needs no subtraction.
   auto rest = bound.getDefiningOp<arith::SubIOp>();
   auto loop = rest ? scf::getForInductionVarOwner(rest.getRhs()) : nullptr;
@@ -188,7 +190,7 @@ Line LineBuilder::below(Value bound, int64_t size) {
 
 Line LineBuilder::select(Value condition, Line chosen, Line other) {
   if (!isWide(chosen.type) || !isa<VectorType>(condition.getType()))
-    return {createOrFold<arith::SelectOp>(condition, chosen.value, other.value), chosen.type};
+    return {folded<arith::SelectOp>(*this, condition, chosen.value, other.value), chosen.type};
   Line mask{condition, chosen.type.clone(getI1Type())};
   return generate(chosen.type, [&](Value lane) -> Value {
     Value first = getLane(chosen, lane);
@@ -222,12 +224,12 @@ Value LineBuilder::getLane(Line line, Value lane) {
     return recast(keepScalar(extract(lane), line.element()), line.element());
   int limbs = getLaneBits(line.type) / 64;
   Type whole = getIntegerType(getLaneBits(line.type));
-  Value first = createOrFold<arith::MulIOp>(lane, index(limbs));
+  Value first = folded<arith::MulIOp>(*this, lane, index(limbs));
   Value bits = zero(whole);
   for (int limb = 0; limb < limbs; ++limb) {
     Value wide = arith::ExtUIOp::create(*this, whole, extract(add(first, limb)));
-    bits = createOrFold<arith::OrIOp>(createOrFold<arith::ShLIOp>(wide, integers(whole, 64 * limb)),
-                                      bits);
+    bits = folded<arith::OrIOp>(
+        *this, folded<arith::ShLIOp>(*this, wide, integers(whole, 64 * limb)), bits);
   }
   return recast(castInteger(bits, bitsOf(line.element())), line.element());
 }
@@ -243,10 +245,10 @@ Line LineBuilder::setLane(Line line, Value lane, Value scalar) {
   int limbs = getLaneBits(line.type) / 64;
   Type whole = getIntegerType(getLaneBits(line.type));
   Value bits = castInteger(recast(scalar, bitsOf(line.element())), whole);
-  Value first = createOrFold<arith::MulIOp>(lane, index(limbs));
+  Value first = folded<arith::MulIOp>(*this, lane, index(limbs));
   for (int limb = 0; limb < limbs; ++limb)
     insert(
-        castInteger(createOrFold<arith::ShRUIOp>(bits, integers(whole, 64 * limb)), getI64Type()),
+        castInteger(folded<arith::ShRUIOp>(*this, bits, integers(whole, 64 * limb)), getI64Type()),
         add(first, limb));
   return line;
 }
@@ -376,7 +378,7 @@ Line LineBuilder::bitCast(Line line, VectorType type) {
   Lines pieces;
   for (int64_t low = 0; low < from; low += width)
     pieces.push_back(compute(source, getIntegerType(width), true, [&](ValueRange x) {
-      return Values{castInteger(createOrFold<arith::ShRUIOp>(x[0], constantLike(x[0], low)),
+      return Values{castInteger(folded<arith::ShRUIOp>(*this, x[0], constantLike(x[0], low)),
                                 getIntegerType(width))};
     })[0]);
   pieces = deinterleave(interleave(pieces), to / width);
@@ -387,7 +389,7 @@ Line LineBuilder::bitCast(Line line, VectorType type) {
     for (auto [number, piece] : llvm::enumerate(x)) {
       Value wide =
           arith::ExtUIOp::create(*this, withElement(piece.getType(), getIntegerType(to)), piece);
-      wide = createOrFold<arith::ShLIOp>(wide, constantLike(wide, number * width));
+      wide = folded<arith::ShLIOp>(*this, wide, constantLike(wide, number * width));
       all = all ? arith::OrIOp::create(*this, all, wide) : wide;
     }
     return Values{all};

@@ -2,6 +2,7 @@
 
 #include "Registers/Access.h"
 #include "Registers/Scalable/Lines.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -37,7 +38,7 @@ Value LineBuilder::getEnabled(Line mask, int64_t size) {
 }
 
 Address LineBuilder::advance(Address address, const Count &elements) {
-  address.indices.back() = createOrFold<arith::AddIOp>(address.indices.back(), count(elements));
+  address.indices.back() = folded<arith::AddIOp>(*this, address.indices.back(), count(elements));
   return address;
 }
 

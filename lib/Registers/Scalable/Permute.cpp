@@ -5,6 +5,7 @@
 // Nothing here divides by vscale, which LLVM takes for a power of two although SVE once had others.
 
 #include "Registers/Scalable/Lines.h"
+#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -81,13 +82,13 @@ Line LineBuilder::permute(ArrayRef<Line> sources, int64_t size,
   Value numbers = ramp(table).value;
   Value result = poison(lineType(std::max(paddedSize(size), step), table.getElementType()));
   for (int64_t to = 0; to < size; to += step) {
-    Value lanes = createOrFold<arith::AddIOp>(numbers, constantLike(numbers, Count::term(to, 1)));
+    Value lanes = folded<arith::AddIOp>(*this, numbers, constantLike(numbers, Count::term(to, 1)));
     Value piece;
     for (auto [number, source] : llvm::enumerate(tables)) {
       Value at = indexOf(lanes, static_cast<int64_t>(number));
       for (int64_t from = 0; from < first.size(); from += step) {
         Values arguments{part(source, from, step),
-                         createOrFold<arith::SubIOp>(at, constantLike(at, Count::term(from, 1)))};
+                         folded<arith::SubIOp>(*this, at, constantLike(at, Count::term(from, 1)))};
         if (lookup.takesLength) {
           arguments.insert(arguments.begin(), poison(table));
           arguments.push_back(integers(getI64Type(), -1));
@@ -166,9 +167,9 @@ Lines LineBuilder::unzipFields(Line records, int64_t count) {
   }
   for (int64_t field = 0; field < count; ++field)
     fields[field] = permute(records, records.size() / count, [&](Value lanes, int64_t) {
-      return createOrFold<arith::AddIOp>(
-          createOrFold<arith::MulIOp>(lanes, constantLike(lanes, count)),
-          constantLike(lanes, field));
+      return folded<arith::AddIOp>(*this,
+                                   folded<arith::MulIOp>(*this, lanes, constantLike(lanes, count)),
+                                   constantLike(lanes, field));
     });
   return fields;
 }

@@ -4,12 +4,12 @@
 #include "Schedule/Grid/Launch.h"
 #include "Schedule/Grid/Tiling.h"
 #include "Schedule/TensorOps.h"
+#include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Utils/MemRefUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -116,7 +116,7 @@ void parallelizeChecks(scf::ForOp loop) {
 
 /// Makes one loop of `outer` and a parallel loop that is all that it does.
 void mergeNested(scf::ParallelOp outer) {
-  moveLoopInvariantCode(outer);
+  upstream::hoistInvariants(outer);
   auto inner = dyn_cast_or_null<scf::ParallelOp>(outer.getBody()->getTerminator()->getPrevNode());
   if (!inner || outer.getNumResults() != 0 || inner.getNumResults() != 0 ||
       llvm::any_of(inner->getOperands(),

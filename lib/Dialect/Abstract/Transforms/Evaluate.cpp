@@ -9,6 +9,7 @@
 // the ops that were never marked.
 
 #include "Dialect/Abstract/Transforms/ShapeRules.h"
+#include "Upstream/Rewrite.h"
 #include "pleat/Dialect/Abstract/Abstract.h"
 #include "pleat/Dialect/Abstract/Passes.h"
 
@@ -17,7 +18,6 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -344,16 +344,11 @@ void Evaluation::sweep() {
     op->erase();
 
   // Queries of a tensor that was just materialized go to the abstract one.
-  SmallVector<Operation *> queries;
-  function.walk([&](Operation *op) {
-    if (isa<AbstractDialect>(op->getDialect()) || isa<tensor::DimOp, tensor::RankOp>(op))
-      queries.push_back(op);
-  });
   RewritePatternSet patterns(function.getContext());
   MaterializeOp::getCanonicalizationPatterns(patterns, function.getContext());
-  (void)applyOpPatternsGreedily(
-      queries, std::move(patterns),
-      GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));
+  upstream::applyPatterns(function, std::move(patterns), [](Operation *op) {
+    return isa<AbstractDialect>(op->getDialect()) || isa<tensor::DimOp, tensor::RankOp>(op);
+  });
 }
 
 func::FuncOp Twins::make(func::FuncOp original, unsigned result, Need level) {

@@ -1,13 +1,11 @@
 // A ranked abstract tensor becomes its dynamic sizes, and an unranked one a `tensor<?xindex>`.
 
+#include "Upstream/Rewrite.h"
 #include "pleat/Dialect/Abstract/Abstract.h"
 #include "pleat/Dialect/Abstract/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/ControlFlow/Transforms/StructuralTypeConversions.h"
-#include "mlir/Dialect/Func/Transforms/FuncConversions.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/SCF/Transforms/Patterns.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/DialectConversion.h"
 
@@ -147,7 +145,7 @@ bool mentionsAbstract(Operation *op) {
 } // namespace
 
 LogicalResult lowerAbstractTensors(ModuleOp module) {
-  // Only the functions that need it, as the conversion would also fold and walk the others.
+  // Only the functions that need it, as the conversion would also walk the others.
   SmallVector<Operation *> roots;
   for (Operation &root : module.getOps())
     if (root.walk([](Operation *op) { return WalkResult(failure(mentionsAbstract(op))); })
@@ -170,14 +168,9 @@ LogicalResult lowerAbstractTensors(ModuleOp module) {
   RewritePatternSet patterns(context);
   patterns.add<Lower<MakeOp>, Lower<LikeOp>, Lower<DimOp>, Lower<RankOp>, Lower<CastOp>,
                Lower<MaterializeOp>, Lower<arith::SelectOp>>(converter, context);
-  populateFunctionOpInterfaceTypeConversionPattern<func::FuncOp>(patterns, converter);
-  populateCallOpTypeConversionPattern(patterns, converter);
-  populateReturnOpTypeConversionPattern(patterns, converter);
-  cf::populateCFStructuralTypeConversions(converter, patterns);
-  scf::populateSCFStructuralTypeConversionsAndLegality(converter, patterns, target);
-  ConversionConfig config;
-  config.foldingMode = DialectConversionFoldingMode::Never;
-  return applyFullConversion(roots, target, std::move(patterns), config);
+  upstream::addCallRetyping(converter, patterns);
+  upstream::addLoopRetyping(converter, patterns, target);
+  return upstream::convert(roots, target, std::move(patterns));
 }
 
 } // namespace pleat::abstract

@@ -2,11 +2,12 @@
 
 #include "Dialect/Abstract/Transforms/ShapeRules.h"
 
+#include "Upstream/Fold.h"
+#include "Upstream/Sizes.h"
 #include "pleat/Dialect/Abstract/Abstract.h"
 #include "pleat/Dialect/Abstract/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -24,41 +25,30 @@ bool overwrites(linalg::LinalgOp op, OpOperand &use) {
          !op.payloadUsesValueFromOperand(&use) && op.getMatchingIndexingMap(&use).isPermutation();
 }
 
-/// Asks `sizeOf` for each dynamic extent of `type`.
+/// Asks `sizeOf` for each dynamic extent of `type`. Null if one is.
 Value make(ImplicitLocOpBuilder &b, RankedType type, function_ref<Value(int64_t)> sizeOf) {
   SmallVector<Value> sizes;
   for (int64_t dim : llvm::seq(type.getRank()))
     if (type.getDimSize(dim).isDynamic())
       sizes.push_back(sizeOf(dim));
-  return MakeOp::create(b, type, sizes);
+  return llvm::is_contained(sizes, Value()) ? Value() : MakeOp::create(b, type, sizes);
 }
 
 Value buildRanked(ImplicitLocOpBuilder &b, OpResult result, RankedType type) {
   Operation *op = result.getOwner();
-  if (auto reshape = dyn_cast<tensor::ReshapeOp>(op))
-    return make(b, type, [&](int64_t dim) {
-      Value size = b.createOrFold<tensor::ExtractOp>(
-          reshape.getShape(), arith::ConstantIndexOp::create(b, dim).getResult());
-      return getValueOrCreateCastToIndexLike(b, b.getLoc(), b.getIndexType(), size);
-    });
   if (auto select = dyn_cast<arith::SelectOp>(op);
       select && select.getCondition().getType().isInteger(1))
     return make(b, type, [&](int64_t dim) {
       Value yes = createDimOp(b, b.getLoc(), select.getTrueValue(), dim);
       Value no = createDimOp(b, b.getLoc(), select.getFalseValue(), dim);
-      return b.createOrFold<arith::SelectOp>(select.getCondition(), yes, no);
+      return folded<arith::SelectOp>(b, select.getCondition(), yes, no);
     });
   if (op->hasTrait<OpTrait::Elementwise>() || isa<tensor::BitcastOp>(op)) {
     Value model = *llvm::find_if(op->getOperands(),
                                  [](Value operand) { return isa<TensorType>(operand.getType()); });
     return make(b, type, [&](int64_t dim) { return createDimOp(b, b.getLoc(), model, dim); });
   }
-  ReifiedRankedShapedTypeDims shapes;
-  if (failed(reifyResultShapes(b, op, shapes)) || shapes.size() != op->getNumResults())
-    return {};
-  return make(b, type, [&](int64_t dim) {
-    return getValueOrCreateConstantIndexOp(b, b.getLoc(), shapes[result.getResultNumber()][dim]);
-  });
+  return make(b, type, [&](int64_t dim) { return deriveSize(b, result, dim); });
 }
 
 } // namespace
@@ -75,7 +65,7 @@ bool needsOnlyShape(OpOperand &use) {
 Value buildAbstractResult(OpBuilder &builder, OpResult result) {
   Operation *op = result.getOwner();
   ImplicitLocOpBuilder b(op->getLoc(), builder);
-  auto like = [&](Value tensor) { return b.createOrFold<LikeOp>(tensor); };
+  auto like = [&](Value tensor) { return folded<LikeOp>(b, tensor); };
   Type type = getAbstractType(result.getType());
   auto ranked = dyn_cast<RankedType>(type);
   if (ranked && ranked.hasStaticShape())
@@ -85,7 +75,7 @@ Value buildAbstractResult(OpBuilder &builder, OpResult result) {
   if (auto tied = dyn_cast<DestinationStyleOpInterface>(op))
     return like(tied.getTiedOpOperand(result)->get());
   if (isa<tensor::CastOp, bufferization::ToTensorOp>(op))
-    return b.createOrFold<CastOp>(type, like(op->getOperand(0)));
+    return folded<CastOp>(b, type, like(op->getOperand(0)));
   return ranked ? buildRanked(b, result, ranked) : Value();
 }
 
