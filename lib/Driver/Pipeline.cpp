@@ -5,6 +5,7 @@
 #include "Dispatch/Dispatch.h"
 #include "Emulate/Floats.h"
 #include "Load/Load.h"
+#include "Math/Expand.h"
 #include "Spirv/Spirv.h"
 #include "Support/Steps.h"
 #include "pleat/Dialect/Lanes/Passes.h"
@@ -21,6 +22,11 @@ using namespace mlir;
 namespace pleat {
 namespace {
 
+void buildLoadStage(OpPassManager &pm, const CodegenOptions &options) {
+  buildLoadPipeline(pm, options);
+  addStep(pm, "expand-complex", [](ModuleOp module) { return expandComplex(module); });
+}
+
 void buildLanesStage(OpPassManager &pm, const CodegenOptions &) {
   buildCanonicalizeLanesPipeline(pm);
 }
@@ -34,7 +40,7 @@ void buildMathStage(OpPassManager &pm, const CodegenOptions &options) {
 }
 
 constexpr Stage kStages[] = {
-    {"load", "Check the program, inline tensor functions and make the entries", buildLoadPipeline},
+    {"load", "Check the program, inline tensor functions and make the entries", buildLoadStage},
     {"normalize", "Rewrite composite ops and tensor arithmetic to linalg", buildNormalizePipeline},
     {"group", "Gather the tensor ops that are computed together", buildGroupPipeline},
     {"bufferize", "Give tensors their memory, and free it", buildBufferizePipeline},

@@ -179,6 +179,38 @@ public:
     return select(compare(error, FloatTest::ONE, number(sum.getType(), 0)), odd, sum);
   }
 
+  /// From a wider float to f32. An inexact result is made odd, so that rounding it again, in any
+  /// direction, is like rounding `wide`.
+  Value narrowToOdd(Value wide) {
+    Value nearest = make<arith::TruncFOp>(withElement(wide.getType(), b.getF32Type()), wide);
+    Value back = make<arith::ExtFOp>(wide.getType(), nearest);
+    Value bits = bitsOf(nearest);
+    Value got = make<math::AbsFOp>(back);
+    Value overshoots = compare(got, FloatTest::OGT, make<math::AbsFOp>(wide));
+    Value inward = make<arith::SubIOp>(bits, make<arith::ExtUIOp>(bits.getType(), overshoots));
+    Value odd = make<arith::BitcastOp>(nearest.getType(), with<arith::OrIOp>(inward, 1));
+    return select(compare(back, FloatTest::ONE, wide), odd, nearest);
+  }
+
+  /// Likewise for an integer, of which from 11 to 24 leading bits stay, so that f32 holds it.
+  Value shortenToOdd(Value whole, bool isSigned) {
+    constexpr unsigned kMostKept = 24;
+    constexpr unsigned kLeastKept = 11;
+    unsigned width = widthOf(whole.getType());
+    auto lowBits = [&](unsigned count) {
+      return constant(whole.getType(), b.getIntegerAttr(getElementTypeOrSelf(whole),
+                                                        APInt::getLowBitsSet(width, count)));
+    };
+    Value size = isSigned ? make<math::AbsIOp>(whole) : whole;
+    Value lost = lowBits(0);
+    for (unsigned length = kMostKept; length < width; length += kMostKept - kLeastKept + 1)
+      lost = select(make<arith::CmpIOp>(IntTest::ugt, size, lowBits(length)),
+                    lowBits(length + 1 - kLeastKept), lost);
+    Value carried = make<arith::AddIOp>(make<arith::AndIOp>(whole, lost), lost);
+    Value sticky = make<arith::OrIOp>(whole, carried);
+    return make<arith::AndIOp>(sticky, make<arith::XOrIOp>(lost, lowBits(width)));
+  }
+
   /// The real part lies in the low bits, as it does in memory.
   Value bitcast(Value value, Type type) {
     if (auto from = dyn_cast<ComplexType>(value.getType())) {
@@ -343,6 +375,21 @@ void computeElementwise(Operation *op) {
   }
 }
 
+/// LLVM, devices and this file all reach the narrow floats by way of f32.
+void avoidRoundingTwice(Operation *op) {
+  if (!isa<arith::SIToFPOp, arith::TruncFOp, arith::UIToFPOp>(op))
+    return;
+  Value from = op->getOperand(0);
+  Type to = getElementTypeOrSelf(op->getResult(0));
+  if (isa<arith::TruncFOp>(op)) {
+    if (widthOf(to) < 32 && widthOf(from.getType()) > 32)
+      op->setOperand(0, Emitter(op).narrowToOdd(from));
+  } else if (isa<BFloat16Type, Float8E8M0FNUType>(to) && widthOf(from.getType()) > 24) {
+    // The others overflow before f32 begins to round.
+    op->setOperand(0, Emitter(op).shortenToOdd(from, isa<arith::SIToFPOp>(op)));
+  }
+}
+
 /// The value that stands for `op`, or null if it can stay.
 Value emulate(Operation *op) {
   if (isa<complex::BitcastOp>(op))
@@ -359,6 +406,7 @@ Value emulate(Operation *op) {
 } // namespace
 
 LogicalResult emulateFloats(ModuleOp module) {
+  llvm::for_each(collect<Operation *>(module), avoidRoundingTwice);
   for (memref::AtomicRMWOp op : collect<memref::AtomicRMWOp>(module))
     if (isSmallFloat(op.getType()))
       spellOutUpdate(op);

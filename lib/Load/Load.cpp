@@ -108,7 +108,6 @@ LogicalResult admit(ModuleOp module, const Target &target) {
     return failure();
   if (failed(lanes::checkShapes(module)))
     return failure();
-  lanes::maskScalableTransfers(module);
   module.walk(unpackResources);
   // Buffers of tensors are freed after their last use in any case.
   module.walk([](bufferization::DeallocTensorOp op) { op.erase(); });
@@ -138,9 +137,10 @@ void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "admit",
           [target = options.target](ModuleOp module) { return admit(module, target); });
   pm.addPass(compute::createLowerComputePass());
-  addStep(pm, "expand-complex", expandComplexOps);
-  addStep(pm, "lower-affine", [](ModuleOp module) {
+  addStep(pm, "lower-loops-and-masks", [](ModuleOp module) {
     upstream::expand(module, upstream::Expansion::Affine);
+    maskEarlyLanes(module);
+    lanes::maskScalableTransfers(module);
     keepCountersFromWrapping(module);
     return upstream::lowerDeallocations(module);
   });

@@ -29,8 +29,8 @@ mlir::LogicalResult expandMemRefOps(mlir::ModuleOp module);
 /// Rewrites the ops and the control flow on tensors that bufferization would refuse.
 mlir::LogicalResult expandTensorOps(mlir::ModuleOp module);
 
-/// Spells complex arithmetic in real arithmetic.
-mlir::LogicalResult expandComplexOps(mlir::ModuleOp module);
+/// Masks the lanes of vector transfers that may lie before the start of their memory.
+void maskEarlyLanes(mlir::ModuleOp module);
 
 /// Upstream reads a resource only if its numbers fill a power of two of bytes.
 void unpackResources(mlir::Operation *op);

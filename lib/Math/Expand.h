@@ -9,6 +9,9 @@ namespace pleat {
 /// instruction of the target or its type has no formula (f80, f128, an unranked tensor).
 void expandMath(mlir::Operation *module, formula::Instructions instructions, bool precise);
 
+/// Spells the complex arithmetic under `module` in real arithmetic and ops of the math dialect.
+mlir::LogicalResult expandComplex(mlir::Operation *module);
+
 } // namespace pleat
 
 #endif // PLEAT_MATH_EXPAND_H

@@ -1,6 +1,7 @@
 #include "Runtime/Work.h"
 
 #include "Load/Load.h"
+#include "Upstream/Rewrite.h"
 #include "Upstream/Sizes.h"
 #include "pleat/Dialect/Abstract/Passes.h"
 #include "pleat/Dialect/Compute/Passes.h"
@@ -49,7 +50,7 @@ private:
                                                 : memref::CastOp::create(b, type, argument);
       argument.replaceAllUsesExcept(erased->getResult(0), erased);
     }
-    resolveSizes(function);
+    upstream::simplify(function);
   }
 
   /// The shape of `value`, from its type or from how it was made.

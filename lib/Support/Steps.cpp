@@ -1,5 +1,7 @@
 #include "Support/Steps.h"
 
+#include "Upstream/Rewrite.h"
+
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -10,7 +12,6 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
 
@@ -49,31 +50,7 @@ void addStep(OpPassManager &pm, StringLiteral name, std::function<LogicalResult(
   pm.addPass(std::make_unique<Step>(name, std::move(run)));
 }
 
-void applyToSome(Operation *root, RewritePatternSet patterns,
-                 function_ref<bool(Operation *)> selects) {
-  SmallVector<Operation *> ops = llvm::filter_to_vector(
-      collect<Operation *>(root), [&](Operation *op) { return op != root && selects(op); });
-  // Whether it converged does not matter, as every rewrite on the way was valid.
-  (void)applyOpPatternsGreedily(
-      ops, std::move(patterns),
-      GreedyRewriteConfig().setStrictness(GreedyRewriteStrictness::ExistingAndNewOps));
-}
-
-void cleanUp(Operation *root) {
-  MLIRContext *context = root->getContext();
-  auto selects = [](Operation *op) {
-    return !isa_and_present<vector::VectorDialect>(op->getDialect()) && !isInsideKernel(op);
-  };
-  DenseSet<OperationName> seen;
-  RewritePatternSet patterns(context);
-  for (Dialect *dialect : context->getLoadedDialects())
-    dialect->getCanonicalizationPatterns(patterns);
-  root->walk([&](Operation *op) {
-    if (selects(op) && op->isRegistered() && seen.insert(op->getName()).second)
-      op->getRegisteredInfo()->getCanonicalizationPatterns(patterns, context);
-  });
-  applyToSome(root, std::move(patterns), selects);
-}
+void cleanUp(Operation *root) { upstream::simplify(root); }
 
 bool isInsideKernel(Operation *op) {
   while ((op = op->getParentOp()))

@@ -17,6 +17,13 @@ unsigned integerWidthOf(Value value) {
   return element.isIndex() ? IndexType::kInternalStorageBitWidth : element.getIntOrFloatBitWidth();
 }
 
+Value createInteger(OpBuilder &b, Location loc, Type type, const APInt &number) {
+  auto vector = dyn_cast<VectorType>(type);
+  return arith::ConstantOp::create(b, loc,
+                                   vector ? TypedAttr(DenseElementsAttr::get(vector, number))
+                                          : b.getIntegerAttr(type, number));
+}
+
 /// The operand of the op that makes the operand of `op`, if both ops are of one kind and that
 /// operand has the type of the result.
 Value findRoundTrip(Operation *op) {
@@ -46,7 +53,7 @@ LogicalResult expandRoundedDivision(Op op, PatternRewriter &rewriter) {
     adjusts = folded<arith::AndIOp>(b, adjusts,
                                     folded<arith::CmpIOp>(b, roundsDown ? slt : sge, signs, zero));
   }
-  Value one = createScalarOrSplatConstant(b, op.getLoc(), type, APInt(integerWidthOf(op), 1));
+  Value one = createInteger(b, op.getLoc(), type, APInt(integerWidthOf(op), 1));
   rewriter.replaceOp(
       op, folded<arith::SelectOp>(b, adjusts, folded<Adjust>(b, quotient, one), quotient));
   return success();
@@ -80,7 +87,7 @@ Value foldIndexCast(Operation *op, OpBuilder &b) {
     return isa<arith::IndexCastOp>(op) ? number.sextOrTrunc(width) : number.zextOrTrunc(width);
   };
   if (APInt number; matchPattern(from, m_ConstantInt(&number)))
-    return createScalarOrSplatConstant(b, op->getLoc(), to.getType(), resize(number));
+    return createInteger(b, op->getLoc(), to.getType(), resize(number));
   if (DenseIntElementsAttr numbers; matchPattern(from, m_Constant(&numbers)))
     return arith::ConstantOp::create(b, op->getLoc(),
                                      numbers.mapValues(getElementTypeOrSelf(to), resize));

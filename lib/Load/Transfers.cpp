@@ -1,0 +1,84 @@
+// A transfer that is not marked in bounds may start before its memory as well as end after it. The
+// later stages, like upstream, look only at the end, so a mask takes out the lanes before the
+// start.
+
+#include "Load/Load.h"
+
+#include "Support/Sizes.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+using namespace mlir;
+
+namespace pleat {
+namespace {
+
+/// Looks at most `depth` ops back.
+bool isNeverNegative(OpFoldResult index, int depth = 6) {
+  if (std::optional<int64_t> known = getConstantIntValue(index))
+    return *known >= 0;
+  auto value = cast<Value>(index);
+  auto holds = [&](OpFoldResult part) { return depth > 0 && isNeverNegative(part, depth - 1); };
+  if (Operation *op = value.getDefiningOp()) {
+    if (isa<arith::AddIOp, arith::MulIOp, arith::DivSIOp, arith::DivUIOp, arith::RemSIOp,
+            arith::RemUIOp, arith::MinSIOp>(op))
+      return llvm::all_of(op->getOperands(), holds);
+    return isa<arith::MaxSIOp>(op) ? llvm::any_of(op->getOperands(), holds)
+                                   : isa<memref::DimOp, tensor::DimOp, vector::VectorScaleOp>(op);
+  }
+  auto loop = dyn_cast<LoopLikeOpInterface>(value.getParentBlock()->getParentOp());
+  auto counters = loop ? loop.getLoopInductionVars() : std::nullopt;
+  auto starts = loop ? loop.getLoopLowerBounds() : std::nullopt;
+  if (!counters || !starts)
+    return false;
+  return llvm::any_of(llvm::zip_equal(*counters, *starts), [&](auto counted) {
+    return std::get<0>(counted) == value && holds(std::get<1>(counted));
+  });
+}
+
+void maskBeforeStart(VectorTransferOpInterface op) {
+  if (isa<VectorType>(op.getShapedType().getElementType()))
+    return;
+  auto masking = dyn_cast<vector::MaskOp>(op->getParentOp());
+  ImplicitLocOpBuilder b(op.getLoc(), masking ? masking : op.getOperation());
+  AffineMap map = op.getPermutationMap();
+  Value given = masking ? masking.getMask() : op.getMask();
+  Value mask = given;
+  // A mask has the dimensions that walk memory, in the order of memory.
+  size_t next = 0;
+  for (auto [dim, index] : llvm::enumerate(op.getIndices())) {
+    std::optional<unsigned> along = map.getResultPosition(b.getAffineDimExpr(dim));
+    if (!along)
+      continue;
+    size_t maskDim = next++;
+    if (op.isDimInBounds(*along) || isNeverNegative(index))
+      continue;
+    VectorType type = vector::inferTransferOpMaskType(op.getVectorType(), map);
+    SmallVector<Value> sizes;
+    for (size_t each : llvm::seq(type.getShape().size()))
+      sizes.push_back(createVectorSize(b, type, each));
+    Value start = arith::MaxSIOp::create(
+        b, index, arith::ConstantIndexOp::create(b, -std::numeric_limits<int32_t>::max()));
+    sizes[maskDim] = arith::SubIOp::create(b, arith::ConstantIndexOp::create(b, 0), start);
+    Value all = arith::ConstantOp::create(b, DenseElementsAttr::get(type, true));
+    Value inside = arith::XOrIOp::create(b, vector::CreateMaskOp::create(b, type, sizes), all);
+    mask = mask ? arith::AndIOp::create(b, mask, inside) : inside;
+  }
+  if (mask == given)
+    return;
+  if (masking)
+    masking.getMaskMutable().set(mask);
+  else if (auto read = dyn_cast<vector::TransferReadOp>(*op))
+    read.getMaskMutable().assign(mask);
+  else
+    cast<vector::TransferWriteOp>(*op).getMaskMutable().assign(mask);
+}
+
+} // namespace
+
+void maskEarlyLanes(ModuleOp module) { module.walk(maskBeforeStart); }
+
+} // namespace pleat
