@@ -88,7 +88,8 @@ Value upstream::foldOnce(Operation *op, OpBuilder &b) {
 
 Value upstream::insertFolded(OpBuilder &b, const OperationState &state) {
   // A listener must not hear of an op that goes at once.
-  OpBuilder silent(b.getInsertionBlock(), b.getInsertionPoint());
+  OpBuilder silent(b);
+  silent.setListener(nullptr);
   Operation *op = silent.create(state);
   Value value = foldOnce(op, b);
   while (value == op->getResult(0))

@@ -35,10 +35,10 @@ def test_the_layering_holds(build):
     done = report(build)
     assert done.returncode == 0, done.stderr
     rows = {line.split()[0]: line.split()[1:] for line in done.stdout.splitlines()}
-    assert rows["Shaped"][2:] == []
-    assert (rows["Abstract"][0], rows["Abstract"][2:]) == ("6", ["Shaped"])
+    assert rows["Shaped"][2:] == ["Upstream"]
+    assert (rows["Abstract"][0], rows["Abstract"][2:]) == ("6", ["Upstream", "Shaped"])
     assert int(rows["Compute"][0]) > 80
-    assert rows["Compute"][2:] == ["Shaped", "Abstract"]
+    assert rows["Compute"][2:] == ["Upstream", "Shaped", "Abstract"]
 
 
 def test_a_dependency_against_the_layering_fails(build, tmp_path):
