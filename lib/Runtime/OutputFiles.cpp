@@ -3,11 +3,14 @@
 #include "Support/Programs.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Signals.h"
 
 #include <filesystem>
+#include <sys/xattr.h>
+#include <unistd.h>
 
 using namespace llvm;
 namespace fs = llvm::sys::fs;
@@ -20,6 +23,39 @@ struct Draft {
   std::string destination;
 };
 
+/// The open file of this process that `path` stands for, as `/dev/stdout` does. Opening it again
+/// would cut a log short, and renaming over it would part the log from its writers.
+std::optional<int> findDescriptor(StringRef path) {
+  constexpr int kMostLinks = 40;
+  std::error_code error;
+  std::filesystem::path place = std::filesystem::absolute(path.str(), error);
+  for (int links = 0; !error && links < kMostLinks; ++links) {
+    int descriptor = 0;
+    if (fs::equivalent(place.parent_path().string(), "/proc/self/fd") &&
+        to_integer(place.filename().string(), descriptor, 10))
+      return descriptor;
+    place = place.parent_path() / std::filesystem::read_symlink(place, error);
+  }
+  return std::nullopt;
+}
+
+/// Lets those use the draft who may use the file at `path`, and no others.
+std::error_code copyAccess(const std::string &path, const fs::file_status &old, int draft) {
+  constexpr const char *kAccessList = "system.posix_acl_access";
+  fs::perms mode = old.permissions() & fs::all_all;
+  // Only root may give a file away, and only a member of a group may give one to that.
+  if (fchown(draft, old.getUser(), old.getGroup()) != 0 &&
+      fchown(draft, static_cast<uid_t>(-1), old.getGroup()) != 0)
+    mode &= ~fs::group_all;
+  std::vector<char> list(std::max<ssize_t>(getxattr(path.c_str(), kAccessList, nullptr, 0), 0));
+  if (list.empty())
+    fremovexattr(draft, kAccessList);
+  else if (getxattr(path.c_str(), kAccessList, list.data(), list.size()) < 0 ||
+           fsetxattr(draft, kAccessList, list.data(), list.size(), 0) != 0)
+    return errnoAsErrorCode();
+  return fs::setPermissions(draft, mode);
+}
+
 Error writeThrough(const OutputFile &output, raw_fd_ostream &os) {
   output.write(os);
   os.flush();
@@ -29,6 +65,10 @@ Error writeThrough(const OutputFile &output, raw_fd_ostream &os) {
 }
 
 Error writeStream(const OutputFile &output) {
+  if (std::optional<int> descriptor = findDescriptor(output.path)) {
+    raw_fd_ostream os(*descriptor, /*shouldClose=*/false);
+    return writeThrough(output, os);
+  }
   std::error_code error;
   raw_fd_ostream os(output.path, error);
   return error ? errorCodeToError(error) : writeThrough(output, os);
@@ -41,14 +81,20 @@ Error writeDraft(const OutputFile &output, std::vector<Draft> &drafts) {
   if (Error error = resolvePath(output.path).moveInto(destination))
     return error;
   unsigned mode = fs::all_read | fs::all_write | (output.isExecutable ? fs::all_exe : fs::no_perms);
+  fs::file_status old;
+  bool replaces = !fs::status(destination, old);
   SmallString<128> path;
   int descriptor = -1;
-  if (std::error_code error = createFileIn(sys::path::parent_path(destination), ".pleat-%%%%%%%%",
-                                           mode, descriptor, path))
+  if (std::error_code error =
+          createFileIn(sys::path::parent_path(destination), ".pleat-%%%%%%%%",
+                       replaces ? fs::owner_read | fs::owner_write : mode, descriptor, path))
     return errorCodeToError(error);
   sys::RemoveFileOnSignal(path);
   drafts.push_back({path.str().str(), destination});
   raw_fd_ostream os(descriptor, /*shouldClose=*/true);
+  if (replaces)
+    if (std::error_code error = copyAccess(destination, old, descriptor))
+      return errorCodeToError(error);
   return writeThrough(output, os);
 }
 
@@ -68,7 +114,7 @@ Expected<std::string> resolvePath(StringRef path) {
 
 bool isStream(StringRef path) {
   fs::file_status status;
-  return path == "-" || (!fs::status(path, status) && fs::is_other(status));
+  return path == "-" || findDescriptor(path) || (!fs::status(path, status) && fs::is_other(status));
 }
 
 Error writeAll(ArrayRef<OutputFile> files) {

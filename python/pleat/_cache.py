@@ -2,11 +2,13 @@
 
 There are no locks. A file appears whole, by a rename, and starts with a digest of its key and its
 contents, so that a damaged one counts as missing. Two writers of one key write the same thing.
+An entry is code that gets loaded, so it counts only if nobody else could have written it.
 """
 
 import contextlib
 import hashlib
 import os
+import stat
 import tempfile
 import time
 from pathlib import Path
@@ -20,7 +22,13 @@ DRAFT_SECONDS = 3600
 def default_folder() -> Path:
     if folder := os.environ.get("PLEAT_CACHE_DIR"):
         return Path(folder)
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pleat")
+    # The specification of the variable says to ignore a relative path.
+    home = os.environ.get("XDG_CACHE_HOME", "")
+    return Path(home if os.path.isabs(home) else "~/.cache", "pleat")
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid in (os.geteuid(), 0) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def _digest(key: str, contents: bytes) -> bytes:
@@ -32,7 +40,11 @@ def _digest(key: str, contents: bytes) -> bytes:
 def read(folder: Path, key: str) -> bytes | None:
     path = folder / f"{key}{ENTRY}"
     try:
+        if not _is_private(folder.stat()):
+            return None
         with path.open("rb") as file:
+            if not _is_private(os.fstat(file.fileno())):
+                return None
             digest, contents = file.read(hashlib.sha256().digest_size), file.read()
     except OSError:
         return None
@@ -43,6 +55,8 @@ def read(folder: Path, key: str) -> bytes | None:
 
 def write(folder: Path, key: str, contents: bytes) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not _is_private(folder.stat()):
+        raise PermissionError(f"'{folder}' is not used, as other users may write to it")
     descriptor, draft = tempfile.mkstemp(DRAFT, dir=folder)
     try:
         with open(descriptor, "wb") as file:
