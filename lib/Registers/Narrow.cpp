@@ -45,8 +45,13 @@ void widen(Operation *op, OpOperand &base, OpOperand *data = nullptr) {
   for (Value result : op->getResults()) {
     Type type = result.getType();
     result.setType(withElement(type, wide));
-    auto truncated = arith::TruncIOp::create(b, withElement(type, signless), result);
-    result.replaceAllUsesExcept(b.recast(truncated, narrow), truncated);
+    // As in C and NumPy, any byte but zero is true.
+    Operation *narrowed =
+        narrow.isInteger(1)
+            ? arith::CmpIOp::create(b, arith::CmpIPredicate::ne, result,
+                                    arith::ConstantOp::create(b, b.getZeroAttr(result.getType())))
+            : arith::TruncIOp::create(b, withElement(type, signless), result).getOperation();
+    result.replaceAllUsesExcept(b.recast(narrowed->getResult(0), narrow), narrowed);
   }
 }
 

@@ -116,7 +116,8 @@ void Array::extendFrom(int valueBits) {
   if (valueBits == 8 * type.bytes)
     return;
   for (size_t at = 0; at < byteCount; at += type.bytes) {
-    APInt value = loadBits(data + at, type.bytes).trunc(valueBits);
+    APInt value = loadBits(data + at, type.bytes);
+    value = type.code == TypeCode::Bool ? APInt(1, value.isZero() ? 0 : 1) : value.trunc(valueBits);
     value = type.code == TypeCode::Int ? value.sext(8 * type.bytes) : value.zext(8 * type.bytes);
     StoreIntToMemory(value, reinterpret_cast<uint8_t *>(data + at), type.bytes);
   }

@@ -68,7 +68,7 @@ def box(number: object, operand: OperandType) -> Array:
 def extend(array: Array, bits: int) -> None:
     """Fills the bits above an integer that is narrower than its storage."""
     if array.dtype.kind == "b":
-        array.view(np.uint8)[...] &= 1
+        np.not_equal(array.view(np.uint8), 0, out=array)
     else:
         spare = 8 * array.itemsize - bits
         array <<= spare
