@@ -300,7 +300,8 @@ else:
 
 
 def test_pytorch(kernels):
-    torch = pytest.importorskip("torch")
+    import torch
+
     a, b = torch.from_numpy(whole_numbers(40, 30)), torch.from_numpy(whole_numbers(40, 50))
     assert torch.equal(kernels.matmul(a.T, b), a.T @ b)
     assert kernels.address(a[1]) == a[1].data_ptr()
@@ -317,7 +318,8 @@ def test_pytorch(kernels):
 
 
 def test_jax(kernels, monkeypatch):
-    jax = pytest.importorskip("jax")
+    import jax
+
     jax.config.update("jax_platforms", "cpu")
     x = jax.numpy.asarray(whole_numbers(5000))
     assert kernels.address(x) == x.unsafe_buffer_pointer()
