@@ -55,7 +55,7 @@ string(REGEX MATCH "/([0-9]+)/libgcc.a" libgcc "${libgcc}")
 set(gcc ${CMAKE_MATCH_1})
 set(llvm ${LLVM_VERSION_MAJOR})
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
-    libc6 "libstdc++6 (>= ${gcc})" libgcc-${gcc}-dev libgomp1 libdlpack-dev lld-${llvm}
+    libc6 "libstdc++6 (>= ${gcc})" libgcc-${gcc}-dev libdlpack-dev lld-${llvm}
     "libllvm${llvm} (>= 1:${LLVM_PACKAGE_VERSION}~)" libmlir-${llvm})
 list(JOIN CPACK_DEBIAN_PACKAGE_DEPENDS ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libmlir-${llvm}-dev, llvm-${llvm}-dev, mlir-${llvm}-tools")

@@ -29,6 +29,5 @@ function(pleat_add_kernel name source)
   list(POP_FRONT languages language)
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE ${language})
   target_include_directories(${name} INTERFACE "${folder}")
-  # By its file's name, as not every compiler has its own OpenMP installed.
-  target_link_libraries(${name} INTERFACE m -l:libgomp.so.1)
+  target_link_libraries(${name} INTERFACE m pthread ${CMAKE_DL_LIBS})
 endfunction()

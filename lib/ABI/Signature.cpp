@@ -4,6 +4,8 @@
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/Support/DynamicLibrary.h"
+#include "llvm/Support/Regex.h"
 #include "llvm/TargetParser/Triple.h"
 
 using namespace mlir;
@@ -74,12 +76,16 @@ llvm::Error describeOperands(TypeRange types, bool areArguments, std::vector<Ope
 
 /// A symbol of such a name would replace the C library's, in compiled code and its caller alike.
 bool isCLibraryName(StringRef name) {
-  static const llvm::TargetLibraryInfoImpl library{llvm::Triple()};
+  // This machine's libraries stand in for the target's. Opening libm also gives libc.
+  static auto loaded = llvm::sys::DynamicLibrary::getPermanentLibrary("libm.so.6");
+  static const llvm::TargetLibraryInfoImpl known{llvm::Triple()};
+  // What is linked statically: by the C compiler, and as Pleat's support routines.
+  static const llvm::Regex linked("^(_[A-Z_].*|_(start|init|fini|e?(data|text|nd))|data_start|"
+                                  "at_quick_exit|pthread_atfork|(GOMP|omp)_.*|memrefCopy|"
+                                  "print([IUF]64|F32|B?F16|String|Open|Close|Comma|Newline))$");
   llvm::LibFunc function{};
-  constexpr StringLiteral kSupportPrefixes[] = {"__pleat_", "__tls_", "GOMP_", "omp_get_"};
-  constexpr StringLiteral kUsedBySupport[] = {"abort", "dprintf", "memrefCopy"};
-  return library.getLibFunc(name, function) || llvm::is_contained(kUsedBySupport, name) ||
-         llvm::any_of(kSupportPrefixes, [&](StringRef prefix) { return name.starts_with(prefix); });
+  return loaded.getAddressOfSymbol(name.str().c_str()) || known.getLibFunc(name, function) ||
+         linked.match(name);
 }
 
 } // namespace

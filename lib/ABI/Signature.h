@@ -26,7 +26,13 @@ constexpr llvm::StringLiteral kCInterfaceTag = "pleat.c_interface";
 constexpr llvm::StringLiteral kOperandCheckTag = "pleat.operand_check";
 
 /// What `pleat_f` returns.
-enum class Status : uint8_t { Success = 0, BadOperand = 1, Assertion = 2, OutOfMemory = 3 };
+enum class Status : uint8_t {
+  Success = 0,
+  BadOperand = 1,
+  Assertion = 2,
+  OutOfMemory = 3,
+  UnsupportedCpu = 4,
+};
 
 /// DLPack's type codes.
 enum class TypeCode : uint8_t { Int = 0, UInt = 1, Float = 2, BFloat = 4, Complex = 5, Bool = 6 };

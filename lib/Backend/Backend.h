@@ -29,6 +29,17 @@ struct External {
   std::string place;
 };
 
+/// An external that one of the program's own shared libraries defines.
+struct Import {
+  std::string name;
+  std::string library;
+};
+
+constexpr llvm::StringLiteral kAllocators[] = {"aligned_alloc", "calloc",         "free",
+                                               "malloc",        "posix_memalign", "realloc"};
+
+struct Adapters;
+
 /// What the machine code is for.
 enum class Destination : uint8_t { Object, SharedLibrary, Jit };
 
@@ -37,12 +48,13 @@ class NativeModule {
 public:
   /// `source` is the output of `buildLLVMPipeline`. Upstream's complaints go to its context.
   static llvm::Expected<std::unique_ptr<NativeModule>>
-  translate(mlir::ModuleOp source, const Target &target, Destination destination);
+  translate(mlir::ModuleOp source, const Target &target, Destination destination,
+            llvm::ArrayRef<std::string> libraries);
   ~NativeModule();
 
-  /// Runs LLVM's optimizer, and adds the support routines that are still called after it.
+  /// Runs LLVM's optimizer, and adds the wrappers and the support routines that are still called.
   llvm::Error optimize();
-  std::string text() const;
+  std::string text();
   llvm::Expected<std::string> emit(bool assembly);
 
   llvm::ArrayRef<Signature> signatures() const { return exported; }
@@ -51,19 +63,26 @@ public:
 
 private:
   NativeModule();
-  llvm::Error addSupport();
+  bool isEmulated() const;
   llvm::Expected<std::string> generate(llvm::Module &code, bool assembly);
 
   Target target;
-  bool isEmulated = false;
+  Destination destination = Destination::Object;
   std::unique_ptr<llvm::LLVMContext> context;
   std::unique_ptr<llvm::TargetMachine> machine;
   std::unique_ptr<llvm::Module> module;
   std::vector<Signature> exported;
+  std::vector<Adapters> adapters;
   std::vector<External> declared;
+  /// Assembly.
+  std::string support;
   /// What LLVM reported as errors, which it would otherwise exit on.
   std::string complaints;
 };
+
+/// Each goes to the first of `libraries` that itself defines it.
+std::vector<Import> findImports(const Target &target, llvm::ArrayRef<External> externals,
+                                llvm::ArrayRef<std::string> libraries);
 
 /// The shared libraries beyond libc and libm that a program needs: `given`, and MLIR's runner
 /// utilities if it calls them. Fails on an external that none of them defines.

@@ -1,20 +1,37 @@
-# Support.c becomes bitcode inside the compiler, so it needs the Clang of the LLVM that reads it.
+# The support routines become assembly inside the compiler, so they need the Clang of the LLVM that
+# reads it. A file may call only those after it.
 find_program(PLEAT_CLANG clang PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
-set(support ${CMAKE_CURRENT_BINARY_DIR}/Support.bc)
-add_custom_command(OUTPUT ${support}
-  COMMAND ${PLEAT_CLANG} -std=gnu17 -Oz -Wall -Wextra -Werror -fPIC -fno-stack-protector
-          -fno-asynchronous-unwind-tables -fno-ident -U_FORTIFY_SOURCE -emit-llvm
-          -c ${CMAKE_CURRENT_SOURCE_DIR}/Support.c -o ${support}
-  DEPENDS Support.c VERBATIM)
+find_path(PLEAT_DLPACK_DIR dlpack/dlpack.h REQUIRED)
+set(support_files Calls Features Failures Roaming Stack Imports Threads Pool Cpus Copies Print
+                  BFloats)
+set(x86_64_flags -march=x86-64)
+set(aarch64_flags -march=armv8-a -mno-outline-atomics)
+set(riscv64_flags -march=rv64gc)
+foreach(machine x86_64 aarch64 riscv64)
+  foreach(name IN LISTS support_files)
+    set(assembly ${CMAKE_CURRENT_BINARY_DIR}/${machine}-${name}.s)
+    # With unique names, a static function cannot take the calls of a program's external one.
+    add_custom_command(OUTPUT ${assembly}
+      COMMAND ${PLEAT_CLANG} --target=${machine}-linux-gnu ${${machine}_flags} -std=gnu23 -Os -Wall
+              -Wextra -Werror -ffreestanding -nostdlibinc -idirafter ${PLEAT_DLPACK_DIR} -fPIC
+              -fno-stack-protector -fno-ident -fno-addrsig -fno-verbose-asm
+              -funique-internal-linkage-names -MD -MF ${assembly}.d
+              -S ${CMAKE_CURRENT_SOURCE_DIR}/Support/${name}.c -o ${assembly}
+      DEPENDS Support/${name}.c DEPFILE ${assembly}.d VERBATIM)
+    list(APPEND support ${assembly})
+    string(APPEND support_list " EACH(\"${machine}\", \"${name}\", \"${assembly}\")")
+  endforeach()
+endforeach()
 
 pleat_library(PleatBackend Atomics.cpp BFloats.cpp Codegen.cpp Constants.cpp Data.cpp Expand.cpp
-              Failures.cpp Link.cpp Machines.cpp Masks.cpp Parallel.cpp Roaming.cpp Stack.cpp
-              Streaming.cpp Symbols.cpp ToLLVM.cpp Wrappers.cpp ${support}
+              Failures.cpp Features.cpp Frames.cpp Launches.cpp Link.cpp Machines.cpp Masks.cpp
+              MultiplyAdds.cpp Parallel.cpp Roaming.cpp Routines.cpp Stack.cpp Streaming.cpp
+              Symbols.cpp ToLLVM.cpp Wrappers.cpp
               LINK PleatABI PleatTarget ${CMAKE_DL_LIBS})
 
 list(JOIN CMAKE_C_IMPLICIT_LINK_DIRECTORIES ":" system_library_dirs)
 file(CONFIGURE OUTPUT Paths.h CONTENT [[
-#define PLEAT_SUPPORT_BITCODE "@support@"
+#define PLEAT_SUPPORT_FILES(EACH)@support_list@
 #define PLEAT_SME_ROUTINES "@CMAKE_CURRENT_SOURCE_DIR@/SmeRoutines.s"
 #define PLEAT_RUNNER_SOURCE "@CMAKE_CURRENT_SOURCE_DIR@/RunnerUtilities.c"
 #define PLEAT_LLVM_TOOLS_DIR "@LLVM_TOOLS_BINARY_DIR@"
@@ -23,7 +40,7 @@ file(CONFIGURE OUTPUT Paths.h CONTENT [[
 #define PLEAT_LLVM_SO ".so.@LLVM_VERSION_MAJOR@.@LLVM_VERSION_MINOR@"
 #define PLEAT_SYSTEM_LIBRARY_DIRS "@system_library_dirs@"
 ]] @ONLY)
-set_source_files_properties(Codegen.cpp PROPERTIES OBJECT_DEPENDS ${support})
+set_source_files_properties(Routines.cpp PROPERTIES OBJECT_DEPENDS "${support}")
 set_source_files_properties(Link.cpp PROPERTIES
                             OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/RunnerUtilities.c)
 set_source_files_properties(Streaming.cpp PROPERTIES

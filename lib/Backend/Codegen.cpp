@@ -1,34 +1,23 @@
 #include "Backend/Backend.h"
-#include "Backend/Paths.h"
 #include "Backend/Steps.h"
+#include "Backend/Wrappers.h"
 #include "Support/Steps.h"
 #include "Support/VectorLength.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
-#include "llvm/IR/Verifier.h"
-#include "llvm/Linker/Linker.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
-#include "llvm/Transforms/Utils/ModuleUtils.h"
 
 #include <mutex>
-
-asm(".section .rodata\n"
-    ".balign 8\n"
-    "kSupportBegin: .incbin \"" PLEAT_SUPPORT_BITCODE "\"\n"
-    "kSupportEnd:\n"
-    ".previous");
-extern "C" __attribute__((visibility("hidden"))) const char kSupportBegin[], kSupportEnd[];
 
 using namespace llvm;
 using mlir::LLVM::LLVMFuncOp;
@@ -67,9 +56,6 @@ Expected<std::unique_ptr<TargetMachine>> createMachine(const Target &target,
 void setAttributes(Module &module, const Target &target) {
   std::string vectorBits = std::to_string(target.vectorBits);
   for (Function &function : module) {
-    // The support routines come with those of the machine that Pleat was built on.
-    for (StringRef name : {"target-cpu", "target-features", "tune-cpu"})
-      function.removeFnAttr(name);
     if (function.isDeclaration())
       continue;
     function.addFnAttr(Attribute::NoUnwind);
@@ -83,22 +69,20 @@ void setAttributes(Module &module, const Target &target) {
     // A large frame must not step over the guard page into other memory.
     function.addFnAttr("probe-stack", "inline-asm");
   }
-  describeMachine(module, target);
 }
 
-/// Hides the program's own functions, and gives the C interfaces their names.
-void setLinkage(mlir::ModuleOp source, Module &module) {
+/// Gives the C interfaces their names.
+DenseSet<GlobalValue *> nameInterfaces(mlir::ModuleOp source, Module &module) {
+  DenseSet<GlobalValue *> interfaces;
   for (auto op : source.getOps<LLVMFuncOp>()) {
-    Function *function = module.getFunction(op.getName());
-    if (op.isExternal() || !function)
-      continue;
     auto name = op->getAttrOfType<mlir::StringAttr>(kCInterfaceTag);
-    if (name && op.getName() == (kCInterfacePrefix + name.getValue() + kBodySuffix).str()) {
-      function->setName(kCInterfacePrefix + name.getValue());
-    } else if (op.getName().contains(kBodySuffix) || !function->hasExternalLinkage()) {
-      function->setLinkage(GlobalValue::InternalLinkage);
-    }
+    if (!name || op.getName() != (kCInterfacePrefix + name.getValue() + kBodySuffix).str())
+      continue;
+    Function *function = module.getFunction(op.getName());
+    function->setName(kCInterfacePrefix + name.getValue());
+    interfaces.insert(function);
   }
+  return interfaces;
 }
 
 bool usesBFloat(const Module &module) {
@@ -125,11 +109,13 @@ NativeModule::NativeModule() : context(std::make_unique<LLVMContext>()) {
 
 NativeModule::~NativeModule() = default;
 
-Expected<std::unique_ptr<NativeModule>>
-NativeModule::translate(mlir::ModuleOp source, const Target &target, Destination destination) {
+Expected<std::unique_ptr<NativeModule>> NativeModule::translate(mlir::ModuleOp source,
+                                                                const Target &target,
+                                                                Destination destination,
+                                                                ArrayRef<std::string> libraries) {
   std::unique_ptr<NativeModule> native(new NativeModule());
   native->target = target;
-  native->isEmulated = destination == Destination::Jit && isForeign(target);
+  native->destination = destination;
   if (Error error = createMachine(target, destination).moveInto(native->machine))
     return error;
   mlir::Builder builder(source);
@@ -143,31 +129,40 @@ NativeModule::translate(mlir::ModuleOp source, const Target &target, Destination
     return createStringError("cannot translate the program to LLVM IR");
   Module &module = *native->module;
 
-  for (auto op : source.getOps<LLVMFuncOp>())
-    if (op->hasAttr(kStreamingTag))
-      module.getFunction(op.getName())->addFnAttr(kStreamingTag);
   StringMap<Function *> shapeFunctions;
-  FallibleVariants variants = propagateFailures(module);
-  for (auto op : source.getOps<LLVMFuncOp>()) {
-    if (auto name = op->getAttrOfType<mlir::StringAttr>(kShapesTag))
-      shapeFunctions[name] = module.getFunction(op.getName());
-    if (op->hasAttr(kParallelTag))
-      launchOnThreads(module.getFunction(op.getName()), variants);
-  }
-  setLinkage(source, module);
+  SmallVector<Function *> entries;
   for (auto op : source.getOps<mlir::SymbolOpInterface>()) {
     GlobalValue *symbol = module.getNamedValue(op.getName());
     if (symbol && symbol->isDeclaration())
       native->declared.push_back({op.getName().str(), describePlace(op.getLoc())});
-    if (!op->hasAttr(kEntryTag))
-      continue;
-    const Signature &signature = native->exported.emplace_back(Signature::ofEntry(op));
-    if (Error error =
-            addWrappers(signature, cast<Function>(symbol), shapeFunctions.lookup(signature.name),
-                        variants, destination == Destination::Object))
-      return error;
+    if (op->hasAttr(kStreamingTag))
+      cast<Function>(symbol)->addFnAttr(kStreamingTag);
+    if (auto name = op->getAttrOfType<mlir::StringAttr>(kShapesTag))
+      shapeFunctions[name] = cast<Function>(symbol);
+    if (op->hasAttr(kEntryTag)) {
+      native->exported.push_back(Signature::ofEntry(op));
+      entries.push_back(cast<Function>(symbol));
+    }
   }
+  // An endless recursion is to run out of stack, and not to become an endless loop.
+  if (Function *question = module.getFunction(kHasStackFunction))
+    for (User *call : question->users())
+      cast<CallInst>(call)->getFunction()->addFnAttr("disable-tail-calls", "true");
+  fuseMultiplyAdds(module);
+  FallibleVariants variants = propagateFailures(module);
+  for (auto op : source.getOps<LLVMFuncOp>())
+    if (auto threads = op->getAttrOfType<mlir::IntegerAttr>(kParallelTag))
+      launchOnThreads(module.getFunction(op.getName()), threads.getInt(), variants);
+  hideDefinitions(module, nameInterfaces(source, module));
+  if (destination != Destination::Object)
+    callThroughAddresses(module, findImports(target, native->externals(), libraries));
+  for (auto [signature, entry] : zip_equal(native->exported, entries))
+    if (Error error = addAdapters(signature, entry, shapeFunctions.lookup(signature.name), variants,
+                                  destination == Destination::Object)
+                          .moveInto(native->adapters.emplace_back()))
+      return error;
   setAttributes(module, target);
+  describeMachine(module, target);
   chooseStreamingModes(module);
   return native;
 }
@@ -191,35 +186,27 @@ Error NativeModule::optimize() {
   hideSliceIndices(*module);
   spellAlternatingMasks(*module);
   addStreamingRoutines(*module);
-  return addSupport();
-}
 
-Error NativeModule::addSupport() {
-  StringRef bitcode(kSupportBegin, kSupportEnd - kSupportBegin);
-  std::unique_ptr<Module> support =
-      cantFail(parseBitcodeFile(MemoryBufferRef(bitcode, "support"), *context));
-  support->setTargetTriple(module->getTargetTriple());
-  support->setDataLayout(module->getDataLayout());
-  setAttributes(*support, target);
-
-  // Instruction selection adds its calls too late for the linker below to see them.
-  SmallVector<StringRef> lateCalls;
+  if (Error error = addWrappers(*module, exported, adapters))
+    return error;
+  // Before version 8.1, qemu does not tell that it has RISC-V's vectors.
+  bool isTold = !isEmulated() || !module->getTargetTriple().isRISCV();
+  requireFeatures(*module, isTold ? machine->getMCSubtargetInfo() : nullptr);
+  // Instruction selection may call it.
   if (usesBFloat(*module))
-    lateCalls = {"__truncsfbf2", "__truncdfbf2"};
-  for (StringRef name : lateCalls)
-    module->getOrInsertFunction(name, support->getFunction(name)->getFunctionType());
-
-  if (Linker::linkModules(*module, std::move(support), Linker::LinkOnlyNeeded,
-                          [](Module &linked, const StringSet<> &added) {
-                            for (StringRef name : added.keys())
-                              if (GlobalValue *symbol = linked.getNamedValue(name))
-                                symbol->setLinkage(GlobalValue::InternalLinkage);
-                          }))
-    return createStringError(complaints);
+    module->getOrInsertFunction("__truncsfbf2", Type::getBFloatTy(*context),
+                                Type::getFloatTy(*context));
+  support = pickSupport(*module, exported.size(), destination == Destination::Jit);
+  setAttributes(*module, target);
   return Error::success();
 }
 
-std::string NativeModule::text() const {
+bool NativeModule::isEmulated() const {
+  return destination == Destination::Jit && isForeign(target);
+}
+
+std::string NativeModule::text() {
+  module->appendModuleInlineAsm(std::exchange(support, ""));
   std::string text;
   raw_string_ostream(text) << *module;
   return text;
@@ -236,10 +223,17 @@ Expected<std::string> NativeModule::emit(bool assembly) {
   if (machine->getTargetTriple().isRISCV())
     keepProloguesAtEntry(*module);
   spellSymbols(*module, assembly);
-  if (!isEmulated || !machine->getTargetTriple().isRISCV())
+  bool isPatched = isEmulated() && machine->getTargetTriple().isRISCV();
+  if (!assembly && !isPatched) {
+    module->appendModuleInlineAsm(support);
     return generate(*module, assembly);
+  }
+  // A reader finds the program's own code first.
   Expected<std::string> text = generate(*module, /*assembly=*/true);
   if (!text)
+    return text;
+  *text += support;
+  if (!isPatched)
     return text;
   Module patched("pleat", *context);
   patched.setTargetTriple(module->getTargetTriple());
@@ -263,11 +257,12 @@ Expected<std::string> NativeModule::generate(Module &code, bool assembly) {
 }
 
 std::vector<External> NativeModule::externals() const {
+  // The hidden ones are support routines.
   std::vector<External> used;
   copy_if(declared, std::back_inserter(used), [&](const External &external) {
     const GlobalValue *symbol = module->getNamedValue(external.name);
     return symbol && symbol->isDeclaration() && !symbol->use_empty() &&
-           !symbol->getName().starts_with("llvm.");
+           !symbol->getName().starts_with("llvm.") && !symbol->hasHiddenVisibility();
   });
   return used;
 }

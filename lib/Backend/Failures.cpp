@@ -194,44 +194,4 @@ FallibleVariants propagateFailures(Module &module) {
   return variants;
 }
 
-void launchOnThreads(Function *body, const FallibleVariants &variants) {
-  Function *variant = variants.lookup(body);
-  Function *callee = variant ? variant : body;
-  Module &module = *body->getParent();
-  LLVMContext &context = module.getContext();
-  IRBuilder<> b(context);
-  auto *captures = StructType::get(context, body->getFunctionType()->params().drop_front(2));
-  SmallVector<CallInst *> calls;
-  for (User *user : callee->users())
-    if (cast<CallInst>(user)->getFunction() != body)
-      calls.push_back(cast<CallInst>(user));
-
-  Function *chunk = Function::Create(
-      FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty(), b.getPtrTy()},
-                        false),
-      GlobalValue::InternalLinkage, body->getName() + ".chunk", module);
-  b.SetInsertPoint(BasicBlock::Create(context, "", chunk));
-  SmallVector<Value *> arguments{chunk->getArg(1), chunk->getArg(2)};
-  for (auto [index, type] : enumerate(captures->elements()))
-    arguments.push_back(b.CreateLoad(type, b.CreateStructGEP(captures, chunk->getArg(0), index)));
-  if (variant)
-    arguments.push_back(chunk->getArg(3));
-  b.CreateCall(callee, arguments);
-  b.CreateRetVoid();
-
-  FunctionCallee launch = module.getOrInsertFunction(
-      "__pleat_parallel", b.getVoidTy(), b.getPtrTy(), b.getPtrTy(), b.getInt64Ty(), b.getPtrTy());
-  for (CallInst *call : calls) {
-    b.SetInsertPointPastAllocas(call->getFunction());
-    Value *record = b.CreateAlloca(captures);
-    b.SetInsertPoint(call);
-    for (unsigned index = 0; index < captures->getNumElements(); ++index)
-      b.CreateStore(call->getArgOperand(index + 2), b.CreateStructGEP(captures, record, index));
-    Value *slot =
-        variant ? call->getArgOperand(call->arg_size() - 1) : Constant::getNullValue(b.getPtrTy());
-    b.CreateCall(launch, {chunk, record, call->getArgOperand(1), slot});
-    call->eraseFromParent();
-  }
-}
-
 } // namespace pleat

@@ -35,8 +35,8 @@ Expected<sys::DynamicLibrary> open(const std::string &path) {
   return library;
 }
 
-/// What a shared library for another machine defines.
-Expected<StringSet<>> readForeignSymbols(const Target &target, StringRef path) {
+/// What a shared library defines, without the libraries that it needs.
+Expected<StringSet<>> readSymbols(const Target &target, StringRef path) {
   Expected<object::OwningBinary<object::ObjectFile>> file =
       object::ObjectFile::createObjectFile(path);
   if (!file)
@@ -55,6 +55,26 @@ Expected<StringSet<>> readForeignSymbols(const Target &target, StringRef path) {
 }
 
 } // namespace
+
+std::vector<Import> findImports(const Target &target, ArrayRef<External> externals,
+                                ArrayRef<std::string> libraries) {
+  std::vector<Import> imports;
+  // All code must use the allocator of the process.
+  std::vector<External> open = externals.vec();
+  std::erase_if(open, [](const External &each) { return is_contained(kAllocators, each.name); });
+  for (const std::string &path : libraries) {
+    // `findLibraries` reports a bad file.
+    SmallString<128> absolute;
+    std::optional<StringSet<>> defined = expectedToOptional(readSymbols(target, path));
+    if (!defined || sys::fs::real_path(path, absolute))
+      continue;
+    auto isDefined = [&](const External &each) { return defined->contains(each.name); };
+    for (const External &external : make_filter_range(open, isDefined))
+      imports.push_back({external.name, absolute.str().str()});
+    std::erase_if(open, isDefined);
+  }
+  return imports;
+}
 
 Expected<std::vector<std::string>> findLibraries(const Target &target, ArrayRef<External> externals,
                                                  ArrayRef<std::string> given) {
@@ -75,7 +95,7 @@ Expected<std::vector<std::string>> findLibraries(const Target &target, ArrayRef<
       return createFileError(path, error);
     libraries.emplace_back(absolute);
     if (isForeign(target)) {
-      Expected<StringSet<>> defined = readForeignSymbols(target, absolute);
+      Expected<StringSet<>> defined = readSymbols(target, absolute);
       if (!defined)
         return defined.takeError();
       std::erase_if(missing, [&](const External &each) { return defined->contains(each.name); });
@@ -131,7 +151,7 @@ Error linkForeign(const Target &target, StringRef object, ArrayRef<std::string> 
     append_values(command, "-fPIC", utilities.path().str());
   }
   copy_if(arguments, std::back_inserter(command), std::not_fn(isUtility));
-  append_values(command, "-Wl,--as-needed", "-lgomp", "-lm");
+  append_values(command, "-Wl,--as-needed", "-lm");
   return handleErrors(runLinker(command), [&](const StringError &error) {
     // The compiler's package only recommends the C library.
     bool lacksFile = StringRef(error.getMessage()).contains("No such file");
@@ -158,6 +178,7 @@ Expected<std::string> linkSharedLibrary(const Target &target, StringRef object,
   std::vector<std::string> command{PLEAT_LLVM_TOOLS_DIR "/ld.lld",
                                    "-shared",
                                    "--threads=1",
+                                   "-Bsymbolic",
                                    "-o",
                                    "-",
                                    input.path().str(),
@@ -167,7 +188,7 @@ Expected<std::string> linkSharedLibrary(const Target &target, StringRef object,
   for (StringRef folder : split(PLEAT_SYSTEM_LIBRARY_DIRS, ':'))
     command.push_back(("-L" + folder).str());
   // Only libgcc is static: it has the conversions and wide arithmetic that a CPU may lack.
-  command.insert(command.end(), {"-l:libgomp.so.1", "-l:libm.so.6", "-l:libc.so.6", "-l:libgcc.a"});
+  command.insert(command.end(), {"-l:libm.so.6", "-l:libc.so.6", "-l:libgcc.a"});
   if (Error error = runLinker(command, output.path()))
     return error;
   return output.read();

@@ -1,4 +1,5 @@
-// A parallel loop is cut into one run of consecutive iterations for each thread.
+// A parallel loop becomes a function that runs one chunk of consecutive iterations. How many chunks
+// there are, and which thread takes each, is left to Support/Threads.c.
 
 #include "Backend/Steps.h"
 #include "Support/Steps.h"
@@ -23,7 +24,7 @@ Value constant(ImplicitLocOpBuilder &b, int64_t number) {
 
 class Outliner {
 public:
-  Outliner(scf::ParallelOp loop, int threads) : loop(loop), b(loop.getLoc(), loop) {
+  explicit Outliner(scf::ParallelOp loop) : loop(loop), b(loop.getLoc(), loop) {
     total = constant(b, 1);
     for (auto [lower, upper, step] :
          llvm::zip_equal(loop.getLowerBound(), loop.getUpperBound(), loop.getStep())) {
@@ -32,15 +33,14 @@ public:
       counts.push_back(folded<arith::CeilDivUIOp>(b, span, step));
       total = folded<arith::MulIOp>(b, total, counts.back());
     }
-    chunks = folded<arith::MinSIOp>(b, total, constant(b, threads));
   }
 
-  void run(SymbolTable &symbols) {
+  void run(SymbolTable &symbols, int threads) {
     auto parent = loop->getParentOfType<func::FuncOp>();
     auto body = func::FuncOp::create(loop.getLoc(), (parent.getName() + ".parallel").str(),
                                      b.getFunctionType({b.getIndexType(), b.getIndexType()}, {}));
     body.setPrivate();
-    body->setAttr(kParallelTag, b.getUnitAttr());
+    body->setAttr(kParallelTag, b.getI64IntegerAttr(threads));
     if (parent->hasAttr(kStreamingTag))
       body->setAttr(kStreamingTag, b.getUnitAttr());
     symbols.insert(body);
@@ -48,7 +48,7 @@ public:
     buildChunk(body.getArgument(0), body.getArgument(1));
 
     b.setInsertionPoint(loop);
-    SmallVector<Value> operands{constant(b, 0), chunks};
+    SmallVector<Value> operands{constant(b, 0), total};
     capture(body, operands);
     func::CallOp::create(b, body, operands);
     loop.erase();
@@ -131,7 +131,6 @@ private:
   ImplicitLocOpBuilder b;
   SmallVector<Value> counts;
   Value total;
-  Value chunks;
 };
 
 /// A record of captured values has a fixed size.
@@ -167,7 +166,7 @@ LogicalResult outlineParallelLoops(ModuleOp module, const CodegenOptions &option
   });
   SymbolTable symbols(module);
   for (scf::ParallelOp loop : loops)
-    Outliner(loop, options.threads).run(symbols);
+    Outliner(loop).run(symbols, options.threads);
   return success();
 }
 

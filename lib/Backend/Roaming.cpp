@@ -1,6 +1,6 @@
 // A buffer *roams* if no single `free` is known to end it: a loop carries it, a branch chooses it
 // or a function returns it. Which of those are live at a failure is known only at run time, so each
-// thread keeps a list of them (see Support.c).
+// thread keeps a list of them (see Support/Roaming.c).
 
 #include "Backend/Steps.h"
 

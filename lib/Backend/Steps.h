@@ -6,35 +6,55 @@
 #include "ABI/Signature.h"
 #include "pleat/Target/Target.h"
 
+#include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/DenseSet.h"
 
 namespace llvm {
 class CallInst;
 class Function;
+class GlobalValue;
 class IRBuilderBase;
+class MCSubtargetInfo;
 class Module;
 class Value;
 } // namespace llvm
 
 namespace pleat {
 
+struct Import;
+
 /// Ends the name of each function that the program defines.
 constexpr llvm::StringLiteral kBodySuffix = ".body";
 
-/// On the outlined body of a parallel loop. It takes a chunk number, the number of chunks, and the
-/// values that the loop used. Its one call stands for running every chunk, each on its own thread.
+/// On the outlined body of a parallel loop, with the most threads that it may use. It takes a chunk
+/// number, the number of chunks, and the values that the loop used. Its one call has the number of
+/// iterations for that of chunks, and stands for running them all, in chunks of any size.
 constexpr llvm::StringLiteral kParallelTag = "pleat.parallel";
 
 /// `pleat.check(i1 holds, ptr failure)` stands for leaving the exported function unless `holds`.
 /// A failure is a string whose first byte is its `Status` and whose rest is its message.
 constexpr llvm::StringLiteral kCheckFunction = "pleat.check";
 
+/// `i1 __pleat_has_stack(i64 bytes)`, of Support/Stack.c.
+constexpr llvm::StringLiteral kHasStackFunction = "__pleat_has_stack";
+
+/// On a `cf.assert` that fails with `Status::OutOfMemory`.
+constexpr llvm::StringLiteral kOutOfMemoryTag = "pleat.out_of_memory";
+
+/// What the size of a frame with scalable vectors is reckoned by.
+constexpr int64_t kAssumedVscale = 16;
+
 /// Moves each outermost parallel loop without reductions into a function tagged `kParallelTag`.
 mlir::LogicalResult outlineParallelLoops(mlir::ModuleOp module, const CodegenOptions &options);
 
-/// Moves small buffers from the heap to the stack, and keeps loops from growing the stack.
+/// Moves small buffers from the heap to the stack, and keeps the stack from overflowing.
 void planStack(mlir::ModuleOp module);
+
+/// Calls a support routine, which is declared on first use.
+mlir::Value callSupport(mlir::ImplicitLocOpBuilder &b, llvm::StringRef name, mlir::Type result,
+                        mlir::Value argument);
 
 /// Runs on the LLVM dialect.
 void spellLargeConstantsAsBytes(mlir::ModuleOp module);
@@ -57,13 +77,24 @@ FallibleVariants propagateFailures(llvm::Module &module);
 /// is safe. Gives the functions that may own one, which must free their share if they fail.
 llvm::DenseSet<llvm::Function *> listRoamingBuffers(llvm::ArrayRef<llvm::CallInst *> allocations);
 
-/// Turns the call of an outlined loop body into a launch of OpenMP threads.
-void launchOnThreads(llvm::Function *body, const FallibleVariants &variants);
+/// Turns the call of an outlined loop body into a launch on at most `threads` threads.
+void launchOnThreads(llvm::Function *body, int64_t threads, const FallibleVariants &variants);
 
-/// Defines `pleat_f`, `pleat_f_shapes`, `pleat_f_error` and, if asked, the bare `f`.
-/// `shapes` is null where all results have static shapes.
-llvm::Error addWrappers(const Signature &signature, llvm::Function *entry, llvm::Function *shapes,
-                        const FallibleVariants &variants, bool withBareSymbol);
+/// Fuses each product that may be fused into its sum, and leaves LLVM free to fuse no other.
+void fuseMultiplyAdds(llvm::Module &module);
+
+/// Keeps the program's own symbols from meeting those of its host.
+void hideDefinitions(llvm::Module &module, const llvm::DenseSet<llvm::GlobalValue *> &exported);
+
+/// Has each use of an import load its address, which Support/Imports.c sets.
+void callThroughAddresses(llvm::Module &module, llvm::ArrayRef<Import> imports);
+
+/// Lists for Support/Features.c what `cpu` has and others lack. Null asks for nothing.
+void requireFeatures(llvm::Module &module, const llvm::MCSubtargetInfo *cpu);
+
+/// Gives the assembly of the support routines that `module` declares, and defines what they need.
+/// Their symbols are local, unless `keepsGlobals`. Runs after LLVM's optimizer.
+std::string pickSupport(llvm::Module &module, size_t exports, bool keepsGlobals);
 
 /// Passes floats in their own registers, as Linux does.
 constexpr llvm::StringLiteral kRiscVAbi = "lp64d";

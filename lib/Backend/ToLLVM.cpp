@@ -19,18 +19,26 @@ namespace {
 /// Frees the program's names for the wrappers, and for the C functions that lowering calls.
 void renameDefinitions(ModuleOp module) {
   DenseMap<Attribute, FlatSymbolRefAttr> renamed;
+  auto rename = [&](SymbolOpInterface symbol, StringRef suffix) {
+    StringAttr original = symbol.getNameAttr();
+    // LLVM keeps that prefix for its intrinsics.
+    StringRef prefix = original.getValue().starts_with("llvm.") ? "_" : "";
+    symbol.setName(StringAttr::get(module.getContext(), prefix + original.getValue() + suffix));
+    renamed[FlatSymbolRefAttr::get(original)] = SymbolRefAttr::get(symbol);
+  };
   for (auto function : module.getOps<func::FuncOp>()) {
     if (function.isExternal())
       continue;
-    StringAttr original = function.getNameAttr();
-    // LLVM keeps that prefix for its intrinsics.
-    StringRef prefix = original.getValue().starts_with("llvm.") ? "_" : "";
-    function.setName((prefix + original.getValue() + kBodySuffix).str());
-    renamed[FlatSymbolRefAttr::get(original)] = SymbolRefAttr::get(function);
+    rename(function, kBodySuffix);
     if (!function->hasAttr(kCInterfaceTag))
       function->removeAttr(LLVM::LLVMDialect::getEmitCWrapperAttrName());
   }
+  for (auto global : module.getOps<memref::GlobalOp>())
+    if (!global.isExternal())
+      rename(global, ".data");
   module.walk([&](Operation *op) {
+    if (auto use = dyn_cast<memref::GetGlobalOp>(op); use && renamed.contains(use.getNameAttr()))
+      use.setNameAttr(renamed[use.getNameAttr()]);
     if (auto call = dyn_cast<func::CallOp>(op); call && renamed.contains(call.getCalleeAttr()))
       call.setCalleeAttr(renamed[call.getCalleeAttr()]);
     if (auto use = dyn_cast<func::ConstantOp>(op); use && renamed.contains(use.getValueAttr()))
@@ -84,7 +92,9 @@ struct AssertLowering : CheckedLowering<cf::AssertOp> {
 
   LogicalResult matchAndRewrite(cf::AssertOp op, OpAdaptor adaptor,
                                 ConversionPatternRewriter &rewriter) const override {
-    Status status = op->hasAttr(kOperandCheckTag) ? Status::BadOperand : Status::Assertion;
+    Status status = op->hasAttr(kOperandCheckTag)  ? Status::BadOperand
+                    : op->hasAttr(kOutOfMemoryTag) ? Status::OutOfMemory
+                                                   : Status::Assertion;
     checks->require(rewriter, op.getLoc(), adaptor.getArg(), status, op.getMsg());
     rewriter.eraseOp(op);
     return success();

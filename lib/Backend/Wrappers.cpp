@@ -1,60 +1,81 @@
-// The symbols of docs/calling-convention.md. The checks themselves are in Support.c, driven by a
-// table of the operands, so that a function of many arguments does not take long to compile.
+#include "Backend/Wrappers.h"
 
-#include "Backend/Steps.h"
-
-#include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/Module.h"
-#include "llvm/Support/FormatVariadic.h"
-
-#include <dlpack/dlpack.h>
+#include "Backend/Frames.h"
+#include "Backend/Rows.h"
 
 using namespace llvm;
 
 namespace pleat {
 namespace {
 
-// These mirror Support.c.
-enum OperandFlag : uint8_t { kSignless = 1, kWritten = 2, kMayAlias = 4, kGivesShapes = 8 };
-constexpr uint64_t kMessageWords = 64;
+/// LLVM's work on each access grows with the number of `noalias` parameters.
+constexpr size_t kMaxDisjointOperands = 32;
+/// Any thread has this much stack to spare.
+constexpr int64_t kUnaskedStackBytes = 8 << 10;
 
-/// Where an operand's elements are, and how to find a dynamic size or stride.
-struct View {
-  Value *data;
-  std::function<Value *(size_t)> size;
-  std::function<Value *(size_t)> stride;
-};
+SmallVector<const Operand *> operandsOf(const Signature &signature) {
+  return to_vector(
+      make_pointer_range(concat<const Operand>(signature.arguments, signature.results)));
+}
 
-class WrapperBuilder {
+/// Memref arguments may overlap each other. No other operand overlaps a written one.
+bool mayAlias(const Signature &signature, size_t index) {
+  return index < signature.arguments.size() &&
+         signature.arguments[index].kind == Operand::Kind::MemRef;
+}
+
+int64_t countDynamicSizes(const Signature &signature) {
+  int64_t sizes = 0;
+  for (const Operand &result : signature.results)
+    sizes += count(result.shape, Operand::kDynamic);
+  return sizes;
+}
+
+/// Frees `symbol` for an export of `signature`.
+Error reserveSymbol(Module &module, const Signature &signature, const std::string &symbol) {
+  GlobalValue *holder = module.getNamedValue(symbol);
+  if (holder && !holder->hasLocalLinkage())
+    return createStringError(signature.place + "cannot export @" + signature.name +
+                             ": the symbol " + symbol + " is taken; rename the function");
+  if (holder)
+    holder->setName(symbol + ".local");
+  return Error::success();
+}
+
+/// Starts an external function of `pointers` pointer parameters.
+Function *startFunction(RowBuilder &b, const Twine &name, Type *result, size_t pointers) {
+  auto *type = FunctionType::get(result, SmallVector<Type *>(pointers, b.getPtrTy()), false);
+  Function *function = Function::Create(type, GlobalValue::ExternalLinkage, name, b.module);
+  b.SetInsertPoint(BasicBlock::Create(b.getContext(), "", function));
+  return function;
+}
+
+class AdapterBuilder {
 public:
-  WrapperBuilder(const Signature &signature, Module &module, const FallibleVariants &variants)
-      : signature(signature), module(module), variants(variants), b(module.getContext()) {
-    operands.append(signature.arguments.begin(), signature.arguments.end());
-    operands.append(signature.results.begin(), signature.results.end());
-    table = buildTable();
-    auto *type = ArrayType::get(b.getPtrTy(), kMessageWords);
-    message = new GlobalVariable(module, type, /*isConstant=*/false, GlobalValue::InternalLinkage,
-                                 Constant::getNullValue(type), signature.symbol(".message"),
-                                 nullptr, GlobalValue::LocalDynamicTLSModel);
-  }
+  AdapterBuilder(const Signature &signature, Module &module, const FallibleVariants &variants)
+      : signature(signature), variants(variants), operands(operandsOf(signature)), b(module) {}
 
-  /// Tells LLVM what the checks establish: no operand but a memref argument overlaps a written one.
+  /// Tells LLVM what the checks of the operands establish.
   void markDisjoint(Function *entry) const {
+    Function *code = variants.lookup_or(entry, entry);
     unsigned first = 0;
     for (auto [index, operand] : enumerate(operands)) {
-      if (!mayAlias(index))
-        callable(entry)->addParamAttr(first + 1, Attribute::NoAlias);
-      first += 3 + 2 * operand.shape.size();
+      if (isDisjoint(index))
+        code->addParamAttr(first + 1, Attribute::NoAlias);
+      first += 3 + 2 * operand->shape.size();
     }
+    // Otherwise LLVM first tries to do away with each of the parameters in turn.
+    if (operands.size() > kMaxDisjointOperands && !code->hasFnAttribute(Attribute::NoInline))
+      code->addFnAttr(Attribute::AlwaysInline);
   }
 
   Function *defineBare(Function *entry) {
-    Function *bare = define(signature.name, b.getVoidTy(), operands.size());
+    Function *bare = startFunction(b, signature.name, b.getVoidTy(), operands.size());
     SmallVector<Value *> arguments;
     for (auto [index, operand] : enumerate(operands)) {
-      if (!mayAlias(index))
+      if (isDisjoint(index))
         bare->addParamAttr(index, Attribute::NoAlias);
-      pass(operand, {bare->getArg(index)}, arguments);
+      pass(*operand, bare->getArg(index), arguments);
     }
     b.CreateCall(entry, arguments);
     b.CreateRetVoid();
@@ -67,223 +88,176 @@ public:
   }
 
   /// Calls `bare` where that spares a second copy of the code.
-  void defineChecked(Function *entry, Function *bare) {
-    Function *checked = define(signature.symbol(), b.getInt32Ty(), 2);
-    check(checked, operands.size(), /*onlyShapes=*/false);
+  Function *defineRun(Function *entry, Function *bare) {
+    startAdapter(".run");
     SmallVector<Value *> pointers;
     SmallVector<Value *> arguments;
-    for (auto [index, operand] : enumerate(operands)) {
-      View view = isArgument(index) ? unpack(checked->getArg(0), index)
-                                    : unpack(checked->getArg(1), index - argumentCount());
-      pointers.push_back(view.data);
-      pass(operand, view, arguments);
-    }
+    for (const Operand *operand : operands)
+      pass(*operand, pointers.emplace_back(nextField(b.getPtrTy())), arguments);
     if (bare && bare->isDSOLocal() && !variants.contains(entry))
-      b.CreateCall(bare, pointers);
-    else
-      call(entry, arguments);
-    b.CreateRet(b.getInt32(0));
+      return finishAdapter(bare, pointers);
+    return finishAdapter(entry, arguments);
   }
 
-  void defineShapes(Function *shapes) {
-    Function *function = define(signature.symbol("_shapes"), b.getInt32Ty(), 2);
-    int64_t dynamicSizes = 0;
-    for (const Operand &result : signature.results)
-      dynamicSizes += count(result.shape, Operand::kDynamic);
-    Value *sizes = b.CreateAlloca(b.getInt64Ty(), b.getInt64(dynamicSizes));
-    check(function, argumentCount(), /*onlyShapes=*/true);
-    if (shapes) {
-      SmallVector<Value *> arguments;
-      for (auto [index, operand] : enumerate(signature.arguments))
-        pass(operand, unpack(function->getArg(0), index), arguments);
-      pass(Operand{.shape = {dynamicSizes}}, {sizes}, arguments);
-      call(shapes, arguments);
-    }
-    Value *results = b.CreateConstGEP2_64(table->getValueType(), table, 0, argumentCount());
-    b.CreateRet(support("__pleat_describe", b.getInt32Ty(),
-                        {results, b.getInt64(signature.results.size()), function->getArg(1), sizes,
-                         b.CreateThreadLocalAddress(message)}));
-  }
-
-  void defineError() {
-    define(signature.symbol("_error"), b.getPtrTy(), 0);
-    Value *text = b.CreateLoad(b.getPtrTy(), b.CreateThreadLocalAddress(message));
-    b.CreateRet(b.CreateSelect(b.CreateIsNull(text), string(""), text));
+  Function *defineFindShapes(Function *shapes) {
+    startAdapter(".find_shapes");
+    SmallVector<Value *> arguments;
+    for (const Operand &operand : signature.arguments)
+      pass(operand, nextField(b.getPtrTy()), arguments);
+    pass(Operand{.shape = {countDynamicSizes(signature)}}, nextField(b.getPtrTy()), arguments);
+    return finishAdapter(shapes, arguments);
   }
 
 private:
-  size_t argumentCount() const { return signature.arguments.size(); }
-  bool isArgument(size_t index) const { return index < argumentCount(); }
-
-  bool mayAlias(size_t index) const {
-    return isArgument(index) && operands[index].kind == Operand::Kind::MemRef;
+  /// Of many operands, the results are the ones worth telling about.
+  bool isDisjoint(size_t index) const {
+    return !mayAlias(signature, index) && index + kMaxDisjointOperands >= operands.size();
   }
 
-  Function *callable(Function *function) const { return variants.lookup_or(function, function); }
-
-  Constant *string(StringRef text) { return b.CreateGlobalString(text, "", 0, &module); }
-
-  GlobalVariable *global(Constant *value) {
-    auto *variable = new GlobalVariable(module, value->getType(), /*isConstant=*/true,
-                                        GlobalValue::PrivateLinkage, value);
-    variable->setUnnamedAddr(GlobalValue::UnnamedAddr::Global);
-    return variable;
+  /// It stays external, and so alive, until a table names it.
+  void startAdapter(StringRef suffix) {
+    adapter = startFunction(b, signature.symbol(suffix), b.getVoidTy(), 2);
+    fieldCount = 0;
   }
 
-  Constant *numbers(ArrayRef<int64_t> values) {
-    if (values.empty())
-      return Constant::getNullValue(b.getPtrTy());
-    return global(ConstantDataArray::get(b.getContext(), values));
+  Function *finishAdapter(Function *callee, SmallVectorImpl<Value *> &arguments) {
+    if (variants.contains(callee))
+      arguments.push_back(adapter->getArg(1));
+    b.CreateCall(variants.lookup_or(callee, callee), arguments);
+    b.CreateRetVoid();
+    return adapter;
   }
 
-  GlobalVariable *buildTable() {
-    Type *pointer = b.getPtrTy();
-    Type *word = b.getInt32Ty();
-    auto *type = StructType::get(pointer, pointer, pointer, pointer, word, word, word, word);
-    SmallVector<Constant *> rows;
-    for (auto [index, operand] : enumerate(operands)) {
-      std::string role =
-          formatv("{0} {1} of @{2}", isArgument(index) ? "argument" : "result",
-                  isArgument(index) ? index : index - argumentCount(), signature.name);
-      int flags = (operand.signless ? kSignless : 0) | (operand.givesShapes ? kGivesShapes : 0) |
-                  (mayAlias(index) ? kWritten | kMayAlias : 0) | (isArgument(index) ? 0 : kWritten);
-      rows.push_back(
-          ConstantStruct::get(type, {string(role), string(operand.type), numbers(operand.shape),
-                                     numbers(operand.strides), b.getInt32(operand.shape.size()),
-                                     b.getInt32(static_cast<uint32_t>(operand.element.code)),
-                                     b.getInt32(operand.element.bytes), b.getInt32(flags)}));
-    }
-    return global(ConstantArray::get(ArrayType::get(type, rows.size()), rows));
+  Value *nextField(Type *type) {
+    return b.CreateLoad(type, b.CreateConstGEP1_64(type, adapter->getArg(0), fieldCount++));
   }
 
-  /// Starts an exported function of `pointers` pointer parameters.
-  Function *define(StringRef name, Type *result, size_t pointers) {
-    auto *type = FunctionType::get(result, SmallVector<Type *>(pointers, b.getPtrTy()), false);
-    Function *function = Function::Create(type, GlobalValue::ExternalLinkage, name, module);
-    b.SetInsertPoint(BasicBlock::Create(b.getContext(), "", function));
-    return function;
-  }
-
-  Value *support(StringRef name, Type *result, ArrayRef<Value *> arguments) {
-    auto *type = FunctionType::get(
-        result, map_to_vector(arguments, [](Value *value) { return value->getType(); }), false);
-    return b.CreateCall(module.getOrInsertFunction(name, type), arguments);
-  }
-
-  /// Returns what `status` builds if `value` is not zero.
-  void returnUnlessZero(Value *value, function_ref<Value *()> status) {
-    Function *function = b.GetInsertBlock()->getParent();
-    BasicBlock *failed = BasicBlock::Create(b.getContext(), "", function);
-    BasicBlock *rest = BasicBlock::Create(b.getContext(), "", function);
-    b.CreateCondBr(b.CreateIsNotNull(value), failed, rest);
-    b.SetInsertPoint(failed);
-    b.CreateRet(status());
-    b.SetInsertPoint(rest);
-  }
-
-  void check(Function *function, size_t count, bool onlyShapes) {
-    Value *status = support("__pleat_check", b.getInt32Ty(),
-                            {table, b.getInt64(argumentCount()), b.getInt64(count),
-                             function->getArg(0), function->getArg(1),
-                             b.getInt64(onlyShapes ? 1 : 0), b.CreateThreadLocalAddress(message)});
-    returnUnlessZero(status, [&] { return status; });
-  }
-
-  void call(Function *function, SmallVectorImpl<Value *> &arguments) {
-    if (!variants.contains(function)) {
-      b.CreateCall(function, arguments);
-      return;
-    }
-    BasicBlock &start = b.GetInsertBlock()->getParent()->getEntryBlock();
-    Value *slot = IRBuilder<>(&start, start.begin()).CreateAlloca(b.getPtrTy());
-    b.CreateStore(Constant::getNullValue(b.getPtrTy()), slot);
-    arguments.push_back(slot);
-    b.CreateCall(callable(function), arguments);
-    Value *failure = b.CreateLoad(b.getPtrTy(), slot);
-    returnUnlessZero(failure, [&] {
-      return support("__pleat_report", b.getInt32Ty(),
-                     {failure, b.CreateThreadLocalAddress(message)});
-    });
-  }
-
-  Value *load(Type *type, Value *base, size_t offset) {
-    return b.CreateLoad(type, b.CreateConstGEP1_64(b.getInt8Ty(), base, offset));
-  }
-
-  View unpack(Value *tensors, size_t index) {
-    Value *tensor = b.CreateConstGEP1_64(b.getInt8Ty(), tensors, index * sizeof(DLTensor));
-    return {b.CreatePtrAdd(load(b.getPtrTy(), tensor, offsetof(DLTensor, data)),
-                           load(b.getInt64Ty(), tensor, offsetof(DLTensor, byte_offset))),
-            [this, tensor](size_t dim) {
-              return load(b.getInt64Ty(), load(b.getPtrTy(), tensor, offsetof(DLTensor, shape)),
-                          dim * sizeof(int64_t));
-            },
-            [this, tensor](size_t dim) {
-              return support("__pleat_stride", b.getInt64Ty(), {tensor, b.getInt64(dim)});
-            }};
-  }
-
-  /// Appends the fields of the operand's memref descriptor.
-  void pass(const Operand &operand, const View &view, SmallVectorImpl<Value *> &arguments) {
+  /// Appends the operand's memref descriptor. What is dynamic comes from the next fields.
+  void pass(const Operand &operand, Value *data, SmallVectorImpl<Value *> &arguments) {
     Value *base = b.CreatePtrAdd(
-        view.data, ConstantInt::getSigned(b.getInt64Ty(), -operand.offset * operand.element.bytes));
+        data, ConstantInt::getSigned(b.getInt64Ty(), -operand.offset * operand.element.bytes));
     arguments.append({base, base, b.getInt64(operand.offset)});
-    size_t rank = operand.shape.size();
-    SmallVector<Value *> sizes(rank);
-    SmallVector<Value *> strides(rank);
-    for (size_t dim = rank; dim-- > 0;) {
-      int64_t size = operand.shape[dim];
-      sizes[dim] = size == Operand::kDynamic ? view.size(dim) : b.getInt64(size);
-      if (operand.strides.empty())
-        strides[dim] =
-            dim + 1 == rank ? b.getInt64(1) : b.CreateMul(strides[dim + 1], sizes[dim + 1]);
-      else if (operand.strides[dim] == Operand::kDynamic)
-        strides[dim] = view.stride(dim);
-      else
-        strides[dim] = b.getInt64(operand.strides[dim]);
+    auto valueOf = [&](int64_t number) -> Value * {
+      return number == Operand::kDynamic ? nextField(b.getInt64Ty()) : b.getInt64(number);
+    };
+    SmallVector<Value *> sizes;
+    SmallVector<Value *> strides;
+    transform(operand.shape, std::back_inserter(sizes), valueOf);
+    transform(operand.strides, std::back_inserter(strides), valueOf);
+    if (strides.empty()) {
+      strides.assign(sizes.size(), b.getInt64(1));
+      for (size_t dim = sizes.size(); dim-- > 1;)
+        strides[dim - 1] = b.CreateMul(strides[dim], sizes[dim]);
     }
     arguments.append(sizes);
     arguments.append(strides);
   }
 
   const Signature &signature;
-  Module &module;
   const FallibleVariants &variants;
-  IRBuilder<> b;
-  SmallVector<Operand, 4> operands;
-  GlobalVariable *table;
-  GlobalVariable *message;
+  SmallVector<const Operand *> operands;
+  RowBuilder b;
+  Function *adapter = nullptr;
+  uint64_t fieldCount = 0;
 };
+
+Constant *describeOperand(RowBuilder &b, const Signature &signature, const Operand &operand,
+                          size_t index) {
+  using namespace support;
+  auto numbers = [&](ArrayRef<int64_t> values) {
+    return values.empty() ? b.null() : b.addressOf(ConstantDataArray::get(b.getContext(), values));
+  };
+  int flags = (operand.signless ? kSignless : 0) | (operand.givesShapes ? kGivesShapes : 0) |
+              (mayAlias(signature, index) ? kWritten | kMayAlias : 0) |
+              (index < signature.arguments.size() ? 0 : kWritten);
+  return b.row({b.string(operand.type), numbers(operand.shape), numbers(operand.strides),
+                b.getInt32(operand.shape.size()),
+                b.getInt32(static_cast<uint32_t>(operand.element.code)),
+                b.getInt32(operand.element.bytes), b.getInt32(flags)});
+}
+
+Constant *describeFunction(RowBuilder &b, const Signature &signature, Adapters adapters,
+                           size_t number, Frames &frames) {
+  SmallVector<Constant *> operands;
+  int64_t fields = 0;
+  for (auto [index, operand] : enumerate(operandsOf(signature))) {
+    operands.push_back(describeOperand(b, signature, *operand, index));
+    fields +=
+        1 + count(operand->shape, Operand::kDynamic) + count(operand->strides, Operand::kDynamic);
+  }
+  Frames::Need need;
+  for (Function *adapter : {adapters.run, adapters.findShapes}) {
+    if (!adapter)
+      continue;
+    adapter->setLinkage(GlobalValue::InternalLinkage);
+    need.include(frames.needOf(*adapter));
+  }
+  Constant *hasStack = b.null();
+  if (need.asksForMore || need.bytes > kUnaskedStackBytes)
+    hasStack = cast<Constant>(
+        b.module.getOrInsertFunction("__pleat_has_stack_for_call", b.getInt1Ty(), b.getInt64Ty())
+            .getCallee());
+  return b.addressOf(
+      b.row({b.string(signature.name), b.addressOf(b.row(operands)), adapters.run,
+             b.orNull(adapters.findShapes), hasStack, b.getInt64(need.bytes),
+             b.getInt32(signature.arguments.size()), b.getInt32(operands.size()),
+             b.getInt32(fields), b.getInt32(countDynamicSizes(signature)), b.getInt64(number)}));
+}
+
+/// Passes its parameters and `row` on to a support routine. That takes no instruction which a CPU
+/// could lack.
+void defineJump(RowBuilder &b, const Signature &signature, StringRef suffix, Constant *row) {
+  bool givesMessage = suffix == "_error";
+  Type *result = givesMessage ? cast<Type>(b.getPtrTy()) : b.getInt32Ty();
+  Function *function = startFunction(b, signature.symbol(suffix), result, givesMessage ? 0 : 2);
+  SmallVector<Value *> arguments(make_pointer_range(function->args()));
+  arguments.push_back(row);
+  auto *type =
+      FunctionType::get(result, SmallVector<Type *>(arguments.size(), b.getPtrTy()), false);
+  CallInst *call =
+      b.CreateCall(b.module.getOrInsertFunction(("__pleat_call" + suffix).str(), type), arguments);
+  call->setTailCall();
+  b.CreateRet(call);
+}
 
 } // namespace
 
-Error addWrappers(const Signature &signature, Function *entry, Function *shapes,
-                  const FallibleVariants &variants, bool withBareSymbol) {
-  Module &module = *entry->getParent();
-  withBareSymbol &= signature.hasBareSymbol();
-  SmallVector<std::string> symbols{signature.symbol(), signature.symbol("_shapes"),
-                                   signature.symbol("_error")};
-  if (withBareSymbol)
-    symbols.push_back(signature.name);
-  for (const std::string &symbol : symbols)
-    if (module.getNamedValue(symbol))
-      return createStringError(signature.place + "cannot export @" + signature.name +
-                               ": the symbol " + symbol + " is taken; rename the function");
-
-  WrapperBuilder builder(signature, module, variants);
+Expected<Adapters> addAdapters(const Signature &signature, Function *entry, Function *shapes,
+                               const FallibleVariants &variants, bool withBareSymbol) {
+  AdapterBuilder builder(signature, *entry->getParent(), variants);
   builder.markDisjoint(entry);
-  builder.defineChecked(entry, withBareSymbol ? builder.defineBare(entry) : nullptr);
-  builder.defineShapes(shapes);
-  builder.defineError();
-  // `dlsym` also finds each by the function's own name.
-  for (StringRef suffix : {"", "_shapes", "_error"}) {
-    std::string spelled = "pleat_" + signature.name + suffix.str();
-    if (!isLinkable(spelled) || module.getNamedValue(spelled))
-      continue;
-    // The alias gets the identifier, as GNU's assembler takes no other name for one.
-    Function *function = module.getFunction(signature.symbol(suffix));
-    function->setName(spelled);
-    GlobalAlias::create(signature.symbol(suffix), function);
+  Function *bare = nullptr;
+  if (withBareSymbol && signature.hasBareSymbol()) {
+    if (Error error = reserveSymbol(*entry->getParent(), signature, signature.name))
+      return error;
+    bare = builder.defineBare(entry);
+  }
+  return Adapters{builder.defineRun(entry, bare),
+                  shapes ? builder.defineFindShapes(shapes) : nullptr};
+}
+
+Error addWrappers(Module &module, ArrayRef<Signature> signatures, ArrayRef<Adapters> adapters) {
+  constexpr StringLiteral kSuffixes[] = {"", "_shapes", "_error"};
+  RowBuilder b(module);
+  Frames frames;
+  frames.describeAll(module);
+  for (auto [number, signature, own] : enumerate(signatures, adapters)) {
+    Constant *row = describeFunction(b, signature, own, number, frames);
+    for (StringRef suffix : kSuffixes) {
+      if (Error error = reserveSymbol(module, signature, signature.symbol(suffix)))
+        return error;
+      defineJump(b, signature, suffix, row);
+    }
+    // `dlsym` also finds each by the function's own name.
+    for (StringRef suffix : kSuffixes) {
+      std::string spelled = "pleat_" + signature.name + suffix.str();
+      if (!isLinkable(spelled) || module.getNamedValue(spelled))
+        continue;
+      // The alias gets the identifier, as GNU's assembler takes no other name for one.
+      Function *function = module.getFunction(signature.symbol(suffix));
+      function->setName(spelled);
+      GlobalAlias::create(signature.symbol(suffix), function);
+    }
   }
   return Error::success();
 }

@@ -202,8 +202,9 @@ Expected<Artifact> Compiler::generateCode(Format format) {
   std::unique_ptr<NativeModule> native;
   {
     Phase phase(*this, "translate");
-    if (Error error =
-            NativeModule::translate(*module, options.codegen.target, destination).moveInto(native))
+    if (Error error = NativeModule::translate(*module, options.codegen.target, destination,
+                                              options.sharedLibraries)
+                          .moveInto(native))
       return errors.empty() ? std::move(error) : joinErrors(takeDiagnostics(), std::move(error));
   }
   {

@@ -1,5 +1,7 @@
 #include "Runtime/Kernel.h"
 
+#include "Backend/Backend.h"
+
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/TargetParser/Host.h"
@@ -25,6 +27,12 @@ Error lookUp(orc::LLJIT &jit, StringRef name, Function *&function) {
   return Error::success();
 }
 
+/// The JIT runs no constructors or destructors, so those of the support routines go by name.
+void callIfDefined(orc::LLJIT &jit, StringRef name) {
+  if (std::optional<orc::ExecutorAddr> address = expectedToOptional(jit.lookup(name)))
+    address->toPtr<void (*)()>()();
+}
+
 } // namespace
 
 Error checkRunsHere(const Target &target) {
@@ -41,7 +49,11 @@ Error checkRunsHere(const Target &target) {
 }
 
 Kernel::Kernel() = default;
-Kernel::~Kernel() = default;
+
+Kernel::~Kernel() {
+  if (function)
+    callIfDefined(*jit, "__pleat_close_pool");
+}
 
 Expected<std::unique_ptr<Kernel>> Kernel::load(const Artifact &artifact,
                                                std::vector<Array> arguments) {
@@ -61,14 +73,11 @@ Error Kernel::link(const Artifact &artifact) {
           orc::LLJITBuilder().setPlatformSetUp(orc::setUpInactivePlatform).create().moveInto(jit))
     return failure;
   // The libraries of this process come last: libc, libm and libgcc_s.
-  std::vector<std::string> libraries = artifact.libraries;
-  libraries.emplace_back("libgomp.so.1");
   // Each library also leads to libc's allocator, which the process may have replaced.
   auto isNoAllocator = [](const orc::SymbolStringPtr &name) {
-    return !is_contained({"aligned_alloc", "calloc", "free", "malloc", "posix_memalign", "realloc"},
-                         *name);
+    return !is_contained(kAllocators, *name);
   };
-  for (const std::string &library : libraries) {
+  for (const std::string &library : artifact.libraries) {
     auto symbols = orc::DynamicLibrarySearchGenerator::Load(library.c_str(), '\0', isNoAllocator);
     if (!symbols)
       return symbols.takeError();
@@ -79,6 +88,7 @@ Error Kernel::link(const Artifact &artifact) {
   const Signature &signature = artifact.functions.front();
   if (Error failure = lookUp(*jit, signature.symbol(), function))
     return failure;
+  callIfDefined(*jit, "__pleat_open_imports");
   return joinErrors(lookUp(*jit, signature.symbol("_shapes"), shapes),
                     lookUp(*jit, signature.symbol("_error"), error));
 }

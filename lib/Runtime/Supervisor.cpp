@@ -1,5 +1,5 @@
-// A handler inside the process could not report a stack overflow on one of OpenMP's threads, nor a
-// kill for want of memory. A parent that only waits can report anything.
+// A handler inside the process could not report a stack overflow on a worker thread, nor a kill
+// for want of memory. A parent that only waits can report anything.
 
 #include "Runtime/Supervisor.h"
 

@@ -189,8 +189,9 @@ Expected<Target> describeHost(StringRef triple, StringRef cpu, const StringMap<b
     return createStringError("this machine (" + triple + ") is not a supported target" +
                              (machine == Triple::riscv64 ? ": it lacks the V extension" : ""));
   SmallVector<std::string> flags;
-  for (const auto &feature : features)
-    flags.push_back((feature.second ? "+" : "-") + feature.first().str());
+  // SSE4a gains next to nothing, and code with it is refused by Intel's CPUs and under Valgrind.
+  for (const auto &[name, isThere] : features)
+    flags.push_back((isThere && name != "sse4a" ? "+" : "-") + name.str());
   sort(flags);
   Target target{.triple = triple.str(), .cpu = cpu.str(), .features = join(flags, ",")};
   describeX86(target);

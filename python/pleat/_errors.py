@@ -16,7 +16,7 @@ class OperandError(Error, TypeError, ValueError):
 
 
 class KernelError(Error, RuntimeError):
-    """An assertion, a check of sizes or a check of bounds failed as the function ran."""
+    """An assertion or a check failed as the function ran, or this CPU cannot run it."""
 
 
 class CompileWarning(UserWarning):

@@ -31,6 +31,18 @@ def prepare(array: Any, *, writable: bool) -> Any:
     return array
 
 
+def note_write(array: object) -> None:
+    """Autograd then refuses to use what it had saved of the array."""
+    if _is_instance(array, "torch", "Tensor"):
+        sys.modules["torch"].autograd.graph.increment_version(array)
+
+
+def adopt_thread_limit() -> None:
+    """Kernels ask OpenMP, which PyTorch tells of its limit only as each thread first needs it."""
+    if ask := getattr(sys.modules.get("torch"), "get_num_threads", None):
+        ask()
+
+
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     size = math.prod(shape) * dtype.itemsize
     if size > sys.maxsize - CACHE_LINE:

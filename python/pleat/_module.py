@@ -9,7 +9,7 @@ import numpy as np
 
 from pleat._dlpack import Tensor, borrow, compact, view
 from pleat._errors import KernelError, OperandError
-from pleat._frameworks import adopt, allocate, prepare
+from pleat._frameworks import adopt, adopt_thread_limit, allocate, note_write, prepare
 from pleat._library import Library
 from pleat._types import OperandType, box, extend, numpy_dtype, parse_type
 
@@ -30,6 +30,7 @@ class Function:
         self.name = self.__name__ = entry["name"]
         self.arguments = tuple(map(parse_type, entry["arguments"]))
         self.results = tuple(map(parse_type, entry["results"]))
+        self._memrefs = [i for i, operand in enumerate(self.arguments) if operand.kind == "memref"]
         self._library = library
         symbol, pointers = entry["symbol"], [ctypes.c_void_p] * 2
         self._run = library.find(symbol, ctypes.c_int, *pointers)
@@ -50,6 +51,12 @@ class Function:
         else:
             results = out if isinstance(out, tuple | list) else [out]
         made = self._borrow_all("result", self.results, results, loans)
+        for index in self._memrefs:
+            note_write(arguments[index])
+        if out is not None:
+            for result in results:
+                note_write(result)
+        adopt_thread_limit()
         self._invoke(self._run, given, made, loans)
 
         values = []

@@ -57,7 +57,7 @@ BAD_PROGRAMS = {
     ),
     "endless-recursion": (
         returning_i32("%s = call @f() : () -> i32\nvector.print %s : i32\n" + ONE),
-        "@f crashed as it ran",
+        r"a.mlir:1:1: the stack has no room for a deeper recursion",
     ),
     "missing-resource": (
         returning_i32("""%w = arith.constant dense_resource<weights> : tensor<4xi32>

@@ -55,7 +55,7 @@ def test_atomic_updates_get_threads_only_if_they_commute(run, pleat, tmp_path):
     assert total == np.cumsum(terms)[-1]
     source = ATOMICS.replace("ELEMENT", "i32").replace("KIND", "addi")
     pleat("compile", "-", "-o", "f.ll", *THREADS, input=source)
-    assert "GOMP_parallel" in (tmp_path / "f.ll").read_text()
+    assert "__pleat_parallel" in (tmp_path / "f.ll").read_text()
 
 
 def test_a_recursion_keeps_freed_buffers_off_the_stack(run):

@@ -1,0 +1,29 @@
+// The symbols of docs/calling-convention.md. They are mostly data, which Support/Calls.c reads, so
+// that they add little to the time that a function takes to compile.
+
+#ifndef PLEAT_BACKEND_WRAPPERS_H
+#define PLEAT_BACKEND_WRAPPERS_H
+
+#include "Backend/Steps.h"
+
+namespace pleat {
+
+/// An exported function as the support routines call it; see `support::FunctionRow`.
+struct Adapters {
+  llvm::Function *run;
+  /// Null where all results have static shapes.
+  llvm::Function *findShapes;
+};
+
+/// Defines what is optimized with the program: the adapters and, if asked, the bare `f`.
+llvm::Expected<Adapters> addAdapters(const Signature &signature, llvm::Function *entry,
+                                     llvm::Function *shapes, const FallibleVariants &variants,
+                                     bool withBareSymbol);
+
+/// Defines `pleat_f`, `pleat_f_shapes` and `pleat_f_error`. Runs after LLVM's optimizer.
+llvm::Error addWrappers(llvm::Module &module, llvm::ArrayRef<Signature> signatures,
+                        llvm::ArrayRef<Adapters> adapters);
+
+} // namespace pleat
+
+#endif // PLEAT_BACKEND_WRAPPERS_H
