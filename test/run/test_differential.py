@@ -42,7 +42,8 @@ def test_random_programs_agree_on_other_targets(build, target):
 def test_the_manual_names_the_ops_that_are_never_generated(build):
     manual = (Path(__file__).parents[2] / "docs" / "testing.md").read_text()
     named = re.findall(r"`(\w+\.[\w.]+)`", manual.partition("never generated")[2].partition("#")[0])
-    assert missing_ops(build, map(Program, range(6000))) == sorted(named)
+    seeds = (seed for seed in range(40_000) if seed < 3000 or kind_of(seed) == "structured")
+    assert missing_ops(build, map(Program, seeds)) == sorted(named)
 
 
 def program_of(body):

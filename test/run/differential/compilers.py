@@ -123,7 +123,7 @@ class Pleat(Compiler):
 load = functools.cache(ctypes.CDLL)
 
 
-def check_for_leaks(function, arguments, results):
+def leak(function, arguments, results):
     views = tensors(arguments), tensors(results)
 
     def growth(calls):
@@ -134,11 +134,12 @@ def check_for_leaks(function, arguments, results):
 
     # glibc counts the few chunks that each thread keeps for itself as given out.
     if growth(8) > 0 and growth(20) > 0 and (leaked := growth(20)) >= 20 * 16:
-        raise Failure(f"leaks {leaked // 20} bytes a call")
+        return f"leaks {leaked // 20} bytes a call"
+    return None
 
 
 def call(program, library, name):
-    """Gives the results, and then the memory that the program may update."""
+    """Gives the results and the memory that the program may update, or a failure; and any leak."""
     function, operands = Function(load(library), name), Operands(at_end=program.seed % 4 > 0)
     (arguments, updated), results = operands.place(program), None
     try:
@@ -151,9 +152,7 @@ def call(program, library, name):
     except CallError as error:
         outcome = (Stop if error.status == ASSERTION_FAILED else Failure)(str(error))
     operands.check(program, arguments)
-    if results is not None:
-        check_for_leaks(function, arguments, results)
-    return outcome
+    return outcome, results is not None and leak(function, arguments, results)
 
 
 class PleatRun(Compiler):

@@ -2,24 +2,22 @@
 
 import re
 import subprocess
-from pathlib import Path
 
-# The folders of MLIR's headers that declare the ops of the input dialects.
-DIALECTS = """Affine Arith Bufferization Complex ControlFlow Func Index Linalg Math MemRef SCF Tensor
-    UB Vector"""
-DECLARATION = re.compile(r'getOperationName\(\) \{\s*return (?:::llvm::StringLiteral\()?"([\w.]+)"')
+# These have random tests of their own.
+OWN_DIALECTS = ("abstract", "compute", "kernel", "lanes", "registers")
 
 
-def declared_ops(build):
-    tools = Path((build / "test" / "llvm-tools-dir").read_text())
-    folders = (tools.parent / "include/mlir/Dialect" / name / "IR" for name in DIALECTS.split())
-    headers = (header for folder in folders for header in folder.glob("*.h*"))
-    return {name for header in headers for name in DECLARATION.findall(header.read_text())}
+def run(build, tool, *words, **options):
+    command = [build / "bin" / tool, *words]
+    return subprocess.run(command, text=True, capture_output=True, check=True, **options)
 
 
 def missing_ops(build, programs):
     """MLIR reads the programs, so that implied terminators count."""
+    listing = run(build, "pleat-reference", "--list-ops").stdout
     source = "".join(program.renamed(f"_{program.seed}") for program in programs)
-    command = [build / "bin" / "pleat-opt", "--print-op-stats=json", "-o", "/dev/null"]
-    done = subprocess.run(command, input=source, text=True, capture_output=True, check=True)
-    return sorted(declared_ops(build) - set(re.findall(r'"([\w.]+)" *:', done.stderr)))
+    counts = run(
+        build, "pleat-opt", "--print-op-stats=json", "-o", "/dev/null", input=source
+    ).stderr
+    ops = {op for op in listing.split()[::2] if op.partition(".")[0] not in OWN_DIALECTS}
+    return sorted(ops - set(re.findall(r'"([\w.]+)" *:', counts)))

@@ -109,10 +109,13 @@ def serve(jobs, pipe):
         signal.setitimer(signal.ITIMER_PROF, SECONDS_TO_RUN)
         signal.alarm(20 * SECONDS_TO_RUN)
         try:
-            actual = call(program, library, name)
+            actual, leak = call(program, library, name)
         except (Failure, OSError) as error:
-            actual = Failure(str(error))
-        pipe.send(decide(program, actual, expected))
+            actual, leak = Failure(str(error)), None
+        verdict = decide(program, actual, expected)
+        pipe.send(
+            Verdict("pleat fails", leak) if leak and verdict.outcome in AGREEMENTS else verdict
+        )
 
 
 def judge_natively(compiler, expectations):

@@ -63,9 +63,10 @@ LARGE = {
 }
 # Each kind's share of a thousand seeds.
 KINDS = {
-    "aliases": 230,
+    "aliases": 220,
     "ragged": 20,
-    "views": 140,
+    "views": 100,
+    "slices": 50,
     "structured": 70,
     "buffers": 100,
     "transfers": 110,

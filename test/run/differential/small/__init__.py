@@ -35,6 +35,7 @@ class Profile:
     shaped: list = field(default_factory=lambda: ["tensor"])
     elements: list = field(default_factory=lambda: ALL)
     dynamism: tuple = (0, 0, 0, 0, 0.3, 0.3, 1)
+    ranks: tuple = (0, *[1, 1, 2, 2, 2, 3] * 3, 4, 4)
     most_results: int = 3
 
 
@@ -46,6 +47,14 @@ PROFILES = {
         weighted(ragged=3, control=2), steps=(1, 2, 2, 3), carried=["ragged"], elements=USUAL
     ),
     "views": Profile(weighted(views=14, structured=2, scalars=1, control=1)),
+    "slices": Profile(
+        weighted(slices=8, updates=2, control=1),
+        steps=(1, 2, 2, 3),
+        shaped=weighted(tensor=3, memref=1),
+        elements=USUAL,
+        dynamism=(0, 0.3, 0.3, 0.5),
+        ranks=(2, 3, 3, 4, 4),
+    ),
     "structured": Profile(weighted(structured=6, views=2, scalars=1), steps=(1, 2, 2, 3)),
     "buffers": Profile(
         weighted(buffers=14, bridges=4, structured=2, transfers=2, updates=1, control=2),

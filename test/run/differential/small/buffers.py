@@ -46,7 +46,7 @@ def target(w, fits=has_elements):
     return x if not x or w.may_write(x) else w.fresh(x.type)
 
 
-@rule(buffers=8)
+@rule(buffers=8, slices=2)
 def subview(w):
     if not (x := w.some("memref", has_dimensions)):
         return False

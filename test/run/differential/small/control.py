@@ -11,6 +11,9 @@ def carried(w, counts=(1, 1, 2, 2, 3)):
     """Values to pass on, often of one type, so that they can trade places."""
     values = []
     for _ in range(w.choice(counts)):
+        if values and w.chance(0.2):
+            values.append(w.choice(values))
+            continue
         again = values and w.chance(0.6)
         values.append(w.get(values[-1].type) if again else w.some(w.choice(w.profile.carried)))
     return values
@@ -59,7 +62,7 @@ def counter_for(w, element, start, end, step):
 @rule(control=8)
 def loop(w):
     inits = carried(w)
-    element = w.choice("index index index index index i8 i8 i16 i32 i64")
+    element = w.choice("index " * 8 + "i8 i8 i16 i32 i64")
     is_unsigned = w.chance(0.15)
     numbers = loop_bounds(w, element, is_unsigned)
     start, end, step = (w.symbol(number, element) for number in numbers)
@@ -82,7 +85,7 @@ def affine_loop(w):
     w.show(*results)
 
 
-@rule(control=5)
+@rule(control=7)
 def while_loop(w):
     """The condition passes on any values, which need not be those that the loop began with."""
     inits, kind = carried(w), scalar(w.choice("index index i32 i8"))
@@ -93,8 +96,8 @@ def while_loop(w):
     with w.scope(count, *before):
         test = w.define(BOOL, f"arith.cmpi {w.choice('slt ne ult')}, {count}, {end} : {kind}")
         w.steps((0, 0, 1, 1, 2))
-        if w.chance(0.3):
-            w.step("control")
+        if w.chance(0.5):
+            w.step("choices")
         passed = alike(w, inits) if w.chance(0.5) else carried(w, (1, 2, 3))
         w.leave(f"scf.condition({test}) {typed([*passed, count])}")
     now, after = w.value(kind, span=(0, max(trips - 1, 0))), parameters(w, passed)
@@ -111,7 +114,7 @@ def while_loop(w):
     w.show(*results)
 
 
-@rule(control=6)
+@rule(control=6, choices=4)
 def branch(w):
     types = [value.type for value in carried(w, (0, 1, 1, 1, 2, 2, 3))]
     arrow = f" -> ({listed(types)})" * bool(types)
@@ -140,7 +143,7 @@ def switch(w):
     w.show(*results)
 
 
-@rule(control=3)
+@rule(control=3, choices=1)
 def select(w):
     [x] = carried(w, (1,))
     y, test = w.get(x.type), w.condition()

@@ -36,7 +36,7 @@ INEXACT_COMPLEX = (
     "abs angle atan2 cos div exp expm1 log log1p pow powi rsqrt sign sin sqrt tan tanh"
 )
 BINARY_FUNCTIONS = {"copysign", "ipowi", "atan2", "powf", "pow", "div", "add", "sub", "mul"}
-WIDTHS = "i1 i8 i8 i16 i32 i32 i64 index index"
+WIDTHS = "i1 i8 i8 i16 i16 i32 i32 i64 index index"
 
 
 def is_real(type):
@@ -174,10 +174,12 @@ def arithmetic(w):
     )
 
 
-@rule(scalars=7)
+@rule(scalars=8)
 def casts(w):
     if not (x := subject(w)):
         return False
+    if w.chance(0.3):
+        x = w.get(x.type.of(w.choice(WIDTHS)))
     start = x.type.element
     usual = " ".join(FLOATS) if x.type.is_float else WIDTHS + " i4 i24 i128" * (not x.type.shape)
     for _ in range(w.choice([1, 1, 2])):

@@ -155,7 +155,11 @@ def named_elementwise(w):
         return False
     names = "add sub mul max min copy map select"
     op = w.choice(
-        names if w.chance(0.8) else f"{UNARY} div powf" if x.type.is_float else "div div_unsigned"
+        names
+        if w.chance(0.5 if x.type.is_float else 0.85)
+        else f"{UNARY} div powf"
+        if x.type.is_float
+        else "div div_unsigned"
     )
     inputs = [x] if op in [*UNARY.split(), "copy"] else [x, operand(w, x.type)]
     if "div" in op and x.type.is_integer:
@@ -229,12 +233,12 @@ def reduce(w):
     return with_body(w, head, [x, init], [init], compute, is_inline=True)
 
 
-@rule(updates=1, structured=4)
+@rule(updates=1, structured=6)
 def product(w):
     if not (x := subject(w, lambda type: is_number(type) and has_dimensions(type))):
         return False
     fitting = [name for name, indices in PRODUCTS.items() if indices.index(",") == x.type.rank]
-    op = w.choice(fitting[:3] if fitting and w.chance(0.5) else list(PRODUCTS))
+    op = w.choice(fitting[:3] if fitting and w.chance(0.3) else list(PRODUCTS))
     left, right, result = PRODUCTS[op].split(",")
     windows = [letter for letter in left if letter.isupper()]
     has_steps = bool(windows) and len(windows) < len(left)
@@ -266,7 +270,7 @@ def product(w):
     return named(w, op, inputs, init, attributes)
 
 
-@rule(structured=2)
+@rule(structured=3)
 def softmax(w):
     """Of logits that may be scaled, shifted or huge."""
     if not (x := w.some("tensor", lambda t: has_dimensions(t) and t.element in ("f32", "f64"))):

@@ -37,7 +37,7 @@ def window_at(w, whole, box, kept):
     """A window of the sizes of `box` somewhere in `whole`."""
     offsets, strides = [], []
     for room, size in zip(whole.shape, box.shape, strict=True):
-        stride = w.choice([n for n in (1, 1, 1, 1, 2, 3) if (size - 1) * n < room])
+        stride = w.choice([n for n in (1, 1, 1, 1, 2, 3) if (size - 1) * n < room and n <= room])
         offsets.append(w.position(room - 1 - max(size - 1, 0) * stride, may_be_number=True))
         strides.append(w.symbol(stride) if w.chance(0.08) else stride)
     return Window(offsets, w.sizes(box), strides, kept, box.pick(kept))
@@ -52,7 +52,10 @@ def window(w, whole):
             w.chance(0.85) if hide and size == room else w.chance(w.dynamism / 2) or not size
             for size, room, hide in zip(shape, whole.shape, whole.dynamic, strict=True)
         ]
-        box, dropping = whole.shaped([int(size) for size in shape], dynamic), w.choice([0, 0.5, 1])
+        box, dropping = (
+            whole.shaped([int(size) for size in shape], dynamic),
+            w.choice([0, 0.5, 0.5, 1]),
+        )
         kept = [d for d, size in enumerate(box.static_shape) if size != 1 or not w.chance(dropping)]
         return window_at(w, whole, box, kept)
 
@@ -80,13 +83,13 @@ def put(w, part, x, place):
     return w.define(x.type, f"tensor.insert_slice {part} into {x}{place} : {part.type} into RESULT")
 
 
-@rule(updates=4, views=5)
+@rule(updates=4, views=5, slices=3)
 def extract_slice(w):
     x = w.some("tensor", has_dimensions)
     return bool(x) and w.show(take(w, x, window(w, x.type)))
 
 
-@rule(updates=4, views=3)
+@rule(updates=4, views=3, slices=2)
 def insert_slice(w):
     if not (x := w.some("tensor", has_dimensions)):
         return False
@@ -95,7 +98,7 @@ def insert_slice(w):
     return put(w, part, x, place)
 
 
-@rule(updates=2, views=3)
+@rule(updates=2, views=3, slices=2)
 def embed(w):
     """Puts a tensor into a larger one, which may have further dimensions."""
     if not (part := w.some("tensor", lambda type: has_elements(type) and type.rank < 4)):
@@ -111,7 +114,7 @@ def embed(w):
     return put(w, part, x, window_at(w, x.type, box, kept))
 
 
-@rule(updates=6, views=2)
+@rule(updates=6, views=2, slices=3)
 def rework(w):
     """Takes a slice, applies further steps, and puts a result back there or nearby."""
     if not (x := w.some("tensor", has_dimensions)) or len(w.label) > 3:

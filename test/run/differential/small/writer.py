@@ -214,7 +214,7 @@ class Writer:
         element = element or self.element
         if kind in ("scalar", "ragged"):
             return Type(kind, element)
-        rank = self.choice([0, *[1, 1, 2, 2, 2, 3] * 3, 4, 4]) if rank is None else rank
+        rank = self.choice(self.profile.ranks) if rank is None else rank
         shape = [MOST_ELEMENTS]
         while math.prod(shape) > (16 if kind == "vector" else 48):
             shape = [self.size() for _ in range(rank)]
@@ -271,7 +271,7 @@ class Writer:
 
     def array(self, type):
         numbers = np.random.default_rng(self.random.getrandbits(64))
-        if self.chance(0.5) and type.element != "i1":
+        if self.chance(0.5 if type.shape else 0.25) and type.element != "i1":
             return numbers.integers(-99, 100, type.shape).astype(DTYPE_OF[type.element])
         return draw(numbers, list(type.shape), type.element, tame=self.chance(0.2))
 
@@ -442,7 +442,7 @@ class Writer:
 
     def condition(self):
         known = [value for value in self.visible if value.type == BOOL]
-        if self.chance(0.6) and known:
+        if self.chance(0.7) and known:
             return self.pick(known)
         counters = [value for value in self.visible if value.span]
         if self.chance(0.7) and counters:
