@@ -33,6 +33,13 @@ EXAMPLES:
   pleat bench dot.mlir --input a.npy --input b.npy --threads 1
       Times it on your data, on one thread.
 )")
+      .Case("check", R"(
+EXAMPLES:
+  pleat check dot.mlir
+      Compares compiled code with the interpreter, on random data.
+  pleat check dot.mlir --input a.npy --input b.npy --strict-fp --stages
+      Asks for the same bits on your data, and names the stage at fault.
+)")
       .Case("compile", R"(
 EXAMPLES:
   pleat compile dot.mlir -o libdot.so --header dot.h
@@ -84,6 +91,7 @@ EXAMPLES:
 EXAMPLES:
   pleat run dot.mlir --input a.npy --input b.npy
   pleat bench dot.mlir
+  pleat check dot.mlir
   pleat compile dot.mlir -o libdot.so --header dot.h
   pleat explain dot.mlir -o report.html
 )");

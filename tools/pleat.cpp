@@ -27,6 +27,7 @@ constexpr StringLiteral kUsage =
 
   pleat run     FILE [--entry NAME] [--input A.npy]... [--output R.npy]...
   pleat bench   FILE [--entry NAME] [--input A.npy]...
+  pleat check   FILE [--entry NAME] [--input A.npy]... [--stages]
   pleat compile FILE -o OUT.{so,o,s,ll,mlir,spv} [--header OUT.h]
   pleat explain FILE [-o OUT.html]
   pleat ops     [--ops TABLE.yaml]...
@@ -44,15 +45,16 @@ enum class Accuracy : uint8_t { Fast, Precise };
 struct CommandLine {
   cl::SubCommand run{"run", "Compile a function and call it"};
   cl::SubCommand bench{"bench", "Compile a function and time it"};
+  cl::SubCommand check{"check", "Compare a compiled function with the reference interpreter"};
   cl::SubCommand compile{"compile", "Compile every public function to a file"};
   cl::SubCommand explain{"explain", "Tell how a program was fused, tiled and put in registers"};
   cl::SubCommand ops{"ops", "List the ops of the compute dialect"};
   cl::SubCommand facts{"target", "Show what Pleat knows of a target"};
   cl::SubCommand devices{"devices", "List the Vulkan devices, or the features and limits of one"};
   cl::SubCommand rewrites{"rewrites", "List the folds and patterns that Pleat applies"};
-  cl::SubCommandGroup calling{&run, &bench};
-  cl::SubCommandGroup all{&run, &bench, &compile, &explain};
-  cl::SubCommandGroup aimed{&run, &bench, &compile, &explain, &facts};
+  cl::SubCommandGroup calling{&run, &bench, &check};
+  cl::SubCommandGroup all{&run, &bench, &check, &compile, &explain};
+  cl::SubCommandGroup aimed{&run, &bench, &check, &compile, &explain, &facts};
 
   cl::opt<std::string> file{cl::Positional, cl::Required, cl::desc("FILE"), cl::sub(all)};
   cl::opt<std::string> entry{"entry", cl::value_desc("NAME"), cl::sub(calling),
@@ -61,6 +63,8 @@ struct CommandLine {
                                cl::desc("The next argument")};
   cl::list<std::string> outputs{"output", cl::value_desc("R.npy"), cl::sub(run),
                                 cl::desc("Where the next result goes (default: printed)")};
+  cl::opt<bool> stages{"stages", cl::sub(check),
+                       cl::desc("Also interpret the program after each stage")};
   cl::opt<std::string> output{"o", cl::Required, cl::value_desc("OUT"), cl::sub(compile),
                               cl::desc("The file to make: .so, .o, .s, .ll, .mlir or .spv")};
   cl::opt<std::string> header{"header", cl::value_desc("OUT.h"), cl::sub(compile),
@@ -188,6 +192,7 @@ Expected<Request> makeRequest(const CommandLine &line) {
                                .sharedLibraries = {line.sharedLibs.begin(), line.sharedLibs.end()},
                                .verifyEach = line.verifyEach},
                   .timing = line.timing,
+                  .checksStages = line.stages,
                   .entry = line.entry,
                   .inputs = {line.inputs.begin(), line.inputs.end()},
                   .outputs = {line.outputs.begin(), line.outputs.end()},
@@ -254,8 +259,9 @@ int main(int argc, char **argv) {
     outs() << kUsage << examplesOf("");
     return 0;
   }
-  if (!is_contained({"run", "bench", "compile", "explain", "ops", "target", "devices", "rewrites"},
-                    command)) {
+  if (!is_contained(
+          {"run", "bench", "check", "compile", "explain", "ops", "target", "devices", "rewrites"},
+          command)) {
     if (!command.empty())
       errs() << "error: unknown command '" << command << "'\n\n";
     errs() << kUsage;
@@ -285,10 +291,11 @@ int main(int argc, char **argv) {
   request->compiler.ops = table;
   auto *perform = line.run       ? runCommand
                   : line.bench   ? benchCommand
+                  : line.check   ? checkCommand
                   : line.compile ? compileCommand
                                  : explainCommand;
-  bool needsDevice =
-      request->compiler.codegen.target.device && (line.run || line.bench || !line.device.empty());
+  bool needsDevice = request->compiler.codegen.target.device &&
+                     (line.run || line.bench || line.check || !line.device.empty());
   return supervise([&] {
     Error error =
         needsDevice ? useDevice(*request, line.device, line.deviceLimits) : Error::success();

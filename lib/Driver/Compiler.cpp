@@ -175,7 +175,7 @@ Expected<Signature> Compiler::selectEntry(StringRef name) {
   return signature;
 }
 
-Error Compiler::runStages() {
+Error Compiler::runStages(function_ref<void(StringRef, ModuleOp)> afterEach) {
   for (const Stage &stage : pipeline()) {
     if (!stage.serves(options.codegen.target))
       continue;
@@ -191,6 +191,8 @@ Error Compiler::runStages() {
     }
     if (llvm::is_contained(options.printAfter, stage.name))
       log << "// After " << stage.name << "\n" << *module << "\n";
+    if (afterEach)
+      afterEach(stage.name, *module);
   }
   return Error::success();
 }

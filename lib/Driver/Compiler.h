@@ -71,8 +71,15 @@ public:
   /// The text or bytecode that `load` read.
   llvm::MemoryBufferRef source() const { return *sources.getMemoryBuffer(1); }
 
-  /// Call once, after `load`.
+  /// Puts another program, of the same context, in the place of this one.
+  void restart(mlir::OwningOpRef<mlir::ModuleOp> other) { module = std::move(other); }
+
+  /// Call one of these once, after `load` or `restart`.
   llvm::Expected<Artifact> compile(Format format);
+  llvm::Error runStages(llvm::function_ref<void(llvm::StringRef, mlir::ModuleOp)> afterEach = {});
+
+  /// The errors that were reported to the program's context.
+  llvm::Error takeDiagnostics();
 
   /// A table of the time that each phase took.
   void printTimes(llvm::raw_ostream &os) const;
@@ -80,8 +87,6 @@ public:
 private:
   class Phase;
 
-  llvm::Error takeDiagnostics();
-  llvm::Error runStages();
   llvm::Expected<Artifact> generateCode(Format format);
   llvm::Expected<Artifact> generateSpirv(Format format);
 

@@ -173,7 +173,7 @@ void addAffineRules(Rules &rules) {
   });
   rules.add<AffineStoreOp>([](Machine &m, auto op) {
     View memory = m.writable(op.getMemRef());
-    Machine::writeElement(memory, memory.locate(indicesOf(m, op)), m.at(op.getValue()));
+    m.writeElement(memory, memory.locate(indicesOf(m, op)), m.at(op.getValue()));
   });
   rules.add<AffineVectorLoadOp>([](Machine &m, auto op) {
     View vector = m.allocate(op.getType());

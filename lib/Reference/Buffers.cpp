@@ -73,11 +73,19 @@ View reallocate(Machine &m, memref::ReallocOp op) {
 
 void extractMetadata(Machine &m, memref::ExtractStridedMetadataOp op) {
   View base = m.view(op.getSource());
-  m.define(op.getOffset(), Cell::of(std::exchange(base.offset, 0)));
+  // The compiler chooses the layout of a tensor's buffer.
+  auto ofLayout = [&](int64_t number) {
+    Cell cell = Cell::of(number);
+    bool isOpen = base.storage->kind == StorageKind::Borrowed &&
+                  !op.getSource().getType().getLayout().isIdentity();
+    cell.error = isOpen ? kUnbounded : 0;
+    return cell;
+  };
+  m.define(op.getOffset(), ofLayout(std::exchange(base.offset, 0)));
   for (auto [result, size] : llvm::zip_equal(op.getSizes(), base.sizes))
     m.define(result, Cell::of(size));
   for (auto [result, stride] : llvm::zip_equal(op.getStrides(), base.strides))
-    m.define(result, Cell::of(stride));
+    m.define(result, ofLayout(stride));
   base.sizes.clear();
   base.strides.clear();
   m.define(op.getBaseBuffer(), base);
@@ -88,7 +96,7 @@ void updateElement(Machine &m, Atomic op, function_ref<Datum(Datum)> update) {
   View memory = m.writable(op.getMemref());
   int64_t position = memory.locate(m.indices(op.getIndices()));
   Datum old = m.readElement(memory, position, op.getType());
-  Machine::writeElement(memory, position, update(old));
+  m.writeElement(memory, position, update(old));
   m.define(op, old);
 }
 
@@ -202,14 +210,11 @@ void addBufferRules(Rules &rules) {
   rules.add<DeallocOp>([](Machine &m, auto op) { freeBuffer(m.view(op.getMemref())); });
   rules.add<GetGlobalOp>([](Machine &m, auto op) { m.define(op, globalBuffer(m, op)); });
 
-  rules.add<LoadOp>([](Machine &m, auto op) {
-    const View &memory = m.view(op.getMemref());
-    m.define(op, m.readElement(memory, memory.locate(m.indices(op.getIndices())), op.getType()));
-  });
+  rules.add<LoadOp>([](Machine &m, auto) { m.loadElement(); });
   rules.add<StoreOp>([](Machine &m, auto op) {
-    const View &memory = m.view(op.getMemref());
+    const View &memory = m.view(op->getOperand(1));
     memory.requireWritable();
-    Machine::writeElement(memory, memory.locate(m.indices(op.getIndices())), m.at(op.getValue()));
+    m.writeElement(memory, m.locateIndexed(memory), m.at(m.step->operands.front()));
   });
   rules.add<CopyOp>([](Machine &m, auto op) {
     requireSameSizes(m.view(op.getSource()).sizes, m.view(op.getTarget()).sizes);

@@ -33,7 +33,7 @@ void stop(Fault::Kind kind, const Twine &message) {
 
 Format::Format(Type type)
     : type(type), width(type.isIntOrFloat() ? type.getIntOrFloatBitWidth() : 64) {
-  if (!type.isIntOrIndexOrFloat())
+  if (!type.isIntOrIndexOrFloat() && !isa<NoneType>(type))
     refuse("works on " + quote(type) + ", which is not a number");
   if (width > 64)
     wide.emplace_back(width, 0);
@@ -57,7 +57,7 @@ uint64_t Format::keep(const APInt &bits) const {
 
 Cell Format::load(const char *memory) const {
   APInt bits(8 * bytes(), 0);
-  llvm::LoadIntFromMemory(bits, reinterpret_cast<const uint8_t *>(memory), bytes());
+  llvm::LoadIntFromMemory(bits, reinterpret_cast<const uint8_t *>(memory), (width + 7) / 8);
   return fromBits(bits.trunc(width));
 }
 
@@ -82,12 +82,15 @@ long double Format::toReal(const Cell &cell) const {
 }
 
 Cell Format::round(APFloat number, llvm::RoundingMode mode) const {
+  if (number.isInfinity() && !APFloat::semanticsHasInf(*semantics) &&
+      !APFloat::semanticsHasNaN(*semantics))
+    number = APFloat::getLargest(*semantics, number.isNegative());
+  if (number.isNegative() && !APFloat::semanticsHasSignedRepr(*semantics))
+    return {.bits = round(abs(number), mode).bits, .error = kUnbounded};
   // Such a type has no bits for these, and no op says what becomes of them.
   bool isLacking = (number.isNaN() && !APFloat::semanticsHasNaN(*semantics)) ||
-                   (number.isNegative() && !APFloat::semanticsHasSignedRepr(*semantics)) ||
-                   (number.isZero() && !APFloat::semanticsHasZero(*semantics)) ||
-                   (number.isInfinity() && !APFloat::semanticsHasInf(*semantics) &&
-                    !APFloat::semanticsHasNaN(*semantics));
+
+                   (number.isZero() && !APFloat::semanticsHasZero(*semantics));
   if (isLacking)
     return {.error = kUnbounded};
   return fromBits(converted(std::move(number), *semantics, mode).bitcastToAPInt());

@@ -57,7 +57,7 @@ struct Cell {
   Cell settled() const { return {.bits = bits, .error = error, .state = state}; }
 };
 
-/// A type of integers or of floats.
+/// A type of integers or of floats, or `none` for a handle.
 class Format {
 public:
   explicit Format(mlir::Type type);

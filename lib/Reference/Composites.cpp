@@ -47,7 +47,7 @@ void packTensor(Machine &m, linalg::PackOp op) {
     if (plain.contains(indices))
       packed.copyElement(position, plain, plain.locate(indices));
     else if (op.getPaddingValue())
-      Machine::writeElement(packed, position, m.at(op.getPaddingValue()));
+      m.writeElement(packed, position, m.at(op.getPaddingValue()));
     else
       undefined("has no padding, but its tiles do not divide the sizes " + quote(plain.sizes));
   });

@@ -86,10 +86,10 @@ std::optional<Finding> findDifference(const Transcript &expected, StringRef actu
   StringRef text = expected.text;
   auto differsAt = [&](size_t at, Operation *op, StringRef wanted, double bound) {
     size_t length = op ? actual.find_first_of(" ,)]\n") : StringRef::npos;
-    return Finding{
-        op, llvm::formatv("prints {0} in line {1} of the output, but should print {2}{3}",
-                          excerpt(actual.take_front(length)), text.take_front(at).count('\n') + 1,
-                          excerpt(wanted), spellBound(bound))};
+    return Finding{op, llvm::formatv("prints, in line {0}, {1} that is {2}, but should be {3}{4}",
+                                     text.take_front(at).count('\n') + 1, op ? "a number" : "text",
+                                     excerpt(actual.take_front(length)), excerpt(wanted),
+                                     spellBound(bound))};
   };
   size_t done = 0;
   auto skipTo = [&](size_t end) {

@@ -83,10 +83,10 @@ void Machine::define(ValueRange values, Datums data) {
     define(value, std::move(datum));
 }
 
-void Machine::observe(const Cell &cell) {
+void Machine::observeUnsure(const Cell &cell) {
   if (!cell.isKnown())
     throw describeUnknown(cell, step->op, "depends on a value that"); // NOLINT(bugprone-std-*)
-  if (cell.error != 0 && !outcome.fragile)
+  if (!outcome.fragile)
     outcome.fragile = step->op;
 }
 
@@ -152,14 +152,14 @@ Point Machine::shapeOf(VectorType type) const {
 int64_t Machine::widthOf(Type element) const {
   if (auto vector = dyn_cast<VectorType>(element))
     return countOf(shapeOf(vector));
-  if (isa<ShapedType>(element))
-    refuse("has elements of type " + quote(element) + ", which the interpreter cannot hold");
   return isa<ComplexType>(element) ? 2 : 1;
 }
 
 View Machine::allocate(Type element, Sizes sizes) {
   View fresh;
-  fresh.format = &format(element);
+  fresh.format = isa<BaseMemRefType, TensorType>(element)
+                     ? handles = &format(NoneType::get(element.getContext()))
+                     : &format(element);
   fresh.width = widthOf(element);
   fresh.sizes = Point(sizes);
   fresh.strides = rowMajorStrides(sizes);
@@ -195,10 +195,11 @@ View Machine::constant(ElementsAttr elements) {
   if (resource || (dense && result.width == 2 && numbers.width == 8 * numbers.bytes())) {
     ArrayRef<char> bytes = resource ? resource.getData() : dense.getRawData();
     int64_t given = dense && dense.isSplat() ? 2 : cells.size;
-    if (std::cmp_not_equal(bytes.size(), given * numbers.bytes()))
+    int64_t packed = (numbers.width + 7) / 8;
+    if (std::cmp_not_equal(bytes.size(), given * packed))
       refuse("lacks the data of its constant");
     for (int64_t at = 0; at < cells.size; ++at)
-      cells.set(at, numbers.load(&bytes[at % given * numbers.bytes()]));
+      cells.set(at, numbers.load(&bytes[at % given * packed]));
     return result;
   }
   auto fill = [&](auto next, auto toBits) {
@@ -218,15 +219,43 @@ View Machine::constant(ElementsAttr elements) {
 Datum Machine::readElement(const View &view, int64_t position, Type element) {
   if (isPlain(element))
     return read(view, position);
+  if (view.format == handles) {
+    Cell handle = read(view, position);
+    return handle.isKnown() ? nested[handle.bits] : handle;
+  }
   View parts = allocate(element);
   for (int64_t part = 0; part < view.width; ++part)
     parts.storage->set(part, read(view, position, part));
   return parts;
 }
 
+int64_t Machine::locateIndexed(const View &view) {
+  Point point;
+  for (unsigned slot : ArrayRef(step->operands).take_back(view.sizes.size())) {
+    observe(frame[slot].cell);
+    point.push_back(static_cast<int64_t>(frame[slot].cell.bits));
+  }
+  return view.locate(point);
+}
+
+void Machine::loadElement() {
+  const Datum &source = frame[step->operands.front()];
+  observe(source.cell);
+  int64_t position = locateIndexed(source.view);
+  Type type = step->op->getResult(0).getType();
+  if (type == source.view.format->type)
+    frame[step->firstResult].cell = read(source.view, position);
+  else
+    frame[step->firstResult] = readElement(source.view, position, type);
+}
+
 void Machine::writeElement(const View &view, int64_t position, const Datum &element) {
   if (!element.view.storage)
     return view.set(position, element.cell);
+  if (view.format == handles) {
+    nested.push_back(element);
+    return view.set(position, Cell::of(std::ssize(nested) - 1));
+  }
   for (int64_t part = 0; part < view.width; ++part)
     view.set(position, element.view.storage->get(part), part);
 }

@@ -105,7 +105,10 @@ public:
 
   // Numbers that decide a branch or an address.
 
-  void observe(const Cell &cell);
+  void observe(const Cell &cell) {
+    if (!cell.isKnown() || cell.error != 0)
+      observeUnsure(cell);
+  }
   llvm::APInt integer(mlir::Value value);
   int64_t index(const Cell &cell, const Format &format);
   int64_t index(mlir::Value value);
@@ -138,7 +141,11 @@ public:
     return cell;
   }
   Datum readElement(const View &view, int64_t position, mlir::Type element);
-  static void writeElement(const View &view, int64_t position, const Datum &element);
+  /// For an op whose operands are a memref or a tensor, and then the indices of one element.
+  void loadElement();
+  /// The position that the op's last operands name.
+  int64_t locateIndexed(const View &view);
+  void writeElement(const View &view, int64_t position, const Datum &element);
 
   /// The op called `name` with no attributes, on `cells` numbers of type `in`.
   Scalar scalar(llvm::StringRef name, unsigned cells, mlir::Type in, mlir::Type out = {});
@@ -169,6 +176,7 @@ public:
   llvm::DenseMap<mlir::Operation *, View> statics;
 
 private:
+  void observeUnsure(const Cell &cell);
   uint32_t numberOf(mlir::Operation *op);
   unsigned frameSizeOf(mlir::Operation *function);
   Step prepare(mlir::Operation *op);
@@ -185,6 +193,9 @@ private:
   /// For an op that runs one of its regions once, the tensors that end there.
   llvm::DenseMap<mlir::Operation *, llvm::DenseSet<mlir::Value>> bequests;
   llvm::DenseMap<mlir::Type, std::unique_ptr<Format>> formats;
+  /// The memrefs and tensors that are elements of others, whose cells hold their numbers.
+  std::vector<Datum> nested;
+  const Format *handles = nullptr;
   llvm::DenseMap<mlir::Operation *, uint32_t> opNumbers;
   std::vector<mlir::Operation *> numberedOps{nullptr};
 };

@@ -125,7 +125,11 @@ Cell powerOfInteger(const Scalar &op, const Cell *x) {
   APInt power = op.last->toBits(x[1]);
   Real exponent = power.isSignedIntN(64) ? static_cast<Real>(power.getSExtValue())
                                          : static_cast<Real>(power.signedRoundToDouble());
-  return atCorners(powl, op, x, exponent);
+  // The sign is apart, as the C library has it wrong for the largest powers.
+  return atCorners(
+      power[0] ? +[](Real b, Real n) { return copysignl(powl(fabsl(b), n), b); }
+               : +[](Real b, Real n) { return powl(fabsl(b), n); },
+      op, x, exponent);
 }
 
 /// `Function` takes two complex numbers. The dialect does not say what becomes of infinities, NaNs

@@ -139,7 +139,7 @@ void addMovementRules(Rules &rules) {
   rules.add<FromElementsOp, tensor::FromElementsOp>([](Machine &m, Operation *op) {
     View all = m.allocate(op->getResult(0).getType());
     for (auto [position, element] : llvm::enumerate(op->getOperands()))
-      Machine::writeElement(all, static_cast<int64_t>(position), m.at(element));
+      m.writeElement(all, static_cast<int64_t>(position), m.at(element));
     m.define(op->getResult(0), std::move(all));
   });
   rules.add<ToElementsOp>([](Machine &m, auto op) {

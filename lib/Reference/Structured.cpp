@@ -163,7 +163,7 @@ void runStructured(Machine &m, Operation *operation) {
     m.loopPoint = point;
     m.run(body);
     for (size_t number = inputs; number < count; ++number)
-      Machine::writeElement(all[number].view, positions[number], m.at(yielded[number - inputs]));
+      m.writeElement(all[number].view, positions[number], m.at(yielded[number - inputs]));
   });
   m.loopPoint = outerPoint;
 

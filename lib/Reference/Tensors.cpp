@@ -40,7 +40,7 @@ View padTensor(Machine &m, tensor::PadOp op) {
     if (source.contains(inner))
       result.copyElement(next++, source, source.locate(inner));
     else
-      Machine::writeElement(result, next++, runAtPoint(m, op.getRegion(), point));
+      m.writeElement(result, next++, runAtPoint(m, op.getRegion(), point));
   });
   return result;
 }
@@ -201,27 +201,24 @@ void addTensorRules(Rules &rules) {
   rules.add<SplatOp>([](Machine &m, auto op) {
     View result = allocateTensor(m, op.getType(), op.getDynamicSizes());
     const Datum &element = m.at(op.getInput());
-    result.forEachPosition([&](int64_t at) { Machine::writeElement(result, at, element); });
+    result.forEachPosition([&](int64_t at) { m.writeElement(result, at, element); });
     m.define(op, result);
   });
   rules.add<GenerateOp>([](Machine &m, auto op) {
     View result = allocateTensor(m, op.getType(), op.getDynamicExtents());
     int64_t next = 0;
     forEachPoint(result.sizes, [&](Sizes point) {
-      Machine::writeElement(result, next++, runAtPoint(m, op.getBody(), point));
+      m.writeElement(result, next++, runAtPoint(m, op.getBody(), point));
     });
     m.define(op, result);
   });
   rules.add<PadOp>([](Machine &m, auto op) { m.define(op, padTensor(m, op)); });
   rules.add<ConcatOp>([](Machine &m, auto op) { m.define(op, concatenateTensors(m, op)); });
 
-  rules.add<ExtractOp>([](Machine &m, auto op) {
-    const View &source = m.view(op.getTensor());
-    m.define(op, m.readElement(source, source.locate(m.indices(op.getIndices())), op.getType()));
-  });
+  rules.add<ExtractOp>([](Machine &m, auto) { m.loadElement(); });
   rules.add<InsertOp>([](Machine &m, auto op) {
     View result = m.writable(op.getDest());
-    Machine::writeElement(result, result.locate(m.indices(op.getIndices())), m.at(op.getScalar()));
+    m.writeElement(result, m.locateIndexed(result), m.at(op.getScalar()));
     m.define(op, std::move(result));
   });
   rules.add<ExtractSliceOp>([](Machine &m, auto op) {

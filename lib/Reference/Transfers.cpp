@@ -56,7 +56,7 @@ void transfer(Machine &m, VectorTransferOpInterface op, const View &memory, cons
     if (!isOutside && m.isEnabled(mask, maskLane))
       moveElement(m, memory, memory.locate(indices), vector, number, !padding);
     else if (padding)
-      Machine::writeElement(elements, number, *padding);
+      m.writeElement(elements, number, *padding);
     ++number;
   });
 }

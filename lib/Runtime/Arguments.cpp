@@ -18,14 +18,15 @@ bool suits(const Array &array, const Operand &operand) {
          });
 }
 
-void fillRandomly(Array &array, int valueBits, std::mt19937 &random) {
+void fillRandomly(Array &array, int valueBits, bool areWhole, std::mt19937 &random) {
   ElementType element = array.element();
   int bytes = partBytesOf(element);
   bool isInteger = is_contained({TypeCode::Int, TypeCode::UInt, TypeCode::Bool}, element.code);
   // Conversion is slow, so the elements are drawn from a pool.
   SmallVector<APInt> pool;
   for (int index = 0; index < 4096; ++index) {
-    APFloat number(std::uniform_real_distribution(-1.0, 1.0)(random));
+    APFloat number(areWhole ? std::uniform_int_distribution(-3, 3)(random)
+                            : std::uniform_real_distribution(-1.0, 1.0)(random));
     bool inexact = false;
     number.convert(semanticsOf(element), APFloat::rmNearestTiesToEven, &inexact);
     pool.push_back(isInteger ? APInt(8 * bytes, random() % (valueBits == 1 ? 2 : 4))
@@ -61,17 +62,18 @@ Expected<std::vector<Array>> readArguments(const Signature &function, ArrayRef<s
   return arrays;
 }
 
-Expected<std::vector<Array>> randomArguments(const Signature &function) {
+Expected<std::vector<Array>> randomArguments(const Signature &function, int64_t dynamicSize,
+                                             bool areWhole) {
   std::seed_seq seed{1};
   std::mt19937 random(seed);
   std::vector<Array> arrays;
   for (const Operand &operand : function.arguments) {
     std::vector<int64_t> shape = operand.shape;
-    replace(shape, Operand::kDynamic, kBenchSize);
+    replace(shape, Operand::kDynamic, dynamicSize);
     Expected<Array> array = Array::allocate(operand.element, shape);
     if (!array)
       return array.takeError();
-    fillRandomly(arrays.emplace_back(std::move(*array)), operand.valueBits, random);
+    fillRandomly(arrays.emplace_back(std::move(*array)), operand.valueBits, areWhole, random);
   }
   return arrays;
 }

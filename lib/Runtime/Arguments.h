@@ -9,11 +9,10 @@ namespace pleat {
 llvm::Expected<std::vector<Array>> readArguments(const Signature &function,
                                                  llvm::ArrayRef<std::string> paths);
 
-/// The size that `randomArguments` gives each dynamic dimension.
-constexpr int64_t kBenchSize = 256;
-
-/// Floats from -1 to 1 and integers from 0 to 3, the same on every run.
-llvm::Expected<std::vector<Array>> randomArguments(const Signature &function);
+/// Floats from -1 to 1 and integers from 0 to 3, the same on every run. With `areWhole`, the floats
+/// are whole numbers from -3 to 3.
+llvm::Expected<std::vector<Array>> randomArguments(const Signature &function, int64_t dynamicSize,
+                                                   bool areWhole = false);
 
 } // namespace pleat
 

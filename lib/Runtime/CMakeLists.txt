@@ -1,7 +1,8 @@
 pleat_library(PleatRuntime Arguments.cpp Array.cpp Bench.cpp Commands.cpp Emulator.cpp Kernel.cpp
-              Npy.cpp OutputFiles.cpp Progress.cpp Supervisor.cpp TargetFacts.cpp Work.cpp
+              Npy.cpp OutputFiles.cpp Progress.cpp Session.cpp Supervisor.cpp TargetFacts.cpp
+              Work.cpp Check/Blame.cpp Check/Command.cpp Check/Stages.cpp Check/Trial.cpp
               Vulkan/Devices.cpp Vulkan/Facts.cpp Vulkan/Gpu.cpp
-              Vulkan/Launcher.cpp LINK PleatDriver PleatExplain)
+              Vulkan/Launcher.cpp LINK PleatDriver PleatExplain PleatReference)
 
 # The launcher's source lies inside the compiler, and is built for a target when it is needed.
 set(launcher ${CMAKE_CURRENT_SOURCE_DIR}/Launcher.c)

@@ -8,7 +8,7 @@
 #include "Runtime/Emulator.h"
 #include "Runtime/Kernel.h"
 #include "Runtime/OutputFiles.h"
-#include "Runtime/Progress.h"
+#include "Runtime/Session.h"
 #include "Runtime/Supervisor.h"
 #include "Runtime/Vulkan/Facts.h"
 #include "Runtime/Vulkan/Launcher.h"
@@ -20,79 +20,8 @@ using namespace llvm;
 namespace pleat {
 namespace {
 
-/// One command's compiler, with its program loaded.
-class Session {
-public:
-  explicit Session(const Request &request)
-      : request(request), compiler(withPhaseReports(request), errs()) {}
-
-  Error load() { return compiler.load(request.file); }
-
-  Expected<Signature> loadEntry() {
-    if (Error error = load())
-      return error;
-    return compiler.selectEntry(request.entry);
-  }
-
-  mlir::ModuleOp program() { return compiler.program(); }
-  MemoryBufferRef source() const { return compiler.source(); }
-
-  Expected<Artifact> compile() {
-    Expected<Artifact> artifact = compiler.compile(request.format);
-    if (request.timing)
-      compiler.printTimes(errs());
-    return artifact;
-  }
-
-  Expected<std::unique_ptr<Kernel>> compileKernel(const Signature &entry,
-                                                  std::vector<Array> arguments) {
-    if (Error error = checkRunsHere(request.compiler.codegen.target))
-      return error;
-    Expected<Artifact> artifact = compile();
-    if (!artifact)
-      return artifact.takeError();
-    onCrashSay(entry.place + "@" + entry.name + " crashed as it ran",
-               request.compiler.codegen.checkBounds
-                   ? ""
-                   : "; --check-bounds finds an access that is out of range");
-    return Kernel::load(*artifact, std::move(arguments));
-  }
-
-  /// Compiles for the device, and makes a first call there.
-  Expected<std::unique_ptr<vulkan::Launcher>> launch(const Signature &entry,
-                                                     std::vector<Array> arguments) {
-    Expected<Artifact> artifact = compile();
-    if (!artifact)
-      return artifact.takeError();
-    onCrashSay(
-        entry.place + "the driver of " + request.device->name() + " crashed on @" + entry.name, "");
-    auto launcher =
-        vulkan::Launcher::load(*request.device, std::move(*artifact), entry, std::move(arguments));
-    if (!launcher)
-      return launcher;
-    if (Error error = (*launcher)->call(1).takeError())
-      return error;
-    if (Error error = (*launcher)->download())
-      return error;
-    return launcher;
-  }
-
-private:
-  static CompilerOptions withPhaseReports(const Request &request) {
-    CompilerOptions options = request.compiler;
-    options.onPhase = [file = request.file,
-                       progress = Progress(request.file, request.compiler.codegen.target)](
-                          StringRef phase) mutable {
-      progress.show(phase);
-      if (!phase.empty())
-        onCrashSay(file + ": the compiler crashed in its '" + phase + "' phase", "");
-    };
-    return options;
-  }
-
-  const Request &request;
-  Compiler compiler;
-};
+/// Of each dynamic dimension of random arguments.
+constexpr int64_t kBenchSize = 256;
 
 Error flushProgramOutput() {
   return std::fflush(stdout) == 0 ? Error::success()
@@ -202,26 +131,11 @@ Error runCommand(const Request &request) {
   Expected<std::vector<Array>> arguments = readArguments(*entry, request.inputs);
   if (!arguments)
     return arguments.takeError();
-  if (request.device) {
-    auto launcher = session.launch(*entry, std::move(*arguments));
-    return launcher ? deliver((*launcher)->arguments, (*launcher)->results, *entry, request.outputs)
-                    : launcher.takeError();
-  }
-  if (const Target &target = request.compiler.codegen.target;
-      needsEmulator(target, request.vectorBits)) {
-    Expected<Artifact> artifact = session.compile();
-    if (!artifact)
-      return artifact.takeError();
-    Expected<std::vector<Array>> results =
-        emulate(target, request.vectorBits, *artifact, *arguments);
-    return results ? deliver(*arguments, *results, *entry, request.outputs) : results.takeError();
-  }
-  Expected<std::unique_ptr<Kernel>> kernel = session.compileKernel(*entry, std::move(*arguments));
-  if (!kernel)
-    return kernel.takeError();
-  if (Error error = (*kernel)->call())
-    return error;
-  return deliver((*kernel)->arguments, (*kernel)->results, *entry, request.outputs);
+  Expected<Artifact> artifact = session.compileToRun();
+  if (!artifact)
+    return artifact.takeError();
+  Expected<std::vector<Array>> results = session.call(*entry, std::move(*artifact), *arguments);
+  return results ? deliver(*arguments, *results, *entry, request.outputs) : results.takeError();
 }
 
 Error benchCommand(const Request &request) {
@@ -234,8 +148,9 @@ Error benchCommand(const Request &request) {
   Expected<Signature> entry = session.loadEntry();
   if (!entry)
     return entry.takeError();
-  Expected<std::vector<Array>> arguments =
-      request.inputs.empty() ? randomArguments(*entry) : readArguments(*entry, request.inputs);
+  Expected<std::vector<Array>> arguments = request.inputs.empty()
+                                               ? randomArguments(*entry, kBenchSize)
+                                               : readArguments(*entry, request.inputs);
   if (!arguments)
     return arguments.takeError();
   auto isDynamic = [](const Operand &operand) {
@@ -243,16 +158,20 @@ Error benchCommand(const Request &request) {
   };
   if (request.inputs.empty() && any_of(entry->arguments, isDynamic))
     errs() << "note: each dynamic size is " << kBenchSize << "; give --input files for others\n";
-  Work work = countWork(session.program(), *entry, *arguments);
+  Work work = countWork(session.compiler.program(), *entry, *arguments);
+  Expected<Artifact> artifact = session.compileToRun();
+  if (!artifact)
+    return artifact.takeError();
   if (request.device) {
-    auto launcher = session.launch(*entry, std::move(*arguments));
+    auto launcher = session.launch(*entry, std::move(*artifact), std::move(*arguments));
     if (!launcher)
       return launcher.takeError();
     return printBenchmark({entry->name, [&](int64_t calls) { return (*launcher)->call(calls); },
                            (*launcher)->arguments, (*launcher)->results},
                           work);
   }
-  Expected<std::unique_ptr<Kernel>> kernel = session.compileKernel(*entry, std::move(*arguments));
+  Expected<std::unique_ptr<Kernel>> kernel =
+      session.loadKernel(*entry, *artifact, std::move(*arguments));
   if (!kernel)
     return kernel.takeError();
   return printBenchmark({entry->name, [&](int64_t calls) { return timeCalls(**kernel, calls); },
@@ -276,8 +195,8 @@ Error explainCommand(const Request &request) {
   if (Error error = session.load())
     return error;
   bool isPage = !request.outputs.empty();
-  explain::Source source(session.program(), session.source(), isPage);
-  recorder.emplace(session.program(), source);
+  explain::Source source(session.compiler.program(), session.compiler.source(), isPage);
+  recorder.emplace(session.compiler.program(), source);
   if (Error error = session.compile().takeError())
     return error;
   explain::Findings findings = recorder->finish(request.compiler.codegen);

@@ -19,6 +19,8 @@ struct Request {
   std::string file;
   CompilerOptions compiler;
   bool timing = false;
+  /// Whether `check` also interprets the program after each stage.
+  bool checksStages = false;
   std::string entry;
   std::vector<std::string> inputs;
   /// The results of `run`, or the one file of `compile` or `explain`.
@@ -38,6 +40,7 @@ llvm::Error useDevice(Request &request, llvm::StringRef choice, llvm::ArrayRef<s
 llvm::Error devicesCommand(llvm::StringRef choice);
 llvm::Error runCommand(const Request &request);
 llvm::Error benchCommand(const Request &request);
+llvm::Error checkCommand(const Request &request);
 llvm::Error compileCommand(const Request &request);
 llvm::Error explainCommand(const Request &request);
 llvm::Error opsCommand(const compute::OpTable &table);

@@ -23,7 +23,6 @@ using namespace llvm;
 namespace pleat {
 namespace {
 
-constexpr int kDefaultVectorBits = 256;
 constexpr int kSignalled = 128;
 
 /// The value of qemu's `-cpu`.

@@ -6,6 +6,8 @@
 
 namespace pleat {
 
+constexpr int kDefaultVectorBits = 256;
+
 /// Fails unless the emulator can give `target` vector registers of this length.
 llvm::Error checkVectorBits(const Target &target, int bits);
 

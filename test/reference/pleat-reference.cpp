@@ -86,12 +86,18 @@ public:
       return createStringError("a request is an object");
     if (Error error = load(*request))
       return error;
+    if (!module)
+      return createStringError("there is no program");
     std::optional<StringRef> entry = request->getString("entry");
-    if (!entry)
+    auto functions = module->getOps<func::FuncOp>();
+    auto found = llvm::find_if(functions, [&](func::FuncOp function) {
+      return entry ? function.getName() == *entry : function.isPublic();
+    });
+    if (!entry && !request->get("inputs"))
       return json::Object{{"status", "ok"}};
-    auto function = module ? module->lookupSymbol<func::FuncOp>(*entry) : nullptr;
-    if (!function)
-      return createStringError("there is no function @" + *entry);
+    if (found == functions.end())
+      return createStringError("there is no such function");
+    func::FuncOp function = *found;
     return call(function, *request);
   }
 

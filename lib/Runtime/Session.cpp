@@ -1,0 +1,97 @@
+#include "Runtime/Session.h"
+
+#include "Runtime/Emulator.h"
+#include "Runtime/Kernel.h"
+#include "Runtime/Progress.h"
+#include "Runtime/Supervisor.h"
+#include "Runtime/Vulkan/Launcher.h"
+
+using namespace llvm;
+
+namespace pleat {
+
+static CompilerOptions withPhaseReports(const Request &request) {
+  CompilerOptions options = request.compiler;
+  options.onPhase = [file = request.file,
+                     progress = Progress(request.file, request.compiler.codegen.target)](
+                        StringRef phase) mutable {
+    progress.show(phase);
+    if (!phase.empty())
+      onCrashSay(file + ": the compiler crashed in its '" + phase + "' phase", "");
+  };
+  return options;
+}
+
+Session::Session(const Request &request)
+    : request(request), compiler(withPhaseReports(request), errs()) {}
+
+Expected<Signature> Session::loadEntry() {
+  if (Error error = load())
+    return error;
+  return compiler.selectEntry(request.entry);
+}
+
+Expected<Artifact> Session::compile() {
+  Expected<Artifact> artifact = compiler.compile(request.format);
+  if (request.timing)
+    compiler.printTimes(errs());
+  return artifact;
+}
+
+Expected<Artifact> Session::compileToRun() {
+  const Target &target = request.compiler.codegen.target;
+  if (!request.device && !needsEmulator(target, request.vectorBits))
+    if (Error error = checkRunsHere(target))
+      return error;
+  return compile();
+}
+
+Expected<std::unique_ptr<Kernel>> Session::loadKernel(const Signature &entry,
+                                                      const Artifact &artifact,
+                                                      std::vector<Array> arguments) {
+  onCrashSay(entry.place + "@" + entry.name + " crashed as it ran",
+             request.compiler.codegen.checkBounds
+                 ? ""
+                 : "; --check-bounds=false turned off the checks that may find the cause");
+  return Kernel::load(artifact, std::move(arguments));
+}
+
+Expected<std::unique_ptr<vulkan::Launcher>>
+Session::launch(const Signature &entry, Artifact artifact, std::vector<Array> arguments) {
+  onCrashSay(entry.place + "the driver of " + request.device->name() + " crashed on @" + entry.name,
+             "");
+  auto launcher =
+      vulkan::Launcher::load(*request.device, std::move(artifact), entry, std::move(arguments));
+  if (!launcher)
+    return launcher;
+  if (Error error = (*launcher)->call(1).takeError())
+    return error;
+  if (Error error = (*launcher)->download())
+    return error;
+  return launcher;
+}
+
+Expected<std::vector<Array>> Session::call(const Signature &entry, Artifact artifact,
+                                           std::vector<Array> &arguments) {
+  auto takeOperands = [&](auto &callee) {
+    arguments = std::move(callee.arguments);
+    return std::move(callee.results);
+  };
+  if (request.device) {
+    auto launcher = launch(entry, std::move(artifact), std::move(arguments));
+    if (!launcher)
+      return launcher.takeError();
+    return takeOperands(**launcher);
+  }
+  if (const Target &target = request.compiler.codegen.target;
+      needsEmulator(target, request.vectorBits))
+    return emulate(target, request.vectorBits, artifact, arguments);
+  Expected<std::unique_ptr<Kernel>> kernel = loadKernel(entry, artifact, std::move(arguments));
+  if (!kernel)
+    return kernel.takeError();
+  if (Error error = (*kernel)->call())
+    return error;
+  return takeOperands(**kernel);
+}
+
+} // namespace pleat

@@ -1,0 +1,44 @@
+#ifndef PLEAT_RUNTIME_SESSION_H
+#define PLEAT_RUNTIME_SESSION_H
+
+#include "Runtime/Array.h"
+#include "Runtime/Commands.h"
+
+namespace pleat {
+
+class Kernel;
+
+namespace vulkan {
+class Launcher;
+} // namespace vulkan
+
+/// One command's compiler, and the ways of running what it makes.
+class Session {
+public:
+  explicit Session(const Request &request);
+
+  llvm::Error load() { return compiler.load(request.file); }
+  llvm::Expected<Signature> loadEntry();
+
+  llvm::Expected<Artifact> compile();
+  /// Fails first if nothing here can run the code.
+  llvm::Expected<Artifact> compileToRun();
+
+  llvm::Expected<std::unique_ptr<Kernel>>
+  loadKernel(const Signature &entry, const Artifact &artifact, std::vector<Array> arguments);
+  /// Makes a first call on the device.
+  llvm::Expected<std::unique_ptr<vulkan::Launcher>>
+  launch(const Signature &entry, Artifact artifact, std::vector<Array> arguments);
+
+  /// Calls the entry once, here, under an emulator or on the device, and gives its results.
+  /// `arguments` are then as the call left them.
+  llvm::Expected<std::vector<Array>> call(const Signature &entry, Artifact artifact,
+                                          std::vector<Array> &arguments);
+
+  const Request &request;
+  Compiler compiler;
+};
+
+} // namespace pleat
+
+#endif // PLEAT_RUNTIME_SESSION_H
