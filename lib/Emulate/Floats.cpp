@@ -377,6 +377,12 @@ void computeElementwise(Operation *op) {
 
 /// LLVM, devices and this file all reach the narrow floats by way of f32.
 void avoidRoundingTwice(Operation *op) {
+  // This one has a formula that rounds once.
+  if (auto fma = dyn_cast<vector::FMAOp>(op); fma && widthOf(fma.getType()) == 16) {
+    ImplicitLocOpBuilder b(op->getLoc(), op);
+    op->replaceAllUsesWith(math::FmaOp::create(b, fma.getLhs(), fma.getRhs(), fma.getAcc()));
+    return op->erase();
+  }
   if (!isa<arith::SIToFPOp, arith::TruncFOp, arith::UIToFPOp>(op))
     return;
   Value from = op->getOperand(0);

@@ -140,7 +140,6 @@ void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "lower-loops-and-masks", [](ModuleOp module) {
     upstream::expand(module, upstream::Expansion::Affine);
     maskEarlyLanes(module);
-    lanes::maskScalableTransfers(module);
     keepCountersFromWrapping(module);
     return upstream::lowerDeallocations(module);
   });

@@ -231,15 +231,15 @@ Complex complexAtan2(Complex y, Complex x) {
   y = y / size;
   Complex left{x.re - y.im, x.im + y.re}, right{x.re + y.im, x.im - y.re};
   Complex turn = left / squareRoot(left * right);
-  // Near an angle of 0 the logarithm's rounding would swamp the result.
-  Real cross = x.re * y.im;
-  cross = cross - x.im * y.re;
-  Real norm = magnitude(left);
-  Real growth = 4 * cross / (norm * norm);
-  Real phase = angle(turn);
-  Mask isSmall = abs(phase) + abs(growth) < 0.5;
-  Real near = 0.25 * call<math::Log1pOp>(growth);
-  return {phase, select(isSmall, near, -call<math::LogOp>(magnitude(turn)))};
+  Complex far{angle(turn), -call<math::LogOp>(magnitude(turn))};
+  // Near 0 the rounding of `turn` would swamp the result, which is also i/2 log(right / left).
+  Complex product = y * conjugate(x);
+  Real leftSquared = (left * conjugate(left)).re;
+  Real difference = (x * conjugate(x)).re;
+  difference = difference - (y * conjugate(y)).re;
+  Complex near{0.5 * angle({difference, 2 * product.re}),
+               0.25 * call<math::Log1pOp>(4 * product.im / leftSquared)};
+  return choose(abs(far.re) + abs(far.im) < 0.5, near, far);
 }
 
 Complex complexPower(Complex z, Complex w) {

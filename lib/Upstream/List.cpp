@@ -96,6 +96,7 @@ ArrayRef<Rule> rules() {
       borrow<arith::MulIOp>(),
       borrow<arith::DivSIOp>(),
       borrow<arith::DivUIOp>(),
+      borrow<arith::CeilDivUIOp>(),
       borrow<arith::RemSIOp>(),
       borrow<arith::RemUIOp>(),
       borrow<arith::AndIOp>(),

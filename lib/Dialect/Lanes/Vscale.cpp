@@ -1,7 +1,6 @@
 #include "Dialect/Lanes/Vscale.h"
 
 #include "Dialect/Lanes/Transforms.h"
-#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -9,7 +8,6 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Dialect/Vector/Utils/VectorUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -176,60 +174,6 @@ private:
   VectorType tooLarge;
 };
 
-void maskTransfer(VectorTransferOpInterface op) {
-  VectorType type = op.getVectorType();
-  AffineMap map = op.getPermutationMap();
-  auto mayOverrun = [&](unsigned dim) {
-    return type.getScalableDims()[dim] && !op.isDimInBounds(dim);
-  };
-  if (llvm::none_of(llvm::seq(map.getNumResults()), mayOverrun) ||
-      isa<VectorType>(op.getShapedType().getElementType()))
-    return;
-  auto masking = dyn_cast<vector::MaskOp>(op->getParentOp());
-  Operation *root = masking ? masking : op.getOperation();
-  ImplicitLocOpBuilder b(op.getLoc(), root);
-  Value given = masking ? masking.getMask() : op.getMask();
-  auto box = given ? given.getDefiningOp<vector::CreateMaskOp>() : nullptr;
-  SmallVector<bool> inBounds = op.getInBoundsValues();
-  SmallVector<Value> bounds;
-  for (auto [dim, index] : llvm::enumerate(op.getIndices())) {
-    std::optional<unsigned> along = map.getResultPosition(b.getAffineDimExpr(dim));
-    if (!along)
-      continue;
-    Value bound;
-    if (mayOverrun(*along)) {
-      bound = folded<arith::SubIOp>(
-          b, foldedSize(b, b.getLoc(), op.getBase(), static_cast<int64_t>(dim)), index);
-      if (box)
-        bound = arith::MinSIOp::create(b, bound, box.getOperand(bounds.size()));
-      inBounds[*along] = true;
-    } else if (box) {
-      bound = box.getOperand(bounds.size());
-    } else {
-      bound = arith::ConstantIndexOp::create(b, type.getDimSize(*along));
-      if (type.getScalableDims()[*along])
-        bound = arith::MulIOp::create(b, vector::VectorScaleOp::create(b), bound);
-    }
-    bounds.push_back(bound);
-  }
-  Value mask = vector::CreateMaskOp::create(b, vector::inferTransferOpMaskType(type, map), bounds);
-  if (given && !box)
-    mask = arith::AndIOp::create(b, mask, given);
-  op->setAttr(op.getInBoundsAttrName(), b.getBoolArrayAttr(inBounds));
-  // Enabled lanes that are out of bounds still get the padding.
-  if (masking && masking.hasPassthru()) {
-    Value padding =
-        vector::BroadcastOp::create(b, type, cast<vector::TransferReadOp>(*op).getPadding());
-    masking.getPassthruMutable().assign(arith::SelectOp::create(b, spreadTransferMask(b, op, given),
-                                                                padding, masking.getPassthru()));
-  }
-  if (masking)
-    masking.getMaskMutable().set(mask);
-  else
-    TypeSwitch<Operation *>(op).Case<vector::TransferReadOp, vector::TransferWriteOp>(
-        [&](auto typed) { typed.getMaskMutable().assign(mask); });
-}
-
 /// Upstream compares only the ranks of an insertion, and only the first dimension of the others.
 bool hasMatchingShapes(Operation *each) {
   return TypeSwitch<Operation *, bool>(each)
@@ -268,8 +212,6 @@ LogicalResult checkShapes(Operation *root) {
   });
   return failure(result.wasInterrupted());
 }
-
-void maskScalableTransfers(ModuleOp module) { module.walk(maskTransfer); }
 
 LogicalResult fixVscale(ModuleOp module, int vectorBits, ArrayRef<StringLiteral> setters) {
   int64_t bits = std::max<int64_t>(vectorBits, kBlockBits);

@@ -14,10 +14,6 @@ mlir::LogicalResult checkShapes(mlir::Operation *root);
 mlir::LogicalResult fixVscale(mlir::ModuleOp module, int vectorBits,
                               llvm::ArrayRef<llvm::StringLiteral> setters);
 
-/// Gives a mask to each transfer that may run out of bounds along a scalable dimension. Upstream's
-/// folder would take that dimension for its least size, and mark it as in bounds.
-void maskScalableTransfers(mlir::ModuleOp module);
-
 } // namespace pleat::lanes
 
 #endif // PLEAT_DIALECT_LANES_VSCALE_H

@@ -1,0 +1,12 @@
+// The verifier reads out of bounds.
+// Avoided in: lib/Driver/Parse.cpp
+// Pleat: 3
+// Stock: Stack dump
+func.func @main() {
+  %three = arith.constant dense<3> : tensor<i32>
+  %empty = tensor.empty() : tensor<i32>
+  %same = linalg.transpose ins(%three : tensor<i32>) outs(%empty : tensor<i32>) permutation = []
+  %r = tensor.extract %same[] : tensor<i32>
+  vector.print %r : i32
+  return
+}
