@@ -83,6 +83,19 @@ void switchOnWholeIndex(scf::IndexSwitchOp op) {
   op.erase();
 }
 
+/// Upstream leaves the results of a scope in their old types.
+void restoreStackAfter(memref::AllocaScopeOp scope) {
+  IRRewriter rewriter(scope);
+  Value top = LLVM::StackSaveOp::create(rewriter, scope.getLoc(),
+                                        LLVM::LLVMPointerType::get(scope.getContext()));
+  Block &body = scope.getBodyRegion().front();
+  Operation *exit = body.getTerminator();
+  rewriter.inlineBlockBefore(&body, scope);
+  LLVM::StackRestoreOp::create(rewriter, scope.getLoc(), top);
+  rewriter.replaceOp(scope, exit->getOperands());
+  rewriter.eraseOp(exit);
+}
+
 /// Upstream leaves an `index` in the type of the intrinsic.
 void expandIndexCarry(arith::AddUIExtendedOp op) {
   if (!getElementTypeOrSelf(op.getSum()).isIndex())
@@ -196,6 +209,7 @@ void expandOps(ModuleOp module) {
   expandAtomics(module);
   module.walk(spellOutView);
   module.walk(switchOnWholeIndex);
+  module.walk(restoreStackAfter);
   module.walk(expandIndexCarry);
   module.walk(takeRealExponent);
   module.walk(testForNormal);
