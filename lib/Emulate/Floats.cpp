@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <cmath>
@@ -387,8 +388,11 @@ void avoidRoundingTwice(Operation *op) {
     return;
   Value from = op->getOperand(0);
   Type to = getElementTypeOrSelf(op->getResult(0));
-  if (isa<arith::TruncFOp>(op)) {
-    if (widthOf(to) < 32 && widthOf(from.getType()) > 32)
+  if (auto truncation = dyn_cast<arith::TruncFOp>(op)) {
+    // A constant is rounded as it is compiled, which needs no f64 on a device.
+    bool folds =
+        widthOf(to) == 16 && !truncation.getRoundingmode() && matchPattern(from, m_Constant());
+    if (widthOf(to) < 32 && widthOf(from.getType()) > 32 && !folds)
       op->setOperand(0, Emitter(op).narrowToOdd(from));
   } else if (isa<BFloat16Type, Float8E8M0FNUType>(to) && widthOf(from.getType()) > 24) {
     // The others overflow before f32 begins to round.

@@ -27,6 +27,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Func/Transforms/FuncConversions.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
@@ -116,6 +117,8 @@ ArrayRef<Rule> rules() {
       borrow<arith::BitcastOp>(),
 
       own<arith::AddIOp, arith::MulIOp>("join-constants", joinConstants),
+      own<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp, arith::NegFOp, arith::ExtFOp,
+          arith::TruncFOp, arith::SIToFPOp, arith::UIToFPOp, math::SqrtOp>("compute-float", computeFloat),
       own<arith::IndexCastOp, arith::IndexCastUIOp>("index-cast", foldIndexCast),
       own<arith::BitcastOp, memref::CastOp, tensor::CastOp, vector::BitCastOp, vector::ShapeCastOp>(
           "undo-cast", undoCast),

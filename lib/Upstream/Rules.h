@@ -21,6 +21,8 @@ inline bool isOwnOp(mlir::Operation *op) {
 
 /// `(x + 1) + 2` is `x + 3`, and likewise for products.
 mlir::Value joinConstants(mlir::Operation *op, mlir::OpBuilder &b);
+/// Correctly rounded arithmetic on constants of f32 and f64, which a device then need not support.
+mlir::Value computeFloat(mlir::Operation *op, mlir::OpBuilder &b);
 /// An index cast of a constant, or back to where another came from without dropping a bit.
 mlir::Value foldIndexCast(mlir::Operation *op, mlir::OpBuilder &b);
 /// A cast that keeps every bit, to the type that the value has or has just had.

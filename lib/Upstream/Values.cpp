@@ -4,8 +4,12 @@
 #include "Upstream/Rules.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
 
 using namespace mlir;
 
@@ -75,6 +79,40 @@ Value joinConstants(Operation *op, OpBuilder &b) {
       b, op->getLoc(), b.getIntegerAttr(type, adds ? first + second : first * second));
   return adds ? folded<arith::AddIOp>(b, op->getLoc(), inner->getOperand(0), both)
               : folded<arith::MulIOp>(b, op->getLoc(), inner->getOperand(0), both);
+}
+
+Value computeFloat(Operation *op, OpBuilder &b) {
+  constexpr APFloat::roundingMode kNearest = APFloat::rmNearestTiesToEven;
+  auto type = dyn_cast<FloatType>(op->getResult(0).getType());
+  SmallVector<Attribute, 2> operands;
+  for (Value operand : op->getOperands())
+    if (!matchPattern(operand, m_Constant(&operands.emplace_back())) ||
+        !isa<FloatAttr, IntegerAttr>(operands.back()))
+      return nullptr;
+  if (!isa_and_present<Float32Type, Float64Type>(type) || op->hasAttr("roundingmode"))
+    return nullptr;
+  APFloat result(type.getFloatSemantics());
+  if (auto whole = dyn_cast<IntegerAttr>(operands.front())) {
+    result.convertFromAPInt(whole.getValue(), isa<arith::SIToFPOp>(op), kNearest);
+  } else {
+    bool isInexact = false;
+    result = cast<FloatAttr>(operands.front()).getValue();
+    result.convert(type.getFloatSemantics(), kNearest, &isInexact);
+    APFloat other = cast<FloatAttr>(operands.back()).getValue();
+    result = TypeSwitch<Operation *, APFloat>(op)
+                 .Case([&](arith::AddFOp) { return result + other; })
+                 .Case([&](arith::SubFOp) { return result - other; })
+                 .Case([&](arith::MulFOp) { return result * other; })
+                 .Case([&](arith::DivFOp) { return result / other; })
+                 .Case([&](arith::NegFOp) { return -result; })
+                 .Case([&](math::SqrtOp) {
+                   return type.isF32() ? APFloat(std::sqrt(result.convertToFloat()))
+                                       : APFloat(std::sqrt(result.convertToDouble()));
+                 })
+                 .Default(result);
+  }
+  // Which NaN it is depends on the machine.
+  return result.isNaN() ? Value() : arith::ConstantFloatOp::create(b, op->getLoc(), type, result);
 }
 
 Value foldIndexCast(Operation *op, OpBuilder &b) {
