@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from differential import coverage
 from differential.compilers import as_stored
-from differential.judge import AGREEMENTS, FAULTS, judge, shrink
+from differential.judge import AGREEMENTS, FAULTS, find_company, judge, shrink
 from differential.programs import BATCH, KINDS, MACHINES, Program, kind_of
 
 
@@ -65,6 +65,8 @@ def campaign(options):
         for seed in seeds
         if seed not in records or (options.retry and records[seed]["outcome"] not in AGREEMENTS)
     ]
+    if options.rewrites:
+        os.environ["PLEAT_REWRITE_LOG"] = str(options.rewrites.resolve())
     pool = ProcessPoolExecutor(options.jobs)
     jobs = [pool.submit(judge_seeds, options.build, options.target, b) for b in batches(pending)]
     try:
@@ -79,17 +81,23 @@ def campaign(options):
                     log.write("".join(json.dumps(record) + "\n" for record in job.result()))
     finally:
         pool.shutdown(cancel_futures=True)
+    if options.rewrites:
+        idle = coverage.idle_rewrites(options.build, options.rewrites)
+        print(f"{len(idle)} of the borrowed rewrites never fired", *idle, sep="\n  ")
     return int(print_tally([records[seed] for seed in seeds]) > 0)
 
 
 def isolate(options):
-    program, verdict = shrink(options.build, Program(options.seed, options.target))
+    program = Program(options.seed, options.target)
+    company = find_company(options.build, program)
+    program, verdict = shrink(options.build, program, company)
     options.output.mkdir(parents=True, exist_ok=True)
     notes = [
         f"flags: {' '.join(program.flags)}",
         *f"{verdict.outcome}: {verdict.detail}".splitlines(),
     ]
     text = "".join(f"// {note}\n" for note in notes) + program.plain.source
+    text += "".join(other.renamed(f"_{other.seed}") for other in company)
     (options.output / "program.mlir").write_text(text)
     for number, argument in enumerate(program.plain.arguments):
         np.save(options.output / f"argument{number}.npy", as_stored(argument))
@@ -111,6 +119,8 @@ def main():
     run = commands.add_parser("run", help="judge many programs, and count the outcomes by kind")
     run.add_argument("--log", type=Path, help="add the verdicts to this file, and skip its seeds")
     run.add_argument("--retry", action="store_true", help="judge again those that did not agree")
+    about = "note in this file the borrowed rewrites that fire, and list the others"
+    run.add_argument("--rewrites", type=Path, help=about)
     cores = len(os.sched_getaffinity(0))
     run.add_argument("--jobs", type=int, default=cores, help="processes; by default one a core")
     run.set_defaults(command=campaign)

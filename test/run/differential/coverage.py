@@ -21,3 +21,11 @@ def missing_ops(build, programs):
     ).stderr
     ops = {op for op in listing.split()[::2] if op.partition(".")[0] not in OWN_DIALECTS}
     return sorted(ops - set(re.findall(r'"([\w.]+)" *:', counts)))
+
+
+def idle_rewrites(build, log):
+    """The borrowed rewrites that no compiler with this PLEAT_REWRITE_LOG has applied."""
+    fired = set(log.read_text().splitlines()) if log.exists() else set()
+    return [
+        name for name in run(build, "pleat", "rewrites").stdout.splitlines() if name not in fired
+    ]

@@ -13,7 +13,7 @@ import numpy as np
 from c_calls import LIBC
 
 from .compilers import Failure, Pleat, PleatRun, Stop, call
-from .programs import Program
+from .programs import BATCH, Program
 from .reference import interpret
 
 SECONDS_TO_RUN = 5
@@ -196,12 +196,30 @@ def without_an_op(program):
     return candidates
 
 
-def shrink(build, program):
-    """Omits steps, results and then single ops, for as long as the outcome stays."""
-    [verdict] = judge(build, [program])
+def find_company(build, program):
+    """Few programs of the same batch beside which this one fails, if it agrees when alone."""
+    first = program.seed - program.seed % BATCH
+    company = [Program(s, program.target) for s in range(first, first + BATCH) if s != program.seed]
+
+    def fails(others):
+        return judge(build, [program, *others])[0].outcome in FAULTS
+
+    if fails([]) or program.target != "native" or not fails(company):
+        return []
+    while len(company) > 1:
+        halves = company[: len(company) // 2], company[len(company) // 2 :]
+        if not (half := next(filter(fails, halves), None)):
+            break
+        company = half
+    return company
+
+
+def shrink(build, program, company=()):
+    """Omits steps, results and then single ops, for as long as the fault stays."""
+    verdict, *_ = judge(build, [program, *company])
     for reduce in (without_a_step, without_an_op):
-        while candidates := reduce(program):
-            pairs = zip(candidates, judge(build, candidates), strict=True)
+        while verdict.outcome in FAULTS and (candidates := reduce(program)):
+            pairs = zip(candidates, judge(build, [*candidates, *company]), strict=False)
             if not (alike := [pair for pair in pairs if gist(pair[1]) == gist(verdict)]):
                 break
             program, verdict = min(alike, key=lambda pair: len(pair[0].source))

@@ -314,3 +314,16 @@ def update_through(w):
         result = w.emit(type, f"{text}[{w.place(type)}] : RESULT")
     text = f"bufferization.materialize_in_destination {result} in {lent}"
     return w.define(type, f"{text} : ({type}, {type}) -> RESULT")
+
+
+@rule(buffers=1)
+def as_one_vector(w):
+    x = w.some("memref", lambda t: is_dense(t) and t.rank == 1 and not any(t.dynamic))
+    if not x or x.type.element == "i1":
+        return False
+    # Only a buffer of the program's own has the alignment of a vector.
+    type, name = x.type.as_kind("vector"), w.name()
+    own = w.emit(x.type, "memref.alloca() {alignment = 512} : RESULT")
+    w.write(f"memref.copy {x}, {own} : {x.type} to {x.type}")
+    w.write(f"{name} = vector.type_cast {own.typed} to memref<{type}>")
+    return w.define(type, f"memref.load {name}[] : memref<{type}>")

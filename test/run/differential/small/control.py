@@ -172,6 +172,8 @@ def diamond(w):
             arms.append((w.name("^"), parameters(w, passed)))
         targets.append(jump(join if is_direct else arms[-1][0], passed))
     fork(w, targets)
+    # No branch leads to this one.
+    arms += [(w.name("^"), [])] * w.chance(0.1)
     for block, arguments in arms:
         w.write(f"{block}({declared(arguments)}):")
         with w.scope(*arguments):

@@ -334,3 +334,21 @@ def poison(w):
     never, unknown = w.symbol(0, "i32"), w.emit(x.type, "ub.poison : RESULT")
     test = w.emit(BOOL, f"arith.trunci {never} : i32 to i1")
     return w.define(x.type, f"arith.select {test}, {unknown}, {x} : RESULT")
+
+
+@rule(scalars=1)
+def small_floats(w):
+    """A visit to a format of 8 bits or fewer, perhaps with a scale that is a power of two."""
+    if not (x := subject(w, lambda type: type.element in ("f16", "f32"))):
+        return False
+    narrow = x.type.of(w.choice("f8E4M3FN f8E5M2 f4E2M1FN f6E3M2FN"))
+    # The narrowest have no NaN and no infinity.
+    x = binary(w, "minnumf", binary(w, "maxnumf", x, w.constant(x.type, -5)), w.constant(x.type, 5))
+    if w.chance(0.5):
+        y = w.emit(narrow, f"arith.truncf {x.typed} to RESULT")
+        y = binary(w, w.choice("maximumf subf"), y, y) if w.chance(0.3) else y
+        return w.define(x.type, f"arith.extf {y.typed} to RESULT")
+    exponent = w.argument(x.type.of("i8"), w.array(x.type.of("i8")) % 4 + 127)
+    scale = w.emit(x.type.of("f8E8M0FNU"), f"arith.bitcast {exponent.typed} to RESULT")
+    y = w.emit(narrow, f"arith.scaling_truncf {x}, {scale} : {x.type}, {scale.type} to RESULT")
+    return w.define(x.type, f"arith.scaling_extf {y}, {scale} : {narrow}, {scale.type} to RESULT")

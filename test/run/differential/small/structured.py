@@ -6,7 +6,7 @@ from tensor_builder import listed
 
 from .scalars import binary, chain, mix
 from .tensors import element_for, has_dimensions, has_elements
-from .values import INDEX, affine_map, declared, scalar, typed
+from .values import INDEX, Type, affine_map, declared, scalar, typed
 from .writer import MOST_ELEMENTS, rule
 
 # The indices of the two inputs and the output. A capital is an output index plus its window's.
@@ -329,3 +329,33 @@ def fill_randomly(w):
     type = w.new_type(w.choice(w.profile.shaped), 2, "f32")
     limits = [w.constant(scalar("f64"), number) for number in (-w.between(0, 9), w.between(1, 9))]
     return named(w, "fill_rng_2d", [*limits, w.get(scalar("i32"))], output(w, type))
+
+
+@rule(structured=1)
+def winograd(w):
+    if not w.chance(0.15):
+        return False
+    a, b, tiles = (w.between(1, 2) for _ in range(3))
+    image, transformed = [a, 2 * tiles, 2, b], [4, 4, tiles, 1, a, b]
+    op, *shapes = w.choice([
+        ("filter", [a, 3, 3, b], [4, 4, b, a]),
+        ("input", [a, 2 * tiles + 2, 4, b], transformed),
+        ("output", transformed, image),
+    ])  # fmt: skip
+    x, init = (w.get(Type("tensor", "f32").shaped(shape)) for shape in shapes)
+    return named(w, f"winograd_{op}_transform", [x], init, "fmr(F_2_3) ")
+
+
+@rule(structured=1)
+def on_complex_numbers(w):
+    """No other rule takes a tensor of them, so the result is made real."""
+    type, real = w.new_type("tensor", 2, "complex<f32>"), scalar("f32")
+    op = w.choice("add sub mul matmul")
+    other = type.pick([1, 1]) if op == "matmul" else type
+    x, y, init = (w.constant(t) if w.chance(0.3) else w.argument(t) for t in (type, other, type))
+    z = w.emit(type, f"linalg.{op} ins({typed([x, y])}) outs({init.typed}) -> RESULT")
+
+    def compute(arguments):
+        return [w.emit(real, f"complex.{w.choice('re im')} {arguments[0].typed}")]
+
+    return generic(w, 2, [z], [w.empty(type.of("f32"))], [[0, 1]] * 2, compute)

@@ -204,7 +204,8 @@ def extract_or_insert(w):
 @rule(vectors=8)
 def move(w):
     op = w.choice("broadcast broadcast shape_cast transpose")
-    if not (x := w.some("scalar") if op == "broadcast" and w.chance(0.4) else ranked(w)):
+    x = w.some(w.choice("scalar vector")) if op == "broadcast" and w.chance(0.6) else ranked(w)
+    if not x:
         return False
     if op == "transpose":
         order = w.shuffled(range(x.type.rank))
