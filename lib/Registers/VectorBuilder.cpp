@@ -3,6 +3,7 @@
 #include "Dialect/Lanes/Lanes.h"
 #include "Dialect/Lanes/Transforms.h"
 #include "Target/VectorUnit.h"
+#include "Upstream/Combine.h"
 #include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -349,8 +350,8 @@ Value VectorBuilder::neutral(CombiningKind kind, Type type) {
 }
 
 Value VectorBuilder::combine(CombiningKind kind, Value a, Value b, arith::FastMathFlags flags) {
-  return vector::makeArithReduction(*this, getLoc(), kind, a, b,
-                                    arith::FastMathFlagsAttr::get(getContext(), flags));
+  return foldedCombination(*this, getLoc(), kind, a, b,
+                           arith::FastMathFlagsAttr::get(getContext(), flags));
 }
 
 //===--- Memory ---===//

@@ -4,6 +4,7 @@
 #include "Schedule/Extremes.h"
 #include "Schedule/Loops.h"
 #include "Schedule/Prefetch.h"
+#include "Upstream/Combine.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -108,8 +109,8 @@ private:
     for (auto [number, final, combiner] : llvm::enumerate(finals, combiners)) {
       Value all = partial[number];
       for (int64_t chain = 1; chain < chains; ++chain)
-        all = vector::makeArithReduction(emitter.builder, program.location, combiner.kind, all,
-                                         partial[chain * finals.size() + number]);
+        all = foldedCombination(emitter.builder, program.location, combiner.kind, all,
+                                partial[chain * finals.size() + number]);
       final = vector::ReductionOp::create(emitter.builder, combiner.kind, all, final,
                                           arith::FastMathFlags::reassoc);
     }

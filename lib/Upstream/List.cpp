@@ -4,6 +4,9 @@
 // Left out on purpose: all folders of floats, `math`, `vector`, `tensor`, `memref`, `linalg`, `scf`
 // and `affine`, and all canonicalization patterns. LLVM and the `lanes` stage do what of that pays.
 // A constant's folder, through which `matchPattern` reads it, only returns its attribute.
+//
+// Three groups of patterns fold what they build: affine-index-ops its arithmetic on indices,
+// winograd an `affine.apply` of a loop's counter, and vector-to-llvm a shuffle of one lane.
 
 #include "Upstream/List.h"
 

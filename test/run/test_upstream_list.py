@@ -20,7 +20,7 @@ ENTRY_POINTS = r"""
     transformCFGToSCF | forallToParallelLoop | generalizeNamedOp | linalgOpTo\w*Loops |
     (?<!upstream::)\binlineCall\( | runOneShot\w* | makeComposed\w* | createLoopRanges |
     (?<!::)\breifyResultShapes\((?!mlir::) | (tensor|memref)::getMixedSizes? |
-    getDroppedDims | getStaticTripCount | constantTripCount
+    getStaticTripCount | makeArithReduction
 """
 
 
@@ -57,7 +57,10 @@ def test_such_a_call_would_be_found(tmp_path, line):
 
 def test_no_other_library_links_to_a_driver_or_a_folder(build):
     """This also sees through upstream's inline functions and templates."""
-    drivers = r"mlir::(OpBuilder::tryFold|OperationFolder|apply\w*(Greedily|Conversion)|\w+::\w+Op::fold)"
+    drivers = (
+        r"mlir::(OpBuilder::tryFold|OperationFolder|apply\w*(Greedily|Conversion)|\w+::\w+Op::fold"
+        r"|memref::SubViewOp::getDroppedDims)"
+    )
     users = set()
     for archive in (build / "lib").glob("libPleat*.a"):
         command = ["nm", "--demangle", "--undefined-only", archive]

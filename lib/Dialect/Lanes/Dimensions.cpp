@@ -2,6 +2,7 @@
 // and masks.
 
 #include "Dialect/Lanes/Transforms.h"
+#include "Upstream/Combine.h"
 #include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -121,7 +122,9 @@ static bool foldIntoOp(vector::MultiDimReductionOp op) {
                   builder, loc, source, acc, llvm::map_to_vector(order, reduces), op.getKind());
     result = vector::maskOperation(builder, reduction, mask)->getResult(0);
   } else {
-    result = vector::makeArithReduction(builder, loc, op.getKind(), source, acc, nullptr, mask);
+    result = foldedCombination(builder, loc, op.getKind(), source, acc);
+    if (mask)
+      result = arith::SelectOp::create(builder, loc, mask, result, acc);
   }
   replaceReordered(builder, root, result, accOrder);
   return true;
@@ -135,8 +138,8 @@ static bool foldIntoOp(vector::ReductionOp op) {
   if (countLanes(source.getType()) == 1) {
     Value result = reorder(builder, source, {});
     if (op.getAcc())
-      result = vector::makeArithReduction(builder, op.getLoc(), op.getKind(), result, op.getAcc(),
-                                          op.getFastmathAttr());
+      result = foldedCombination(builder, op.getLoc(), op.getKind(), result, op.getAcc(),
+                                 op.getFastmathAttr());
     replaceReordered(builder, op, result, {});
     return true;
   }
