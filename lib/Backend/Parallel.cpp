@@ -2,6 +2,7 @@
 // there are, and which thread takes each, is left to Support/Threads.c.
 
 #include "Backend/Steps.h"
+#include "Support/ParallelLoops.h"
 #include "Support/Steps.h"
 #include "Support/VectorLength.h"
 #include "Upstream/Fold.h"
@@ -143,9 +144,23 @@ bool sharesScalableVectors(scf::ParallelOp loop) {
   });
 }
 
-bool canThread(scf::ParallelOp loop, const CodegenOptions &options) {
-  return options.threads > 1 && loop->getParentOfType<func::FuncOp>() &&
-         loop.getNumReductions() == 0 && !sharesScalableVectors(loop);
+bool canThread(scf::ParallelOp loop) {
+  return loop->getParentOfType<func::FuncOp>() && loop.getNumReductions() == 0 &&
+         !sharesScalableVectors(loop);
+}
+
+void askHostForThreads(ModuleOp module, int cap) {
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!function->hasAttr(kThreadCountTag))
+      continue;
+    Operation *ret = function.front().getTerminator();
+    ImplicitLocOpBuilder b(function.getLoc(), ret);
+    Value count = constant(b, cap);
+    if (cap > 1)
+      count = callSupport(b, "__pleat_count_threads", b.getIndexType(),
+                          arith::MinSIOp::create(b, function.getArgument(0), count));
+    ret->setOperand(0, count);
+  }
 }
 
 } // namespace
@@ -155,18 +170,20 @@ LogicalResult outlineParallelLoops(ModuleOp module, const CodegenOptions &option
     if (failed(upstream::turnIntoParallel(forall)))
       return emitError(forall.getLoc(), "cannot compile 'scf.forall' with results");
   // Each thread has a length of its own.
-  if (changesVectorLength(module))
+  int cap = changesVectorLength(module) ? 1 : options.threads;
+  askHostForThreads(module, cap);
+  if (cap == 1)
     return success();
   SmallVector<scf::ParallelOp> loops;
   module.walk<WalkOrder::PreOrder>([&](scf::ParallelOp loop) {
-    if (!canThread(loop, options))
+    if (!canThread(loop))
       return WalkResult::advance();
     loops.push_back(loop);
     return WalkResult::skip();
   });
   SymbolTable symbols(module);
   for (scf::ParallelOp loop : loops)
-    Outliner(loop).run(symbols, options.threads);
+    Outliner(loop).run(symbols, cap);
   return success();
 }
 

@@ -50,7 +50,7 @@ std::string describeMachine(const CodegenOptions &options) {
   return llvm::formatv(
       "{0} {1}, {2} vectors, {3}", StringRef(target.triple).split('-').first, target.cpu,
       target.scalableBits ? "scalable" : std::to_string(target.vectorBits) + "-bit",
-      count(options.threads, "thread"));
+      (options.threads > 1 ? "up to " : "") + count(options.threads, "thread"));
 }
 
 } // namespace

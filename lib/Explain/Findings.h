@@ -39,7 +39,7 @@ struct SharedLayout {
 };
 
 struct Findings {
-  /// Such as `x86_64 znver3, 256-bit vectors, 2 threads`.
+  /// Such as `x86_64 znver3, 256-bit vectors, up to 2 threads`.
   std::string machine;
   std::vector<FusionGroup> groups;
   /// Each op with the reason.

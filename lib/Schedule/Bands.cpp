@@ -19,6 +19,8 @@ constexpr int64_t kMinContractionRows = 12;
 /// Where the other factor does not stay in L2, fewer rows would mostly wait for it, and fewer tiles
 /// would save little memory.
 constexpr int64_t kMinFarRows = 96, kMinFarTiles = 4;
+/// For the threads of a large machine.
+constexpr int64_t kEnoughTiles = 32;
 /// Cheaper arithmetic hides no wait for memory.
 constexpr int kMinPacingCost = 20;
 
@@ -190,8 +192,8 @@ Levels BandAnalysis::chooseLevels() {
     unit = 16;
   }
   levels.back().step =
-      chooseStep(levels.back().vars.back()->extent, std::max(budget / bytes, least), unit,
-                 levels.size() > 1 ? 1 : measureBand(emitter, stages).first);
+      chooseStep(levels.back().vars.back()->extent, least, std::max(budget / bytes, least), unit,
+                 levels.size() > 1 ? 1 : emitter.mostParts(measureBand(emitter, stages)));
   return levels;
 }
 
@@ -213,13 +215,7 @@ SmallVector<Stream, 0> streamNextTile(Emitter &emitter, ArrayRef<Stage> stages,
   return streams;
 }
 
-} // namespace
-
-Levels findSharedLoops(Emitter &emitter, ArrayRef<Stage> stages) {
-  return BandAnalysis(emitter, stages).chooseLevels();
-}
-
-int64_t chooseStep(const Index &extent, int64_t limit, int64_t unit, int threads) {
+int64_t chooseEvenStep(const Index &extent, int64_t limit, int64_t unit, int threads) {
   int64_t step = levelStep(extent, limit, unit, threads);
   if (!extent.getConstant())
     return step;
@@ -232,11 +228,26 @@ int64_t chooseStep(const Index &extent, int64_t limit, int64_t unit, int threads
   return step;
 }
 
-std::pair<int, Index> measureBand(Emitter &emitter, ArrayRef<Stage> stages) {
+} // namespace
+
+Levels findSharedLoops(Emitter &emitter, ArrayRef<Stage> stages) {
+  return BandAnalysis(emitter, stages).chooseLevels();
+}
+
+int64_t chooseStep(const Index &extent, int64_t least, int64_t limit, int64_t unit, int64_t parts) {
+  int threads = parts > 1 ? 2 : 1;
+  int64_t step = chooseEvenStep(extent, limit, unit, threads);
+  while (extent.getConstant() && step >= 4 * std::max(least, unit) &&
+         estimate(extent) / step < std::min(parts, kEnoughTiles))
+    step = chooseEvenStep(extent, step / 2, unit, threads);
+  return step;
+}
+
+Index measureBand(Emitter &emitter, ArrayRef<Stage> stages) {
   Index cycles;
   for (const Stage &stage : stages)
     cycles = cycles + cyclesAtRunTime(emitter.program, stage, emitter.options.target);
-  return {emitter.threadsFor(cycles), cycles};
+  return cycles;
 }
 
 void emitBand(Emitter &emitter, ArrayRef<Stage> stages, const Levels &levels,
@@ -245,7 +256,12 @@ void emitBand(Emitter &emitter, ArrayRef<Stage> stages, const Levels &levels,
   SmallVector<Axis> axes;
   for (const Level &level : levels)
     axes.push_back({level.vars.back()->extent, level.step});
-  auto [threads, cycles] = measureBand(emitter, stages);
+  Workload work{measureBand(emitter, stages)};
+  // Each piece would pack the same factor again.
+  if (levels.size() == 1 && llvm::any_of(stages, [&](const Stage &stage) {
+        return matchContraction(program, stage, emitter.options).has_value();
+      }))
+    work.piecesPerThread = 1;
   const Stage *heaviest = llvm::max_element(stages, [&](const Stage &a, const Stage &b) {
     return estimateCycles(a, emitter.options.target) < estimateCycles(b, emitter.options.target);
   });
@@ -254,7 +270,7 @@ void emitBand(Emitter &emitter, ArrayRef<Stage> stages, const Levels &levels,
       matchContraction(program, *heaviest, emitter.options))
     heaviest = nullptr;
 
-  emitter.forEachBlock(axes, threads, cycles, [&](ArrayRef<Span> spans) {
+  emitter.forEachBlock(axes, work, [&](ArrayRef<Span> spans) {
     for (Buffer *buffer : locals) {
       Indices origin(buffer->shape.size());
       for (auto [level, span] : llvm::zip_equal(levels, spans)) {

@@ -47,11 +47,12 @@ Levels findSharedLoops(Emitter &emitter, llvm::ArrayRef<Stage> stages);
 Levels findWindows(Emitter &emitter, llvm::ArrayRef<Stage> stages,
                    llvm::function_ref<bool(Buffer *)> isLocal);
 
-/// As `levelStep`, but prefers a step that divides the extent.
-int64_t chooseStep(const Index &extent, int64_t limit, int64_t unit, int threads);
+/// As `levelStep`, but prefers a step that divides the extent, and that leaves tiles for `parts`
+/// threads while it is well above `least`.
+int64_t chooseStep(const Index &extent, int64_t least, int64_t limit, int64_t unit, int64_t parts);
 
-/// The threads that the work of `stages` deserves, and that work.
-std::pair<int, Index> measureBand(Emitter &emitter, llvm::ArrayRef<Stage> stages);
+/// The cycles that `stages` take.
+Index measureBand(Emitter &emitter, llvm::ArrayRef<Stage> stages);
 
 /// `locals` are the temporaries that no stage outside the band uses.
 void emitBand(Emitter &emitter, llvm::ArrayRef<Stage> stages, const Levels &levels,

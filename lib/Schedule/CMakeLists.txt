@@ -10,7 +10,7 @@ pleat_library(PleatSchedule
   Invariants.cpp KernelOps.cpp Kernels.cpp LaneAccess.cpp Layouts.cpp Lookups.cpp Loops.cpp
   MatrixTile.cpp Narrowing.cpp Nest.cpp Normalize.cpp Outline.cpp Passes.cpp PlanScratch.cpp
   Prefetch.cpp Product.cpp RaiseScan.cpp Reductions.cpp RegisterTile.cpp Report.cpp ScalableAccess.cpp Scans.cpp
-  Stage.cpp TensorOps.cpp ThreadedLoops.cpp Tile.cpp TilePlan.cpp Widening.cpp Windows.cpp
+  SharedProducts.cpp Sharing.cpp Stage.cpp TensorOps.cpp ThreadedLoops.cpp Tile.cpp TilePlan.cpp Widening.cpp Windows.cpp
   Grid/Exchange.cpp Grid/Fold.cpp Grid/Grid.cpp Grid/Invocation.cpp Grid/Launch.cpp Grid/Maps.cpp
   Grid/ParallelLoops.cpp Grid/Products.cpp Grid/Rows.cpp Grid/Stretches.cpp Grid/TeamPlan.cpp
   Grid/Teams.cpp Grid/Tiling.cpp

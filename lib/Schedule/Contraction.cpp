@@ -1,7 +1,7 @@
 // The loops of a contraction, outermost first:
 //
-//     row chunk, batch, column share    shared among threads
-//       column block
+//     batch, share of rows or columns   shared among threads
+//       row chunk, column block
 //         depth block                   pack the right factor into panels that fill half of L2
 //           row strip                   pack the left factor, unless it can be read where it lies
 //             register tile             sums over the whole depth block
@@ -34,8 +34,10 @@ namespace {
 
 /// For so few rows, streaming the right factor once for each beats packing it.
 constexpr int64_t kMaxStreamedRows = 2;
-/// Each thread keeps a copy of its own.
+/// Each piece keeps a copy of its own.
 constexpr int64_t kMaxKeptBytes = 16 << 20;
+/// Threads that share a batch of this many need not share any one product.
+constexpr int64_t kManyProducts = 64;
 
 /// `middle`, between the given indices.
 Indices surround(Indices before, ArrayRef<Var> middle, ArrayRef<Index> after = {}) {
@@ -78,6 +80,7 @@ private:
   void packWhole();
   Index inWholePanels(const Index &step);
   void allocateScratch();
+  void emitShare(const Substitution &batch, const Span &rows, const Span &columns);
   void emitColumnBlock(const Substitution &batch, const Span &chunk, const Span &columns);
   void emitStrip(const Block &block, const Span &chunk, const Span &local);
   void emitRegisterTiles(const Block &block, const Span &strip, const Index &firstSum);
@@ -173,9 +176,8 @@ Index ContractionEmitter::inWholePanels(const Index &step) {
 void ContractionEmitter::emit() {
   Index cycles =
       program.floorDiv(cyclesAtRunTime(program, product.stage, emitter.options.target), 2);
-  int threads = emitter.threadsFor(cycles);
   packing = choosePacking();
-  blocks = chooseBlocking(emitter, product, packing, threads);
+  blocks = chooseBlocking(emitter, product, packing);
   blockColumns = inWholePanels(blocks.columns);
   blockPanels =
       emitter.computeForScratch([&] { return emitter.ceilDiv(blocks.columns, panelWidth); });
@@ -183,22 +185,50 @@ void ContractionEmitter::emit() {
   if (packing != Packing::PerBlock)
     packWhole();
 
-  SmallVector<Axis> axes{{product.row->extent, blocks.chunkRows}};
+  SmallVector<Axis> axes;
   for (Var var : product.batch)
     axes.push_back({var->extent});
-  axes.push_back(
-      {product.column->extent, inWholePanels(blocks.sharePanels * product.panelWidth())});
-  emitter.forEachBlock(axes, threads, cycles, [&](ArrayRef<Span> spans) {
+  // Each piece of one product fetches a whole factor again.
+  Workload work{cycles};
+  Axis rows{product.row->extent, product.tileRows}, columns{product.column->extent, panelWidth};
+  Index byRows;
+  if (llvm::all_of(product.batch, [](Var var) { return var->extent.getConstant().has_value(); }) &&
+      estimatePoints(product.batch) >= kManyProducts) {
+    rows.step = emitter.max(rows.extent, 1);
+  } else if (emitter.usesThreads(cycles)) {
+    work.piecesPerThread = 1;
+    byRows = prefersSharingRows(program, product);
+  }
+  axes.push_back({emitter.select(byRows, rows.extent, columns.extent),
+                  emitter.select(byRows, rows.step, columns.step)});
+  emitter.forEachStripe(axes, work, [&](ArrayRef<Span> spans) {
     Substitution batch;
-    for (auto [var, span] : llvm::zip(product.batch, spans.drop_front()))
+    for (auto [var, span] : llvm::zip(product.batch, spans))
       batch[var] = span.origin;
+    auto choose = [&](const Span &then, const Span &otherwise) -> Span {
+      return {emitter.select(byRows, then.origin, otherwise.origin),
+              emitter.select(byRows, then.size, otherwise.size)};
+    };
     allocateScratch();
     emitter.withoutThreads([&] {
-      emitter.forEachSpan(spans.back().size, blockColumns, [&](const Span &local) {
-        emitColumnBlock(batch, spans.front(), {spans.back().origin + local.origin, local.size});
-      });
+      emitShare(batch, choose(spans.back(), {0, rows.extent}),
+                choose({0, columns.extent}, spans.back()));
     });
   });
+}
+
+void ContractionEmitter::emitShare(const Substitution &batch, const Span &rows,
+                                   const Span &columns) {
+  auto emitChunk = [&](const Span &chunk) {
+    emitter.forEachSpan(columns.size, blockColumns, [&](const Span &local) {
+      emitColumnBlock(batch, {rows.origin + chunk.origin, chunk.size},
+                      {columns.origin + local.origin, local.size});
+    });
+  };
+  if (blocks.isDeep)
+    emitter.forEachSpan(rows.size, blocks.chunkRows, emitChunk);
+  else
+    emitChunk({0, rows.size});
 }
 
 void ContractionEmitter::allocateScratch() {
@@ -223,8 +253,8 @@ void ContractionEmitter::allocateScratch() {
   Index pitch = program.multiply(blockPanels, panelWidth) +
                 emitter.options.target.cacheLineBytes / bytesOf(type);
   if (blocks.isDeep || !product.storesFromRegisters)
-    sums = emitter.makeScratch(
-        type, {(blocks.isDeep ? estimate(blocks.chunkRows) : 0) + blocks.stripRows, pitch});
+    sums = emitter.makeScratch(type,
+                               {(blocks.isDeep ? blocks.chunkRows : 0) + blocks.stripRows, pitch});
 }
 
 void ContractionEmitter::emitColumnBlock(const Substitution &batch, const Span &chunk,

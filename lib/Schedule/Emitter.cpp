@@ -1,7 +1,6 @@
 #include "Schedule/Emitter.h"
 
 #include "Schedule/Constants.h"
-#include "Schedule/Report.h"
 #include "Upstream/Fold.h"
 #include "pleat/Shaped/Shaped.h"
 
@@ -13,15 +12,11 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace pleat::schedule {
-namespace {
-
-/// Starting and joining a team costs a few microseconds; a thread should get several times that.
-constexpr int64_t kMinCyclesPerThread = 25'000;
-
-} // namespace
 
 void markFinished(Operation *loop) {
   MLIRContext *context = loop->getContext();
@@ -33,7 +28,8 @@ void markFinished(Operation *loop) {
 }
 
 Emitter::Emitter(Operation *before, Program &program, const CodegenOptions &options, int threads)
-    : builder(before->getLoc(), before), program(program), options(options), freeThreads(threads),
+    : builder(before->getLoc(), before), program(program), options(options),
+      mayShare(!options.target.device && !before->getParentOfType<scf::ParallelOp>()),
       entry(&before->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()->getRegion(0).front()) {
   if (options.target.scalableBits)
     program.vscale = readVscale();
@@ -211,7 +207,12 @@ Values Emitter::loop(const Index &begin, const Index &end, const Index &step, Va
 Span Emitter::spanAt(const Index &origin, const Axis &axis) {
   if (axis.extent.isMultipleOf(axis.step))
     return {origin, axis.step};
-  return {origin, min(axis.step, axis.extent - origin)};
+  // What divides both keeps dividing the lesser.
+  Index rest = axis.extent - origin;
+  int64_t unit = std::gcd(axis.step.getConstant().value_or(1), rest.getOffset());
+  for (const Index::Term &term : rest.getTerms())
+    unit = std::gcd(unit, term.factor);
+  return {origin, min(program.floorDiv(axis.step, unit), program.floorDiv(rest, unit)) * unit};
 }
 
 void Emitter::forEachSpan(const Index &extent, const Index &step,
@@ -247,66 +248,6 @@ void Emitter::when(Value condition, function_ref<void()> body) {
     body();
     return Values();
   });
-}
-
-int Emitter::threadsFor(const Index &cycles) const {
-  return static_cast<int>(
-      std::clamp<int64_t>(cycles.getRange().high / kMinCyclesPerThread, 1, freeThreads));
-}
-
-void Emitter::forEachBlock(ArrayRef<Axis> axes, int threads, const Index &cycles,
-                           function_ref<void(ArrayRef<Span>)> body) {
-  Indices counts;
-  Index blocks = 1;
-  for (const Axis &axis : axes) {
-    counts.push_back(floorDiv(axis.extent + axis.step - 1, axis.step));
-    blocks = program.multiply(blocks, counts.back());
-  }
-  auto visit = [&](const Index &begin, const Index &end) {
-    loop(begin, end, 1, {}, [&](const Index &block, ValueRange) {
-      SmallVector<Span> spans(axes.size());
-      std::optional<Run> latest;
-      Index rest = block;
-      for (size_t dim = axes.size(); dim-- > 0;) {
-        Index position;
-        if (counts[dim] != 1) {
-          Values operands{valueOf(rest), valueOf(counts[dim])};
-          position = program.makeSymbol(arith::RemUIOp::create(builder, operands),
-                                        {0, (counts[dim] - 1).getRange().high});
-          rest = dim ? floorDiv(rest, counts[dim]) : 0;
-          if (dim + 1 == axes.size())
-            latest = {position.getTerms()[0].atom, allHold(max(begin - block, position * -1))};
-        }
-        spans[dim] = spanAt(program.multiply(position, axes[dim].step), axes[dim]);
-      }
-      llvm::SaveAndRestore inside(run, latest);
-      body(spans);
-      return Values();
-    });
-  };
-
-  threads = static_cast<int>(std::min<int64_t>(threads, blocks.getRange().high));
-  llvm::SaveAndRestore nested(freeThreads, blocks == 1 ? freeThreads : 1);
-  if (threads <= 1)
-    return visit(0, blocks);
-  reportDecision(*this, "shared among " + Twine(threads) + " threads");
-  Index team = threads;
-  if (!cycles.getConstant())
-    team = max(min(team, program.floorDiv(cycles, kMinCyclesPerThread)), 1);
-  Value zero = valueOf(Index(0)), count = valueOf(team), one = valueOf(Index(1));
-  auto parallel = scf::ParallelOp::create(builder, zero, count, one);
-  OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPointToStart(parallel.getBody());
-  withScratchScope([&] {
-    Index thread = program.makeSymbol(parallel.getInductionVars().front(), {0, threads - 1});
-    Index begin = floorDiv(program.multiply(thread, blocks), team);
-    visit(begin, floorDiv(program.multiply(thread + 1, blocks), team));
-  });
-}
-
-void Emitter::withoutThreads(function_ref<void()> body) {
-  llvm::SaveAndRestore single(freeThreads, 1);
-  body();
 }
 
 Buffer *Emitter::wrap(Value memref) {

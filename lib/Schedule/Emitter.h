@@ -27,10 +27,18 @@ struct Axis {
   Index step = 1;
 };
 
+/// What threads are to share.
+struct Workload {
+  /// As known at run time. Too few stay on one thread.
+  Index cycles;
+  /// More keep the threads level, and fewer repeat less of what each piece does first.
+  int64_t piecesPerThread = 4;
+};
+
 /// Tells LLVM not to unroll or vectorize an `scf.for`.
 void markFinished(mlir::Operation *loop);
 
-/// Blocks that follow each other on one thread and differ only in their last axis.
+/// Blocks that follow each other in one piece and differ only in their last axis.
 struct Run {
   /// The block's number along that axis.
   const Atom *position;
@@ -83,13 +91,19 @@ public:
                 llvm::function_ref<Values()> otherwise = nullptr);
   void when(mlir::Value condition, llvm::function_ref<void()> body);
 
-  /// The most threads that work of that many cycles may use here.
-  int threadsFor(const Index &cycles) const;
-  /// Visits the grid of `axes`, sharing it among `threads` threads in contiguous runs.
-  /// `cycles` is the work as known at run time: too little of it stays on one thread.
-  void forEachBlock(llvm::ArrayRef<Axis> axes, int threads, const Index &cycles,
-                    llvm::function_ref<void(llvm::ArrayRef<Span>)> body);
+  // See Sharing.cpp. What may change a result must not depend on `usesThreads`.
 
+  /// The most parts that are worth sharing in work of that many cycles, here.
+  int64_t mostParts(const Index &cycles) const;
+  /// The same as known at run time, up to `most`.
+  Index countParts(const Index &cycles, int64_t most);
+  bool usesThreads(const Index &cycles) const;
+  /// Visits the grid of `axes`, sharing it among threads in contiguous runs.
+  void forEachBlock(llvm::ArrayRef<Axis> axes, const Workload &work,
+                    llvm::function_ref<void(llvm::ArrayRef<Span>)> body);
+  /// The same, but a piece visits its blocks along the last axis as one.
+  void forEachStripe(llvm::ArrayRef<Axis> axes, const Workload &work,
+                     llvm::function_ref<void(llvm::ArrayRef<Span>)> body);
   void withoutThreads(llvm::function_ref<void()> body);
 
   /// Describes a memref that the kernel is given.
@@ -97,7 +111,7 @@ public:
   /// Allocates here, until `release`.
   void allocate(Buffer &buffer);
   void release(Buffer &buffer);
-  /// Allocates once for the whole kernel or thread. The shape must not depend on its loops.
+  /// Allocates once for the whole kernel or piece. The shape must not depend on its loops.
   void allocateScratch(Buffer &buffer);
   /// Computes a size where `allocateScratch` can use it.
   Index computeForScratch(llvm::function_ref<Index()> size);
@@ -126,13 +140,20 @@ private:
   mlir::Value valueOf(const Atom *atom);
   bool isAvailable(mlir::Value value) const;
   Span spanAt(const Index &origin, const Axis &axis);
+  llvm::SmallVector<Span> spansAt(llvm::ArrayRef<Index> positions, llvm::ArrayRef<Axis> axes);
+  Indices countBlocks(llvm::ArrayRef<Axis> axes);
+  Indices locateBlock(Index block, llvm::ArrayRef<Index> counts);
+  /// Gives `body` the first block of a piece, and the one past its last.
+  void forEachPiece(const Index &blocks, const Workload &work,
+                    llvm::function_ref<void(const Index &, const Index &)> body);
 
   struct ScratchScope {
     mlir::Operation *marker;
     llvm::SmallVector<Buffer *> buffers;
   };
 
-  int freeThreads;
+  /// False within work that is shared already.
+  bool mayShare;
   mlir::Block *entry;
   llvm::DenseMap<mlir::Attribute, mlir::Value> scalars;
   std::map<Index, mlir::Value> indexValues;

@@ -24,8 +24,9 @@ namespace {
 constexpr int64_t kStreams = 8;
 /// Points of the lane loop that a transposition covers before it moves across.
 constexpr int64_t kTransposedBlock = 64;
-/// The work of one block, where it is not known how much there is in all.
-constexpr double kBlockCycles = 10'000;
+/// Threads share a nest in blocks of this much work, or in this many blocks if that makes them
+/// larger.
+constexpr double kBlockCycles = 10'000, kEnoughBlocks = 64;
 
 /// A stage with its plan, which follows it through changes of variable.
 struct Nest {
@@ -62,7 +63,7 @@ public:
   void emitThreaded(const Nest &nest);
 
 private:
-  SmallVector<Axis> chooseBlocks(const Nest &nest, double cycles, int threads);
+  SmallVector<Axis> chooseBlocks(const Nest &nest);
   void emitBlocked(const Nest &nest);
   bool shouldStream(const Nest &nest);
   void emitStreamed(const Stage &stage, Var lane, size_t level);
@@ -137,7 +138,8 @@ void NestEmitter::emitBothVersions(const Nest &tile, ArrayRef<Index> remaining) 
           part = part.confine(program, var, 0, emitter.min(whole->extent, left));
           part.plan.unroll[var] = 1;
         }
-        if (!canMask(part))
+        // Lanes that share a reduction fix its order, which must be the same in both versions.
+        if (!canMask(part) && !llvm::is_contained(part.stage.reduction, part.plan.lane))
           part.plan = {};
         emitCarefully(part, 0, std::nullopt);
         return Values();
@@ -239,24 +241,18 @@ void NestEmitter::emitBlocked(const Nest &nest) {
   });
 }
 
-/// Divides the outermost loops into blocks of whole tiles, enough to keep the threads level.
-SmallVector<Axis> NestEmitter::chooseBlocks(const Nest &nest, double cycles, int threads) {
-  ArrayRef<Var> loops = nest.stage.parallel;
-  if (loops.size() == 1 || loops[0]->extent.getConstant()) {
-    int64_t size = nest.plan.sizeOf(loops[0]);
-    Index tiles = program.ceilDiv(loops[0]->extent, size);
-    if (loops.size() == 1 || tiles.isMultipleOf(threads) || estimate(tiles) >= 16 * threads)
-      return {{loops[0]->extent, emitter.max(program.ceilDiv(tiles, threads), 1) * size}};
-  }
-  double wanted = std::min(kBlockCycles, cycles / (16 * threads));
+/// The outermost loops, a tile at a time: as few as keep many threads level.
+SmallVector<Axis> NestEmitter::chooseBlocks(const Nest &nest) {
+  double cycles = estimateCycles(nest.stage, emitter.options.target);
+  bool isKnown = llvm::all_of(nest.stage.parallel,
+                              [](Var var) { return var->extent.getConstant().has_value(); });
+  double wanted = isKnown ? std::max(kBlockCycles, cycles / kEnoughBlocks) : 4 * kBlockCycles;
   SmallVector<Axis> axes;
-  for (Var var : loops) {
-    auto size = static_cast<double>(nest.plan.sizeOf(var));
-    auto extent = static_cast<double>(estimate(var->extent));
-    double tiles = std::max(std::floor(wanted / (cycles * size / extent)), 1.0);
-    axes.push_back({var->extent, static_cast<int64_t>(tiles * size)});
-    cycles *= std::min(tiles * size / extent, 1.0);
-    if (cycles < 4 * wanted)
+  for (Var var : nest.stage.parallel) {
+    int64_t size = nest.plan.sizeOf(var);
+    axes.push_back({var->extent, size});
+    cycles /= static_cast<double>(std::max<int64_t>(estimate(var->extent) / size, 1));
+    if (cycles <= wanted)
       break;
   }
   return axes;
@@ -264,21 +260,20 @@ SmallVector<Axis> NestEmitter::chooseBlocks(const Nest &nest, double cycles, int
 
 void NestEmitter::emitThreaded(const Nest &nest) {
   reportNest(emitter, nest.stage, nest.plan);
-  const Target &target = emitter.options.target;
-  double cycles = estimateCycles(nest.stage, target);
-  Index actualCycles = cyclesAtRunTime(program, nest.stage, target);
-  int threads = emitter.threadsFor(actualCycles);
-  if (threads == 1 || nest.stage.parallel.empty())
+  Workload work{cyclesAtRunTime(program, nest.stage, emitter.options.target)};
+  if (!emitter.usesThreads(work.cycles) || nest.stage.parallel.empty())
     return emitBlocked(nest);
-  emitter.forEachBlock(chooseBlocks(nest, cycles, threads), threads, actualCycles,
-                       [&](ArrayRef<Span> spans) {
-                         Nest block = nest;
-                         for (auto [whole, span] : llvm::zip(nest.stage.parallel, spans)) {
-                           Var var = whole;
-                           block = block.confine(program, var, span.origin, span.size);
-                         }
-                         emitBlocked(block);
-                       });
+  // Narrower pieces would read less of each row at a time.
+  if (shouldStream(nest))
+    work.piecesPerThread = 1;
+  emitter.forEachStripe(chooseBlocks(nest), work, [&](ArrayRef<Span> spans) {
+    Nest block = nest;
+    for (auto [whole, span] : llvm::zip(nest.stage.parallel, spans)) {
+      Var var = whole;
+      block = block.confine(program, var, span.origin, span.size);
+    }
+    emitBlocked(block);
+  });
 }
 
 } // namespace

@@ -19,6 +19,7 @@ void buildNormalizePipeline(OpPassManager &pm, const CodegenOptions &options) {
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(schedule::createNormalizePass(options));
   functions.addPass(upstream::createMergeEqualOpsPass());
+  functions.addPass(schedule::createRoundSharedProductsPass());
 }
 
 void buildGroupPipeline(OpPassManager &pm, const CodegenOptions &options) {

@@ -80,41 +80,6 @@ bool canStoreFromRegisters(Program &program, const Product &product) {
          });
 }
 
-/// Splits the rows or the columns, whichever leaves the threads less to wait for and to repeat.
-void shareAmongThreads(Emitter &emitter, const Product &product, int threads, Blocking &blocks) {
-  Program &program = emitter.program;
-  Index batches = 1;
-  for (Var var : product.batch)
-    batches = program.multiply(batches, var->extent);
-  int64_t known = batches.getConstant().value_or(1);
-  int64_t parts = known >= 8 * threads ? 1 : threads / std::gcd(known, threads);
-
-  Index tiles = program.ceilDiv(product.row->extent, product.tileRows);
-  Index panels = program.ceilDiv(product.column->extent, product.panelWidth());
-  Index prefersRows = product.row->extent - product.column->extent;
-  if (prefersRows.getConstant()) {
-    auto time = [&](int64_t rowParts, int64_t columnParts) {
-      auto rows =
-          static_cast<double>(llvm::divideCeilSigned(estimate(tiles), rowParts) * product.tileRows);
-      auto columns = static_cast<double>(llvm::divideCeilSigned(estimate(panels), columnParts) *
-                                         product.panelWidth());
-      return rows * columns + kRowsPerFetch * (columns + (product.packsLeft ? 2 * rows : rows / 2));
-    };
-    prefersRows = time(parts, 1) <= time(1, parts) ? 0 : -1;
-  }
-  auto share = [&](const Index &count, bool ifRows) {
-    Index part = program.ceilDiv(count, parts);
-    return emitter.max(emitter.select(prefersRows, ifRows ? part : count, ifRows ? count : part),
-                       1);
-  };
-  Index chunkTiles = share(tiles, true);
-  if (blocks.isDeep)
-    chunkTiles =
-        emitter.min(chunkTiles, levelStep(chunkTiles, kMaxChunkRows / product.tileRows + 1, 1));
-  blocks.chunkRows = chunkTiles * product.tileRows;
-  blocks.sharePanels = share(panels, false);
-}
-
 /// The cycles that blocks of this shape lose, for each element of the right factor.
 double blockingCost(Program &program, const Product &product, Packing packing, const Target &target,
                     int64_t depth, int64_t columns) {
@@ -181,7 +146,7 @@ Product prepareProduct(Program &program, const Stage &stage, const Contraction &
   return product;
 }
 
-Blocking chooseBlocking(Emitter &emitter, const Product &product, Packing packing, int threads) {
+Blocking chooseBlocking(Emitter &emitter, const Product &product, Packing packing) {
   int64_t panelWidth = product.panelWidth();
   int64_t budget = emitter.options.target.l2Bytes / 2 / bytesOf(product.left->type);
   // While one block of a large constant is in use, the next comes into the other half of its room.
@@ -208,13 +173,36 @@ Blocking chooseBlocking(Emitter &emitter, const Product &product, Packing packin
     if (int64_t depth = levelStep(outer, limit, 1); cost(depth) < cost(blocks.depth))
       blocks.depth = depth;
   blocks.isDeep = outer.getRange().high > blocks.depth;
-  shareAmongThreads(emitter, product, threads, blocks);
+  blocks.chunkRows =
+      levelStep(product.row->extent, kMaxChunkRows + product.tileRows, product.tileRows);
 
   // Blocks of several panels and part of the depth would not lie one after another.
   int64_t columns = prefetches && blocks.isDeep ? 0 : budget / (blocks.depth * inner);
-  blocks.columns = levelStep(blocks.sharePanels * panelWidth, columns, panelWidth);
+  blocks.columns = levelStep(product.column->extent, columns, panelWidth);
   blocks.prefetches = prefetches;
   return blocks;
+}
+
+Index prefersSharingRows(Program &program, const Product &product) {
+  Index excess = product.row->extent - product.column->extent;
+  if (!excess.getConstant())
+    return excess;
+  // What the threads would wait for and repeat, on a small machine and on a large one.
+  auto time = [&](bool sharesRows) {
+    double total = 0;
+    for (int64_t threads : {2, 16}) {
+      auto share = [&](Var var, int64_t unit, bool isShared) {
+        int64_t units = estimate(program.ceilDiv(var->extent, unit));
+        return static_cast<double>(llvm::divideCeilSigned(units, isShared ? threads : 1) * unit);
+      };
+      double rows = share(product.row, product.tileRows, sharesRows);
+      double columns = share(product.column, product.panelWidth(), !sharesRows);
+      total +=
+          rows * columns + kRowsPerFetch * (columns + (product.packsLeft ? 2 * rows : rows / 2));
+    }
+    return total;
+  };
+  return time(true) <= time(false) ? 0 : -1;
 }
 
 } // namespace pleat::schedule

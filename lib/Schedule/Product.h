@@ -43,8 +43,8 @@ enum class Packing : uint8_t {
 
 /// Columns are counted as at a `scale` of 1.
 struct Blocking {
-  /// The parts that threads take.
-  Index chunkRows, sharePanels;
+  /// The rows whose sums are kept between depth blocks.
+  int64_t chunkRows = 0;
   /// `depth` counts points of the outermost depth loop.
   int64_t columns = 0, depth = 0, stripRows = 0;
   /// Whether there may be several depth blocks.
@@ -53,7 +53,10 @@ struct Blocking {
   bool prefetches = false;
 };
 
-Blocking chooseBlocking(Emitter &emitter, const Product &product, Packing packing, int threads);
+Blocking chooseBlocking(Emitter &emitter, const Product &product, Packing packing);
+
+/// At least zero where threads do better to share the rows than the columns.
+Index prefersSharingRows(Program &program, const Product &product);
 
 } // namespace pleat::schedule
 

@@ -16,6 +16,9 @@ namespace {
 
 /// With more results, the threads can share those.
 constexpr int64_t kMaxSplitResults = 64;
+constexpr int64_t kMaxSplitParts = 64;
+/// Parts of a single loop start at multiples of this, and so have no vectors left over.
+constexpr int64_t kSplitUnit = 64;
 /// A shorter search finds something new in too many of its blocks.
 constexpr int64_t kMinSearchPoints = 1024;
 constexpr int64_t kSearchVectors = 4;
@@ -140,8 +143,10 @@ private:
 bool emitSplitReduction(Emitter &emitter, const Stage &stage) {
   Program &program = emitter.program;
   Index cycles = cyclesAtRunTime(program, stage, emitter.options.target);
-  int parts = emitter.threadsFor(cycles);
-  if (parts == 1 || stage.reduction.empty() ||
+  // A power of two tends to divide the extent, and to share out evenly.
+  auto most = static_cast<int64_t>(
+      llvm::bit_floor<uint64_t>(std::min(emitter.mostParts(cycles), kMaxSplitParts)));
+  if (most == 1 || stage.reduction.empty() ||
       estimate(stage.reduction.front()->extent) < estimatePoints(stage.parallel) ||
       estimatePoints(stage.parallel) > kMaxSplitResults ||
       llvm::any_of(stage.parallel, [](Var var) { return !var->extent.getConstant(); }) ||
@@ -149,11 +154,13 @@ bool emitSplitReduction(Emitter &emitter, const Stage &stage) {
       !hasCombiners(stage, emitter.options))
     return false;
 
-  reportDecision(emitter, "the reduction is cut into " + Twine(parts) + " parts");
+  reportDecision(emitter, "the reduction is cut into " + Twine(most) + " parts" +
+                              (cycles.getConstant() ? "" : " at most"));
+  Index parts = emitter.countParts(cycles, most);
   Var part = program.makeLoop(parts);
   Indices place{part}, shape = extentsOf(stage.parallel);
   place.append(stage.parallel.begin(), stage.parallel.end());
-  shape.insert(shape.begin(), parts);
+  shape.insert(shape.begin(), most);
   Stage partial = stage, total = stage;
   partial.stores.clear();
   total.reduction = {part};
@@ -165,8 +172,9 @@ bool emitSplitReduction(Emitter &emitter, const Stage &stage) {
     all.update = combine(program, all, program.load(buffer, place));
   }
   const Index &extent = stage.reduction.front()->extent;
-  Index step = program.ceilDiv(extent, parts);
-  emitter.forEachBlock({{parts}}, parts, cycles, [&](ArrayRef<Span> spans) {
+  int64_t unit = stage.reduction.size() == 1 ? kSplitUnit : 1;
+  Index step = emitter.ceilDiv(program.ceilDiv(extent, unit), parts) * unit;
+  emitter.forEachBlock({{parts}}, {cycles}, [&](ArrayRef<Span> spans) {
     Var var = stage.reduction.front();
     Index origin = program.multiply(spans[0].origin, step);
     Index size = emitter.max(emitter.min(step, extent - origin), 0);
@@ -196,7 +204,7 @@ bool emitSearch(Emitter &emitter, const Stage &stage) {
   for (Var var : stage.parallel)
     axes.push_back({var->extent});
   Index cycles = cyclesAtRunTime(program, stage, emitter.options.target);
-  emitter.forEachBlock(axes, emitter.threadsFor(cycles), cycles, [&](ArrayRef<Span> spans) {
+  emitter.forEachBlock(axes, {cycles}, [&](ArrayRef<Span> spans) {
     SearchEmitter(emitter, stage, any).emit(spans);
   });
   return true;

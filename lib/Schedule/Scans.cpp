@@ -155,7 +155,7 @@ void emitScan(Emitter &emitter, const Scan &scan, Var laneLoop) {
   for (Var var : scan.rows)
     axes.push_back({var->extent, var == laneLoop ? vectors * lanes : 1});
   Index cycles = cyclesAtRunTime(program, stage, target) * (transposes ? 4 : 2);
-  emitter.forEachBlock(axes, emitter.threadsFor(cycles), cycles, [&](ArrayRef<Span> spans) {
+  emitter.forEachBlock(axes, {cycles}, [&](ArrayRef<Span> spans) {
     Substitution corner;
     Index size, done;
     for (auto [var, span] : llvm::zip_equal(scan.rows, spans)) {

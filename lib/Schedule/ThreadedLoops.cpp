@@ -1,4 +1,5 @@
 // Decides which of the program's own parallel loops get threads, and makes the others sequential.
+// `--threads` has no say in it, as the ops inside such a loop are scheduled differently.
 
 #include "Schedule/Grid/Grid.h"
 #include "Schedule/InternalPasses.h"
@@ -80,7 +81,7 @@ public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ChooseThreadedLoopsPass)
 
   explicit ChooseThreadedLoopsPass(const CodegenOptions &options)
-      : threads(options.threads), isForDevice(options.target.device) {}
+      : isForDevice(options.target.device) {}
 
   StringRef getName() const override { return "ChooseThreadedLoops"; }
 
@@ -102,12 +103,11 @@ public:
     SmallVector<scf::ParallelOp> loops;
     getOperation().walk<WalkOrder::PreOrder>([&](scf::ParallelOp loop) { loops.push_back(loop); });
     for (scf::ParallelOp loop : loops)
-      if (isForDevice ? !grid::deservesInvocations(loop) : threads == 1 || !deservesThreads(loop))
+      if (isForDevice ? !grid::deservesInvocations(loop) : !deservesThreads(loop))
         makeSequential(loop);
   }
 
 private:
-  int threads;
   bool isForDevice;
 };
 

@@ -129,7 +129,8 @@ Levels findWindows(Emitter &emitter, ArrayRef<Stage> stages, function_ref<bool(B
     int64_t first = windowBytes(levels, stages);
     step = 2;
     int64_t most = 1 + (budget - first) / std::max<int64_t>(windowBytes(levels, stages) - first, 1);
-    step = chooseStep(var->extent, std::max(most, least), 1, measureBand(emitter, stages).first);
+    step = chooseStep(var->extent, least, std::max(most, least), 1,
+                      emitter.mostParts(measureBand(emitter, stages)));
     return levels;
   }
   return {};

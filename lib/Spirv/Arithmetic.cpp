@@ -181,7 +181,7 @@ private:
     for (auto [term, other] :
          {std::pair(op.getLhs(), op.getRhs()), std::pair(op.getRhs(), op.getLhs())})
       if (auto product = term.getDefiningOp<MulFOp>();
-          product && product->hasOneUse() && mayContract(product) && mayContract(op))
+          product && mayContract(product) && mayContract(op))
         return Values{math::FmaOp::create(b, product.getLhs(), product.getRhs(), other)};
     return std::nullopt;
   }

@@ -1,5 +1,6 @@
 #include "Support/ParallelLoops.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/PatternMatch.h"
 
 using namespace mlir;
@@ -35,6 +36,24 @@ void makeSequential(scf::ParallelOp loop) {
   rewriter.setInsertionPoint(reduce);
   rewriter.replaceOpWithNewOp<scf::YieldOp>(reduce, next);
   rewriter.replaceOp(loop, nest.front());
+}
+
+Value countThreads(ImplicitLocOpBuilder &b, Value most) {
+  auto module = b.getBlock()->getParentOp()->getParentOfType<ModuleOp>();
+  std::string name = kThreadCountTag.str();
+  Operation *symbol = nullptr;
+  while ((symbol = module.lookupSymbol(name)) && !symbol->hasAttr(kThreadCountTag))
+    name += "_";
+  if (!symbol) {
+    auto atTop = ImplicitLocOpBuilder::atBlockBegin(b.getLoc(), module.getBody());
+    auto function =
+        func::FuncOp::create(atTop, name, b.getFunctionType(most.getType(), most.getType()));
+    function.setPrivate();
+    function->setAttr(kThreadCountTag, b.getUnitAttr());
+    atTop.setInsertionPointToStart(function.addEntryBlock());
+    func::ReturnOp::create(atTop, function.getArgument(0));
+  }
+  return func::CallOp::create(b, name, most.getType(), most).getResult(0);
 }
 
 } // namespace pleat
