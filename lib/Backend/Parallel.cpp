@@ -157,8 +157,9 @@ void askHostForThreads(ModuleOp module, int cap) {
     ImplicitLocOpBuilder b(function.getLoc(), ret);
     Value count = constant(b, cap);
     if (cap > 1)
-      count = callSupport(b, "__pleat_count_threads", b.getIndexType(),
-                          arith::MinSIOp::create(b, function.getArgument(0), count));
+      count = arith::MinSIOp::create(
+          b, count,
+          callSupport(b, "__pleat_count_threads", b.getIndexType(), function.getArgument(0)));
     ret->setOperand(0, count);
   }
 }

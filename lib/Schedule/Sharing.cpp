@@ -36,13 +36,14 @@ void Emitter::forEachPiece(const Index &blocks, const Workload &work,
                            function_ref<void(const Index &, const Index &)> body) {
   int64_t mostThreads =
       std::min<int64_t>({options.threads, mostParts(work.cycles), blocks.getRange().high});
-  Index most =
-      mostThreads > 1 ? max(min(program.floorDiv(work.cycles, kMinPieceCycles), blocks), 1) : 1;
   llvm::SaveAndRestore nested(mayShare, mayShare && blocks == 1);
   if (mostThreads <= 1)
     return body(0, blocks);
   reportDecision(*this, "shared among " + Twine(mostThreads) + " threads at most");
-  Index threads = program.makeSymbol(countThreads(builder, valueOf(most)), {1, mostThreads});
+  Index parts = max(program.floorDiv(work.cycles, kMinPieceCycles), 1);
+  Index most = max(min(parts, blocks), 1);
+  Index threads =
+      min(program.makeSymbol(countThreads(builder, valueOf(parts)), {1, options.threads}), most);
   Index each = max(min(floorDiv(most, threads), work.piecesPerThread), 1);
   Index pieces = select(threads - 2, program.multiply(threads, each), 1);
   Value zero = valueOf(Index(0)), count = valueOf(pieces), one = valueOf(Index(1));

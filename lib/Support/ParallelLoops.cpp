@@ -38,7 +38,7 @@ void makeSequential(scf::ParallelOp loop) {
   rewriter.replaceOp(loop, nest.front());
 }
 
-Value countThreads(ImplicitLocOpBuilder &b, Value most) {
+Value countThreads(ImplicitLocOpBuilder &b, Value parts) {
   auto module = b.getBlock()->getParentOp()->getParentOfType<ModuleOp>();
   std::string name = kThreadCountTag.str();
   Operation *symbol = nullptr;
@@ -47,13 +47,13 @@ Value countThreads(ImplicitLocOpBuilder &b, Value most) {
   if (!symbol) {
     auto atTop = ImplicitLocOpBuilder::atBlockBegin(b.getLoc(), module.getBody());
     auto function =
-        func::FuncOp::create(atTop, name, b.getFunctionType(most.getType(), most.getType()));
+        func::FuncOp::create(atTop, name, b.getFunctionType(parts.getType(), parts.getType()));
     function.setPrivate();
     function->setAttr(kThreadCountTag, b.getUnitAttr());
     atTop.setInsertionPointToStart(function.addEntryBlock());
     func::ReturnOp::create(atTop, function.getArgument(0));
   }
-  return func::CallOp::create(b, name, most.getType(), most).getResult(0);
+  return func::CallOp::create(b, name, parts.getType(), parts).getResult(0);
 }
 
 } // namespace pleat

@@ -8,12 +8,12 @@ namespace pleat {
 /// Replaces `loop` by a nest of `scf.for`, into which its body moves.
 void makeSequential(mlir::scf::ParallelOp loop);
 
-/// On a function that is given the most threads that some work could use, and tells how many it is
-/// to use. The backend gives it a body that asks the host.
+/// On a function that is given the most parts that are worth sharing in some work, and tells how
+/// many threads are to share it. The backend gives it a body that asks the host.
 constexpr llvm::StringLiteral kThreadCountTag = "pleat.thread_count";
 
 /// Calls that function, which is defined on first use.
-mlir::Value countThreads(mlir::ImplicitLocOpBuilder &b, mlir::Value most);
+mlir::Value countThreads(mlir::ImplicitLocOpBuilder &b, mlir::Value parts);
 
 } // namespace pleat
 

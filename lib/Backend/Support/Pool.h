@@ -23,6 +23,7 @@ typedef struct {
   void *captures;
   int64_t chunks;
   FloatMode mode;
+  int callersCpu;
   uint64_t maskHash;
   const struct Cpus *cpus;
 } Job;
@@ -63,6 +64,10 @@ typedef struct {
   _Atomic int32_t callers;
   /// After a thread could not start.
   _Atomic int64_t retryAt;
+  /// The time that sharing has lately lost, less what it has gained, and until when short work
+  /// stays with its caller because of that.
+  _Atomic int64_t debt;
+  _Atomic int64_t restUntil;
   Worker workers[kMostWorkers];
 } Pool;
 

@@ -1,7 +1,8 @@
 // Runs the chunks of a parallel loop. Each thread starts on a share of its own, so that from one
 // loop to the next it finds its data in its cache, and then claims what is left of the others'. The
 // caller is one of them. It takes back an offer that no worker has accepted, and so waits only for
-// chunks that are under way.
+// chunks that are under way. Even that can cost more than it gains, on a machine so busy that a
+// worker loses its CPU; callers then do without workers for a while.
 
 #include "Pool.h"
 
@@ -11,6 +12,15 @@ constexpr int64_t kSpinNanoseconds = 200'000;
 constexpr int64_t kGreedyNanoseconds = 5'000;
 /// For a loop whose iterations are the program's own, and may differ in their work.
 constexpr int64_t kChunksPerThread = 8;
+
+/// What it costs a caller to wake workers that then do nothing.
+constexpr int64_t kOfferNanoseconds = 20'000;
+/// A debt of more starts a rest, and no more than the credit of earlier gains is set against it.
+constexpr int64_t kMostDebt = 200'000, kMostCredit = 10'000'000;
+/// A rest is this many times the debt, so that trying again costs a few percent.
+constexpr int64_t kRestPerDebt = 32, kLongestRest = 200'000'000;
+/// The scheduler counts work in parts of about this long.
+constexpr int64_t kPartNanoseconds = 10'000;
 
 static void relax(void) {
   for (int i = 0; i < 4; ++i) {
@@ -26,11 +36,14 @@ static bool change(Worker *worker, uint32_t from, uint32_t to) {
   return worker->state == from && atomic_compare_exchange_strong(&worker->state, &from, to);
 }
 
-static void work(const Job *job, Share *own) {
+/// Gives the number of chunks that this thread ran.
+static int64_t work(const Job *job, Share *own) {
+  int64_t done = 0;
   Share *share = own;
   do {
     for (int64_t chunk; share->next < share->end && (chunk = share->next++) < share->end;) {
       Failure failure = NULL;
+      ++done;
       job->run(job->captures, chunk, job->chunks, &failure);
       if (failure && (!own->failure || chunk < own->failedChunk)) {
         own->failure = failure;
@@ -39,13 +52,14 @@ static void work(const Job *job, Share *own) {
     }
     share = share->neighbour;
   } while (share != own);
+  return done;
 }
 
 // Workers.
 
 /// False if the worker is to end.
-static bool acceptOffer(Pool *pool, Worker *worker) {
-  for (int64_t start = nanoseconds();;) {
+static bool acceptOffer(Pool *pool, Worker *worker, bool maySpin) {
+  for (int64_t start = maySpin ? nanoseconds() : 0;;) {
     if (change(worker, kOffered, kWorking))
       return true;
     if (worker->mustLeave && change(worker, kIdle, kLeaving))
@@ -69,13 +83,18 @@ static bool acceptOffer(Pool *pool, Worker *worker) {
 static void *serve(void *data) {
   Worker *worker = data;
   pthread_setname_np(pthread_self(), "pleat");
-  for (uint64_t maskHash = 0; acceptOffer(__pleat_pool, worker);) {
+  uint64_t maskHash = 0;
+  for (bool hasOwnCpu = true; acceptOffer(__pleat_pool, worker, hasOwnCpu);) {
     const Job *job = worker->job;
     if (job->maskHash != maskHash)
       sched_setaffinity(0, sizeof job->cpus->mask, job->cpus->mask);
     maskHash = job->maskHash;
-    switchFloatMode(job->mode);
-    work(job, &worker->share);
+    // On its caller's CPU, a worker would only take turns with it. It may wake up on another.
+    hasOwnCpu = sched_getcpu() != job->callersCpu;
+    if (hasOwnCpu) {
+      switchFloatMode(job->mode);
+      work(job, &worker->share);
+    }
     if (atomic_exchange(&worker->state, kReserved) == kAwaited)
       wake(&worker->state, UINT32_MAX);
   }
@@ -159,18 +178,36 @@ static void disband(Share *own) {
   }
 }
 
-/// How many threads would now share work that is enough for `most`.
-int64_t __pleat_count_threads(int64_t most) {
+static void keepAccount(Pool *pool, int64_t gain, int64_t now) {
+  int64_t debt = -min(gain - pool->debt, kMostCredit);
+  if (debt > kMostDebt)
+    pool->restUntil = now + min(debt * kRestPerDebt, kLongestRest);
+  atomic_store_explicit(&pool->debt, debt > kMostDebt ? 0 : debt, memory_order_relaxed);
+}
+
+static int64_t allowedThreads(int64_t most) {
   if (most <= 1)
     return 1;
   int64_t cpus = __pleat_find_cpus()->count;
   return min(min(most, cpus), __pleat_wanted_threads());
 }
 
+/// How many threads should now share work of that many parts.
+int64_t __pleat_count_threads(int64_t parts) {
+  int64_t threads = allowedThreads(parts);
+  Pool *pool = threads > 1 ? __pleat_hold_pool() : NULL;
+  if (!pool)
+    return 1;
+  // Work that would outlast a rest is shared all the same.
+  bool rests = parts < (pool->restUntil - nanoseconds()) / kPartNanoseconds;
+  __pleat_release_pool();
+  return rests ? 1 : threads;
+}
+
 /// Runs a loop of that many iterations on at most `cap` threads.
 void __pleat_parallel(Chunk *run, void *captures, int64_t iterations, int64_t cap,
                       Failure *failure) {
-  int64_t threads = __pleat_count_threads(min(iterations, cap));
+  int64_t threads = allowedThreads(min(iterations, cap));
   Pool *pool = threads > 1 ? __pleat_hold_pool() : NULL;
   if (!pool)
     return run(captures, 0, 1, failure);
@@ -179,10 +216,17 @@ void __pleat_parallel(Chunk *run, void *captures, int64_t iterations, int64_t ca
   alignas(64) Share own;
   int64_t size = gatherTeam(pool, &own, threads, cpus->count - ++pool->callers);
   int64_t chunks = min(iterations, size * kChunksPerThread);
-  alignas(64) Job job = {run, captures, chunks, getFloatMode(), cpus->maskHash, cpus};
+  alignas(64)
+      Job job = {run, captures, chunks, getFloatMode(), sched_getcpu(), cpus->maskHash, cpus};
   offer(pool, &job, &own, size);
-  work(&job, &own);
+  int64_t start = nanoseconds(), done = work(&job, &own), finish = nanoseconds();
   disband(&own);
+  int64_t end = nanoseconds();
+  if (size > 1 && done > 0)
+    keepAccount(pool,
+                done == chunks ? -kOfferNanoseconds
+                               : (finish - start) / done * (chunks - done) - (end - finish),
+                end);
   --pool->callers;
   __pleat_release_pool();
   if (own.failure)
