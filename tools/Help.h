@@ -23,7 +23,7 @@ inline llvm::StringRef examplesOf(llvm::StringRef command) {
 EXAMPLES:
   pleat run dot.mlir --input a.npy --input b.npy
       Prints the result.
-  pleat run dot.mlir --input a.npy --input b.npy --output sum.npy --check-bounds
+  pleat run dot.mlir --input a.npy --input b.npy --output sum.npy
       Saves it, and makes an access that is out of range an error.
 )")
       .Case("bench", R"(

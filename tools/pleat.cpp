@@ -97,8 +97,9 @@ struct CommandLine {
                          cl::desc("The accuracy of math functions"),
                          cl::values(clEnumValN(Accuracy::Fast, "fast", "within 3.5 ULP (default)"),
                                     clEnumValN(Accuracy::Precise, "precise", "within 1 ULP"))};
-  cl::opt<bool> checkBounds{"check-bounds", cl::sub(all),
-                            cl::desc("Make an out-of-range access a located error")};
+  cl::opt<bool> checkBounds{
+      "check-bounds", cl::sub(all), cl::init(true),
+      cl::desc("Check indices, sizes and divisions (default); =false trusts them")};
   cl::opt<bool> warnShuffles{"warn-shuffles", cl::sub(all),
                              cl::desc("Warn of each movement of lanes that is not free")};
   cl::opt<bool> applyTransforms{"apply-transforms", cl::sub(all),

@@ -25,8 +25,8 @@ endforeach()
 
 pleat_library(PleatBackend Atomics.cpp BFloats.cpp Codegen.cpp Constants.cpp Data.cpp Expand.cpp
               Failures.cpp Features.cpp Frames.cpp Launches.cpp Link.cpp Machines.cpp Masks.cpp
-              MultiplyAdds.cpp Parallel.cpp Roaming.cpp Routines.cpp Stack.cpp Streaming.cpp
-              Symbols.cpp ToLLVM.cpp Wrappers.cpp
+              MultiplyAdds.cpp Parallel.cpp Poison.cpp Roaming.cpp Routines.cpp Stack.cpp
+              Streaming.cpp Symbols.cpp ToLLVM.cpp Wrappers.cpp
               LINK PleatABI PleatTarget ${CMAKE_DL_LIBS})
 
 list(JOIN CMAKE_C_IMPLICIT_LINK_DIRECTORIES ":" system_library_dirs)

@@ -129,6 +129,7 @@ Expected<std::unique_ptr<NativeModule>> NativeModule::translate(mlir::ModuleOp s
     return createStringError("cannot translate the program to LLVM IR");
   Module &module = *native->module;
 
+  freezeDecisions(module);
   StringMap<Function *> shapeFunctions;
   SmallVector<Function *> entries;
   for (auto op : source.getOps<mlir::SymbolOpInterface>()) {

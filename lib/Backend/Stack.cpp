@@ -3,6 +3,7 @@
 
 #include "Backend/Steps.h"
 #include "Support/Elements.h"
+#include "Support/Assertions.h"
 #include "Support/Steps.h"
 
 #include "mlir/Analysis/CallGraph.h"

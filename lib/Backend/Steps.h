@@ -40,9 +40,6 @@ constexpr llvm::StringLiteral kCheckFunction = "pleat.check";
 /// `i1 __pleat_has_stack(i64 bytes)`, of Support/Stack.c.
 constexpr llvm::StringLiteral kHasStackFunction = "__pleat_has_stack";
 
-/// On a `cf.assert` that fails with `Status::OutOfMemory`.
-constexpr llvm::StringLiteral kOutOfMemoryTag = "pleat.out_of_memory";
-
 /// What the size of a frame with scalable vectors is reckoned by.
 constexpr int64_t kAssumedVscale = 16;
 
@@ -76,6 +73,9 @@ FallibleVariants propagateFailures(llvm::Module &module);
 /// Has the buffers of these calls of `malloc` listed at run time until they are freed, where that
 /// is safe. Gives the functions that may own one, which must free their share if they fail.
 llvm::DenseSet<llvm::Function *> listRoamingBuffers(llvm::ArrayRef<llvm::CallInst *> allocations);
+
+/// Freezes what could make an address, a branch or a divisor poison or undefined.
+void freezeDecisions(llvm::Module &module);
 
 /// Turns the call of an outlined loop body into a launch on at most `threads` threads.
 void launchOnThreads(llvm::Function *body, int64_t threads, const FallibleVariants &variants);

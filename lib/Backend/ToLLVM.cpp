@@ -1,5 +1,6 @@
 #include "Backend/Backend.h"
 #include "Backend/Steps.h"
+#include "Support/Assertions.h"
 #include "Support/Steps.h"
 #include "Upstream/Rewrite.h"
 

@@ -310,7 +310,16 @@ private:
         .Case<UnrealizedConversionCastOp, memref::ReinterpretCastOp>([](auto) { return success(); })
         .Case<scf::ForOp, scf::WhileOp, scf::IfOp>([&](auto) { return addControl(op, steps); })
         .Case([&](gpu::LaunchFuncOp launch) { return push(dispatch(launch)); })
-        .Case([&](memref::CopyOp both) { return push(copy(both)); })
+        .Case([&](memref::CopyOp both) {
+          // A kernel may have found that a range is wrong.
+          auto isFixed = [](Value range) {
+            return llvm::all_of(range.getDefiningOp()->getOperands().drop_front(),
+                                [](Value each) { return getConstantIntValue(each).has_value(); });
+          };
+          if (function.mayHalt && !llvm::all_of(both->getOperands(), isFixed))
+            addReport(steps);
+          return push(copy(both));
+        })
         .Case([&](memref::AllocOp alloc) { return addAllocation(alloc, steps); })
         .Case([&](memref::LoadOp load) {
           addRead(load, steps);

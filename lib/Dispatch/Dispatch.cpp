@@ -151,7 +151,7 @@ Dispatches takeDispatches(ModuleOp module, ArrayRef<std::string> features) {
       llvm::cantFail(json::parse(module->getAttrOfType<StringAttr>(dispatch::kDescriptionTag)));
   json::Object &fields = *description.getAsObject();
   json::Array needed(features);
-  // A kernel goes on after it has failed, perhaps outside its buffers.
+  // The harmless index that a failed test gives is outside a table that is empty.
   if (!fields.getArray("failures")->empty())
     needed.push_back("robustBufferAccess");
   fields["features"] = std::move(needed);

@@ -1,22 +1,26 @@
-// A kernel cannot stop. It notes its first failure in a buffer that the host reads, and goes on.
+// A kernel cannot stop. It notes its first failure in a buffer that the host reads. What a failed
+// assertion was to guard is then skipped: the rest of its invocation, and all later kernels.
 
 #include "ABI/Json.h"
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Steps.h"
+#include "Support/Assertions.h"
 #include "Support/Steps.h"
 #include "Upstream/Sizes.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 
 using namespace mlir;
 
 namespace pleat::dispatch {
 namespace {
 
-/// The words of the status: the failure, and a zero that no compiler can know.
-enum Word : uint8_t { Failure, Zero, WordCount };
+/// The words of the status: the failure, whether nothing more may run, and a zero that no compiler
+/// can know. A kernel with a barrier never halts, so its invocations all see one value there.
+enum Word : uint8_t { Failure, Halted, Zero, WordCount };
 
 /// A remainder of floats may become a loop over the bits of an exponent.
 constexpr double kMostTripsOfMath = 2048;
@@ -45,7 +49,7 @@ Value makeStatus(func::FuncOp function) {
   Value status = memref::AllocOp::create(b, bufferOf(b.getI32Type()),
                                          Value(arith::ConstantIndexOp::create(b, WordCount)));
   Value zero = arith::ConstantIntOp::create(b, 0, 32);
-  for (Word word : {Failure, Zero})
+  for (Word word : {Failure, Halted, Zero})
     storeElement(b, zero, status, arith::ConstantIndexOp::create(b, word));
   return status;
 }
@@ -54,10 +58,71 @@ Value read(ImplicitLocOpBuilder &b, Value status, Word word) {
   return loadElement(b, b.getI32Type(), status, arith::ConstantIndexOp::create(b, word));
 }
 
-Value isClear(ImplicitLocOpBuilder &b, Value status) {
-  Value failure = read(b, status, Failure);
-  return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, failure,
+Value isClear(ImplicitLocOpBuilder &b, Value status, Word word = Failure) {
+  Value number = read(b, status, word);
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, number,
                                arith::ConstantIntOp::create(b, 0, 32));
+}
+
+/// Makes `ops`, which are neighbours, run only until the function has halted.
+void skipOnceHalted(ArrayRef<Operation *> ops, Value status) {
+  if (llvm::all_of(ops, isPure))
+    return;
+  SetVector<Operation *> skipped;
+  SmallVector<Value> results;
+  Block *block = ops.front()->getBlock();
+  Operation *end = ops.back()->getNextNode();
+  for (Operation *op : ops) {
+    // Constants, views and private arrays stay in sight of all their uses.
+    bool stays = (isPure(op) || isa<memref::AllocaOp>(op)) && op->getNumRegions() == 0 &&
+                 llvm::none_of(op->getOperands(), [&](Value value) {
+                   return skipped.contains(value.getDefiningOp());
+                 });
+    if (!stays)
+      skipped.insert(op);
+  }
+  auto isOutside = [&](OpOperand &use) {
+    return !skipped.contains(block->findAncestorOpInBlock(*use.getOwner()));
+  };
+  for (Operation *op : skipped)
+    for (Value result : op->getResults())
+      if (llvm::any_of(result.getUses(), isOutside))
+        results.push_back(result);
+  ImplicitLocOpBuilder b(ops.front()->getLoc(), end);
+  auto branch = scf::IfOp::create(b, ValueRange(results).getTypes(), isClear(b, status, Halted),
+                                  /*addThenBlock=*/true, /*addElseBlock=*/true);
+  for (auto [result, outside] : llvm::zip_equal(results, branch.getResults()))
+    result.replaceUsesWithIf(outside, isOutside);
+  for (Operation *op : skipped)
+    op->moveBefore(branch.thenBlock(), branch.thenBlock()->end());
+  b.setInsertionPointToEnd(branch.thenBlock());
+  scf::YieldOp::create(b, results);
+  b.setInsertionPointToEnd(branch.elseBlock());
+  scf::YieldOp::create(b, llvm::map_to_vector(results, [&](Value result) -> Value {
+                         return ub::PoisonOp::create(b, result.getType());
+                       }));
+}
+
+bool halts(Operation *root) {
+  return root->walk([](cf::AssertOp op) { return WalkResult(success(op->hasAttr(kProtectedTag))); })
+      .wasInterrupted();
+}
+
+/// Skips what follows each op that may halt. With `fromStart`, also what comes before the first.
+void guard(Block &block, Value status, bool fromStart) {
+  SmallVector<Operation *> stretch;
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block.without_terminator()))) {
+    if (fromStart)
+      stretch.push_back(op);
+    if (!halts(op))
+      continue;
+    for (Region &region : op->getRegions())
+      for (Block &inner : region)
+        guard(inner, status, isa<LoopLikeOpInterface>(op));
+    skipOnceHalted(std::exchange(stretch, {}), status);
+    fromStart = true;
+  }
+  skipOnceHalted(stretch, status);
 }
 
 void enterIf(ImplicitLocOpBuilder &b, Value condition) {
@@ -92,6 +157,8 @@ void Failures::lower(gpu::LaunchOp launch, HostFunction &function, const Device 
     function.status = makeStatus(function.op);
   if (!function.status)
     return;
+  guard(launch.getBody().front(), function.status, function.mayHalt);
+  function.mayHalt |= halts(launch);
   // What this kernel or an earlier one asserted may be what ends a loop. Invocations that meet must
   // stay in step.
   if (collect<gpu::BarrierOp>(launch).empty()) {
@@ -106,11 +173,15 @@ void Failures::lower(gpu::LaunchOp launch, HostFunction &function, const Device 
     cf::AssertOp::create(b, ranAllLoops(b, function.status),
                          "this device cuts an invocation's loops off after " +
                              std::to_string(device.maxLoopTrips) +
-                             " trips in all, and this kernel needs more");
+                             " trips in all, and this kernel needs more")
+        ->setAttr(kProtectedTag, b.getUnitAttr());
   }
   for (cf::AssertOp assertion : collect<cf::AssertOp>(launch)) {
     ImplicitLocOpBuilder b(assertion.getLoc(), assertion);
     enterIf(b, arith::XOrIOp::create(b, assertion.getArg(), arith::ConstantIntOp::create(b, 1, 1)));
+    if (halts(assertion))
+      storeElement(b, arith::ConstantIntOp::create(b, 1, 32), function.status,
+                   arith::ConstantIndexOp::create(b, Halted));
     enterIf(b, isClear(b, function.status));
     Value failure = arith::ConstantIntOp::create(
         b, number(describePlace(b.getLoc()) + assertion.getMsg().str()), 32);

@@ -18,6 +18,10 @@ FailureOr<std::string> Globals::use(memref::GetGlobalOp op) {
     return failure();
   size_t offset = data.size();
   auto elements = dyn_cast<ElementsAttr>(*global.getInitialValue());
+  if (auto indices = dyn_cast_if_present<DenseIntElementsAttr>(elements);
+      indices && scalarOf(element).isIndex() &&
+      !llvm::all_of(indices, [](const APInt &index) { return index.isSignedIntN(32); }))
+    return refuse(op) << "hold an index of more than 32 bits";
   if (elements && count > 0 && failed(appendElements(elements, data)))
     return emitError(global.getLoc(), "cannot lay out these elements for a device");
   std::string name = "global" + std::to_string(names.size());

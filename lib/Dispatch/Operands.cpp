@@ -4,11 +4,13 @@
 #include "Dispatch/Aliases.h"
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Steps.h"
+#include "Support/Assertions.h"
 #include "Support/Sorting.h"
 #include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -22,6 +24,8 @@ using Values = SmallVector<Value>;
 /// In elements. It keeps every vector access as aligned as it was.
 constexpr int64_t kPackingStep = 16;
 
+constexpr StringLiteral kTooWide = " does not fit the 32 bits that it has on a device";
+
 /// An `index` or an `i32` of the host as an `i32`. The call fails if it does not fit.
 Value asWord(ImplicitLocOpBuilder &host, Value value, const Twine &name) {
   if (!value.getType().isIndex())
@@ -29,8 +33,43 @@ Value asWord(ImplicitLocOpBuilder &host, Value value, const Twine &name) {
   Value word = arith::IndexCastOp::create(host, host.getI32Type(), value);
   Value back = arith::IndexCastOp::create(host, value.getType(), word);
   cf::AssertOp::create(host, arith::CmpIOp::create(host, arith::CmpIPredicate::eq, back, value),
-                       (name + " does not fit the 32 bits that it has on a device").str());
+                       (name + kTooWide).str());
   return word;
+}
+
+bool reachesKernel(Value buffer) {
+  return llvm::any_of(buffer.getUsers(), [](Operation *user) {
+    return isInLaunch(user) || passesOn(user) || isa<memref::CopyOp>(user) ||
+           (isAlias(user) && reachesKernel(user->getResult(0)));
+  });
+}
+
+/// Launches a test that the high word of each index in `buffer` only extends the low one.
+void checkHighWords(ImplicitLocOpBuilder b, Value buffer, const Twine &name) {
+  // The least that Vulkan guarantees.
+  constexpr int64_t kInvocations = 128, kWorkgroups = 65535;
+  auto index = [&](int64_t number) -> Value { return arith::ConstantIndexOp::create(b, number); };
+  Type word = b.getI32Type();
+  Value count = memref::DimOp::create(b, buffer, index(0)), one = index(1);
+  Value words = UnrealizedConversionCastOp::create(b, bufferOf(word), buffer).getResult(0);
+  Value width = index(kInvocations);
+  Value needed = arith::DivUIOp::create(b, arith::AddIOp::create(b, count, width), width);
+  Value groups = arith::MinUIOp::create(b, needed, index(kWorkgroups));
+  auto launch = gpu::LaunchOp::create(b, groups, one, one, width, one, one);
+  b.setInsertionPointToEnd(&launch.getBody().front());
+  Value start = arith::MulIOp::create(b, launch.getBlockIds().x, width);
+  start = arith::AddIOp::create(b, start, launch.getThreadIds().x);
+  auto loop =
+      scf::ForOp::create(b, start, count, arith::MulIOp::create(b, launch.getGridSize().x, width));
+  gpu::TerminatorOp::create(b);
+  b.setInsertionPointToStart(loop.getBody());
+  Value position = arith::AddIOp::create(b, loop.getInductionVar(), loop.getInductionVar());
+  Value low = loadElement(b, word, words, position);
+  Value high = loadElement(b, word, words, arith::AddIOp::create(b, position, one));
+  Value sign = arith::ShRSIOp::create(b, low, arith::ConstantIntOp::create(b, 31, 32));
+  cf::AssertOp::create(b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, high, sign),
+                       (name + kTooWide).str())
+      ->setAttr(kProtectedTag, b.getUnitAttr());
 }
 
 class Fitter {
@@ -204,10 +243,12 @@ void checkIndexArguments(const HostFunction &function) {
   auto host = ImplicitLocOpBuilder::atBlockBegin(op.getLoc(), &op.front());
   for (auto [number, operand, buffer] : llvm::enumerate(
            function.signature.arguments, llvm::filter_to_vector(op.getArguments(), isMemRef))) {
-    if (operand.kind != Operand::Kind::Scalar ||
-        buffer.getType() != bufferOf(host.getIndexType()) ||
-        llvm::none_of(buffer.getUsers(), isInLaunch))
+    if (buffer.getType() != bufferOf(host.getIndexType()) || !reachesKernel(buffer))
       continue;
+    if (operand.kind != Operand::Kind::Scalar) {
+      checkHighWords(host, buffer, "an index in argument " + Twine(number));
+      continue;
+    }
     Value zero = arith::ConstantIndexOp::create(host, 0);
     asWord(host, loadElement(host, zero.getType(), buffer, zero),
            "the index in argument " + Twine(number));

@@ -29,6 +29,7 @@ public:
 
   LogicalResult run() {
     findHostStructure();
+    findHostAssertions();
     for (Operation *op : llvm::to_vector(host))
       for (const Channel &channel : channelsOf(op))
         if (failed(keepOffHost(channel)))
@@ -82,6 +83,25 @@ private:
         for (Region &region : op->getRegions())
           for (Block &block : region)
             host.insert(block.getTerminator());
+  }
+
+  /// A check of scalar arguments needs no kernel, and the host can really stop.
+  void findHostAssertions() {
+    DenseSet<Value> plain;
+    auto isPlain = [&](Value value) { return isOnHost(value) || plain.contains(value); };
+    function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+      auto read = dyn_cast<memref::LoadOp>(op);
+      bool readsArgument = read && isHostInteger(read.getType()) && isReadOnly(read.getMemRef()) &&
+                           op->getParentOp() == function;
+      if (llvm::all_of(op->getOperands(), isPlain)) {
+        if (isa<cf::AssertOp>(op))
+          host.insert(op);
+        else if (readsArgument || isHostArithmetic(op) || isa<memref::ReinterpretCastOp>(op))
+          plain.insert(op->getResult(0));
+      }
+      return host.contains(op) && !isa<gpu::LaunchOp>(op) ? WalkResult::advance()
+                                                          : WalkResult::skip();
+    });
   }
 
   bool isOnHost(Value value) const {

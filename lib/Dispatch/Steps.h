@@ -19,6 +19,8 @@ struct HostFunction {
   Signature signature;
   /// The buffer in which kernels leave the number of a failure. Null if none can fail.
   mlir::Value status;
+  /// Whether one of the kernels so far may fail so that later ones must not run.
+  bool mayHalt = false;
 };
 
 inline bool isInLaunch(mlir::Operation *op) { return op->getParentOfType<mlir::gpu::LaunchOp>(); }
@@ -47,7 +49,7 @@ void simplifyHost(mlir::func::FuncOp function);
 /// captures only buffers and the host's integers.
 mlir::LogicalResult partition(mlir::func::FuncOp function);
 
-/// Makes the host check that each `index` argument fits, if a kernel loads it.
+/// Checks that each `index` in an argument fits, if a kernel loads from there.
 void checkIndexArguments(const HostFunction &function);
 
 /// The messages of what may fail in kernels. A kernel reports one by its position, from 1.

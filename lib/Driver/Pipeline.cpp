@@ -66,7 +66,9 @@ struct StageOptions : PassPipelineOptions<StageOptions> {
                       llvm::cl::init(availableThreads())};
   Option<bool> strictFP{*this, "strict-fp",
                         llvm::cl::desc("Keep the source's order and roundings")};
-  Option<bool> checkBounds{*this, "check-bounds", llvm::cl::desc("Check each access at run time")};
+  Option<bool> checkBounds{*this, "check-bounds",
+                           llvm::cl::desc("Check indices, sizes and divisions; on by default"),
+                           llvm::cl::init(true)};
   Option<bool> preciseMath{*this, "precise-math", llvm::cl::desc("Keep math functions to 1 ULP")};
 };
 

@@ -1,3 +1,3 @@
-pleat_library(PleatLoad Bounds.cpp Counters.cpp Exports.cpp Inlining.cpp Load.cpp
+pleat_library(PleatLoad Counters.cpp Exports.cpp Inlining.cpp Load.cpp
               Memrefs.cpp NoFloat.cpp Resources.cpp Tensors.cpp Transfers.cpp
-              LINK PleatABI PleatAbstractTransforms PleatCompute PleatLanes PleatTarget)
+              LINK PleatABI PleatAbstractTransforms PleatChecks PleatCompute PleatLanes PleatTarget)

@@ -1,5 +1,6 @@
 #include "Load/Load.h"
 
+#include "Checks/Checks.h"
 #include "Dialect/Lanes/Vscale.h"
 #include "Support/Sizes.h"
 #include "Support/Steps.h"
@@ -9,6 +10,7 @@
 #include "pleat/Dialect/Compute/Passes.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -87,6 +89,9 @@ void leaveWithPoison(ub::UnreachableOp op) {
   if (!function && !isa<scf::ExecuteRegionOp>(parent))
     return;
   IRRewriter rewriter(op);
+  cf::AssertOp::create(rewriter, op.getLoc(),
+                       arith::ConstantIntOp::create(rewriter, op.getLoc(), 0, 1),
+                       "'ub.unreachable' is reached");
   SmallVector<Value> results = llvm::map_to_vector(
       function ? TypeRange(function.getResultTypes()) : TypeRange(parent->getResults()),
       [&](Type type) -> Value { return ub::PoisonOp::create(rewriter, op.getLoc(), type); });
@@ -102,6 +107,7 @@ LogicalResult admit(ModuleOp module, const Target &target) {
           .walk<WalkOrder::PreOrder>([](Operation *op) { return WalkResult(checkCompilable(op)); })
           .wasInterrupted())
     return failure();
+  checks::rememberNames(module);
   llvm::for_each(collect<vector::PrintOp>(module), printByRows);
   llvm::for_each(collect<ub::UnreachableOp>(module), leaveWithPoison);
   if (!target.scalableBits && failed(lanes::fixVscale(module, target.vectorBits, kLengthSetters)))
@@ -137,17 +143,21 @@ void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "admit",
           [target = options.target](ModuleOp module) { return admit(module, target); });
   pm.addPass(compute::createLowerComputePass());
-  addStep(pm, "lower-loops-and-masks", [](ModuleOp module) {
+  addStep(pm, "lower-affine", [](ModuleOp module) {
     upstream::expand(module, upstream::Expansion::Affine);
-    maskEarlyLanes(module);
-    keepCountersFromWrapping(module);
     return upstream::lowerDeallocations(module);
   });
-  addStep(pm, "prepare-exports", [checkBounds = options.checkBounds](ModuleOp module) {
+  addStep(pm, "insert-checks", [options](ModuleOp module) {
     if (failed(expandMemRefOps(module)) || failed(expandTensorOps(module)))
       return failure();
-    if (checkBounds)
-      insertBoundsChecks(module);
+    checks::insertChecks(module, {.checkBounds = options.checkBounds,
+                                  .indexBits = options.target.device ? 32U : 64U,
+                                  .vscaleIsFixed = !changesVectorLength(module)});
+    return success();
+  });
+  addStep(pm, "prepare-exports", [](ModuleOp module) {
+    maskEarlyLanes(module);
+    keepCountersFromWrapping(module);
     inlineTensorFunctions(module);
     return prepareExports(module);
   });

@@ -43,9 +43,6 @@ void inlineTensorFunctions(mlir::ModuleOp module);
 
 bool holdsTensor(mlir::TypeRange types);
 
-/// Asserts before each memory access and slice that it is in range.
-void insertBoundsChecks(mlir::ModuleOp module);
-
 /// Makes the entries and shape functions. Only tagged functions stay public.
 mlir::LogicalResult prepareExports(mlir::ModuleOp module);
 

@@ -1,15 +1,14 @@
 #include "Schedule/Assertions.h"
 
-#include "Upstream/Fold.h"
-
+#include "Schedule/KernelOps.h"
+#include "Support/Assertions.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Matchers.h"
-#include "llvm/Support/FormatVariadic.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 
@@ -76,34 +75,27 @@ void emitChecks(OpBuilder &builder, linalg::LinalgOp op, const Checks &checks, V
   }
 }
 
-/// The corner of the loops, from the origin to `last`, that `index` rises or falls towards.
-SmallVector<OpFoldResult> findCorner(AffineExpr index, ArrayRef<OpFoldResult> last, bool rises) {
-  constexpr int64_t kFar = 1 << 20;
-  Builder builder(index.getContext());
-  SmallVector<AffineExpr> origin(last.size(), builder.getAffineConstantExpr(0));
-  SmallVector<OpFoldResult> corner;
-  for (auto [loop, end] : llvm::enumerate(last)) {
-    SmallVector<AffineExpr> far = origin;
-    far[loop] = builder.getAffineConstantExpr(kFar);
-    auto rise = dyn_cast<AffineConstantExpr>(index.replaceDims(far) - index.replaceDims(origin));
-    bool falls = rise && rise.getValue() < 0;
-    corner.push_back(falls != rises ? end : builder.getIndexAttr(0));
+/// Makes the protected assertions part of the values that they protect.
+void foldIntoFormula(RewriterBase &rewriter, Block &body) {
+  for (cf::AssertOp check : llvm::to_vector(body.getOps<cf::AssertOp>())) {
+    // The choice follows at once, but for a constant.
+    Operation *next = check->getNextNode();
+    auto choice =
+        dyn_cast<arith::SelectOp>(isa<arith::ConstantOp>(next) ? next->getNextNode() : next);
+    if (!check->hasAttr(kProtectedTag) || !choice || choice.getCondition() != check.getArg())
+      continue;
+    rewriter.setInsertionPoint(choice);
+    rewriter.replaceOpWithNewOp<kernel::CheckedOp>(choice, choice.getType(), check.getArg(), choice.getTrueValue(),
+                                                   choice.getFalseValue(), check.getMsg(),
+                                                   check.getLoc());
+    rewriter.eraseOp(check);
   }
-  return corner;
-}
-
-void assertAgreement(OpBuilder &builder, Operation *op, size_t operand, size_t dim, Value agrees) {
-  if (!matchPattern(agrees, m_One()))
-    cf::AssertOp::create(
-        builder, op->getLoc(), agrees,
-        llvm::formatv("dimension {0} of operand {1} of {2} does not match the other operands", dim,
-                      operand, op->getName().getStringRef())
-            .str());
 }
 
 } // namespace
 
 void hoistAssertions(RewriterBase &rewriter, linalg::LinalgOp op) {
+  foldIntoFormula(rewriter, *op.getBlock());
   if (op.getBlock()->getOps<cf::AssertOp>().empty() || !op.hasPureTensorSemantics() ||
       !op.getShapesToLoopsMap())
     return;
@@ -116,10 +108,10 @@ void hoistAssertions(RewriterBase &rewriter, linalg::LinalgOp op) {
   Value one = arith::ConstantIndexOp::create(rewriter, loc, 1);
   // A loop that the checks do not depend on runs once, unless it is empty.
   SmallVector<Value> ends;
-  for (auto [loop, size] : llvm::enumerate(foldedLoopSizes(rewriter, op))) {
-    Value end = getValueOrCreateConstantIndexOp(rewriter, loc, size);
+  for (auto [loop, range] : llvm::enumerate(op.createLoopRanges(rewriter, loc))) {
+    Value end = getValueOrCreateConstantIndexOp(rewriter, loc, range.size);
     ends.push_back(checks->loops.test(loop) ? end
-                                            : folded<arith::MinSIOp>(rewriter, loc, end, one));
+                                            : rewriter.createOrFold<arith::MinSIOp>(loc, end, one));
   }
   scf::buildLoopNest(
       rewriter, loc, SmallVector<Value>(ends.size(), zero), ends,
@@ -129,65 +121,17 @@ void hoistAssertions(RewriterBase &rewriter, linalg::LinalgOp op) {
     rewriter.eraseOp(check);
 }
 
-// Sizes that disagree would send the loops outside an operand. A memref may be larger than its
-// loops need, as upstream's lowering allows.
-void assertSizesAgree(RewriterBase &rewriter, linalg::LinalgOp op) {
-  if (!op.hasDynamicShape() || !op.getShapesToLoopsMap())
-    return;
-  rewriter.setInsertionPoint(op);
-  Location loc = op.getLoc();
-  SmallVector<OpFoldResult> extents = foldedLoopSizes(rewriter, op), lastPoint;
-  Value zero = arith::ConstantIndexOp::create(rewriter, loc, 0), isEmpty;
-  for (OpFoldResult extent : extents)
-    lastPoint.push_back(foldedAffine(rewriter, loc, rewriter.getAffineDimExpr(0) - 1, extent));
-  auto compare = [&](arith::CmpIPredicate predicate, OpFoldResult left, Value right) {
-    return folded<arith::CmpIOp>(rewriter, loc, predicate,
-                                 getValueOrCreateConstantIndexOp(rewriter, loc, left), right);
-  };
-
-  for (OpOperand &operand : op->getOpOperands()) {
-    AffineMap map = op.getMatchingIndexingMap(&operand);
-    for (auto [dim, expr] : llvm::enumerate(map.getResults())) {
-      if (map.getNumSymbols() != 0)
-        break;
-      Value size = foldedSize(rewriter, loc, operand.get(), static_cast<int64_t>(dim));
-      Value agrees;
-      if (auto loop = dyn_cast<AffineDimExpr>(expr)) {
-        agrees = compare(op.hasPureBufferSemantics() ? arith::CmpIPredicate::sle
-                                                     : arith::CmpIPredicate::eq,
-                         extents[loop.getPosition()], size);
-      } else {
-        if (!isEmpty) {
-          isEmpty = arith::ConstantIntOp::create(rewriter, loc, 0, 1);
-          for (OpFoldResult extent : extents)
-            isEmpty = folded<arith::OrIOp>(
-                rewriter, loc, compare(arith::CmpIPredicate::eq, extent, zero), isEmpty);
-        }
-        auto extreme = [&](bool isHighest) {
-          return foldedAffine(rewriter, loc, expr, findCorner(expr, lastPoint, isHighest));
-        };
-        Value endFits = compare(arith::CmpIPredicate::slt, extreme(true), size);
-        Value fits = folded<arith::AndIOp>(
-            rewriter, loc, endFits, compare(arith::CmpIPredicate::sge, extreme(false), zero));
-        agrees = folded<arith::OrIOp>(rewriter, loc, fits, isEmpty);
-      }
-      assertAgreement(rewriter, op, operand.getOperandNumber(), dim, agrees);
-    }
-  }
-}
-
-void assertSizesAgree(tensor::ConcatOp op) {
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
-  for (auto [number, input] : llvm::drop_begin(llvm::enumerate(op.getInputs()))) {
-    for (int64_t dim : llvm::seq(op.getRank())) {
-      if (std::cmp_equal(dim, op.getDim()))
-        continue;
-      Value first = folded<tensor::DimOp>(builder, op.getInputs().front(), dim);
-      Value agrees = folded<arith::CmpIOp>(builder, arith::CmpIPredicate::eq, first,
-                                           folded<tensor::DimOp>(builder, input, dim));
-      assertAgreement(builder, op, number, dim, agrees);
-    }
-  }
+void expandCheckedValues(Operation *root, bool canStop) {
+  root->walk([&](kernel::CheckedOp op) {
+    ImplicitLocOpBuilder b(op.getPlace(), op);
+    Value holds = op.getHolds(), value = op.getValue();
+    if (isa<VectorType>(holds.getType()))
+      holds = vector::ReductionOp::create(b, vector::CombiningKind::AND, holds);
+    cf::AssertOp::create(b, holds, op.getMessage())->setAttr(kProtectedTag, b.getUnitAttr());
+    op.replaceAllUsesWith(
+        canStop ? value : arith::SelectOp::create(b, op.getHolds(), value, op.getHarmless()));
+    op.erase();
+  });
 }
 
 } // namespace pleat::schedule

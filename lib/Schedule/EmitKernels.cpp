@@ -1,5 +1,6 @@
 // Replaces each group, and each linalg op on memrefs, by its loops.
 
+#include "Schedule/Assertions.h"
 #include "Schedule/Constants.h"
 #include "Schedule/Cost.h"
 #include "Schedule/Fusion.h"
@@ -181,9 +182,9 @@ public:
 
   void getDependentDialects(DialectRegistry &registry) const override {
     insertShapedDependencies(registry);
-    registry.insert<affine::AffineDialect, arith::ArithDialect, func::FuncDialect,
-                    linalg::LinalgDialect, LLVM::LLVMDialect, memref::MemRefDialect,
-                    scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
+    registry.insert<affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect,
+                    func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
+                    memref::MemRefDialect, scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
     if (options.target.device)
       grid::insertDependencies(registry);
   }
@@ -205,6 +206,7 @@ public:
         return signalPassFailure();
     if (options.target.device)
       grid::launchParallelLoops(getOperation(), options);
+    expandCheckedValues(getOperation(), /*canStop=*/!options.target.device);
     // Constants that were packed have no use left.
     for (auto function : getOperation().getOps<func::FuncOp>())
       eraseDeadOps(function);

@@ -53,7 +53,7 @@ struct GroupBufferization
 } // namespace
 
 void KernelDialect::initialize() {
-  addOperations<GroupOp, YieldOp>();
+  addOperations<CheckedOp, GroupOp, YieldOp>();
   GroupOp::attachInterface<GroupBufferization>(*getContext());
 }
 

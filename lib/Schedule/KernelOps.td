@@ -39,3 +39,16 @@ def Kernel_YieldOp : Op<Kernel_Dialect, "yield", [Pure, ReturnLike, Terminator,
   let arguments = (ins Variadic<AnyRankedTensor>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
+
+def Kernel_CheckedOp : Op<Kernel_Dialect, "checked", [
+    Elementwise, Vectorizable, NoMemoryEffect, AllTypesMatch<["value", "harmless", "result"]>]> {
+  let summary = "An assertion that is part of a formula";
+  let description = [{
+    Gives `value`, and fails with `message` unless `holds`. A device cannot stop, and goes on with
+    `harmless`. Having no effect, the test is made just where its result is computed.
+  }];
+  let arguments = (ins AnyType:$holds, AnyType:$value, AnyType:$harmless, StrAttr:$message,
+                       LocationAttr:$place);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$holds `,` $value `,` $harmless attr-dict `:` type($holds) `,` type($result)";
+}

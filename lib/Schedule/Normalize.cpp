@@ -4,6 +4,7 @@
 #include "Schedule/Assertions.h"
 #include "Schedule/Composites.h"
 #include "Schedule/InternalPasses.h"
+#include "Schedule/KernelOps.h"
 #include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -60,8 +61,8 @@ public:
 
   void getDependentDialects(DialectRegistry &registry) const override {
     registry.insert<affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect,
-                    linalg::LinalgDialect, math::MathDialect, memref::MemRefDialect,
-                    scf::SCFDialect, tensor::TensorDialect>();
+                    kernel::KernelDialect, linalg::LinalgDialect, math::MathDialect,
+                    memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect>();
   }
 
   void runOnOperation() override {
@@ -73,11 +74,8 @@ public:
 
     function.walk([&](Operation *op) {
       if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op)) {
-        assertSizesAgree(rewriter, linalgOp);
         hoistSizes(rewriter, linalgOp);
         hoistAssertions(rewriter, linalgOp);
-      } else if (auto concat = dyn_cast<tensor::ConcatOp>(op)) {
-        assertSizesAgree(concat);
       } else if (isa<math::PowFOp, math::FPowIOp>(op)) {
         simplifySquare(rewriter, op);
       }

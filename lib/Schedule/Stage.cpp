@@ -1,5 +1,7 @@
 #include "Schedule/Stage.h"
 
+#include "Schedule/KernelOps.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -119,7 +121,7 @@ void simplify(Guards &guards) {
 
 bool Node::canTrap() const {
   return is<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::CeilDivSIOp,
-            arith::CeilDivUIOp, arith::FloorDivSIOp, math::IPowIOp>();
+            arith::CeilDivUIOp, arith::FloorDivSIOp, math::IPowIOp, kernel::CheckedOp>();
 }
 
 SmallVector<const Node *> Stage::getRoots() const {

@@ -1,5 +1,7 @@
 #include "Schedule/TensorOps.h"
 
+#include "Schedule/KernelOps.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -56,7 +58,7 @@ bool hasStaticTiles(ArrayRef<int64_t> tiles) {
 } // namespace
 
 bool isScalarFormulaOp(Operation &op) {
-  if (isa<linalg::IndexOp, linalg::YieldOp>(op))
+  if (isa<linalg::IndexOp, linalg::YieldOp, kernel::CheckedOp>(op))
     return true;
   if (isa<tensor::ExtractOp>(op))
     return hasPlainTypes(&op) && op.getOperand(0).getParentBlock() != op.getBlock();

@@ -104,7 +104,7 @@ def compile(
     no_float: bool = False,
     strict_fp: bool = False,
     math: Literal["fast", "precise"] = "fast",
-    check_bounds: bool = False,
+    check_bounds: bool = True,
     apply_transforms: bool = False,
     shared_libs: PathLike | Iterable[PathLike] = (),
     cache: bool | PathLike = True,
@@ -124,7 +124,7 @@ def compile(
     switches = {
         "--no-float": no_float,
         "--strict-fp": strict_fp,
-        "--check-bounds": check_bounds,
+        "--check-bounds=false": not check_bounds,
         "--apply-transforms": apply_transforms,
     }
     options = [*aim, f"--threads={threads}", f"--math={math}", *filter(switches.get, switches)]

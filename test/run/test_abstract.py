@@ -175,7 +175,7 @@ def test_shapes_of_a_recursive_function(shapes):
 
 def test_a_producer_that_only_gives_a_shape_is_not_run(run):
     """The loop would need more memory than there is."""
-    source = function(f"""%huge = arith.constant 60 : index
+    source = function(f"""%huge = arith.constant 46 : index
         %grown = scf.for %i = %c0 to %huge step %c1 iter_args(%t = %x) -> {T} {{
           {concat("%u", "%t", "%t")}
           scf.yield %u : {T}
@@ -186,7 +186,7 @@ def test_a_producer_that_only_gives_a_shape_is_not_run(run):
         %value = arith.sitofp %wide : i64 to f32
         %r = linalg.fill ins(%value : f32) outs(%outs : {T}) -> {T}""")
     [result] = run(source, np.zeros(2, np.float32), np.int64(3), flags=["--verify-each"])
-    assert result.tolist() == [2.0**61] * 3
+    assert result.tolist() == [2.0**47] * 3
 
 
 def test_an_outs_that_is_partly_overwritten_keeps_its_elements(run):

@@ -242,19 +242,23 @@ void Evaluation::markGuards() {
     return isKnown(use.get()) || (needsOnlyShape(use) && (needs.lookup(use.get()) == Need::Shape ||
                                                           isArgument(use.get())));
   };
+  auto keepPart = [&](cf::AssertOp check, Value part) {
+    Operation *copy = OpBuilder(check).clone(*check);
+    copy->setOperand(0, part);
+    keep(copy);
+  };
   function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (kept.contains(op))
       return WalkResult::advance();
     if (auto check = dyn_cast<cf::AssertOp>(op)) {
-      OpBuilder builder(check);
       llvm::SetVector<Value> parts(llvm::from_range, check->getOperands());
       for (size_t next = 0; next < parts.size(); ++next) {
         if (isKnown(parts[next]))
-          keep(cf::AssertOp::create(builder, check.getLoc(), parts[next], check.getMsg()));
+          keepPart(check, parts[next]);
         else if (auto both = parts[next].getDefiningOp<arith::AndIOp>())
           parts.insert_range(both.getOperands());
       }
-    } else if (op->getNumRegions() == 0 && isPure(op) &&
+    } else if (op->getNumRegions() == 0 && isMemoryEffectFree(op) &&
                llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>) &&
                llvm::all_of(op->getOpOperands(), canServe)) {
       derived.insert_range(op->getResults());

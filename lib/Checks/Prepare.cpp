@@ -1,0 +1,161 @@
+#include "Checks/Checker.h"
+#include "Support/Elements.h"
+#include "Support/Steps.h"
+#include "pleat/Shaped/Shaped.h"
+
+#include "mlir/Dialect/Index/IR/IndexDialect.h"
+#include "mlir/Dialect/Index/IR/IndexOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace pleat::checks {
+namespace {
+
+Value spellInArith(ImplicitLocOpBuilder &b, Operation *op) {
+  Type type = op->getResult(0).getType();
+  if (isa<index::ConstantOp, index::BoolConstantOp>(op))
+    return arith::ConstantOp::create(b, op->getAttrOfType<TypedAttr>("value"));
+  if (isa<index::SizeOfOp>(op))
+    return arith::ConstantIndexOp::create(b, bitsOf(type));
+  if (isa<index::CastSOp, index::CastUOp>(op)) {
+    // Unlike these, the casts of arith take no integer that has a sign in its type.
+    auto signless = [&](Type each) {
+      return each.isInteger() ? b.getIntegerType(each.getIntOrFloatBitWidth()) : each;
+    };
+    auto relabel = [&](Value value, Type to) {
+      return value.getType() == to ? value
+                                   : UnrealizedConversionCastOp::create(b, to, value).getResult(0);
+    };
+    Value source = relabel(op->getOperand(0), signless(op->getOperand(0).getType()));
+    return relabel(isa<index::CastSOp>(op)
+                       ? arith::IndexCastOp::create(b, signless(type), source).getOut()
+                       : arith::IndexCastUIOp::create(b, signless(type), source),
+                   type);
+  }
+  if (auto test = dyn_cast<index::CmpOp>(op))
+    return arith::CmpIOp::create(b, *arith::symbolizeCmpIPredicate(stringifyEnum(test.getPred())),
+                                 test.getLhs(), test.getRhs());
+  // The others differ only in a letter of their names.
+  StringRef name = op->getName().stripDialect();
+  return b.create(op->getLoc(), b.getStringAttr("arith." + name + "i"), op->getOperands(), {type})
+      ->getResult(0);
+}
+
+/// Whether `op` may need a test of each element.
+bool needsBody(Operation *op, const Options &options) {
+  auto isIndex = [](Type type) { return getElementTypeOrSelf(type).isIndex(); };
+  return (options.checkBounds && (isDivision(op) || isa<math::IPowIOp>(op))) ||
+         (options.indexBits < 64 && (llvm::any_of(op->getOperandTypes(), isIndex) ||
+                                     llvm::any_of(op->getResultTypes(), isIndex)));
+}
+
+/// Gives an elementwise op on tensors, or a named linalg op, a body that checks can stand in.
+void openBody(Operation *op, const Options &options) {
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  auto named = dyn_cast<linalg::LinalgOp>(op);
+  if (named && !isa<linalg::GenericOp>(op) &&
+      llvm::any_of(named.getBlock()->without_terminator(),
+                   [&](Operation &inner) { return needsBody(&inner, options); })) {
+    auto generic = linalg::GenericOp::create(b, op->getResultTypes(), named.getDpsInputs(),
+                                             named.getDpsInits(), named.getIndexingMapsArray(),
+                                             named.getIteratorTypesArray());
+    generic.getRegion().takeBody(op->getRegion(0));
+    for (Operation &inner : *generic.getBody())
+      if (!inner.getLoc()->findInstanceOf<FileLineColLoc>())
+        inner.setLoc(op->getLoc());
+    return IRRewriter(b).replaceOp(op, generic);
+  }
+  if (!OpTrait::hasElementwiseMappableTraits(op) || op->getNumResults() != 1 ||
+      !isa<RankedTensorType>(op->getResult(0).getType()) ||
+      !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>) ||
+      !needsBody(op, options))
+    return;
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  SmallVector<Value> sizes;
+  for (int64_t dim : llvm::seq(type.getRank()))
+    if (type.isDynamicDim(dim))
+      sizes.push_back(createDimOp(b, b.getLoc(), op->getOperand(0), dim));
+  Value init = tensor::EmptyOp::create(b, type, sizes);
+  auto generic = linalg::GenericOp::create(
+      b, type, op->getOperands(), init,
+      SmallVector<AffineMap>(op->getNumOperands() + 1, b.getMultiDimIdentityMap(type.getRank())),
+      SmallVector<utils::IteratorType>(type.getRank(), utils::IteratorType::parallel),
+      [&](OpBuilder &body, Location loc, ValueRange elements) {
+        Operation *scalar = body.clone(*op);
+        scalar->setOperands(elements.drop_back());
+        scalar->getResult(0).setType(type.getElementType());
+        linalg::YieldOp::create(body, loc, scalar->getResults());
+      });
+  IRRewriter(b).replaceOp(op, generic);
+}
+
+/// Computes in `i64` what has no test of its own for an `index` that wraps round.
+void widenIndices(Operation *op) {
+  if (!isa<arith::AddUIExtendedOp, arith::MulSIExtendedOp, arith::MulUIExtendedOp,
+           math::CountLeadingZerosOp, math::CountTrailingZerosOp, math::CtPopOp, math::AbsIOp,
+           math::IPowIOp, vector::ContractionOp, vector::MultiDimReductionOp,
+           vector::OuterProductOp, vector::ReductionOp, vector::ScanOp>(op) ||
+      !getElementTypeOrSelf(op->getResult(0)).isIndex())
+    return;
+  Operation *whole = isa<vector::MaskOp>(op->getParentOp()) ? op->getParentOp() : op;
+  ImplicitLocOpBuilder b(op->getLoc(), whole);
+  auto wide = [&](Value value) { return withElement(value.getType(), b.getI64Type()); };
+  for (OpOperand &operand : op->getOpOperands())
+    if (getElementTypeOrSelf(operand.get()).isIndex())
+      operand.set(arith::IndexCastOp::create(b, wide(operand.get()), operand.get()));
+  b.setInsertionPointAfter(whole);
+  for (auto [inner, outer] : llvm::zip_equal(op->getResults(), whole->getResults())) {
+    Type type = outer.getType();
+    if (!getElementTypeOrSelf(type).isIndex())
+      continue;
+    inner.setType(wide(inner));
+    outer.setType(inner.getType());
+    auto narrow = arith::IndexCastOp::create(b, type, outer);
+    outer.replaceAllUsesExcept(narrow, narrow);
+  }
+}
+
+/// A promise that is broken would let LLVM drop a check, or choose an instruction that traps.
+void dropPromises(Operation *op) {
+  IRRewriter rewriter(op);
+  if (auto flagged = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op))
+    op->setAttr(flagged.getIntegerOverflowAttrName(),
+                arith::IntegerOverflowFlagsAttr::get(op->getContext(), {}));
+  if (isa<arith::ArithDialect>(op->getDialect()))
+    op->removeAttr("isExact");
+  if (isa<vector::VectorDialect>(op->getDialect()) || isa<memref::LoadOp, memref::StoreOp>(op)) {
+    op->removeAttr("alignment");
+  } else if (isa<memref::AssumeAlignmentOp, memref::DistinctObjectsOp>(op)) {
+    rewriter.replaceOp(op, op->getOperands());
+  } else if (auto poison = dyn_cast<ub::PoisonOp>(op);
+             poison && bitsOf(poison.getType()) &&
+             (isa<VectorType>(poison.getType()) || !isa<ShapedType>(poison.getType()))) {
+    rewriter.replaceOpWithNewOp<arith::ConstantOp>(op, rewriter.getZeroAttr(poison.getType()));
+  }
+}
+
+} // namespace
+
+void prepare(ModuleOp module, const Options &options) {
+  for (Operation *op : collect<Operation *>(module)) {
+    if (isa<index::IndexDialect>(op->getDialect())) {
+      ImplicitLocOpBuilder b(op->getLoc(), op);
+      IRRewriter(b).replaceOp(op, spellInArith(b, op));
+    } else if (options.checkBounds) {
+      dropPromises(op);
+    }
+  }
+  if (options.indexBits < 64)
+    llvm::for_each(collect<Operation *>(module), widenIndices);
+  for (Operation *op : collect<Operation *>(module))
+    openBody(op, options);
+}
+
+} // namespace pleat::checks
