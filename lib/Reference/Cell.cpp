@@ -56,6 +56,8 @@ uint64_t Format::keep(const APInt &bits) const {
 }
 
 Cell Format::load(const char *memory) const {
+  if (width == 1)
+    return Cell::of(*memory != 0);
   APInt bits(8 * bytes(), 0);
   llvm::LoadIntFromMemory(bits, reinterpret_cast<const uint8_t *>(memory), (width + 7) / 8);
   return fromBits(bits.trunc(width));

@@ -89,7 +89,9 @@ void callEntry(Machine &m, func::FuncOp function, ArrayRef<Data> given) {
   Datums arguments;
   for (auto [type, data] : llvm::zip_equal(function.getArgumentTypes(), given)) {
     auto shaped = dyn_cast<ShapedType>(type);
-    if (failed(verifyCompatibleShape(shaped ? shaped.getShape() : Sizes(), data.shape)))
+    auto vector = dyn_cast<VectorType>(type);
+    Point stated = vector ? m.shapeOf(vector) : Point(shaped ? shaped.getShape() : Sizes());
+    if (failed(verifyCompatibleShape(stated, data.shape)))
       refuse("is given sizes " + quote(data.shape) + " for a " + quote(type));
     arguments.push_back(passArgument(m, type, data, shared));
   }

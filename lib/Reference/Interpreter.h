@@ -26,6 +26,8 @@ struct Options {
   /// The errors of math functions, and of a division or a square root beyond its rounding.
   double mathUlps = 3.5;
   double divisionUlps = 0;
+  /// Lets a `memref.subview` reach anywhere, as the stages' own may. Accesses are still checked.
+  bool allowsStrayViews = false;
   /// The most blocks to run; 0 for no limit.
   int64_t maxSteps = 0;
 };
@@ -84,6 +86,7 @@ struct Output {
 struct Transcript {
   /// A number in the text.
   struct Number {
+    /// Null for one that the program does not decide, such as an address.
     mlir::Operation *op;
     size_t begin;
     size_t end;

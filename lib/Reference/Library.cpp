@@ -28,7 +28,10 @@ public:
   }
 
   /// A number that the program does not decide, such as an address.
-  void anyNumber(StringRef words) { number(words, 0, kUnbounded); }
+  void anyNumber(StringRef words) {
+    number(words, 0, kUnbounded);
+    printed.numbers.back().op = nullptr;
+  }
 
   void cell(const Format &format, const Cell &cell, bool isUnsigned = false) {
     if (!cell.isKnown()) {

@@ -205,13 +205,15 @@ View View::expanded(Groups groups, Sizes shape) const {
   return result;
 }
 
-View View::slice(Sizes offsets, Sizes lengths, Sizes steps) const {
+View View::slice(Sizes offsets, Sizes lengths, Sizes steps, bool mayStray) const {
   View result = *this;
   result.sizes = Point(lengths);
-  (void)countOf(lengths);
+  if (!mayStray)
+    (void)countOf(lengths);
   for (auto [dim, start, length, step] : enumerate(offsets, lengths, steps)) {
     int64_t last = length == 0 ? start : stepFrom(start, length - 1, step);
-    if (length > 0 && (std::min(start, last) < 0 || std::max(start, last) >= sizes[dim]))
+    if (length > 0 && !mayStray &&
+        (std::min(start, last) < 0 || std::max(start, last) >= sizes[dim]))
       undefined(formatv("is out of range: it takes {0} to {1} of dimension {2} in sizes {3}", start,
                         last, dim, quote(sizes)));
     result.offset = stepFrom(result.offset, start, strides[dim]);
@@ -237,7 +239,12 @@ Cell View::assemble(int64_t first) const {
   return result;
 }
 
-void View::scatter(int64_t first, const Cell &value) const {
+void View::scatter(int64_t cell, Cell value) const {
+  if (span == 0) {
+    value.bits &= value.isKnown() ? maskTrailingOnes<uint64_t>(keptBits) : UINT64_MAX;
+    return storage->set(base + cell, value);
+  }
+  int64_t first = base + cell * span;
   SmallVector<char, 16> bytes(span);
   if (value.isKnown())
     format->store(value, bytes.data());

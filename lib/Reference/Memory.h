@@ -91,7 +91,7 @@ struct View {
   }
   void set(int64_t position, const Cell &value, int64_t part = 0) const {
     int64_t cell = position * width + part;
-    span == 0 ? storage->set(base + cell, value) : scatter(base + cell * span, value);
+    span == 0 && keptBits == 0 ? storage->set(base + cell, value) : scatter(cell, value);
   }
   void copyElement(int64_t position, const View &source, int64_t from) const {
     for (int64_t part = 0; part < width; ++part)
@@ -109,8 +109,8 @@ struct View {
   View collapsed(Groups groups) const;
   /// Splits each dimension into a group of those of `shape`.
   View expanded(Groups groups, Sizes shape) const;
-  /// Each dimension's part must be in range, unless it is empty.
-  View slice(Sizes offsets, Sizes lengths, Sizes steps) const;
+  /// Each dimension's part must be in range, unless it is empty or `mayStray`.
+  View slice(Sizes offsets, Sizes lengths, Sizes steps, bool mayStray = false) const;
 
   /// Null for an abstract tensor.
   llvm::IntrusiveRefCntPtr<Storage> storage;
@@ -123,10 +123,12 @@ struct View {
   int64_t base = 0;
   /// Of a view of bytes as another type, the bytes of each cell; otherwise 0.
   int64_t span = 0;
+  /// Of a view of narrow numbers as the bytes that they take, their bits; otherwise 0.
+  unsigned keptBits = 0;
 
 private:
   Cell assemble(int64_t first) const;
-  void scatter(int64_t first, const Cell &value) const;
+  void scatter(int64_t cell, Cell value) const;
 };
 
 } // namespace pleat::reference

@@ -159,7 +159,8 @@ View takeSlice(Machine &m, Operation *op, const View &whole, ShapedType type) {
   Sizes stated = named.getStaticSizes();
   View part = whole.slice(m.indices(named.getStaticOffsets(), named.getOffsets()),
                           m.indices(stated, named.getSizes()),
-                          m.indices(named.getStaticStrides(), named.getStrides()));
+                          m.indices(named.getStaticStrides(), named.getStrides()),
+                          m.options.allowsStrayViews && isa<MemRefType>(type));
   // Which of several unit dimensions are left out does not change the elements.
   size_t kept = 0;
   for (size_t dim = 0; dim < stated.size(); ++dim) {

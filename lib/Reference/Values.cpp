@@ -95,6 +95,28 @@ Datum poisonOf(Machine &m, Type type) {
   return all;
 }
 
+/// The stages change the signs of integers so, and reach the bytes or the lanes of an element.
+void retypeValue(Machine &m, UnrealizedConversionCastOp op) {
+  if (op->getNumOperands() != 1 || op->getNumResults() != 1)
+    refuse("has no semantics in the interpreter");
+  Type from = op->getOperand(0).getType(), to = op->getResult(0).getType();
+  const Format &before = m.format(from), &after = m.format(to);
+  auto buffer = dyn_cast<MemRefType>(to);
+  auto lanes = buffer ? dyn_cast<VectorType>(getElementTypeOrSelf(from)) : nullptr;
+  bool hasPadding = lanes && lanes.getRank() > 0 && !llvm::isPowerOf2_64(lanes.getShape().back());
+  bool isWidened = buffer && after.width == 8 * before.bytes();
+  if (from.getTypeID() != to.getTypeID() || hasPadding ||
+      (before.width != after.width && !isWidened) || (after.width > 64 && &before != &after))
+    refuse("has no semantics from " + quote(from) + " to " + quote(to));
+  Datum same = m.take(op->getOperand(0));
+  same.view.format = &after;
+  if (before.width != after.width)
+    same.view.keptBits = before.width;
+  if (buffer)
+    same.view.width = m.widthOf(buffer.getElementType());
+  m.define(op->getResult(0), std::move(same));
+}
+
 } // namespace
 
 Cell Scalar::apply(const Cell *x) const {
@@ -235,20 +257,7 @@ void addValueRules(Rules &rules) {
     reinterpretBits(m.lanes(op.getOperand()), result);
     m.define(op, result);
   });
-  // The stages use it to change the signs of integers.
-  rules.add<UnrealizedConversionCastOp>([](Machine &m, UnrealizedConversionCastOp op) {
-    if (op->getNumOperands() != 1 || op->getNumResults() != 1)
-      refuse("has no semantics in the interpreter");
-    Type from = op->getOperand(0).getType(), to = op->getResult(0).getType();
-    if (m.format(from).width != m.format(to).width || from.getTypeID() != to.getTypeID())
-      refuse("has no semantics from " + quote(from) + " to " + quote(to));
-    Datum same = m.take(op->getOperand(0));
-    if (m.format(to).width <= 64)
-      same.view.format = &m.format(to);
-    else if (&m.format(from) != &m.format(to))
-      refuse("has no semantics on integers of more than 64 bits");
-    m.define(op->getResult(0), std::move(same));
-  });
+  rules.add<UnrealizedConversionCastOp>([](Machine &m, auto op) { retypeValue(m, op); });
 }
 
 } // namespace pleat::reference

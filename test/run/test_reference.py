@@ -134,8 +134,10 @@ def test_winograd_gives_a_convolution(interpreter, fmr, m, r):
     result = f"tensor<1x{2 * m}x{m}x1xf64>"
     body = f"""%e = tensor.empty() : {taps}
       %t = tensor.empty() : {tiles}
-      %u = linalg.winograd_filter_transform fmr({fmr}) ins(%w : {kernel}) outs(%e : {taps}) -> {taps}
-      %v = linalg.winograd_input_transform fmr({fmr}) ins(%x : {image}) outs(%t : {tiles}) -> {tiles}
+      %u = linalg.winograd_filter_transform fmr({fmr}) ins(%w : {kernel}) outs(%e : {taps})
+          -> {taps}
+      %v = linalg.winograd_input_transform fmr({fmr}) ins(%x : {image}) outs(%t : {tiles})
+          -> {tiles}
       %b = linalg.broadcast ins(%u : {taps}) outs(%t : {tiles}) dimensions = [2, 3]
       %p = arith.mulf %b, %v : {tiles}
       %one = arith.constant dense<1.0> : {result}
@@ -274,7 +276,8 @@ DOT = function(
     "%x: tensor<?xf32>, %y: tensor<?xf32>",
     "tensor<f32>",
     """%zero = arith.constant dense<0.0> : tensor<f32>
-    %r = linalg.dot ins(%x, %y : tensor<?xf32>, tensor<?xf32>) outs(%zero : tensor<f32>) -> tensor<f32>
+    %r = linalg.dot ins(%x, %y : tensor<?xf32>, tensor<?xf32>) outs(%zero : tensor<f32>)
+        -> tensor<f32>
     return %r : tensor<f32>""",
 )
 

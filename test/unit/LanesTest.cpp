@@ -1,9 +1,9 @@
 // Properties of the lanes passes on seeded random programs, checked by an interpreter.
 
-#include "LanesInterpreter.h"
 #include "LanesPrograms.h"
 
 #include "Dialect/Lanes/Transforms.h"
+#include "Reference/Interpreter.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -27,6 +27,38 @@ std::string print(Operation *op) {
   llvm::raw_string_ostream os(text);
   op->print(os, OpPrintingFlags().assumeVerified().printLargeElementsAttrWithHex(-1));
   return text;
+}
+
+/// The lanes of a value in row-major order. An empty lane is poison.
+using Lanes = std::vector<std::optional<uint64_t>>;
+
+/// Runs `function` on arguments whose lanes all differ. Gives the results, then the memrefs.
+std::vector<Lanes> interpret(func::FuncOp function, int64_t vscale) {
+  std::vector<std::vector<uint64_t>> numbers(function.getNumArguments());
+  std::vector<reference::Data> arguments;
+  uint64_t next = 1000;
+  for (auto [type, own] : llvm::zip_equal(function.getArgumentTypes(), numbers)) {
+    SmallVector<int64_t> shape;
+    if (auto shaped = dyn_cast<ShapedType>(type))
+      llvm::append_range(shape, shaped.getShape());
+    if (auto vector = dyn_cast<VectorType>(type))
+      for (auto [size, isScalable] : llvm::zip_equal(shape, vector.getScalableDims()))
+        size *= isScalable ? vscale : 1;
+    own.resize(llvm::product_of(shape, int64_t{1}));
+    std::generate(own.begin(), own.end(), [&] { return next += 7; });
+    arguments.push_back({shape, {reinterpret_cast<char *>(own.data()), own.size() * sizeof next}});
+  }
+  reference::Outcome outcome = reference::interpret(function, arguments, {.vscale = vscale});
+  EXPECT_FALSE(outcome.fault) << outcome.fault->findings.front().message << "\n" << print(function);
+  std::vector<Lanes> results;
+  for (const reference::Output &output : outcome.outputs) {
+    Lanes &lanes = results.emplace_back(llvm::product_of(output.shape, int64_t{1}));
+    size_t bytes = output.bytes.size() / lanes.size();
+    for (auto [number, lane] : llvm::enumerate(lanes))
+      if (output.bounds.empty() || output.bounds[number] == 0)
+        std::memcpy(&lane.emplace(), &output.bytes[number * bytes], bytes);
+  }
+  return results;
 }
 
 /// Whether `actual` has the lanes of `expected`, wherever those are not poison.
@@ -141,7 +173,9 @@ bool spellLaneByLane(func::FuncOp function) {
   Operation *terminator = body.getTerminator();
   ImplicitLocOpBuilder b(function.getLoc(), terminator);
   SmallVector<Value> returned(terminator->getOperands());
+  FunctionType type = function.getFunctionType();
   terminator->setOperands(body.getArguments());
+  function.setType(b.getFunctionType(type.getInputs(), type.getInputs()));
   DenseMap<uint64_t, Value> scalars;
   for (auto [argument, lanes] : llvm::zip_equal(body.getArguments(), interpret(function, 1))) {
     Operation *elements = vector::ToElementsOp::create(b, argument);
@@ -160,6 +194,7 @@ bool spellLaneByLane(func::FuncOp function) {
     result = vector::FromElementsOp::create(b, result.getType(), elements);
   }
   terminator->setOperands(returned);
+  function.setType(type);
   return true;
 }
 

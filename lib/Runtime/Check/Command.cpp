@@ -33,7 +33,8 @@ struct Tally {
         add(bound);
     }
     for (const reference::Transcript::Number &number : outcome.printed.numbers)
-      add(number.bound);
+      if (number.op)
+        add(number.bound);
   }
 
   void add(double bound) {

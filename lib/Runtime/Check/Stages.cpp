@@ -17,14 +17,8 @@ struct Verdict {
   bool isWrong = false;
 };
 
-Verdict judgeStage(const Trial &trial, ModuleOp program, const reference::Outcome &expected) {
-  auto functions = program.getOps<func::FuncOp>();
-  auto entry = llvm::find_if(functions, [](Operation *op) { return op->hasAttr(kEntryTag); });
-  if (entry == functions.end())
-    return {"is not interpreted: it has left the dialects that the interpreter covers"};
-
-  // Once it is bufferized, the entry takes a memref for each argument and each result.
-  func::FuncOp function = *entry;
+/// Once it is bufferized, the entry takes a memref for each argument and each result.
+Verdict judgeStage(const Trial &trial, func::FuncOp function, const reference::Outcome &expected) {
   std::vector<reference::Data> inputs = trial.inputs();
   size_t arguments = inputs.size(), results = trial.entry.results.size();
   bool isInMemory = function.getNumResults() == 0 &&
@@ -34,6 +28,7 @@ Verdict judgeStage(const Trial &trial, ModuleOp program, const reference::Outcom
   // Only the values count here, as those of one run that the source's bounds must hold.
   reference::Options options = trial.options;
   options.strictFP = true;
+  options.allowsStrayViews = true;
   reference::Outcome outcome = reference::interpret(function, inputs, options);
   if (outcome.fault) {
     auto [op, message] = outcome.fault->findings.front();
@@ -67,10 +62,13 @@ llvm::Expected<std::string> findFirstWrongStage(Trial &trial, ModuleOp program,
   std::string first;
   trial.session.compiler.restart(program.clone());
   auto judge = [&](StringRef stage, ModuleOp output) {
-    if (!first.empty())
+    auto functions = output.getOps<func::FuncOp>();
+    auto entry = llvm::find_if(functions, [](Operation *op) { return op->hasAttr(kEntryTag); });
+    // The last stages leave no `func.func`.
+    if (!first.empty() || entry == functions.end())
       return;
     onCrashSay(trial.entry.place + "the interpreter crashed after the stage " + stage, "");
-    Verdict verdict = judgeStage(trial, output, expected);
+    Verdict verdict = judgeStage(trial, *entry, expected);
     os << "after " << stage << ", the program " << verdict.text << "\n";
     if (verdict.isWrong)
       first = stage;
