@@ -28,7 +28,7 @@ private:
   Evaluator term(unsigned id);
   Evaluator call(const compute::Function &function, SmallVector<Evaluator> operands, Type in,
                  Type out, bool isUnsigned);
-  Evaluator apply(Scalar op, SmallVector<Evaluator> operands, Type in, Type out);
+  Evaluator apply(Scalar op, const SmallVector<Evaluator> &operands, Type in, Type out);
   Evaluator convert(Evaluator value, Type from, Type to, bool isUnsigned);
   Parts number(compute::Number value, Type type);
   Evaluator elementOf(unsigned use);
@@ -75,7 +75,7 @@ Parts TableOp::number(compute::Number value, Type type) {
 }
 
 /// The first operand of a `select` is a truth value, whatever `in` is.
-Evaluator TableOp::apply(Scalar op, SmallVector<Evaluator> operands, Type in, Type out) {
+Evaluator TableOp::apply(Scalar op, const SmallVector<Evaluator> &operands, Type in, Type out) {
   bool hasCondition = op.rule == &Rules::all().scalars.find("arith.select")->second;
   unsigned parts = partsOf(in), results = partsOf(out);
   op.cells = hasCondition ? 1 + 2 * parts : operands.size() * parts;

@@ -218,7 +218,7 @@ mlir::Block *chooseSuccessor(Machine &m, mlir::Operation *op, Datums &arguments)
 /// Visits the induction variables of each iteration of a nest of loops.
 void forEachIteration(Sizes lower, Sizes upper, Sizes steps,
                       llvm::function_ref<void(Datums)> visit);
-Datums callExternal(Machine &m, mlir::Operation *function, const Datums &arguments);
+Datums callExternal(Machine &m, mlir::Operation *callee, const Datums &arguments);
 
 /// The part of `whole` that an op with offsets, sizes and strides names, in the rank of `type`.
 View takeSlice(Machine &m, mlir::Operation *op, const View &whole, mlir::ShapedType type);

@@ -38,10 +38,11 @@ public:
       return withError(format, result, kUnbounded);
     Real error = spread + (2 * (ulps + 1) * format.unit + kLibraryError) * (size + spread) +
                  (ulps + 1) * format.least;
+    bool isSpecial = std::isinf(value) || (value == 0 && isExact);
+    bool surelyOverflows = size - error > format.greatest && format.width <= 64;
     if (std::isnan(format.toDouble(result)))
-      result.error = std::isnan(value) || size - error > format.greatest ? kOpenBits : kUnbounded;
-    else if (!std::isinf(value) && !(value == 0 && isExact) &&
-             !(size - error > format.greatest && format.width <= 64))
+      result.error = std::isnan(value) || surelyOverflows ? kOpenBits : kUnbounded;
+    else if (!isSpecial && !surelyOverflows)
       result = withError(format, result, std::max(static_cast<double>(error), kOpenBits));
     return result;
   }
@@ -145,8 +146,8 @@ Cell complexFunction(const Scalar &op, const Cell *x) {
     return Function()(Complex(at[0], at[1]), Complex(at[2], at[3]));
   };
   auto isExtreme = [&](Real size) {
-    return size != 0 &&
-           !(size * size < format.greatest && size * size > format.least / format.unit);
+    bool isOrdinary = size * size < format.greatest && size * size > format.least / format.unit;
+    return size != 0 && !isOrdinary;
   };
   Complex value = evaluate(parts);
   Real error = kComplexRoundings * format.unit * std::abs(value) + format.least;

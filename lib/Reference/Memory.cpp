@@ -50,8 +50,11 @@ void forEachPoint(Sizes sizes, function_ref<void(Sizes)> visit) {
   Point point(sizes.size());
   for (int64_t left = countOf(sizes); left > 0; --left) {
     visit(point);
-    for (size_t dim = sizes.size(); dim-- > 0 && ++point[dim] == sizes[dim];)
+    for (size_t dim = sizes.size(); dim-- > 0;) {
+      if (++point[dim] < sizes[dim])
+        break;
       point[dim] = 0;
+    }
   }
 }
 

@@ -84,7 +84,7 @@ void LoopNest::run(function_ref<void(Sizes, const int64_t *)> visit) const {
   SmallVector<int64_t> steps(count * loops);
   SmallVector<size_t> irregular;
   for (auto [number, operand] : llvm::enumerate(operands)) {
-    auto &[view, map] = operand;
+    const auto &[view, map] = operand;
     if (!view.storage)
       continue;
     if (llvm::all_of(map.getResults(), isLinear))

@@ -48,7 +48,7 @@ Expected<Artifact> Session::compileToRun() {
 
 Expected<std::unique_ptr<Kernel>> Session::loadKernel(const Signature &entry,
                                                       const Artifact &artifact,
-                                                      std::vector<Array> arguments) {
+                                                      std::vector<Array> arguments) const {
   onCrashSay(entry.place + "@" + entry.name + " crashed as it ran",
              request.compiler.codegen.checkBounds
                  ? ""
@@ -57,7 +57,7 @@ Expected<std::unique_ptr<Kernel>> Session::loadKernel(const Signature &entry,
 }
 
 Expected<std::unique_ptr<vulkan::Launcher>>
-Session::launch(const Signature &entry, Artifact artifact, std::vector<Array> arguments) {
+Session::launch(const Signature &entry, Artifact artifact, std::vector<Array> arguments) const {
   onCrashSay(entry.place + "the driver of " + request.device->name() + " crashed on @" + entry.name,
              "");
   auto launcher =
@@ -72,7 +72,7 @@ Session::launch(const Signature &entry, Artifact artifact, std::vector<Array> ar
 }
 
 Expected<std::vector<Array>> Session::call(const Signature &entry, Artifact artifact,
-                                           std::vector<Array> &arguments) {
+                                           std::vector<Array> &arguments) const {
   auto takeOperands = [&](auto &callee) {
     arguments = std::move(callee.arguments);
     return std::move(callee.results);

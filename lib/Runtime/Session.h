@@ -25,15 +25,15 @@ public:
   llvm::Expected<Artifact> compileToRun();
 
   llvm::Expected<std::unique_ptr<Kernel>>
-  loadKernel(const Signature &entry, const Artifact &artifact, std::vector<Array> arguments);
+  loadKernel(const Signature &entry, const Artifact &artifact, std::vector<Array> arguments) const;
   /// Makes a first call on the device.
   llvm::Expected<std::unique_ptr<vulkan::Launcher>>
-  launch(const Signature &entry, Artifact artifact, std::vector<Array> arguments);
+  launch(const Signature &entry, Artifact artifact, std::vector<Array> arguments) const;
 
   /// Calls the entry once, here, under an emulator or on the device, and gives its results.
   /// `arguments` are then as the call left them.
   llvm::Expected<std::vector<Array>> call(const Signature &entry, Artifact artifact,
-                                          std::vector<Array> &arguments);
+                                          std::vector<Array> &arguments) const;
 
   const Request &request;
   Compiler compiler;

@@ -106,7 +106,7 @@ Value snapshot(ImplicitLocOpBuilder &b, Value value) {
 /// Gives the print, or null for a type that has none.
 Operation *printElements(ImplicitLocOpBuilder &b, Value value) {
   Type element = getElementTypeOrSelf(value);
-  if (!element.isIndex() && !(element.isIntOrFloat() && element.getIntOrFloatBitWidth() <= 64))
+  if (!element.isIndex() && (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() > 64))
     return nullptr;
   if (!isa<TensorType, MemRefType>(value.getType()))
     return vector::PrintOp::create(b, value);
