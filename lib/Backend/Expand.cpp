@@ -217,7 +217,7 @@ void expandOps(ModuleOp module) {
   for (Operation *op : llvm::filter_to_vector(collect<Operation *>(module), needsLibm))
     callLibm(module, op);
   using enum upstream::Expansion;
-  upstream::expand(module, {Affine, Broadcasts, Reshapes, RoundedDivisions});
+  upstream::expand(module, {Affine, Reshapes, RoundedDivisions});
 }
 
 } // namespace pleat

@@ -4,6 +4,7 @@
 #include "Spirv/Formulas.h"
 #include "Spirv/Steps.h"
 #include "Support/Steps.h"
+#include "Upstream/Combine.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -94,15 +95,12 @@ private:
 
   Result convertFloat(KernelBuilder &b, Value value, Type to) const {
     Type element = getElementTypeOrSelf(to);
-    // Front ends write an epsilon in f64, which upstream does not fold if that rounds it.
+    // Front ends write an epsilon in f64, which a device need not have.
     if (APFloat number(0.0);
         widthOf(value.getType()) == 64 && matchPattern(value, m_ConstantFloat(&number)))
       return Values{b.real(to, number.convertToDouble())};
     if (findStandIn(value.getType()))
       return Values{convert(b, widenFloat(b, value), element)};
-    // A driver may go by way of f32, and round twice.
-    if (widthOf(value.getType()) == 64 && widthOf(to) == 16)
-      return Values{convert(b, roundToOdd(b, value), element)};
     if (findStandIn(to) && widthOf(value.getType()) == 32)
       return Values{narrowFloat(b, value, element)};
     return std::nullopt;
@@ -131,8 +129,7 @@ private:
   static Value reduceLanes(KernelBuilder &b, vector::ReductionOp op) {
     Value sum = op.getAcc();
     for (Value lane : b.lanesOf(op.getVector()))
-      sum = sum ? vector::makeArithReduction(b, b.getLoc(), op.getKind(), sum, lane,
-                                             op.getFastmathAttr())
+      sum = sum ? foldedCombination(b, b.getLoc(), op.getKind(), sum, lane, op.getFastmathAttr())
                 : lane;
     return sum;
   }

@@ -180,15 +180,6 @@ Value narrowFloat(KernelBuilder &b, Value wide, Type element) {
                     element);
 }
 
-Value roundToOdd(KernelBuilder &b, Value wide) {
-  Value nearest = TruncFOp::create(b, withElement(wide.getType(), b.getF32Type()), wide);
-  Value back = ExtFOp::create(b, wide.getType(), nearest);
-  auto bit = [&](Value condition) { return b.resize(condition, b.getI32Type()); };
-  Value inward = b.make<SubIOp>(b.bitsOf(nearest),
-                                bit(b.is(absolute(b, back), FloatTest::OGT, absolute(b, wide))));
-  return b.fromBits(b.make<OrIOp>(inward, bit(b.is(back, FloatTest::UNE, wide))), b.getF32Type());
-}
-
 std::optional<Values> expandOp(KernelBuilder &b, Operation *each) {
   using Result = std::optional<Values>;
   return TypeSwitch<Operation *, Result>(each)

@@ -11,8 +11,6 @@ namespace pleat::vulkan {
 mlir::Value widenFloat(KernelBuilder &b, mlir::Value narrow);
 /// From f32 to f16 or bf16, to nearest even, by way of the bits alone.
 mlir::Value narrowFloat(KernelBuilder &b, mlir::Value wide, mlir::Type element);
-/// From f64 to f32, such that rounding once more gives what a single rounding would have.
-mlir::Value roundToOdd(KernelBuilder &b, mlir::Value wide);
 
 /// The results of an op, if it needs a formula even in a type that the device has.
 std::optional<Values> expandOp(KernelBuilder &b, mlir::Operation *each);

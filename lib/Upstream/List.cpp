@@ -33,7 +33,6 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 
 using namespace mlir;
 
@@ -151,7 +150,6 @@ ArrayRef<PatternGroup<Expansion>> expansions() {
       {"affine-to-standard", Affine, populateAffineToStdConversionPatterns},
       {"affine-to-vector", Affine, populateAffineToVectorConversionPatterns},
       {"affine-index-ops", Affine, affine::populateAffineExpandIndexOpsPatterns},
-      {"vector-broadcast", Broadcasts, [](auto &to) { vector::populateVectorBroadcastLoweringPatterns(to); }},
       {"memref-realloc", Reallocations, [](auto &to) { memref::populateExpandReallocPatterns(to); }},
       {"memref-reshape", Reshapes, memref::populateExpandOpsPatterns},
       {"rounded-divisions", RoundedDivisions, addRoundedDivisions},

@@ -112,7 +112,9 @@ def test_functions_of_one_operand(run, dtype):
         assert_close(name, result[: z.size], function(z.astype(WIDE)), ulps=8)
         if name not in STANDARD:
             continue
-        got, want = (x.view(z.real.dtype).reshape(-1, 2) for x in (result[z.size :], function(special)))
+        got, want = (
+            x.view(z.real.dtype).reshape(-1, 2) for x in (result[z.size :], function(special))
+        )
         # Where an operand is not finite, C leaves some signs open.
         finite = np.isfinite(special)
         np.testing.assert_allclose(abs(got), abs(want), rtol=1e-5, err_msg=name)
@@ -133,9 +135,11 @@ def test_quotients(run, dtype):
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_powers_and_arctangents(run, dtype):
     rng = np.random.default_rng(0)
-    z, w = (rng.normal(size=(2, 1000)) * 10 ** rng.uniform(-6, 0.3, (2, 500)).repeat(2, axis=1)).astype(
-        np.finfo(dtype).dtype
-    ).view(dtype)
+    z, w = (
+        (rng.normal(size=(2, 1000)) * 10 ** rng.uniform(-6, 0.3, (2, 500)).repeat(2, axis=1))
+        .astype(np.finfo(dtype).dtype)
+        .view(dtype)
+    )
     lines = [f"complex.powi %a, %{n} : !z, i32" for n in ("five", "minus3")]
     results = compute(run, ["complex.pow %a, %b", *lines, "complex.atan2 %a, %b"], z, w)
     z, w = z.astype(WIDE), w.astype(WIDE)

@@ -109,7 +109,9 @@ func.func @f(%a: tensor<?x?xi32>, %i: index, %j: index) -> (tensor<4x3xi32>, ten
 )
 def test_lanes_before_the_start(request, where, i, j):
     a = np.arange(20, dtype="i4").reshape(4, 5)
-    read, written = request.getfixturevalue(where)(TRANSFERS, a, np.int64(i), np.int64(j), results=2)
+    read, written = request.getfixturevalue(where)(
+        TRANSFERS, a, np.int64(i), np.int64(j), results=2
+    )
     expected_read, expected_written = np.full((3, 4), -1), a.copy()
     for row, column in np.ndindex(3, 3):
         if 0 <= i + row < 4 and 0 <= j + column < 5:

@@ -31,7 +31,9 @@ def integers_beside_ties(precision, bits, is_signed):
         for odd in (1, 3, 2**precision - 1):
             numbers += [2 ** (length - 1) + odd * half + step for step in (-1, 0, 1)]
     numbers = [number for number in numbers if number < 2 ** (bits - is_signed)]
-    return [*numbers, *(-number for number in numbers), -(2 ** (bits - 1))] if is_signed else numbers
+    return (
+        [*numbers, *(-number for number in numbers), -(2 ** (bits - 1))] if is_signed else numbers
+    )
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,9 @@ def test_pleat_avoids_the_fault(build, program):
 
 
 @pytest.mark.parametrize(
-    "program", [path for path in PROGRAMS if "// Stock" in path.read_text()], ids=lambda path: path.stem
+    "program",
+    [path for path in PROGRAMS if "// Stock" in path.read_text()],
+    ids=lambda path: path.stem,
 )
 def test_upstream_still_has_the_fault(build, program):
     """When this fails on a new release of LLVM, the workaround can go."""

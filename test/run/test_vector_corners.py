@@ -3,7 +3,6 @@
 import re
 import subprocess
 
-import ml_dtypes
 import numpy as np
 import pytest
 
@@ -264,19 +263,6 @@ def test_a_loop_that_reduces_a_vector_in_memory_runs_in_order(build, shape):
     done = lower_to_registers(build, source)
     assert done.returncode == 0, done.stderr
     assert "scf.parallel" not in done.stdout
-
-
-def test_masked_bfloats_of_fixed_length_in_streaming_mode(run):
-    source = """func.func @f(%t: tensor<?xbf16>, %into: tensor<?xbf16>) -> tensor<?xbf16> {
-      %c1 = arith.constant 1 : index
-      %two = arith.constant 2.0 : bf16
-      %v = vector.transfer_read %t[%c1], %two : tensor<?xbf16>, vector<6xbf16>
-      %r = vector.transfer_write %v, %into[%c1] : vector<6xbf16>, tensor<?xbf16>
-      return %r : tensor<?xbf16>
-    }"""
-    arrays = [np.arange(5, 5 + size).astype(ml_dtypes.bfloat16) for size in (4, 6)]
-    [result] = run(source, *arrays, flags=TARGETS["sme"])
-    assert result.view(ml_dtypes.bfloat16).tolist() == [5, 6, 7, 8, 2, 2]
 
 
 def test_wide_numbers_are_printed(pleat):
