@@ -2,6 +2,8 @@
 
 #include "Schedule/KernelOps.h"
 #include "Support/Assertions.h"
+#include "Upstream/Fold.h"
+
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -85,9 +87,9 @@ void foldIntoFormula(RewriterBase &rewriter, Block &body) {
     if (!check->hasAttr(kProtectedTag) || !choice || choice.getCondition() != check.getArg())
       continue;
     rewriter.setInsertionPoint(choice);
-    rewriter.replaceOpWithNewOp<kernel::CheckedOp>(choice, choice.getType(), check.getArg(), choice.getTrueValue(),
-                                                   choice.getFalseValue(), check.getMsg(),
-                                                   check.getLoc());
+    rewriter.replaceOpWithNewOp<kernel::CheckedOp>(choice, choice.getType(), check.getArg(),
+                                                   choice.getTrueValue(), choice.getFalseValue(),
+                                                   check.getMsg(), check.getLoc());
     rewriter.eraseOp(check);
   }
 }
@@ -108,10 +110,10 @@ void hoistAssertions(RewriterBase &rewriter, linalg::LinalgOp op) {
   Value one = arith::ConstantIndexOp::create(rewriter, loc, 1);
   // A loop that the checks do not depend on runs once, unless it is empty.
   SmallVector<Value> ends;
-  for (auto [loop, range] : llvm::enumerate(op.createLoopRanges(rewriter, loc))) {
-    Value end = getValueOrCreateConstantIndexOp(rewriter, loc, range.size);
+  for (auto [loop, size] : llvm::enumerate(foldedLoopSizes(rewriter, op))) {
+    Value end = getValueOrCreateConstantIndexOp(rewriter, loc, size);
     ends.push_back(checks->loops.test(loop) ? end
-                                            : rewriter.createOrFold<arith::MinSIOp>(loc, end, one));
+                                            : folded<arith::MinSIOp>(rewriter, loc, end, one));
   }
   scf::buildLoopNest(
       rewriter, loc, SmallVector<Value>(ends.size(), zero), ends,

@@ -1,4 +1,4 @@
-"""The complex functions, against NumPy in long double: accuracy at all sizes, and special values."""
+"""The complex functions, against NumPy in long double: accuracy, and special values."""
 
 import itertools
 

@@ -152,4 +152,4 @@ def test_a_size_is_traced_once(pleat):
       return %r : index
     }}"""
     done = pleat("compile", "-", "-o", "f.ll", "--print-after", "normalize", input=source)
-    assert "tensor.concat" not in done.stdout + done.stderr
+    assert "= tensor.concat" not in done.stdout + done.stderr

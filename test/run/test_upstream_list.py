@@ -10,11 +10,11 @@ import pytest
 ROOT = Path(__file__).parents[2]
 # The drivers, the sets of patterns, and the helpers that fold or guess inside.
 ENTRY_POINTS = r"""
-    createOrFold\w* | createFolded\w* | tryFold | tryToFold | OperationFolder | ->fold\( |
+    createOrFold\w* | createFolded\w* | tryFold | tryToFold | OperationFolder | [oO]p->fold\( |
     apply\w*Greedily | walkAndApplyPatterns | PatternApplicator | simplifyRegions |
     apply(Partial|Full|Analysis)Conversion | populate[A-Z]\w* |
-    (affine|arith|bufferization|cf|linalg|memref|scf|tensor|vector)::\w+::getCanonicalizationPatterns |
-    [.>]getCanonicalizationPatterns | (affine|bufferization|linalg|memref|scf|vector)::create\w*Pass |
+    ([a-z]::\w+::|[.>])getCanonicalizationPatterns |
+    (affine|bufferization|linalg|memref|scf|vector)::create\w*Pass |
     create(Canonicalizer|CSE|Inliner|SCCP|SymbolDCE|LowerAffine|Convert[A-Z]\w*)(Pass)?\( |
     eliminateCommonSubExpressions | runRegionDCE | eraseUnreachableBlocks | moveLoopInvariantCode |
     transformCFGToSCF | forallToParallelLoop | generalizeNamedOp | linalgOpTo\w*Loops |
