@@ -85,8 +85,8 @@ struct CommandLine {
   cl::list<std::string> deviceLimits{"device-limits", cl::CommaSeparated,
                                      cl::value_desc("NAME=N,..."), cl::sub(all),
                                      cl::desc("Set Vulkan features and limits, or 'portable'")};
-  cl::opt<int> threads{"threads", cl::init(availableThreads()), cl::value_desc("N"), cl::sub(all),
-                       cl::desc("The threads that the code may use (default: the CPUs available)")};
+  cl::opt<int> threads{"threads", cl::init(kMaxThreads), cl::value_desc("N"), cl::sub(all),
+                       cl::desc("The most threads that the code may use (default: no cap)")};
   cl::list<std::string> tables{"ops", cl::value_desc("TABLE.yaml"), cl::sub(all), cl::sub(ops),
                                cl::desc("Add a table of ops to the compute dialect")};
   cl::opt<bool> noFloat{"no-float", cl::sub(all),
@@ -140,8 +140,14 @@ Expected<Format> parseFormat(StringRef path) {
   return *format;
 }
 
-/// No output may replace the program, or another output.
-Error checkDistinct(const Request &request) {
+/// No output may replace a file that the compiler reads, or another output.
+Error checkDistinct(const Request &request, ArrayRef<std::string> tables) {
+  std::vector<std::pair<std::string, StringRef>> inputs{
+      {request.file == "-" ? "/dev/stdin" : request.file, "the program"}};
+  for (const std::string &table : tables)
+    inputs.emplace_back(table, "a table of ops");
+  for (const std::string &library : request.compiler.sharedLibraries)
+    inputs.emplace_back(library, "one of the --shared-libs");
   std::vector<std::string> paths = request.outputs;
   for (const std::string &path : {request.header, request.signatures})
     if (!path.empty())
@@ -153,8 +159,9 @@ Error checkDistinct(const Request &request) {
   for (const std::string &path : paths) {
     if (isStream(path))
       continue;
-    if (sys::fs::equivalent(path, request.file))
-      return createStringError("the output '" + path + "' would replace the program");
+    for (const auto &[input, role] : inputs)
+      if (sys::fs::equivalent(path, input))
+        return createStringError("the output '" + path + "' would replace " + role);
     // A path that cannot be resolved fails when it is written.
     if (!places.insert(expectedToOptional(resolvePath(path)).value_or(path)).second)
       return createStringError("the output '" + path + "' is named twice");
@@ -225,7 +232,7 @@ Expected<Request> makeRequest(const CommandLine &line) {
   }
   if (Error error = settleDevice(line, request))
     return error;
-  if (Error error = checkDistinct(request))
+  if (Error error = checkDistinct(request, line.tables))
     return error;
   return request;
 }

@@ -6,7 +6,7 @@ set(CMAKE_CXX_STANDARD 20)
 find_package(Pleat 0.1 REQUIRED)
 
 # A program with a kernel in it. It needs neither Pleat nor MLIR to run.
-pleat_add_kernel(distances distances.mlir OPS ops.yaml OPTIONS --cpu x86-64-v2 --threads 2)
+pleat_add_kernel(distances distances.mlir OPS ops.yaml OPTIONS --cpu x86-64-v2)
 add_executable(nearest nearest.cpp)
 target_link_libraries(nearest PRIVATE distances)
 

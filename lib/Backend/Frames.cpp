@@ -29,8 +29,9 @@ Frames::Need Frames::needOf(const Function &function) {
 
 void Frames::describeAll(Module &module) {
   Need most;
-  for (const Function &function : module)
-    most.include(needOf(function));
+  if (const Function *question = module.getFunction(kHasStackFunction))
+    for (const User *call : question->users())
+      most.include(needOf(*cast<Instruction>(call)->getFunction()));
   RowBuilder b(module);
   b.define("__pleat_frame_bytes", b.getInt64(most.bytes));
 }

@@ -26,7 +26,7 @@ public:
 
   Need needOf(const llvm::Function &function);
 
-  /// Tells Support/Stack.c the greatest need of any function.
+  /// Tells Support/Stack.c the greatest need of any function that asks for more.
   void describeAll(llvm::Module &module);
 
 private:

@@ -15,7 +15,6 @@
 
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
-#include "llvm/Support/Threading.h"
 
 using namespace mlir;
 
@@ -62,8 +61,8 @@ struct StageOptions : PassPipelineOptions<StageOptions> {
   Option<std::string> target{*this, "target", llvm::cl::desc("As for pleat --target"),
                              llvm::cl::init("native")};
   Option<std::string> cpu{*this, "cpu", llvm::cl::desc("An LLVM CPU name")};
-  Option<int> threads{*this, "threads", llvm::cl::desc("The threads to compile for"),
-                      llvm::cl::init(availableThreads())};
+  Option<int> threads{*this, "threads", llvm::cl::desc("The most threads that the code may use"),
+                      llvm::cl::init(kMaxThreads)};
   Option<bool> strictFP{*this, "strict-fp",
                         llvm::cl::desc("Keep the source's order and roundings")};
   Option<bool> checkBounds{*this, "check-bounds",
@@ -106,11 +105,6 @@ void registerStages() {
                          [](function_ref<void(const mlir::detail::PassOptions &)> describe) {
                            describe(StageOptions());
                          });
-}
-
-int availableThreads() {
-  return std::min(static_cast<int>(llvm::hardware_concurrency().compute_thread_count()),
-                  kMaxThreads);
 }
 
 } // namespace pleat

@@ -31,11 +31,8 @@ llvm::ArrayRef<Stage> pipeline();
 /// Makes each stage available as `--pleat-NAME`.
 void registerStages();
 
-/// The most threads that code may be compiled for.
+/// The most threads that code may use, and so the cap that is none.
 constexpr int kMaxThreads = 1024;
-
-/// The CPUs that this process may run on.
-int availableThreads();
 
 } // namespace pleat
 

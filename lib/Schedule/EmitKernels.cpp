@@ -125,8 +125,35 @@ Guards findGaps(Emitter &emitter, ArrayRef<MemrefPair> pairs) {
   return apart;
 }
 
-int threadsAt(Operation *op, const CodegenOptions &options) {
-  return op->getParentOfType<scf::ParallelOp>() ? 1 : options.threads;
+/// Whether `memref` is part of a row-major buffer, with no element repeated.
+bool isCutFromDense(Value memref) {
+  if (cast<MemRefType>(memref.getType()).getLayout().isIdentity())
+    return true;
+  Operation *view = memref.getDefiningOp();
+  if (auto slice = dyn_cast_if_present<memref::SubViewOp>(view))
+    return llvm::none_of(slice.getStaticStrides(),
+                         [](int64_t step) { return step == 0 || ShapedType::isDynamic(step); }) &&
+           isCutFromDense(slice.getSource());
+  return isa_and_nonnull<memref::CastOp, memref::CollapseShapeOp, memref::ExpandShapeOp,
+                         memref::TransposeOp>(view) &&
+         isa<MemRefType>(view->getOperand(0).getType()) && isCutFromDense(view->getOperand(0));
+}
+
+/// Adds guards that hold if each stride steps over all that the smaller ones reach, so that no two
+/// elements of `memref` are one.
+void requireOwnElements(Emitter &emitter, Value memref, Guards &guards) {
+  if (isCutFromDense(memref))
+    return;
+  const Buffer &buffer = *emitter.wrap(memref);
+  Indices steps = llvm::map_to_vector<4>(
+      buffer.strides, [&](const Index &stride) { return emitter.max(stride, stride * -1); });
+  for (auto [dim, step] : llvm::enumerate(steps)) {
+    Index reach;
+    for (auto [other, size, each] : llvm::enumerate(buffer.shape, steps))
+      if (other != dim)
+        reach = reach + emitter.select(step - each, emitter.program.multiply(size - 1, each), 0);
+    guards.push_back(emitter.max(Index(1) - buffer.shape[dim], step - reach - 1));
+  }
 }
 
 /// If the innermost `loop` is a scan of independent rows, replaces its nest.
@@ -135,7 +162,7 @@ void vectorizeScan(scf::ForOp loop, const CodegenOptions &options) {
   std::optional<RaisedScan> raised = raiseScan(program, loop);
   if (!raised)
     return;
-  Emitter emitter(raised->nest, program, options, threadsAt(raised->nest, options));
+  Emitter emitter(raised->nest, program, options, 1);
   for (auto [memref, buffer] : raised->buffers)
     *buffer = *emitter.wrap(memref);
   Var lanes = chooseScanLanes(program, raised->scan);
@@ -149,6 +176,9 @@ void vectorizeScan(scf::ForOp loop, const CodegenOptions &options) {
           !areDistinct(memref, first.first))
         pairs.emplace_back(memref, first.first);
   Guards conditions = findGaps(emitter, pairs);
+  for (auto [memref, buffer] : raised->buffers)
+    if (raised->written.contains(buffer))
+      requireOwnElements(emitter, memref, conditions);
   for (Var var : llvm::concat<const Var>(raised->scan.rows, ArrayRef(raised->scan.along)))
     conditions.push_back(var->extent - 1);
   emitter.branch(
@@ -225,7 +255,7 @@ private:
     if (auto copy = dyn_cast<memref::CopyOp>(op))
       return replaceCopy(copy, shared);
     Program program(op->getLoc());
-    Emitter emitter(op, program, options, threadsAt(op, options));
+    Emitter emitter(op, program, options, 1);
     emitter.constants = &shared.constants;
     emitter.outliner = &shared.outliner;
     // In a loop, a kernel's scratch memory must be able to leave for the outside.
@@ -280,7 +310,10 @@ private:
       emitInSourceOrder();
       return result;
     }
-    Value disjoint = emitter.allHold(findGaps(emitter, *overlaps));
+    Guards apart = findGaps(emitter, *overlaps);
+    for (Value init : op.getDpsInits())
+      requireOwnElements(emitter, init, apart);
+    Value disjoint = emitter.allHold(apart);
     buildStage(op, emitter);
     emitter.branch(
         disjoint, {},

@@ -19,7 +19,6 @@ from pleat._module import Module
 PathLike = str | os.PathLike[str]
 # Of the layout of an entry in the cache.
 FORMAT = 1
-MAX_THREADS = 1024
 
 
 @dataclass(frozen=True)
@@ -119,15 +118,15 @@ def compile(
     facts = resolve_target(compiler, aim)
     if facts["runs here"] != "yes":
         raise CompileError(f"error: this process cannot call the code ({facts['runs here']})")
-    if threads is None:
-        threads = min(len(os.sched_getaffinity(0)), MAX_THREADS)
     switches = {
         "--no-float": no_float,
         "--strict-fp": strict_fp,
         "--check-bounds=false": not check_bounds,
         "--apply-transforms": apply_transforms,
     }
-    options = [*aim, f"--threads={threads}", f"--math={math}", *filter(switches.get, switches)]
+    options = [*aim, f"--math={math}", *filter(switches.get, switches)]
+    if threads is not None:
+        options.append(f"--threads={threads}")
     job = Job(compiler, program, options, facts, _find_files(ops), _find_files(shared_libs))
     for library in job.libraries:
         if "," in str(library):
@@ -142,4 +141,4 @@ def compile(
     description = json.loads(heading)
     if description["warnings"]:
         warnings.warn(description["warnings"], CompileWarning, stacklevel=2)
-    return Module(Library(code), description["functions"])
+    return Module(Library(code, job.libraries), description["functions"])

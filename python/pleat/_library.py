@@ -4,13 +4,17 @@ import ctypes
 import itertools
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
+from pleat._compiler import stamp
 from pleat._errors import Error
 
 _dlclose = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(("dlclose", ctypes.CDLL(None)))
 _loads = itertools.count(1)
+# The size and time that each of the `shared_libs` had as it was last loaded.
+_stamps: dict[Path, object] = {}
 
 
 def _name_anew(descriptor: int) -> str:
@@ -20,10 +24,24 @@ def _name_anew(descriptor: int) -> str:
     return f"{os.path.realpath('/proc/self')}/fd/{detour}{descriptor}"
 
 
+def _refuse_if_stale(path: Path) -> None:
+    """For a path that it has loaded, the loader gives the old code whatever is there now."""
+    if _stamps.setdefault(path, stamp(path)) == stamp(path):
+        return
+    try:
+        _dlclose(ctypes.CDLL(path, os.RTLD_NOLOAD)._handle)
+    except OSError:
+        _stamps[path] = stamp(path)
+    else:
+        raise Error(f"'{path}' has changed, but its old code is still loaded in this process")
+
+
 class Library:
     """Each is a private copy, so it has its own globals and needs nothing of the cache."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, code: bytes, shared_libs: Sequence[Path] = ()) -> None:
+        for path in shared_libs:
+            _refuse_if_stale(path)
         # A temporary folder may be mounted `noexec`.
         with open(os.memfd_create("/pleat-program"), "wb") as file:
             file.write(code)
