@@ -68,6 +68,8 @@ typedef struct {
   /// stays with its caller because of that.
   _Atomic int64_t debt;
   _Atomic int64_t restUntil;
+  /// Since sharing last paid well.
+  _Atomic int64_t rests;
   Worker workers[kMostWorkers];
 } Pool;
 

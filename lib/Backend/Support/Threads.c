@@ -17,8 +17,9 @@ constexpr int64_t kChunksPerThread = 8;
 constexpr int64_t kOfferNanoseconds = 20'000;
 /// A debt of more starts a rest, and no more than the credit of earlier gains is set against it.
 constexpr int64_t kMostDebt = 200'000, kMostCredit = 10'000'000;
-/// A rest is this many times the debt, so that trying again costs a few percent.
-constexpr int64_t kRestPerDebt = 32, kLongestRest = 200'000'000;
+/// A rest is as long as the debt at first, and doubles this many times while the losses go on. By
+/// then, trying again costs a few percent.
+constexpr int64_t kMostDoublings = 5, kLongestRest = 200'000'000;
 /// The scheduler counts work in parts of about this long.
 constexpr int64_t kPartNanoseconds = 10'000;
 
@@ -180,9 +181,13 @@ static void disband(Share *own) {
 
 static void keepAccount(Pool *pool, int64_t gain, int64_t now) {
   int64_t debt = -min(gain - pool->debt, kMostCredit);
-  if (debt > kMostDebt)
-    pool->restUntil = now + min(debt * kRestPerDebt, kLongestRest);
-  atomic_store_explicit(&pool->debt, debt > kMostDebt ? 0 : debt, memory_order_relaxed);
+  if (debt > kMostDebt) {
+    pool->restUntil = now + min(debt << min(pool->rests++, kMostDoublings), kLongestRest);
+    debt = 0;
+  } else if (debt == -kMostCredit && pool->rests) {
+    pool->rests = 0;
+  }
+  atomic_store_explicit(&pool->debt, debt, memory_order_relaxed);
 }
 
 static int64_t allowedThreads(int64_t most) {
