@@ -1,6 +1,7 @@
 // Loads and stores of elements and vectors.
 
 #include "Checks/Checker.h"
+#include "Support/Assertions.h"
 #include "Support/Steps.h"
 #include "pleat/Dialect/Abstract/Abstract.h"
 
@@ -252,6 +253,25 @@ private:
 };
 
 } // namespace
+
+void checkStart(Checker &checker) {
+  auto op = dyn_cast<VectorTransferOpInterface>(checker.op);
+  if (!op)
+    return;
+  Polynomials starts;
+  for (auto [along, index] : llvm::enumerate(op.getPermutationMap().getResults()))
+    if (auto dim = dyn_cast<AffineDimExpr>(index); dim && !op.isDimInBounds(along))
+      starts.push_back(checker.known.wrapping(op.getIndices()[dim.getPosition()]));
+  // Later steps pad before the start only in a memref of scalars.
+  if (isa<VectorType>(op.getShapedType().getElementType()))
+    checker.require(starts, [] { return "starts at a negative index"; });
+  if (!checker.proves(starts))
+    return;
+  for (Polynomial &start : starts)
+    start = Interval::ofSigned(checker.options.indexBits).high - start;
+  checker.require(starts, [] { return "has an index that overflows"; });
+  op->setAttr(kStartsInsideTag, checker.b.getUnitAttr());
+}
 
 void checkAccess(Checker &checker) {
   AccessRules rules(checker);

@@ -82,6 +82,8 @@ void checkAccess(Checker &checker);
 void checkDivision(Checker &checker);
 void checkShape(Checker &checker);
 void checkView(Checker &checker);
+/// Marks a transfer that cannot start before its memory.
+void checkStart(Checker &checker);
 
 /// Requires the sizes of a new tensor or buffer to be sensible, and gives them to `result`.
 void checkNewSizes(Checker &checker, mlir::Value result, const Polynomials &sizes);

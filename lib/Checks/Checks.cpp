@@ -45,6 +45,7 @@ private:
       checkView(checker);
     }
     checkShape(checker);
+    checkStart(checker);
     if (options.indexBits < 64)
       narrowing.check(checker);
     if (auto assertion = dyn_cast<cf::AssertOp>(op))

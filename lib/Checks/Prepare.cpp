@@ -3,6 +3,7 @@
 #include "Support/Steps.h"
 #include "pleat/Shaped/Shaped.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Index/IR/IndexDialect.h"
 #include "mlir/Dialect/Index/IR/IndexOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -96,6 +97,40 @@ void openBody(Operation *op, const Options &options) {
   IRRewriter(b).replaceOp(op, generic);
 }
 
+/// Only a padding with one number is compiled so that it may be negative, and cut elements off.
+/// Another becomes a padding that is not negative, and a slice.
+void separateCuts(tensor::PadOp op) {
+  auto isNatural = [](OpFoldResult each) { return getConstantIntValue(each).value_or(-1) >= 0; };
+  SmallVector<OpFoldResult> lows = op.getMixedLowPad(), highs = op.getMixedHighPad();
+  if ((llvm::all_of(lows, isNatural) && llvm::all_of(highs, isNatural)) ||
+      (op.getConstantPaddingValue() && !isa<VectorType>(op.getType().getElementType()) &&
+       llvm::all_of(*op.getBody(), [](Operation &inner) {
+         return isa<arith::ConstantOp, tensor::YieldOp>(inner);
+       })))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value zero = arith::ConstantIndexOp::create(b, 0);
+  SmallVector<OpFoldResult> offsets, sizes;
+  for (auto [dim, low, high] : llvm::enumerate(lows, highs)) {
+    Value before = getValueOrCreateConstantIndexOp(b, b.getLoc(), low);
+    Value after = getValueOrCreateConstantIndexOp(b, b.getLoc(), high);
+    Value size = createDimOp(b, b.getLoc(), op.getSource(), static_cast<int64_t>(dim));
+    sizes.push_back(Value(arith::AddIOp::create(b, arith::AddIOp::create(b, size, before), after)));
+    Value added = arith::MaxSIOp::create(b, before, zero);
+    low = added, high = Value(arith::MaxSIOp::create(b, after, zero));
+    Value cut = arith::SubIOp::create(b, added, before);
+    offsets.push_back(cut);
+    auto inBody = ImplicitLocOpBuilder::atBlockBegin(op.getLoc(), op.getBody());
+    auto position = arith::SubIOp::create(inBody, op.getBody()->getArgument(dim), cut);
+    op.getBody()->getArgument(dim).replaceAllUsesExcept(position, position);
+  }
+  auto padded = tensor::PadOp::create(b, Type(), op.getSource(), lows, highs);
+  padded.getRegion().takeBody(op.getRegion());
+  Value slice = tensor::ExtractSliceOp::create(
+      b, padded, offsets, sizes, SmallVector<OpFoldResult>(sizes.size(), b.getIndexAttr(1)));
+  IRRewriter(b).replaceOpWithNewOp<tensor::CastOp>(op, op.getType(), slice);
+}
+
 /// Computes in `i64` what has no test of its own for an `index` that wraps round.
 void widenIndices(Operation *op) {
   if (!isa<arith::AddUIExtendedOp, arith::MulSIExtendedOp, arith::MulUIExtendedOp,
@@ -152,6 +187,7 @@ void prepare(ModuleOp module, const Options &options) {
       dropPromises(op);
     }
   }
+  llvm::for_each(collect<tensor::PadOp>(module), separateCuts);
   if (options.indexBits < 64)
     llvm::for_each(collect<Operation *>(module), widenIndices);
   for (Operation *op : collect<Operation *>(module))

@@ -140,17 +140,13 @@ public:
   }
 
   void pad(tensor::PadOp op) {
-    // A negative padding cuts elements off, but only a padding with one number is compiled so.
-    bool mayCut = op.getConstantPaddingValue() && !isa<VectorType>(op.getType().getElementType()) &&
-                  llvm::all_of(*op.getBody(), [](Operation &inner) {
-                    return isa<arith::ConstantOp, tensor::YieldOp>(inner);
-                  });
-    int64_t slack = mayCut ? known.maxSize : 0;
     Polynomials sizes;
     for (auto [low, size, high] :
          llvm::zip_equal(known.wrapping(op.getMixedLowPad()), known.sizesOf(op.getSource()),
                          known.wrapping(op.getMixedHighPad()))) {
-      checker.require({low + slack, high + slack}, [] { return "is given a negative padding"; });
+      // A negative padding cuts elements off.
+      checker.require({low + known.maxSize, high + known.maxSize},
+                      [] { return "cuts off more than there can be"; });
       sizes.push_back(low + size + high);
     }
     checkNewSizes(checker, op, sizes);
@@ -348,6 +344,12 @@ void checkShape(Checker &checker) {
         rules.tiles(op, op.getSource(), op.getDest(), op.getPaddingValue() != nullptr);
       })
       .Case([&](linalg::UnPackOp op) { rules.tiles(op, op.getDest(), op.getSource(), true); })
+      .Case<linalg::WinogradFilterTransformOp, linalg::WinogradInputTransformOp,
+            linalg::WinogradOutputTransformOp>([&](Operation *op) {
+        if (!llvm::all_of(op->getOperandTypes(),
+                          [](Type type) { return cast<ShapedType>(type).hasStaticShape(); }))
+          checker.require({-1}, [] { return "needs static shapes"; });
+      })
       .Case<tensor::CastOp, memref::CastOp, abstract::CastOp, abstract::LikeOp,
             abstract::MaterializeOp, bufferization::ToTensorOp, bufferization::ToBufferOp,
             bufferization::CloneOp>([&](Operation *op) { rules.refine(op->getOperand(0)); })

@@ -159,8 +159,12 @@ Level checkLoop(Checker &checker, LoopLikeOpInterface loop) {
     bool isMended = counted && (!counter.getType().isIndex() ||
                                 (checker.options.indexBits == 64 && getConstantIntValue(upper) &&
                                  getConstantIntValue(stride)));
-    if (step != 1 && !isMended && !checker.proves({most - first - span - step}))
-      checker.require({most - last - step}, wraps, {span});
+    // The last value is the first one, or else lies below the bound.
+    if (step != 1 && !isMended && !checker.proves({most - first - span - step})) {
+      Polynomial bound = known.exact(upper);
+      checker.require({most - first - step}, wraps, {span, first});
+      checker.require({most - bound - step}, wraps, {span, span - step, bound});
+    }
     level.counters.push_back(
         known.count({.kind = Source::Given, .value = counter}, first, last, step == 1));
     level.counters.back().limit = first + span;

@@ -154,12 +154,33 @@ void joinDimensions(Checker &checker, memref::CollapseShapeOp op) {
   }
 }
 
+/// A memref of vectors pads their rows, and packs elements of odd widths. Only an access to the
+/// result itself is compiled to one of the source.
+void castToVector(Checker &checker, vector::TypeCastOp op) {
+  auto type = cast<VectorType>(op.getResultMemRefType().getElementType());
+  Type element = type.getElementType();
+  bool isPadded = bytesOf(type) != type.getNumElements() * bytesOf(element);
+  bool differs =
+      (isPadded && type.getNumElements() != type.getShape().back()) ||
+      (element.isIntOrFloat() && element.getIntOrFloatBitWidth() != 8 * bytesOf(element));
+  auto isSafe = [&](Operation *user) {
+    return isa<memref::LoadOp, memref::StoreOp, memref::DeallocOp, vector::LoadOp, vector::StoreOp,
+               VectorTransferOpInterface>(user) ||
+           (!differs && !(isPadded && isa<memref::CopyOp>(user)));
+  };
+  if (op.getMemRefType().getElementType() == element && !llvm::all_of(op->getUsers(), isSafe))
+    checker.require({-1}, [&] {
+      return "gives a memref of " + spell(type) + ", which can only be loaded and stored";
+    });
+}
+
 } // namespace
 
 void checkView(Checker &checker) {
   llvm::TypeSwitch<Operation *>(checker.op)
       .Case([&](memref::ReinterpretCastOp op) { reinterpret(checker, op); })
       .Case([&](memref::ViewOp op) { viewBytes(checker, op); })
+      .Case([&](vector::TypeCastOp op) { castToVector(checker, op); })
       .Case([&](memref::CastOp op) { castLayout(checker, op); })
       .Case([&](memref::CollapseShapeOp op) { joinDimensions(checker, op); });
 }

@@ -24,6 +24,8 @@ enum Word : uint8_t { Failure, Halted, Zero, WordCount };
 
 /// A remainder of floats may become a loop over the bits of an exponent.
 constexpr double kMostTripsOfMath = 2048;
+/// An op on no more lanes than this never becomes a loop.
+constexpr double kMostUnrolledLanes = 64;
 
 /// More than the trips of all the loops that `op` holds or may become.
 double boundTrips(Operation *op) {
@@ -39,9 +41,9 @@ double boundTrips(Operation *op) {
       inner += boundTrips(&nested);
   if (auto loop = dyn_cast<LoopLikeOpInterface>(op)) {
     std::optional<uint64_t> count = tripCount(loop);
-    return count ? (static_cast<double>(*count) + 1) * inner : INFINITY;
+    return count ? (static_cast<double>(*count) + 1) * (inner + 1) : INFINITY;
   }
-  return trips + inner;
+  return (trips > kMostUnrolledLanes ? trips : 0) + inner;
 }
 
 Value makeStatus(func::FuncOp function) {

@@ -57,13 +57,21 @@ gpu::GPUFuncOp makeKernel(ImplicitLocOpBuilder &b, TypeRange arguments, TypeRang
 }
 
 /// Maps the launch's ids and sizes to ops that give them in a kernel.
-void mapIds(ImplicitLocOpBuilder &b, gpu::LaunchOp launch, const Triple &size, IRMapping &mapping) {
+void mapIds(ImplicitLocOpBuilder &b, gpu::LaunchOp launch, const Triple &size, int subgroupSize,
+            IRMapping &mapping) {
   for (unsigned axis = 0; axis < 3; ++axis) {
     auto dimension = static_cast<gpu::Dimension>(axis);
     mapping.map(listOf(launch.getBlockIds())[axis], gpu::BlockIdOp::create(b, dimension));
     mapping.map(listOf(launch.getThreadIds())[axis], gpu::ThreadIdOp::create(b, dimension));
     mapping.map(listOf(launch.getGridSize())[axis], gpu::GridDimOp::create(b, dimension));
     mapping.map(listOf(launch.getBlockSize())[axis], arith::ConstantIndexOp::create(b, size[axis]));
+  }
+  // Vulkan does not say which invocations form a subgroup, so they are numbered by that.
+  if (!collect<gpu::SubgroupReduceOp>(launch).empty()) {
+    Value first = arith::MulIOp::create(b, gpu::SubgroupIdOp::create(b, IntegerAttr()),
+                                        arith::ConstantIndexOp::create(b, subgroupSize));
+    mapping.map(launch.getThreadIds().x,
+                arith::AddIOp::create(b, first, gpu::LaneIdOp::create(b, IntegerAttr())));
   }
 }
 
@@ -106,7 +114,7 @@ LogicalResult Outliner::outline(gpu::LaunchOp launch, StringRef function) {
   IRMapping mapping;
   mapping.map(operands, kernel.getArguments());
   mapping.map(launch.getWorkgroupAttributions(), kernel.getWorkgroupAttributions());
-  mapIds(b, launch, size, mapping);
+  mapIds(b, launch, size, device.subgroupSize, mapping);
   for (Value constant : llvm::make_filter_range(captured, isConstant))
     b.clone(*constant.getDefiningOp(), mapping);
   for (Operation &op : launch.getBody().front().without_terminator())

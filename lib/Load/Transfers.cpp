@@ -4,6 +4,7 @@
 
 #include "Load/Load.h"
 
+#include "Support/Assertions.h"
 #include "Support/Sizes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -16,31 +17,8 @@ using namespace mlir;
 namespace pleat {
 namespace {
 
-/// Looks at most `depth` ops back.
-bool isNeverNegative(OpFoldResult index, int depth = 6) {
-  if (std::optional<int64_t> known = getConstantIntValue(index))
-    return *known >= 0;
-  auto value = cast<Value>(index);
-  auto holds = [&](OpFoldResult part) { return depth > 0 && isNeverNegative(part, depth - 1); };
-  if (Operation *op = value.getDefiningOp()) {
-    if (isa<arith::AddIOp, arith::MulIOp, arith::DivSIOp, arith::DivUIOp, arith::RemSIOp,
-            arith::RemUIOp, arith::MinSIOp>(op))
-      return llvm::all_of(op->getOperands(), holds);
-    return isa<arith::MaxSIOp>(op) ? llvm::any_of(op->getOperands(), holds)
-                                   : isa<memref::DimOp, tensor::DimOp, vector::VectorScaleOp>(op);
-  }
-  auto loop = dyn_cast<LoopLikeOpInterface>(value.getParentBlock()->getParentOp());
-  auto counters = loop ? loop.getLoopInductionVars() : std::nullopt;
-  auto starts = loop ? loop.getLoopLowerBounds() : std::nullopt;
-  if (!counters || !starts)
-    return false;
-  return llvm::any_of(llvm::zip_equal(*counters, *starts), [&](auto counted) {
-    return std::get<0>(counted) == value && holds(std::get<1>(counted));
-  });
-}
-
 void maskBeforeStart(VectorTransferOpInterface op) {
-  if (isa<VectorType>(op.getShapedType().getElementType()))
+  if (op->removeAttr(kStartsInsideTag) || isa<VectorType>(op.getShapedType().getElementType()))
     return;
   auto masking = dyn_cast<vector::MaskOp>(op->getParentOp());
   ImplicitLocOpBuilder b(op.getLoc(), masking ? masking : op.getOperation());
@@ -54,7 +32,7 @@ void maskBeforeStart(VectorTransferOpInterface op) {
     if (!along)
       continue;
     size_t maskDim = next++;
-    if (op.isDimInBounds(*along) || isNeverNegative(index))
+    if (op.isDimInBounds(*along) || getConstantIntValue(index).value_or(-1) >= 0)
       continue;
     VectorType type = vector::inferTransferOpMaskType(op.getVectorType(), map);
     SmallVector<Value> sizes;

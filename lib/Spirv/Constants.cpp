@@ -41,7 +41,7 @@ void hideConstants(Kernel &kernel, const Device &device) {
   Value always;
   for (Operation *op : collect<Operation *>(kernel.function)) {
     Value value = op->getNumResults() == 1 ? op->getResult(0) : Value();
-    // A plain zero costs next to nothing to hide, so a module for any device does.
+    // A plain zero costs next to nothing to hide, so it is hidden from every driver.
     if (!value || !isReal(value.getType()) || !isNative(device, getElementTypeOrSelf(value)) ||
         !(device.misfoldsZeros ? isOrigin(op, kernel) : hasZero(value)))
       continue;

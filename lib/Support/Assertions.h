@@ -1,4 +1,4 @@
-// The marks that a `cf.assert` may carry from one stage to another.
+// The marks that the checks leave for later steps.
 
 #ifndef PLEAT_SUPPORT_ASSERTIONS_H
 #define PLEAT_SUPPORT_ASSERTIONS_H
@@ -7,12 +7,15 @@
 
 namespace pleat {
 
-/// All that could do harm if it fails goes through an `arith.select` on its condition. So the
-/// failure must be reported, but need not stop anything.
+/// On a `cf.assert`: all that could do harm if it fails goes through an `arith.select` on its
+/// condition. So the failure must be reported, but need not stop anything.
 constexpr llvm::StringLiteral kProtectedTag = "pleat.protected";
 
 /// On a `cf.assert` that fails with `Status::OutOfMemory`.
 constexpr llvm::StringLiteral kOutOfMemoryTag = "pleat.out_of_memory";
+
+/// On a vector transfer: none of its indices is negative.
+constexpr llvm::StringLiteral kStartsInsideTag = "pleat.starts_inside";
 
 } // namespace pleat
 

@@ -115,6 +115,9 @@ Expected<Target> lookupVulkan(StringRef cpu) {
     return createStringError("the target vulkan takes no CPU name, but got '" + cpu + "'");
   constexpr FloatControls kUsual{.keepsSpecials = true, .roundsToEven = true};
   Device device{.maxBindings = 16,
+                // The module may meet lavapipe, so it is safe from that one's faults.
+                .maxLoopTrips = 65535,
+                .misfoldsZeros = true,
                 .hasFloat16 = true,
                 .hasFloat64 = true,
                 .hasInt8 = true,

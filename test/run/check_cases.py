@@ -114,6 +114,41 @@ CASES = {
             : !t to tensor<5xi32>""",
         [(count(3), 1, [0, 0, 1, 2, 0]), (count(3), 2, "'tensor.pad' is given a value that is no")],
     ),
+    "cutting_pad": Case(
+        "%x: !t, %low: index, %high: index",
+        "!t",
+        """%r = tensor.pad %x low[%low] high[%high] {
+        ^bb0(%i: index):
+          %v = arith.index_cast %i : index to i32
+          tensor.yield %v : i32
+        } : !t to !t""",
+        [
+            (ints(7, 8, 9), -1, 2, [8, 9, 2, 3]),
+            (ints(7, 8, 9), 2, -2, [0, 1, 7]),
+            (ints(7, 8, 9), -2, -2, "'tensor.pad' is"),
+        ],
+    ),
+    "padded_rows": Case(
+        "%x: memref<2x3xi32>, %which: i1",
+        "vector<2x3xi32>",
+        """%rows = vector.type_cast %x : memref<2x3xi32> to memref<vector<2x3xi32>>
+        %own = memref.alloca() : memref<vector<2x3xi32>>
+        %chosen = arith.select %which, %rows, %own : memref<vector<2x3xi32>>
+        %r = memref.load %chosen[] : memref<vector<2x3xi32>>""",
+        [(count(2, 3), True, "can only be loaded and stored")],
+    ),
+    "parallel_step": Case(
+        "%start: index, %end: index, %step: index",
+        "index",
+        """%r = scf.parallel (%i) = (%start) to (%end) step (%step) init (%c0) -> index {
+          scf.reduce(%i : index) {
+          ^bb0(%a: index, %b: index):
+            %sum = arith.addi %a, %b : index
+            scf.reduce.return %sum : index
+          }
+        }""",
+        [(-2, 5, 3, 3), (-2, 5, MAX, -2), (0, 5, 0, "'scf.parallel' has a step")],
+    ),
     "pack": Case(
         "%x: !t, %out: tensor<?x2xi32>",
         "tensor<?x2xi32>",
@@ -198,7 +233,13 @@ CASES = {
           %next = arith.addi %sum, %i : index
           scf.yield %next : index
         }""",
-        [(7, 3, 9), (0, 0, 0), (7, 0, "not positive"), (7, -1, "not positive"), (MAX, 3 << 61, "overflows")],
+        [
+            (7, 3, 9),
+            (0, 0, 0),
+            (7, 0, "not positive"),
+            (7, -1, "not positive"),
+            (MAX, 3 << 61, "overflows"),
+        ],
     ),
     "unreachable": Case(
         "%n: index",

@@ -120,7 +120,11 @@ class Program:
         steps.append(lambda values: values.__setitem__("sum", values[new]))
 
     def loop(self, steps, names, depth):
-        first = self.expression(steps, names, 0) if self.random.random() < 0.4 else self.constant(steps, 0)
+        first = (
+            self.expression(steps, names, 0)
+            if self.random.random() < 0.4
+            else self.constant(steps, 0)
+        )
         end = self.expression(steps, names, 1)
         step = self.constant(steps, self.random.choice([1, 1, 1, 2, 3]))
         counter = f"%i{self.count}"

@@ -147,8 +147,8 @@ def test_check_bounds(pleat, run, tmp_path, op):
         return %r : i32
     }}"""
     data = np.arange(8, dtype=np.int32) * 10
-    assert run(source, data, data, np.int64(7), flags=["--check-bounds"]) == [70]
+    assert run(source, data, data, np.int64(7)) == [70]
     np.save(tmp_path / "in2.npy", np.int64(8))
     inputs = [f"--input=in{index}.npy" for index in range(3)]
-    message = refusal(pleat, tmp_path, source, "--check-bounds", *inputs)
+    message = refusal(pleat, tmp_path, source, *inputs)
     assert re.search(rf"a.mlir:2:\d+: .*'{op}' is out of range", message)

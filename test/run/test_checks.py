@@ -139,7 +139,13 @@ def narrowed(op, constant):
         (lookup(10, narrowed("remsi", 10)), 0, 1),
         (lookup(16, narrowed("shrui", 28)), 0, 0),
         (lookup(9, narrowed("minui", 8)), 0, 0),
-        (lookup(256, "%b = arith.trunci %oute : i32 to i8 %at = arith.index_castui %b : i8 to index"), 0, 0),
+        (
+            lookup(
+                256, "%b = arith.trunci %oute : i32 to i8 %at = arith.index_castui %b : i8 to index"
+            ),
+            0,
+            0,
+        ),
         (lookup("?", "%i = linalg.index 0 : index %at = arith.addi %i, %i : index"), 1, 0),
     ],
 )
@@ -153,7 +159,9 @@ def test_checks_are_proved_or_leave_their_loops(pleat, case, outside, inside):
 
 def test_a_checked_gather_stays_fused_and_vectorized(pleat):
     case = CASES["shifted_lookup"]
-    source = PRELUDE + case.source("f").replace("return %r", "%s = arith.addi %r, %x : !t return %s")
+    source = PRELUDE + case.source("f").replace(
+        "return %r", "%s = arith.addi %r, %x : !t return %s"
+    )
     flags = ["--cpu=x86-64-v3", "--threads=1", "--print-after=schedule"]
     scheduled = pleat("compile", "-", "-o", "f.mlir", *flags, input=source).stderr
     assert "vector.gather" in scheduled

@@ -49,7 +49,7 @@ def builds(monkeypatch):
 
 def test_each_option_has_its_own_entry(builds):
     variants = [{}, {"threads": 3}, {"cpu": "x86-64-v2"}, {"target": "x86-64"}]
-    variants += [{"strict_fp": True}, {"math": "precise"}, {"check_bounds": True}]
+    variants += [{"strict_fp": True}, {"math": "precise"}, {"check_bounds": False}]
     for options in variants * 2:
         assert pleat.compile(constant(1), **{"threads": 1} | options)() == 1
     assert len(builds) == len(variants)

@@ -120,7 +120,7 @@ def test_large_vectors(pleat, tmp_path, target):
     ("flags", "vscale"),
     [
         ("--target aarch64-sve --vector-bits 384", 3),
-        ("--target riscv64-v --vector-bits 256 --check-bounds", 4),
+        ("--target riscv64-v --vector-bits 256", 4),
         ("--target aarch64-sme --vector-bits 256", 2),
         ("--target x86-64", 1),
     ],

@@ -28,15 +28,19 @@ def test_checked_gather(run):
 @pytest.mark.parametrize(
     ("op", "flags", "message"),
     [
-        ("tensor.concat dim(0) %a, %b : (!t, !t) -> !t", [], "dimension 1 of operand 1"),
+        (
+            "tensor.concat dim(0) %a, %b : (!t, !t) -> !t",
+            ["--check-bounds=false"],
+            "dimension 1 of operand 1",
+        ),
         (
             "tensor.insert_slice %b into %a[0, 0] [%n, %n] [1, 1] : !t into !t",
-            ["--check-bounds"],
+            [],
             "source of another size in dimension 1",
         ),
         (
             "tensor.expand_shape %row [[0, 1]] output_shape [%n, %n] : tensor<?xf32> into !t",
-            ["--check-bounds"],
+            [],
             "sizes that do not make up dimension 0",
         ),
     ],

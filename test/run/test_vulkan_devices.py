@@ -133,7 +133,7 @@ def test_an_access_out_of_range_is_located(refusal):
       %r = tensor.extract %x[%at] : tensor<?xi32>
       return %r : i32
     }"""
-    assert "<stdin>:5:12: " in refusal("--check-bounds", source=source, argument=np.int32([10**9]))
+    assert "<stdin>:5:12: " in refusal(source=source, argument=np.int32([10**9]))
 
 
 def test_bench_reads_the_devices_clock(pleat):

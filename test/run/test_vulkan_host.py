@@ -49,6 +49,17 @@ func.func @branch(%a: !list, %b: !list, %count: memref<i64>) -> !list {
   %new = arith.addi %old, %one : i64
   memref.store %new, %count[] : memref<i64>
   return %r : !list
+}
+
+// An index that only a kernel knows, and stores in that kernel and in a later one.
+func.func @mark(%x: memref<2x2xi32>, %y: memref<64xi32>) {
+  %c0 = arith.constant 0 : index
+  %mark = arith.constant 7 : i32
+  %first = memref.load %x[%c0, %c0] : memref<2x2xi32>
+  %at = arith.index_cast %first : i32 to index
+  memref.store %mark, %x[%c0, %at] : memref<2x2xi32>
+  linalg.fill ins(%mark : i32) outs(%y : memref<64xi32>)
+  return
 }"""
 WEIGHTS = np.random.default_rng(0).integers(-1, 2, (8, 8)).astype("f4")
 
@@ -93,15 +104,33 @@ def test_branches_and_failures(folder):
         call(folder, "branch", -a, b, count)
 
 
+def alter(folder, change):
+    """Gives the name of a copy of the module, whose description `change` has edited."""
+    description = json.loads((folder / "k.spv.json").read_text())
+    change(description)
+    (folder / "altered.spv.json").write_text(json.dumps(description))
+    for suffix in ("", ".bin"):
+        (folder / f"altered.spv{suffix}").write_bytes((folder / f"k.spv{suffix}").read_bytes())
+    return "altered.spv"
+
+
+def test_a_failed_check_prevents_the_access_and_all_later_ones(folder):
+    def drop_reports(description):
+        for function in description["functions"]:
+            function["steps"] = [step for step in function["steps"] if step["op"] != "report"]
+
+    module, y = alter(folder, drop_reports), np.zeros(64, "i4")
+    x, filled = call(folder, "mark", np.int32([[1, 0], [0, 0]]), y, results=2, module=module)
+    assert (x.tolist(), set(filled)) == ([[1, 7], [0, 0]], {7})
+    x, filled = call(folder, "mark", np.int32([[2, 0], [0, 0]]), y, results=2, module=module)
+    assert (x.tolist(), set(filled)) == ([[2, 0], [0, 0]], {0})
+
+
 def test_the_validation_layers_are_at_work(folder):
     """The other tests rely on their silence."""
-    description = json.loads((folder / "k.spv.json").read_text())
-    description["features"].remove("shaderInt16")
-    (folder / "bare.spv.json").write_text(json.dumps(description))
-    for suffix in ("", ".bin"):
-        (folder / f"bare.spv{suffix}").write_bytes((folder / f"k.spv{suffix}").read_bytes())
+    module = alter(folder, lambda description: description["features"].remove("shaderInt16"))
     with pytest.raises(AssertionError, match=r"Validation Error.*Int16"):
-        call(folder, "iterate", np.ones((1, 8), "f4"), np.int64(0), module="bare.spv")
+        call(folder, "iterate", np.ones((1, 8), "f4"), np.int64(0), module=module)
 
 
 def test_every_step_and_key_is_documented(folder):
