@@ -1,11 +1,14 @@
 #include "ABI/Signature.h"
-#include "Bufferize/Bufferize.h"
+#include "Bufferize/Memrefs.h"
+#include "Bufferize/Sharing.h"
+#include "Bufferize/Steps.h"
+#include "Support/Placement.h"
 #include "Support/Steps.h"
+#include "Upstream/Fold.h"
 #include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -14,7 +17,7 @@
 
 using namespace mlir;
 
-namespace pleat {
+namespace pleat::bufferize {
 namespace {
 
 /// The row-major buffer that holds a value of `type`.
@@ -37,19 +40,12 @@ Value load(ImplicitLocOpBuilder &b, Value buffer, Type type) {
                                         ArrayRef(inBounds));
 }
 
-/// The program hands over a memref that it returns, so one that it surely allocated is freed.
-void freeIfAllocated(ImplicitLocOpBuilder &b, Value buffer, DenseSet<Value> &freed) {
-  while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>())
-    buffer = view.getViewSource();
-  if (buffer.getDefiningOp<memref::AllocOp>() && freed.insert(buffer).second)
-    memref::DeallocOp::create(b, buffer);
-}
-
 void store(ImplicitLocOpBuilder &b, Value value, Value buffer) {
   Type type = value.getType();
   if (isa<TensorType>(type)) {
     bufferization::MaterializeInDestinationOp::create(b, TypeRange(), value, buffer,
-                                                      /*restrict=*/true, /*writable=*/true);
+                                                      /*restrict=*/false, /*writable=*/true)
+        ->setAttr(kResultTag, b.getUnitAttr());
   } else if (isa<MemRefType>(type)) {
     memref::CopyOp::create(b, value, buffer);
   } else if (auto vector = dyn_cast<VectorType>(type)) {
@@ -62,7 +58,7 @@ void store(ImplicitLocOpBuilder &b, Value value, Value buffer) {
 
 /// Asserts that the caller made a result large enough, and no larger.
 void requireEqual(ImplicitLocOpBuilder &b, Value computed, Value given, unsigned result) {
-  Value equal = b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq, computed, given);
+  Value equal = folded<arith::CmpIOp>(b, arith::CmpIPredicate::eq, computed, given);
   if (matchPattern(equal, m_One()))
     return;
   std::string message =
@@ -71,15 +67,7 @@ void requireEqual(ImplicitLocOpBuilder &b, Value computed, Value given, unsigned
 }
 
 SmallVector<Value> sizesOf(ImplicitLocOpBuilder &b, Value buffer) {
-  return getValueOrCreateConstantIndexOp(b, b.getLoc(),
-                                         memref::getMixedSizes(b, b.getLoc(), buffer));
-}
-
-Value product(ImplicitLocOpBuilder &b, ValueRange sizes) {
-  Value count = arith::ConstantIndexOp::create(b, 1);
-  for (Value size : sizes)
-    count = b.createOrFold<arith::MulIOp>(count, size);
-  return count;
+  return getValueOrCreateConstantIndexOp(b, b.getLoc(), foldedSizes(b, b.getLoc(), buffer));
 }
 
 /// The allocation of which `buffer` is a whole, row-major view.
@@ -99,39 +87,23 @@ Value viewLike(memref::AllocOp alloc, Value result, unsigned number) {
   MemRefType type = alloc.getType();
   if (type == result.getType() && type.hasStaticShape())
     return result;
-  SmallVector<OpFoldResult> sizes = alloc.getMixedSizes();
-  SmallVector<Value> values = getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes);
-  requireEqual(b, product(b, values), product(b, sizesOf(b, result)), number);
-  auto [staticStrides, offset] = type.getStridesAndOffset();
-  SmallVector<OpFoldResult> strides;
-  for (auto [dim, stride] : llvm::enumerate(staticStrides))
-    strides.push_back(ShapedType::isStatic(stride)
-                          ? OpFoldResult(b.getIndexAttr(stride))
-                          : OpFoldResult(product(b, ArrayRef(values).drop_front(dim + 1))));
-  return memref::ReinterpretCastOp::create(b, type, result, b.getIndexAttr(0), sizes, strides);
+  SmallVector<Value> values = getValueOrCreateConstantIndexOp(b, b.getLoc(), alloc.getMixedSizes());
+  requireEqual(b, multiplyAll(b, values), multiplyAll(b, sizesOf(b, result)), number);
+  return viewRowMajor(b, result, b.getIndexAttr(0), type.getShape(), values);
 }
 
-/// Erases the deallocation of `alloc`, if it has one. Fails where an alias may be freed or may
-/// reach code that relies on the buffer being an allocation.
-LogicalResult disown(memref::AllocOp alloc) {
-  SmallVector<Operation *> deallocs;
-  BufferViewFlowAnalysis flow(alloc->getParentOp());
-  for (Value alias : flow.resolve(alloc)) {
-    for (Operation *user : alias.getUsers()) {
-      if (isa<memref::DeallocOp>(user) && alias == alloc)
-        deallocs.push_back(user);
-      else if (isa<memref::DeallocOp, memref::AssumeAlignmentOp>(user))
-        return failure();
-    }
-  }
-  for (Operation *dealloc : deallocs)
-    dealloc->erase();
-  return success();
+/// The op that frees `alloc` on every path, if there is one.
+Operation *findFree(memref::AllocOp alloc) {
+  auto users = alloc->getUsers();
+  auto free = llvm::find_if(users, [&](Operation *user) {
+    return isa<memref::DeallocOp>(user) && user->getBlock() == alloc->getBlock();
+  });
+  return free == users.end() ? nullptr : *free;
 }
 
 } // namespace
 
-void passOperandsInMemory(func::FuncOp entry) {
+void passOperandsInMemory(func::FuncOp entry, SymbolTable &symbols) {
   Block &body = entry.front();
   auto b = ImplicitLocOpBuilder::atBlockBegin(entry.getLoc(), &body);
   for (BlockArgument argument : body.getArguments()) {
@@ -157,10 +129,7 @@ void passOperandsInMemory(func::FuncOp entry) {
     b.setLoc(ret.getLoc());
     for (auto [value, buffer] : llvm::zip_equal(ret.getOperands(), results))
       store(b, value, buffer);
-    DenseSet<Value> freed;
-    for (Value value : ret.getOperands())
-      if (isa<MemRefType>(value.getType()))
-        freeIfAllocated(b, value, freed);
+    freeReturnedBuffers(b, ret.getOperands(), symbols);
     ret->setOperands({});
   }
   entry.removeResAttrsAttr();
@@ -170,6 +139,8 @@ void passOperandsInMemory(func::FuncOp entry) {
 }
 
 void computeIntoResults(func::FuncOp entry, unsigned results) {
+  // The caller's buffers are aligned for one element only.
+  bool mayMove = entry.getBody().hasOneBlock() && collect<memref::AssumeAlignmentOp>(entry).empty();
   for (auto [number, result] : llvm::enumerate(entry.getArguments().take_back(results))) {
     SmallVector<memref::CopyOp> copies;
     for (Operation *user : result.getUsers())
@@ -182,8 +153,10 @@ void computeIntoResults(func::FuncOp entry, unsigned results) {
              llvm::zip_equal(sizesOf(b, copy.getSource()), sizesOf(b, result)))
           requireEqual(b, computed, given, number);
       memref::AllocOp alloc = wholeAllocation(copy.getSource());
-      if (!entry.getBody().hasOneBlock() || !alloc || failed(disown(alloc)))
+      Operation *free = mayMove && alloc ? findFree(alloc) : nullptr;
+      if (!free)
         continue;
+      free->erase();
       alloc.replaceAllUsesWith(viewLike(alloc, result, number));
       alloc.erase();
       copy.erase();
@@ -191,4 +164,4 @@ void computeIntoResults(func::FuncOp entry, unsigned results) {
   }
 }
 
-} // namespace pleat
+} // namespace pleat::bufferize

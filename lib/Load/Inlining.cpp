@@ -1,11 +1,10 @@
 #include "Load/Load.h"
+#include "Support/Calls.h"
 #include "Support/Steps.h"
 #include "Upstream/Rewrite.h"
 
-#include "mlir/Analysis/CallGraph.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "llvm/ADT/SCCIterator.h"
 
 using namespace mlir;
 
@@ -35,24 +34,15 @@ void inlineTensorFunctions(ModuleOp module) {
   SymbolTable symbols(module);
   DenseMap<StringRef, int> callers;
   module.walk([&](func::CallOp call) { ++callers[call.getCallee()]; });
-  const CallGraph graph(module);
-  // Callees come before their callers, and only from a finished, acyclic component.
   DenseSet<Operation *> inlinable;
-  for (auto component = llvm::scc_begin(&graph); !component.isAtEnd(); ++component) {
-    for (const CallGraphNode *node : *component) {
-      auto function = node->isExternal()
-                          ? nullptr
-                          : dyn_cast<func::FuncOp>(node->getCallableRegion()->getParentOp());
-      if (!function)
-        continue;
-      for (func::CallOp call : collect<func::CallOp>(function)) {
-        auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-        if (inlinable.contains(callee))
-          (void)upstream::inlineCall(call, callee);
-      }
-      if (!component.hasCycle() && gainsByInlining(function, callers[function.getName()]))
-        inlinable.insert(function);
+  for (auto [function, isRecursive] : calleesFirst(module)) {
+    for (func::CallOp call : collect<func::CallOp>(function)) {
+      auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+      if (inlinable.contains(callee))
+        (void)upstream::inlineCall(call, callee);
     }
+    if (!isRecursive && gainsByInlining(function, callers[function.getName()]))
+      inlinable.insert(function);
   }
 }
 

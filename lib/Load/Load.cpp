@@ -2,6 +2,7 @@
 
 #include "Checks/Checks.h"
 #include "Dialect/Lanes/Vscale.h"
+#include "Load/ToTensor.h"
 #include "Support/Sizes.h"
 #include "Support/Steps.h"
 #include "Support/VectorLength.h"
@@ -158,6 +159,7 @@ void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "prepare-exports", [](ModuleOp module) {
     maskEarlyLanes(module);
     keepCountersFromWrapping(module);
+    dropTensorDestinations(module);
     inlineTensorFunctions(module);
     return prepareExports(module);
   });

@@ -1,23 +1,20 @@
-// Rewrites the tensor programs that upstream's bufferization refuses into ones that it takes.
+// Spells the rarer ops on tensors, and the control flow around them, with those that later stages
+// know.
 
 #include "Load/Load.h"
+#include "Load/ToTensor.h"
 #include "Support/ParallelLoops.h"
-#include "Support/Regions.h"
 #include "Support/Steps.h"
+#include "Upstream/Fold.h"
+#include "Upstream/Rewrite.h"
 
-#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/Dominance.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "mlir/Transforms/CFGToSCF.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -26,8 +23,7 @@ namespace pleat {
 namespace {
 
 SmallVector<Value> sizesOf(ImplicitLocOpBuilder &b, Value tensor) {
-  return getValueOrCreateConstantIndexOp(b, b.getLoc(),
-                                         tensor::getMixedSizes(b, b.getLoc(), tensor));
+  return getValueOrCreateConstantIndexOp(b, b.getLoc(), foldedSizes(b, b.getLoc(), tensor));
 }
 
 Value generate(ImplicitLocOpBuilder &b, RankedTensorType type, ValueRange sizes,
@@ -52,8 +48,7 @@ Value bitcast(ImplicitLocOpBuilder &b, Value value, Type type) {
     return v.getType() == t ? v : UnrealizedConversionCastOp::create(b, t, v).getResult(0);
   };
   return relabel(
-      b.createOrFold<arith::BitcastOp>(signless(type), relabel(value, signless(value.getType()))),
-      type);
+      folded<arith::BitcastOp>(b, signless(type), relabel(value, signless(value.getType()))), type);
 }
 
 Value expand(ImplicitLocOpBuilder &b, tensor::BitcastOp op) {
@@ -129,17 +124,6 @@ Value expand(ImplicitLocOpBuilder &b, tensor::ScatterOp op) {
       .results.front();
 }
 
-/// Without `restrict`, the buffer may change under the tensor, so the tensor is a copy.
-Value expand(ImplicitLocOpBuilder &b, bufferization::ToTensorOp op) {
-  if (op.getRestrict())
-    return nullptr;
-  Value view = bufferization::ToTensorOp::create(b, op.getType(), op.getBuffer(), /*restrict=*/true,
-                                                 /*writeable=*/false);
-  auto type = dyn_cast<RankedTensorType>(op.getType());
-  return type ? bufferization::AllocTensorOp::create(b, type, ValueRange(), view).getResult()
-              : view;
-}
-
 /// A write inside `vector.mask` has no room for the copy that it may need.
 Value expand(ImplicitLocOpBuilder &b, vector::MaskOp op) {
   auto write = dyn_cast_if_present<vector::TransferWriteOp>(op.getMaskableOp());
@@ -156,28 +140,6 @@ Value expand(ImplicitLocOpBuilder &b, ub::PoisonOp op) {
     return nullptr;
   SmallVector<Value> sizes(type.getNumDynamicDims(), arith::ConstantIndexOp::create(b, 0));
   return tensor::EmptyOp::create(b, type, sizes);
-}
-
-/// Upstream refuses a destination that it cannot overwrite. But where a tensor lies shows only in
-/// a program that also has it as a memref.
-void ignoreHiddenDestinations(ModuleOp module) {
-  if (!collect<bufferization::ToBufferOp>(module).empty() ||
-      llvm::any_of(collect<bufferization::ToTensorOp>(module),
-                   [](bufferization::ToTensorOp op) { return op.getWritable(); }))
-    return;
-  for (auto op : collect<bufferization::MaterializeInDestinationOp>(module)) {
-    if (op->getNumResults() == 0)
-      continue;
-    IRRewriter rewriter(op);
-    rewriter.replaceOp(op, rewriter.createOrFold<tensor::CastOp>(
-                               op.getLoc(), op->getResult(0).getType(), op.getSource()));
-  }
-}
-
-/// Bufferization cannot lead a tensor out of this op. Its memory lasts a little longer instead.
-void dissolveScope(memref::AllocaScopeOp scope) {
-  if (holdsTensor(scope.getResultTypes()))
-    spliceRegion(scope, scope.getBodyRegion());
 }
 
 /// An elementwise op on unranked tensors works on their elements in one row.
@@ -276,24 +238,17 @@ void numberTensorFunctions(ModuleOp module) {
 bool usesTensors(Operation *root) {
   auto inspect = [](Operation *op) {
     return WalkResult(
-        failure(holdsTensor(op->getResultTypes()) ||
-                (op->hasTrait<OpTrait::IsTerminator>() && holdsTensor(op->getOperandTypes()))));
+        failure(holdsTensor(op->getResultTypes()) || holdsTensor(op->getOperandTypes())));
   };
   return root->walk(inspect).wasInterrupted();
 }
 
-/// Deallocation refuses a function with a loop of branches, and bufferization two yields.
+/// Bufferization follows only structured control flow, and a region must end in one yield.
 LogicalResult structureControlFlow(Region &region) {
-  if (region.empty() || region.hasOneBlock())
+  if (region.empty() || region.hasOneBlock() ||
+      (llvm::range_size(region.getOps<scf::YieldOp>()) < 2 && !usesTensors(region.getParentOp())))
     return success();
-  auto function = region.getParentOfType<func::FuncOp>();
-  if (llvm::range_size(region.getOps<scf::YieldOp>()) < 2 && !(function && usesTensors(function)))
-    return success();
-  IRRewriter rewriter(region.getContext());
-  (void)eraseUnreachableBlocks(rewriter, region);
-  ControlFlowToSCFTransformation lifting;
-  DominanceInfo dominance(region.getParentOp());
-  return transformCFGToSCF(region, lifting, dominance);
+  return upstream::nestBranches(region);
 }
 
 } // namespace
@@ -302,8 +257,6 @@ bool holdsTensor(TypeRange types) { return llvm::any_of(types, llvm::IsaPred<Ten
 
 LogicalResult expandTensorOps(ModuleOp module) {
   numberTensorFunctions(module);
-  ignoreHiddenDestinations(module);
-  module.walk(dissolveScope);
   module.walk(flattenUnranked);
   // Only a sequential loop can carry tensors.
   for (scf::ParallelOp loop : collect<scf::ParallelOp>(module))
@@ -316,8 +269,8 @@ LogicalResult expandTensorOps(ModuleOp module) {
   module.walk([](Operation *op) {
     ImplicitLocOpBuilder b(op->getLoc(), op->getContext());
     Value replacement = llvm::TypeSwitch<Operation *, Value>(op)
-                            .Case<bufferization::ToTensorOp, tensor::BitcastOp, tensor::GatherOp,
-                                  tensor::ScatterOp, ub::PoisonOp, vector::MaskOp>([&](auto known) {
+                            .Case<tensor::BitcastOp, tensor::GatherOp, tensor::ScatterOp,
+                                  ub::PoisonOp, vector::MaskOp>([&](auto known) {
                               b.setInsertionPoint(op);
                               return expand(b, known);
                             })
@@ -327,7 +280,7 @@ LogicalResult expandTensorOps(ModuleOp module) {
       op->erase();
     }
   });
-  return success();
+  return settleBufferTensors(module);
 }
 
 } // namespace pleat

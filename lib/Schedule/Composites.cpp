@@ -143,15 +143,50 @@ Value buildUnPack(ImplicitLocOpBuilder &builder, linalg::UnPackOp op) {
                      });
 }
 
+/// The element that `body` gives at `indices`.
+Value cloneElement(OpBuilder &builder, Block &body, ValueRange indices) {
+  IRMapping mapping;
+  mapping.map(body.getArguments(), indices);
+  for (Operation &inner : body.without_terminator())
+    builder.clone(inner, mapping);
+  return mapping.lookupOrDefault(body.getTerminator()->getOperand(0));
+}
+
 Value buildGenerate(ImplicitLocOpBuilder &builder, tensor::GenerateOp op) {
   Value init = tensor::EmptyOp::create(builder, op.getType(), op.getDynamicExtents());
   return makeIndexed(builder, init, [&](ImplicitLocOpBuilder &b, ArrayRef<Value> indices) {
-    Block &body = op.getBody().front();
-    IRMapping mapping;
-    mapping.map(body.getArguments(), indices);
-    for (Operation &inner : body.without_terminator())
-      b.clone(inner, mapping);
-    return mapping.lookupOrDefault(body.getTerminator()->getOperand(0));
+    return cloneElement(b, op.getBody().front(), indices);
+  });
+}
+
+/// The body runs only for the elements that it gives.
+Value buildPad(ImplicitLocOpBuilder &builder, tensor::PadOp op) {
+  auto valuesOf = [&](ArrayRef<OpFoldResult> mixed) {
+    return getValueOrCreateConstantIndexOp(builder, op.getLoc(), mixed);
+  };
+  SmallVector<Value> lows = valuesOf(op.getMixedLowPad()), highs = valuesOf(op.getMixedHighPad());
+  SmallVector<Value> sizes = valuesOf(foldedSizes(builder, op.getLoc(), op.getSource())), padded;
+  for (auto [dim, low, size, high] : llvm::enumerate(lows, sizes, highs))
+    if (op.getType().isDynamicDim(dim))
+      padded.push_back(
+          folded<arith::AddIOp>(builder, folded<arith::AddIOp>(builder, size, low), high));
+  Value init = tensor::EmptyOp::create(builder, op.getType(), padded);
+  return makeIndexed(builder, init, [&](ImplicitLocOpBuilder &b, ArrayRef<Value> indices) -> Value {
+    SmallVector<Value> source;
+    Value inside = arith::ConstantIntOp::create(b, 1, 1);
+    for (auto [index, low, size] : llvm::zip_equal(indices, lows, sizes)) {
+      source.push_back(arith::SubIOp::create(b, index, low));
+      inside = arith::AndIOp::create(
+          b, inside, arith::CmpIOp::create(b, arith::CmpIPredicate::ult, source.back(), size));
+    }
+    auto read = [&](OpBuilder &nested, Location loc) {
+      scf::YieldOp::create(nested, loc,
+                           Value(tensor::ExtractOp::create(nested, loc, op.getSource(), source)));
+    };
+    auto pad = [&](OpBuilder &nested, Location loc) {
+      scf::YieldOp::create(nested, loc, cloneElement(nested, *op.getBody(), indices));
+    };
+    return scf::IfOp::create(b, inside, read, pad).getResult(0);
   });
 }
 
@@ -230,6 +265,8 @@ void decomposeComposite(RewriterBase &rewriter, Operation *op) {
     rewriter.replaceOp(op, buildPack(builder, pack));
   else if (auto unpack = dyn_cast<linalg::UnPackOp>(op); unpack && !isComputation(op))
     rewriter.replaceOp(op, buildUnPack(builder, unpack));
+  else if (auto pad = dyn_cast<tensor::PadOp>(op); pad && !isComputation(op))
+    rewriter.replaceOp(op, buildPad(builder, pad));
   else if (auto generate = dyn_cast<tensor::GenerateOp>(op))
     rewriter.replaceOp(op, buildGenerate(builder, generate));
   else if (auto reshape = dyn_cast<tensor::ReshapeOp>(op); reshape && hasStaticShapes(reshape))

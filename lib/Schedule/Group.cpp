@@ -5,11 +5,13 @@
 #include "Schedule/InternalPasses.h"
 #include "Schedule/KernelOps.h"
 #include "Schedule/TensorOps.h"
+#include "Support/Memory.h"
 #include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
@@ -36,6 +38,46 @@ SetVector<Value> usedValues(Operation *op) {
   SetVector<Value> values(op->operand_begin(), op->operand_end());
   getUsedValuesDefinedAbove(op->getRegions(), values);
   return values;
+}
+
+/// Whether `op` uses `operand` for nothing but the result element of the same index.
+bool mapsElementwise(OpOperand &operand) {
+  auto op = dyn_cast<linalg::LinalgOp>(operand.getOwner());
+  return op && op->getNumResults() == 1 && getReducedLoops(op).empty() &&
+         op.getMatchingIndexingMap(&operand) == op.getIndexingMapsArray().back();
+}
+
+/// Whether `user` can never run after `op`, as long as no loop repeats them both.
+bool isDoneBy(Operation *user, Operation *op) {
+  while (!op->getBlock()->findAncestorOpInBlock(*user))
+    if (isa<func::FuncOp>(op = op->getParentOp()))
+      return false;
+  Operation *outer = op->getBlock()->findAncestorOpInBlock(*user);
+  return outer == op ? isa<scf::IfOp, scf::IndexSwitchOp>(op) : outer->isBeforeInBlock(op);
+}
+
+bool takesSamePart(tensor::ExtractSliceOp slice, Operation *insert) {
+  return slice.getSource() == insert->getOperand(1) &&
+         slice.isSameAs(cast<OffsetSizeAndStrideOpInterface>(insert), isEqualConstantIntOrValue);
+}
+
+/// Whether `insert` replaces half of its destination or more. Of a dynamic size, it may leave a
+/// rim.
+bool replacesMost(tensor::InsertSliceOp insert) {
+  constexpr int64_t kWidestRim = 32;
+  double share = 1;
+  for (auto [dim, size] : llvm::enumerate(insert.getMixedSizes())) {
+    int64_t whole = insert.getDestType().getDimSize(dim);
+    if (std::optional<int64_t> part = getConstantIntValue(size);
+        part && ShapedType::isStatic(whole))
+      share *= static_cast<double>(*part) / static_cast<double>(std::max<int64_t>(whole, 1));
+    else if (auto rim = part ? nullptr : cast<Value>(size).getDefiningOp();
+             !isa_and_present<arith::SubIOp, arith::AddIOp>(rim) ||
+             !rim->getOperand(0).getDefiningOp<tensor::DimOp>() ||
+             std::abs(getConstantIntValue(rim->getOperand(1)).value_or(kWidestRim)) >= kWidestRim)
+      return false;
+  }
+  return share >= 0.5;
 }
 
 class GroupBuilder {
@@ -65,7 +107,8 @@ private:
 
   bool accepts(Operation *op) {
     if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
-      return insert.hasUnitStride() && isMember(insert.getSource()) && isReadOnly(insert.getDest());
+      return insert.hasUnitStride() && isMember(insert.getSource()) &&
+             (isReadOnly(insert.getDest()) || isStencil(insert));
     if (isView(op))
       return isMember(op->getOperand(0));
     if (!isComputation(op))
@@ -78,13 +121,78 @@ private:
     return true;
   }
 
+  /// Such an update cannot be made in place. A whole new tensor is less work than a copy back.
+  bool isStencil(tensor::InsertSliceOp insert) const {
+    return replacesMost(insert) && llvm::any_of(insert.getDest().getUsers(), [&](Operation *user) {
+             auto slice = dyn_cast<tensor::ExtractSliceOp>(user);
+             return slice && slice.getType() == insert.getSourceType() &&
+                    !takesSamePart(slice, insert) &&
+                    llvm::any_of(slice->getUsers(), [&](Operation *op) { return isInside(op); });
+           });
+  }
+
+  bool isSliceOfUpdated(Operation *op) const;
+  bool isSpare(Value tensor, ArrayRef<Value> taken) const;
+  bool isOnlyMappedTo(Value tensor, Value result) const;
   Value findTensorToOverwrite(Value result, ArrayRef<Value> taken) const;
+  Value findPreviousState(Value result, ArrayRef<Value> taken) const;
   SmallVector<Value> makeDestinations(ArrayRef<Value> results, Operation *before) const;
   void collectOperands(Operation *op, ArrayRef<Value> destinations, SetVector<Value> &inputs,
                        SetVector<Operation *> &body) const;
 
   SetVector<Operation *> members;
 };
+
+/// Whether `tensor` has memory that may be written, and that nothing needs after the group.
+bool GroupBuilder::isSpare(Value tensor, ArrayRef<Value> taken) const {
+  Operation *source = tensor.getDefiningOp();
+  if (isReadOnly(tensor) || (source && isFreeSource(source)) || llvm::is_contained(taken, tensor))
+    return false;
+  for (Operation *op = members.back(); op->getBlock() != tensor.getParentBlock();)
+    if (!isa<scf::IfOp, scf::IndexSwitchOp>(op = op->getParentOp()))
+      return false;
+  return llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+    return isa<tensor::DimOp>(user) || isInside(user) ||
+           (!isView(user) && isDoneBy(user, members.back()));
+  });
+}
+
+/// Whether all that the group does with an element of `tensor` is to compute that of `result`.
+bool GroupBuilder::isOnlyMappedTo(Value tensor, Value result) const {
+  SetVector<Value> reached;
+  reached.insert(tensor);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    for (OpOperand &use : reached[next].getUses()) {
+      if (reached[next] == result || !readsElements(use) ||
+          (next == 0 && !isInside(use.getOwner())))
+        continue;
+      if (!members.contains(use.getOwner()) || !mapsElementwise(use))
+        return false;
+      reached.insert(use.getOwner()->getResult(0));
+    }
+  }
+  return reached.contains(result);
+}
+
+/// The tensor that `result` is an elementwise update of, and takes the place of in a loop, a branch
+/// or a larger tensor.
+Value GroupBuilder::findPreviousState(Value result, ArrayRef<Value> taken) const {
+  auto replaces = [&](Value tensor) {
+    return llvm::any_of(result.getUsers(), [&](Operation *user) {
+      auto slice = tensor.getDefiningOp<tensor::ExtractSliceOp>();
+      if (slice && isa<tensor::InsertSliceOp, tensor::ParallelInsertSliceOp>(user))
+        return takesSamePart(slice, user);
+      return isa<scf::YieldOp, scf::ConditionOp>(user) &&
+             !(tensor.getDefiningOp() && isView(tensor.getDefiningOp()));
+    });
+  };
+  for (Operation *member : members)
+    for (Value tensor : member->getOperands())
+      if (tensor.getType() == result.getType() && !isMember(tensor) && replaces(tensor) &&
+          isSpare(tensor, taken) && isOnlyMappedTo(tensor, result))
+        return tensor;
+  return {};
+}
 
 /// The tensor at the head of the chain of `outs` that ends in `result`, if nothing else needs it.
 /// Writing there keeps a loop that updates a tile from allocating.
@@ -96,12 +204,7 @@ Value GroupBuilder::findTensorToOverwrite(Value result, ArrayRef<Value> taken) c
       return {};
     head = op.getTiedOpOperand(cast<OpResult>(head))->get();
   }
-  Operation *source = head.getDefiningOp();
-  bool isSpare =
-      !isReadOnly(head) && !(source && isFreeSource(source)) && !llvm::is_contained(taken, head) &&
-      llvm::all_of(head.getUsers(),
-                   [&](Operation *user) { return isa<tensor::DimOp>(user) || isInside(user); });
-  return isSpare ? head : Value();
+  return isSpare(head, taken) ? head : Value();
 }
 
 SmallVector<Value> GroupBuilder::makeDestinations(ArrayRef<Value> results,
@@ -123,6 +226,8 @@ SmallVector<Value> GroupBuilder::makeDestinations(ArrayRef<Value> results,
   SmallVector<Value> destinations;
   for (Value result : results) {
     Value destination = findTensorToOverwrite(result, destinations);
+    if (!destination)
+      destination = findPreviousState(result, destinations);
     if (!destination) {
       auto type = cast<RankedTensorType>(result.getType());
       Values sizes;
@@ -136,6 +241,18 @@ SmallVector<Value> GroupBuilder::makeDestinations(ArrayRef<Value> results,
   return destinations;
 }
 
+/// Bufferization must see such a slice, to tell that an update of its tensor spares it.
+bool GroupBuilder::isSliceOfUpdated(Operation *op) const {
+  auto slice = dyn_cast<tensor::ExtractSliceOp>(op);
+  if (!slice || isReadOnly(slice.getSource()))
+    return false;
+  return llvm::any_of(slice.getSource().getUses(), [&](OpOperand &use) {
+    auto insert = dyn_cast<tensor::InsertSliceOp>(use.getOwner());
+    return isa<tensor::ParallelInsertSliceOp>(use.getOwner()) ||
+           (insert && &use == &insert.getDestMutable() && !isInside(insert));
+  });
+}
+
 /// Appends `op` to `body`, after the constants, views and fills that it is cheaper to repeat inside
 /// the group than to pass in.
 void GroupBuilder::collectOperands(Operation *op, ArrayRef<Value> destinations,
@@ -147,7 +264,8 @@ void GroupBuilder::collectOperands(Operation *op, ArrayRef<Value> destinations,
       continue;
     Operation *source = value.getDefiningOp();
     bool isScalarConstant = matchPattern(value, m_Constant()) && !isa<ShapedType>(value.getType());
-    bool repeat = source && (isScalarConstant || isView(source) || isFreeSource(source));
+    bool repeat = source && (isScalarConstant || isFreeSource(source) ||
+                             (isView(source) && !isSliceOfUpdated(source)));
     if (!repeat || indexed.contains(value))
       inputs.insert(value);
     else if (!body.contains(source))

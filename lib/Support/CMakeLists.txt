@@ -1,2 +1,2 @@
-pleat_library(PleatSupport Atomics.cpp Elements.cpp LinalgLoops.cpp ParallelLoops.cpp Placement.cpp
+pleat_library(PleatSupport Atomics.cpp Calls.cpp Elements.cpp LinalgLoops.cpp Memory.cpp ParallelLoops.cpp Placement.cpp
               Programs.cpp Sizes.cpp Steps.cpp VectorLength.cpp LINK PleatUpstream)

@@ -318,3 +318,161 @@ func.func @f(%a: !t, %n: index, %k: i1) -> (!t, !t) {
   %same = arith.constant dense<[1, 2, 3, 4]> : !t
   return %changed, %same : !t, !t
 }
+
+// case: rows-swapped-in-a-loop
+// given: a, n = ints(5, 7), np.int64(4)
+// expect: np.roll(a, -1, 0)
+!t = tensor<5x7xi32>
+!row = tensor<7xi32>
+func.func @f(%a: !t, %n: index) -> !t {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%t = %a) -> !t {
+    %j = arith.subi %n, %i : index
+    %k = arith.subi %n, %j : index
+    %l = arith.addi %i, %c1 : index
+    %x = tensor.extract_slice %t[%k, 0][1, 7][1, 1] : !t to !row
+    %y = tensor.extract_slice %t[%l, 0][1, 7][1, 1] : !t to !row
+    %u = tensor.insert_slice %x into %t[%l, 0][1, 7][1, 1] : !row into !t
+    %v = tensor.insert_slice %y into %u[%k, 0][1, 7][1, 1] : !row into !t
+    scf.yield %v : !t
+  }
+  return %r : !t
+}
+
+// case: three-states-rotate
+// given: a, b, n = ints(3000), ints(3000), np.int64(4)
+// expect: 2 * a + 3 * b, 3 * a + 5 * b
+!t = tensor<?xi32>
+func.func @f(%a: !t, %b: !t, %n: index) -> (!t, !t) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %r:3 = scf.while (%x = %a, %y = %b, %i = %c0) : (!t, !t, index) -> (!t, !t, index) {
+    %more = arith.cmpi slt, %i, %n : index
+    scf.condition(%more) %y, %x, %i : !t, !t, index
+  } do {
+  ^bb0(%y: !t, %x: !t, %i: index):
+    %z = arith.addi %x, %y : !t
+    %next = arith.addi %i, %c1 : index
+    scf.yield %y, %z, %next : !t, !t, index
+  }
+  return %r#1, %r#0 : !t, !t
+}
+
+// case: stencil-steps
+// given: a, n = ints(40), np.int64(2)
+// expect: (s := lambda x: np.r_[x[0], x[:-2] + x[2:], x[-1]])(s(a))
+!t = tensor<?xi32>
+func.func @f(%a: !t, %n: index) -> !t {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %size = tensor.dim %a, %c0 : !t
+  %inner = arith.subi %size, %c2 : index
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%t = %a) -> !t {
+    %left = tensor.extract_slice %t[0][%inner][1] : !t to !t
+    %right = tensor.extract_slice %t[2][%inner][1] : !t to !t
+    %sum = arith.addi %left, %right : !t
+    %next = tensor.insert_slice %sum into %t[1][%inner][1] : !t into !t
+    scf.yield %next : !t
+  }
+  return %r : !t
+}
+
+// case: threads-read-the-parts-of-others
+// given: a = ints(8, 5)
+// expect: 2 * a + 2 * a[::-1]
+!t = tensor<8x5xi32>
+!row = tensor<5xi32>
+func.func @f(%a: !t) -> !t {
+  %twice = arith.addi %a, %a : !t
+  %r = scf.forall (%i) in (8) shared_outs(%t = %twice) -> !t {
+    %j = affine.apply affine_map<(i) -> (7 - i)>(%i)
+    %own = tensor.extract_slice %t[%i, 0][1, 5][1, 1] : !t to !row
+    %other = tensor.extract_slice %t[%j, 0][1, 5][1, 1] : !t to !row
+    %sum = arith.addi %own, %other : !row
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %sum into %t[%i, 0][1, 5][1, 1] : !row into !t
+    }
+  }
+  return %r : !t
+}
+
+// case: tensor-sees-the-stores-before-each-use
+// given: x = np.int32(7)
+// expect: 7, 14, [14, 14]
+func.func @f(%x: i32) -> (i32, i32, tensor<2xi32>) {
+  %c0 = arith.constant 0 : index
+  %m = memref.alloc() : memref<2xi32>
+  %t = bufferization.to_tensor %m : memref<2xi32> to tensor<2xi32>
+  linalg.fill ins(%x : i32) outs(%m : memref<2xi32>)
+  %first = tensor.extract %t[%c0] : tensor<2xi32>
+  %y = arith.addi %x, %x : i32
+  linalg.fill ins(%y : i32) outs(%m : memref<2xi32>)
+  %second = tensor.extract %t[%c0] : tensor<2xi32>
+  memref.dealloc %m : memref<2xi32>
+  return %first, %second, %t : i32, i32, tensor<2xi32>
+}
+
+// case: shifted-slice-stored-over-its-buffer
+// given: a = ints(6)
+// expect: np.r_[a[0], a[:5]]
+func.func @f(%a: memref<6xi32>) {
+  %t = bufferization.to_tensor %a restrict writable : memref<6xi32> to tensor<6xi32>
+  %head = tensor.extract_slice %t[0][5][1] : tensor<6xi32> to tensor<5xi32>
+  %tail = tensor.extract_slice %t[1][5][1] : tensor<6xi32> to tensor<5xi32>
+  %r = bufferization.materialize_in_destination %head in %tail
+      : (tensor<5xi32>, tensor<5xi32>) -> tensor<5xi32>
+  return
+}
+
+// case: large-splat-is-updated-and-read
+// given: i = np.int64(1500)
+// expect: np.where(np.arange(3000) == i, 9, 4), 4, [4, 4]
+!t = tensor<3000xi32>
+func.func @f(%i: index) -> (!t, i32, tensor<2xi32>) {
+  %fours = arith.constant dense<4> : !t
+  %nine = arith.constant 9 : i32
+  %0 = tensor.insert %nine into %fours[%i] : !t
+  %1 = tensor.extract %fours[%i] : !t
+  %2 = tensor.extract_slice %fours[%i][2][1] : !t to tensor<2xi32>
+  return %0, %1, %2 : !t, i32, tensor<2xi32>
+}
+
+// case: unranked-tensor-is-carried-and-copied
+// given: a, n = ints(3, 4), np.int64(3)
+// expect: 4 * a, 8 * a
+!u = tensor<*xi32>
+!t = tensor<3x4xi32>
+func.func @f(%a: !t, %n: index) -> (!t, !t) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %u = tensor.cast %a : !t to !u
+  %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%x = %u, %y = %u) -> (!u, !u) {
+    %twice = arith.addi %y, %y : !u
+    scf.yield %y, %twice : !u, !u
+  }
+  %0 = tensor.cast %r#0 : !u to !t
+  %1 = tensor.cast %r#1 : !u to !t
+  return %0, %1 : !t, !t
+}
+
+// case: returned-memref-is-new-or-an-argument
+// given: a, c = ints(3000), np.False_
+// expect: a, a, a
+!m = memref<3000xi32>
+func.func private @either(%a: !m, %c: i1) -> !m {
+  %r = scf.if %c -> !m {
+    scf.yield %a : !m
+  } else {
+    %copy = bufferization.clone %a : !m to !m
+    scf.yield %copy : !m
+  }
+  return %r : !m
+}
+func.func @f(%a: !m, %c: i1) -> (!m, !m) {
+  %yes = arith.constant true
+  %0 = call @either(%a, %c) : (!m, i1) -> !m
+  %1 = call @either(%0, %yes) : (!m, i1) -> !m
+  return %0, %1 : !m, !m
+}

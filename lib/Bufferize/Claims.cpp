@@ -1,0 +1,150 @@
+#include "Bufferize/Claims.h"
+
+#include "Bufferize/Steps.h"
+#include "Support/Memory.h"
+#include "Upstream/Fold.h"
+
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+
+namespace pleat::bufferize {
+namespace {
+
+/// This many slices of unknown size are taken to be less to copy than the tensor that they are of.
+constexpr int64_t kFewSlices = 4;
+
+/// A buffer is freed after `last`, but not after a terminator. With no op, as `block` begins.
+struct Release {
+  Value buffer;
+  Block *block;
+  Operation *last;
+};
+
+void planRelease(const Buffer &buffer, Block *block, ArrayRef<Operation *> users,
+                 SmallVectorImpl<Release> &releases) {
+  SmallVector<Operation *> inside;
+  Operation *last = nullptr;
+  for (Operation *user : users) {
+    Operation *op = block->findAncestorOpInBlock(*user);
+    if (!op)
+      continue;
+    inside.push_back(user);
+    if (!last || last->isBeforeInBlock(op))
+      last = op;
+  }
+  if (!last && block == Value(buffer.origin).getParentBlock())
+    last = buffer.origin.getDefiningOp();
+  if (last && llvm::is_contained(buffer.heirs, last))
+    return;
+  if (!last || llvm::none_of(buffer.heirs, [&](Operation *op) { return last->isAncestor(op); })) {
+    releases.push_back({buffer.origin, block, last});
+    return;
+  }
+  // Some branch of `last` hands the buffer over, so each of the others frees it.
+  for (Region &region : last->getRegions()) {
+    if (region.empty()) {
+      OpBuilder b(last);
+      scf::IfOp::ensureTerminator(region, b, last->getLoc());
+    }
+    planRelease(buffer, &region.front(), inside, releases);
+  }
+}
+
+} // namespace
+
+Buffer *Claims::localBuffer(const Site &site) const {
+  Buffer *buffer = site.soleBuffer();
+  return buffer && buffer->birth >= repeatingSince ? buffer : nullptr;
+}
+
+Value Claims::makeCopy(Value tensor, Operation *before, bool keepsElements) {
+  ImplicitLocOpBuilder b(before->getLoc(), withItsMask(before));
+  SmallVector<Value> sizes;
+  if (!keepsElements)
+    for (OpFoldResult size : foldedSizes(b, b.getLoc(), tensor))
+      if (auto dynamic = dyn_cast<Value>(size))
+        sizes.push_back(dynamic);
+  Value copy = bufferization::AllocTensorOp::create(b, TypeRange(tensor.getType()), sizes,
+                                                    keepsElements ? tensor : Value(),
+                                                    /*size_hint=*/Value(), Attribute());
+  own(occupancy.allocate(copy));
+  return copy;
+}
+
+void Claims::redirect(OpOperand &use, Value copy) {
+  occupancy.retire(use, copy.getDefiningOp());
+  use.set(copy);
+  occupancy.expect(use);
+}
+
+void Claims::copy(OpOperand &use) {
+  redirect(use, makeCopy(use.get(), use.getOwner(), readsElements(use)));
+}
+
+/// Where only a few slices of a tensor are in the way of its update, it is they that are copied.
+LogicalResult Claims::moveAside(ArrayRef<Tensor *> victims, OpOperand &use) {
+  Operation *op = use.getOwner();
+  const Site &site = occupancy.siteOf(use.get());
+  auto type = cast<TensorType>(use.get().getType());
+  int64_t whole = type.hasStaticShape() ? type.getNumElements() : kFewSlices, moved = 0;
+  for (Tensor *victim : victims) {
+    auto part = cast<TensorType>(victim->value.getType());
+    moved +=
+        type.hasStaticShape() && part.hasStaticShape() ? part.getNumElements() : whole / kFewSlices;
+    // The copy reaches only the later ops of this block.
+    auto isReached = [&](OpOperand *other) {
+      return other->getOwner()->getBlock() == op->getBlock();
+    };
+    if (moved > whole || victim->holds > 0 || !llvm::all_of(victim->uses, isReached) ||
+        victim->site->unshaped().depth <= site.depth || !victim->site->isWithin(site))
+      return failure();
+  }
+  for (Tensor *victim : victims) {
+    Value copy = makeCopy(victim->value, op, /*keepsElements=*/true);
+    for (OpOperand *other : llvm::to_vector(victim->uses))
+      redirect(*other, copy);
+  }
+  return success();
+}
+
+void Claims::write(OpOperand &use, std::optional<Window> part) {
+  const Site &site = occupancy.siteOf(use.get());
+  Buffer *buffer = localBuffer(site);
+  std::optional<SmallVector<Tensor *>> victims;
+  if (buffer && buffer->isWritable)
+    victims = part ? occupancy.findVictims(use, site.slice(*part, use.get()))
+                   : occupancy.findVictims(use, site);
+  if (victims && (victims->empty() || (readsElements(use) && succeeded(moveAside(*victims, use)))))
+    buffer->isWritten = true;
+  else
+    copy(use);
+}
+
+void Claims::take(OpOperand &use) {
+  const Site &site = occupancy.siteOf(use.get());
+  Buffer *buffer = localBuffer(site);
+  if (!buffer || buffer->memref || !buffer->isWritable || site.unshaped().parent ||
+      !occupancy.isLastUse(use))
+    copy(use);
+  occupancy.siteOf(use.get()).soleBuffer()->heirs.push_back(use.getOwner());
+}
+
+void Claims::freeBuffers() {
+  // Each new op would make its block number its ops again.
+  SmallVector<Release> releases;
+  for (Buffer *buffer : owned)
+    if (!buffer->memref)
+      planRelease(*buffer, buffer->origin.getParentBlock(), buffer->users, releases);
+  for (auto [buffer, block, last] : releases) {
+    auto b = OpBuilder::atBlockBegin(block);
+    if (last && last == block->getTerminator())
+      b.setInsertionPoint(last);
+    else if (last)
+      b.setInsertionPointAfter(last);
+    bufferization::DeallocTensorOp::create(b, buffer.getLoc(), buffer);
+  }
+}
+
+} // namespace pleat::bufferize

@@ -1,0 +1,172 @@
+// Follows the program's own memrefs. One that it makes of a tensor is a view for as long as the
+// program only looks at it, and one that the program never frees is freed for it.
+
+#include "Bufferize/Memrefs.h"
+#include "Bufferize/Steps.h"
+#include "Support/Memory.h"
+#include "Support/Steps.h"
+#include "Upstream/Fold.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+
+using namespace mlir;
+
+namespace pleat::bufferize {
+namespace {
+
+constexpr StringLiteral kEndOfViewTag = "pleat.end_of_view";
+
+/// What the program does with a memref, under any name.
+struct Fate {
+  bool isChanged = false;
+  /// The program frees or returns it, or puts it where we lose sight of it.
+  bool isKept = false;
+  /// A callee or a raw pointer could do any of that.
+  bool isExposed = false;
+  bool leavesBlock = false;
+  /// The last op of its block that needs it.
+  Operation *last;
+};
+
+Fate follow(Operation *op) {
+  Fate fate{.last = op};
+  Block *block = op->getBlock();
+  SetVector<Value> names;
+  names.insert(op->getResult(0));
+  auto add = [&](ValueRange values) {
+    for (Value value : values)
+      if (isa<BaseMemRefType>(value.getType()))
+        names.insert(value);
+  };
+  for (size_t next = 0; next < names.size(); ++next) {
+    Value name = names[next];
+    for (OpOperand &use : name.getUses()) {
+      Operation *user = use.getOwner();
+      bool isPassedOn = user->hasTrait<OpTrait::IsTerminator>();
+      Operation *passer = isPassedOn ? user->getParentOp() : user;
+      add(passer->getResults());
+      if (!isa<func::FuncOp>(passer))
+        for (Region &region : passer->getRegions())
+          for (Block &inner : region)
+            add(inner.getArguments());
+      fate.isKept |= isa<memref::DeallocOp, func::ReturnOp>(user) ||
+                     (isa<memref::StoreOp>(user) && use.getOperandNumber() == 0);
+      SmallVector<Value> changed = changedBuffers(user);
+      fate.isChanged |= llvm::is_contained(changed, name);
+      fate.isExposed |= llvm::is_contained(changed, Value());
+      if (auto tensor = dyn_cast<bufferization::ToTensorOp>(user))
+        fate.isChanged |= tensor.getWritable();
+      Operation *outer = block->findAncestorOpInBlock(*user);
+      // A raw pointer outlives the last use of the buffer that it came from.
+      if (isa<memref::ExtractAlignedPointerAsIndexOp, UnrealizedConversionCastOp>(user)) {
+        fate.isExposed = true;
+        outer = outer ? block->getTerminator()->getPrevNode() : nullptr;
+      }
+      if (!outer || outer == block->getTerminator())
+        fate.leavesBlock = true;
+      else if (fate.last->isBeforeInBlock(outer))
+        fate.last = outer;
+    }
+  }
+  return fate;
+}
+
+/// Whether a row-major buffer is one of `type`.
+bool admitsDense(MemRefType type) {
+  auto [strides, offset] = type.getStridesAndOffset();
+  auto dense = MemRefType::get(type.getShape(), type.getElementType()).getStridesAndOffset().first;
+  return (offset == 0 || ShapedType::isDynamic(offset)) &&
+         llvm::all_of(llvm::zip_equal(strides, dense), [](auto pair) {
+           return ShapedType::isDynamic(std::get<0>(pair)) ||
+                  std::get<0>(pair) == std::get<1>(pair);
+         });
+}
+
+/// Gives the allocation, and a view of it that is of `type`.
+template <typename Alloc>
+std::pair<Value, Value> allocate(ImplicitLocOpBuilder &b, MemRefType type,
+                                 ArrayRef<OpFoldResult> sizes) {
+  auto index = [&](int64_t number) -> Value { return arith::ConstantIndexOp::create(b, number); };
+  if (admitsDense(type)) {
+    Value dense = Alloc::create(b, sizes, type.getElementType());
+    return {dense, folded<memref::CastOp>(b, type, dense)};
+  }
+  auto [known, offset] = type.getStridesAndOffset();
+  offset = ShapedType::isStatic(offset) ? offset : 0;
+  SmallVector<OpFoldResult> strides(known.size());
+  Value span = index(1);
+  for (size_t dim = known.size(); dim-- > 0;) {
+    bool isKnown = ShapedType::isStatic(known[dim]);
+    strides[dim] = isKnown ? OpFoldResult(b.getIndexAttr(known[dim])) : span;
+    Value size = getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[dim]);
+    Value reach = folded<arith::MulIOp>(b, folded<arith::SubIOp>(b, size, index(1)),
+                                        isKnown ? index(known[dim]) : span);
+    span = folded<arith::AddIOp>(b, span, folded<arith::MaxSIOp>(b, reach, index(0)));
+  }
+  Value flat = Alloc::create(b, OpFoldResult(folded<arith::AddIOp>(b, span, index(offset))),
+                             type.getElementType());
+  return {flat,
+          memref::ReinterpretCastOp::create(b, type, flat, b.getIndexAttr(offset), sizes, strides)};
+}
+
+void separate(bufferization::ToBufferOp op) {
+  Fate fate = follow(op);
+  auto type = dyn_cast<MemRefType>(op.getType());
+  Value tensor = op.getTensor();
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  bool isChanged = fate.isChanged || (fate.isExposed && !op.getReadOnly());
+  if (!isChanged && !fate.isKept && !fate.leavesBlock && (!type || admitsDense(type))) {
+    b.setInsertionPointAfter(fate.last);
+    UnrealizedConversionCastOp::create(b, TypeRange(), ValueRange{tensor, op})
+        ->setAttr(kEndOfViewTag, b.getUnitAttr());
+    return;
+  }
+  // With no one place to free it, it lasts as long as its function.
+  bool isOnStack = fate.leavesBlock && !fate.isKept;
+  Value memory, view;
+  if (type) {
+    SmallVector<OpFoldResult> sizes = foldedSizes(b, b.getLoc(), tensor);
+    std::tie(memory, view) = isOnStack ? allocate<memref::AllocaOp>(b, type, sizes)
+                                       : allocate<memref::AllocOp>(b, type, sizes);
+  } else {
+    memory = view = allocateLike(b, tensor, /*alignment=*/0, isOnStack);
+  }
+  bufferization::MaterializeInDestinationOp::create(b, TypeRange(), tensor, view,
+                                                    /*restrict=*/true, /*writable=*/true);
+  b.setInsertionPointAfter(fate.last);
+  if (!fate.isKept && !isOnStack)
+    memref::DeallocOp::create(b, memory);
+  op.replaceAllUsesWith(view);
+  op.erase();
+}
+
+} // namespace
+
+bool isEndOfView(Operation *op) { return op->hasAttr(kEndOfViewTag); }
+
+bool needsDenseSource(bufferization::ToBufferOp op) {
+  auto type = dyn_cast<MemRefType>(op.getType());
+  if (!type || type.getLayout().isIdentity())
+    return true;
+  auto [strides, offset] = type.getStridesAndOffset();
+  return ShapedType::isStatic(offset) || llvm::any_of(strides, ShapedType::isStatic);
+}
+
+void freeForgottenBuffers(ModuleOp module) {
+  SmallVector<memref::AllocOp> forgotten =
+      llvm::filter_to_vector(collect<memref::AllocOp>(module), [](memref::AllocOp alloc) {
+        Fate fate = follow(alloc);
+        return !fate.isKept && !fate.isExposed && !fate.leavesBlock;
+      });
+  // Its tensors may still be needed after the last use of a memref.
+  for (memref::AllocOp alloc : forgotten) {
+    ImplicitLocOpBuilder b(alloc.getLoc(), alloc->getBlock()->getTerminator());
+    memref::DeallocOp::create(b, alloc);
+  }
+}
+
+void separateBuffers(ModuleOp module) {
+  llvm::for_each(collect<bufferization::ToBufferOp>(module), separate);
+}
+
+} // namespace pleat::bufferize
