@@ -175,7 +175,11 @@ Error NativeModule::optimize() {
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager components;
   ModuleAnalysisManager modules;
-  PassBuilder builder(machine.get(), tuning);
+  PassInstrumentationCallbacks filter;
+  // It only annotates indirect calls, in a time that is quadratic in the arguments of any call.
+  filter.registerShouldRunOptionalPassCallback(
+      [](StringRef pass, const Any &) { return pass != "CalledValuePropagationPass"; });
+  PassBuilder builder(machine.get(), tuning, std::nullopt, &filter);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
   builder.registerFunctionAnalyses(functions);

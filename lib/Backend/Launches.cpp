@@ -71,8 +71,10 @@ void launchOnThreads(Function *body, int64_t threads, const FallibleVariants &va
     b.SetInsertPointPastAllocas(call->getFunction());
     Value *record = b.CreateAlloca(type);
     b.SetInsertPoint(call);
+    // Volatile, as LLVM would take long to find that it gains nothing by merging these.
     for (auto [field, index] : enumerate(captures))
-      b.CreateStore(call->getArgOperand(index), b.CreateStructGEP(type, record, field));
+      b.CreateStore(call->getArgOperand(index), b.CreateStructGEP(type, record, field),
+                    /*isVolatile=*/true);
     Value *slot =
         canFail ? call->getArgOperand(call->arg_size() - 1) : Constant::getNullValue(b.getPtrTy());
     b.CreateCall(launch, {chunk, record, call->getArgOperand(1), b.getInt64(threads), slot});
