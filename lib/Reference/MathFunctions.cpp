@@ -260,8 +260,10 @@ void addComplexRules(ScalarRules &rules) {
   add("pow", [](Complex z, Complex w) { return complexPower(z, w); });
   add("powi", [](Complex z, Complex w) { return complexPower(z, w); });
   add("atan2", [](Complex y, Complex x) {
+    // On a branch cut, the signs of intermediate zeros would decide.
+    auto offCut = [](Complex z) { return z.imag() == 0 && z.real() < 0 ? Complex(NAN) : z; };
     Complex i(0, 1);
-    return -i * std::log((x + i * y) / std::sqrt(x * x + y * y));
+    return -i * std::log(offCut((x + i * y) / std::sqrt(offCut(x * x + y * y))));
   });
 }
 

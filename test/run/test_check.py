@@ -1,5 +1,6 @@
 """`pleat check`. A library whose `sinf` is wrong plays the part of a compiler's fault."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -52,6 +53,27 @@ def test_prints_memrefs_and_scalable_vectors(pleat, flags):
       return
     }"""
     assert "12 within their bounds" in pleat("check", "-", *flags, input=source).stdout
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_special_values_raise_no_false_alarm(pleat, tmp_path, dtype):
+    limits = np.finfo(dtype)
+    sizes = [0, 0.5, 1, 3, 11.09, 88.72, limits.smallest_subnormal, limits.max, np.inf, np.nan]
+    values = np.array([*sizes, *np.negative(sizes)], dtype)
+    for name, array in zip("xy", np.meshgrid(values, values), strict=True):
+        np.save(tmp_path / name, array.ravel())
+    t = f"tensor<400xf{limits.bits}>"
+    ops = ["math.exp %x", "math.sin %y", "arith.mulf %x, %y", "arith.addf %r2, %y"]
+    ops += [f"math.{op} %r{n}" for op in ["log", "sqrt", "floor", "tan", "tanh"] for n in (0, 1)]
+    for op in ["math.powf", "math.atan2", "math.copysign", "arith.divf", "arith.maxnumf"]:
+        ops += [f"{op} %x, %y", f"{op} %r0, %r1"]
+    types = ", ".join([t] * len(ops))
+    source = f"""func.func @f(%x: {t}, %y: {t}) -> ({types}) {{
+      {" ".join(f"%r{n} = {op} : {t}" for n, op in enumerate(ops))}
+      return {", ".join(f"%r{n}" for n in range(len(ops)))} : {types}
+    }}"""
+    said = pleat("check", "-", "--input=x.npy", "--input=y.npy", input=source).stdout
+    assert int(re.search(r"(\d+) cannot be judged", said)[1]) < 0.1 * 400 * len(ops)
 
 
 def test_the_first_wrong_op_is_named(pleat, wrong_sine):

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+import scalable_ops
 import test_compute_language as language
 import test_math
 import test_programs
@@ -12,6 +13,8 @@ import test_registers
 import test_reports
 import test_small_floats
 from interpreter import Interpreter
+from scalable_builder import Module
+from scalable_movements import add_movement
 from vector_ops import GROUPS
 
 
@@ -51,6 +54,16 @@ def test_programs_of_each_dialect(interpreter, given, expect, source):
 @pytest.mark.parametrize("group", GROUPS)
 def test_vector_ops(interpreter, group):
     test_registers.check_values(interpreter.run, GROUPS[group], ())
+
+
+@pytest.mark.parametrize("vscale", [1, 4])
+def test_scalable_vectors(interpreter, vscale):
+    module = Module()
+    for seed, op in enumerate(scalable_ops.OPS * 3):
+        add_movement(module, seed)
+        scalable_ops.add_op(module, op, seed // len(scalable_ops.OPS), seed)
+    (output,) = interpreter.run(module.text(), module.input(), entry="programs", vscale=vscale)
+    assert [program.title for program in module.failures(output.view(np.uint8))] == []
 
 
 @pytest.mark.parametrize("name", test_small_floats.FORMATS)
