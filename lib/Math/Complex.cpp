@@ -150,7 +150,7 @@ Complex tanh(Complex z) {
   Real secantSquared = tangent * tangent + 1;
   Real sinh = call<math::SinhOp>(z.re);
   Real square = sinh * sinh;
-  Complex near = Complex{sqrt(square + 1) * sinh * secantSquared, tangent};
+  Complex near{sqrt(square + 1) * sinh * secantSquared, tangent};
   near = near / (secantSquared * square + 1);
   Real decay = call<math::ExpOp>(-abs(z.re));
   Complex far{copySign(1, z.re), tangent / secantSquared * 4 * decay * decay};
@@ -183,7 +183,7 @@ Complex operator/(Complex z, Complex w) {
   top = choose(isSteep, {top.im, -top.re}, top);
   bottom = choose(isSteep, {bottom.im, -bottom.re}, bottom);
   Real ratio = bottom.im / bottom.re;
-  Complex quotient = Complex{top.re + top.im * ratio, top.im - top.re * ratio};
+  Complex quotient{top.re + top.im * ratio, top.im - top.re * ratio};
   quotient = quotient / (bottom.re + bottom.im * ratio);
   quotient = quotient * (below / above);
 

@@ -102,6 +102,22 @@ void accessElement(Operation *op, Value memory, ValueRange at, Value stored) {
   op->erase();
 }
 
+/// The lanes that lie at or after index 0, along the dimensions that have one of `bounds`. The
+/// `load` stage has masked other transfers, but one on a memref of vectors can have no mask.
+Value maskFromStart(VectorBuilder &b, VectorType box, const Place &place, ArrayRef<Value> bounds) {
+  Value mask;
+  for (auto [along, dim, bound] : llvm::enumerate(place.dims, bounds)) {
+    if (!bound || getConstantIntValue(place.indices[dim]).value_or(-1) >= 0)
+      continue;
+    SmallVector<Value> before(bounds.size());
+    Value start = arith::MaxSIOp::create(b, place.indices[dim], b.index(INT32_MIN));
+    before[along] = arith::SubIOp::create(b, b.index(0), start);
+    Value early = b.maskBelow(box, before);
+    mask = b.bothMasks(mask, arith::XOrIOp::create(b, early, b.integers(early.getType(), 1)));
+  }
+  return mask;
+}
+
 LogicalResult simplifyTransfer(VectorTransferOpInterface op) {
   VectorBuilder b(op);
   VectorType type = op.getVectorType();
@@ -138,6 +154,8 @@ LogicalResult simplifyTransfer(VectorTransferOpInterface op) {
   if (mask)
     mask = b.reshape(mask, box.clone(b.getI1Type()));
   mask = b.bothMasks(mask, b.maskBelow(box, bounds));
+  if (isa<VectorType>(op.getShapedType().getElementType()))
+    mask = b.bothMasks(mask, maskFromStart(b, box, place, bounds));
 
   if (auto write = dyn_cast<TransferWriteOp>(*op)) {
     place.write(b, b.arrange(write.getVector(), order, box), mask);

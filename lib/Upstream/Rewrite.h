@@ -29,7 +29,6 @@ void applyPatterns(mlir::Operation *root, mlir::RewritePatternSet patterns, Sele
 /// The groups of patterns that spell ops with simpler ones.
 enum class Expansion : uint8_t {
   Affine,
-  Broadcasts,
   Reallocations,
   Reshapes,
   RoundedDivisions,
@@ -38,8 +37,7 @@ enum class Expansion : uint8_t {
 };
 
 /// Without `selects`, expands every op that these have a pattern for.
-void expand(mlir::Operation *root, llvm::ArrayRef<Expansion> expansions,
-            Selector selects = nullptr);
+void expand(mlir::Operation *root, llvm::ArrayRef<Expansion> wanted, Selector selects = nullptr);
 
 /// The name of each entry on the list, as `PLEAT_REWRITE_LOG` records those that apply.
 std::vector<std::string> listRewrites();

@@ -153,3 +153,19 @@ def test_a_size_is_traced_once(pleat):
     }}"""
     done = pleat("compile", "-", "-o", "f.ll", "--print-after", "normalize", input=source)
     assert "= tensor.concat" not in done.stdout + done.stderr
+
+
+def test_vectors_before_the_start_of_a_memref_of_vectors(pleat):
+    source = """!memory = memref<2x2xvector<2xi32>>
+    func.func @main() {
+      %c1 = arith.constant 1 : index
+      %before = arith.constant -1 : index
+      %memory = memref.alloca() : !memory
+      %seven = arith.constant dense<7> : vector<2xi32>
+      %padding = arith.constant dense<-1> : vector<2xi32>
+      linalg.fill ins(%seven : vector<2xi32>) outs(%memory : !memory)
+      %r = vector.transfer_read %memory[%c1, %before], %padding : !memory, vector<2x2xi32>
+      vector.print %r : vector<2x2xi32>
+      return
+    }"""
+    assert pleat("run", "-", input=source).stdout == "( ( -1, -1 ), ( 7, 7 ) )\n"
