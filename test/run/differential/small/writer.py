@@ -87,7 +87,7 @@ class Writer:
         self.constancy = self.choice([0.05, 0.15, 0.3, 0.7])
         self.usual = self.new_type("tensor")
         # The chance that a place, a size or a divisor is wrong, which must give an error.
-        self.recklessness = 0.15 * self.chance(0.08)
+        self.recklessness = 0.25 * self.chance(0.1)
 
     def chance(self, probability):
         return self.random.random() < probability
