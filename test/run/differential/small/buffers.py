@@ -204,6 +204,8 @@ def atomic(w):
 def copy(w):
     x = w.some("memref")
     y = w.like(x.type, lambda value: w.may_write(value) and not value.roots & x.roots)
+    if w.may_write(x) and w.chance(0.05):
+        return w.write(f"memref.copy {x}, {x} : {x.type} to {x.type}")
     if x.type.rank != 1 or not (is_dense(x.type) and is_dense(y.type)) or w.chance(0.6):
         return w.write(f"memref.copy {x}, {y} : {x.type} to {y.type}")
     tag, zero = w.allocate(Type("memref", "i32").shaped([1])), w.constant(INDEX, 0)
