@@ -63,21 +63,21 @@ LARGE = {
 }
 # Each kind's share of a thousand seeds.
 KINDS = {
-    "aliases": 220,
+    "aliases": 210,
     "ragged": 20,
-    "views": 100,
-    "slices": 50,
+    "views": 90,
+    "slices": 30,
     "structured": 70,
-    "buffers": 100,
+    "buffers": 90,
     "transfers": 110,
-    "lanes": 80,
-    "scalars": 225,
-    "mixed": 8,
-    "memrefs": 4,
-    "vectors": 7,
-    "tensors": 2,
-    "loops": 1,
-    "vector-op": 3,
+    "lanes": 100,
+    "scalars": 240,
+    "mixed": 14,
+    "memrefs": 6,
+    "vectors": 10,
+    "tensors": 3,
+    "loops": 2,
+    "vector-op": 5,
 }
 
 NO_SMALL_TYPES = (

@@ -205,7 +205,8 @@ class Writer:
         return value
 
     def hide(self, shape):
-        return tuple(self.chance(self.dynamism) or not size for size in shape)
+        """Each dynamic dimension multiplies the code of a loop nest, so few types have many."""
+        return tuple(self.chance(min(self.dynamism, 1.2 / len(shape))) or not n for n in shape)
 
     def size(self):
         return self.choice(SIZES)
