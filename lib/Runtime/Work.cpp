@@ -50,20 +50,34 @@ private:
                                                 : memref::CastOp::create(b, type, argument);
       argument.replaceAllUsesExcept(erased->getResult(0), erased);
     }
+    upstream::expand(function, {upstream::Expansion::Affine, upstream::Expansion::RoundedDivisions},
+                     [](Operation *op) {
+                       return op->getNumRegions() == 0 && isPure(op) && op->getNumResults() == 1;
+                     });
     upstream::simplify(function);
+    function.walk<WalkOrder::PreOrder>(
+        [](Operation *op) { llvm::for_each(op->getResults(), putSizesInType); });
   }
 
-  /// The shape of `value`, from its type or from how it was made.
-  SmallVector<int64_t> shapeOf(Value value) {
+  /// The function need not verify afterwards: it is only counted.
+  static void putSizesInType(OpResult result) {
+    auto type = dyn_cast<ShapedType>(result.getType());
+    if (!isa_and_present<RankedTensorType, MemRefType>(type) || type.hasStaticShape())
+      return;
+    OpBuilder b(result.getOwner());
+    SmallVector<int64_t> shape;
+    for (int64_t dim : llvm::seq(type.getRank())) {
+      Value size = deriveSize(b, result, dim);
+      int64_t known = size ? getConstantIntValue(size).value_or(-1) : -1;
+      shape.push_back(known >= 0 ? known : type.getDimSize(dim));
+    }
+    result.setType(type.clone(shape));
+  }
+
+  static SmallVector<int64_t> shapeOf(Value value) {
     auto type = dyn_cast<RankedShaped>(value.getType());
     if (!type)
       return {};
-    Operation *op = value.getDefiningOp();
-    if (!type.hasStaticShape() && isa_and_present<tensor::CastOp, memref::CastOp>(op))
-      return shapeOf(op->getOperand(0));
-    if (auto tied = dyn_cast_if_present<DestinationStyleOpInterface>(op);
-        tied && !type.hasStaticShape())
-      return shapeOf(tied.getTiedOpOperand(cast<OpResult>(value))->get());
     return toBuiltinShape(type.getShape()).value_or(SmallVector<int64_t>());
   }
 
@@ -71,7 +85,7 @@ private:
     (getElementTypeOrSelf(type).isIntOrIndex() ? work.integerOps : work.floatOps) += count;
   }
 
-  LogicalResult addLinalg(linalg::LinalgOp op, double times, Work &work) {
+  static LogicalResult addLinalg(linalg::LinalgOp op, double times, Work &work) {
     SmallVector<int64_t> sizes;
     for (Value operand : op->getOperands())
       sizes.append(shapeOf(operand));
@@ -90,9 +104,8 @@ private:
   }
 
   LogicalResult addCall(func::CallOp call, double times, Work &work) {
-    FailureOr<Work> callee =
-        count(symbols.lookup<func::FuncOp>(call.getCallee()),
-              llvm::map_to_vector(call.getOperands(), [&](Value v) { return shapeOf(v); }));
+    FailureOr<Work> callee = count(symbols.lookup<func::FuncOp>(call.getCallee()),
+                                   llvm::map_to_vector(call.getOperands(), shapeOf));
     if (failed(callee))
       return failure();
     work.floatOps += times * callee->floatOps;

@@ -1,7 +1,6 @@
-// The verifier reads out of bounds.
+// The verifier reads out of bounds, and then crashes or hangs.
 // Avoided in: lib/Driver/Parse.cpp
 // Pleat: 3
-// Stock: Stack dump
 func.func @main() {
   %three = arith.constant dense<3> : tensor<i32>
   %empty = tensor.empty() : tensor<i32>
