@@ -262,9 +262,6 @@ void checkStart(Checker &checker) {
   for (auto [along, index] : llvm::enumerate(op.getPermutationMap().getResults()))
     if (auto dim = dyn_cast<AffineDimExpr>(index); dim && !op.isDimInBounds(along))
       starts.push_back(checker.known.wrapping(op.getIndices()[dim.getPosition()]));
-  // Later steps pad before the start only in a memref of scalars.
-  if (isa<VectorType>(op.getShapedType().getElementType()))
-    checker.require(starts, [] { return "starts at a negative index"; });
   if (!checker.proves(starts))
     return;
   for (Polynomial &start : starts)
