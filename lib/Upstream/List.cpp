@@ -17,7 +17,6 @@
 #include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
-#include "mlir/Conversion/IndexToLLVM/IndexToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
@@ -175,7 +174,6 @@ ArrayRef<PatternGroup<Conversion, const TypeConverter *>> conversions() {
       {"cf-to-llvm", LLVM, [](auto &to, auto *types) { cf::populateControlFlowToLLVMConversionPatterns(toLLVM(types), to); }},
       {"complex-to-llvm", LLVM, [](auto &to, auto *types) { populateComplexToLLVMConversionPatterns(toLLVM(types), to); }},
       {"func-to-llvm", LLVM, [](auto &to, auto *types) { populateFuncToLLVMConversionPatterns(toLLVM(types), to); }},
-      {"index-to-llvm", LLVM, [](auto &to, auto *types) { index::populateIndexToLLVMConversionPatterns(toLLVM(types), to); }},
       {"math-to-llvm", LLVM, [](auto &to, auto *types) { populateMathToLLVMConversionPatterns(toLLVM(types), to); }},
       {"memref-to-llvm", LLVM, [](auto &to, auto *types) { populateFinalizeMemRefToLLVMConversionPatterns(toLLVM(types), to); }},
       {"ub-to-llvm", LLVM, [](auto &to, auto *types) { ub::populateUBToLLVMConversionPatterns(toLLVM(types), to); }},
