@@ -53,6 +53,7 @@ def program_of(body):
       return %y : tensor<2xf32>
     }}"""
     program.arguments = [np.float32([-0.0, 1]), np.array(2)]
+    program.has_mistake = False
     program.plain = Call(program.source, program.arguments, [])
     program.result_types, program.expected, program.memory = [np.dtype("float32")], None, None
     return program

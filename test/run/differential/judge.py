@@ -1,6 +1,5 @@
 """Runs programs in the interpreter and through the compiler, and compares the outcomes."""
 
-import itertools
 import multiprocessing
 import os
 import re
@@ -14,6 +13,7 @@ from c_calls import LIBC
 
 from .compilers import Failure, Pleat, PleatRun, Stop, call
 from .programs import BATCH, Program
+from .reductions import without_a_step, without_an_op, without_unused_ops
 from .reference import interpret
 
 SECONDS_TO_RUN = 5
@@ -95,6 +95,8 @@ def decide(program, actual, expected):
         is_stop = isinstance(actual, Stop) or (is_foreign and "crashed" not in str(actual))
         if is_stop and expected.status == "error":
             return Verdict("agree on an error")
+        if is_stop and program.has_mistake:
+            return Verdict("stops at a harmless mistake", str(actual))
         return Verdict("pleat fails", f"{actual}\n{expected.message}".strip())
     if expected.status == "error":
         return Verdict("misses an error", expected.message)
@@ -143,6 +145,10 @@ def judge_natively(compiler, expectations):
     return verdicts
 
 
+def judge_one_by_one(compiler, expectations):
+    return {p: decide(p, compiler.evaluate(p), expected) for p, expected in expectations.items()}
+
+
 def objection(program, expected):
     """The verdict on a program that the interpreter has no trusted outcome for."""
     if expected.status not in ("ok", "error"):
@@ -164,12 +170,16 @@ def judge(build, programs):
                 verdicts[program] = verdict
             else:
                 expectations[program] = expected
-        if programs[0].target == "native":
-            verdicts |= judge_natively(Pleat(executable, folder), expectations)
-        else:
-            for program, expected in expectations.items():
-                actual = PleatRun(executable, folder).evaluate(program)
-                verdicts[program] = decide(program, actual, expected)
+        is_native = programs[0].target == "native"
+        compiler = (Pleat if is_native else PleatRun)(executable, folder)
+        compare = judge_natively if is_native else judge_one_by_one
+        verdicts |= compare(compiler, expectations)
+        # An op whose results nothing uses need not run, nor fail.
+        missed = (p for p in programs if verdicts[p].outcome == "misses an error")
+        pruned = {p: interpret(build, without_unused_ops(p)) for p in missed}
+        verdicts |= compare(
+            compiler, {p: each for p, each in pruned.items() if each.status == "ok"}
+        )
     return [verdicts[program] for program in programs]
 
 
@@ -177,23 +187,6 @@ def gist(verdict):
     """What a smaller program must keep: the outcome, and the words of a failure."""
     words = re.sub(r"\S*\d\S*|<.*>", "", verdict.detail.partition("\n")[0])
     return verdict.outcome, words.split()[:8] * (verdict.outcome == "pleat fails")
-
-
-def without_a_step(program):
-    return [Program(program.seed, program.target, program.omitted | {x}) for x in program.labels]
-
-
-def without_an_op(program):
-    """Each op whose results nothing names goes, with the lines of its regions."""
-    lines, candidates = program.source.splitlines(keepends=True), []
-    for start, line in enumerate(lines):
-        depths = itertools.accumulate(each.count("{") - each.count("}") for each in lines[start:])
-        end = start + 1 + next((n for n, depth in enumerate(depths) if depth <= 0), 0)
-        rest = "".join(lines[:start] + lines[end:])
-        results = re.findall(r"%\w+", line.partition(" = ")[0]) if " = " in line else []
-        if not set(results) & set(re.findall(r"%\w+", rest)):
-            candidates.append(program.with_source(rest))
-    return candidates
 
 
 def find_company(build, program):

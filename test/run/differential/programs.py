@@ -132,6 +132,7 @@ class Program:
         self.is_strict = "--strict-fp" in self.flags
         # NumPy's results, and the one buffer that all the memref arguments are views of.
         self.expected = self.memory = None
+        self.has_mistake = False
         with warnings.catch_warnings(action="ignore"):
             (self.write_large if self.kind in LARGE else self.write_small)()
 
@@ -139,6 +140,7 @@ class Program:
         writer = small.Writer(self.seed, small.PROFILES[self.kind], self.omitted)
         self.source, arguments, results = writer.program()
         self.labels, self.arguments = writer.labels, list(arguments.values())
+        self.has_mistake = writer.has_mistake
         self.result_types = [DTYPE_OF[result.type.element] for result in results]
         updated = [n for n, value in enumerate(arguments) if value.type.kind == "memref"]
         self.plain = Call(self.source, self.arguments, updated)

@@ -87,7 +87,7 @@ class Writer:
         self.constancy = self.choice([0.05, 0.15, 0.3, 0.7])
         self.usual = self.new_type("tensor")
         # The chance that a place, a size or a divisor is wrong, which must give an error.
-        self.recklessness = 0.25 * self.chance(0.1)
+        self.recklessness, self.has_mistake = 0.25 * self.chance(0.1), False
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -105,7 +105,9 @@ class Writer:
         return sorted(self.random.sample(list(items), self.between(least, len(items))))
 
     def errs(self):
-        return self.chance(self.recklessness)
+        errs = self.chance(self.recklessness)
+        self.has_mistake |= errs
+        return errs
 
     # Text
 
