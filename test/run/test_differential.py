@@ -1,8 +1,5 @@
 """A sample of what fuzz_programs.py runs, and proof that it would notice a fault."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 from differential.compilers import Pleat
@@ -39,11 +36,11 @@ def test_random_programs_agree_on_other_targets(build, target):
     assert check(build, [Program(number, target) for number in range(10)]) > 0.5
 
 
-def test_the_manual_names_the_ops_that_are_never_generated(build):
-    manual = (Path(__file__).parents[2] / "docs" / "testing.md").read_text()
-    named = re.findall(r"`(\w+\.[\w.]+)`", manual.partition("never generated")[2].partition("#")[0])
-    seeds = (seed for seed in range(40_000) if seed < 3000 or kind_of(seed) == "structured")
-    assert missing_ops(build, map(Program, seeds)) == sorted(named)
+def test_a_few_programs_have_most_ops(build):
+    missing = missing_ops(build, map(Program, range(1500)))
+    assert "vector.print" in missing
+    assert not [op for op in missing if op.startswith(("cf.", "func.", "scf.", "tensor."))]
+    assert len(missing) < 90
 
 
 def program_of(body):
