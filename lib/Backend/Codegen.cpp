@@ -130,6 +130,7 @@ Expected<std::unique_ptr<NativeModule>> NativeModule::translate(mlir::ModuleOp s
   Module &module = *native->module;
 
   freezeDecisions(module);
+  batchChecks(module);
   StringMap<Function *> shapeFunctions;
   SmallVector<Function *> entries;
   for (auto op : source.getOps<mlir::SymbolOpInterface>()) {

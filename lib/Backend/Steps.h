@@ -74,6 +74,9 @@ FallibleVariants propagateFailures(llvm::Module &module);
 /// is safe. Gives the functions that may own one, which must free their share if they fail.
 llvm::DenseSet<llvm::Function *> listRoamingBuffers(llvm::ArrayRef<llvm::CallInst *> allocations);
 
+/// Lets long runs of checks share a branch.
+void batchChecks(llvm::Module &module);
+
 /// Freezes what could make an address, a branch or a divisor poison or undefined.
 void freezeDecisions(llvm::Module &module);
 

@@ -25,7 +25,8 @@ StringRef findOriginalName(Operation *op) {
 }
 
 Checker::Checker(Knowledge &known, const Options &options, Operation *op)
-    : known(known), options(options), op(op), operands(op->getOperands()), b(op->getLoc(), findPlaceForChecks(op)) {}
+    : known(known), options(options), op(op), operands(op->getOperands()),
+      b(op->getLoc(), findPlaceForChecks(op)) {}
 
 std::string Checker::spell(Fault fault) const {
   return ("'" + findOriginalName(op) + "' " + fault()).str();

@@ -5,6 +5,8 @@
 namespace pleat::checks {
 
 constexpr int kProofSteps = 48;
+/// A step may multiply the terms of a product.
+constexpr size_t kMaxProofTerms = 40;
 /// Only the latest facts about an atom are tried.
 constexpr size_t kFactsTried = 12;
 
@@ -61,7 +63,7 @@ bool Facts::provesWithin(const Polynomial &value, const Interval &range) {
 
 bool Facts::prove(const Polynomial &claim, int &steps) {
   Interval range = rangeOf(claim);
-  if (range.low >= 0 || range.high < 0 || --steps < 0)
+  if (range.low >= 0 || range.high < 0 || --steps < 0 || claim.getTerms().size() > kMaxProofTerms)
     return range.low >= 0;
   auto parts = claim.split(claim.getTop());
   if (!parts)

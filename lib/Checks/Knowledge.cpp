@@ -223,13 +223,13 @@ Polynomial Knowledge::shorten(const Polynomial &value) {
 }
 
 Polynomial Knowledge::product(ArrayRef<Polynomial> factors) {
+  // Products of sums would grow without bound.
+  size_t terms = 1;
+  for (const Polynomial &factor : factors)
+    terms = llvm::SaturatingMultiply(terms, factor.getTerms().size());
   Polynomial result = 1;
-  for (Polynomial factor : factors) {
-    // Products of sums would grow without bound.
-    if (result.getTerms().size() * factor.getTerms().size() > kMaxTerms)
-      factor = alias(factor);
-    result = result * factor;
-  }
+  for (const Polynomial &factor : factors)
+    result = result * (terms > kMaxTerms && factor.getTerms().size() > 1 ? alias(factor) : factor);
   return result;
 }
 

@@ -70,7 +70,8 @@ void watchAllocation(Operation *alloc, SmallVectorImpl<Operation *> &needless) {
     memref::StoreOp::create(b, arith::ConstantIntOp::create(b, 0, 1), isLive, ValueRange());
   }
   // Beside an end that is sure to come, another is a fault. The failure frees the buffer, once.
-  const auto *last = llvm::find_if(ends, [&](OpOperand *end) { return placeOf(end) == end->getOwner(); });
+  const auto *last =
+      llvm::find_if(ends, [&](OpOperand *end) { return placeOf(end) == end->getOwner(); });
   for (OpOperand *end : ends)
     if (last != ends.end() && end != *last && isa<memref::DeallocOp>(end->getOwner()))
       needless.push_back(end->getOwner());

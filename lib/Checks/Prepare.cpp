@@ -98,7 +98,7 @@ void openBody(Operation *op, const Options &options) {
 }
 
 /// Only a padding with one number is compiled so that it may be negative, and cut elements off.
-/// Another becomes a padding that is not negative, and a slice.
+/// Another becomes a slice, and a padding that is not negative.
 void separateCuts(tensor::PadOp op) {
   auto isNatural = [](OpFoldResult each) { return getConstantIntValue(each).value_or(-1) >= 0; };
   SmallVector<OpFoldResult> lows = op.getMixedLowPad(), highs = op.getMixedHighPad();
@@ -115,20 +115,24 @@ void separateCuts(tensor::PadOp op) {
     Value before = getValueOrCreateConstantIndexOp(b, b.getLoc(), low);
     Value after = getValueOrCreateConstantIndexOp(b, b.getLoc(), high);
     Value size = createDimOp(b, b.getLoc(), op.getSource(), static_cast<int64_t>(dim));
-    sizes.push_back(Value(arith::AddIOp::create(b, arith::AddIOp::create(b, size, before), after)));
-    Value added = arith::MaxSIOp::create(b, before, zero);
-    low = added, high = Value(arith::MaxSIOp::create(b, after, zero));
-    Value cut = arith::SubIOp::create(b, added, before);
-    offsets.push_back(cut);
-    auto inBody = ImplicitLocOpBuilder::atBlockBegin(op.getLoc(), op.getBody());
-    auto position = arith::SubIOp::create(inBody, op.getBody()->getArgument(dim), cut);
-    op.getBody()->getArgument(dim).replaceAllUsesExcept(position, position);
+    Value total = arith::AddIOp::create(b, arith::AddIOp::create(b, size, before), after);
+    auto clamp = [&](Value value, Value most) -> Value {
+      return arith::MinSIOp::create(b, arith::MaxSIOp::create(b, value, zero), most);
+    };
+    Value start = clamp(arith::SubIOp::create(b, zero, before), size);
+    Value added = clamp(before, total);
+    Value rest = arith::SubIOp::create(b, total, added);
+    Value kept = clamp(rest, arith::SubIOp::create(b, size, start));
+    offsets.push_back(start);
+    sizes.push_back(kept);
+    low = added, high = Value(arith::SubIOp::create(b, rest, kept));
   }
-  auto padded = tensor::PadOp::create(b, Type(), op.getSource(), lows, highs);
+  Value slice =
+      tensor::ExtractSliceOp::create(b, op.getSource(), offsets, sizes,
+                                     SmallVector<OpFoldResult>(sizes.size(), b.getIndexAttr(1)));
+  auto padded = tensor::PadOp::create(b, Type(), slice, lows, highs);
   padded.getRegion().takeBody(op.getRegion());
-  Value slice = tensor::ExtractSliceOp::create(
-      b, padded, offsets, sizes, SmallVector<OpFoldResult>(sizes.size(), b.getIndexAttr(1)));
-  IRRewriter(b).replaceOpWithNewOp<tensor::CastOp>(op, op.getType(), slice);
+  IRRewriter(b).replaceOpWithNewOp<tensor::CastOp>(op, op.getType(), padded);
 }
 
 /// Computes in `i64` what has no test of its own for an `index` that wraps round.

@@ -9,7 +9,6 @@
 #include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -239,12 +238,6 @@ private:
         .Case<memref::AllocOp, memref::AllocaOp>(
             [&](auto alloc) { return b.allocate(element, valuesOf(alloc.getMixedSizes())); })
         .Case([&](ub::PoisonOp) { return b.allocate(element, b.index(0)); })
-        .Case([&](bufferization::CloneOp) {
-          FailureOr<View> view = b.allocate(element, source.placement.sizes);
-          if (succeeded(view))
-            b.copy(element, source, *view, isDense(op->getOperand(0)));
-          return view;
-        })
         .Case([&](vector::TypeCastOp) {
           source.start = b.positionOf(source, elementOf(op->getOperand(0)), {});
           source.placement = Placement::dense(b, {});

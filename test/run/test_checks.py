@@ -57,6 +57,26 @@ def test_a_nest_fails_just_if_one_of_its_iterations_would(package):
     assert outcomes == {True, False}
 
 
+def test_a_long_row_of_checks_stops_at_the_first_that_fails(package):
+    steps = [
+        f"""%k{k} = arith.constant {k} : index
+        %n{k} = memref.load %at[%k{k}] : memref<100xi32>
+        %i{k} = arith.index_cast %n{k} : i32 to index
+        %q{k} = arith.divui %all, %n{k} : i32
+        memref.store %q{k}, %out[%i{k}] : memref<?xi32>\n"""
+        for k in range(100)
+    ]
+    scatter = package.compile(f"""func.func @f(%at: memref<100xi32>, %out: memref<?xi32>) {{
+        %all = arith.constant 1000 : i32
+        {"".join(steps)} return }}""")
+    for bad, fault in [(0, "divides by zero"), (110, "out of range"), (1 << 30, "out of range")]:
+        at, out = count(100) + 1, np.zeros(120, "int32")
+        at[60], at[62] = bad, -1
+        with pytest.raises(package.KernelError, match=rf":30[67]:\d+: .*{fault}"):
+            scatter(at, out[:101])
+        assert_array_equal(out, [0, *(1000 // at[:60]), *[0] * 59])
+
+
 def test_undefined_indices_stay_in_range(package):
     module = package.compile("""
     func.func @unset(%x: memref<8xi32>) -> i32 {
