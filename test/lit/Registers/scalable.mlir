@@ -60,10 +60,10 @@ func.func @unzip() {
 func.func private @give_ones() -> vector<2x[1]xf64>
 func.func private @use_two(vector<[2]xf64>)
 
-// CHECK-LABEL: {{^}}splice:
+// CHECK-LABEL: {{^}}join:
 // SVE:         splice z
 // RVV:         {{vmv1r|use_two}}
-func.func @splice() {
+func.func @join() {
   %v = call @give_ones() : () -> vector<2x[1]xf64>
   %r = vector.shape_cast %v : vector<2x[1]xf64> to vector<[2]xf64>
   call @use_two(%r) : (vector<[2]xf64>) -> ()
