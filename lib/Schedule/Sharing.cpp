@@ -34,7 +34,7 @@ bool Emitter::usesThreads(const Index &cycles) const {
 
 void Emitter::forEachPiece(const Index &blocks, const Workload &work,
                            function_ref<void(const Index &, const Index &)> body) {
-  int64_t mostThreads =
+  auto mostThreads =
       std::min<int64_t>({options.threads, mostParts(work.cycles), blocks.getRange().high});
   llvm::SaveAndRestore nested(mayShare, mayShare && blocks == 1);
   if (mostThreads <= 1)

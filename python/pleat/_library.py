@@ -29,7 +29,7 @@ def _refuse_if_stale(path: Path) -> None:
     if _stamps.setdefault(path, stamp(path)) == stamp(path):
         return
     try:
-        _dlclose(ctypes.CDLL(path, os.RTLD_NOLOAD)._handle)
+        _dlclose(ctypes.CDLL(str(path), os.RTLD_NOLOAD)._handle)
     except OSError:
         _stamps[path] = stamp(path)
     else:
