@@ -116,6 +116,7 @@ LogicalResult admit(ModuleOp module, const Target &target) {
   if (failed(lanes::checkShapes(module)))
     return failure();
   module.walk(unpackResources);
+  keepMultiplyAddsFused(module, target);
   // Buffers of tensors are freed after their last use in any case.
   module.walk([](bufferization::DeallocTensorOp op) { op.erase(); });
   return success();

@@ -38,6 +38,9 @@ void unpackResources(mlir::Operation *op);
 /// Rewrites the loops whose last step could overflow.
 void keepCountersFromWrapping(mlir::ModuleOp module);
 
+/// Makes `math.fma` of the fused multiply-adds of vectors that the target has no instruction for.
+void keepMultiplyAddsFused(mlir::ModuleOp module, const Target &target);
+
 /// Inlines the functions on tensors that are small or have one caller.
 void inlineTensorFunctions(mlir::ModuleOp module);
 

@@ -100,3 +100,27 @@ def test_multiply_add(run, op, target, x, y, z):
     exact = [Fraction(a) * Fraction(b) + Fraction(c) for a, b, c in given.T.tolist()]
     [result] = run(source, given)
     assert result.tolist() == [round_exactly(sum_, FORMATS[target][0], -14) for sum_ in exact]
+
+
+@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3"])
+@pytest.mark.parametrize(("element", "dtype"), [("f32", "float32"), ("f16", "float16")])
+def test_multiply_adds_of_vectors(run, cpu, element, dtype):
+    """(1 + e)(1 - e) - 1 is -e^2, and would be zero if the product were rounded."""
+    source = """func.func @f(%x: !row, %y: !row, %z: !both, %m: vector<2x2xi1>)
+        -> (!row, !both, !both) {
+      %first = vector.extract %z[0] : !row from !both
+      %a = vector.fma %x, %y, %first : !row
+      %b = vector.outerproduct %x, %y, %z : !row, !row
+      %c = vector.mask %m { vector.outerproduct %x, %y, %z : !row, !row } : vector<2x2xi1> -> !both
+      return %a, %b, %c : !row, !both, !both
+    }"""
+    source = f"!row = vector<2x{element}>\n!both = vector<2x2x{element}>\n{source}"
+    e = float(np.finfo(dtype).eps)
+    x, y, z = np.array([1 + e, 2], dtype), np.array([1 - e, 3], dtype), np.full((2, 2), -1, dtype)
+    mask = np.array([[True, False], [True, True]])
+    a, b, c = run(source, x, y, z, mask, results=3, flags=["--cpu", cpu])
+    exact = (np.outer(x.astype("float64"), y) + z).astype(dtype)
+    assert exact[0, 0] == -e * e
+    np.testing.assert_array_equal(a, exact.diagonal())
+    np.testing.assert_array_equal(b, exact)
+    np.testing.assert_array_equal(c, np.where(mask, exact, z))
