@@ -57,10 +57,11 @@ void expandAtomics(ModuleOp module) {
       spellOutUpdate(op);
   });
   module.walk(updateAsInteger);
-  // Upstream takes a body of one block.
+  // Upstream takes a body of one block, which makes the value that it yields.
   module.walk([](memref::GenericAtomicRMWOp op) {
-    if (llvm::any_of(op.getAtomicBody().front(),
-                     [](Operation &inner) { return inner.getNumRegions() > 0; }))
+    Block &body = op.getAtomicBody().front();
+    if (body.getTerminator()->getOperand(0).getParentBlock() != &body ||
+        llvm::any_of(body, [](Operation &inner) { return inner.getNumRegions() > 0; }))
       hoistUpdate(op);
   });
 }

@@ -98,7 +98,17 @@ void mergeEqualOps(Operation *root) {
   IRRewriter rewriter(root->getContext());
   DominanceInfo dominance;
   bool changed = false;
+  // An op inside `vector.mask` looks like the same op without a mask, unless it is marked.
+  constexpr StringLiteral kMasked = "pleat.masked";
+  root->walk([&](vector::MaskOp mask) {
+    if (Operation *masked = mask.getMaskableOp())
+      masked->setDiscardableAttr(kMasked, rewriter.getUnitAttr());
+  });
   eliminateCommonSubExpressions(rewriter, dominance, root, &changed);
+  root->walk([&](vector::MaskOp mask) {
+    if (Operation *masked = mask.getMaskableOp())
+      masked->removeDiscardableAttr(kMasked);
+  });
   (void)logIfDone("merge-equal-ops", success(changed));
 }
 
