@@ -1,29 +1,36 @@
 """Ways to make a program smaller. The interpreter refuses those that make it invalid."""
 
-import itertools
 import re
 
 from .programs import Program
 
 NAME = re.compile(r"%\w+")
-# The ops that have results and yet act, or that hold other ops.
-MAY_ACT = re.compile(r"scf\.|affine\.(for|if|parallel)|func\.|atomic|alloc|materialize")
+MAY_ACT = re.compile(r"memref|call|assert")
+CONTINUATION = re.compile(r" *(else|case|default)\b")
 
 
 def without_a_step(program):
     return [Program(program.seed, program.target, program.omitted | {x}) for x in program.labels]
 
 
+def end_of_op(lines, start):
+    depth = 0
+    for end, line in enumerate(lines[start:], start + 1):
+        depth += line.count("{") - line.count("}")
+        if depth <= 0 and not CONTINUATION.match("".join(lines[end : end + 1])):
+            break
+    return end
+
+
 def unnamed_ops(source):
-    """The first line of each op whose results nothing names, and the source without that op."""
+    """The text of each op whose results nothing names, and the source without that op."""
     lines = source.splitlines(keepends=True)
     for start, line in enumerate(lines):
-        depths = itertools.accumulate(each.count("{") - each.count("}") for each in lines[start:])
-        end = start + 1 + next((n for n, depth in enumerate(depths) if depth <= 0), 0)
+        end = end_of_op(lines, start)
         rest = "".join(lines[:start] + lines[end:])
         results = NAME.findall(line.partition(" = ")[0]) if " = " in line else []
         if not set(results) & set(NAME.findall(rest)):
-            yield line.strip(), rest
+            yield "".join(lines[start:end]).strip(), rest
 
 
 def without_an_op(program):

@@ -77,6 +77,8 @@ def transfer(w, place, op, attributes, types, result):
     """Writes a read or a write: bare, with a mask, or inside `vector.mask`."""
     roll, text = w.random.random(), f"{op} {attributes} : {types}"
     if roll < 0.45 and place.mask_shape and None not in place.dims:
+        if result and w.chance(0.15):
+            w.define(result, text)
         lanes = mask(w, place.mask_shape)
         wrapped = f"vector.mask {lanes} {{ {text} }} : {lanes.type}" + " -> RESULT" * bool(result)
         text = wrapped if roll < 0.22 else f"{op}, {lanes} {attributes} : {types}"
@@ -288,7 +290,10 @@ def combiner(w, type):
 
 
 def maybe_masked(w, type, text, shape):
-    if w.chance(0.25):
+    """Sometimes beside the same op without a mask."""
+    if w.chance(0.3):
+        if w.chance(0.3):
+            w.define(type, text)
         lanes = mask(w, shape)
         text = f"vector.mask {lanes} {{ {text} }} : {lanes.type} -> RESULT"
     return w.define(type, text)
@@ -323,7 +328,8 @@ def multiply(w):
     if x.type.rank == 1:
         y, type = w.get(x.type.shaped([columns])), x.type.shaped([x.type.size, columns])
         start = f", {w.get(type)}" if w.chance(0.6) else ""
-        return w.define(type, f"vector.outerproduct {x}, {y}{start} : {x.type}, {y.type}")
+        text = f"vector.outerproduct {x}, {y}{start} : {x.type}, {y.type}"
+        return maybe_masked(w, type, text, type.shape) if start else w.define(type, text)
     loops = x.type.shaped([*x.type.shape, columns])
     right, result = w.shuffled([1, 2]), w.shuffled([0, 2])
     y, start = w.get(loops.pick(right)), w.get(loops.pick(result))
