@@ -1,7 +1,7 @@
 // The lowering of a generic atomic update refuses to yield a value from outside its body.
 // Avoided in: lib/Backend/Atomics.cpp
 // Pleat: ( 5, 7 )
-// Stock: result not defined in region
+// Stock: not found for custom op 'memref.generic_atomic_rmw'
 memref.global @data : memref<1xi32> = dense<5>
 func.func @main() {
   %c0 = arith.constant 0 : index
