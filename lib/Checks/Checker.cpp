@@ -33,7 +33,7 @@ std::string Checker::spell(Fault fault) const {
 }
 
 bool Checker::isInFormula() const {
-  return isa<linalg::LinalgOp, tensor::GenerateOp>(op->getParentOp());
+  return isa<linalg::LinalgOp, tensor::GenerateOp>(op->getParentOp()) && isMemoryEffectFree(op);
 }
 
 bool Checker::proves(const Polynomials &claims, const Polynomials &conditions) {

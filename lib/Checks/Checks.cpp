@@ -54,9 +54,10 @@ private:
     if (isa<scf::InParallelOp, vector::MaskOp>(op)) {
       known.share(op->getRegion(0));
       visit(op->getRegion(0));
-    } else
+    } else {
       for (Region &region : op->getRegions())
         visitLevel(checker, region);
+    }
     for (Value result : op->getResults())
       inheritSizes(result);
     known.learn(op);

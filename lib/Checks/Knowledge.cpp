@@ -37,7 +37,7 @@ bool isAlwaysDefined(Operation *op) {
   if (!shifts && !isDivision(op))
     return true;
   int64_t right = getConstantIntValue(op->getOperand(1)).value_or(0);
-  return right > 0 && (!shifts || right < bitsOf(op->getOperand(1).getType()));
+  return right > 0 && (!shifts || std::cmp_less(right, bitsOf(op->getOperand(1).getType())));
 }
 
 Interval rangeOfType(Value integer) { return Interval::ofSigned(bitsOf(integer.getType())); }

@@ -51,7 +51,7 @@ Value isFaithful(ImplicitLocOpBuilder &b, Operation *op, unsigned indexBits) {
   Value shifted = isa<IndexCastOp>(op)
                       ? AddIOp::create(b, source, constantLike(b, source, 1LL << (indexBits - 1)))
                       : source;
-  int64_t most = static_cast<int64_t>(llvm::maxUIntN(indexBits - (isa<IndexCastOp>(op) ? 0 : 1)));
+  auto most = static_cast<int64_t>(llvm::maxUIntN(indexBits - (isa<IndexCastOp>(op) ? 0 : 1)));
   return orIsWide(b, compareTo(b, CmpIPredicate::ule, shifted, most), result);
 }
 

@@ -48,8 +48,7 @@ std::optional<Reach> findReach(Knowledge &known, AffineExpr index, const Polynom
   }
   auto divide = [&](const Polynomial &value) {
     Polynomial rounded = index.getKind() == AffineExprKind::CeilDiv ? value + number - 1 : value;
-    Number lift =
-        ceilDiv(std::max(-known.facts.outerRangeOf(rounded).low, Number(0)), Number(number));
+    Number lift = ceilDiv(std::max(-known.facts.rangeOf(rounded).low, Number(0)), Number(number));
     return known.quotient(rounded + lift * number, number) - lift;
   };
   return Reach{divide(left->least), divide(left->most), left->isTight};

@@ -15,42 +15,40 @@ enum class Sign : uint8_t { Any, Signed, Unsigned };
 
 struct Operator {
   StringLiteral arith;
-  StringLiteral index;
   /// Empty for a cast.
   StringLiteral name;
   Sign sign;
 };
 
 constexpr Operator kOperators[] = {
-    {"arith.addi", "index.add", "add", Sign::Any},
-    {"arith.subi", "index.sub", "sub", Sign::Any},
-    {"arith.muli", "index.mul", "mul", Sign::Any},
-    {"arith.divsi", "index.divs", "div", Sign::Signed},
-    {"arith.remsi", "index.rems", "rem", Sign::Signed},
-    {"arith.divui", "index.divu", "udiv", Sign::Unsigned},
-    {"arith.remui", "index.remu", "urem", Sign::Unsigned},
-    {"arith.minsi", "index.mins", "min", Sign::Signed},
-    {"arith.maxsi", "index.maxs", "max", Sign::Signed},
-    {"arith.minui", "index.minu", "umin", Sign::Unsigned},
-    {"arith.maxui", "index.maxu", "umax", Sign::Unsigned},
-    {"arith.andi", "index.and", "and", Sign::Any},
-    {"arith.ori", "index.or", "or", Sign::Any},
-    {"arith.xori", "index.xor", "xor", Sign::Any},
-    {"arith.shli", "index.shl", "shl", Sign::Any},
-    {"arith.shrsi", "index.shrs", "shr", Sign::Signed},
-    {"arith.shrui", "index.shru", "ushr", Sign::Unsigned},
-    {"arith.index_cast", "index.casts", "", Sign::Signed},
-    {"arith.index_castui", "index.castu", "", Sign::Unsigned},
-    {"arith.extsi", "", "", Sign::Signed},
-    {"arith.extui", "", "", Sign::Unsigned},
-    {"arith.trunci", "", "", Sign::Any},
+    {"arith.addi", "add", Sign::Any},
+    {"arith.subi", "sub", Sign::Any},
+    {"arith.muli", "mul", Sign::Any},
+    {"arith.divsi", "div", Sign::Signed},
+    {"arith.remsi", "rem", Sign::Signed},
+    {"arith.divui", "udiv", Sign::Unsigned},
+    {"arith.remui", "urem", Sign::Unsigned},
+    {"arith.minsi", "min", Sign::Signed},
+    {"arith.maxsi", "max", Sign::Signed},
+    {"arith.minui", "umin", Sign::Unsigned},
+    {"arith.maxui", "umax", Sign::Unsigned},
+    {"arith.andi", "and", Sign::Any},
+    {"arith.ori", "or", Sign::Any},
+    {"arith.xori", "xor", Sign::Any},
+    {"arith.shli", "shl", Sign::Any},
+    {"arith.shrsi", "shr", Sign::Signed},
+    {"arith.shrui", "ushr", Sign::Unsigned},
+    {"arith.index_cast", "", Sign::Signed},
+    {"arith.index_castui", "", Sign::Unsigned},
+    {"arith.extsi", "", Sign::Signed},
+    {"arith.extui", "", Sign::Unsigned},
+    {"arith.trunci", "", Sign::Any},
 };
 
 const Operator *findOperator(Operation *op) {
   StringRef name = op->getName().getStringRef();
-  const Operator *found = llvm::find_if(kOperators, [&](const Operator &entry) {
-    return entry.arith == name || entry.index == name;
-  });
+  const Operator *found =
+      llvm::find_if(kOperators, [&](const Operator &entry) { return entry.arith == name; });
   return found == std::end(kOperators) ? nullptr : found;
 }
 

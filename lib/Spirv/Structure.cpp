@@ -8,8 +8,6 @@
 #include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "mlir/Dialect/Index/IR/IndexDialect.h"
-#include "mlir/Dialect/Index/IR/IndexOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -77,32 +75,6 @@ void widenCounter(scf::ForOp loop) {
   counter.replaceAllUsesExcept(truncated, truncated);
 }
 
-Value toArith(KernelBuilder &b, Operation *op) {
-  Type type = op->getResult(0).getType();
-  if (isa<index::ConstantOp, index::BoolConstantOp>(op))
-    return arith::ConstantOp::create(b, op->getAttrOfType<TypedAttr>("value"));
-  if (isa<index::SizeOfOp>(op))
-    return b.index(widthOf(type));
-  if (isa<index::CastSOp, index::CastUOp>(op))
-    return isa<index::CastSOp>(op) ? arith::IndexCastOp::create(b, type, op->getOperand(0)).getOut()
-                                   : arith::IndexCastUIOp::create(b, type, op->getOperand(0));
-  if (auto test = dyn_cast<index::CmpOp>(op))
-    return arith::CmpIOp::create(b, *arith::symbolizeCmpIPredicate(stringifyEnum(test.getPred())),
-                                 test.getLhs(), test.getRhs());
-  // The others differ only in a letter of their names.
-  StringRef name = op->getName().stripDialect();
-  return b.create(op->getLoc(), b.getStringAttr("arith." + name + "i"), op->getOperands(), {type})
-      ->getResult(0);
-}
-
-void simplify(Operation *op) {
-  KernelBuilder b(op);
-  if (isa_and_present<index::IndexDialect>(op->getDialect()))
-    replaceOp(op, toArith(b, op));
-  else if (auto loop = dyn_cast<scf::ForOp>(op))
-    widenCounter(loop);
-}
-
 void expandWithUpstream(Operation *module) {
   upstream::expand(module, {upstream::Expansion::Affine, upstream::Expansion::RoundedDivisions});
 }
@@ -118,7 +90,7 @@ FailureOr<std::vector<Kernel>> structureKernels(Operation *module) {
   }
   // Each may make ops that the other expands.
   expandWithUpstream(module);
-  llvm::for_each(collect<Operation *>(module), simplify);
+  llvm::for_each(collect<scf::ForOp>(module), widenCounter);
   expandWithUpstream(module);
   SymbolTable symbols(module);
   DenseSet<Operation *> callers;

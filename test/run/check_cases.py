@@ -154,13 +154,15 @@ CASES = {
     "pack": Case(
         "%x: !t, %out: tensor<?x2xi32>",
         "tensor<?x2xi32>",
-        "%r = linalg.pack %x inner_dims_pos = [0] inner_tiles = [2] into %out : !t -> tensor<?x2xi32>",
+        """%r = linalg.pack %x inner_dims_pos = [0] inner_tiles = [2] into %out
+            : !t -> tensor<?x2xi32>""",
         [(count(4), count(2, 2), count(2, 2)), (count(3), count(2, 2), "number of tiles")],
     ),
     "unpack": Case(
         "%x: tensor<?x2xi32>, %out: !t",
         "!t",
-        "%r = linalg.unpack %x inner_dims_pos = [0] inner_tiles = [2] into %out : tensor<?x2xi32> -> !t",
+        """%r = linalg.unpack %x inner_dims_pos = [0] inner_tiles = [2] into %out
+            : tensor<?x2xi32> -> !t""",
         [(count(2, 2), count(3), count(3)), (count(2, 2), count(5), "number of tiles")],
     ),
     "materialize": Case(
@@ -370,6 +372,13 @@ CASES = {
             (count(3), count(7), MISMATCH),
             (count(2), count(1), MISMATCH),
         ],
+    ),
+    "quotient_of_a_given_size": Case(
+        "%x: !t, %n: index",
+        "!t",
+        "%out = tensor.empty(%n) : !t\n"
+        + mapped(["%x"], "affine_map<(i) -> (i floordiv 2)>", "%y = arith.addi %xe, %zero : i32"),
+        [(count(2), 4, [0, 0, 1, 1]), (count(2), 5, MISMATCH)],
     ),
     "divsi": division(
         "arith.divsi",

@@ -133,7 +133,8 @@ class Program:
         self.lines.append("}")
 
         def repeat(values):
-            for values[counter] in range(values[first], values[end], values[step]):
+            for position in range(values[first], values[end], values[step]):
+                values[counter] = position
                 run(body, values)
 
         steps.append(repeat)

@@ -15,7 +15,7 @@ SEEDS = range(2000 if IS_EXHAUSTIVE else 60)
 
 @pytest.fixture(scope="module")
 def package(python_package):
-    import pleat  # noqa: PLC0415
+    import pleat
 
     return pleat
 
@@ -97,7 +97,7 @@ def test_undefined_indices_stay_in_range(package):
     try:
         assert module.unset(sevens[:8]) == 7
     except package.KernelError as error:
-        assert "out of range" in str(error)  # noqa: PT017
+        assert "out of range" in str(error)
 
 
 def test_shapes_read_no_data_for_a_check(package, compiled):

@@ -9,8 +9,8 @@
 // CHECK: %[[T:.*]] = abstract.materialize %[[S]]
 // CHECK-NEXT: linalg.exp ins(%arg0 : tensor<?x8xf32>) outs(%[[T]] :
 // LOAD-LABEL: @only_a_shape.entry
-// LOAD-NOT: linalg.matmul
-// LOAD: linalg.exp
+// LOAD-NOT: linalg.matmul ins
+// LOAD: linalg.exp ins
 func.func @only_a_shape(%x: !t, %w: tensor<8x8xf32>, %c: !t) -> !t {
   %p = linalg.matmul ins(%x, %w : !t, tensor<8x8xf32>) outs(%c : !t) -> !t
   %r = linalg.exp ins(%x : !t) outs(%p : !t) -> !t
