@@ -165,9 +165,9 @@ private:
       for (from[side] = 0; from[side] < matrix.columns; ++from[side]) {
         auto entry = static_cast<float>(matrix.entries[point[side] * matrix.columns + from[side]]);
         Cell factor = result.format->round(static_cast<double>(entry / matrix.denominator));
-        sum = add(sum, multiply(factor, tile.get(tile.locate(from))));
+        sum = add(sum, multiply(factor, tile.get(tile.locate(from)).settled()));
       }
-      result.set(result.locate(point), sum.settled());
+      result.set(result.locate(point), sum);
     });
     return result;
   }
