@@ -1,4 +1,5 @@
 #include "Backend/Backend.h"
+#include "Backend/Effort.h"
 #include "Backend/Steps.h"
 #include "Backend/Wrappers.h"
 #include "Support/Steps.h"
@@ -177,9 +178,7 @@ Error NativeModule::optimize() {
   CGSCCAnalysisManager components;
   ModuleAnalysisManager modules;
   PassInstrumentationCallbacks filter;
-  // It only annotates indirect calls, in a time that is quadratic in the arguments of any call.
-  filter.registerShouldRunOptionalPassCallback(
-      [](StringRef pass, const Any &) { return pass != "CalledValuePropagationPass"; });
+  filter.registerShouldRunOptionalPassCallback(isWorthRunning);
   PassBuilder builder(machine.get(), tuning, std::nullopt, &filter);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
@@ -228,6 +227,7 @@ Expected<std::string> NativeModule::emit(bool assembly) {
     maskBFloatsAsIntegers(*module);
   if (machine->getTargetTriple().isRISCV())
     keepProloguesAtEntry(*module);
+  hurryThroughGlue(*module);
   spellSymbols(*module, assembly);
   bool isPatched = isEmulated() && machine->getTargetTriple().isRISCV();
   if (!assembly && !isPatched) {

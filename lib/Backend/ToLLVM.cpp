@@ -231,7 +231,16 @@ LogicalResult convert(ModuleOp module) {
   unstructured
       .addIllegalOp<scf::ForOp, scf::IfOp, scf::ParallelOp, scf::WhileOp, scf::ExecuteRegionOp>();
   unstructured.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
-  if (failed(upstream::convert({module}, unstructured, std::move(structured))))
+  // Each op moves the rest of its block to a new one, which takes no time if the last goes first.
+  SmallVector<Operation *> outermost;
+  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (!unstructured.isIllegal(op))
+      return WalkResult::advance();
+    outermost.push_back(op);
+    return WalkResult::skip();
+  });
+  std::ranges::reverse(outermost);
+  if (failed(upstream::convert(outermost, unstructured, std::move(structured))))
     return failure();
 
   Checks checks(module);

@@ -22,6 +22,9 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
+/// One loop over more tensors than this runs no faster than two, and takes much longer to compile.
+constexpr int kMaxStreams = 32;
+
 /// Whether bufferization would have to copy `tensor` before writing to it.
 bool isReadOnly(Value tensor) {
   if (auto argument = dyn_cast<BlockArgument>(tensor)) {
@@ -118,6 +121,15 @@ private:
             return isMember(extract.getTensor()) ? WalkResult::interrupt() : WalkResult::advance();
           }).wasInterrupted())
       close();
+    auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
+    if (linalgOp && !getReducedLoops(linalgOp).empty())
+      streams.clear();
+    if (std::ssize(streams) >= kMaxStreams)
+      close();
+    for (OpOperand &operand : op->getOpOperands())
+      if (isa<TensorType>(operand.get().getType()) && !isMember(operand.get()) &&
+          readsElements(operand))
+        streams.insert(operand.get());
     return true;
   }
 
@@ -141,6 +153,8 @@ private:
                        SetVector<Operation *> &body) const;
 
   SetVector<Operation *> members;
+  /// What the members since the last reduction read from outside.
+  DenseSet<Value> streams;
 };
 
 /// Whether `tensor` has memory that may be written, and that nothing needs after the group.
@@ -310,6 +324,7 @@ void GroupBuilder::close() {
   for (Operation *member : llvm::reverse(members))
     member->erase();
   members.clear();
+  streams.clear();
 }
 
 /// A fill that only a computation in the same block needs is repeated inside that one's group.

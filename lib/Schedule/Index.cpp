@@ -12,6 +12,7 @@ namespace {
 
 constexpr int64_t kUnbounded = Range::kUnbounded;
 constexpr int64_t kAssumedDynamicSize = 1024;
+constexpr size_t kMaxExpandedTerms = 8;
 
 int64_t multiplyBounds(int64_t left, int64_t right) {
   int64_t product = 0;
@@ -204,13 +205,28 @@ const Atom *IndexSpace::intern(Atom::Kind kind, const Index &left, const Index &
 }
 
 Index IndexSpace::multiply(const Index &left, const Index &right) {
-  Index product = left * right.getOffset() + (right - right.getOffset()) * left.getOffset();
-  for (Index::Term l : left.getTerms()) {
-    for (Index::Term r : right.getTerms()) {
-      auto [first, second] =
+  // Multiplied out, each further sum of sizes would double the terms. So a long one is an atom.
+  auto condense = [&](const Index &index, const Index &other) {
+    Index sizes;
+    int64_t unit = 0;
+    for (auto [atom, factor] : index.getTerms()) {
+      if (atom->vars.empty() && llvm::isInt<62>(factor)) {
+        sizes = sizes + Index(atom) * factor;
+        unit = std::gcd(unit, factor);
+      }
+    }
+    if (sizes.getTerms().size() <= kMaxExpandedTerms || other.getConstant())
+      return index;
+    Index part = floorDiv(sizes, unit);
+    return index - sizes + Index(intern(Atom::Product, 1, part, part.getRange())) * unit;
+  };
+  Index first = condense(left, right), second = condense(right, left);
+  Index product = first * second.getOffset() + (second - second.getOffset()) * first.getOffset();
+  for (Index::Term l : first.getTerms()) {
+    for (Index::Term r : second.getTerms()) {
+      auto [early, late] =
           std::minmax(l.atom, r.atom, [](const Atom *a, const Atom *b) { return a->id < b->id; });
-      Index atom =
-          intern(Atom::Product, first, second, multiplyRanges(first->range, second->range));
+      Index atom = intern(Atom::Product, early, late, multiplyRanges(early->range, late->range));
       product = product + atom * l.factor * r.factor;
     }
   }

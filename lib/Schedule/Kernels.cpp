@@ -163,13 +163,18 @@ void emitProgram(Emitter &emitter, Outliner *outliner) {
     bool isLarge = llvm::any_of(kernel.stages, [&](const Stage &stage) {
       return estimateCycles(stage, emitter.options.target) >= kMinOutlinedCycles;
     });
-    if (outliner && (isLarge || kernels.size() >= kManyKernels)) {
+    auto emitApart = [&] {
       auto region = scf::ExecuteRegionOp::create(emitter.builder, TypeRange());
       emitter.withOwnValues(region.getRegion(), [&] { emitKernel(emitter, kernel); });
-      outliner->outline(region);
-    } else {
+      return region;
+    };
+    bool isCrowded = emitter.outliner->isCrowded(emitter.builder.getInsertionBlock());
+    if (isCrowded && !isLarge)
+      emitter.outliner->outlineWithOffsets(emitApart());
+    else if (isCrowded || (outliner && (isLarge || kernels.size() >= kManyKernels)))
+      emitter.outliner->outline(emitApart());
+    else
       emitKernel(emitter, kernel);
-    }
     for (Buffer *buffer : kernel.ending)
       emitter.release(*buffer);
   }

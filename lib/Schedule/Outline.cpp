@@ -13,6 +13,14 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
+/// How many kernels one function keeps in its own body.
+constexpr int kMaxInlineKernels = 32;
+
+/// LLVM may inline the others, and then knows more about their operands.
+void keepApart(func::FuncOp function) {
+  function->setAttr("passthrough", Builder(function).getStrArrayAttr({"noinline"}));
+}
+
 /// Without its size, which the kernel does not need and which may differ between callers.
 Value forgetSize(OpBuilder &builder, Value value) {
   auto type = dyn_cast<MemRefType>(value.getType());
@@ -24,7 +32,7 @@ Value forgetSize(OpBuilder &builder, Value value) {
 
 } // namespace
 
-func::FuncOp Outliner::intern(func::FuncOp function) {
+func::FuncOp Outliner::intern(func::FuncOp function, Operation *caller) {
   llvm::hash_code hash = hash_value(function.getFunctionType());
   function.getBody().walk([&](Operation *op) {
     hash = llvm::hash_combine(
@@ -36,14 +44,46 @@ func::FuncOp Outliner::intern(func::FuncOp function) {
     if (OperationEquivalence::isRegionEquivalentTo(&earlier.getBody(), &function.getBody(),
                                                    OperationEquivalence::IgnoreLocations)) {
       function.erase();
+      keepApart(earlier);
       return earlier;
     }
   }
   function.setName("pleat.kernel." + std::to_string(count++));
   function.setPrivate();
-  function.setNoInline(true);
+  if (kernelCounts.lookup(caller) > kMaxInlineKernels)
+    keepApart(function);
   symbols.insert(function);
   return functions[hash].emplace_back(function);
+}
+
+bool Outliner::isCrowded(Block *block) {
+  Operation *parent = block->getParentOp();
+  return ++kernelCounts[isa<func::FuncOp>(parent) ? parent
+                                                  : parent->getParentOfType<func::FuncOp>()] >
+         kMaxInlineKernels;
+}
+
+void Outliner::outlineWithOffsets(scf::ExecuteRegionOp kernel) {
+  // A cast keeps a constant outside, until the kernel is gone.
+  SmallVector<Operation *> casts;
+  OpBuilder outside(kernel);
+  kernel.walk([&](Operation *op) {
+    if (!isa<arith::AddIOp, memref::LoadOp, memref::StoreOp, vector::LoadOp, vector::MaskedLoadOp,
+             vector::MaskedStoreOp, vector::StoreOp>(op))
+      return;
+    for (OpOperand &use : op->getOpOperands()) {
+      if (auto offset = use.get().getDefiningOp<arith::ConstantIndexOp>()) {
+        casts.push_back(UnrealizedConversionCastOp::create(outside, op->getLoc(), offset.getType(),
+                                                           outside.clone(*offset)->getResults()));
+        use.set(casts.back()->getResult(0));
+      }
+    }
+  });
+  outline(kernel);
+  for (Operation *cast : casts) {
+    cast->replaceAllUsesWith(cast->getOperands());
+    cast->erase();
+  }
 }
 
 void Outliner::outline(scf::ExecuteRegionOp kernel, bool isStreaming) {
@@ -79,7 +119,8 @@ void Outliner::outline(scf::ExecuteRegionOp kernel, bool isStreaming) {
   function.setType(outside.getFunctionType(body.getArgumentTypes(), {}));
   if (isStreaming)
     function->setAttr(kStreamingTag, outside.getUnitAttr());
-  func::CallOp::create(outside, kernel.getLoc(), intern(function), operands);
+  func::CallOp::create(outside, kernel.getLoc(),
+                       intern(function, kernel->getParentOfType<func::FuncOp>()), operands);
   kernel.erase();
 }
 

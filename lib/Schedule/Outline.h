@@ -18,11 +18,17 @@ public:
   /// and has a `vscale` of its own.
   void outline(mlir::scf::ExecuteRegionOp kernel, bool isStreaming = false);
 
+  /// Counts one more kernel in `block`'s function, and tells whether that has too many to keep.
+  bool isCrowded(mlir::Block *block);
+  /// Like `outline`, but kernels that differ only in where they read and write become one.
+  void outlineWithOffsets(mlir::scf::ExecuteRegionOp kernel);
+
 private:
-  mlir::func::FuncOp intern(mlir::func::FuncOp function);
+  mlir::func::FuncOp intern(mlir::func::FuncOp function, mlir::Operation *caller);
 
   mlir::SymbolTable &symbols;
   llvm::DenseMap<llvm::hash_code, llvm::SmallVector<mlir::func::FuncOp, 1>> functions;
+  llvm::DenseMap<mlir::Operation *, int> kernelCounts;
   int count = 0;
 };
 
