@@ -27,8 +27,6 @@ def Kernel_GroupOp : Op<Kernel_Dialect, "group", [
   }];
   let extraClassDeclaration = [{
     ::mlir::MutableOperandRange getDpsInitsMutable() { return getOutputsMutable(); }
-    /// Whether the body needs the elements of `operand`, and not just its shape.
-    bool reads(::mlir::OpOperand &operand);
   }];
   let hasVerifier = 1;
 }

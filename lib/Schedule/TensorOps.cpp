@@ -140,15 +140,6 @@ bool isComputation(Operation *op) {
                                   .Default(false);
 }
 
-bool readsElements(OpOperand &use) {
-  if (auto op = dyn_cast<linalg::LinalgOp>(use.getOwner()))
-    return op.payloadUsesValueFromOperand(&use) ||
-           (op.isDpsInit(&use) && !getReducedLoops(op).empty());
-  if (isa<linalg::PackOp, linalg::UnPackOp>(use.getOwner()))
-    return use.getOperandNumber() != 1;
-  return !isa<tensor::DimOp>(use.getOwner());
-}
-
 SmallVector<unsigned> getReducedLoops(linalg::LinalgOp op) {
   AffineMap map = op.getMatchingIndexingMap(op.getDpsInitOperand(0));
   return llvm::filter_to_vector(llvm::seq(op.getNumLoops()),

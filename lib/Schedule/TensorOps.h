@@ -4,6 +4,7 @@
 #define PLEAT_LIB_SCHEDULE_TENSOROPS_H
 
 #include "Schedule/Index.h"
+#include "Support/Memory.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
@@ -29,9 +30,6 @@ bool isFreeSource(mlir::Operation *op);
 
 /// Whether `op` computes or moves the elements of a tensor in a way that can be scheduled.
 bool isComputation(mlir::Operation *op);
-
-/// False for a use that only gives its owner a shape.
-bool readsElements(mlir::OpOperand &use);
 
 /// The loops of `op` that no result is indexed by.
 llvm::SmallVector<unsigned> getReducedLoops(mlir::linalg::LinalgOp op);
