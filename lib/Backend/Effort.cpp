@@ -22,7 +22,8 @@ struct BlockLimit {
 constexpr BlockLimit kBlockLimits[] = {
     {"ConstraintEliminationPass", 256}, {"CorrelatedValuePropagationPass", 256},
     {"JumpThreadingPass", 256},         {"LoopDistributePass", 256},
-    {"LoopLoadEliminationPass", 256},   {"InstCombinePass", 2048}};
+    {"LoopLoadEliminationPass", 256},   {"GVNPass", 2048},
+    {"InstCombinePass", 2048}};
 
 bool isDeepNest(const Loop *loop) {
   unsigned depth = 0;

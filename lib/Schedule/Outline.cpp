@@ -1,8 +1,10 @@
 #include "Schedule/Outline.h"
 
+#include "Schedule/KernelOps.h"
 #include "Support/DeadOps.h"
 #include "Support/VectorLength.h"
 
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
@@ -57,10 +59,22 @@ func::FuncOp Outliner::intern(func::FuncOp function, Operation *caller) {
 }
 
 bool Outliner::isCrowded(Block *block) {
-  Operation *parent = block->getParentOp();
-  return ++kernelCounts[isa<func::FuncOp>(parent) ? parent
-                                                  : parent->getParentOfType<func::FuncOp>()] >
-         kMaxInlineKernels;
+  Operation *function = block->getParentOp();
+  if (!isa<func::FuncOp>(function))
+    function = function->getParentOfType<func::FuncOp>();
+  auto [count, isFirst] = kernelCounts.try_emplace(function);
+  if (isFirst) {
+    int ops = 0;
+    function->walk<WalkOrder::PreOrder>([&](Operation *op) {
+      bool isKernel = isa<kernel::GroupOp, linalg::LinalgOp, memref::CopyOp>(op);
+      ops += isKernel;
+      return isKernel ? WalkResult::skip() : WalkResult::advance();
+    });
+    // Otherwise that shows only as groups turn out to have many stages.
+    if (ops > kMaxInlineKernels)
+      count->second = ops;
+  }
+  return ++count->second > kMaxInlineKernels;
 }
 
 void Outliner::outlineWithOffsets(scf::ExecuteRegionOp kernel) {
