@@ -70,6 +70,8 @@ public:
     IRRewriter rewriter(&getContext());
 
     upstream::expand(function, upstream::Expansion::Winograd);
+    // Front ends wrap the scalars of a body in tensors, and it would then be no formula.
+    upstream::simplify(function, llvm::IsaPred<tensor::ExtractOp>);
     function.walk([&](Operation *op) { decomposeComposite(rewriter, op); });
 
     function.walk([&](Operation *op) {

@@ -4,6 +4,7 @@
 // RUN: %{schedule} %t/fused.mlir 2>&1 | FileCheck %s --check-prefix=FUSED --implicit-check-not=alloc
 // RUN: %{schedule} %t/padded.mlir 2>&1 | FileCheck %s --check-prefix=PADDED
 // RUN: %{schedule} %t/layers.mlir 2>&1 | FileCheck %s --check-prefix=LAYERS
+// RUN: %{schedule} %t/wrapped.mlir 2>&1 | FileCheck %s --check-prefix=WRAPPED --implicit-check-not=alloc
 // RUN: %{schedule} --threads 2 %t/threads.mlir 2>&1 | FileCheck %s --check-prefix=THREADS
 
 // A contraction in an unusual spelling gets a register tile of twelve sums.
@@ -74,4 +75,18 @@ func.func @small(%a: tensor<1000xf32>) -> tensor<1000xf32> {
 func.func @large(%a: tensor<1000000xf32>) -> tensor<1000000xf32> {
   %r = arith.addf %a, %a : tensor<1000000xf32>
   return %r : tensor<1000000xf32>
+}
+
+// Scalars that a body wraps in tensors, as JAX does, do not keep it from being vectorized.
+// WRAPPED: arith.mulf {{.*}} vector<8xf32>
+//--- wrapped.mlir
+!t = tensor<64xf32>
+func.func @f(%a: !t) -> !t {
+  %r = linalg.map ins(%a : !t) outs(%a : !t) (%x: f32, %unused: f32) {
+    %wrapped = tensor.from_elements %x : tensor<f32>
+    %y = tensor.extract %wrapped[] : tensor<f32>
+    %square = arith.mulf %y, %y : f32
+    linalg.yield %square : f32
+  }
+  return %r : !t
 }
