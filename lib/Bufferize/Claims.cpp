@@ -79,8 +79,8 @@ void Claims::redirect(OpOperand &use, Value copy) {
   occupancy.expect(use);
 }
 
-void Claims::copy(OpOperand &use) {
-  redirect(use, makeCopy(use.get(), use.getOwner(), readsElements(use)));
+void Claims::copy(OpOperand &use, Operation *before) {
+  redirect(use, makeCopy(use.get(), before ? before : use.getOwner(), readsElements(use)));
 }
 
 /// Where only a few slices of a tensor are in the way of its update, it is they that are copied.

@@ -16,8 +16,9 @@ public:
   void write(mlir::OpOperand &use, std::optional<Window> part = std::nullopt);
   /// Hands the buffer of `use` over to its owner.
   void take(mlir::OpOperand &use);
-  /// Gives `use` a dense tensor of its own, with the same elements if it reads them.
-  void copy(mlir::OpOperand &use);
+  /// Gives `use` a dense tensor of its own, with the same elements if it reads them. That is made
+  /// right before its owner, or `before` an earlier op.
+  void copy(mlir::OpOperand &use, mlir::Operation *before = nullptr);
 
   /// The buffer is ours, unless it is the program's by the end of the walk.
   void own(Buffer &buffer) { owned.push_back(&buffer); }

@@ -214,11 +214,22 @@ private:
     holdCaptures(op, -1);
   }
 
+  /// This insertion cannot go to a copy. Only the sources of those after it can be in its way.
+  void clearOwnPart(tensor::InsertSliceOp op) {
+    Buffer *shared = &bufferOf(op.getDest());
+    for (Operation *later = op; later; later = later->getNextNode())
+      if (later->hasAttr(kOwnPartTag) &&
+          llvm::is_contained(siteOf(later->getOperand(0)).buffers, shared))
+        claims.copy(later->getOpOperand(0), op);
+  }
+
   void visitInsertion(tensor::InsertSliceOp op) {
     Window part = Window::of(op);
     if (siteOf(op.getSource()).isSameAs(siteOf(op.getDest()).slice(part, op.getSource())))
       sharing.settled.insert(&op.getSourceMutable());
-    else if (!op->hasAttr(kOwnPartTag))
+    else if (op->hasAttr(kOwnPartTag))
+      clearOwnPart(op);
+    else
       write(op.getDestMutable(), part);
     occupancy.define(op, siteOf(op.getDest()));
   }

@@ -53,7 +53,7 @@ bool areDistinct(Value left, Value right) {
 
 SmallVector<Value> changedBuffers(Operation *op) {
   auto described = dyn_cast<MemoryEffectOpInterface>(op);
-  if (isa<cf::AssertOp, vector::PrintOp>(op) ||
+  if (isa<cf::AssertOp, tensor::ParallelInsertSliceOp, vector::PrintOp>(op) ||
       (!described && op->hasTrait<OpTrait::HasRecursiveMemoryEffects>()))
     return {};
   if (!described)

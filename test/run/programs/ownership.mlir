@@ -476,3 +476,37 @@ func.func @f(%a: !m, %c: i1) -> (!m, !m) {
   %1 = call @either(%0, %yes) : (!m, i1) -> !m
   return %0, %1 : !m, !m
 }
+
+// case: threads-swap-the-parts-of-two-tensors
+// given: a, b = ints(4, 5), ints(4, 5)
+// expect: b, a
+!t = tensor<4x5xi32>
+!row = tensor<5xi32>
+func.func @f(%a: !t, %b: !t) -> (!t, !t) {
+  %r:2 = scf.forall (%i) in (4) shared_outs(%t = %a, %u = %b) -> (!t, !t) {
+    %x = tensor.extract_slice %t[%i, 0][1, 5][1, 1] : !t to !row
+    %y = tensor.extract_slice %u[%i, 0][1, 5][1, 1] : !t to !row
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %y into %t[%i, 0][1, 5][1, 1] : !row into !t
+      tensor.parallel_insert_slice %x into %u[%i, 0][1, 5][1, 1] : !row into !t
+    }
+  }
+  return %r#0, %r#1 : !t, !t
+}
+
+// case: threads-insert-tensors-of-their-buffers
+// given: a = ints(3)
+// expect: a
+func.func @f(%a: tensor<3xi32>) -> tensor<3xi32> {
+  %empty = tensor.empty() : tensor<3xi32>
+  %r = scf.forall (%i) in (3) shared_outs(%t = %empty) -> tensor<3xi32> {
+    %m = memref.alloc() : memref<i32>
+    %part = bufferization.to_tensor %m restrict : memref<i32> to tensor<i32>
+    %x = tensor.extract %a[%i] : tensor<3xi32>
+    memref.store %x, %m[] : memref<i32>
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %part into %t[%i][1][1] : tensor<i32> into tensor<3xi32>
+    }
+  }
+  return %r : tensor<3xi32>
+}
