@@ -4,6 +4,7 @@
 
 #include "Backend/Steps.h"
 
+#include "llvm/ADT/DepthFirstIterator.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Analysis/PostDominators.h"
 #include "llvm/Analysis/ValueTracking.h"
@@ -86,6 +87,16 @@ void abortOnFailure(Function *original, Function *variant) {
       failure);
 }
 
+/// Whether a loop can come back to `allocation` without passing `release`. That turn's buffer is
+/// then freed somewhere else.
+bool mayRepeatBefore(CallInst *allocation, CallInst *release) {
+  BasicBlock *start = allocation->getParent();
+  df_iterator_default_set<BasicBlock *> seen;
+  seen.insert(release->getParent());
+  return any_of(depth_first_ext(start, seen),
+                [&](BasicBlock *block) { return is_contained(successors(block), start); });
+}
+
 /// Pairs of a `malloc` and the `free` that it is sure to reach unless the function fails.
 using OwnedBuffers = SmallVector<std::pair<CallInst *, CallInst *>>;
 
@@ -98,7 +109,8 @@ OwnedBuffers findOwnedBuffers(Function &function) {
     Value *pointer = call->getArgOperand(0);
     while (auto *field = dyn_cast_if_present<ExtractValueInst>(pointer))
       pointer = FindInsertedValue(field->getAggregateOperand(), field->getIndices());
-    if (isCallOf(pointer, "malloc") && postDominance.dominates(call, cast<CallInst>(pointer)))
+    if (isCallOf(pointer, "malloc") && postDominance.dominates(call, cast<CallInst>(pointer)) &&
+        !mayRepeatBefore(cast<CallInst>(pointer), call))
       owned.emplace_back(cast<CallInst>(pointer), call);
   }
   return owned;

@@ -38,7 +38,7 @@ public:
 
   void run(SymbolTable &symbols, int threads) {
     auto parent = loop->getParentOfType<func::FuncOp>();
-    auto body = func::FuncOp::create(loop.getLoc(), (parent.getName() + ".parallel").str(),
+    auto body = func::FuncOp::create(loop.getLoc(), (parent.getName() + kParallelSuffix).str(),
                                      b.getFunctionType({b.getIndexType(), b.getIndexType()}, {}));
     body.setPrivate();
     body->setAttr(kParallelTag, b.getI64IntegerAttr(threads));

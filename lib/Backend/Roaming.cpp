@@ -18,11 +18,11 @@ class Journey {
 public:
   /// Fails if the buffer may be kept or freed where the list would not learn of it.
   bool follow(CallInst *allocation) {
-    reach(allocation, /*isLent=*/false);
+    reach(allocation, 0);
     // NOLINTNEXTLINE(modernize-loop-convert): the visits add to the list.
     for (size_t next = 0; next < values.size(); ++next) {
-      Stop stop = values[next];
-      if (!all_of(stop.getPointer()->uses(), [&](Use &use) { return visit(use, stop.getInt()); }))
+      auto [value, how] = values[next];
+      if (!all_of(value->uses(), [&](Use &use) { return visit(use, how); }))
         return false;
     }
     return !frees.empty();
@@ -32,45 +32,60 @@ public:
   SmallSetVector<Function *, 4> owners;
 
 private:
-  /// A value that may hold the buffer, and whether its function only has it from a caller.
-  using Stop = PointerIntPair<Value *, 1, bool>;
+  /// How a value has the buffer.
+  enum How : uint8_t {
+    kLent = 1,     ///< From a caller.
+    kShared = 2,   ///< From a caller on another thread, which has another list.
+    kIndirect = 4, ///< It points to a slot on the stack that does, as an unranked memref does.
+  };
+  using Stop = std::pair<Value *, unsigned>;
 
-  void reach(Value *value, bool isLent) {
-    values.insert({value, isLent});
-    if (!isLent)
+  void reach(Value *value, unsigned how) {
+    values.insert({value, how});
+    if (!(how & kLent))
       owners.insert(cast<Instruction>(value)->getFunction());
   }
 
-  bool visit(Use &use, bool isLent) {
+  bool visit(Use &use, unsigned how) {
     auto *user = cast<Instruction>(use.getUser());
     if (auto *call = dyn_cast<CallInst>(user))
-      return visitCall(call, use, isLent);
+      return visitCall(call, use, how);
     if (isa<ReturnInst>(user))
       return all_of(user->getFunction()->uses(), [&](Use &site) {
         auto *call = dyn_cast<CallInst>(site.getUser());
         if (!call || !call->isCallee(&site))
           return false;
-        reach(call, /*isLent=*/false);
+        reach(call, how & ~kLent);
         return true;
       });
-    if (isa<PHINode, SelectInst, InsertValueInst, ExtractValueInst>(user) &&
-        (user->getType()->isPointerTy() || user->getType()->isAggregateType()))
-      reach(user, isLent);
-    return !isa<StoreInst>(user) || use.getOperandNo() == StoreInst::getPointerOperandIndex();
+    if (auto *store = dyn_cast<StoreInst>(user); store && use.get() == store->getValueOperand()) {
+      if (how & kIndirect || !isa<AllocaInst>(store->getPointerOperand()))
+        return false;
+      reach(store->getPointerOperand(), how | kIndirect);
+      return true;
+    }
+    if (!user->getType()->isPointerTy() && !user->getType()->isAggregateType())
+      return true;
+    if (isa<PHINode, SelectInst, InsertValueInst, ExtractValueInst>(user) ||
+        (how & kIndirect && isa<GetElementPtrInst>(user)))
+      reach(user, how);
+    else if (how & kIndirect && isa<LoadInst>(user))
+      reach(user, how & ~kIndirect);
+    return true;
   }
 
-  bool visitCall(CallInst *call, Use &use, bool isLent) {
+  bool visitCall(CallInst *call, Use &use, unsigned how) {
     Function *callee = call->getCalledFunction();
     if (!callee || callee->isVarArg())
       return false;
     if (callee->getName() == "free") {
       frees.insert(call);
-      // A callee may run on another thread, which has another list.
-      return !isLent;
+      return !(how & kShared);
     }
     if (callee->isDeclaration())
-      return callee->isIntrinsic();
-    reach(callee->getArg(call->getArgOperandNo(&use)), /*isLent=*/true);
+      return callee->isIntrinsic() && !(how & kIndirect);
+    reach(callee->getArg(call->getArgOperandNo(&use)),
+          how | kLent | (callee->getName().contains(kParallelSuffix) ? kShared : 0));
     return true;
   }
 

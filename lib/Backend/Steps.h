@@ -28,6 +28,9 @@ struct Import;
 /// Ends the name of each function that the program defines.
 constexpr llvm::StringLiteral kBodySuffix = ".body";
 
+/// Is part of the name of each outlined body of a parallel loop.
+constexpr llvm::StringLiteral kParallelSuffix = ".parallel";
+
 /// On the outlined body of a parallel loop, with the most threads that it may use. It takes a chunk
 /// number, the number of chunks, and the values that the loop used. Its one call has the number of
 /// iterations for that of chunks, and stands for running them all, in chunks of any size.

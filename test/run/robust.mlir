@@ -68,6 +68,83 @@ func.func @chosen(%x: !row, %stop: index) -> f32 {
   return %r : f32
 }
 
+func.func private @replace(%m: memref<?xf32>, %stop: index) -> memref<?xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = memref.dim %m, %c0 : memref<?xf32>
+  %new = memref.alloc(%n) : memref<?xf32>
+  func.call @check(%c1, %stop) : (index, index) -> ()
+  linalg.add ins(%m, %m : memref<?xf32>, memref<?xf32>) outs(%new : memref<?xf32>)
+  memref.dealloc %m : memref<?xf32>
+  return %new : memref<?xf32>
+}
+
+func.func private @doubled_in_memory(%x: !row) -> memref<?xf32> {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %x, %c0 : !row
+  %m = memref.alloc(%n) : memref<?xf32>
+  %twice = arith.addf %x, %x : !row
+  bufferization.materialize_in_destination %twice in writable %m : (!row, memref<?xf32>) -> ()
+  return %m : memref<?xf32>
+}
+
+func.func private @total_and_free(%m: memref<?xf32>) -> f32 {
+  %t = bufferization.to_tensor %m restrict : memref<?xf32> to !row
+  %r = func.call @total(%t) : (!row) -> f32
+  memref.dealloc %m : memref<?xf32>
+  return %r : f32
+}
+
+// A callee frees what it is given.
+func.func @handed(%x: !row, %stop: index) -> f32 {
+  %twice = func.call @doubled_in_memory(%x) : (!row) -> memref<?xf32>
+  %more = func.call @replace(%twice, %stop) : (memref<?xf32>, index) -> memref<?xf32>
+  %r = func.call @total_and_free(%more) : (memref<?xf32>) -> f32
+  return %r : f32
+}
+
+// The last turn's buffer is freed after the loop, and the others within it.
+func.func @renewed(%x: !row, %stop: index) -> f32 {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %n = tensor.dim %x, %c0 : !row
+  %last:2 = scf.while (%i = %c0) : (index) -> (index, memref<?xf32>) {
+    %m = memref.alloc(%n) : memref<?xf32>
+    %twice = func.call @doubled(%x) : (!row) -> !row
+    %more = arith.addf %twice, %twice : !row
+    bufferization.materialize_in_destination %more in writable %m : (!row, memref<?xf32>) -> ()
+    %goes_on = arith.cmpi ne, %i, %c3 : index
+    scf.condition(%goes_on) %i, %m : index, memref<?xf32>
+  } do {
+  ^bb0(%i: index, %m: memref<?xf32>):
+    memref.dealloc %m : memref<?xf32>
+    func.call @check(%i, %stop) : (index, index) -> ()
+    %next = arith.addi %i, %c1 : index
+    scf.yield %next : index
+  }
+  %t = bufferization.to_tensor %last#1 restrict : memref<?xf32> to !row
+  %r = func.call @total(%t) : (!row) -> f32
+  memref.dealloc %last#1 : memref<?xf32>
+  return %r : f32
+}
+
+func.func private @look(%m: memref<*xf32>, %stop: index) attributes {no_inline} {
+  %rank = memref.rank %m : memref<*xf32>
+  func.call @check(%rank, %stop) : (index, index) -> ()
+  return
+}
+
+func.func @unranked(%x: !row, %stop: index) -> f32 {
+  %twice = func.call @doubled_in_memory(%x) : (!row) -> memref<?xf32>
+  %any = memref.cast %twice : memref<?xf32> to memref<*xf32>
+  func.call @look(%any, %stop) : (memref<*xf32>, index) -> ()
+  %back = memref.cast %any : memref<*xf32> to memref<?xf32>
+  %half = func.call @total_and_free(%back) : (memref<?xf32>) -> f32
+  %r = arith.addf %half, %half : f32
+  return %r : f32
+}
+
 // One thread fails while the others still read a buffer of the caller's.
 func.func @threaded(%x: !row, %stop: index) -> f32 {
   %c0 = arith.constant 0 : index

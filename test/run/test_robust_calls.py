@@ -11,7 +11,7 @@ from c_calls import CallError, Function, beside_guard_page, heap_bytes, tensors
 
 CALLS = 100_000
 BAD_OPERAND, ASSERTION_FAILED, OUT_OF_MEMORY = 1, 2, 3
-STOPPABLE = ["local", "returned", "carried", "chosen", "threaded"]
+STOPPABLE = ["local", "returned", "carried", "chosen", "handed", "renewed", "unranked", "threaded"]
 ROW = np.arange(21, dtype="float32")
 NEVER, MIDWAY = np.array(9), np.array(1)
 
