@@ -34,7 +34,11 @@ SmallVector<OpOperand *> findAccesses(Value buffer) {
 
 bool frees(OpOperand *use) { return isa<memref::DeallocOp, memref::ReallocOp>(use->getOwner()); }
 
-bool writes(OpOperand *use) { return hasEffect<MemoryEffects::Write>(use->getOwner(), use->get()); }
+/// A prefetch claims to write only so that it is not erased.
+bool writes(OpOperand *use) {
+  return !isa<memref::PrefetchOp>(use->getOwner()) &&
+         hasEffect<MemoryEffects::Write>(use->getOwner(), use->get());
+}
 
 /// Fails before `op` unless `flag` holds true. Without a flag, it always fails.
 void failBefore(Operation *op, Value flag, StringRef fault) {

@@ -351,7 +351,7 @@ def gather_or_scatter(w):
     dims = w.subset(range(x.type.rank), 1)
     cells = w.shuffled(list(itertools.product(*(range(x.type.shape[dim]) for dim in dims))))[:3]
     kind = Type("tensor", w.choice("i32 i64")).shaped([len(cells), len(dims)])
-    cells = [[n + 9 * w.errs() for n in cell] for cell in cells]
+    cells = [[n + 9 * (w.errs() and not w.depth) for n in cell] for cell in cells]
     if w.chance(0.5) and not w.recklessness:
         at = w.emit(kind, f"arith.constant dense<{cells}> : RESULT")
     else:
@@ -362,7 +362,9 @@ def gather_or_scatter(w):
     slices = x.type.shaped([len(cells), *rest])
     if w.chance(0.5):
         text = f"tensor.gather {x}[{at}] gather_dims({dims}) : ({x.type}, {kind}) -> RESULT"
-        return w.define(slices, text)
+        # Only an element that is needed must be checked.
+        w.needed += [result := w.define(slices, text)] * (w.has_mistake and not w.depth)
+        return result
     text = f"tensor.scatter {w.get(slices)} into {x}[{at}] scatter_dims({dims}) unique"
     return w.define(x.type, f"{text} : ({slices}, {x.type}, {kind}) -> RESULT")
 

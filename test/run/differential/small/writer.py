@@ -79,7 +79,7 @@ class Writer:
         self.label, self.labels, self.children, self.count = "", [], 0, 0
         self.lines, self.definitions, self.endings = [], [], []
         self.visible, self.memory, self.used = [], {}, set()
-        self.arguments, self.values = {}, {}
+        self.arguments, self.values, self.needed = {}, {}, []
         self.depth, self.is_parallel, self.may_branch = 0, False, True
         # What most values of this program have in common, so that they fit each other.
         self.element = self.choice(profile.elements)
@@ -473,7 +473,7 @@ class Writer:
         for _ in range(self.choice([0, 0, 1, 1, 2]) + (not chosen) if values else 0):
             chosen.append(self.pick(values))
         self.children, self.label = 0, "result_"
-        return [self.exported(value) for value in chosen if self.next_label()]
+        return [self.exported(value) for value in chosen if self.next_label()] + self.needed
 
     def exported(self, x):
         if x.type.kind != "memref":
