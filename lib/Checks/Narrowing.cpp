@@ -64,15 +64,34 @@ void Narrowing::requireExact(Checker &checker, OpOperand &use) {
   Interval word = Interval::ofSigned(checker.options.indexBits);
   // The other checks have tested the value that the source gives.
   Value value = checker.operands[use.getOperandNumber()];
-  // A large constant that is used as it is fails to compile, if it ends up in a kernel.
-  if (!suspects.contains(value) || matchPattern(value, m_Constant()) ||
+  if (!suspects.contains(value) ||
       checker.known.facts.provesWithin(checker.known.wrapping(value), word))
     return;
+  // A large constant fails to compile if it ends up in a kernel. But the ends of the range become
+  // the ends of the narrow one, which is right only for a comparison.
+  if (matchPattern(value, m_Constant())) {
+    APInt number(64, 0);
+    matchPattern(value, m_ConstantInt(&number));
+    if ((number.isMaxSignedValue() && !isa<CmpIOp, MinSIOp>(checker.op)) ||
+        (number.isMinSignedValue() && !isa<CmpIOp, MaxSIOp>(checker.op)))
+      checker.require(ConstantIntOp::create(b, 0, 1), needsMoreBits);
+    return;
+  }
   SetVector<Value> chain;
   chain.insert(value);
   Value holds;
   for (size_t next = 0; next < chain.size(); ++next) {
     Operation *op = chain[next].getDefiningOp();
+    // A mask of 32 bits needs only the low ones, and gives a number that is not negative.
+    auto isMask = [&](Value operand) {
+      APInt number;
+      return matchPattern(operand, m_ConstantInt(&number)) &&
+             number.isIntN(checker.options.indexBits);
+    };
+    if (isa<AndIOp>(op) && llvm::any_of(op->getOperands(), isMask)) {
+      holds = both(b, holds, compareTo(b, CmpIPredicate::sge, chain[next], 0));
+      continue;
+    }
     holds = both(b, holds, isFaithful(b, op, checker.options.indexBits));
     for (Value operand : op->getOperands()) {
       if (!suspects.contains(operand))
@@ -117,6 +136,11 @@ void Narrowing::check(Checker &checker) {
   if (auto view = dyn_cast<memref::ViewOp>(op);
       view && view.getType().getElementType().isIndex() &&
       !isa_and_present<memref::AllocOp, memref::AllocaOp>(view.getSource().getDefiningOp()))
+    checker.require(ConstantIntOp::create(b, 0, 1), needsMoreBits);
+  // The elements of a tensor are taken to fit.
+  if (DenseIntElementsAttr all; matchPattern(op, m_Constant(&all)) && !op->use_empty() &&
+                                isa<TensorType>(all.getType()) && all.getElementType().isIndex() &&
+                                all.isSplat() && !all.getSplatValue<APInt>().isSignedIntN(bits))
     checker.require(ConstantIntOp::create(b, 0, 1), needsMoreBits);
   if (op->getNumResults() == 0 || !isIndexValue(op->getResult(0)))
     return;

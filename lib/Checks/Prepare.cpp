@@ -84,13 +84,24 @@ void openBody(Operation *op, const Options &options) {
     if (type.isDynamicDim(dim))
       sizes.push_back(createDimOp(b, b.getLoc(), op->getOperand(0), dim));
   Value init = tensor::EmptyOp::create(b, type, sizes);
+  // A splat goes into the body as a number.
+  auto isData = [](Value operand) {
+    SplatElementsAttr splat;
+    return !matchPattern(operand, m_Constant(&splat));
+  };
+  SmallVector<Value> inputs = llvm::filter_to_vector(op->getOperands(), isData);
   auto generic = linalg::GenericOp::create(
-      b, type, op->getOperands(), init,
-      SmallVector<AffineMap>(op->getNumOperands() + 1, b.getMultiDimIdentityMap(type.getRank())),
+      b, type, inputs, init,
+      SmallVector<AffineMap>(inputs.size() + 1, b.getMultiDimIdentityMap(type.getRank())),
       SmallVector<utils::IteratorType>(type.getRank(), utils::IteratorType::parallel),
       [&](OpBuilder &body, Location loc, ValueRange elements) {
-        Operation *scalar = body.clone(*op);
-        scalar->setOperands(elements.drop_back());
+        IRMapping mapping;
+        mapping.map(inputs, elements.drop_back());
+        for (Value operand : op->getOperands())
+          if (SplatElementsAttr splat; matchPattern(operand, m_Constant(&splat)))
+            mapping.map(operand,
+                        arith::ConstantOp::create(body, loc, splat.getSplatValue<TypedAttr>()));
+        Operation *scalar = body.clone(*op, mapping);
         scalar->getResult(0).setType(type.getElementType());
         linalg::YieldOp::create(body, loc, scalar->getResults());
       });

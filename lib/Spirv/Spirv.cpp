@@ -13,6 +13,7 @@
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
@@ -39,9 +40,31 @@ LogicalResult vulkan::refuse(Operation *op, const Twine &reason) {
 
 namespace {
 
+/// A constant of more than 32 bits may only give its low bits to arithmetic. The scheduler starts
+/// reductions from the ends of the range, which stay the ends.
+LogicalResult checkFitsIndex(arith::ConstantOp op) {
+  auto isWide = [](const APInt &number) {
+    return !number.isSignedIntN(32) && !number.isMaxSignedValue() && !number.isMinSignedValue();
+  };
+  auto takesLowBits = [](Operation *user) {
+    return isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::AndIOp, arith::OrIOp,
+               arith::XOrIOp, vector::BroadcastOp>(user);
+  };
+  if (!getElementTypeOrSelf(op.getType()).isIndex() || llvm::all_of(op->getUsers(), takesLowBits))
+    return success();
+  auto lanes = dyn_cast<DenseIntElementsAttr>(op.getValue());
+  auto scalar = dyn_cast<IntegerAttr>(op.getValue());
+  if (lanes ? llvm::any_of(lanes, isWide) : scalar && isWide(scalar.getValue()))
+    return refuse(op, "an index has 32 bits");
+  return success();
+}
+
 LogicalResult lower(Kernel &kernel, const Device &device, NamedAttrList &workspaces) {
   func::FuncOp function = kernel.function;
   Builder builder(function.getContext());
+  if (function.walk([](arith::ConstantOp op) { return WalkResult(checkFitsIndex(op)); })
+          .wasInterrupted())
+    return failure();
   expandAccesses(function);
   if (failed(flattenViews(function)))
     return failure();

@@ -254,6 +254,19 @@ def test_an_index_that_would_wrap_on_a_device_is_an_error(run_on_device, name):
             assert_array_equal(run_on_device(source, x, x)[0], outcome)
 
 
+@pytest.mark.parametrize(
+    ("result", "body"),
+    [
+        ("index", "%k = arith.constant 4294967296 : index %r = arith.addi %k, %c1 : index"),
+        ("index", "%r = arith.constant 9223372036854775807 : index"),
+        ("tensor<2xindex>", "%r = arith.constant dense<4294967295> : tensor<2xindex>"),
+    ],
+)
+def test_a_wide_constant_is_never_cut_short_on_a_device(run_on_device, result, body):
+    with pytest.raises(AssertionError, match=f"error: .*{WRAPS}"):
+        run_on_device(Case("", result, body, []).source("f"))
+
+
 def test_indices_in_an_argument_must_fit_a_device(run_on_device):
     source = """func.func @f(%x: tensor<?xindex>) -> tensor<?xindex> {
       %r = arith.addi %x, %x : tensor<?xindex>

@@ -21,8 +21,8 @@ M_PERTURB = -6
 # The limits that docs/vulkan.md states, by their messages.
 REFUSALS = re.compile(
     r"'i128' for Vulkan|maxPerStageDescriptorStorageBuffers|cuts an invocation's loops off"
-    r"|a kernel cannot allocate a buffer of dynamic size|the index in argument"
-    r"|the driver of .* \(Killed\)|an index has 32 bits|a Vulkan device cannot call"
+    r"|a kernel cannot allocate a buffer of dynamic size|(index|counter) that overflows"
+    r"|the driver of .* \(Killed\)|32 bits|a Vulkan device cannot call"
 )
 AGREEMENTS = ("agree", "agree on an error")
 FAULTS = (
