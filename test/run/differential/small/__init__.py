@@ -35,6 +35,7 @@ class Profile:
     shaped: list = field(default_factory=lambda: ["tensor"])
     elements: list = field(default_factory=lambda: ALL)
     dynamism: tuple = (0, 0, 0, 0, 0.3, 0.3, 1)
+    dynamic_dims: float = 1.2
     ranks: tuple = (0, *[1, 1, 2, 2, 2, 3] * 3, 4, 4)
     most_results: int = 3
 
@@ -53,6 +54,7 @@ PROFILES = {
         shaped=weighted(tensor=3, memref=1),
         elements=USUAL,
         dynamism=(0, 0.3, 0.3, 0.5),
+        dynamic_dims=2,
         ranks=(2, 3, 3, 4, 4),
     ),
     "structured": Profile(weighted(structured=6, views=2, scalars=1), steps=(1, 2, 2, 3)),

@@ -208,7 +208,8 @@ class Writer:
 
     def hide(self, shape):
         """Each dynamic dimension multiplies the code of a loop nest, so few types have many."""
-        return tuple(self.chance(min(self.dynamism, 1.2 / len(shape))) or not n for n in shape)
+        chance = min(self.dynamism, self.profile.dynamic_dims / max(len(shape), 1))
+        return tuple(self.chance(chance) or not size for size in shape)
 
     def size(self):
         return self.choice(SIZES)
