@@ -109,9 +109,12 @@ OwnedBuffers findOwnedBuffers(Function &function) {
     Value *pointer = call->getArgOperand(0);
     while (auto *field = dyn_cast_if_present<ExtractValueInst>(pointer))
       pointer = FindInsertedValue(field->getAggregateOperand(), field->getIndices());
-    if (isCallOf(pointer, "malloc") && postDominance.dominates(call, cast<CallInst>(pointer)) &&
-        !mayRepeatBefore(cast<CallInst>(pointer), call))
-      owned.emplace_back(cast<CallInst>(pointer), call);
+    if (!isCallOf(pointer, "malloc"))
+      continue;
+    auto *allocation = cast<CallInst>(pointer);
+    if (postDominance.dominates(call->getParent(), allocation->getParent()) &&
+        !mayRepeatBefore(allocation, call))
+      owned.emplace_back(allocation, call);
   }
   return owned;
 }
@@ -159,7 +162,9 @@ Instruction *leaveIf(Value *hasFailed, Instruction *at, BasicBlock *exit) {
 
 void lowerChecks(Function &function, BasicBlock *exit, const FallibleVariants &variants) {
   Value *slot = function.getArg(function.arg_size() - 1);
-  for (CallInst *call : callsIn(function)) {
+  // Last first, as splitting a block moves all that follows.
+  SmallVector<CallInst *> calls = callsIn(function);
+  for (CallInst *call : reverse(calls)) {
     IRBuilder<> b(call);
     if (isCallOf(call, kCheckFunction)) {
       b.SetInsertPoint(leaveIf(b.CreateNot(call->getArgOperand(0)), call, exit));
@@ -189,8 +194,9 @@ FallibleVariants propagateFailures(Module &module) {
   SmallVector<CallInst *> roaming;
   for (Function *function : fallible) {
     owned[function] = findOwnedBuffers(*function);
+    DenseSet<CallInst *> settled(from_range, make_first_range(owned[function]));
     for (CallInst *call : callsIn(*function))
-      if (isCallOf(call, "malloc") && !is_contained(make_first_range(owned[function]), call))
+      if (isCallOf(call, "malloc") && !settled.contains(call))
         roaming.push_back(call);
   }
   DenseSet<Function *> owners = listRoamingBuffers(roaming);

@@ -12,6 +12,7 @@
 #include "Schedule/TensorOps.h"
 #include "Support/DeadOps.h"
 #include "Support/LinalgLoops.h"
+#include "Support/Memory.h"
 #include "Support/Steps.h"
 #include "pleat/Shaped/Shaped.h"
 
@@ -19,7 +20,6 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
-#include "mlir/Dialect/MemRef/Utils/MemRefUtils.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -30,24 +30,6 @@ namespace pleat::schedule {
 namespace {
 
 using MemrefPair = std::pair<Value, Value>;
-
-/// Whether the two memrefs are views of different allocations, of which one is made here.
-bool areDistinct(Value left, Value right) {
-  auto rootOf = [](Value value) -> Value {
-    return memref::skipViewLikeOps(cast<MemrefValue>(value));
-  };
-  auto isFresh = [](Value root) {
-    return isa_and_nonnull<memref::AllocOp, memref::AllocaOp>(root.getDefiningOp());
-  };
-  auto isRoot = [&](Value root) {
-    auto argument = dyn_cast<BlockArgument>(root);
-    return isFresh(root) || root.getDefiningOp<memref::GetGlobalOp>() ||
-           (argument && argument.getOwner()->isEntryBlock() &&
-            isa<func::FuncOp>(argument.getOwner()->getParentOp()));
-  };
-  left = rootOf(left), right = rootOf(right);
-  return left != right && isRoot(left) && isRoot(right) && (isFresh(left) || isFresh(right));
-}
 
 /// The operands that must not overlap for `op`'s points to be visited in any order. Fails when the
 /// order is known to matter, or `op` is no plain formula.
@@ -162,7 +144,7 @@ void vectorizeScan(scf::ForOp loop, const CodegenOptions &options) {
   std::optional<RaisedScan> raised = raiseScan(program, loop);
   if (!raised)
     return;
-  Emitter emitter(raised->nest, program, options, 1);
+  Emitter emitter(raised->nest, program, options);
   for (auto [memref, buffer] : raised->buffers)
     *buffer = *emitter.wrap(memref);
   Var lanes = chooseScanLanes(program, raised->scan);
@@ -255,7 +237,7 @@ private:
     if (auto copy = dyn_cast<memref::CopyOp>(op))
       return replaceCopy(copy, shared);
     Program program(op->getLoc());
-    Emitter emitter(op, program, options, 1);
+    Emitter emitter(op, program, options);
     emitter.constants = &shared.constants;
     emitter.outliner = &shared.outliner;
     // In a loop, a kernel's scratch memory must be able to leave for the outside.

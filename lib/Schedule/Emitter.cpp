@@ -27,7 +27,7 @@ void markFinished(Operation *loop) {
                                                                  /*isVectorized=*/yes, {}, {}, {}));
 }
 
-Emitter::Emitter(Operation *before, Program &program, const CodegenOptions &options, int threads)
+Emitter::Emitter(Operation *before, Program &program, const CodegenOptions &options)
     : builder(before->getLoc(), before), program(program), options(options),
       mayShare(!options.target.device && !before->getParentOfType<scf::ParallelOp>()),
       entry(&before->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()->getRegion(0).front()) {

@@ -57,7 +57,7 @@ struct Stream {
 /// Emits ops in order, at the builder's insertion point.
 class Emitter {
 public:
-  Emitter(mlir::Operation *before, Program &program, const CodegenOptions &options, int threads);
+  Emitter(mlir::Operation *before, Program &program, const CodegenOptions &options);
 
   mlir::Value constant(mlir::TypedAttr value);
   /// `index` must hold no loop variable.

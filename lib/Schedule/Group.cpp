@@ -225,7 +225,7 @@ SmallVector<Value> GroupBuilder::makeDestinations(ArrayRef<Value> results,
                                                   Operation *before) const {
   Program program(before->getLoc());
   CodegenOptions unused;
-  Emitter emitter(before, program, unused, 1);
+  Emitter emitter(before, program, unused);
   Shapes shapes(
       program,
       [&](Value tensor, unsigned dim) {

@@ -72,7 +72,7 @@ SmallVector<Var> countTrips(Emitter &emitter, scf::ParallelOp loop) {
 
 void launchLoop(scf::ParallelOp loop, const CodegenOptions &options) {
   Program program(loop.getLoc());
-  Emitter emitter(loop, program, options, 1);
+  Emitter emitter(loop, program, options);
   Tiling tiling{countTrips(emitter, loop)};
   launchEach(emitter, tiling.countTiles(program), [&](const Index &number) {
     Point point = tiling.pointsOf(emitter, number, nullptr)[0];
@@ -154,7 +154,7 @@ bool hasSeparableReductions(scf::ParallelOp loop) {
 void separateReductions(scf::ParallelOp loop) {
   Program program(loop.getLoc());
   CodegenOptions options;
-  Emitter emitter(loop, program, options, 1);
+  Emitter emitter(loop, program, options);
   ImplicitLocOpBuilder &builder = emitter.builder;
   SmallVector<Var> trips = countTrips(emitter, loop);
   Index count = Tiling{trips}.countTiles(program);
