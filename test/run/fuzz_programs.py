@@ -128,7 +128,7 @@ def main():
     small.add_argument("seed", type=int)
     small.add_argument("output", type=Path, help="a folder for the program and its arguments")
     small.set_defaults(command=isolate)
-    ops = commands.add_parser("ops", help="list the ops of the input dialects that no program has")
+    ops = commands.add_parser("ops", help="list the ops of the input dialects that no program runs")
     ops.set_defaults(command=report_ops)
     for command in (run, ops):
         command.add_argument("seeds", type=seed_list, help="such as 0:10000, or 7,12")

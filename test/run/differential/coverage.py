@@ -3,24 +3,24 @@
 import re
 import subprocess
 
+from .reference import executed_ops
+
 # These have random tests of their own.
 OWN_DIALECTS = ("abstract", "compute", "kernel", "lanes", "registers")
 
 
-def run(build, tool, *words, **options):
+def run(build, tool, *words):
     command = [build / "bin" / tool, *words]
-    return subprocess.run(command, text=True, capture_output=True, check=True, **options)
+    return subprocess.run(command, text=True, capture_output=True, check=True)
 
 
 def missing_ops(build, programs):
-    """MLIR reads the programs, so that implied terminators count."""
+    """The ops that none of the programs defines at its top level, or runs in the interpreter."""
     listing = run(build, "pleat-reference", "--list-ops").stdout
-    source = "".join(program.renamed(f"_{program.seed}") for program in programs)
-    counts = run(
-        build, "pleat-opt", "--print-op-stats=json", "-o", "/dev/null", input=source
-    ).stderr
     ops = {op for op in listing.split()[::2] if op.partition(".")[0] not in OWN_DIALECTS}
-    return sorted(ops - set(re.findall(r'"([\w.]+)" *:', counts)))
+    for program in programs:
+        ops -= {*executed_ops(build, program), *re.findall(r"^[\w.]+", program.source, re.M)}
+    return sorted(ops)
 
 
 def idle_rewrites(build, log):

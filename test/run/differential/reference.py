@@ -63,8 +63,8 @@ def overlay(program, whole, parts):
     return [whole]
 
 
-def interpret(build, program):
-    request = {
+def request_for(program):
+    return {
         "source": program.source,
         "entry": "main",
         "inputs": [describe(program, argument) for argument in program.arguments],
@@ -72,7 +72,15 @@ def interpret(build, program):
         "strict_fp": program.is_strict,
         "max_steps": MOST_STEPS,
     }
-    reply = ask(build / "bin" / "pleat-reference", request)
+
+
+def executed_ops(build, program):
+    request = request_for(program) | {"list_ops": True}
+    return ask(build / "bin" / "pleat-reference", request).get("ops", [])
+
+
+def interpret(build, program):
+    reply = ask(build / "bin" / "pleat-reference", request_for(program))
     if reply["status"] != "ok":
         return Expected(STATUSES.get(reply["status"], reply["status"]), reply["message"])
     if reply.get("fragile"):

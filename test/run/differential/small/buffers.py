@@ -1,5 +1,6 @@
 """Memrefs: their views, loads and stores, and the ways to and from tensors."""
 
+import itertools
 from dataclasses import replace
 
 from tensor_builder import listed
@@ -54,7 +55,15 @@ def subview(w):
     for start, stride in zip(place.offsets, strides, strict=True):
         term = times(known(start), stride)
         offset = None if None in (offset, term) else offset + term
-    layout = *(times(strides[dim], known(place.strides[dim])) for dim in place.kept), offset
+    steps = [
+        times(stride, known(step)) for stride, step in zip(strides, place.strides, strict=True)
+    ]
+    # Of two unit dimensions with one stride, the verifier takes the first for the dropped one.
+    units = [dim for dim, size in enumerate(place.sizes) if size == 1]
+    pairs = itertools.combinations(units, 2)
+    if any(a in place.kept and b not in place.kept and steps[a] == steps[b] for a, b in pairs):
+        return False
+    layout = *(steps[dim] for dim in place.kept), offset
     text = f"memref.subview {x}{place} : {x.type} to RESULT"
     return w.show(w.view(x, replace(place.type, layout=layout), text))
 

@@ -90,7 +90,7 @@ def read(w):
     if not (x := w.some(w.choice(w.profile.shaped), has_elements)):
         return False
     place = access(w, x.type)
-    if place.dims and w.chance(0.08):
+    if place.dims and w.chance(0.08) and place.inside[0]:
         place = Access(place.indices, [None, *place.dims[1:]], place.shape, place.inside)
     type, padding = vector(place.shape, x.type.element), w.get(scalar(x.type.element))
     op = f"vector.transfer_read {x}[{place.indices}], {padding}"
