@@ -43,10 +43,9 @@ Operation *rebuild(Operation *op, ValueRange operands, TypeRange results) {
 
 static LogicalResult run(ModuleOp module, const Target &target) {
   upstream::expand(module, upstream::Expansion::Reallocations);
-  if (failed(reduceTensorOps(module)))
-    return failure();
-  separateBuffers(module);
   SymbolTable symbols(module);
+  if (failed(reduceTensorOps(module)) || failed(separateBuffers(module, symbols)))
+    return failure();
   SmallVector<std::pair<func::FuncOp, unsigned>> entries;
   for (auto function : module.getOps<func::FuncOp>()) {
     if (function->hasAttr(kEntryTag) || function->hasAttr(kShapesTag)) {
@@ -54,7 +53,7 @@ static LogicalResult run(ModuleOp module, const Target &target) {
       passOperandsInMemory(function, symbols);
     }
   }
-  freeForgottenBuffers(module);
+  freeForgottenBuffers(module, symbols);
   forwardDestinations(module);
   FailureOr<Sharing> sharing = decideSharing(module);
   if (failed(sharing))

@@ -73,38 +73,35 @@ Value Claims::makeCopy(Value tensor, Operation *before, bool keepsElements) {
   return copy;
 }
 
-void Claims::redirect(OpOperand &use, Value copy) {
+void Claims::copy(OpOperand &use, Operation *before) {
+  Value copy = makeCopy(use.get(), before ? before : use.getOwner(), readsElements(use));
   occupancy.retire(use, copy.getDefiningOp());
   use.set(copy);
   occupancy.expect(use);
 }
 
-void Claims::copy(OpOperand &use, Operation *before) {
-  redirect(use, makeCopy(use.get(), before ? before : use.getOwner(), readsElements(use)));
-}
-
-/// Where only a few slices of a tensor are in the way of its update, it is they that are copied.
+/// Where only a few slices are in the way of a tensor's update, it is they that are copied.
 LogicalResult Claims::moveAside(ArrayRef<Tensor *> victims, OpOperand &use) {
-  Operation *op = use.getOwner();
-  const Site &site = occupancy.siteOf(use.get());
+  Site &site = occupancy.siteOf(use.get());
   auto type = cast<TensorType>(use.get().getType());
   int64_t whole = type.hasStaticShape() ? type.getNumElements() : kFewSlices, moved = 0;
-  for (Tensor *victim : victims) {
-    auto part = cast<TensorType>(victim->value.getType());
-    moved +=
-        type.hasStaticShape() && part.hasStaticShape() ? part.getNumElements() : whole / kFewSlices;
-    // The copy reaches only the later ops of this block.
-    auto isReached = [&](OpOperand *other) {
-      return other->getOwner()->getBlock() == op->getBlock();
-    };
-    if (moved > whole || victim->holds > 0 || !llvm::all_of(victim->uses, isReached) ||
-        victim->site->unshaped().depth <= site.depth || !victim->site->isWithin(site))
+  SetVector<Site *> parts;
+  for (Tensor *victim : victims)
+    parts.insert(&victim->site->unshapedSite());
+  for (Site *part : parts) {
+    auto partType = cast<TensorType>(part->origin.getType());
+    bool isMeasured = type.hasStaticShape() && partType.hasStaticShape();
+    moved += isMeasured ? partType.getNumElements() : whole / kFewSlices;
+    bool holdsTarget = false;
+    for (Site *outer = &site; outer; outer = outer->outer())
+      holdsTarget |= outer == part;
+    if (moved > whole || holdsTarget || part->isPinned || !(part->window || part->isChoice) ||
+        (!isMeasured && std::max(part->depth, 1) <= site.unshaped().depth))
       return failure();
   }
-  for (Tensor *victim : victims) {
-    Value copy = makeCopy(victim->value, op, /*keepsElements=*/true);
-    for (OpOperand *other : llvm::to_vector(victim->uses))
-      redirect(*other, copy);
+  for (Site *part : parts) {
+    snapshots.insert(part->origin);
+    own(occupancy.detach(*part));
   }
   return success();
 }

@@ -10,7 +10,8 @@ namespace pleat::bufferize {
 
 class Claims {
 public:
-  explicit Claims(Occupancy &occupancy) : occupancy(occupancy) {}
+  Claims(Occupancy &occupancy, llvm::DenseSet<mlir::Value> &snapshots)
+      : occupancy(occupancy), snapshots(snapshots) {}
 
   /// Lets the owner of `use` write to its tensor, or only to `part` of it.
   void write(mlir::OpOperand &use, std::optional<Window> part = std::nullopt);
@@ -31,10 +32,10 @@ public:
 private:
   Buffer *localBuffer(const Site &site) const;
   mlir::Value makeCopy(mlir::Value tensor, mlir::Operation *before, bool keepsElements);
-  void redirect(mlir::OpOperand &use, mlir::Value copy);
   mlir::LogicalResult moveAside(llvm::ArrayRef<Tensor *> victims, mlir::OpOperand &use);
 
   Occupancy &occupancy;
+  llvm::DenseSet<mlir::Value> &snapshots;
   llvm::SmallVector<Buffer *> owned;
 };
 

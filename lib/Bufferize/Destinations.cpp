@@ -16,9 +16,21 @@ namespace {
 /// How many ops may stand between an empty tensor and the op that puts it in its place.
 constexpr int kMaxDistance = 256;
 
+/// The operand that `result` is an update of, and has the sizes of.
 OpOperand *findUpdated(OpResult result) {
-  if (auto loop = dyn_cast<scf::ForOp>(result.getOwner()))
-    return loop.getTiedLoopInit(result);
+  if (auto loop = dyn_cast<scf::ForOp>(result.getOwner())) {
+    Value last = loop.getYieldedValues()[result.getResultNumber()];
+    while (auto update = dyn_cast<OpResult>(last)) {
+      OpOperand *earlier = findUpdated(update);
+      if (!earlier)
+        break;
+      last = earlier->get();
+    }
+    return last == loop.getTiedLoopRegionIterArg(loop.getTiedLoopInit(result)) ||
+                   cast<TensorType>(result.getType()).hasStaticShape()
+               ? loop.getTiedLoopInit(result)
+               : nullptr;
+  }
   auto operands = result.getOwner()->getOpOperands();
   auto *use = llvm::find_if(operands, [&](OpOperand &use) { return updateOf(use) == result; });
   return use == operands.end() ? nullptr : use;
@@ -27,7 +39,7 @@ OpOperand *findUpdated(OpResult result) {
 bool onlyComputesOrChecks(Operation *root) {
   return llvm::all_of(outsideKernels(root),
                       [](Operation *op) {
-                        return op->getNumRegions() > 0 || isa<cf::AssertOp>(op) ||
+                        return isa<cf::AssertOp, scf::ForOp, scf::ForallOp, scf::IfOp>(op) ||
                                isMemoryEffectFree(op);
                       }) &&
          (isa<scf::ForOp, scf::ForallOp>(root) || isa<cf::AssertOp>(root) ||

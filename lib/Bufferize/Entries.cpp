@@ -129,7 +129,7 @@ void passOperandsInMemory(func::FuncOp entry, SymbolTable &symbols) {
     b.setLoc(ret.getLoc());
     for (auto [value, buffer] : llvm::zip_equal(ret.getOperands(), results))
       store(b, value, buffer);
-    freeReturnedBuffers(b, ret.getOperands(), symbols);
+    freeIfMadeIn(b, ret.getOperands(), entry, symbols);
     ret->setOperands({});
   }
   entry.removeResAttrsAttr();

@@ -10,8 +10,8 @@ namespace pleat::bufferize {
 namespace {
 
 /// A write is weighed against this many tensors in its buffer, and this many uses of each.
-constexpr size_t kMaxOccupants = 64;
-constexpr size_t kMaxUses = 16;
+constexpr size_t kMaxOccupants = 256;
+constexpr size_t kMaxUses = 64;
 
 /// Whether `use`, of a tensor at `site`, may read what lies at `target`.
 bool readsFrom(OpOperand &use, const Site &site, const Place &target) {
@@ -25,6 +25,11 @@ bool readsFrom(OpOperand &use, const Site &site, const Place &target) {
 
 } // namespace
 
+void Site::pin() {
+  for (Site *site = this; site && !site->isPinned; site = site->outer())
+    site->isPinned = true;
+}
+
 Tensor &Occupancy::stateOf(Value tensor) {
   Tensor *&state = states[tensor];
   if (!state)
@@ -32,16 +37,16 @@ Tensor &Occupancy::stateOf(Value tensor) {
   return *state;
 }
 
-const Site &Occupancy::add(Site site) {
+Site &Occupancy::add(Site site) {
   site.birth = clock++;
   return sites.emplace_back(std::move(site));
 }
 
-void Occupancy::update(Tensor &tensor) {
+void Occupancy::update(Tensor &tensor, bool isThere) {
   if (!tensor.site)
     return;
   for (Buffer *buffer : tensor.site->buffers) {
-    if (tensor.isNeeded())
+    if (isThere && tensor.isNeeded())
       buffer->occupants.insert(&tensor);
     else
       buffer->occupants.erase(&tensor);
@@ -69,20 +74,24 @@ Buffer &Occupancy::borrow(Value tensor, Value memref) {
 
 void Occupancy::defineImmutable(Value tensor) { define(tensor, add({{tensor}})); }
 
-void Occupancy::define(Value tensor, const Site &site) {
+void Occupancy::define(Value tensor, Site &site) {
   Tensor &state = stateOf(tensor);
   state.site = &site;
+  site.tensors.push_back(&state);
   update(state);
 }
 
-void Occupancy::defineInside(const Site &outer, Place place) {
+void Occupancy::defineInside(Site &outer, Place place) {
   Value tensor = place.origin;
-  define(tensor, add({std::move(place), outer.buffers, outer.isChoice}));
+  Site &site = add({std::move(place), outer.buffers, outer.isChoice});
+  site.outer()->children.push_back(&site);
+  define(tensor, site);
 }
 
-void Occupancy::defineChoice(Value tensor, ArrayRef<const Site *> choices) {
+void Occupancy::defineChoice(Value tensor, ArrayRef<Site *> choices) {
   Site either{{tensor}, {}, /*isChoice=*/true};
-  for (const Site *site : choices) {
+  for (Site *site : choices) {
+    site->pin();
     either.isContiguous &= site->isDense;
     either.isDense &= site->isDense;
     for (Buffer *buffer : site->buffers)
@@ -102,6 +111,7 @@ void Occupancy::retire(OpOperand &use, Operation *user) {
   Tensor &tensor = stateOf(use.get());
   tensor.uses.erase(&use);
   update(tensor);
+  tensor.site->users.push_back(user);
   for (Buffer *buffer : tensor.site->buffers)
     buffer->users.push_back(user);
 }
@@ -138,6 +148,28 @@ std::optional<SmallVector<Tensor *>> Occupancy::findVictims(OpOperand &use, cons
 void Occupancy::detach(Buffer &buffer) {
   buffer.memref = nullptr;
   memrefs.erase(&buffer);
+}
+
+Buffer &Occupancy::detach(Site &site) {
+  Buffer &buffer = buffers.emplace_back(Buffer{site.origin, site.birth});
+  if (Site *outer = site.outer())
+    llvm::erase(outer->children, &site);
+  site.parent = nullptr;
+  site.window.reset();
+  int depth = site.depth;
+  for (SmallVector<Site *> pending{&site}; !pending.empty();) {
+    Site *moved = pending.pop_back_val();
+    for (Tensor *tensor : moved->tensors)
+      update(*tensor, /*isThere=*/false);
+    moved->buffers = {&buffer};
+    moved->isChoice = false;
+    moved->depth -= depth;
+    for (Tensor *tensor : moved->tensors)
+      update(*tensor);
+    buffer.users.append(moved->users);
+    pending.append(moved->children);
+  }
+  return buffer;
 }
 
 } // namespace pleat::bufferize

@@ -33,10 +33,20 @@ struct Buffer {
 struct Site : Place {
   Buffer *soleBuffer() const { return buffers.size() == 1 && !isChoice ? buffers[0] : nullptr; }
 
+  /// The site that this is a slice or a reshape of, or null.
+  Site *outer() const { return static_cast<Site *>(const_cast<Place *>(parent)); }
+  Site &unshapedSite() { return parent && !window ? *outer() : *this; }
+  void pin();
+
   llvm::SmallVector<Buffer *, 1> buffers;
   /// Whether a branch picks it from among several places.
   bool isChoice = false;
+  /// Whether a decision rests on this place, or one inside it, being where it is.
+  bool isPinned = false;
   int birth = 0;
+  llvm::SmallVector<Site *, 0> children;
+  llvm::SmallVector<Tensor *, 1> tensors;
+  llvm::SmallVector<mlir::Operation *, 2> users;
 };
 
 struct Tensor {
@@ -45,7 +55,7 @@ struct Tensor {
   mlir::Value value;
   size_t number;
   /// Null until the walk reaches its definition.
-  const Site *site = nullptr;
+  Site *site = nullptr;
   /// The uses that are yet to come in the blocks that the walk is in.
   llvm::SmallPtrSet<mlir::OpOperand *, 2> uses;
   /// How many times it is needed whole, by the regions of ops that are yet to come or repeat.
@@ -62,11 +72,11 @@ public:
   Buffer &borrow(mlir::Value tensor, mlir::Value memref);
   void defineImmutable(mlir::Value tensor);
   /// Puts `tensor` at a known site, at a new place inside one, or at one of several sites.
-  void define(mlir::Value tensor, const Site &site);
-  void defineInside(const Site &outer, Place place);
-  void defineChoice(mlir::Value tensor, llvm::ArrayRef<const Site *> sites);
+  void define(mlir::Value tensor, Site &site);
+  void defineInside(Site &outer, Place place);
+  void defineChoice(mlir::Value tensor, llvm::ArrayRef<Site *> sites);
 
-  const Site &siteOf(mlir::Value tensor) { return *stateOf(tensor).site; }
+  Site &siteOf(mlir::Value tensor) { return *stateOf(tensor).site; }
 
   void expect(mlir::OpOperand &use);
   /// Notes that `user`, which is mostly the owner of `use`, has made it.
@@ -84,11 +94,13 @@ public:
   const llvm::SmallPtrSetImpl<Buffer *> &occupiedMemrefs() const { return memrefs; }
   /// Makes such a buffer a copy of the memref, which is ours.
   void detach(Buffer &buffer);
+  /// Makes a slice or a choice a copy from its start, and gives the buffer that it then fills.
+  Buffer &detach(Site &site);
 
 private:
   Tensor &stateOf(mlir::Value tensor);
-  const Site &add(Site site);
-  void update(Tensor &tensor);
+  Site &add(Site site);
+  void update(Tensor &tensor, bool isThere = true);
 
   std::deque<Buffer> buffers;
   std::deque<Site> sites;

@@ -21,23 +21,24 @@ struct Fate {
   bool isChanged = false;
   /// The program frees or returns it, or puts it where we lose sight of it.
   bool isKept = false;
-  /// A callee or a raw pointer could do any of that.
+  /// External code or a raw pointer could do any of that.
   bool isExposed = false;
   bool leavesBlock = false;
   /// The last op of its block that needs it.
   Operation *last;
 };
 
-Fate follow(Operation *op) {
+Fate follow(Operation *op, SymbolTable &symbols) {
   Fate fate{.last = op};
   Block *block = op->getBlock();
+  auto function = op->getParentOfType<FunctionOpInterface>();
   SetVector<Value> names;
-  names.insert(op->getResult(0));
   auto add = [&](ValueRange values) {
     for (Value value : values)
       if (isa<BaseMemRefType>(value.getType()))
         names.insert(value);
   };
+  add(op->getResults());
   for (size_t next = 0; next < names.size(); ++next) {
     Value name = names[next];
     for (OpOperand &use : name.getUses()) {
@@ -49,11 +50,17 @@ Fate follow(Operation *op) {
         for (Region &region : passer->getRegions())
           for (Block &inner : region)
             add(inner.getArguments());
-      fate.isKept |= isa<memref::DeallocOp, func::ReturnOp>(user) ||
+      bool isInCallee = !function->isAncestor(user);
+      auto call = dyn_cast<func::CallOp>(user);
+      auto callee = call ? symbols.lookup<func::FuncOp>(call.getCallee()) : nullptr;
+      bool isFollowed = callee && !callee.isExternal();
+      if (isFollowed)
+        names.insert(callee.getArgument(use.getOperandNumber()));
+      fate.isKept |= isa<memref::DeallocOp>(user) || (isa<func::ReturnOp>(user) && !isInCallee) ||
                      (isa<memref::StoreOp>(user) && use.getOperandNumber() == 0);
       SmallVector<Value> changed = changedBuffers(user);
       fate.isChanged |= llvm::is_contained(changed, name);
-      fate.isExposed |= llvm::is_contained(changed, Value());
+      fate.isExposed |= !isFollowed && llvm::is_contained(changed, Value());
       if (auto tensor = dyn_cast<bufferization::ToTensorOp>(user))
         fate.isChanged |= tensor.getWritable();
       Operation *outer = block->findAncestorOpInBlock(*user);
@@ -62,6 +69,8 @@ Fate follow(Operation *op) {
         fate.isExposed = true;
         outer = outer ? block->getTerminator()->getPrevNode() : nullptr;
       }
+      if (isInCallee)
+        continue;
       if (!outer || outer == block->getTerminator())
         fate.leavesBlock = true;
       else if (fate.last->isBeforeInBlock(outer))
@@ -95,7 +104,13 @@ std::pair<Value, Value> allocate(ImplicitLocOpBuilder &b, MemRefType type,
   offset = ShapedType::isStatic(offset) ? offset : 0;
   SmallVector<OpFoldResult> strides(known.size());
   Value span = index(1);
-  for (size_t dim = known.size(); dim-- > 0;) {
+  // Each stride that is left open steps over all that the others reach.
+  SmallVector<size_t> order;
+  for (bool isKnown : {true, false})
+    for (size_t dim = known.size(); dim-- > 0;)
+      if (ShapedType::isStatic(known[dim]) == isKnown)
+        order.push_back(dim);
+  for (size_t dim : order) {
     bool isKnown = ShapedType::isStatic(known[dim]);
     strides[dim] = isKnown ? OpFoldResult(b.getIndexAttr(known[dim])) : span;
     Value size = getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[dim]);
@@ -109,8 +124,8 @@ std::pair<Value, Value> allocate(ImplicitLocOpBuilder &b, MemRefType type,
           memref::ReinterpretCastOp::create(b, type, flat, b.getIndexAttr(offset), sizes, strides)};
 }
 
-void separate(bufferization::ToBufferOp op) {
-  Fate fate = follow(op);
+LogicalResult separate(bufferization::ToBufferOp op, SymbolTable &symbols) {
+  Fate fate = follow(op, symbols);
   auto type = dyn_cast<MemRefType>(op.getType());
   Value tensor = op.getTensor();
   ImplicitLocOpBuilder b(op.getLoc(), op);
@@ -119,8 +134,11 @@ void separate(bufferization::ToBufferOp op) {
     b.setInsertionPointAfter(fate.last);
     UnrealizedConversionCastOp::create(b, TypeRange(), ValueRange{tensor, op})
         ->setAttr(kEndOfViewTag, b.getUnitAttr());
-    return;
+    return success();
   }
+  auto isNegative = [](int64_t stride) { return ShapedType::isStatic(stride) && stride < 0; };
+  if (type && llvm::any_of(type.getStridesAndOffset().first, isNegative))
+    return op.emitOpError("cannot make a buffer with negative strides");
   // With no one place to free it, it lasts as long as its function.
   bool isOnStack = fate.leavesBlock && !fate.isKept;
   Value memory, view;
@@ -138,6 +156,7 @@ void separate(bufferization::ToBufferOp op) {
     memref::DeallocOp::create(b, memory);
   op.replaceAllUsesWith(view);
   op.erase();
+  return success();
 }
 
 } // namespace
@@ -152,21 +171,37 @@ bool needsDenseSource(bufferization::ToBufferOp op) {
   return ShapedType::isStatic(offset) || llvm::any_of(strides, ShapedType::isStatic);
 }
 
-void freeForgottenBuffers(ModuleOp module) {
-  SmallVector<memref::AllocOp> forgotten =
-      llvm::filter_to_vector(collect<memref::AllocOp>(module), [](memref::AllocOp alloc) {
-        Fate fate = follow(alloc);
+void freeForgottenBuffers(ModuleOp module, SymbolTable &symbols) {
+  auto isMemRef = llvm::IsaPred<MemRefType>;
+  bool storesMemRefs = llvm::any_of(collect<memref::StoreOp>(module), [&](memref::StoreOp store) {
+    return isa<BaseMemRefType>(store.getValue().getType());
+  });
+  SmallVector<Operation *> makers =
+      llvm::filter_to_vector(outsideKernels(module), [&](Operation *op) {
+        bool passesOn = !storesMemRefs && (isa<func::CallOp>(op) || op->getNumRegions() > 0) &&
+                        llvm::any_of(op->getResultTypes(), isMemRef);
+        if (!passesOn && !isa<memref::AllocOp, bufferization::CloneOp>(op))
+          return false;
+        Fate fate = follow(op, symbols);
         return !fate.isKept && !fate.isExposed && !fate.leavesBlock;
       });
   // Its tensors may still be needed after the last use of a memref.
-  for (memref::AllocOp alloc : forgotten) {
-    ImplicitLocOpBuilder b(alloc.getLoc(), alloc->getBlock()->getTerminator());
-    memref::DeallocOp::create(b, alloc);
+  for (Operation *maker : makers) {
+    ImplicitLocOpBuilder b(maker->getLoc(), maker->getBlock()->getTerminator());
+    if (isa<memref::AllocOp, bufferization::CloneOp>(maker))
+      memref::DeallocOp::create(b, maker->getResult(0));
+    else
+      freeIfMadeIn(b, maker->getResults(), maker, symbols);
   }
 }
 
-void separateBuffers(ModuleOp module) {
-  llvm::for_each(collect<bufferization::ToBufferOp>(module), separate);
+bool isExposed(Operation *allocation, SymbolTable &symbols) {
+  return follow(allocation, symbols).isExposed;
+}
+
+LogicalResult separateBuffers(ModuleOp module, SymbolTable &symbols) {
+  return success(llvm::all_of(collect<bufferization::ToBufferOp>(module),
+                              [&](auto op) { return succeeded(separate(op, symbols)); }));
 }
 
 } // namespace pleat::bufferize

@@ -152,6 +152,19 @@ void splitEmpty(tensor::EmptyOp op) {
   }
 }
 
+/// Whether `user` surely reads nothing of its first operand outside `window`.
+bool readsOnly(Operation *user, const Window &window) {
+  auto extract = dyn_cast<tensor::ExtractOp>(user);
+  if (!extract)
+    return isa<tensor::ExtractSliceOp>(user) && Window::of(user) == window;
+  return llvm::all_of(llvm::enumerate(extract.getIndices()), [&](auto index) {
+    size_t dim = index.index();
+    int64_t size = getConstantIntValue(window.sizes[dim]).value_or(0);
+    return size > 0 && (size == extract.getTensor().getType().getDimSize(dim) ||
+                        isEqualConstantIntOrValue(window.offsets[dim], index.value()));
+  });
+}
+
 /// Leaves each thread nothing of a shared tensor but the part that it alone replaces. Whatever else
 /// it reads comes from the tensor that the loop began with.
 void confineToOwnParts(scf::ForallOp loop) {
@@ -172,8 +185,7 @@ void confineToOwnParts(scf::ForallOp loop) {
       Operation *user = use.getOwner();
       if (llvm::is_contained(insertions, user))
         return use.getOperandNumber() == 0;
-      return insertions.size() != 1 || !isa<tensor::ExtractSliceOp>(user) ||
-             Window::of(user) != Window::of(insertions.front());
+      return insertions.size() != 1 || !readsOnly(user, Window::of(insertions.front()));
     });
   }
 }

@@ -1,5 +1,6 @@
-// The program hands over the memrefs that it returns. The caller gets copies, so the entry frees
-// those that the program has allocated. Where that depends on the path, their addresses tell.
+// The program hands over the memrefs that an entry returns, and those that it gets from a call or a
+// branch and then forgets. Those that it allocated on the way are freed. Where that depends on the
+// path, their addresses tell.
 
 #include "Bufferize/Steps.h"
 #include "Support/Memory.h"
@@ -15,10 +16,10 @@ namespace {
 
 /// What a memref may be a view of.
 struct Origins {
-  bool mayBeAllocated = false;
+  SmallVector<Operation *> allocations;
   /// It may have been made by external code, or kept in memory.
   bool isUnknown = false;
-  /// Arguments of the entry, allocations on its stack, and results of `memref.get_global`.
+  /// What was there before, allocations on the stack, and results of `memref.get_global`.
   SetVector<Value> others;
 };
 
@@ -31,14 +32,17 @@ SmallVector<Value> passedAs(Value value, RegionBranchOpInterface op) {
 
 class OriginSearch {
 public:
-  OriginSearch(func::FuncOp entry, SymbolTable &symbols) : entry(entry), symbols(symbols) {}
+  OriginSearch(Operation *maker, func::FuncOp function, SymbolTable &symbols)
+      : maker(maker), function(function), symbols(symbols) {}
 
   Origins run(Value memref) {
     values.insert(memref);
     // The list grows as the loop runs.
     for (size_t next = 0; next < values.size();) {
       Value value = underlyingBuffer(values[next++]);
-      if (auto argument = dyn_cast<BlockArgument>(value))
+      if (isOlder(value))
+        origins.others.insert(value);
+      else if (auto argument = dyn_cast<BlockArgument>(value))
         visit(argument);
       else
         visit(cast<OpResult>(value));
@@ -47,6 +51,14 @@ public:
   }
 
 private:
+  bool isOlder(Value value) const {
+    Operation *op = value.getDefiningOp();
+    if (maker == function)
+      return !op && value.getParentBlock() == &maker->getRegion(0).front();
+    op = op ? op : value.getParentBlock()->getParentOp();
+    return function->isAncestor(op) && !maker->isAncestor(op);
+  }
+
   void visit(BlockArgument argument) {
     Block *block = argument.getOwner();
     Operation *parent = block->getParentOp();
@@ -54,8 +66,6 @@ private:
       for (BlockOperand &edge : block->getUses())
         values.insert(cast<BranchOpInterface>(edge.getOwner())
                           .getSuccessorOperands(edge.getOperandNumber())[argument.getArgNumber()]);
-    } else if (parent == entry) {
-      origins.others.insert(argument);
     } else if (isa<func::FuncOp>(parent)) {
       for (func::CallOp call : calls[parent])
         values.insert(call.getOperand(argument.getArgNumber()));
@@ -68,7 +78,7 @@ private:
   void visit(OpResult result) {
     Operation *op = result.getOwner();
     if (isa<memref::AllocOp, bufferization::CloneOp>(op))
-      origins.mayBeAllocated = true;
+      origins.allocations.push_back(op);
     else if (isa<memref::GetGlobalOp, memref::AllocaOp>(op))
       origins.others.insert(result);
     else if (isa<arith::SelectOp>(op))
@@ -83,7 +93,7 @@ private:
 
   void visitCall(func::CallOp call, unsigned result) {
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-    origins.isUnknown |= callee.isExternal();
+    origins.isUnknown |= callee.isExternal() || callee == function;
     calls[callee].push_back(call);
     for (unsigned argument : reached[callee])
       values.insert(call.getOperand(argument));
@@ -98,7 +108,8 @@ private:
     values.insert_range(sources);
   }
 
-  func::FuncOp entry;
+  Operation *maker;
+  func::FuncOp function;
   SymbolTable &symbols;
   SetVector<Value> values;
   /// For each function, the calls that the search has entered, and the arguments that it has met.
@@ -117,25 +128,30 @@ bool mayKeepBuffers(SymbolTable &symbols) {
 
 } // namespace
 
-void freeReturnedBuffers(ImplicitLocOpBuilder &b, ValueRange returned, SymbolTable &symbols) {
-  auto entry = cast<func::FuncOp>(b.getInsertionBlock()->getParentOp());
+void freeIfMadeIn(ImplicitLocOpBuilder &b, ValueRange memrefs, Operation *maker,
+                  SymbolTable &symbols) {
+  bool isEntry = isa<func::FuncOp>(maker);
+  auto function = isEntry ? cast<func::FuncOp>(maker) : maker->getParentOfType<func::FuncOp>();
   auto addressOf = [&](Value memref) -> Value {
     return memref::ExtractAlignedPointerAsIndexOp::create(b, memref);
   };
   // Each buffer, with whether it is to be freed; null for always.
   llvm::MapVector<Value, Value> buffers;
-  for (Value memref : returned) {
+  for (Value memref : memrefs) {
     if (!isa<MemRefType>(memref.getType()) || buffers.contains(memref = underlyingBuffer(memref)))
       continue;
-    Origins origins = OriginSearch(entry, symbols).run(memref);
+    Origins origins = OriginSearch(maker, function, symbols).run(memref);
     auto isOnStack = [](Value other) { return other.getDefiningOp<memref::AllocaOp>(); };
-    if (!origins.mayBeAllocated || origins.isUnknown || mayKeepBuffers(symbols) ||
-        llvm::any_of(origins.others, isOnStack))
+    if (origins.allocations.empty() || origins.isUnknown || mayKeepBuffers(symbols) ||
+        llvm::any_of(origins.others, isOnStack) ||
+        (!isEntry &&
+         llvm::any_of(origins.allocations, [&](Operation *op) { return isExposed(op, symbols); })))
       continue;
     SmallVector<Value> others;
     for (Value other : origins.others)
-      others.push_back(isa<BlockArgument>(other) ? other
-                                                 : b.clone(*other.getDefiningOp())->getResult(0));
+      others.push_back(other.getDefiningOp<memref::GetGlobalOp>()
+                           ? b.clone(*other.getDefiningOp())->getResult(0)
+                           : other);
     for (Value earlier : llvm::make_first_range(buffers))
       if (!areDistinct(earlier, memref))
         others.push_back(earlier);

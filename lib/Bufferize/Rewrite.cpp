@@ -123,9 +123,7 @@ private:
     return op.getCopy() ? copyOf(lookUp(op.getCopy())) : allocate(op);
   }
 
-  Value convert(bufferization::ToTensorOp op) {
-    return sharing.snapshots.contains(op) ? copyOf(op.getBuffer()) : op.getBuffer();
-  }
+  Value convert(bufferization::ToTensorOp op) { return op.getBuffer(); }
 
   Value convert(bufferization::ToBufferOp op) {
     return castTo(b, lookUp(op.getTensor()), op.getType());
@@ -194,7 +192,7 @@ private:
 
   void replace(Value result, Value replacement) {
     if (isTensor(result))
-      memrefs[result] = replacement;
+      memrefs[result] = sharing.snapshots.contains(result) ? copyOf(replacement) : replacement;
     else
       result.replaceAllUsesWith(replacement);
   }
@@ -230,6 +228,7 @@ private:
     SmallVector<Type> types = llvm::map_to_vector(ValueRange(kept).getTypes(), withoutTensors);
     if (isa<scf::IfOp, scf::IndexSwitchOp, scf::ExecuteRegionOp, memref::AllocaScopeOp>(op))
       types = joinBranches(op);
+    b.setInsertionPoint(op);
     for (auto [result, made] : llvm::zip_equal(kept, rebuild(op, operands, types)->getResults()))
       replace(result, made);
     spentOps.push_back(op);

@@ -89,7 +89,7 @@ public:
   }
 
 private:
-  const Site &siteOf(Value tensor) { return occupancy.siteOf(tensor); }
+  Site &siteOf(Value tensor) { return occupancy.siteOf(tensor); }
   Buffer &bufferOf(Value tensor) { return *siteOf(tensor).soleBuffer(); }
 
   LogicalResult findCaptures(func::FuncOp function) {
@@ -154,7 +154,7 @@ private:
         .Case<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ReshapeOp>(
             [&](auto) { visitReshape(op); })
         .Case([&](tensor::ExtractSliceOp slice) {
-          const Site &whole = siteOf(slice.getSource());
+          Site &whole = siteOf(slice.getSource());
           occupancy.defineInside(whole, whole.slice(Window::of(op), slice));
         })
         .Case([&](tensor::EmptyOp empty) { claims.own(occupancy.allocate(empty)); })
@@ -174,11 +174,13 @@ private:
     claims.write(use, std::move(part));
     // No other operand may be written in the same place.
     occupancy.hold(granted.emplace_back(use.get()), 1);
-    // A memref that is `restrict` may still be behind tensors that are not.
-    if (Value memref = bufferOf(use.get()).memref)
-      detachIf([&](Buffer &buffer) {
-        return !buffer.origin.getDefiningOp<bufferization::ToTensorOp>().getRestrict() &&
-               !areDistinct(buffer.memref, memref);
+    // `restrict` says nothing of the tensors that lack it, nor of a forwarded destination.
+    Buffer &target = bufferOf(use.get());
+    if (target.memref)
+      detachIf([&](Buffer &other) {
+        if (other.origin.getDefiningOp<bufferization::ToTensorOp>().getRestrict())
+          return &other != &target && other.memref == target.memref;
+        return !areDistinct(other.memref, target.memref);
       });
   }
 
@@ -225,12 +227,16 @@ private:
 
   void visitInsertion(tensor::InsertSliceOp op) {
     Window part = Window::of(op);
-    if (siteOf(op.getSource()).isSameAs(siteOf(op.getDest()).slice(part, op.getSource())))
+    Site &source = siteOf(op.getSource());
+    if (source.isSameAs(siteOf(op.getDest()).slice(part, op.getSource()))) {
       sharing.settled.insert(&op.getSourceMutable());
-    else if (op->hasAttr(kOwnPartTag))
+      source.pin();
+      siteOf(op.getDest()).pin();
+    } else if (op->hasAttr(kOwnPartTag)) {
       clearOwnPart(op);
-    else
+    } else {
       write(op.getDestMutable(), part);
+    }
     occupancy.define(op, siteOf(op.getDest()));
   }
 
@@ -238,8 +244,8 @@ private:
     for (OpOperand *use : tensorUses(op))
       if (!canView(op, siteOf(use->get())))
         claims.copy(*use);
-    const Site &source = siteOf(op->getOperand(0));
-    const auto &unshaped = static_cast<const Site &>(source.unshaped());
+    Site &source = siteOf(op->getOperand(0));
+    Site &unshaped = source.unshapedSite();
     auto result = cast<TypedValue<TensorType>>(op->getResult(0));
     if (isa<tensor::CastOp>(op))
       occupancy.define(result, source);
@@ -261,7 +267,7 @@ private:
   }
 
   void detach(Buffer &buffer) {
-    sharing.snapshots.insert(buffer.origin.getDefiningOp());
+    sharing.snapshots.insert(buffer.origin);
     occupancy.detach(buffer);
   }
 
@@ -319,7 +325,7 @@ private:
   }
 
   /// Whether a branch that began at `start` may give `sites` as they are.
-  static bool mayChoose(ArrayRef<const Site *> sites, int start) {
+  static bool mayChoose(ArrayRef<Site *> sites, int start) {
     size_t count = 0;
     return llvm::all_of(sites, [&](const Site *site) {
       return (count += site->buffers.size()) <= kMaxChoices &&
@@ -496,7 +502,7 @@ private:
   const Summaries &summaries;
   Sharing &sharing;
   Occupancy occupancy;
-  Claims claims{occupancy};
+  Claims claims{occupancy, sharing.snapshots};
   /// The tensors from outside that the regions of each op use.
   DenseMap<Operation *, SetVector<Value>> captures;
   /// The operands that have been granted to the op at hand.

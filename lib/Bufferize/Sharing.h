@@ -8,7 +8,8 @@
 // tensor, the tensor's site holds that element.* Only these could break it, and none may:
 //
 // - An update. It gets a copy unless no use to come, of any tensor in its buffer, reads what it
-//   writes. The other operands of the same op count as uses to come.
+//   writes. The other operands of the same op count as uses to come. Slices that are in its way
+//   may be copies from their start instead, unless an earlier decision rests on where they lie.
 // - A later trip of a loop. What a repeating region takes from outside is needed whole until the
 //   op ends, and a buffer that was made outside is never written or handed over inside.
 // - A join. What a loop carries or a function takes is analysed in a buffer of its own, and the op
@@ -42,8 +43,8 @@ struct Sharing {
   llvm::DenseMap<mlir::Value, mlir::Value> sameAs;
   /// The operands that already lie where their op would pass or put them.
   llvm::DenseSet<mlir::OpOperand *> settled;
-  /// The `bufferization.to_tensor` ops that must copy.
-  llvm::DenseSet<mlir::Operation *> snapshots;
+  /// The slices, choices and tensors of memrefs that are copies from their start.
+  llvm::DenseSet<mlir::Value> snapshots;
 };
 
 /// Adds copies (`bufferization.alloc_tensor`) and frees (`bufferization.dealloc_tensor`), after

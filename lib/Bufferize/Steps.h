@@ -28,20 +28,22 @@ mlir::LogicalResult reduceTensorOps(mlir::ModuleOp module);
 /// Gives `bufferization.to_buffer` memory of its own if the program may change or keep it. Any
 /// other is a view, and an op for which `isEndOfView` holds uses the tensor and the view after its
 /// last use.
-void separateBuffers(mlir::ModuleOp module);
+mlir::LogicalResult separateBuffers(mlir::ModuleOp module, mlir::SymbolTable &symbols);
 bool isEndOfView(mlir::Operation *op);
 bool needsDenseSource(mlir::bufferization::ToBufferOp op);
 
 /// Passes an entry's results, and its scalar and vector arguments, through memrefs.
 void passOperandsInMemory(mlir::func::FuncOp entry, mlir::SymbolTable &symbols);
 
-/// Frees the `returned` memrefs that the program has allocated, where `b` stands in an entry.
-void freeReturnedBuffers(mlir::ImplicitLocOpBuilder &b, mlir::ValueRange returned,
-                         mlir::SymbolTable &symbols);
+/// Frees those of `memrefs` that were allocated as `maker` ran, which is an entry or gives them.
+void freeIfMadeIn(mlir::ImplicitLocOpBuilder &b, mlir::ValueRange memrefs, mlir::Operation *maker,
+                  mlir::SymbolTable &symbols);
+/// Whether the memref of `allocation` may reach external code, or become a raw pointer.
+bool isExposed(mlir::Operation *allocation, mlir::SymbolTable &symbols);
 
 /// Frees the memrefs that the program allocates and then forgets, as front ends do with those that
 /// they make tensors of.
-void freeForgottenBuffers(mlir::ModuleOp module);
+void freeForgottenBuffers(mlir::ModuleOp module, mlir::SymbolTable &symbols);
 
 /// Lets what is going to be inserted into a tensor, or stored, start as that part of its memory.
 void forwardDestinations(mlir::ModuleOp module);

@@ -1,4 +1,6 @@
 // RUN: pleat-opt %s --pleat-load --pleat-normalize --pleat-group --pleat-bufferize | FileCheck %s
+// RUN: pleat-opt %s --pleat-load=check-bounds=false --pleat-normalize --pleat-group \
+// RUN:   --pleat-bufferize | FileCheck %s
 // RUN: mlir-opt %s --load-dialect-plugin=%plugin --load-pass-plugin=%plugin \
 // RUN:   --pass-pipeline='builtin.module(pleat-load,pleat-normalize,pleat-group,pleat-bufferize)' \
 // RUN:   | FileCheck %s
@@ -97,4 +99,42 @@ func.func @splat(%x: f32, %i: index) -> tensor<1000000xf32> {
   %ones = arith.constant dense<1.0> : tensor<1000000xf32>
   %r = tensor.insert %x into %ones[%i] : tensor<1000000xf32>
   return %r : tensor<1000000xf32>
+}
+
+// A pivot row that is still needed is copied, and not its matrix.
+// CHECK-LABEL: func @pivot.entry
+// CHECK-NOT:     memref.alloc{{.*}}64x64
+// CHECK:         memref.alloc() {{.*}} memref<64xf32>
+// CHECK-NOT:     memref.alloc
+// CHECK:         return
+func.func @pivot(%a: !t, %n: index) -> !t {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%outer = %a) -> !t {
+    %row = tensor.extract_slice %outer[%i, 0][1, 64][1, 1] : !t to !row
+    %next = scf.for %j = %c0 to %n step %c1 iter_args(%inner = %outer) -> !t {
+      %x = tensor.extract %row[%j] : !row
+      %u = tensor.insert %x into %inner[%j, %i] : !t
+      scf.yield %u : !t
+    }
+    scf.yield %next : !t
+  }
+  return %r : !t
+}
+
+// A loop whose tensor grows cannot begin as the slice that it ends up in.
+// CHECK-LABEL: func @grow.entry
+// CHECK-NOT:     memref.subview
+// CHECK:         scf.for
+func.func @grow(%a: tensor<16xf32>, %x: tensor<2xf32>, %n: index) -> tensor<16xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %none = tensor.empty(%c0) : tensor<?xf32>
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%t = %none) -> tensor<?xf32> {
+    %longer = tensor.concat dim(0) %t, %x : (tensor<?xf32>, tensor<2xf32>) -> tensor<?xf32>
+    scf.yield %longer : tensor<?xf32>
+  }
+  %size = arith.addi %n, %n : index
+  %u = tensor.insert_slice %r into %a[1][%size][1] : tensor<?xf32> into tensor<16xf32>
+  return %u : tensor<16xf32>
 }

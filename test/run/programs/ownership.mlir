@@ -510,3 +510,88 @@ func.func @f(%a: tensor<3xi32>) -> tensor<3xi32> {
   }
   return %r : tensor<3xi32>
 }
+
+// case: grown-tensor-is-inserted
+// given: a, x = floats(16), floats(2)
+// expect: np.r_[a[0], x, x, x, a[7:]]
+func.func @f(%a: tensor<16xf32>, %x: tensor<2xf32>) -> tensor<16xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %e = tensor.empty(%c0) : tensor<?xf32>
+  %r = scf.for %i = %c0 to %c3 step %c1 iter_args(%acc = %e) -> tensor<?xf32> {
+    %n = tensor.concat dim(0) %acc, %x : (tensor<?xf32>, tensor<2xf32>) -> tensor<?xf32>
+    scf.yield %n : tensor<?xf32>
+  }
+  %c6 = arith.constant 6 : index
+  %o = tensor.insert_slice %r into %a[1][%c6][1] : tensor<?xf32> into tensor<16xf32>
+  return %o : tensor<16xf32>
+}
+
+// case: view-of-a-slice-outlives-an-update
+// given: a, x, y, k = floats(8), np.float32(5), np.float32(7), np.False_
+// expect: np.r_[a[:3], x, a[4:]], y
+func.func @f(%a: tensor<8xf32>, %x: f32, %y: f32, %k: i1) -> (tensor<8xf32>, f32) {
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %t = tensor.insert %y into %a[%c3] : tensor<8xf32>
+  %s = tensor.extract_slice %t[2][4][1] : tensor<8xf32> to tensor<4xf32>
+  %m = bufferization.to_buffer %s read_only : tensor<4xf32> to memref<4xf32, strided<[?], offset: ?>>
+  %k0 = arith.index_castui %k : i1 to index
+  %k3 = arith.addi %k0, %c3 : index
+  %k1 = arith.addi %k0, %c1 : index
+  %u = tensor.insert %x into %t[%k3] : tensor<8xf32>
+  %v = memref.load %m[%k1] : memref<4xf32, strided<[?], offset: ?>>
+  return %u, %v : tensor<8xf32>, f32
+}
+
+// case: callee-frees-the-buffer-of-a-tensor
+// given: a = floats(8)
+// expect: 2 * a[1]
+func.func private @eat(%m: memref<8xf32>) -> f32 attributes {no_inline} {
+  %c1 = arith.constant 1 : index
+  %v = memref.load %m[%c1] : memref<8xf32>
+  memref.dealloc %m : memref<8xf32>
+  return %v : f32
+}
+func.func @f(%a: tensor<8xf32>) -> f32 {
+  %e = tensor.empty() : tensor<8xf32>
+  %t = linalg.add ins(%a, %a : tensor<8xf32>, tensor<8xf32>) outs(%e : tensor<8xf32>) -> tensor<8xf32>
+  %m = bufferization.to_buffer %t : tensor<8xf32> to memref<8xf32>
+  %v = call @eat(%m) : (memref<8xf32>) -> f32
+  return %v : f32
+}
+
+// case: column-major-buffer-of-a-tensor
+// given: a, x = floats(4, 4), np.float32(0)
+// expect: a[1, 2]
+func.func @f(%a: tensor<4x4xf32>, %x: f32) -> f32 {
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %m = bufferization.to_buffer %a : tensor<4x4xf32> to memref<4x4xf32, strided<[1, ?]>>
+  %v = memref.load %m[%c1, %c2] : memref<4x4xf32, strided<[1, ?]>>
+  return %v : f32
+}
+
+// case: tensor-is-reversed-into-its-own-buffer
+// given: a, x = floats(8), np.float32(0)
+// expect: a[::-1]
+func.func @f(%a: tensor<8xf32>, %x: f32) -> tensor<8xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c7 = arith.constant 7 : index
+  %c8 = arith.constant 8 : index
+  %m = memref.alloc() : memref<8xf32>
+  bufferization.materialize_in_destination %a in writable %m : (tensor<8xf32>, memref<8xf32>) -> ()
+  %t = bufferization.to_tensor %m restrict : memref<8xf32> to tensor<8xf32>
+  %e = tensor.empty() : tensor<8xf32>
+  %r = scf.for %i = %c0 to %c8 step %c1 iter_args(%acc = %e) -> tensor<8xf32> {
+    %j = arith.subi %c7, %i : index
+    %v = tensor.extract %t[%j] : tensor<8xf32>
+    %u = tensor.insert %v into %acc[%i] : tensor<8xf32>
+    scf.yield %u : tensor<8xf32>
+  }
+  bufferization.materialize_in_destination %r in restrict writable %m : (tensor<8xf32>, memref<8xf32>) -> ()
+  %o = bufferization.to_tensor %m : memref<8xf32> to tensor<8xf32>
+  return %o : tensor<8xf32>
+}
