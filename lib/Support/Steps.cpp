@@ -1,6 +1,5 @@
 #include "Support/Steps.h"
 
-#include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -48,15 +47,6 @@ private:
 
 void addStep(OpPassManager &pm, StringLiteral name, std::function<LogicalResult(ModuleOp)> run) {
   pm.addPass(std::make_unique<Step>(name, std::move(run)));
-}
-
-void cleanUp(Operation *root) { upstream::simplify(root); }
-
-bool isInsideKernel(Operation *op) {
-  while ((op = op->getParentOp()))
-    if (op->getName().getDialectNamespace() == "kernel")
-      return true;
-  return false;
 }
 
 std::string describePlace(Location loc) {

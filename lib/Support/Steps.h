@@ -8,7 +8,6 @@
 
 namespace mlir {
 class OpPassManager;
-class RewritePatternSet;
 } // namespace mlir
 
 namespace pleat {
@@ -30,16 +29,6 @@ llvm::SmallVector<Op> collect(mlir::Operation *root) {
 inline mlir::VectorType withShape(mlir::VectorType type, llvm::ArrayRef<int64_t> shape) {
   return mlir::VectorType::get(shape, type.getElementType());
 }
-
-/// Applies `patterns` to the ops below `root` that `selects` picks, and to what they become.
-void applyToSome(mlir::Operation *root, mlir::RewritePatternSet patterns,
-                 llvm::function_ref<bool(mlir::Operation *)> selects);
-
-/// Canonicalizes below `root`, but for vector ops, which the `lanes` stage must see as written.
-void cleanUp(mlir::Operation *root);
-
-/// Whether `op` lies in the body of a `kernel` op, which keeps its tensors until `schedule`.
-bool isInsideKernel(mlir::Operation *op);
 
 /// `file:line:column: `, or nothing where the location names no file.
 std::string describePlace(mlir::Location loc);

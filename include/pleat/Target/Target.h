@@ -65,7 +65,7 @@ struct CodegenOptions {
   /// Math functions err by at most 1 ULP, in place of 3.5.
   bool preciseMath = false;
   /// Turn an out-of-range access into a located error at run time.
-  bool checkBounds = false;
+  bool checkBounds = true;
   /// If set, is told what each movement of lanes became.
   std::function<void(const MovementReport &)> onMovement;
   /// If set, is told how each run of tensor ops was fused and tiled.
