@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
+using namespace pleat::lanes;
 
 namespace pleat {
 namespace {
@@ -19,7 +20,7 @@ bool lacksInstruction(VectorType type, const Target &target) {
 }
 
 void spellOutSum(vector::OuterProductOp op) {
-  auto [root, mask] = lanes::getRootAndMask(op);
+  auto [root, mask] = getRootAndMask(op);
   ImplicitLocOpBuilder b(op.getLoc(), root);
   VectorType type = op.getResultVectorType();
   Value left = op.getLhs();

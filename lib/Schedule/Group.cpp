@@ -23,7 +23,7 @@ namespace pleat::schedule {
 namespace {
 
 /// One loop over more tensors than this runs no faster than two, and takes much longer to compile.
-constexpr int kMaxStreams = 32;
+constexpr int kMaxTensorsInALoop = 32;
 
 /// Whether bufferization would have to copy `tensor` before writing to it.
 bool isReadOnly(Value tensor) {
@@ -124,7 +124,7 @@ private:
     auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
     if (linalgOp && !getReducedLoops(linalgOp).empty())
       streams.clear();
-    if (std::ssize(streams) >= kMaxStreams)
+    if (std::ssize(streams) >= kMaxTensorsInALoop)
       close();
     for (OpOperand &operand : op->getOpOperands())
       if (isa<TensorType>(operand.get().getType()) && !isMember(operand.get()) &&

@@ -81,6 +81,16 @@ static bool acceptOffer(Pool *pool, Worker *worker, bool maySpin) {
   }
 }
 
+/// The system may keep waking a worker on its caller's CPU, while a virtual one is halted.
+static void leaveCpu(int cpu, const struct Cpus *cpus) {
+  struct Cpus others = *cpus;
+  if (cpu < 0 || cpu >= 8 * (int)sizeof others.mask)
+    return;
+  others.mask[cpu / 64] &= ~(1UL << cpu % 64);
+  sched_setaffinity(0, sizeof others.mask, others.mask);
+  sched_setaffinity(0, sizeof cpus->mask, cpus->mask);
+}
+
 static void *serve(void *data) {
   Worker *worker = data;
   pthread_setname_np(pthread_self(), "pleat");
@@ -91,6 +101,8 @@ static void *serve(void *data) {
       sched_setaffinity(0, sizeof job->cpus->mask, job->cpus->mask);
     maskHash = job->maskHash;
     // On its caller's CPU, a worker would only take turns with it. It may wake up on another.
+    if (sched_getcpu() == job->callersCpu)
+      leaveCpu(job->callersCpu, job->cpus);
     hasOwnCpu = sched_getcpu() != job->callersCpu;
     if (hasOwnCpu) {
       switchFloatMode(job->mode);
