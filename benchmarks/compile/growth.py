@@ -130,13 +130,14 @@ def main() -> None:
         measure(options.compiler, path.read_text())[0] for path in KERNELS.glob("*.mlir")
     )
     print(f"The median kernel takes {median:.2f} s.\n")
-    print("| Program | Sizes | Seconds | Over the median | Growth | KB |\n|---|--:|--:|--:|--:|--:|")
+    print("| Program | Sizes | Seconds | Over the median | Growth | KB |")
+    print("|---|--:|--:|--:|--:|--:|")
     for make, (small, large) in PROGRAMS.items():
         first, first_bytes = measure(options.compiler, make(small))
         second, second_bytes = measure(options.compiler, make(large))
         print(
-            f"| {make.__name__.replace('_', ' ')} | {small:,}; {large:,} | {first:.2f}; {second:.2f} "
-            f"| {first / median:.1f} | {second / first:.1f} "
+            f"| {make.__name__.replace('_', ' ')} | {small:,}; {large:,} "
+            f"| {first:.2f}; {second:.2f} | {first / median:.1f} | {second / first:.1f} "
             f"| {first_bytes >> 10}; {second_bytes >> 10} |",
             flush=True,
         )

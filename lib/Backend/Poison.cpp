@@ -26,9 +26,9 @@ bool mayMakePoison(Instruction &instruction) {
     return !number || number->getValue().uge(number->getBitWidth());
   }
   // Memory may be uninitialized, and floats have ways of their own to be poison.
-  return instruction.mayReadFromMemory() ||
-any_of(instruction.operands(),
-                [](Use &use) { return use->getType()->isFPOrFPVectorTy(); });
+  return instruction.mayReadFromMemory() || any_of(instruction.operands(), [](Use &use) {
+           return use->getType()->isFPOrFPVectorTy();
+         });
 }
 
 bool decidesByOperands(Instruction &instruction) {

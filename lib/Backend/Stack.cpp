@@ -2,8 +2,8 @@
 // (see Frames.h). Whatever could take more asks for it first, and fails if the thread has no room.
 
 #include "Backend/Steps.h"
-#include "Support/Elements.h"
 #include "Support/Assertions.h"
+#include "Support/Elements.h"
 #include "Support/Steps.h"
 
 #include "mlir/Analysis/CallGraph.h"

@@ -74,7 +74,7 @@ public:
   /// Puts `tensor` at a known site, at a new place inside one, or at one of several sites.
   void define(mlir::Value tensor, Site &site);
   void defineInside(Site &outer, Place place);
-  void defineChoice(mlir::Value tensor, llvm::ArrayRef<Site *> sites);
+  void defineChoice(mlir::Value tensor, llvm::ArrayRef<Site *> choices);
 
   Site &siteOf(mlir::Value tensor) { return *stateOf(tensor).site; }
 

@@ -24,7 +24,7 @@ struct Window {
 /// tensors are both in scope: those were made from the same instances of their common values.
 struct Place {
   /// `tensor` is the result of a slice or a reshape of what lies here.
-  Place slice(Window window, mlir::Value tensor) const;
+  Place slice(Window taken, mlir::Value tensor) const;
   Place reshape(mlir::Value tensor) const;
 
   /// The place that this one is a reshape of, or else itself.

@@ -172,6 +172,21 @@ void widenIndices(Operation *op) {
   }
 }
 
+/// `arith`, in which the lane numbers are checked, takes no integer that has a sign of its own.
+template <typename GatherOrScatter>
+void makeLaneNumbersSignless(GatherOrScatter op) {
+  VectorType type = op.getIndexVectorType();
+  if (type.getElementType().isSignlessIntOrIndex())
+    return;
+  Operation *parent = op->getParentOp();
+  ImplicitLocOpBuilder b(op.getLoc(), isa<vector::MaskOp>(parent) ? parent : op);
+  Value numbers = vector::BitCastOp::create(
+      b, type.clone(b.getIntegerType(type.getElementTypeBitWidth())), op.getIndices());
+  if (type.getElementType().isUnsignedInteger())
+    numbers = arith::IndexCastUIOp::create(b, type.clone(b.getIndexType()), numbers);
+  op.getIndicesMutable().assign(numbers);
+}
+
 /// A promise that is broken would let LLVM drop a check, or choose an instruction that traps.
 void dropPromises(Operation *op) {
   IRRewriter rewriter(op);
@@ -202,6 +217,8 @@ void prepare(ModuleOp module, const Options &options) {
       dropPromises(op);
     }
   }
+  module.walk(makeLaneNumbersSignless<vector::GatherOp>);
+  module.walk(makeLaneNumbersSignless<vector::ScatterOp>);
   llvm::for_each(collect<tensor::PadOp>(module), separateCuts);
   if (options.indexBits < 64)
     llvm::for_each(collect<Operation *>(module), widenIndices);

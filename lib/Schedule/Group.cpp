@@ -74,7 +74,7 @@ bool replacesMost(tensor::InsertSliceOp insert) {
     if (std::optional<int64_t> part = getConstantIntValue(size);
         part && ShapedType::isStatic(whole))
       share *= static_cast<double>(*part) / static_cast<double>(std::max<int64_t>(whole, 1));
-    else if (auto rim = part ? nullptr : cast<Value>(size).getDefiningOp();
+    else if (auto *rim = part ? nullptr : cast<Value>(size).getDefiningOp();
              !isa_and_present<arith::SubIOp, arith::AddIOp>(rim) ||
              !rim->getOperand(0).getDefiningOp<tensor::DimOp>() ||
              std::abs(getConstantIntValue(rim->getOperand(1)).value_or(kWidestRim)) >= kWidestRim)

@@ -37,20 +37,6 @@ bool hasConstantDivisors(AffineMap map) {
   });
 }
 
-/// The loops that index `init`, if they cover it exactly once.
-std::optional<llvm::SmallBitVector> getCoveringLoops(linalg::LinalgOp op, OpOperand &init) {
-  AffineMap map = op.getMatchingIndexingMap(&init);
-  llvm::SmallBitVector loops(map.getNumDims());
-  for (auto [expr, size] : llvm::zip_equal(map.getResults(), op.getShape(&init))) {
-    auto dim = dyn_cast<AffineDimExpr>(expr);
-    if (dim && !loops.test(dim.getPosition()))
-      loops.set(dim.getPosition());
-    else if (expr != 0 || size != 1)
-      return std::nullopt;
-  }
-  return loops;
-}
-
 bool hasStaticTiles(ArrayRef<int64_t> tiles) {
   return llvm::all_of(tiles, [](int64_t tile) { return tile > 0; });
 }

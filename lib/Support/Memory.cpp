@@ -10,10 +10,8 @@
 using namespace mlir;
 
 namespace pleat {
-namespace {
 
-/// Whether the points of `op`'s loops and the elements of `init` correspond one to one.
-bool visitsEachElementOnce(linalg::LinalgOp op, OpOperand &init) {
+std::optional<llvm::SmallBitVector> getCoveringLoops(linalg::LinalgOp op, OpOperand &init) {
   AffineMap map = op.getMatchingIndexingMap(&init);
   llvm::SmallBitVector loops(map.getNumDims());
   for (auto [expr, size] : llvm::zip_equal(map.getResults(), op.getShape(&init))) {
@@ -21,12 +19,10 @@ bool visitsEachElementOnce(linalg::LinalgOp op, OpOperand &init) {
     if (dim && !loops.test(dim.getPosition()))
       loops.set(dim.getPosition());
     else if (expr != 0 || size != 1)
-      return false;
+      return std::nullopt;
   }
-  return loops.all();
+  return loops;
 }
-
-} // namespace
 
 Value underlyingBuffer(Value memref) {
   while (auto view = memref.getDefiningOp<ViewLikeOpInterface>()) {
@@ -72,9 +68,13 @@ SmallVector<Value> changedBuffers(Operation *op) {
 
 bool readsElements(OpOperand &use) {
   Operation *owner = use.getOwner();
-  if (auto op = dyn_cast<linalg::LinalgOp>(owner))
-    return op.payloadUsesValueFromOperand(&use) ||
-           (op.isDpsInit(&use) && !visitsEachElementOnce(op, use));
+  if (auto op = dyn_cast<linalg::LinalgOp>(owner)) {
+    if (op.payloadUsesValueFromOperand(&use) || !op.isDpsInit(&use))
+      return op.payloadUsesValueFromOperand(&use);
+    // An element that no point writes, as where a reduction is empty, keeps its value.
+    std::optional<llvm::SmallBitVector> loops = getCoveringLoops(op, use);
+    return !loops || !loops->all();
+  }
   if (isa<linalg::PackOp, linalg::UnPackOp>(owner))
     return use.getOperandNumber() != 1;
   if (owner->getName().getStringRef() == "kernel.group")

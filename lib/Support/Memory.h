@@ -6,6 +6,10 @@
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
 
+namespace mlir::linalg {
+class LinalgOp;
+} // namespace mlir::linalg
+
 namespace pleat {
 
 /// The memref that `memref` is a view of, or itself.
@@ -16,6 +20,10 @@ bool areDistinct(mlir::Value left, mlir::Value right);
 
 /// The memrefs that `op` itself, apart from its regions, may write or free. Null stands for any.
 llvm::SmallVector<mlir::Value> changedBuffers(mlir::Operation *op);
+
+/// The loops that index `init`, if they cover it exactly once.
+std::optional<llvm::SmallBitVector> getCoveringLoops(mlir::linalg::LinalgOp op,
+                                                     mlir::OpOperand &init);
 
 /// False for a use of a tensor or memref that only gives its owner a shape, or room for a result.
 bool readsElements(mlir::OpOperand &use);

@@ -4,7 +4,6 @@ import html
 import json
 import os
 import re
-import shutil
 import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
@@ -171,7 +170,6 @@ def test_a_failure_leaves_the_old_page(pleat, tmp_path):
     assert "must end in .html" in pleat("explain", PROGRAM, "-o", "report.txt", status=2).stderr
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium, which is slow to install")
 def test_in_a_browser(explained, hostile, tmp_path):
     """One run of the browser has both pages in frames, and leaves what it saw in its own page."""
     (tmp_path / "frames.html").write_text(f"""<meta charset="utf-8">

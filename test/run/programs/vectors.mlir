@@ -78,3 +78,15 @@ func.func @f(%a: vector<3x4xi32>, %i: index) -> (vector<4xi32>, i32, vector<3x4x
   %2 = vector.insert %first, %a[%i] : vector<4xi32> into vector<3x4xi32>
   return %0, %1, %2 : vector<4xi32>, i32, vector<3x4xi32>
 }
+
+// case: gather-by-unsigned-bytes
+// given: a, at = ints(300), np.uint8([200, 3])
+// expect: a[at], a
+func.func @f(%a: memref<300xi32>, %at: vector<2xui8>) -> vector<2xi32> {
+  %c0 = arith.constant 0 : index
+  %all = arith.constant dense<true> : vector<2xi1>
+  %zeros = arith.constant dense<0> : vector<2xi32>
+  %r = vector.gather %a[%c0][%at], %all, %zeros
+      : memref<300xi32>, vector<2xui8>, vector<2xi1>, vector<2xi32> into vector<2xi32>
+  return %r : vector<2xi32>
+}
