@@ -179,6 +179,7 @@ Error NativeModule::optimize() {
   ModuleAnalysisManager modules;
   PassInstrumentationCallbacks filter;
   filter.registerShouldRunOptionalPassCallback(isWorthRunning);
+  orderMergedStores(filter);
   PassBuilder builder(machine.get(), tuning, std::nullopt, &filter);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);

@@ -12,6 +12,7 @@
 #include "llvm/ADT/DenseSet.h"
 
 namespace llvm {
+class PassInstrumentationCallbacks;
 class CallInst;
 class Function;
 class GlobalValue;
@@ -151,6 +152,9 @@ void hideCutMasks(llvm::Module &module, const Target &target);
 
 /// Makes masked loads and stores of bf16 move their bits. Runs after LLVM's optimizer.
 void maskBFloatsAsIntegers(llvm::Module &module);
+
+/// Mends the order of the instructions that SROA leaves.
+void orderMergedStores(llvm::PassInstrumentationCallbacks &callbacks);
 
 } // namespace pleat
 

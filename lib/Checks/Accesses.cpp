@@ -86,7 +86,9 @@ public:
                            !buffer.getLayout().isIdentity()
                        ? sizes.size() - 1
                        : 0;
-    lanes(base, offsets.take_front(apart), SmallVector<Walked>(apart),
+    // The row that it starts from must exist, or the position could wrap round into the whole.
+    size_t leading = std::max<size_t>(offsets.size(), 1) - 1;
+    lanes(base, offsets.take_front(leading), SmallVector<Walked>(leading),
           cast<VectorType>(mask.getType()), mask);
     Polynomial start = flatten(offsets.drop_front(apart), ArrayRef(sizes).drop_front(apart));
     Polynomial total = known.product(ArrayRef(sizes).drop_front(apart));

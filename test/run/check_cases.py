@@ -316,6 +316,17 @@ CASES = {
             (count(4), ints(-2, 2, 0, 0), "'vector.gather' reaches outside"),
         ],
     ),
+    "gather_from_a_row_that_wraps": Case(
+        "%x: memref<2x4xi32>, %row: index, %at: !v",
+        "!v",
+        """%mask = arith.constant dense<true> : vector<4xi1>
+        %r = vector.gather %x[%row, %c0][%at], %mask, %at
+            : memref<2x4xi32>, !v, vector<4xi1>, !v into !v""",
+        [
+            (count(2, 4), 1, ints(-1, 2, 0, 3), [3, 6, 4, 7]),
+            (count(2, 4), 1 << 62, ints(0, 1, 2, 3), "out of range in dimension 0"),
+        ],
+    ),
     "lookup": Case(
         "%table: !t, %x: !t, %out: !t",
         "!t",

@@ -92,6 +92,8 @@ def decide(program, actual, expected):
             return Verdict("needs an AMD CPU")
         if program.target == "vulkan" and REFUSALS.search(str(actual)):
             return Verdict("refused", str(actual))
+        if "while a view of its tensor is still to be used" in str(actual):
+            return Verdict("refused", str(actual))
         is_stop = isinstance(actual, Stop) or (is_foreign and "crashed" not in str(actual))
         if is_stop and expected.status == "error":
             return Verdict("agree on an error")

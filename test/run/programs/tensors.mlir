@@ -283,3 +283,27 @@ func.func @f(%a: !t, %i: index) -> (!t, !t) {
   %0 = call @g(%any, %i) : (tensor<*xi32>, index) -> !t
   return %0, %a : !t, !t
 }
+
+// case: short-rows-joined-after-a-loop
+// given: x = np.float32(5)
+// expect: np.float32([987.182067871093750, 3.93847841769456863e-03, 5]), x
+func.func @f(%b3: tensor<f32>) -> (tensor<3xf32>, tensor<f32>) {
+  %a1 = arith.constant dense<[[9.87182067871093750e+02], [3.93847841769456863e-03]]> : tensor<2x1xf32>
+  %a2 = arith.constant 0 : index
+  %a3 = arith.constant 1 : index
+  %a4 = arith.constant 0 : index
+  %a12, %a13 = scf.while (%a6 = %a1, %a7 = %a1, %a5 = %a2) : (tensor<2x1xf32>, tensor<2x1xf32>, index) -> (tensor<2x1xf32>, index) {
+    %a8 = arith.cmpi ult, %a5, %a4 : index
+    scf.condition(%a8) %a1, %a5 : tensor<2x1xf32>, index
+  } do { ^bb0(%a10: tensor<2x1xf32>, %a9: index):
+    %a11 = arith.addi %a9, %a3 : index
+    scf.yield %a10, %a10, %a11 : tensor<2x1xf32>, tensor<2x1xf32>, index
+  }
+  %b1 = arith.constant 0 : index
+  %b2 = index.constant 0
+  %b4 = tensor.insert_slice %b3 into %a1[%b1, %b2] [1, 1] [1, 1] : tensor<f32> into tensor<2x1xf32>
+  %c1 = tensor.concat dim(0) %a12, %b4 : (tensor<2x1xf32>, tensor<2x1xf32>) -> tensor<4x1xf32>
+  %d1 = arith.constant 1 : index
+  %d2 = tensor.extract_slice %c1[0, 0] [3, 1] [%d1, 1] : tensor<4x1xf32> to tensor<3xf32>
+  func.return %d2, %b3 : tensor<3xf32>, tensor<f32>
+}
