@@ -25,7 +25,7 @@ endforeach()
 
 pleat_library(PleatBackend Atomics.cpp Batches.cpp BFloats.cpp Codegen.cpp Constants.cpp Data.cpp
               Effort.cpp Expand.cpp Failures.cpp Features.cpp Frames.cpp Launches.cpp Link.cpp Machines.cpp Masks.cpp
-              Merges.cpp MultiplyAdds.cpp Parallel.cpp Poison.cpp Roaming.cpp Routines.cpp Stack.cpp
+              MultiplyAdds.cpp Optimizer.cpp Parallel.cpp Poison.cpp Roaming.cpp Routines.cpp Stack.cpp
               Streaming.cpp Symbols.cpp ToLLVM.cpp Wrappers.cpp
               LINK PleatABI PleatTarget ${CMAKE_DL_LIBS})
 

@@ -186,6 +186,7 @@ Error NativeModule::optimize() {
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, components, modules);
+  hideRecursiveArguments(*module);
   builder.buildPerModuleDefaultPipeline(OptimizationLevel::O3).run(*module, modules);
   if (module->getTargetTriple().isAArch64())
     hideDivisorsOfVscale(*module);

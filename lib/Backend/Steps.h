@@ -153,6 +153,9 @@ void hideCutMasks(llvm::Module &module, const Target &target);
 /// Makes masked loads and stores of bf16 move their bits. Runs after LLVM's optimizer.
 void maskBFloatsAsIntegers(llvm::Module &module);
 
+/// Keeps LLVM from taking an argument that a function passes on to itself for a constant.
+void hideRecursiveArguments(llvm::Module &module);
+
 /// Mends the order of the instructions that SROA leaves.
 void orderMergedStores(llvm::PassInstrumentationCallbacks &callbacks);
 

@@ -286,7 +286,10 @@ private:
   void visitStore(bufferization::MaterializeInDestinationOp op) {
     const Site &site = siteOf(op.getSource());
     bool isThere = !site.parent && site.soleBuffer() && site.soleBuffer()->memref == op.getDest();
-    if (!isThere && !op->hasAttr(kResultTag))
+    // What was stored is to stay, whatever becomes of the tensor.
+    if (isThere)
+      site.soleBuffer()->isWritable = false;
+    else if (!op->hasAttr(kResultTag))
       change(op.getDest());
   }
 

@@ -45,7 +45,10 @@ bool touchesTheWorld(func::FuncOp function, SymbolTable &symbols, DenseSet<Opera
       return !symbols.lookup<memref::GlobalOp>(global.getName()).getConstant();
     if (auto call = dyn_cast<func::CallOp>(op))
       return touchesTheWorld(symbols.lookup<func::FuncOp>(call.getCallee()), symbols, seen);
-    return isa<vector::PrintOp, func::CallIndirectOp, LLVM::CallOp>(op);
+    // Only a function that is named can be called through a value.
+    if (auto value = dyn_cast<func::ConstantOp>(op))
+      return touchesTheWorld(symbols.lookup<func::FuncOp>(value.getValue()), symbols, seen);
+    return isa<vector::PrintOp, LLVM::CallOp>(op);
   };
   return function.isExternal() ||
          function.walk([&](Operation *op) { return WalkResult(failure(touches(op))); })

@@ -369,3 +369,26 @@ func.func @f(%a: !t, %b: !t, %n: index) -> (!t, !t) {
   }
   return %0#1, %start : !t, !t
 }
+
+// case: recursion-shifts-its-arguments
+// given: x, m, n = np.float32(5), np.int64(1), np.int64(2)
+// expect: x
+func.func private @a2(%a3: f32, %a4: f32, %a5: f32, %a6: index, %a12: f32) -> (f32) attributes {no_inline} {
+    %a7 = arith.constant 0 : index
+    %a8 = arith.constant 1 : index
+    %a9 = arith.cmpi sgt, %a6, %a7 : index
+    %a10 = scf.if %a9 -> (f32) {
+      %a11 = arith.subi %a6, %a8 : index
+      %a13 = func.call @a2(%a5, %a4, %a12, %a11, %a12) : (f32, f32, f32, index, f32) -> (f32)
+      scf.yield %a13 : f32
+    } else {
+      scf.yield %a3 : f32
+    }
+    func.return %a10 : f32
+}
+func.func @f(%a12: f32, %index_1: index, %index_2: index) -> (f32) {
+  %a1 = arith.constant 1.00000001490116119e-01 : f32
+  %a14 = func.call @a2(%a1, %a1, %a1, %index_1, %a12) : (f32, f32, f32, index, f32) -> (f32)
+  %a15 = func.call @a2(%a1, %a14, %a14, %index_2, %a12) : (f32, f32, f32, index, f32) -> (f32)
+  func.return %a15 : f32
+}

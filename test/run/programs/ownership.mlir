@@ -595,3 +595,17 @@ func.func @f(%a: tensor<8xf32>, %x: f32) -> tensor<8xf32> {
   %o = bufferization.to_tensor %m : memref<8xf32> to tensor<8xf32>
   return %o : tensor<8xf32>
 }
+
+// case: what-is-materialized-stays
+// given: a, x = ints(3), np.int32(7)
+// expect: [x, x, a[2]], [x, a[1], a[2]]
+!t = tensor<3xi32>
+func.func @f(%a: memref<3xi32>, %x: i32) -> !t {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %t = bufferization.to_tensor %a restrict writable : memref<3xi32> to !t
+  %u = tensor.insert %x into %t[%c0] : !t
+  %stored = bufferization.materialize_in_destination %u in %t : (!t, !t) -> !t
+  %v = tensor.insert %x into %stored[%c1] : !t
+  return %v : !t
+}
