@@ -6,7 +6,10 @@
 #include "Support/Memory.h"
 #include "Support/Steps.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 
 using namespace mlir;
@@ -28,6 +31,14 @@ SmallVector<Value> passedAs(Value value, RegionBranchOpInterface op) {
   RegionBranchInverseSuccessorMapping sources;
   op.getSuccessorInputOperandMapping(sources);
   return llvm::map_to_vector(sources.lookup(value), [](OpOperand *use) { return use->get(); });
+}
+
+/// `ub.unreachable` has become an assertion that fails, and poison for the results.
+bool isNeverReached(Operation *op) {
+  while (op && isa<ub::PoisonOp, arith::ConstantOp>(op))
+    op = op->getPrevNode();
+  auto assertion = dyn_cast_if_present<cf::AssertOp>(op);
+  return assertion && matchPattern(assertion.getArg(), m_Zero());
 }
 
 class OriginSearch {
@@ -87,7 +98,7 @@ private:
       values.insert(op->getOperand(result.getResultNumber()));
     else if (auto call = dyn_cast<func::CallOp>(op))
       visitCall(call, result.getResultNumber());
-    else
+    else if (!isNeverReached(op))
       visitPassed(result, op);
   }
 

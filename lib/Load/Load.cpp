@@ -167,6 +167,8 @@ void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
   pm.addPass(upstream::createEraseUnusedSymbolsPass());
   pm.addPass(abstract::createAbstractUnreadPass());
   pm.addPass(abstract::createLowerAbstractPass());
+  // Shape functions and abstract ops bring tensors of their own.
+  addStep(pm, "nest-tensor-branches", nestTensorBranches);
   addStep(pm, "isolate-length-changes", isolateLengthChanges);
 }
 

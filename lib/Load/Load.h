@@ -41,6 +41,9 @@ void keepCountersFromWrapping(mlir::ModuleOp module);
 /// Makes `math.fma` of the fused multiply-adds of vectors that the target has no instruction for.
 void keepMultiplyAddsFused(mlir::ModuleOp module, const Target &target);
 
+/// Turns the `cf` branches of the regions that use tensors into `scf` ops.
+mlir::LogicalResult nestTensorBranches(mlir::ModuleOp module);
+
 /// Inlines the functions on tensors that are small or have one caller.
 void inlineTensorFunctions(mlir::ModuleOp module);
 

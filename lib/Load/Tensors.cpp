@@ -255,6 +255,21 @@ LogicalResult structureControlFlow(Region &region) {
 
 bool holdsTensor(TypeRange types) { return llvm::any_of(types, llvm::IsaPred<TensorType>); }
 
+LogicalResult nestTensorBranches(ModuleOp module) {
+  for (Operation *op : collect<Operation *>(module))
+    if (isa<func::FuncOp, scf::ExecuteRegionOp>(op) &&
+        failed(structureControlFlow(op->getRegion(0))))
+      return failure();
+  module.walk([](ub::PoisonOp op) {
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    if (Value empty = expand(b, op)) {
+      op.replaceAllUsesWith(empty);
+      op.erase();
+    }
+  });
+  return success();
+}
+
 LogicalResult expandTensorOps(ModuleOp module) {
   numberTensorFunctions(module);
   module.walk(flattenUnranked);
@@ -262,19 +277,18 @@ LogicalResult expandTensorOps(ModuleOp module) {
   for (scf::ParallelOp loop : collect<scf::ParallelOp>(module))
     if (holdsTensor(loop.getResultTypes()))
       makeSequential(loop);
-  for (Operation *op : collect<Operation *>(module))
-    if (isa<func::FuncOp, scf::ExecuteRegionOp>(op) &&
-        failed(structureControlFlow(op->getRegion(0))))
-      return failure();
+  if (failed(nestTensorBranches(module)))
+    return failure();
   module.walk([](Operation *op) {
     ImplicitLocOpBuilder b(op->getLoc(), op->getContext());
-    Value replacement = llvm::TypeSwitch<Operation *, Value>(op)
-                            .Case<tensor::BitcastOp, tensor::GatherOp, tensor::ScatterOp,
-                                  ub::PoisonOp, vector::MaskOp>([&](auto known) {
-                              b.setInsertionPoint(op);
-                              return expand(b, known);
-                            })
-                            .Default(Value());
+    Value replacement =
+        llvm::TypeSwitch<Operation *, Value>(op)
+            .Case<tensor::BitcastOp, tensor::GatherOp, tensor::ScatterOp, vector::MaskOp>(
+                [&](auto known) {
+                  b.setInsertionPoint(op);
+                  return expand(b, known);
+                })
+            .Default(Value());
     if (replacement) {
       op->getResult(0).replaceAllUsesWith(replacement);
       op->erase();

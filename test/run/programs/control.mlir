@@ -392,3 +392,19 @@ func.func @f(%a12: f32, %index_1: index, %index_2: index) -> (f32) {
   %a15 = func.call @a2(%a1, %a14, %a14, %index_2, %a12) : (f32, f32, f32, index, f32) -> (f32)
   func.return %a15 : f32
 }
+
+// case: branches-before-a-result-of-dynamic-size
+// given: a, c = ints(4), np.True_
+// expect: a[:2], a
+func.func @f(%a: memref<?xi32>, %c: i1) -> memref<?xi32> {
+  %c2 = arith.constant 2 : index
+  %c3 = arith.constant 3 : index
+  cf.cond_br %c, ^cut(%c2 : index), ^longer
+^longer:
+  cf.br ^cut(%c3 : index)
+^cut(%n: index):
+  %head = memref.subview %a[0][%n][1] : memref<?xi32> to memref<?xi32, strided<[1]>>
+  %r = memref.alloc(%n) : memref<?xi32>
+  memref.copy %head, %r : memref<?xi32, strided<[1]>> to memref<?xi32>
+  return %r : memref<?xi32>
+}
