@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sampling import DEVICE
+from support.sampling import DEVICE
 
 BUILD = Path(os.environ.get("PLEAT_BUILD", Path(__file__).parents[2] / "build")).resolve()
 # glibc then scrambles new and freed memory, so reading either gives a wrong value.

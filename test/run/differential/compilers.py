@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from c_calls import CallError, Function, beside_guard_page, heap_bytes, tensors
+from support.c_calls import CallError, Function, beside_guard_page, heap_bytes, tensors
 
 ASSERTION_FAILED = 2
 FILLER = 0xA5

@@ -8,7 +8,7 @@ so only they are multiplied or summed where Pleat may fuse or reorder.
 from dataclasses import dataclass
 
 import numpy as np
-from tensor_builder import DTYPE_OF, listed
+from support.tensor_builder import DTYPE_OF, listed
 
 FLOATS = ["f16", "bf16", "f32", "f64"]
 COMPLEXES = ["complex<f32>", "complex<f64>"]

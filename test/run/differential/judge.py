@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from c_calls import LIBC
+from support.c_calls import LIBC
 
 from .compilers import Failure, Pleat, PleatRun, Stop, call
 from .programs import BATCH, Program

@@ -5,9 +5,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from c_calls import strides_of
-from tensor_builder import DTYPE_OF, listed, typed
-from tensor_programs import dims
+from support.c_calls import strides_of
+from support.tensor_builder import DTYPE_OF, listed, typed
+from support.tensor_programs import dims
 
 from .expressions import COMMON, COMPLEXES, FLOATS, Expressions, Value, draw
 from .mixed import Mixed

@@ -6,8 +6,8 @@ Only the interpreter knows their values. A tensor's array gives its shape, and w
 import math
 
 import numpy as np
-from tensor_builder import DTYPE_OF, ELEMENTS, listed, typed
-from tensor_programs import Generator, dims
+from support.tensor_builder import DTYPE_OF, ELEMENTS, listed, typed
+from support.tensor_programs import Generator, dims
 
 from .expressions import COMMON, COMPLEXES, FLOATS, Expressions, Value, draw, is_tame, sums_exactly
 

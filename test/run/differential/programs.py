@@ -7,11 +7,10 @@ import re
 import warnings
 from dataclasses import dataclass
 
-import loop_programs
 import numpy as np
-import tensor_programs
-from sampling import DEVICE
-from tensor_builder import DTYPE_OF
+from support import loop_programs, tensor_programs
+from support.sampling import DEVICE
+from support.tensor_builder import DTYPE_OF
 
 from . import small
 from .memrefs import Memrefs

@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass, field
 
 import numpy as np
-from c_calls import strides_of
+from support.c_calls import strides_of
 
 MOST_STEPS = 20_000_000
 # What the interpreter's statuses mean for compiled code, where they mean anything.

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import vector_ops
-from tensor_builder import DTYPE_OF, listed
-from vector_ops import scalar_or_vector, vector
+from support import vector_ops
+from support.tensor_builder import DTYPE_OF, listed
+from support.vector_ops import scalar_or_vector, vector
 
 from .expressions import COMMON, FLOATS, Value, bits, sums_exactly
 from .mixed import Mixed, as_value, unknown

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import replace
 
-from tensor_builder import listed
+from support.tensor_builder import listed
 
 from .scalars import mix
 from .tensors import (

@@ -1,6 +1,6 @@
 """Loops, branches and calls, which carry values of any kind around further steps."""
 
-from tensor_builder import listed
+from support.tensor_builder import listed
 
 from ..expressions import bits
 from .values import BOOL, INDEX, declared, scalar, typed, types_of

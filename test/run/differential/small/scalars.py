@@ -1,7 +1,7 @@
 """Arithmetic on scalars, vectors and tensors. Folds look at two or three related ops, with
 constants and repeated operands, so each rule writes a short chain from one family."""
 
-from tensor_builder import listed
+from support.tensor_builder import listed
 
 from ..expressions import COMPLEXES, FLOAT_TESTS, FLOATS, INTEGER_TESTS, bits, part
 from .values import BOOL, INDEX, scalar

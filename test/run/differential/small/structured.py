@@ -2,7 +2,7 @@
 
 import math
 
-from tensor_builder import listed
+from support.tensor_builder import listed
 
 from .scalars import binary, chain, mix
 from .tensors import element_for, has_dimensions, has_elements

@@ -4,7 +4,7 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from tensor_builder import listed
+from support.tensor_builder import listed
 
 from .scalars import binary, convert, mix
 from .values import INDEX, Type, Value, declared, scalar, types_of

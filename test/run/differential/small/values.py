@@ -4,7 +4,7 @@ import functools
 import math
 from dataclasses import dataclass, replace
 
-from tensor_builder import listed
+from support.tensor_builder import listed
 
 from ..expressions import COMPLEXES, FLOATS
 

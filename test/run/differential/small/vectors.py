@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tensor_builder import listed
+from support.tensor_builder import listed
 
 from ..expressions import bits
 from .buffers import affine_place, layout_of, target

@@ -13,7 +13,7 @@ import zlib
 from dataclasses import replace
 
 import numpy as np
-from tensor_builder import DTYPE_OF, listed
+from support.tensor_builder import DTYPE_OF, listed
 
 from ..expressions import COMPLEXES, FLOATS, bits, draw, part
 from .values import BOOL, INDEX, Type, Value, declared, scalar, typed, types_of

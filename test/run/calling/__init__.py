@@ -1,0 +1,1 @@
+"""Compiled code as C and Python call it."""

@@ -1,0 +1,1 @@
+"""The commands of `pleat`, and the other tools."""

@@ -1,0 +1,1 @@
+"""The `abstract` and `compute` dialects."""

@@ -1,0 +1,1 @@
+"""The GPU scheduler and the Vulkan target."""

@@ -1,0 +1,1 @@
+"""Math functions, complex numbers, small floats and rounding."""

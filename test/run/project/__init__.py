@@ -1,0 +1,1 @@
+"""The manual, the installed files and the rules of the source tree."""

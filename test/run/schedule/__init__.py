@@ -1,0 +1,1 @@
+"""The CPU scheduler: fusion, plans and the loops that they give."""

@@ -1,0 +1,1 @@
+"""What tests of several subjects build their programs from, and call them with."""

@@ -1,0 +1,1 @@
+"""The vector dialect, in registers of fixed and scalable length."""
