@@ -1,6 +1,6 @@
 #include "Explain/Findings.h"
 
-#include "Schedule/Report.h"
+#include "Emit/Report.h"
 #include "Support/Sorting.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -1,15 +1,15 @@
 // Replaces each group, and each linalg op on memrefs, by its loops.
 
-#include "Schedule/Assertions.h"
-#include "Schedule/Constants.h"
-#include "Schedule/Cost.h"
-#include "Schedule/Fusion.h"
-#include "Schedule/Grid/Grid.h"
-#include "Schedule/InternalPasses.h"
-#include "Schedule/Kernels.h"
-#include "Schedule/Report.h"
-#include "Schedule/Scans.h"
-#include "Schedule/TensorOps.h"
+#include "Emit/ConstantPool.h"
+#include "Emit/Cpu/Kernels.h"
+#include "Emit/Cpu/Scans.h"
+#include "Emit/Gpu/Grid.h"
+#include "Emit/Report.h"
+#include "Formula/Cost.h"
+#include "Fusion/Assertions.h"
+#include "Fusion/Fusion.h"
+#include "Fusion/Passes.h"
+#include "Fusion/TensorOps.h"
 #include "Support/DeadOps.h"
 #include "Support/LinalgLoops.h"
 #include "Support/Memory.h"
@@ -211,7 +211,7 @@ public:
       return isa<kernel::GroupOp>(op) ? WalkResult::skip() : WalkResult::advance();
     });
     SymbolTable symbols(getOperation());
-    Shared shared{ConstantPool(symbols), Outliner(symbols), kernels.size() > 1};
+    Shared shared{symbols, ConstantPool(symbols), Outliner(symbols), kernels.size() > 1};
     // Last first, so that an op inside another's body is done before that body is copied.
     for (Operation *op : llvm::reverse(kernels))
       if (failed(replace(op, shared)))
@@ -226,6 +226,7 @@ public:
 
 private:
   struct Shared {
+    SymbolTable &symbols;
     ConstantPool constants;
     Outliner outliner;
     bool hasSeveralKernels;
@@ -238,6 +239,7 @@ private:
       return replaceCopy(copy, shared);
     Program program(op->getLoc());
     Emitter emitter(op, program, options);
+    emitter.symbols = &shared.symbols;
     emitter.constants = &shared.constants;
     emitter.outliner = &shared.outliner;
     // In a loop, a kernel's scratch memory must be able to leave for the outside.

@@ -1,7 +1,7 @@
 #include "pleat/Schedule/Passes.h"
 
-#include "Schedule/InternalPasses.h"
-#include "Schedule/KernelOps.h"
+#include "Formula/KernelOps.h"
+#include "Fusion/Passes.h"
 #include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

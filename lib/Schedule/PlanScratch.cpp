@@ -1,7 +1,7 @@
 // Takes temporaries off the hot path: each is allocated outside every loop that its size does not
 // depend on. Nothing leaves a threaded loop, in which each thread needs memory of its own.
 
-#include "Schedule/InternalPasses.h"
+#include "Fusion/Passes.h"
 #include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -1,8 +1,8 @@
 // Decides which of the program's own parallel loops get threads, and makes the others sequential.
 // `--threads` has no say in it, as the ops inside such a loop are scheduled differently.
 
-#include "Schedule/Grid/Grid.h"
-#include "Schedule/InternalPasses.h"
+#include "Emit/Gpu/Grid.h"
+#include "Fusion/Passes.h"
 #include "Support/ParallelLoops.h"
 #include "Support/Steps.h"
 #include "Upstream/Rewrite.h"

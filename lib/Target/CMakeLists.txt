@@ -1,1 +1,1 @@
-pleat_library(PleatTarget ScalableUnit.cpp Target.cpp VectorUnit.cpp)
+pleat_library(PleatTarget Core.cpp ScalableUnit.cpp Target.cpp VectorUnit.cpp)

@@ -1,5 +1,6 @@
 #include "pleat/Target/Target.h"
 
+#include "Target/Core.h"
 #include "Target/Device.h"
 #include "Target/Host.h"
 #include "Target/VectorUnit.h"
@@ -31,14 +32,13 @@ struct X86Level {
   int maskedElementBits;
   bool hasGather;
   int64_t l2Bytes;
-  StringLiteral pairwiseDot;
 };
 
 constexpr X86Level kX86Levels[] = {
-    {"+avx512bw", 512, 32, 8, true, 1 << 20, "llvm.x86.avx512.pmaddw.d.512"},
-    {"+avx2", 256, 16, 32, true, 256 << 10, "llvm.x86.avx2.pmadd.wd"},
-    {"+avx", 256, 16, 32, false, 256 << 10, ""},
-    {"+sse2", 128, 16, 0, false, 256 << 10, "llvm.x86.sse2.pmadd.wd"},
+    {"+avx512bw", 512, 32, 8, true, 1 << 20},
+    {"+avx2", 256, 16, 32, true, 256 << 10},
+    {"+avx", 256, 16, 32, false, 256 << 10},
+    {"+sse2", 128, 16, 0, false, 256 << 10},
 };
 
 /// LLVM's own description of the CPU, with every implied feature.
@@ -67,10 +67,9 @@ void describeX86(Target &target) {
   target.l2Bytes = level->l2Bytes;
   target.hasFMA = cpu->checkFeatures("+fma");
   target.hasRounding = cpu->checkFeatures("+sse4.1");
-  target.pairwiseDot = level->pairwiseDot;
-  target.byteLookup = cpu->checkFeatures("+ssse3") ? "llvm.x86.ssse3.pshuf.b.128" : "";
-  target.vectorUnit = std::make_shared<VectorUnit>(
-      VectorUnit::x86([&](StringRef feature) { return cpu->checkFeatures(feature); }));
+  auto has = [&](StringRef feature) { return cpu->checkFeatures(feature); };
+  target.vectorUnit = std::make_shared<VectorUnit>(VectorUnit::x86(has));
+  target.core = std::make_shared<Core>(Core::x86(has));
 }
 
 Expected<Target> lookupX86(StringRef cpu) {
@@ -103,8 +102,11 @@ Expected<Target> lookupArm(ArmVectors vectors, StringRef cpu) {
                 .scalableBits = isScalable ? 128 : 0,
                 .maxVscale = isScalable ? 16 : 1,
                 .hasMatrixTiles = vectors == ArmVectors::Sme};
-  target.vectorUnit = std::make_shared<VectorUnit>(
-      isScalable ? VectorUnit::sve() : VectorUnit::neon(hasFeature(target, "+dotprod")));
+  target.vectorUnit =
+      std::make_shared<VectorUnit>(isScalable ? VectorUnit::sve() : VectorUnit::neon());
+  std::unique_ptr<MCSubtargetInfo> features = subtargetOf(target);
+  target.core = std::make_shared<Core>(
+      Core::arm([&](StringRef feature) { return features->checkFeatures(feature); }));
   return target;
 }
 
@@ -134,6 +136,7 @@ Expected<Target> lookupVulkan(StringRef cpu) {
                 .vectorRegisters = 64,
                 .hasRounding = true,
                 .vectorUnit = std::make_shared<VectorUnit>(VectorUnit::spirv()),
+                .core = std::make_shared<Core>(),
                 .device = std::make_shared<Device>(device)};
 }
 
@@ -152,6 +155,7 @@ Expected<Target> lookupRiscV(StringRef cpu) {
                 .hasFMA = true,
                 .hasRounding = true,
                 .vectorUnit = std::make_shared<VectorUnit>(VectorUnit::riscv()),
+                .core = std::make_shared<Core>(),
                 .scalableBits = 64,
                 .maxVscale = 1024};
 }

@@ -98,6 +98,8 @@ VectorUnit VectorUnit::x86(llvm::function_ref<bool(llvm::StringRef)> has) {
       instruction.cost += instruction.laneBits.most < 64 ? 14 : 2;
     unit.shuffles.push_back(instruction);
   }
+  if (has("+ssse3"))
+    unit.byteLookup = "llvm.x86.ssse3.pshuf.b.128";
   if (has("+avx512bw")) {
     unit.floatLookup = "llvm.x86.avx512.permvar.sf.512";
     unit.needsPrefetch = true;
@@ -105,24 +107,19 @@ VectorUnit VectorUnit::x86(llvm::function_ref<bool(llvm::StringRef)> has) {
   return unit;
 }
 
-VectorUnit VectorUnit::neon(bool hasDotProduct) {
+VectorUnit VectorUnit::neon() {
   // Loads and stores often go in pairs, as one instruction.
   return {.shuffles = {std::begin(kNeonShuffles), std::end(kNeonShuffles)},
           .narrowestBits = 64,
           .loadCost = 7,
           .storeCost = 8,
           .oddOffsetCost = 4,
-          .maxFields = 4,
-          .signedByteDot = hasDotProduct ? "llvm.aarch64.neon.sdot" : "",
-          .unsignedByteDot = hasDotProduct ? "llvm.aarch64.neon.udot" : ""};
+          .maxFields = 4};
 }
 
 VectorUnit VectorUnit::sve() {
   VectorUnit unit = neon();
   unit.repeatBlock = "llvm.aarch64.sve.dupq.lane";
-  unit.multiplyAddByLane = "llvm.aarch64.sve.fmla.lane";
-  unit.signedByteDot = "llvm.aarch64.sve.sdot";
-  unit.unsignedByteDot = "llvm.aarch64.sve.udot";
   return unit;
 }
 

@@ -60,7 +60,7 @@ struct ShuffleInstruction {
 struct VectorUnit {
   /// Makes the table of a CPU, given a test for LLVM features.
   static VectorUnit x86(llvm::function_ref<bool(llvm::StringRef)> has);
-  static VectorUnit neon(bool hasDotProduct = false);
+  static VectorUnit neon();
   static VectorUnit sve();
   static VectorUnit riscv();
   static VectorUnit spirv();
@@ -85,12 +85,11 @@ struct VectorUnit {
   bool mergesShuffles = true;
   /// One load or store can spread records of up to this many fields over as many registers.
   int maxFields = 1;
-  /// The LLVM intrinsics on scalable floats that repeat one block throughout a register, and that
-  /// multiply each block by one of its lanes and add. Empty if there are none.
-  llvm::StringRef repeatBlock, multiplyAddByLane;
-  /// Those that add the products of four pairs of bytes to each i32 of a register, which is
-  /// scalable if the target has such. Empty if there are none.
-  llvm::StringRef signedByteDot, unsignedByteDot;
+  /// The LLVM intrinsic that repeats one block throughout a scalable register. Empty if there is
+  /// none.
+  llvm::StringRef repeatBlock;
+  /// The one that picks 16 bytes from 16 by their indices. Empty if there is none.
+  llvm::StringRef byteLookup;
   /// The one that picks 16 floats from 16 by the low bits of their indices. Empty if there is none.
   llvm::StringRef floatLookup;
   /// Whether one core gets much more from the far caches if the code prefetches.

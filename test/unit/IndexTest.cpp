@@ -1,4 +1,4 @@
-#include "Schedule/Index.h"
+#include "Formula/Index.h"
 
 #include "llvm/Support/MathExtras.h"
 

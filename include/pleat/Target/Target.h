@@ -11,8 +11,11 @@
 
 namespace pleat {
 
+struct Core;
 struct Device;
+struct GroupReport;
 struct MovementReport;
+struct PlanBook;
 struct ScheduleReport;
 struct VectorUnit;
 
@@ -34,13 +37,10 @@ struct Target {
   /// Whether one instruction rounds a vector of floats to whole numbers.
   bool hasRounding = false;
   bool hasGather = false;
-  /// The LLVM intrinsic that multiplies two registers of i16 and adds each pair of products into an
-  /// i32. Empty if there is none.
-  std::string pairwiseDot;
-  /// The LLVM intrinsic that picks 16 bytes from 16 by their indices. Empty if there is none.
-  std::string byteLookup;
   /// The shuffle instructions, and the costs of moving lanes.
   std::shared_ptr<const VectorUnit> vectorUnit;
+  /// The multiply instructions, and the rates that costs are computed from.
+  std::shared_ptr<const Core> core;
 
   int64_t cacheLineBytes = 64;
   int64_t l1Bytes = 32 << 10;
@@ -66,6 +66,12 @@ struct CodegenOptions {
   bool preciseMath = false;
   /// Turn an out-of-range access into a located error at run time.
   bool checkBounds = true;
+  /// Plans that take the place of the cost model's. May be null.
+  std::shared_ptr<PlanBook> plans;
+  /// Count the time and the work of each fusion group as the code runs.
+  bool profile = false;
+  /// If set, is told each fusion group's formula and plan.
+  std::function<void(const GroupReport &)> onGroup;
   /// If set, is told what each movement of lanes became.
   std::function<void(const MovementReport &)> onMovement;
   /// If set, is told how each run of tensor ops was fused and tiled.

@@ -46,7 +46,7 @@ def test_a_dependency_against_the_layering_fails(build, tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     for source, header in [
         ("Shaped/Extent.cpp", "pleat/Dialect/Abstract/Abstract.h"),
-        ("Math/Passes.cpp", "Schedule/Stage.h"),
+        ("Math/Passes.cpp", "Schedule/Passes.h"),
         ("Dialect/Compute/Op.cpp", "ABI/Signature.h"),
     ]:
         (tmp_path / "lib" / source).write_text(f'#include "{header}"\n')

@@ -1,0 +1,141 @@
+#include "Algorithms/Invariants.h"
+
+#include "Emit/Lookups.h"
+#include "Formula/Cost.h"
+#include "Plan/Cpu/ContractionPlan.h"
+#include "Plan/Cpu/Layouts.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+constexpr int kMinCost = 8;
+constexpr int64_t kMinRepeats = 8;
+/// A table in memory must serve this many lookups for each of its entries.
+constexpr int64_t kMinLookups = 2;
+
+class Tabulator {
+public:
+  Tabulator(Program &program, const Stage &stage, const Target &target, std::vector<Stage> &tables)
+      : program(program), stage(stage), target(target), tables(tables),
+        loops(llvm::to_vector(llvm::concat<const Var>(stage.parallel, stage.reduction))) {}
+
+  const Node *costlyFormula(const Node *node) {
+    if (!node->dependsOn(loops.back()) || !isRepeated(node, kMinRepeats) ||
+        costOf(node) < kMinCost || !isMovable(node))
+      return nullptr;
+    return tabulate(node, loopsOf(node));
+  }
+
+  /// `along` is the loop that the lanes will take.
+  const Node *stridedOperand(const Node *node, Var along) {
+    auto isStrided = [&](const Access &load) {
+      std::optional<int64_t> stride = program.addressOf(load).strideOf(along);
+      return stride != 0 && stride != 1;
+    };
+    // Narrow integers multiply faster than wide ones.
+    if (!node->dependsOn(along) || node->is<arith::ExtSIOp, arith::ExtUIOp>() ||
+        !isRepeated(node, kMinRepeats) || !isMovable(node) ||
+        estimatePoints(node->vars) > target.l2Bytes / 2 / bytesOf(node->type) ||
+        llvm::none_of(loadsUnder(node), isStrided))
+      return nullptr;
+    SmallVector<Var> order = loopsOf(node);
+    llvm::erase(order, along);
+    order.push_back(along);
+    return tabulate(node, order);
+  }
+
+  /// A table that is built just before its use makes the lookups wait for all its conversions.
+  const Node *lookupTable(const Node *node, const Node *nibble) {
+    Var entry = program.makeLoop(kLookupEntries);
+    const Node *entries = tabulateNibble(program, node, nibble, entry);
+    if (!isRepeated(entries, kMinLookups) || !isMovable(entries))
+      return nullptr;
+    SmallVector<Var> order = loopsOf(entries);
+    order.push_back(entry);
+    Node load = *tabulate(entries, order);
+    load.indices.back() = 0;
+    load.dims = {static_cast<unsigned>(order.size() - 1)};
+    load.operands = {program.convert(arith::IndexCastUIOp::getOperationName(), nibble,
+                                     IndexType::get(node->type.getContext()))};
+    return program.make(std::move(load));
+  }
+
+private:
+  SmallVector<Var> loopsOf(const Node *node) const {
+    return llvm::filter_to_vector(loops, [&](Var var) { return node->dependsOn(var); });
+  }
+
+  bool isRepeated(const Node *node, int64_t times) const {
+    return estimatePoints(node->vars) * times <= estimatePoints(loops);
+  }
+
+  /// Whether `node` may be computed earlier, and even if the stage has no points.
+  bool isMovable(const Node *node) const {
+    bool hasPoints = llvm::all_of(
+        loops, [&](Var var) { return node->dependsOn(var) || var->extent.getRange().low > 0; });
+    return llvm::all_of(reachableFrom(node), [&](const Node *part) {
+      return part->kind != Node::Accumulator && !part->canTrap() && part->guards.empty() &&
+             (part->kind != Node::Load || (part->operands.empty() && hasPoints));
+    });
+  }
+
+  const Node *tabulate(const Node *node, ArrayRef<Var> order) {
+    Indices place(order.begin(), order.end());
+    Buffer *table = program.makeBuffer(node->type, extentsOf(order));
+    if (!stage.reduction.empty())
+      table->innermost = order.size() - 1;
+    Stage fill{.parallel = SmallVector<Var>(order), .stores = {{table, place, node}}};
+    // A loop variable belongs to one stage.
+    for (Var var : order) {
+      Var own = program.makeLoop(var->extent);
+      fill = program.replaceVar(fill, var, own, own);
+    }
+    tables.push_back(fill);
+    return program.load(table, place);
+  }
+
+  Program &program;
+  const Stage &stage;
+  const Target &target;
+  std::vector<Stage> &tables;
+  SmallVector<Var> loops;
+};
+
+Stage tabulateIn(Program &program, const Stage &stage, const CodegenOptions &options,
+                 std::vector<Stage> &tables) {
+  Tabulator tabulator(program, stage, options.target, tables);
+  if (stage.reduction.empty()) {
+    auto replace = [&](const Node *node) { return tabulator.costlyFormula(node); };
+    return stage.parallel.size() < 2 ? stage : program.rewrite(stage, {.replace = replace});
+  }
+
+  // A contraction packs its factors anyway.
+  Var along = followSources(program, stage, stage.reduction);
+  if (!along || estimate(along->extent) < kLookupEntries ||
+      matchContraction(program, stage, options))
+    return stage;
+  // The lookup tables come last, so that they can share the stage's outer loops.
+  Stage rest = program.rewrite(
+      stage, {.replace = [&](const Node *node) { return tabulator.stridedOperand(node, along); }});
+  DenseMap<const Node *, const Node *> nibbles =
+      findLookups(rest.getRoots(), along, options.target);
+  return program.rewrite(rest, {.replace = [&](const Node *node) {
+                           const Node *nibble = nibbles.lookup(node);
+                           return nibble ? tabulator.lookupTable(node, nibble) : nullptr;
+                         }});
+}
+
+} // namespace
+
+void tabulateInvariants(Program &program, const CodegenOptions &options) {
+  std::vector<Stage> stages;
+  for (const Stage &stage : program.stages) {
+    Stage rest = stage.isEmpty() ? stage : tabulateIn(program, stage, options, stages);
+    stages.push_back(std::move(rest));
+  }
+  program.stages = std::move(stages);
+}
+
+} // namespace pleat::schedule

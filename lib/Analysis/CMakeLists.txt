@@ -1,0 +1,6 @@
+pleat_library(PleatAnalysis
+  Contraction.cpp
+  Lifetimes.cpp
+  Reordering.cpp
+  Search.cpp
+  LINK PleatFormula)

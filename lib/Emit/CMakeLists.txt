@@ -1,0 +1,12 @@
+pleat_library(PleatEmit
+  ConstantPool.cpp
+  Emitter.cpp
+  Evaluator.cpp
+  Group.cpp
+  LaneAccess.cpp
+  Lookups.cpp
+  Outline.cpp
+  Report.cpp
+  ScalableAccess.cpp
+  Sharing.cpp
+  LINK PleatAlgorithms PleatPlan)

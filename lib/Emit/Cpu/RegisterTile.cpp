@@ -1,0 +1,131 @@
+#include "Emit/Cpu/RegisterTile.h"
+
+#include "Emit/Cpu/Prefetch.h"
+#include "Emit/Evaluator.h"
+#include "Formula/Loops.h"
+#include "Target/VectorUnit.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+class RegisterTileEmitter {
+public:
+  RegisterTileEmitter(Emitter &emitter, const RegisterTile &tile)
+      : emitter(emitter), builder(emitter.builder), unit(*emitter.options.target.vectorUnit),
+        tile(tile), isScalable(!tile.lane->extent.getConstant()) {}
+
+  Values accumulate(size_t level, ValueRange sums) {
+    if (level == tile.depth.size())
+      return addOuterProduct(sums);
+    Var var = tile.depth[level];
+    auto step = [&](const Index &position, ValueRange now) {
+      point.substitution[var] = position;
+      return accumulate(level + 1, now);
+    };
+    ArrayRef<Var> inner = tile.depth.drop_front(level);
+    if (estimatePoints(inner) > kMaxUnrolledPoints || slidesAlongRows(var) ||
+        llvm::any_of(inner, [](Var each) { return !each->extent.getConstant(); }))
+      return emitter.loop(0, var->extent, 1, sums, step);
+    Values values = sums;
+    for (int64_t position : llvm::seq(var->extent.getOffset()))
+      values = step(position, values);
+    return values;
+  }
+
+private:
+  /// Unrolled, LLVM would keep each row's element for the next row, in registers that it lacks.
+  bool slidesAlongRows(Var var) const {
+    auto addressOf = [&](const Node *left) {
+      return emitter.program.addressOf(*left->buffer, left->indices);
+    };
+    std::optional<int64_t> step = addressOf(tile.lefts.front()).strideOf(var);
+    std::optional<int64_t> pitch =
+        (addressOf(tile.lefts.back()) - addressOf(tile.lefts.front())).getConstant();
+    return !tile.areLeftsAdjacent && step && pitch &&
+           *pitch < *step * var->extent.getOffset() * (std::ssize(tile.lefts) - 1);
+  }
+
+  /// Whether a multiplication can take its left factor from any lane of a vector of rows.
+  bool multipliesByLane(Type element) const {
+    return tile.areLeftsAdjacent &&
+           (!isScalable ||
+            (!unit.repeatBlock.empty() && isa<Float16Type, Float32Type, Float64Type>(element)));
+  }
+
+  Value callIntrinsic(StringRef name, Type type, ValueRange operands) {
+    return LLVM::CallIntrinsicOp::create(builder, type, builder.getStringAttr(name), operands)
+        .getResult(0);
+  }
+
+  /// The rows from `first` on, in each block of a vector of `type`.
+  Value loadRows(const Node *first, VectorType type) {
+    Program &program = emitter.program;
+    Var lane = program.makeLoop(type.getDimSize(0));
+    Indices place = first->indices;
+    place.front() = place.front() + lane;
+    Value rows = evaluate(emitter, lane, program.load(first->buffer, place))[0];
+    // Left in sight of its uses, the load would be split into one for each lane.
+    if (!isScalable)
+      return LLVM::FreezeOp::create(builder, rows);
+    rows = LLVM::vector_insert::create(builder, LLVM::PoisonOp::create(builder, type), rows, 0);
+    return callIntrinsic(unit.repeatBlock, type,
+                         {rows, emitter.constant(builder.getI64IntegerAttr(0))});
+  }
+
+  Value multiplyAddLane(Value rows, int32_t lane, Value right, Value sum) {
+    if (isScalable)
+      return callIntrinsic("llvm.aarch64.sve.fmla.lane", sum.getType(),
+                           {sum, right, rows, emitter.constant(builder.getI32IntegerAttr(lane))});
+    SmallVector<int64_t> picks(tile.lane->extent.getOffset(), lane);
+    return multiplyAdd(vector::ShuffleOp::create(builder, rows, rows, picks), right, sum);
+  }
+
+  Values addOuterProduct(ValueRange sums) {
+    auto at = [&](const Node *node) { return emitter.program.rewrite(node, point); };
+    advanceStreams(emitter, tile.streams, std::ssize(sums) * tile.lane->extent.getRange().low);
+    Values columns = evaluate(emitter, tile.lane, llvm::map_to_vector(tile.rights, at)), next;
+    auto type = cast<VectorType>(sums.front().getType());
+    bool byLane = multipliesByLane(type.getElementType());
+    Value factor;
+    for (auto [row, left] : llvm::enumerate(tile.lefts)) {
+      auto lane = static_cast<int32_t>(byLane ? row % type.getDimSize(0) : 0);
+      if (lane == 0)
+        factor = byLane ? loadRows(at(left), type) : evaluate(emitter, tile.lane, at(left))[0];
+      for (Value column : columns)
+        next.push_back(byLane ? multiplyAddLane(factor, lane, column, sums[next.size()])
+                              : multiplyAdd(factor, column, sums[next.size()]));
+    }
+    return next;
+  }
+
+  Value multiplyAdd(Value left, Value right, Value sum) {
+    auto type = cast<VectorType>(sum.getType());
+    if (isa<FloatType>(type.getElementType())) {
+      auto fusable = arith::FastMathFlags::contract;
+      return arith::AddFOp::create(builder, arith::MulFOp::create(builder, left, right, fusable),
+                                   sum, fusable);
+    }
+    return emitDotProduct(builder, tile.dot, left, right, sum);
+  }
+
+  Emitter &emitter;
+  ImplicitLocOpBuilder &builder;
+  const VectorUnit &unit;
+  const RegisterTile &tile;
+  bool isScalable;
+  Rewrite point;
+};
+
+} // namespace
+
+Values emitRegisterTile(Emitter &emitter, const RegisterTile &tile, ValueRange sums) {
+  return RegisterTileEmitter(emitter, tile).accumulate(0, sums);
+}
+
+} // namespace pleat::schedule

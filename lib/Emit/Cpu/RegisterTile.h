@@ -1,0 +1,28 @@
+// The innermost loops of a contraction: an outer product at each step, summed in registers.
+
+#ifndef PLEAT_LIB_EMIT_CPU_REGISTERTILE_H
+#define PLEAT_LIB_EMIT_CPU_REGISTERTILE_H
+
+#include "Algorithms/DotProducts.h"
+#include "Emit/Emitter.h"
+
+namespace pleat::schedule {
+
+struct RegisterTile {
+  Var lane;
+  llvm::ArrayRef<Var> depth;
+  /// A scalar for each row, and a vector for each group of columns.
+  llvm::SmallVector<const Node *> lefts, rights;
+  DotProduct dot;
+  /// Whether `lefts` are loads of consecutive elements, with room to read whole vectors of them.
+  bool areLeftsAdjacent = false;
+  /// Memory to bring into cache on the way.
+  llvm::ArrayRef<Stream> streams;
+};
+
+/// Adds the products to `sums`, which go row by row.
+Values emitRegisterTile(Emitter &emitter, const RegisterTile &tile, mlir::ValueRange sums);
+
+} // namespace pleat::schedule
+
+#endif // PLEAT_LIB_EMIT_CPU_REGISTERTILE_H

@@ -1,0 +1,130 @@
+#include "Emit/Gpu/Launch.h"
+
+#include "Emit/Gpu/Grid.h"
+#include "Target/Device.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+
+using namespace mlir;
+
+namespace pleat::schedule::grid {
+namespace {
+
+/// Larger workgroups leave a compute unit too few to switch between at a barrier.
+constexpr int64_t kMaxWorkgroup = 256;
+constexpr int64_t kUsualSubgroup = 32;
+/// Vulkan does not tell the number of compute units. These suit a GPU of middling size.
+constexpr int64_t kComputingSubgroups = 512, kLoadingSubgroups = 2048;
+/// A small launch is spread over this many workgroups before they grow.
+constexpr int64_t kFewWorkgroups = 64;
+
+} // namespace
+
+void insertDependencies(DialectRegistry &registry) { registry.insert<gpu::GPUDialect>(); }
+
+Limits::Limits(const Emitter &emitter) {
+  const Device &device = *emitter.options.target.device;
+  workgroup = static_cast<int64_t>(llvm::bit_floor<uint64_t>(
+      std::min({kMaxWorkgroup, device.maxInvocations, device.maxWorkgroupSize[0]})));
+  sharedBytes = device.sharedMemoryBytes;
+  subgroup =
+      std::min<int64_t>(device.subgroupSize ? device.subgroupSize : kUsualSubgroup, workgroup);
+  reducesSubgroups =
+      device.hasSubgroupArithmetic && subgroup == device.subgroupSize && subgroup > 1;
+  busyComputing = subgroup * kComputingSubgroups;
+  busyLoading = subgroup * kLoadingSubgroups;
+}
+
+Buffer *Workgroup::share(Type element, int64_t count) const {
+  auto space = gpu::AddressSpaceAttr::get(element.getContext(), gpu::AddressSpace::Workgroup);
+  Buffer *buffer = emitter.program.makeBuffer(element, Index(count));
+  // Like a storage buffer, it holds the whole of each vector that one of its elements is in.
+  auto padded = static_cast<int64_t>(llvm::alignTo(count, 4));
+  buffer->memory = cast<gpu::LaunchOp>(launch).addWorkgroupAttribution(
+      MemRefType::get({padded}, element, MemRefLayoutAttrInterface(), space), launch->getLoc());
+  return buffer;
+}
+
+void Workgroup::barrier() const { gpu::BarrierOp::create(emitter.builder); }
+
+Index assumeWithin(Emitter &emitter, const Index &index, int64_t high) {
+  Range range = index.getRange();
+  if (range.low >= 0 && range.high <= high)
+    return index;
+  return emitter.program.makeSymbol(emitter.valueOf(index), {0, std::min(range.high, high)});
+}
+
+Index divide(Emitter &emitter, const Index &dividend, const Index &divisor) {
+  return emitter.floorDiv(assumeWithin(emitter, dividend, Range::kUnbounded), divisor);
+}
+
+Index clampBelow(Emitter &emitter, const Index &number, const Index &count) {
+  if ((count - 1 - number).getRange().low >= 0)
+    return number;
+  Values operands{emitter.valueOf(number), emitter.valueOf(count - 1)};
+  return emitter.program.makeSymbol(
+      arith::MinSIOp::create(emitter.builder, operands),
+      {0, std::min(number.getRange().high, (count - 1).getRange().high)});
+}
+
+void choose(Emitter &emitter, const Index &guard, function_ref<void()> then,
+            function_ref<void()> otherwise) {
+  auto yieldingNothing = [](function_ref<void()> body) {
+    return [body] {
+      body();
+      return Values();
+    };
+  };
+  emitter.branch(emitter.allHold(guard), {}, yieldingNothing(then), yieldingNothing(otherwise));
+}
+
+void launch(Emitter &emitter, const Index &workgroups, int64_t size,
+            function_ref<void(const Workgroup &)> body) {
+  if (workgroups.getRange().high <= 0)
+    return;
+  Program &program = emitter.program;
+  ImplicitLocOpBuilder &builder = emitter.builder;
+  // Workgroups past the limit of one axis wrap into the next.
+  int64_t longest = emitter.options.target.device->maxWorkgroups[0];
+  Index rows = emitter.max(program.ceilDiv(workgroups, longest), 1);
+  Index width = divide(emitter, workgroups + rows - 1, rows);
+  auto sizes = llvm::map_to_vector(Indices{width, rows, 1, size},
+                                   [&](const Index &each) { return emitter.valueOf(each); });
+  auto op =
+      gpu::LaunchOp::create(builder, sizes[0], sizes[1], sizes[2], sizes[3], sizes[2], sizes[2]);
+
+  // Indices are computed afresh inside, so that only the sizes they come from are passed in.
+  emitter.withOwnValues(op.getBody(), [&] {
+    auto below = [&](Value id, const Index &count) {
+      return count == 1 ? Index(0) : program.makeSymbol(id, {0, (count - 1).getRange().high});
+    };
+    Index number =
+        below(op.getBlockIds().x, width) + program.multiply(below(op.getBlockIds().y, rows), width);
+    Index invocation = below(op.getThreadIds().x, size);
+    emitter.when(rows == 1 ? Value() : emitter.allHold(workgroups - 1 - number), [&] {
+      body({emitter, op, size, clampBelow(emitter, number, rows == 1 ? number + 1 : workgroups),
+            invocation});
+    });
+  });
+  Block &entry = op.getBody().front(), &built = op.getBody().back();
+  built.back().erase();
+  entry.getOperations().splice(entry.end(), built.getOperations());
+  built.erase();
+  OpBuilder atEnd = OpBuilder::atBlockEnd(&entry);
+  gpu::TerminatorOp::create(atEnd, op.getLoc());
+}
+
+void launchEach(Emitter &emitter, const Index &count, function_ref<void(const Index &)> body) {
+  Limits limits(emitter);
+  int64_t most = count.getRange().high, size = limits.workgroup;
+  while (size > 1 &&
+         (size / 2 >= most || (size > 2 * limits.subgroup && most < size * kFewWorkgroups)))
+    size /= 2;
+  launch(emitter, emitter.program.ceilDiv(count, size), size, [&](const Workgroup &group) {
+    Index number = group.number * size + group.invocation;
+    emitter.when(emitter.allHold(count - 1 - number),
+                 [&] { body(clampBelow(emitter, number, count)); });
+  });
+}
+
+} // namespace pleat::schedule::grid

@@ -1,0 +1,67 @@
+#include "Formula/Constants.h"
+
+#include "Formula/Cost.h"
+
+#include "mlir/IR/AsmState.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+bool hasSymbols(const Index &index) {
+  return llvm::any_of(index.getTerms(), [](Index::Term term) {
+    return term.atom->kind == Atom::Symbol || hasSymbols(term.atom->left) ||
+           hasSymbols(term.atom->right);
+  });
+}
+
+bool isWholeBytes(Type element) {
+  return element.isIntOrFloat() && element.getIntOrFloatBitWidth() == 8 * bytesOf(element);
+}
+
+} // namespace
+
+bool isConstantMovement(const Node *formula) {
+  return isWholeBytes(formula->type) && llvm::all_of(reachableFrom(formula), [](const Node *node) {
+           bool isKnown = node->kind == Node::Load
+                              ? !node->buffer->bytes.empty() && node->operands.empty()
+                              : node->kind == Node::Choose || node->kind == Node::Constant;
+           return isKnown && llvm::none_of(node->indices, hasSymbols) &&
+                  llvm::none_of(node->guards, hasSymbols);
+         });
+}
+
+const Node *foldLoad(Program &program, const Node *node) {
+  if (node->kind != Node::Load || !node->vars.empty() || !node->guards.empty() ||
+      !node->type.isSignlessIntOrFloat() || !isConstantMovement(node))
+    return nullptr;
+  ArrayRef<char> bytes = node->buffer->bytes;
+  int64_t width = bytesOf(node->type);
+  int64_t offset =
+      program.addressOf(*node->buffer, node->indices).getConstant().value_or(-1) * width;
+  if (offset < 0 || offset >= std::ssize(bytes))
+    return nullptr;
+  return program.constant(DenseElementsAttr::getFromRawBuffer(VectorType::get(1, node->type),
+                                                              bytes.slice(offset, width))
+                              .getSplatValue<TypedAttr>());
+}
+
+ArrayRef<char> contentsOf(Value memref, SymbolTable &symbols) {
+  auto use = memref.getDefiningOp<memref::GetGlobalOp>();
+  auto global = use ? symbols.lookup<memref::GlobalOp>(use.getName()) : nullptr;
+  ElementsAttr value = global ? global.getConstantInitValue() : nullptr;
+  if (!value || !isWholeBytes(value.getElementType()) || !use.getType().getLayout().isIdentity())
+    return {};
+  ArrayRef<char> bytes;
+  if (auto dense = dyn_cast<DenseIntOrFPElementsAttr>(value))
+    bytes = dense.getRawData();
+  else if (auto resource = dyn_cast<DenseResourceElementsAttr>(value))
+    bytes = resource.getData();
+  // A splat holds one element only.
+  int64_t size = value.getNumElements() * bytesOf(value.getElementType());
+  return std::ssize(bytes) == size ? bytes : ArrayRef<char>();
+}
+
+} // namespace pleat::schedule

@@ -1,0 +1,24 @@
+// Reads the program's constant memory.
+
+#ifndef PLEAT_LIB_FORMULA_CONSTANTS_H
+#define PLEAT_LIB_FORMULA_CONSTANTS_H
+
+#include "Formula/Stage.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/SymbolTable.h"
+
+namespace pleat::schedule {
+
+/// Whether `formula` only picks elements of constant buffers, at places known at compile time.
+bool isConstantMovement(const Node *formula);
+
+/// The number that `node` loads, if that is one element of a constant buffer. Otherwise null.
+const Node *foldLoad(Program &program, const Node *node);
+
+/// The contents of `memref`, if it is a constant global of whole bytes.
+llvm::ArrayRef<char> contentsOf(mlir::Value memref, mlir::SymbolTable &symbols);
+
+} // namespace pleat::schedule
+
+#endif // PLEAT_LIB_FORMULA_CONSTANTS_H

@@ -1,0 +1,11 @@
+pleat_library(PleatFusion
+  Assertions.cpp
+  Composites.cpp
+  Fusion.cpp
+  Group.cpp
+  Normalize.cpp
+  OpFormulas.cpp
+  RaiseScan.cpp
+  SharedProducts.cpp
+  TensorOps.cpp
+  LINK PleatFormula)

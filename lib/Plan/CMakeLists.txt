@@ -1,0 +1,4 @@
+pleat_library(PleatPlan
+  Choices.cpp
+  Plan.cpp
+  LINK PleatSupport PleatTarget)

@@ -1,0 +1,74 @@
+// How fast one core of a CPU multiplies and moves data. The costs of plans come from here.
+
+#ifndef PLEAT_LIB_TARGET_CORE_H
+#define PLEAT_LIB_TARGET_CORE_H
+
+#include "llvm/ADT/STLFunctionalExtras.h"
+#include "llvm/ADT/StringRef.h"
+
+#include <cstdint>
+#include <vector>
+
+namespace pleat {
+
+/// The elements of an operand.
+struct NumberKind {
+  enum Kind : uint8_t { Signed, Unsigned, Float };
+  Kind kind;
+  int bits;
+};
+
+/// Which elements an instruction multiplies.
+enum class MultiplyShape : uint8_t {
+  Lanes,  ///< Each lane by the same lane.
+  ByLane, ///< Each lane by one that a last operand names.
+  Outer,  ///< Each lane by each, into a square tile.
+};
+
+/// An instruction that adds products to sums. Where its factors are narrower than its sums, each
+/// lane adds as many neighbouring products as fit it.
+struct MultiplyInstruction {
+  llvm::StringLiteral name;
+  /// The LLVM feature that provides it.
+  llvm::StringLiteral feature;
+  NumberKind first, second;
+  int sumBits;
+  /// 0 for a scalable register.
+  int registerBits;
+  MultiplyShape shape;
+  /// Whether the sum so far is its first operand. Otherwise an addition follows.
+  bool accumulates;
+  /// If not 0, each pair of products is added in this many bits, and saturates there.
+  int saturatesAt;
+  /// The turns at a multiplier that it takes, with the instructions that must follow it.
+  double cost;
+  /// Empty if LLVM selects it from plain arithmetic.
+  llvm::StringLiteral intrinsic;
+
+  int countFields() const { return sumBits / first.bits; }
+};
+
+struct Core {
+  /// Makes the table of a CPU, given a test for its LLVM features.
+  static Core x86(llvm::function_ref<bool(llvm::StringRef)> has);
+  static Core arm(llvm::function_ref<bool(llvm::StringRef)> has);
+
+  std::vector<MultiplyInstruction> multiplies;
+
+  /// What starts in one cycle: instructions of any kind, and those on whole registers.
+  double instructions = 4, multipliers = 2, loads = 2, stores = 1;
+  /// The cycles from one multiply-add to the next on the same sum.
+  double latency = 4;
+
+  /// The share of the last cache that one core can count on.
+  int64_t l3Bytes = 4 << 20;
+  /// The bytes that a cycle brings from each level.
+  double l2Rate = 32, l3Rate = 12, memoryRate = 5;
+
+  /// The least work that is worth handing to a thread, which takes a few microseconds.
+  int64_t pieceCycles = 25'000;
+};
+
+} // namespace pleat
+
+#endif // PLEAT_LIB_TARGET_CORE_H
