@@ -30,6 +30,24 @@ struct GroupReport {
   double cycles = 0;
 };
 
+/// What a group did in one call of the program.
+struct GroupProfile {
+  GroupReport report;
+  /// How often it ran. The other figures are sums over those runs.
+  double calls = 0;
+  double seconds = 0;
+  double operations = 0;
+  /// Of the memory that it reads or writes, with each element counted once in a run.
+  double bytes = 0;
+};
+
+struct Profile {
+  /// Of a whole call, which also runs what lies outside all groups.
+  double seconds = 0;
+  /// In the order in which they were emitted.
+  std::vector<GroupProfile> groups;
+};
+
 } // namespace pleat
 
 #endif // PLEAT_LIB_PLAN_REPORT_H
