@@ -28,6 +28,10 @@ std::optional<Contraction> findContraction(const Stage &stage, const CodegenOpti
   std::optional<Combiner> sum = matchCombiner(stage, stage.accumulators.front(), options);
   found.isSumOfProducts = sum && sum->kind == vector::CombiningKind::ADD &&
                           term->is<arith::MulFOp, arith::MulIOp>() && !term->type.isInteger(1);
+  constexpr int64_t kLeastSide = 5, kLeastDepth = 10;
+  found.isWide = found.isSumOfProducts && estimatePoints(stage.reduction) >= kLeastDepth &&
+                 estimatePoints(found.ownLoops[0]) >= kLeastSide &&
+                 estimatePoints(found.ownLoops[1]) >= kLeastSide;
   return found;
 }
 

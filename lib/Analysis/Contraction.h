@@ -19,6 +19,8 @@ struct Contraction {
   std::array<llvm::SmallVector<Var>, 2> ownLoops;
   /// Whether the ops are a sum and a product, and the sum may take any order.
   bool isSumOfProducts;
+  /// Whether it is such a sum, and uses each element of both factors many times.
+  bool isWide;
 
   const Node *factor(int side) const { return term->operands[side]; }
 };

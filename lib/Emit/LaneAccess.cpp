@@ -1,6 +1,6 @@
 #include "Emit/LaneAccess.h"
 
-#include "Plan/Cpu/TilePlan.h"
+#include "Analysis/Shuffles.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

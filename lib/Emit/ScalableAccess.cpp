@@ -1,8 +1,8 @@
 // What `LaneAccess` does differently where the number of lanes is known only at run time: no
 // shuffle can list them, so records are split by reshaping, and other strides are gathered.
 
+#include "Analysis/Shuffles.h"
 #include "Emit/LaneAccess.h"
-#include "Plan/Cpu/TilePlan.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"

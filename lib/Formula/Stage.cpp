@@ -61,7 +61,7 @@ public:
   }
 
   void update(Store &store) {
-    store.buffer = change.buffers.lookup_or(store.buffer, store.buffer);
+    store.buffer = moved(store.buffer);
     update(store.indices);
     updateGuards(store.guards);
     if (change.protect)
@@ -71,6 +71,10 @@ public:
   }
 
 private:
+  Buffer *moved(Buffer *buffer) const {
+    return change.buffers.contains(buffer) ? change.buffers.at(buffer) : buffer;
+  }
+
   void update(MutableArrayRef<Index> indices) {
     for (Index &index : indices)
       index = program.substitute(index, change.substitution);
@@ -90,7 +94,7 @@ private:
   }
 
   const Node *rebuild(Node node) {
-    node.buffer = change.buffers.lookup_or(node.buffer, node.buffer);
+    node.buffer = moved(node.buffer);
     update(node.indices);
     updateGuards(node.guards);
     for (const Node *&operand : node.operands)

@@ -129,7 +129,7 @@ struct Rewrite {
   /// A guard for every load, store and division that depends on its variables.
   std::optional<Index> protect;
   /// Buffers that take the place of others.
-  llvm::SmallDenseMap<Buffer *, Buffer *, 1> buffers;
+  std::map<Buffer *, Buffer *> buffers;
 };
 
 /// Owns the nodes and the buffers of one kernel.

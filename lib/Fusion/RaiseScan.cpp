@@ -294,7 +294,7 @@ std::optional<RaisedScan> Raiser::raise() {
   for (auto [level, each] : llvm::enumerate(outer)) {
     LoopLikeOpInterface around = each;
     for (auto [variable, lower, upper, step] :
-         llvm::zip_equal(around.getLoopInductionVars().value_or(Values()),
+         llvm::zip_equal(around.getLoopInductionVars().value_or(SmallVector<Value>()),
                          around.getLoopLowerBounds().value_or(SmallVector<OpFoldResult>()),
                          around.getLoopUpperBounds().value_or(SmallVector<OpFoldResult>()),
                          around.getLoopSteps().value_or(SmallVector<OpFoldResult>()))) {

@@ -4,15 +4,9 @@
 #define PLEAT_LIB_PLAN_CPU_TILEPLAN_H
 
 #include "Analysis/Reordering.h"
+#include "Analysis/Shuffles.h"
 
 namespace pleat::schedule {
-
-/// Up to this stride, a load reads whole registers and picks lanes from them.
-constexpr int64_t kMaxShuffledStride = 8;
-/// The same for scalable vectors.
-constexpr int64_t kMaxFields = 4;
-/// Fewer neighbouring elements than this are not worth a transposition.
-constexpr int64_t kMinTransposedRun = 4;
 
 struct TilePlan {
   /// Null for scalar code.
