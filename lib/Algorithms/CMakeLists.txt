@@ -3,5 +3,7 @@ pleat_library(PleatAlgorithms
   Extremes.cpp
   Invariants.cpp
   Narrowing.cpp
+  Separable.cpp
+  Split.cpp
   Widening.cpp
   LINK PleatAnalysis)

@@ -1,9 +1,9 @@
 #include "Algorithms/Invariants.h"
 
-#include "Emit/Lookups.h"
+#include "Analysis/Facts.h"
+#include "Analysis/Lookups.h"
 #include "Formula/Cost.h"
-#include "Plan/Cpu/ContractionPlan.h"
-#include "Plan/Cpu/Layouts.h"
+#include "Formula/Loops.h"
 
 using namespace mlir;
 
@@ -86,13 +86,9 @@ private:
     Buffer *table = program.makeBuffer(node->type, extentsOf(order));
     if (!stage.reduction.empty())
       table->innermost = order.size() - 1;
-    Stage fill{.parallel = SmallVector<Var>(order), .stores = {{table, place, node}}};
-    // A loop variable belongs to one stage.
-    for (Var var : order) {
-      Var own = program.makeLoop(var->extent);
-      fill = program.replaceVar(fill, var, own, own);
-    }
-    tables.push_back(fill);
+    Stage fill{
+        .parallel = SmallVector<Var>(order), .stores = {{table, place, node}}, .ops = stage.ops};
+    tables.push_back(withOwnLoops(program, fill));
     return program.load(table, place);
   }
 
@@ -114,7 +110,7 @@ Stage tabulateIn(Program &program, const Stage &stage, const CodegenOptions &opt
   // A contraction packs its factors anyway.
   Var along = followSources(program, stage, stage.reduction);
   if (!along || estimate(along->extent) < kLookupEntries ||
-      matchContraction(program, stage, options))
+      StageFacts(stage, options).isWideProduct())
     return stage;
   // The lookup tables come last, so that they can share the stage's outer loops.
   Stage rest = program.rewrite(

@@ -1,6 +1,11 @@
 pleat_library(PleatAnalysis
   Contraction.cpp
+  Facts.cpp
   Lifetimes.cpp
+  Lookups.cpp
+  Multiplies.cpp
+  Ranges.cpp
   Reordering.cpp
   Search.cpp
+  SharedLoops.cpp
   LINK PleatFormula)

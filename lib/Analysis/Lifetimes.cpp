@@ -4,10 +4,10 @@ using namespace mlir;
 
 namespace pleat::schedule {
 
-Lifetimes::Lifetimes(ArrayRef<Stage> stages) {
+Lifetimes::Lifetimes(ArrayRef<Stage> stages, ArrayRef<Buffer *> foreign) {
   for (const Stage &stage : stages)
     for (const Access &access : accessesOf(stage))
-      if (!access.buffer->memory)
+      if (!access.buffer->memory && !llvm::is_contained(foreign, access.buffer))
         lives.try_emplace(access.buffer, &stage, &stage).first->second.second = &stage;
 }
 

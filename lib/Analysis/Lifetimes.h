@@ -17,8 +17,8 @@ struct Temporaries {
 
 class Lifetimes {
 public:
-  /// Each `part` below must be a slice of `stages`.
-  explicit Lifetimes(llvm::ArrayRef<Stage> stages);
+  /// Each `part` below must be a slice of `stages`. Other stages use `foreign` too.
+  explicit Lifetimes(llvm::ArrayRef<Stage> stages, llvm::ArrayRef<Buffer *> foreign = {});
 
   bool isLocal(Buffer *buffer, llvm::ArrayRef<Stage> part) const;
   Temporaries usedBy(llvm::ArrayRef<Stage> part) const;

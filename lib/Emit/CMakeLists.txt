@@ -8,5 +8,4 @@ pleat_library(PleatEmit
   Outline.cpp
   Report.cpp
   ScalableAccess.cpp
-  Sharing.cpp
   LINK PleatAlgorithms PleatPlan)

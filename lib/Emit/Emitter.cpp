@@ -21,10 +21,6 @@ void markFinished(Operation *loop) {
                                                                  /*isVectorized=*/yes, {}, {}, {}));
 }
 
-Emitter::Emitter(Operation *before, Program &program, const CodegenOptions &options)
-    : IndexBuilder(before, program, options),
-      mayShare(!options.target.device && !before->getParentOfType<scf::ParallelOp>()) {}
-
 Values Emitter::loop(const Index &begin, const Index &end, const Index &step, ValueRange carried,
                      function_ref<Values(const Index &, ValueRange)> body) {
   Range distance = (end - begin).getRange();
@@ -51,10 +47,14 @@ Values Emitter::loop(const Index &begin, const Index &end, const Index &step, Va
   return forOp.getResults();
 }
 
+Span Emitter::spanAt(const Index &origin, const Axis &axis) {
+  return {origin, compute(program.spanAt(origin, axis).size)};
+}
+
 void Emitter::forEachSpan(const Index &extent, const Index &step,
                           function_ref<void(const Span &)> body) {
   loop(0, extent, step, {}, [&](const Index &origin, ValueRange) {
-    body(computed(program.spanAt(origin, {extent, step})));
+    body(spanAt(origin, {extent, step}));
     return Values();
   });
 }

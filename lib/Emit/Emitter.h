@@ -1,4 +1,4 @@
-// Builds the skeleton of a kernel: loops, threads and scratch memory.
+// Builds the skeleton of a kernel: loops, branches and scratch memory.
 
 #ifndef PLEAT_LIB_EMIT_EMITTER_H
 #define PLEAT_LIB_EMIT_EMITTER_H
@@ -10,23 +10,8 @@ namespace pleat::schedule {
 class ConstantPool;
 class Outliner;
 
-/// What threads are to share.
-struct Workload {
-  /// As known at run time. Too few stay on one thread.
-  Index cycles;
-  /// More keep the threads level, and fewer repeat less of what each piece does first.
-  int64_t piecesPerThread = 4;
-};
-
 /// Tells LLVM not to unroll or vectorize an `scf.for`.
 void markFinished(mlir::Operation *loop);
-
-/// Blocks that follow each other in one piece and differ only in their last axis.
-struct Run {
-  /// The block's number along that axis.
-  const Atom *position;
-  mlir::Value isFirst;
-};
 
 /// Memory that is prefetched in step with some work.
 struct Stream {
@@ -40,32 +25,19 @@ struct Stream {
 /// Emits ops in order, at the builder's insertion point.
 class Emitter : public IndexBuilder {
 public:
-  Emitter(mlir::Operation *before, Program &program, const CodegenOptions &options);
+  using IndexBuilder::IndexBuilder;
 
   /// Runs `body` from `begin` up to `end`, carrying values. A single trip needs no loop.
   Values loop(const Index &begin, const Index &end, const Index &step, mlir::ValueRange carried,
               llvm::function_ref<Values(const Index &, mlir::ValueRange)> body);
+  /// The step of `axis` that starts at `origin`.
+  Span spanAt(const Index &origin, const Axis &axis);
   void forEachSpan(const Index &extent, const Index &step,
                    llvm::function_ref<void(const Span &)> body);
   /// Branches on `condition`, where null means true. `otherwise` may be left out.
   Values branch(mlir::Value condition, mlir::TypeRange types, llvm::function_ref<Values()> then,
                 llvm::function_ref<Values()> otherwise = nullptr);
   void when(mlir::Value condition, llvm::function_ref<void()> body);
-
-  // See Sharing.cpp. What may change a result must not depend on `usesThreads`.
-
-  /// The most parts that are worth sharing in work of that many cycles, here.
-  int64_t mostParts(const Index &cycles) const;
-  /// The same as known at run time, up to `most`.
-  Index countParts(const Index &cycles, int64_t most);
-  bool usesThreads(const Index &cycles) const;
-  /// Visits the grid of `axes`, sharing it among threads in contiguous runs.
-  void forEachBlock(llvm::ArrayRef<Axis> axes, const Workload &work,
-                    llvm::function_ref<void(llvm::ArrayRef<Span>)> body);
-  /// The same, but a piece visits its blocks along the last axis as one.
-  void forEachStripe(llvm::ArrayRef<Axis> axes, const Workload &work,
-                     llvm::function_ref<void(llvm::ArrayRef<Span>)> body);
-  void withoutThreads(llvm::function_ref<void()> body);
 
   /// Allocates here, until `release`.
   void allocate(Buffer &buffer);
@@ -84,8 +56,8 @@ public:
 
   /// Whether LLVM may unroll and vectorize the loops emitted now.
   bool leaveLoopsToLLVM = false;
-  /// Of the innermost `forEachBlock`. Work that does not mention its position can be kept.
-  std::optional<Run> run;
+  /// Holds in the first of the tiles that may keep a packed factor.
+  mlir::Value isFirstTile;
   /// What the tiles of the nests emitted now are to prefetch.
   llvm::SmallVector<Stream, 0> streams;
   /// Null where nothing is computed at compile time.
@@ -93,21 +65,11 @@ public:
   Outliner *outliner = nullptr;
 
 private:
-  Span computed(const Span &span) { return {span.origin, compute(span.size)}; }
-  llvm::SmallVector<Span> spansAt(llvm::ArrayRef<Index> positions, llvm::ArrayRef<Axis> axes);
-  Indices countBlocks(llvm::ArrayRef<Axis> axes);
-  Indices locateBlock(Index block, llvm::ArrayRef<Index> counts);
-  /// Gives `body` the first block of a piece, and the one past its last.
-  void forEachPiece(const Index &blocks, const Workload &work,
-                    llvm::function_ref<void(const Index &, const Index &)> body);
-
   struct ScratchScope {
     mlir::Operation *marker;
     llvm::SmallVector<Buffer *> buffers;
   };
 
-  /// False within work that is shared already.
-  bool mayShare;
   llvm::SmallVector<ScratchScope> scopes;
 };
 

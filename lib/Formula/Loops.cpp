@@ -130,6 +130,15 @@ int64_t levelStep(const Index &extent, int64_t limit, int64_t unit, int threads)
   return llvm::divideCeilSigned(all, blocks) * unit;
 }
 
+Stage withOwnLoops(Program &program, Stage stage) {
+  Rewrite change;
+  for (Var &var : llvm::concat<Var>(stage.parallel, stage.reduction)) {
+    Var old = std::exchange(var, program.makeLoop(var->extent, var->name));
+    change.substitution[old] = var;
+  }
+  return program.rewrite(stage, change);
+}
+
 Rewrite withAccumulators(const Stage &stage, ArrayRef<const Node *> values) {
   llvm::SmallDenseMap<const Node *, const Node *, 2> replacements;
   for (auto [accumulator, value] : llvm::zip_equal(stage.accumulators, values))

@@ -27,6 +27,9 @@ Stage unrollSmallReduction(Program &program, Stage stage);
 /// Moves each such reduction that one other reads once into its reader, as one formula.
 void fuseSmallReductions(Program &program);
 
+/// The same stage with new loops, since a loop belongs to one stage.
+Stage withOwnLoops(Program &program, Stage stage);
+
 /// A rewrite that puts `values` in the place of the stage's accumulators.
 Rewrite withAccumulators(const Stage &stage, llvm::ArrayRef<const Node *> values);
 

@@ -3,4 +3,4 @@ pleat_library(PleatSchedule
   Passes.cpp
   PlanScratch.cpp
   ThreadedLoops.cpp
-  LINK PleatEmitCpu PleatEmitGpu)
+  LINK PleatEmitCpu PleatEmitGpu PleatFusion)

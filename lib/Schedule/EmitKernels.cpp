@@ -1,16 +1,19 @@
 // Replaces each group, and each linalg op on memrefs, by its loops.
 
 #include "Emit/ConstantPool.h"
-#include "Emit/Cpu/Kernels.h"
-#include "Emit/Cpu/Scans.h"
+#include "Emit/Cpu/Program.h"
+#include "Emit/Cpu/Scan.h"
 #include "Emit/Gpu/Grid.h"
-#include "Emit/Report.h"
-#include "Formula/Cost.h"
+#include "Emit/Group.h"
+#include "Emit/Outline.h"
+#include "Formula/Print.h"
 #include "Fusion/Assertions.h"
 #include "Fusion/Fusion.h"
 #include "Fusion/Passes.h"
+#include "Fusion/RaiseScan.h"
 #include "Fusion/TensorOps.h"
 #include "Support/DeadOps.h"
+#include "Support/Elements.h"
 #include "Support/LinalgLoops.h"
 #include "Support/Memory.h"
 #include "Support/Steps.h"
@@ -23,6 +26,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
@@ -138,18 +142,69 @@ void requireOwnElements(Emitter &emitter, Value memref, Guards &guards) {
   }
 }
 
+std::string explainUnscheduled(linalg::LinalgOp op) {
+  if (isSchedulable(op))
+    return "a result shares memory with an operand or with itself, so the order of points matters";
+  for (Operation &inner : op.getBlock()->without_terminator()) {
+    if (inner.getNumRegions() > 0)
+      return llvm::formatv("its body has '{0}', which has a region", inner.getName());
+    if (!isMemoryEffectFree(&inner))
+      return llvm::formatv("its body has '{0}', which touches memory or has another effect",
+                           inner.getName());
+  }
+  for (Type type : op->getOperandTypes())
+    if (Type element = getElementTypeOrSelf(type); !element.isIntOrIndexOrFloat())
+      return "its elements are " + spell(element);
+  return "it is no formula that writes each element of its result exactly once";
+}
+
+Planning planningAt(Emitter &emitter, Operation *op) {
+  return {emitter.program, emitter.options,
+          !emitter.options.target.device && !op->getParentOfType<scf::ParallelOp>()};
+}
+
+/// Plans and emits the emitter's program, in the place of `op`.
+LogicalResult schedule(Emitter &emitter, Operation *op, bool mayOutline) {
+  if (emitter.options.target.device) {
+    grid::emitProgram(emitter);
+    return success();
+  }
+  FailureOr<std::vector<Group>> groups = planGroups(planningAt(emitter, op));
+  if (succeeded(groups))
+    emitGroups(emitter, *groups, mayOutline);
+  return groups;
+}
+
 /// If the innermost `loop` is a scan of independent rows, replaces its nest.
-void vectorizeScan(scf::ForOp loop, const CodegenOptions &options) {
+LogicalResult vectorizeScan(scf::ForOp loop, const CodegenOptions &options) {
   Program program(loop.getLoc());
   std::optional<RaisedScan> raised = raiseScan(program, loop);
   if (!raised)
-    return;
+    return success();
   Emitter emitter(raised->nest, program, options);
   for (auto [memref, buffer] : raised->buffers)
     *buffer = *emitter.wrap(memref);
-  Var lanes = chooseScanLanes(program, raised->scan);
-  if (!lanes)
-    return;
+  if (findScanLanes(program, raised->scan).empty())
+    return success();
+
+  Stage stage = raised->scan.asStage();
+  nameLoops(program, stage);
+  GroupReport report{printFormula(program, stage, options)};
+  report.key = keyOfFormula(report.formula);
+  PlannedScan planned{};
+  FailureOr<Plan> plan = choosePlan(options, report.key, loop.getLoc(), [&](Choices &choices) {
+    planned = planScan(planningAt(emitter, raised->nest), raised->scan, choices);
+  });
+  if (failed(plan))
+    return failure();
+  report.plan = std::move(*plan);
+  report.cycles = planned.cycles;
+  report.stages.push_back(
+      {{},
+       printLoops(stage),
+       llvm::formatv("a scan of {0} rows at a time", planned.vectors * planned.lanes)});
+  for (Operation *each = loop; each != raised->nest->getParentOp(); each = each->getParentOp())
+    report.stages.back().ops.push_back(each->getLoc());
 
   SmallVector<MemrefPair> pairs;
   for (auto [number, first] : llvm::enumerate(raised->buffers))
@@ -166,7 +221,7 @@ void vectorizeScan(scf::ForOp loop, const CodegenOptions &options) {
   emitter.branch(
       emitter.allHold(conditions), {},
       [&] {
-        emitScan(emitter, raised->scan, lanes);
+        emitGroup(emitter, report, stage, [&] { emitScan(emitter, raised->scan, planned); });
         return Values();
       },
       [&] {
@@ -174,14 +229,15 @@ void vectorizeScan(scf::ForOp loop, const CodegenOptions &options) {
         return Values();
       });
   raised->nest->erase();
+  return success();
 }
 
 /// A nest has one innermost loop if it is a scan, so replacing it leaves the others.
-void vectorizeScans(Operation *root, const CodegenOptions &options) {
+LogicalResult vectorizeScans(Operation *root, const CodegenOptions &options) {
   SmallVector<scf::ForOp> innermost = collect<scf::ForOp>(root);
   llvm::erase_if(innermost, [](scf::ForOp loop) { return collect<scf::ForOp>(loop).size() > 1; });
-  for (scf::ForOp loop : innermost)
-    vectorizeScan(loop, options);
+  return success(llvm::all_of(
+      innermost, [&](scf::ForOp loop) { return succeeded(vectorizeScan(loop, options)); }));
 }
 
 class EmitKernelsPass : public PassWrapper<EmitKernelsPass, OperationPass<ModuleOp>> {
@@ -203,7 +259,8 @@ public:
 
   void runOnOperation() override {
     getOperation().walk(unfoldRecurrence);
-    vectorizeScans(getOperation(), options);
+    if (failed(vectorizeScans(getOperation(), options)))
+      return signalPassFailure();
     SmallVector<Operation *> kernels;
     getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
       if (isa<kernel::GroupOp, linalg::LinalgOp, memref::CopyOp>(op))
@@ -245,13 +302,14 @@ private:
     // In a loop, a kernel's scratch memory must be able to leave for the outside.
     bool mayOutline =
         !op->getParentOfType<LoopLikeOpInterface>() && !op->getParentOfType<linalg::LinalgOp>();
-    Outliner *outliner = mayOutline && shared.hasSeveralKernels ? &shared.outliner : nullptr;
     if (auto group = dyn_cast<kernel::GroupOp>(op)) {
-      if (failed(buildStages(group, emitter)))
+      if (failed(buildStages(group, emitter)) ||
+          failed(schedule(emitter, op,
+                          mayOutline && (shared.hasSeveralKernels || program.stages.size() > 1))))
         return failure();
-      emitProgram(emitter, mayOutline && program.stages.size() > 1 ? &shared.outliner : outliner);
-    } else if (failed(emitLinalg(cast<linalg::LinalgOp>(op), emitter, outliner))) {
-      return op->emitOpError("cannot be compiled: its loops cannot be derived from its operands");
+    } else if (failed(emitLinalg(cast<linalg::LinalgOp>(op), emitter,
+                                 mayOutline && shared.hasSeveralKernels))) {
+      return failure();
     }
     op->erase();
     return success();
@@ -273,14 +331,12 @@ private:
     return replace(generic, shared);
   }
 
-  static LogicalResult emitLinalg(linalg::LinalgOp op, Emitter &emitter, Outliner *outliner) {
-    LogicalResult result = success();
+  static LogicalResult emitLinalg(linalg::LinalgOp op, Emitter &emitter, bool mayOutline) {
+    if (!op.getShapesToLoopsMap() || !op.hasPureBufferSemantics())
+      return op->emitOpError("cannot be compiled: its loops cannot be derived from its operands");
     FailureOr<SmallVector<MemrefPair>> overlaps = findPossibleOverlaps(op);
     auto emitInSourceOrder = [&] {
       bool isForDevice = emitter.options.target.device != nullptr;
-      result = success(op.getShapesToLoopsMap() && op.hasPureBufferSemantics());
-      if (failed(result))
-        return Values();
       SmallVector<Operation *> loops = buildLinalgLoops(
           emitter.builder, op, isForDevice && failed(overlaps) && grid::hasIndependentPoints(op));
       // LLVM takes seconds to unroll a small nest, and overlapping operands are rare.
@@ -290,10 +346,11 @@ private:
       return Values();
     };
     if (failed(overlaps)) {
-      reportUnscheduled(emitter, op);
-      emitInSourceOrder();
-      return result;
+      emitGroup(emitter, {.stages = {{{op.getLoc()}, "", "", explainUnscheduled(op)}}}, {},
+                emitInSourceOrder);
+      return success();
     }
+    LogicalResult result = success();
     Guards apart = findGaps(emitter, *overlaps);
     for (Value init : op.getDpsInits())
       requireOwnElements(emitter, init, apart);
@@ -302,7 +359,7 @@ private:
     emitter.branch(
         disjoint, {},
         [&] {
-          emitProgram(emitter, outliner);
+          result = schedule(emitter, op, mayOutline);
           return Values();
         },
         emitInSourceOrder);

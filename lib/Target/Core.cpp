@@ -11,26 +11,37 @@ constexpr NumberKind kS8{NumberKind::Signed, 8}, kU8{NumberKind::Unsigned, 8};
 constexpr NumberKind kS16{NumberKind::Signed, 16}, kF16{NumberKind::Float, 16};
 constexpr NumberKind kF32{NumberKind::Float, 32}, kF64{NumberKind::Float, 64};
 
+constexpr int kAny = kAnyRegister, kScalable = kScalableRegister;
+
 // Name, feature, factors, sum, register, shape, accumulates, saturates at, cost, intrinsic.
 // clang-format off
 constexpr MultiplyInstruction kX86Multiplies[] = {
-    {"pmaddwd",    "+sse2",     kS16, kS16, 32, 128, Lanes, false, 0,  1, "llvm.x86.sse2.pmadd.wd"},
-    {"vpmaddwd",   "+avx2",     kS16, kS16, 32, 256, Lanes, false, 0,  1, "llvm.x86.avx2.pmadd.wd"},
-    {"vpmaddwd",   "+avx512bw", kS16, kS16, 32, 512, Lanes, false, 0,  1.5, "llvm.x86.avx512.pmaddw.d.512"},
-    {"pmaddubsw",  "+ssse3",    kU8,  kS8,  32, 128, Lanes, false, 16, 1.9, "llvm.x86.ssse3.pmadd.ub.sw.128"},
-    {"vpmaddubsw", "+avx2",     kU8,  kS8,  32, 256, Lanes, false, 16, 1.9, "llvm.x86.avx2.pmadd.ub.sw"},
+    {"vfmadd",     "+fma",      kF32, kF32, 32, kAny, Lanes, true,  0,  1,   ""},
+    {"vfmadd",     "+fma",      kF64, kF64, 64, kAny, Lanes, true,  0,  1,   ""},
+    {"pmaddwd",    "+sse2",     kS16, kS16, 32, 128,  Lanes, false, 0,  1,   "llvm.x86.sse2.pmadd.wd"},
+    {"vpmaddwd",   "+avx2",     kS16, kS16, 32, 256,  Lanes, false, 0,  1,   "llvm.x86.avx2.pmadd.wd"},
+    {"vpmaddwd",   "+avx512bw", kS16, kS16, 32, 512,  Lanes, false, 0,  1.5, "llvm.x86.avx512.pmaddw.d.512"},
+    {"pmaddubsw",  "+ssse3",    kU8,  kS8,  32, 128,  Lanes, false, 16, 1.9, "llvm.x86.ssse3.pmadd.ub.sw.128"},
+    {"vpmaddubsw", "+avx2",     kU8,  kS8,  32, 256,  Lanes, false, 16, 1.9, "llvm.x86.avx2.pmadd.ub.sw"},
 };
 
 constexpr MultiplyInstruction kArmMultiplies[] = {
-    {"sdot",  "+dotprod", kS8,  kS8,  32, 128, Lanes,  true, 0, 1, "llvm.aarch64.neon.sdot"},
-    {"udot",  "+dotprod", kU8,  kU8,  32, 128, Lanes,  true, 0, 1, "llvm.aarch64.neon.udot"},
-    {"usdot", "+i8mm",    kU8,  kS8,  32, 128, Lanes,  true, 0, 1, "llvm.aarch64.neon.usdot"},
-    {"sdot",  "+sve",     kS8,  kS8,  32, 0,   Lanes,  true, 0, 1, "llvm.aarch64.sve.sdot"},
-    {"udot",  "+sve",     kU8,  kU8,  32, 0,   Lanes,  true, 0, 1, "llvm.aarch64.sve.udot"},
-    {"fmla",  "+sve",     kF16, kF16, 16, 0,   ByLane, true, 0, 1, "llvm.aarch64.sve.fmla.lane"},
-    {"fmla",  "+sve",     kF32, kF32, 32, 0,   ByLane, true, 0, 1, "llvm.aarch64.sve.fmla.lane"},
-    {"fmla",  "+sve",     kF64, kF64, 64, 0,   ByLane, true, 0, 1, "llvm.aarch64.sve.fmla.lane"},
-    {"fmopa", "+sme",     kF32, kF32, 32, 0,   Outer,  true, 0, 0.25, ""},
+    {"fmla",  "+neon",    kF32, kF32, 32, 128,       ByLane, true, 0, 1,    ""},
+    {"fmla",  "+neon",    kF64, kF64, 64, 128,       ByLane, true, 0, 1,    ""},
+    {"sdot",  "+dotprod", kS8,  kS8,  32, 128,       Lanes,  true, 0, 1,    "llvm.aarch64.neon.sdot"},
+    {"udot",  "+dotprod", kU8,  kU8,  32, 128,       Lanes,  true, 0, 1,    "llvm.aarch64.neon.udot"},
+    {"usdot", "+i8mm",    kU8,  kS8,  32, 128,       Lanes,  true, 0, 1,    "llvm.aarch64.neon.usdot"},
+    {"fmla",  "+sve",     kF16, kF16, 16, kScalable, ByLane, true, 0, 1,    "llvm.aarch64.sve.fmla.lane"},
+    {"fmla",  "+sve",     kF32, kF32, 32, kScalable, ByLane, true, 0, 1,    "llvm.aarch64.sve.fmla.lane"},
+    {"fmla",  "+sve",     kF64, kF64, 64, kScalable, ByLane, true, 0, 1,    "llvm.aarch64.sve.fmla.lane"},
+    {"sdot",  "+sve",     kS8,  kS8,  32, kScalable, Lanes,  true, 0, 1,    "llvm.aarch64.sve.sdot"},
+    {"udot",  "+sve",     kU8,  kU8,  32, kScalable, Lanes,  true, 0, 1,    "llvm.aarch64.sve.udot"},
+    {"fmopa", "+sme",     kF32, kF32, 32, kScalable, Outer,  true, 0, 0.25, ""},
+};
+
+constexpr MultiplyInstruction kRiscVMultiplies[] = {
+    {"vfmacc", "+v", kF32, kF32, 32, kAny, Lanes, true, 0, 1, ""},
+    {"vfmacc", "+v", kF64, kF64, 64, kAny, Lanes, true, 0, 1, ""},
 };
 // clang-format on
 
@@ -49,6 +60,7 @@ Core Core::x86(function_ref<bool(StringRef)> has) {
   // Only AMD's cores have this feature.
   if (has("+clzero")) {
     core.instructions = 6;
+    core.maskedStore = has("+avx512bw") ? 2 : 12;
     core.l3Bytes = 16 << 20;
     core.l3Rate = 20;
     core.memoryRate = 8;
@@ -57,5 +69,9 @@ Core Core::x86(function_ref<bool(StringRef)> has) {
 }
 
 Core Core::arm(function_ref<bool(StringRef)> has) { return withMultiplies(kArmMultiplies, has); }
+
+Core Core::riscv() {
+  return {.multiplies = {std::begin(kRiscVMultiplies), std::end(kRiscVMultiplies)}};
+}
 
 } // namespace pleat

@@ -25,6 +25,8 @@ enum class MultiplyShape : uint8_t {
   Outer,  ///< Each lane by each, into a square tile.
 };
 
+constexpr int kAnyRegister = 0, kScalableRegister = -1;
+
 /// An instruction that adds products to sums. Where its factors are narrower than its sums, each
 /// lane adds as many neighbouring products as fit it.
 struct MultiplyInstruction {
@@ -33,7 +35,7 @@ struct MultiplyInstruction {
   llvm::StringLiteral feature;
   NumberKind first, second;
   int sumBits;
-  /// 0 for a scalable register.
+  /// Or `kAnyRegister`, or `kScalableRegister`.
   int registerBits;
   MultiplyShape shape;
   /// Whether the sum so far is its first operand. Otherwise an addition follows.
@@ -52,6 +54,7 @@ struct Core {
   /// Makes the table of a CPU, given a test for its LLVM features.
   static Core x86(llvm::function_ref<bool(llvm::StringRef)> has);
   static Core arm(llvm::function_ref<bool(llvm::StringRef)> has);
+  static Core riscv();
 
   std::vector<MultiplyInstruction> multiplies;
 
@@ -59,6 +62,10 @@ struct Core {
   double instructions = 4, multipliers = 2, loads = 2, stores = 1;
   /// The cycles from one multiply-add to the next on the same sum.
   double latency = 4;
+  /// The instructions that a core looks ahead, and so can overlap.
+  double window = 200;
+  /// The cycles of a store under a mask.
+  double maskedStore = 2;
 
   /// The share of the last cache that one core can count on.
   int64_t l3Bytes = 4 << 20;
@@ -66,7 +73,7 @@ struct Core {
   double l2Rate = 32, l3Rate = 12, memoryRate = 5;
 
   /// The least work that is worth handing to a thread, which takes a few microseconds.
-  int64_t pieceCycles = 25'000;
+  int64_t pieceCycles = 12'000;
 };
 
 } // namespace pleat

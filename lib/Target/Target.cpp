@@ -155,7 +155,7 @@ Expected<Target> lookupRiscV(StringRef cpu) {
                 .hasFMA = true,
                 .hasRounding = true,
                 .vectorUnit = std::make_shared<VectorUnit>(VectorUnit::riscv()),
-                .core = std::make_shared<Core>(),
+                .core = std::make_shared<Core>(Core::riscv()),
                 .scalableBits = 64,
                 .maxVscale = 1024};
 }

@@ -1,12 +1,12 @@
 pleat_library(PleatEmitCpu
-  Bands.cpp
-  Contraction.cpp
-  Kernels.cpp
   MatrixTile.cpp
   Nest.cpp
   Prefetch.cpp
-  Reductions.cpp
+  Product.cpp
+  Program.cpp
   RegisterTile.cpp
-  Scans.cpp
+  Scan.cpp
+  Search.cpp
+  Threads.cpp
   Tile.cpp
-  LINK PleatEmit PleatFusion PleatPlanCpu)
+  LINK PleatEmit PleatPlanCpu)

@@ -2,7 +2,6 @@
 
 #include "Emit/Cpu/Prefetch.h"
 #include "Emit/Evaluator.h"
-#include "Formula/Loops.h"
 #include "Target/VectorUnit.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -28,9 +27,7 @@ public:
       point.substitution[var] = position;
       return accumulate(level + 1, now);
     };
-    ArrayRef<Var> inner = tile.depth.drop_front(level);
-    if (estimatePoints(inner) > kMaxUnrolledPoints || slidesAlongRows(var) ||
-        llvm::any_of(inner, [](Var each) { return !each->extent.getConstant(); }))
+    if (level + tile.product.unrolledLoops < tile.depth.size())
       return emitter.loop(0, var->extent, 1, sums, step);
     Values values = sums;
     for (int64_t position : llvm::seq(var->extent.getOffset()))
@@ -39,25 +36,6 @@ public:
   }
 
 private:
-  /// Unrolled, LLVM would keep each row's element for the next row, in registers that it lacks.
-  bool slidesAlongRows(Var var) const {
-    auto addressOf = [&](const Node *left) {
-      return emitter.program.addressOf(*left->buffer, left->indices);
-    };
-    std::optional<int64_t> step = addressOf(tile.lefts.front()).strideOf(var);
-    std::optional<int64_t> pitch =
-        (addressOf(tile.lefts.back()) - addressOf(tile.lefts.front())).getConstant();
-    return !tile.areLeftsAdjacent && step && pitch &&
-           *pitch < *step * var->extent.getOffset() * (std::ssize(tile.lefts) - 1);
-  }
-
-  /// Whether a multiplication can take its left factor from any lane of a vector of rows.
-  bool multipliesByLane(Type element) const {
-    return tile.areLeftsAdjacent &&
-           (!isScalable ||
-            (!unit.repeatBlock.empty() && isa<Float16Type, Float32Type, Float64Type>(element)));
-  }
-
   Value callIntrinsic(StringRef name, Type type, ValueRange operands) {
     return LLVM::CallIntrinsicOp::create(builder, type, builder.getStringAttr(name), operands)
         .getResult(0);
@@ -80,7 +58,7 @@ private:
 
   Value multiplyAddLane(Value rows, int32_t lane, Value right, Value sum) {
     if (isScalable)
-      return callIntrinsic("llvm.aarch64.sve.fmla.lane", sum.getType(),
+      return callIntrinsic(tile.product.multiply.instruction->intrinsic, sum.getType(),
                            {sum, right, rows, emitter.constant(builder.getI32IntegerAttr(lane))});
     SmallVector<int64_t> picks(tile.lane->extent.getOffset(), lane);
     return multiplyAdd(vector::ShuffleOp::create(builder, rows, rows, picks), right, sum);
@@ -91,7 +69,8 @@ private:
     advanceStreams(emitter, tile.streams, std::ssize(sums) * tile.lane->extent.getRange().low);
     Values columns = evaluate(emitter, tile.lane, llvm::map_to_vector(tile.rights, at)), next;
     auto type = cast<VectorType>(sums.front().getType());
-    bool byLane = multipliesByLane(type.getElementType());
+    bool byLane =
+        tile.product.multipliesByLane && tile.product.leftPacking == LeftPacking::Interleaved;
     Value factor;
     for (auto [row, left] : llvm::enumerate(tile.lefts)) {
       auto lane = static_cast<int32_t>(byLane ? row % type.getDimSize(0) : 0);
@@ -111,7 +90,35 @@ private:
       return arith::AddFOp::create(builder, arith::MulFOp::create(builder, left, right, fusable),
                                    sum, fusable);
     }
-    return emitDotProduct(builder, tile.dot, left, right, sum);
+    const Multiply &multiply = tile.product.multiply;
+    if (multiply.instruction->intrinsic.empty())
+      return arith::AddIOp::create(builder, arith::MulIOp::create(builder, left, right), sum);
+    return multiply.isLeftFirst ? addFields(multiply, left, right, sum)
+                                : addFields(multiply, right, left, sum);
+  }
+
+  /// `sum` plus the products of the fields of `first` and `second`, lane by lane.
+  Value addFields(const Multiply &multiply, Value first, Value second, Value sum) {
+    const MultiplyInstruction &instruction = *multiply.instruction;
+    auto type = cast<VectorType>(sum.getType());
+    auto inFieldsOf = [&](int bits) {
+      return VectorType::get(type.getDimSize(0) * instruction.sumBits / bits,
+                             builder.getIntegerType(bits), type.isScalable());
+    };
+    Values operands{
+        vector::BitCastOp::create(builder, inFieldsOf(instruction.first.bits), first),
+        vector::BitCastOp::create(builder, inFieldsOf(instruction.second.bits), second)};
+    if (multiply.widening) {
+      VectorType pairs = inFieldsOf(instruction.saturatesAt);
+      Value ones =
+          emitter.constant(DenseElementsAttr::get(pairs, APInt(instruction.saturatesAt, 1)));
+      return addFields({multiply.widening}, callIntrinsic(instruction.intrinsic, pairs, operands),
+                       ones, sum);
+    }
+    if (instruction.accumulates)
+      operands.insert(operands.begin(), sum);
+    Value result = callIntrinsic(instruction.intrinsic, type, operands);
+    return instruction.accumulates ? result : arith::AddIOp::create(builder, result, sum);
   }
 
   Emitter &emitter;

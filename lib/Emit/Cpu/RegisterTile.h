@@ -3,19 +3,17 @@
 #ifndef PLEAT_LIB_EMIT_CPU_REGISTERTILE_H
 #define PLEAT_LIB_EMIT_CPU_REGISTERTILE_H
 
-#include "Algorithms/DotProducts.h"
 #include "Emit/Emitter.h"
+#include "Plan/Cpu/Product.h"
 
 namespace pleat::schedule {
 
 struct RegisterTile {
+  const Product &product;
   Var lane;
   llvm::ArrayRef<Var> depth;
   /// A scalar for each row, and a vector for each group of columns.
   llvm::SmallVector<const Node *> lefts, rights;
-  DotProduct dot;
-  /// Whether `lefts` are loads of consecutive elements, with room to read whole vectors of them.
-  bool areLeftsAdjacent = false;
   /// Memory to bring into cache on the way.
   llvm::ArrayRef<Stream> streams;
 };

@@ -1,6 +1,7 @@
 #include "Emit/Cpu/Tile.h"
 
 #include "Algorithms/Extremes.h"
+#include "Analysis/Reordering.h"
 #include "Emit/Cpu/Prefetch.h"
 #include "Emit/Evaluator.h"
 #include "Formula/Loops.h"
@@ -17,7 +18,7 @@ using Nodes = SmallVector<const Node *>;
 
 class TileEmitter {
 public:
-  TileEmitter(Emitter &emitter, const Stage &tile, const TilePlan &plan)
+  TileEmitter(Emitter &emitter, const Stage &tile, const Tile &plan)
       : emitter(emitter), program(emitter.program), plan(plan),
         lane(plan.lane ? program.makeLoop(plan.widthOf(plan.lane)) : nullptr),
         reducesLanes(llvm::is_contained(tile.reduction, plan.lane)), order(tile.reduction) {
@@ -160,7 +161,7 @@ private:
 
   Emitter &emitter;
   Program &program;
-  const TilePlan &plan;
+  const Tile &plan;
   Var lane;
   bool reducesLanes;
   SmallVector<Var> order;
@@ -172,7 +173,7 @@ private:
 
 } // namespace
 
-void emitTile(Emitter &emitter, const Stage &tile, const TilePlan &plan) {
+void emitTile(Emitter &emitter, const Stage &tile, const Tile &plan) {
   TileEmitter(emitter, tile, plan).emit();
 }
 

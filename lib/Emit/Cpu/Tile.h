@@ -4,12 +4,12 @@
 #define PLEAT_LIB_EMIT_CPU_TILE_H
 
 #include "Emit/Emitter.h"
-#include "Plan/Cpu/TilePlan.h"
+#include "Plan/Cpu/Nest.h"
 
 namespace pleat::schedule {
 
 /// Each parallel loop of `tile` must have the extent that `plan` gives it: all are unrolled.
-void emitTile(Emitter &emitter, const Stage &tile, const TilePlan &plan);
+void emitTile(Emitter &emitter, const Stage &tile, const Tile &plan);
 
 } // namespace pleat::schedule
 

@@ -1,7 +1,15 @@
 pleat_library(PleatPlanCpu
-  ContractionPlan.cpp
+  Bands.cpp
+  Describe.cpp
+  Groups.cpp
+  Kernel.cpp
   Layouts.cpp
+  Methods.cpp
+  Nest.cpp
+  NestCost.cpp
+  Planning.cpp
+  Prefetching.cpp
   Product.cpp
-  TilePlan.cpp
-  Windows.cpp
+  ProductCost.cpp
+  Scan.cpp
   LINK PleatAlgorithms PleatPlan)

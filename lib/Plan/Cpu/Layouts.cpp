@@ -1,7 +1,6 @@
 #include "Plan/Cpu/Layouts.h"
 
-#include "Formula/Cost.h"
-#include "Plan/Cpu/ContractionPlan.h"
+#include "Plan/Cpu/Product.h"
 
 using namespace mlir;
 
@@ -20,51 +19,36 @@ bool dependsOnOrder(const Access &access) {
   });
 }
 
-void placeInnermost(Program &program, Stage &stage, Var var) {
-  const Store &store = stage.stores.front();
-  const Index *index = llvm::find(store.indices, Index(var));
-  int64_t now = estimate(stage.parallel.back()->extent);
-  if (index == store.indices.end() || var == stage.parallel.back() ||
-      estimate(var->extent) < std::min(now, kAmpleExtent))
-    return;
-  store.buffer->innermost = index - store.indices.begin();
-  program.setDenseStrides(*store.buffer);
+} // namespace
+
+void placeInnermost(Program &program, Stage &stage, Buffer &result, Var var) {
+  ArrayRef<Index> indices = stage.stores.front().indices;
+  result.innermost = llvm::find(indices, Index(var)) - indices.begin();
+  program.setDenseStrides(result);
   llvm::erase(stage.parallel, var);
   stage.parallel.push_back(var);
 }
 
-} // namespace
-
-Var followSources(Program &program, const Stage &stage, ArrayRef<Var> loops) {
-  Var best = nullptr;
-  int64_t most = 0;
-  for (const Access &load : loadsUnder(stage.getRoots())) {
-    int64_t bytes = estimatePoints(load.load->vars) * bytesOf(load.buffer->element);
-    if (bytes <= most)
-      continue;
-    Index address = program.addressOf(load);
-    const Var *along = llvm::find_if(loops, [&](Var var) { return address.strideOf(var) == 1; });
-    best = along == loops.end() ? nullptr : *along;
-    most = bytes;
-  }
-  return best;
-}
-
-void chooseLayouts(Program &program, const CodegenOptions &options) {
+void chooseLayouts(const Planning &planning, ArrayRef<StageFacts> facts) {
+  Program &program = planning.program;
   DenseSet<Buffer *> fixed, written;
-  for (const Stage &stage : program.stages)
-    for (const Access &access : accessesOf(stage))
+  for (const StageFacts &each : facts)
+    for (const Access &access : each.accesses)
       if (access.buffer->memory || access.buffer->innermost || dependsOnOrder(access) ||
           (!access.load && !written.insert(access.buffer).second))
         fixed.insert(access.buffer);
 
-  for (Stage &stage : program.stages) {
-    if (stage.stores.size() != 1 || fixed.contains(stage.stores.front().buffer))
+  for (auto [stage, known] : llvm::zip_equal(program.stages, facts)) {
+    const Store &store = stage.stores.front();
+    if (stage.stores.size() != 1 || stage.isEmpty() || fixed.contains(store.buffer))
       continue;
-    std::optional<Contraction> plan =
-        matchContraction(program, stage, options, {.mayChooseLayout = true});
-    if (Var var = plan ? plan->column : followSources(program, stage, stage.parallel))
-      placeInnermost(program, stage, var);
+    Var var =
+        known.contraction && known.contraction->isWide
+            ? sketchProduct(planning, stage, *known.contraction, /*mayChooseLayout=*/true).second
+            : followSources(program, stage, stage.parallel);
+    if (var && var != stage.parallel.back() && llvm::is_contained(store.indices, Index(var)) &&
+        estimate(var->extent) >= std::min(estimate(stage.parallel.back()->extent), kAmpleExtent))
+      placeInnermost(program, stage, *store.buffer, var);
   }
 }
 

@@ -7,16 +7,16 @@
 #ifndef PLEAT_LIB_PLAN_CPU_LAYOUTS_H
 #define PLEAT_LIB_PLAN_CPU_LAYOUTS_H
 
-#include "Formula/Stage.h"
-#include "pleat/Target/Target.h"
+#include "Analysis/Facts.h"
+#include "Plan/Cpu/Planning.h"
 
 namespace pleat::schedule {
 
-/// The one of `loops` along which the largest source of `stage` is contiguous, if there is one.
-Var followSources(Program &program, const Stage &stage, llvm::ArrayRef<Var> loops);
+/// Lays the result of `stage` along `var`, which indexes it, and makes that the innermost loop.
+void placeInnermost(Program &program, Stage &stage, Buffer &result, Var var);
 
-/// Also puts the loops of each stage in the order of the memory that they walk.
-void chooseLayouts(Program &program, const CodegenOptions &options);
+/// `facts` are those of the program's stages.
+void chooseLayouts(const Planning &planning, llvm::ArrayRef<StageFacts> facts);
 
 } // namespace pleat::schedule
 

@@ -1,11 +1,13 @@
 #include "Plan/Cpu/Product.h"
 
-#include "Formula/Cost.h"
+#include "Algorithms/DotProducts.h"
+#include "Analysis/Reordering.h"
+#include "Formula/Constants.h"
 #include "Formula/Loops.h"
-#include "Plan/Cpu/TilePlan.h"
+#include "Plan/Cpu/Prefetching.h"
+#include "Plan/Cpu/ProductCost.h"
+#include "Support/Elements.h"
 #include "Target/VectorUnit.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
 
 #include <numeric>
 
@@ -14,19 +16,15 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
-/// Rows whose partial sums are kept between depth blocks.
-constexpr int64_t kMaxChunkRows = 1024;
-constexpr int64_t kMinBlockDepth = 32;
+constexpr int64_t kMostTileRows = 16, kMostTileVectors = 8, kMostTileRegisters = 64;
+/// The side of the panels that matrix tiles read: two tiles of 512 bits.
+constexpr int64_t kMatrixPanel = 32;
+/// The most bytes that each piece of work packs at once.
+constexpr int64_t kMostPackedBytes = 16 << 20;
 /// Rows that a transposition handles at once.
 constexpr int64_t kTransposedRows = 16;
-/// A costlier epilogue runs as a loop of its own, and not once for each register of the tile.
-constexpr int kMaxRegisterEpilogueCost = 16;
-/// Bringing in the right factor takes as long as multiplying it by this many rows.
-constexpr double kRowsPerFetch = 10;
-/// With more rows, the wait for the right factor does not matter.
-constexpr int64_t kMaxPrefetchingRows = 400;
 
-void mergeRows(Program &program, Product &product, ArrayRef<Var> rows) {
+void mergeRows(Program &program, ProductForm &product, ArrayRef<Var> rows) {
   // The factors ride along as stores, so that they go through the same substitutions.
   Stage &stage = product.stage;
   stage.stores.append({{.value = product.left}, {.value = product.right}});
@@ -37,7 +35,7 @@ void mergeRows(Program &program, Product &product, ArrayRef<Var> rows) {
 }
 
 /// The order in which the left factor lies in memory. The right one is packed to match.
-void orderDepth(Program &program, Product &product) {
+void orderDepth(Program &program, ProductForm &product) {
   SmallVector<Access> loads = loadsUnder(product.left);
   if (loads.empty())
     return;
@@ -52,157 +50,455 @@ void orderDepth(Program &program, Product &product) {
   product.depth = llvm::to_vector(llvm::make_second_range(byStride));
 }
 
-void groupDepth(Program &program, Product &product) {
-  Var single = product.depth.back();
-  Var group = program.makeLoop(program.ceilDiv(single->extent, product.dot.fields));
-  product.depth.back() = group;
-  for (const Node **factor : {&product.left, &product.right})
-    *factor = packFields(program, *factor, single, group, product.dot.fields);
+/// Each choice of the factor that is broadcast, and of the loop that runs across the lanes.
+SmallVector<ProductForm, 0> listForms(const Planning &planning, const Stage &stage,
+                                      const Contraction &contraction) {
+  Program &program = planning.program;
+  SmallVector<ProductForm, 0> forms;
+  for (int side : {0, 1}) {
+    ArrayRef<Var> rows = contraction.ownLoops[side];
+    // The rows are counted as one loop, which needs constant extents after the first.
+    while (llvm::any_of(rows.drop_front(), [](Var var) { return !var->extent.getConstant(); }))
+      rows = rows.drop_front();
+    ProductForm form{stage, contraction.factor(side), contraction.factor(1 - side),
+                     {},    stage.reduction,          rows.front()};
+    mergeRows(program, form, rows);
+    orderDepth(program, form);
+    form.scale = program.vscale;
+    for (Var column : contraction.ownLoops[1 - side]) {
+      form.column = column;
+      form.batch = llvm::filter_to_vector(
+          form.stage.parallel, [&](Var var) { return var != form.row && var != column; });
+      form.lanes = planning.target().vectorBits / 8 / bytesOf(form.left->type);
+      forms.push_back(form);
+    }
+  }
+  return forms;
 }
 
-/// Where loads are instructions of their own, so are the steps of each row's address, and with a
-/// tall tile the front end cannot keep up. Interleaved rows share one address.
-bool gainsByInterleaving(const Product &product, const Target &target) {
-  constexpr int64_t kMinColumns = 32;
-  return !target.vectorUnit->foldsLoads && target.vectorRegisters > 16 &&
-         estimate(product.column->extent) >= kMinColumns;
+/// The same product with each instruction that can compute it.
+SmallVector<ProductForm, 0> listInstructions(const Planning &planning, const ProductForm &plain) {
+  Program &program = planning.program;
+  SmallVector<ProductForm, 0> forms;
+  for (Multiply multiply :
+       findMultiplies(plain.left, plain.right,
+                      plain.scale != 1 ? kScalableRegister : planning.target().vectorBits,
+                      planning.target())) {
+    ProductForm &form = forms.emplace_back(plain);
+    form.multiply = multiply;
+    form.multipliesByLane = form.scale != 1 ? multiply.instruction->shape == MultiplyShape::ByLane
+                                            : !planning.target().vectorUnit->foldsLoads;
+    int64_t fields = multiply.instruction->countFields();
+    if (form.usesMatrixTiles())
+      form.scale = 1;
+    else if (form.scale == 1 && multiply.instruction->intrinsic.empty())
+      form.lanes = std::min(
+          form.lanes, static_cast<int64_t>(llvm::bit_ceil<uint64_t>(
+                          estimate(form.column->extent) + (estimate(form.column->extent) == 1))));
+    if (fields == 1)
+      continue;
+    Var single = form.depth.back();
+    form.depth.back() = program.makeLoop(program.ceilDiv(single->extent, fields), single->name);
+    for (const Node **factor : {&form.left, &form.right})
+      *factor = packFields(program, *factor, single, form.depth.back(), fields);
+  }
+  return forms;
 }
 
-bool canStoreFromRegisters(Program &program, const Product &product) {
-  Stage stores = epilogueOf(program, product.stage, product.stage.accumulators.front().init);
-  return !product.usesMatrixTiles &&
-         (product.scale != 1 || product.column->extent.isMultipleOf(product.lanes)) &&
-         costOf(stores.getRoots()) <= kMaxRegisterEpilogueCost &&
-         isVectorizable(product.stage, product.column) &&
-         llvm::all_of(accessesOf(stores), [&](const Access &access) {
-           std::optional<int64_t> stride = program.addressOf(access).strideOf(product.column);
-           return (stride == 0 || stride == 1) && (!access.load || access.load->operands.empty());
+/// Decides the settings of a `Blocking` in turn. A candidate costs what it does with the best of
+/// the settings that follow it.
+class BlockPlanner {
+public:
+  BlockPlanner(const Planning &planning, const ProductForm &form, bool mayChooseLayout = false);
+
+  double sketch() const { return model.cycles(complete(complete(first, 0), 0)); }
+  Blocking choose(Choices &choices) const;
+
+  ProductCost model;
+
+private:
+  enum Step : uint8_t { Left, Right, TileShape, Stores, Ahead, Depth, Columns, Steps };
+
+  SmallVector<Blocking> vary(const Blocking &now, int step) const;
+  Blocking complete(Blocking blocking, int from) const;
+  bool mayKeep() const;
+  int64_t mostDepth(const Blocking &blocking) const;
+  int64_t mostColumns(const Blocking &blocking) const;
+
+  const Planning &planning;
+  const ProductForm &form;
+  SmallVector<LeftPacking> lefts{LeftPacking::Interleaved};
+  SmallVector<RightPacking> rights{RightPacking::PerBlock};
+  bool mayStoreFromRegisters = false;
+  Blocking first;
+};
+
+/// Whether the right factor is the same from each tile of the shared loops to the next.
+bool BlockPlanner::mayKeep() const {
+  auto moves = [&](const Index &index) { return index.mentions(planning.fastest); };
+  auto varies = [&](Var var) {
+    return llvm::any_of(planning.positions, [&](const Atom *position) {
+      return position && var->extent.mentions(position);
+    });
+  };
+  return planning.fastest &&
+         llvm::none_of(llvm::concat<const Var>(form.right->vars, form.depth), varies) &&
+         llvm::none_of(reachableFrom(form.right), [&](const Node *node) {
+           return llvm::any_of(llvm::concat<const Index>(node->indices, node->guards), moves);
          });
 }
 
-/// The cycles that blocks of this shape lose, for each element of the right factor.
-double blockingCost(Program &program, const Product &product, Packing packing, const Target &target,
-                    int64_t depth, int64_t columns) {
-  constexpr double kFarCost = 0.3, kNearCost = 0.02, kPackCost = 0.5, kTileCost = 0.4;
-  // Prefetchers need runs of about this many elements.
-  constexpr double kRun = 256;
-  int64_t cached = target.l2Bytes / 2 / bytesOf(product.left->type);
-  int64_t rowCount = estimate(product.row->extent), allDepth = estimatePoints(product.depth);
-  auto rows = static_cast<double>(rowCount);
+BlockPlanner::BlockPlanner(const Planning &planning, const ProductForm &form, bool mayChooseLayout)
+    : model(planning, form, mayChooseLayout), planning(planning), form(form) {
+  SetVector<Var> loops(llvm::from_range, form.right->vars);
+  loops.insert_range(form.depth);
+  int64_t bytes = estimatePoints(loops.getArrayRef()) * model.elementBytes, sourceBytes = 0;
+  for (const Access &load : loadsUnder(form.right))
+    sourceBytes += std::ssize(load.buffer->bytes);
+  // Packing a window or a broadcast would multiply the constant's size.
+  if (form.scale == 1 && isConstantMovement(form.right) && bytes <= 2 * sourceBytes &&
+      llvm::all_of(loops, [](Var var) { return var->extent.getConstant().has_value(); }))
+    rights.insert(rights.begin(), RightPacking::Constant);
+  else if (mayKeep() && bytes <= kMostPackedBytes)
+    rights.insert(rights.begin(), RightPacking::Kept);
 
-  // The left factor comes by once for each column block, and the sums for each depth block.
-  double cost = rows / static_cast<double>(columns) *
-                (product.packsLeft              ? kPackCost
-                 : rowCount * allDepth > cached ? kFarCost
-                                                : kNearCost);
-  if (depth < allDepth)
-    cost += rows / static_cast<double>(depth) *
-            (kTileCost + (rowCount * columns > cached / 2 ? 2 * kFarCost : 0));
-  bool readsAlongColumns = llvm::any_of(loadsUnder(product.right), [&](const Access &load) {
-    return program.addressOf(load).strideOf(product.column) == 1;
-  });
-  if (packing == Packing::PerBlock && estimatePoints(product.right->vars) > 2 * cached)
-    cost += kFarCost * kRun / static_cast<double>(readsAlongColumns ? columns : depth);
-  return cost;
+  if (!form.usesMatrixTiles()) {
+    lefts = {LeftPacking::InPlace, LeftPacking::Packed, LeftPacking::Interleaved};
+    if (isVectorizable(Stage{.stores = {{.value = form.right}}}, form.column))
+      rights.push_back(RightPacking::InPlace);
+    mayStoreFromRegisters = isVectorizable(
+        epilogueOf(planning.program, form.stage, form.stage.accumulators.front().self),
+        form.column);
+  }
+  first = vary({lefts.front(), rights.front()}, TileShape).back();
+  first.blockDepth = vary(first, Depth).front().blockDepth;
+  first.blockColumns =
+      planning.target().l2Bytes / 2 / model.elementBytes / model.innerDepth / first.blockDepth;
 }
 
-int64_t chooseStripRows(Program &program, const Product &product) {
-  bool storesAcross = llvm::any_of(product.stage.stores, [&](const Store &store) {
-    return program.addressOf(*store.buffer, store.indices).strideOf(product.column) != 1;
+int64_t BlockPlanner::mostDepth(const Blocking &blocking) const {
+  return std::clamp<int64_t>(kMostPackedBytes / model.elementBytes / model.innerDepth /
+                                 (blocking.tileVectors * form.lanes),
+                             1, form.depth.front()->extent.getRange().high);
+}
+
+int64_t BlockPlanner::mostColumns(const Blocking &blocking) const {
+  int64_t panel = blocking.tileVectors * form.lanes;
+  int64_t most = std::min(kMostPackedBytes / model.elementBytes /
+                              std::max(model.innerDepth * blocking.blockDepth, kMostChunkRows),
+                          form.column->extent.getRange().high);
+  return std::max<int64_t>(llvm::divideCeilSigned(most, panel), 1) * panel;
+}
+
+SmallVector<Blocking> BlockPlanner::vary(const Blocking &now, int step) const {
+  SmallVector<Blocking> all;
+  auto add = [&](auto Blocking::*setting, auto value) {
+    if (all.empty() || all.back().*setting != value)
+      all.emplace_back(now).*setting = value;
+  };
+  int64_t cached = planning.target().l2Bytes / model.elementBytes / model.innerDepth,
+          panel = now.tileVectors * form.lanes;
+  switch (step) {
+  case Left:
+    for (LeftPacking packing : lefts)
+      add(&Blocking::leftPacking, packing);
+    break;
+  case Right:
+    for (RightPacking packing : rights)
+      add(&Blocking::rightPacking, packing);
+    break;
+  case TileShape:
+    if (form.usesMatrixTiles()) {
+      add(&Blocking::tileRows, kMatrixPanel);
+      all.back().tileVectors = kMatrixPanel / form.lanes;
+      break;
+    }
+    for (int64_t wide =
+             std::min<int64_t>(llvm::divideCeilSigned(model.columns, form.lanes), kMostTileVectors);
+         wide > 0; --wide) {
+      int64_t most = std::min({(countVectors(planning.target(), form.scale != 1) - 1) / wide,
+                               model.rows, kMostTileRows});
+      for (int64_t tall = std::max<int64_t>(most / 3, 1); tall <= most; ++tall) {
+        all.emplace_back(now).tileRows = tall;
+        all.back().tileVectors = wide;
+      }
+    }
+    break;
+  case Stores:
+    add(&Blocking::storesFromRegisters, mayStoreFromRegisters);
+    add(&Blocking::storesFromRegisters, false);
+    break;
+  case Ahead:
+    add(&Blocking::prefetchesConstant, false);
+    add(&Blocking::prefetchesConstant,
+        now.rightPacking == RightPacking::Constant && !form.usesMatrixTiles());
+    break;
+  case Depth:
+    for (int64_t limit = std::max<int64_t>(cached / 2 / panel, 1);
+         all.empty() || limit * model.innerDepth >= 16; limit /= 2)
+      add(&Blocking::blockDepth,
+          std::min(levelStep(form.depth.front()->extent, limit, 1), mostDepth(now)));
+    break;
+  default:
+    for (int64_t eighths : {8, 6, 4, 3, 2, 1, 0}) {
+      Blocking wider = now;
+      wider.blockColumns = std::min(eighths ? cached * eighths / 8 / now.blockDepth
+                                            : planning.target().l1Bytes / 2 / model.elementBytes /
+                                                  model.innerDepth / now.blockDepth,
+                                    mostColumns(now));
+      add(&Blocking::blockColumns, model.levelColumns(wider));
+    }
+    add(&Blocking::blockColumns, panel);
+  }
+  return all;
+}
+
+Blocking BlockPlanner::complete(Blocking blocking, int from) const {
+  for (int step = from; step < Steps; ++step) {
+    double lowest = kNever;
+    int64_t depth = blocking.blockDepth;
+    for (Blocking each : vary(blocking, step)) {
+      // A block keeps its bytes as its depth changes.
+      each.blockColumns = std::max<int64_t>(each.blockColumns * depth / each.blockDepth, 1);
+      if (double cycles = model.cycles(each); cycles < lowest)
+        std::tie(lowest, blocking) = std::pair(cycles, each);
+    }
+  }
+  return blocking;
+}
+
+Blocking BlockPlanner::choose(Choices &choices) const {
+  Blocking now = complete(first, 0);
+  SmallVector<Blocking> options;
+  auto list = [&](Step step, auto spell) {
+    options = vary(now, step);
+    return llvm::map_to_vector(options, [&](const Blocking &each) {
+      return Candidate{spell(each), model.cycles(complete(each, step + 1))};
+    });
+  };
+  auto pickWord = [&](Step step, StringRef name, auto spell) {
+    size_t chosen = choices.pick(name, list(step, spell));
+    now = complete(options[chosen], step + 1);
+  };
+  pickWord(Left, "left", [](const Blocking &each) {
+    return std::array{"in place", "packed", "interleaved"}[static_cast<int>(each.leftPacking)];
   });
-  bool packsAcross = product.packsLeft && !product.interleavesRows &&
-                     llvm::any_of(loadsUnder(product.left), [&](const Access &load) {
-                       return program.addressOf(load).strideOf(product.row) == 1;
-                     });
-  return storesAcross || packsAcross ? std::lcm(product.tileRows, kTransposedRows)
-                                     : product.tileRows;
+  pickWord(Right, "right", [](const Blocking &each) {
+    return std::array{"in place", "packed", "kept",
+                      "constant"}[static_cast<int>(each.rightPacking)];
+  });
+  if (!form.usesMatrixTiles()) {
+    SmallVector<int64_t> tile = choices.pickNumbers(
+        "tile", {{.most = kMostTileRows}, {form.lanes, kMostTileVectors * form.lanes, form.lanes}},
+        kMostTileRegisters * form.lanes, list(TileShape, [&](const Blocking &each) {
+          return llvm::json::Array{each.tileRows, each.tileVectors * form.lanes};
+        }));
+    now.tileRows = tile[0];
+    now.tileVectors = tile[1] / form.lanes;
+    now = complete(now, Stores);
+  }
+  pickWord(Stores, "stores",
+           [](const Blocking &each) { return each.storesFromRegisters ? "registers" : "strips"; });
+  pickWord(Ahead, "ahead", [](const Blocking &each) { return each.prefetchesConstant; });
+  now.blockDepth =
+      choices.pickNumber("depth", {.most = mostDepth(now)},
+                         list(Depth, [](const Blocking &each) { return each.blockDepth; }));
+  int64_t panel = now.tileVectors * form.lanes;
+  now.blockColumns =
+      choices.pickNumber("columns", {panel, mostColumns(now), panel},
+                         list(Columns, [](const Blocking &each) { return each.blockColumns; }));
+  return now;
+}
+
+/// A strip is one tile high, unless its packing or its stores transpose.
+void chooseStrips(Product &product, const ProductCost &model, Choices &choices) {
+  bool transposes = (!product.storesFromRegisters && !model.storesAlongColumns) ||
+                    (product.leftPacking == LeftPacking::Packed && model.leftAlongRows);
+  int64_t tile = product.tileRows, square = std::lcm(tile, kTransposedRows);
+  Numbers legal{tile, kTransposedRows * tile, tile};
+  product.stripRows = choices.pickNumber(
+      "strip", legal,
+      transposes ? preferring(square, {std::lcm(tile, kTransposedRows / 2)}, legal)
+                 : preferring(tile, {}, legal));
+}
+
+void chooseUnrolledDepth(Program &program, Product &product, Choices &choices) {
+  // Unrolled, LLVM would keep each row's element for the next row, in registers that it lacks.
+  auto slidesAlongRows = [&](Var var) {
+    if (product.leftPacking != LeftPacking::InPlace || product.left->kind != Node::Load ||
+        !product.row->extent.isMultipleOf(product.tileRows))
+      return false;
+    Index address = program.addressOf(*product.left->buffer, product.left->indices);
+    Index top =
+        Index(program.makeUnknown({0, estimate(product.row->extent) / product.tileRows - 1})) *
+        product.tileRows;
+    std::optional<int64_t> step = address.strideOf(var);
+    std::optional<int64_t> pitch =
+        (program.substitute(address, {{product.row, top + (product.tileRows - 1)}}) -
+         program.substitute(address, {{product.row, top}}))
+            .getConstant();
+    return step && pitch && *pitch < *step * var->extent.getOffset() * (product.tileRows - 1);
+  };
+  int64_t best = 0, most = 0, points = 1;
+  for (Var var : llvm::reverse(product.depth)) {
+    points *= var->extent.getConstant().value_or(2 * kMaxUnrolledPoints + 1);
+    if (product.usesMatrixTiles() || points > 2 * kMaxUnrolledPoints ||
+        (var == product.depth.front() && product.chunkRows))
+      break;
+    best += best == most++ && points <= kMaxUnrolledPoints && !slidesAlongRows(var);
+  }
+  product.unrolledLoops =
+      choices.pickNumber("unrolled", {0, most}, preferring(best, {0, 1, 2}, {0, most}));
+}
+
+void choosePrefetches(const Planning &planning, Product &product, const ProductCost &model,
+                      Choices &choices) {
+  // With more multiply-adds for each element moved, prefetches cost more than they save.
+  constexpr double kMostUses = 80;
+  if (product.usesMatrixTiles())
+    return;
+  int64_t depth = model.outerDepth * model.innerDepth,
+          blockElements = product.blockColumns * product.blockDepth * model.innerDepth;
+  bool hasAllColumns = product.blockColumns >= model.columns;
+  SmallVector<Prefetch, 0> found;
+  size_t ofRight = 0;
+  if (!product.chunkRows &&
+      kMostUses * (1 / real(model.rows) + 1 / real(model.columns) + 1 / real(depth)) >= 1) {
+    if (product.rightPacking == RightPacking::PerBlock && !product.batch.empty() && hasAllColumns)
+      findNextBlock(planning, loadsUnder(product.right),
+                    {product.batch.back(), 1, product.batch, model.rows * blockElements}, found);
+    ofRight = found.size();
+    SmallVector<Access> accesses = loadsUnder(product.left);
+    if (hasAllColumns)
+      for (const Store &store : product.stage.stores)
+        accesses.push_back({store.buffer, store.indices, nullptr});
+    Blocks strips{product.row, product.stripRows, product.batch, product.stripRows * blockElements};
+    strips.outer.push_back(product.row);
+    findNextBlock(planning, accesses, strips, found);
+  }
+  if (!found.empty() && pickFlag(choices, "prefetch", needsPrefetch(planning))) {
+    product.nextRight.assign(found.begin(), found.begin() + ofRight);
+    product.nextStrip.assign(found.begin() + ofRight, found.end());
+  }
+}
+
+void chooseSplit(const Planning &planning, Product &product, const ProductCost &model,
+                 Choices &choices) {
+  // Bringing in the right factor takes as long as multiplying it by this many rows.
+  constexpr double kRowsPerFetch = 10;
+  Program &program = planning.program;
+  int64_t panel = product.tileVectors * product.lanes, batch = estimatePoints(product.batch);
+  // What the threads would wait for and repeat, on a small machine and on a large one.
+  auto time = [&](int64_t rowUnit, int64_t columnUnit) {
+    double total = 0;
+    for (int64_t threads : {2, 16}) {
+      int64_t units = llvm::divideCeilSigned(model.rows, rowUnit) *
+                      llvm::divideCeilSigned(model.columns, columnUnit);
+      double products = std::ceil(real(batch) * real(units) / real(threads)) / real(units);
+      double fetch =
+          rowUnit < model.rows ? real(model.columns)
+          : columnUnit < model.columns
+              ? real(model.rows) * (product.leftPacking == LeftPacking::InPlace ? 0.5 : 2)
+              : 0;
+      total += products * real(model.rows) * real(model.columns) +
+               (batch % threads ? kRowsPerFetch * fetch * (1 - 1 / real(threads)) : 0);
+    }
+    return total;
+  };
+  Index cycles = scaleCycles(
+      program, product.cycles,
+      llvm::to_vector(llvm::concat<const Var>(product.stage.parallel, product.stage.reduction)));
+  double whole = 2 * real(batch) * real(model.rows) * real(model.columns);
+  bool isWorthy = countPieces(planning, cycles) > 1,
+       isKnown = (product.row->extent - product.column->extent).getConstant().has_value();
+  auto price = [&](double cost, bool isApt) {
+    return !isApt || !planning.mayThread ? kNever
+           : isWorthy                    ? cost / whole
+                                         : real(2 * planning.core().pieceCycles) / product.cycles;
+  };
+  bool isBatchKnown =
+      llvm::all_of(product.batch, [](Var var) { return var->extent.getConstant().has_value(); });
+  double byRows = time(product.tileRows, model.columns), byColumns = time(model.rows, panel);
+  product.split = static_cast<ProductSplit>(choices.pick(
+      "threads", {{"none", 1},
+                  {"batch", price(time(model.rows, model.columns), isBatchKnown && batch > 1)},
+                  {"rows", price(byRows, isKnown)},
+                  {"columns", price(byColumns, isKnown)},
+                  {"longer", price(std::min(byRows, byColumns), !isKnown)}}));
+  if (product.split == ProductSplit::None)
+    return;
+  Index blocks =
+      product.split == ProductSplit::Batch  ? 1
+      : product.split == ProductSplit::Rows ? program.ceilDiv(product.row->extent, product.tileRows)
+      : product.split == ProductSplit::Columns ? program.ceilDiv(product.column->extent, panel)
+                                               : product.row->extent + product.column->extent;
+  for (Var var : product.batch)
+    blocks = program.multiply(blocks, var->extent);
+  // Each piece of one product fetches a whole factor again.
+  product.work =
+      planWorkload(planning, choices, cycles, blocks, product.split == ProductSplit::Batch ? 4 : 1);
 }
 
 } // namespace
 
-Product prepareProduct(Program &program, const Stage &stage, const Contraction &plan,
-                       const Target &target) {
-  Product product{stage,           plan.left,         plan.right,  {},
-                  stage.reduction, plan.rows.front(), plan.column, plan.lanes,
-                  plan.tileRows,   plan.tileVectors,  plan.scale,  plan.usesMatrixTiles};
-  mergeRows(program, product, plan.rows);
-  product.batch = llvm::filter_to_vector(
-      product.stage.parallel, [&](Var var) { return var != product.row && var != product.column; });
-  orderDepth(program, product);
-  Type type = product.left->type;
-  if (type.isInteger(32) && plan.lanes * 32 == target.vectorBits)
-    product.dot = chooseDotProduct(product.left, product.right, target);
-  if (product.dot.fields > 1)
-    groupDepth(program, product);
-  product.interleavesRows = plan.usesMatrixTiles || gainsByInterleaving(product, target);
-  product.packsLeft =
-      product.interleavesRows || !canReadInPlace(program, product.left, product.depth);
-  product.storesFromRegisters = canStoreFromRegisters(program, product);
+std::pair<double, Var> sketchProduct(const Planning &planning, const Stage &stage,
+                                     const Contraction &contraction, bool mayChooseLayout) {
+  std::pair<double, Var> best{kNever, nullptr};
+  for (const ProductForm &plain : listForms(planning, stage, contraction))
+    for (const ProductForm &form : listInstructions(planning, plain))
+      if (double cycles = BlockPlanner(planning, form, mayChooseLayout).sketch();
+          cycles < best.first)
+        best = {cycles, form.column};
+  return best;
+}
 
-  product.start = product.stage.accumulators.front().init;
+Product planProduct(const Planning &planning, const Stage &stage, const Contraction &contraction,
+                    Choices &choices) {
+  SmallVector<SmallVector<ProductForm, 0>> forms;
+  SmallVector<SmallVector<Candidate>> instructions;
+  SmallVector<Candidate> columns;
+  for (const ProductForm &plain : listForms(planning, stage, contraction)) {
+    instructions.emplace_back();
+    columns.push_back({plain.column->name, kNever});
+    for (const ProductForm &form : forms.emplace_back(listInstructions(planning, plain))) {
+      instructions.back().push_back(
+          {form.multiply.instruction->name, BlockPlanner(planning, form).sketch()});
+      columns.back().cost = std::min(columns.back().cost, instructions.back().back().cost);
+    }
+  }
+  size_t column = choices.pick("lanes", columns);
+  const ProductForm &form = forms[column][choices.pick("instruction", instructions[column])];
+  BlockPlanner planner(planning, form);
+  Product product{form, planner.choose(choices)};
+  product.cycles = planner.model.cycles(product);
+
+  Program &program = planning.program;
+  Type type = form.left->type;
+  product.start = form.stage.accumulators.front().init;
   if (product.start->kind != Node::Constant && product.start->kind != Node::Known)
     product.start =
         isa<FloatType>(type) ? program.constant(FloatAttr::get(type, -0.0)) : program.zero(type);
+  if (form.depth.front()->extent.getRange().high > product.blockDepth)
+    product.chunkRows =
+        levelStep(form.row->extent, kMostChunkRows + product.tileRows, product.tileRows);
+  chooseStrips(product, planner.model, choices);
+  chooseUnrolledDepth(program, product, choices);
+  choosePrefetches(planning, product, planner.model, choices);
+  if (planning.positions.empty())
+    chooseSplit(planning, product, planner.model, choices);
+  // For so few rows, reading the right factor once for each beats packing it.
+  if (form.row->extent.getRange().high == Range::kUnbounded &&
+      product.rightPacking == RightPacking::PerBlock) {
+    Numbers legal{0, 64};
+    product.fewRows = choices.pickNumber("few", legal, preferring(2, {0}, legal));
+  }
+  if (product.fewRows) {
+    Choices cheapest;
+    product.rowNumber = program.makeUnknown({0, product.fewRows - 1});
+    product.oneRow =
+        planNest(planning, program.replaceVar(form.stage, form.row, product.rowNumber), cheapest);
+  }
   return product;
-}
-
-Blocking chooseBlocking(Emitter &emitter, const Product &product, Packing packing) {
-  int64_t panelWidth = product.panelWidth();
-  int64_t budget = emitter.options.target.l2Bytes / 2 / bytesOf(product.left->type);
-  // While one block of a large constant is in use, the next comes into the other half of its room.
-  bool prefetches = packing == Packing::Constant && estimatePoints(product.right->vars) > budget &&
-                    product.row->extent.getRange().high <= kMaxPrefetchingRows &&
-                    !product.usesMatrixTiles;
-  if (prefetches)
-    budget /= 2;
-
-  Blocking blocks{.stripRows = chooseStripRows(emitter.program, product)};
-  int64_t inner = std::max<int64_t>(estimatePoints(ArrayRef(product.depth).drop_front()), 1);
-  const Index &outer = product.depth.front()->extent;
-  bool fitsWhole = outer.getRange().high <= budget * 3 / 4 / panelWidth / inner;
-  blocks.depth =
-      fitsWhole ? estimate(outer) : levelStep(outer, budget / (2 * panelWidth * inner), 1);
-  auto cost = [&](int64_t depth) {
-    int64_t columns =
-        std::clamp<int64_t>(budget / (depth * inner), 1, estimate(product.column->extent));
-    return blockingCost(emitter.program, product, packing, emitter.options.target, depth * inner,
-                        columns);
-  };
-  for (int64_t limit = blocks.depth / 2;
-       limit > 0 && limit * inner >= kMinBlockDepth && !prefetches; limit /= 2)
-    if (int64_t depth = levelStep(outer, limit, 1); cost(depth) < cost(blocks.depth))
-      blocks.depth = depth;
-  blocks.isDeep = outer.getRange().high > blocks.depth;
-  blocks.chunkRows =
-      levelStep(product.row->extent, kMaxChunkRows + product.tileRows, product.tileRows);
-
-  // Blocks of several panels and part of the depth would not lie one after another.
-  int64_t columns = prefetches && blocks.isDeep ? 0 : budget / (blocks.depth * inner);
-  blocks.columns = levelStep(product.column->extent, columns, panelWidth);
-  blocks.prefetches = prefetches;
-  return blocks;
-}
-
-Index prefersSharingRows(Program &program, const Product &product) {
-  Index excess = product.row->extent - product.column->extent;
-  if (!excess.getConstant())
-    return excess;
-  // What the threads would wait for and repeat, on a small machine and on a large one.
-  auto time = [&](bool sharesRows) {
-    double total = 0;
-    for (int64_t threads : {2, 16}) {
-      auto share = [&](Var var, int64_t unit, bool isShared) {
-        int64_t units = estimate(program.ceilDiv(var->extent, unit));
-        return static_cast<double>(llvm::divideCeilSigned(units, isShared ? threads : 1) * unit);
-      };
-      double rows = share(product.row, product.tileRows, sharesRows);
-      double columns = share(product.column, product.panelWidth(), !sharesRows);
-      total +=
-          rows * columns + kRowsPerFetch * (columns + (product.packsLeft ? 2 * rows : rows / 2));
-    }
-    return total;
-  };
-  return time(true) <= time(false) ? 0 : -1;
 }
 
 } // namespace pleat::schedule

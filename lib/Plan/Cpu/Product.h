@@ -1,62 +1,101 @@
-// A contraction in the one form that is emitted, and the sizes of its cache blocks.
+// Plans a sum of products as a blocked matrix product. Its loops, outermost first:
+//
+//     batch, share of rows or columns   shared among threads
+//       chunk of rows, block of columns
+//         block of the depth            pack the right factor into panels
+//           strip of rows               pack the left factor
+//             register tile             sums over the whole block of the depth
+//           (after the last block)      the stage's own stores
+//
+// Both packings and the stores are ordinary stages. So any formula can stand in a factor or follow
+// the sum, in any layout and with any edges.
 
 #ifndef PLEAT_LIB_PLAN_CPU_PRODUCT_H
 #define PLEAT_LIB_PLAN_CPU_PRODUCT_H
 
-#include "Algorithms/DotProducts.h"
-#include "Emit/Emitter.h"
-#include "Plan/Cpu/ContractionPlan.h"
+#include "Analysis/Contraction.h"
+#include "Analysis/Multiplies.h"
+#include "Plan/Cpu/Nest.h"
 
 namespace pleat::schedule {
 
 /// For each point of `batch`, `row` and `column`, the sum over `depth` of `left` times `right`.
-struct Product {
+struct ProductForm {
   Stage stage;
-  const Node *left, *right;
+  /// Its elements are broadcast, one for each row of the register tile.
+  const Node *left;
+  /// Its elements are loaded as vectors along `column`.
+  const Node *right;
   llvm::SmallVector<Var> batch, depth;
   Var row, column;
-  int64_t lanes, tileRows, tileVectors;
-  Index scale;
-  bool usesMatrixTiles;
-  /// What the sums start from. Any other start value of the stage is added at the end.
-  const Node *start;
-  DotProduct dot;
-  bool packsLeft = false;
-  /// Whether the packed rows lie side by side at each point of the depth.
-  bool interleavesRows = false;
-  /// Whether the stage's stores are simple enough to be made by the register tile.
-  bool storesFromRegisters = false;
+  Multiply multiply;
+  int64_t lanes;
+  /// `vscale` if the vectors are scalable: they then have that many times `lanes`.
+  Index scale = 1;
 
-  /// At a `scale` of 1.
-  int64_t panelWidth() const { return tileVectors * lanes; }
+  /// Whether the instruction can take its left factor from any lane of a vector of rows.
+  bool multipliesByLane = false;
+
+  bool usesMatrixTiles() const { return multiply.instruction->shape == MultiplyShape::Outer; }
 };
 
-Product prepareProduct(Program &program, const Stage &stage, const Contraction &plan,
-                       const Target &target);
+enum class LeftPacking : uint8_t {
+  InPlace,
+  Packed,      ///< A strip of rows at a time.
+  Interleaved, ///< The same, with the rows side by side at each point of the depth.
+};
 
-/// When the right factor is packed.
-enum class Packing : uint8_t {
+enum class RightPacking : uint8_t {
+  InPlace,
   PerBlock, ///< A block at a time, just before it is used.
-  Kept,     ///< Whole, by the first of a run of tiles.
+  Kept,     ///< Whole, by the first of the tiles of shared loops that have it in common.
   Constant, ///< Whole, at compile time.
 };
 
-/// Columns are counted as at a `scale` of 1.
+/// What a product's cost depends on, beside its form. Columns are counted as at a `scale` of 1.
 struct Blocking {
-  /// The rows whose sums are kept between depth blocks.
-  int64_t chunkRows = 0;
-  /// `depth` counts points of the outermost depth loop.
-  int64_t columns = 0, depth = 0, stripRows = 0;
-  /// Whether there may be several depth blocks.
-  bool isDeep = false;
+  LeftPacking leftPacking = LeftPacking::InPlace;
+  RightPacking rightPacking = RightPacking::PerBlock;
+  /// The register tile. For matrix tiles, the sides of the packed panels.
+  int64_t tileRows = 1, tileVectors = 1;
+  /// Whether the register tile makes the stage's stores. Otherwise each strip does, from its sums.
+  bool storesFromRegisters = false;
   /// Whether the next block of a constant is fetched during this one.
-  bool prefetches = false;
+  bool prefetchesConstant = false;
+  /// The depth counts points of its outermost loop.
+  int64_t blockDepth = 1, blockColumns = 1;
 };
 
-Blocking chooseBlocking(Emitter &emitter, const Product &product, Packing packing);
+/// What threads share, beside the batch.
+enum class ProductSplit : uint8_t { None, Batch, Rows, Columns, Longer };
 
-/// At least zero where threads do better to share the rows than the columns.
-Index prefersSharingRows(Program &program, const Product &product);
+struct Product : ProductForm, Blocking {
+  /// What the sums start from. Any other start value of the stage is added at the end.
+  const Node *start = nullptr;
+  int64_t stripRows = 1;
+  /// The rows whose sums are kept between blocks of the depth, if there may be several.
+  int64_t chunkRows = 0;
+  /// So many of the innermost depth loops are unrolled.
+  size_t unrolledLoops = 0;
+  /// What each block fetches for the next of the batch, and each strip for the next strip.
+  llvm::SmallVector<Prefetch, 0> nextRight, nextStrip;
+  ProductSplit split = ProductSplit::None;
+  Workload work;
+  /// At run time, up to so many rows are not worth packing for, and go one by one.
+  int64_t fewRows = 0;
+  std::optional<Nest> oneRow;
+  const Atom *rowNumber = nullptr;
+  double cycles = 0;
+};
+
+/// The cycles of the cheapest product, and its column. With `mayChooseLayout`, the result will lie
+/// along whichever column is chosen.
+std::pair<double, Var> sketchProduct(const Planning &planning, const Stage &stage,
+                                     const Contraction &contraction, bool mayChooseLayout = false);
+
+/// `contraction` is a sum of products, and `stage` has no guarded store.
+Product planProduct(const Planning &planning, const Stage &stage, const Contraction &contraction,
+                    Choices &choices);
 
 } // namespace pleat::schedule
 

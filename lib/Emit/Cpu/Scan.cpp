@@ -1,40 +1,13 @@
-#include "Emit/Cpu/Scans.h"
+#include "Emit/Cpu/Scan.h"
 
+#include "Emit/Cpu/Threads.h"
 #include "Emit/Evaluator.h"
-#include "Formula/Cost.h"
 #include "Formula/Loops.h"
-#include "Plan/Cpu/TilePlan.h"
 
 using namespace mlir;
 
 namespace pleat::schedule {
 namespace {
-
-constexpr int64_t kMinRows = 4;
-constexpr int64_t kMinSteps = 4;
-constexpr int64_t kMaxLanes = 16;
-/// Vectors that walk down their columns side by side, and so use whole cache lines.
-constexpr int64_t kColumnVectors = 4;
-/// A costlier step is unrolled no further than a transposition needs.
-constexpr int kMaxCheapStepCost = 16;
-
-/// The loops and formulas of `scan`, for the analyses that take a stage.
-Stage asStage(const Scan &scan) {
-  Stage stage{scan.rows, {scan.along}, scan.accumulators, scan.during};
-  stage.stores.append(scan.before);
-  stage.stores.append(scan.after);
-  return stage;
-}
-
-/// Those that are made anew at each step.
-SmallVector<Index> movingAddresses(Program &program, const Scan &scan) {
-  SmallVector<Index> addresses;
-  Stage stage = asStage(scan);
-  for (const Access &access : accessesOf(stage))
-    if (Index address = program.addressOf(access); address.dependsOn(scan.along))
-      addresses.push_back(address);
-  return addresses;
-}
 
 /// Runs a few rows side by side from start to end.
 class RowsEmitter {
@@ -115,50 +88,18 @@ private:
 
 } // namespace
 
-Var chooseScanLanes(Program &program, const Scan &scan) {
-  SmallVector<Index> addresses = movingAddresses(program, scan);
-  Var best = nullptr;
-  int64_t most = 0;
-  for (Var var : scan.rows) {
-    auto isWhole = [&](const Index &address) { return address.strideOf(var) == 1; };
-    auto isCheap = [&](const Index &address) {
-      return isWhole(address) || !address.dependsOn(var) ||
-             (program.slope(address, var) &&
-              std::abs(address.strideOf(scan.along).value_or(0)) == 1);
-    };
-    int64_t score =
-        llvm::count_if(addresses, isWhole) * kMaxLanes + std::min(estimate(var->extent), kMaxLanes);
-    if (score >= most && estimate(var->extent) >= kMinRows && llvm::all_of(addresses, isCheap) &&
-        isVectorizable(asStage(scan), var))
-      std::tie(best, most) = std::pair(var, score);
-  }
-  return estimate(scan.along->extent) >= kMinSteps ? best : nullptr;
-}
-
-void emitScan(Emitter &emitter, const Scan &scan, Var laneLoop) {
+void emitScan(Emitter &emitter, const Scan &scan, const PlannedScan &planned) {
   Program &program = emitter.program;
-  const Target &target = emitter.options.target;
-  Stage stage = asStage(scan);
-  int64_t widest = 1;
-  for (const Accumulator &accumulator : scan.accumulators)
-    widest = std::max(widest, bytesOf(accumulator.self->type));
-  int64_t lanes = std::clamp<int64_t>(target.vectorBits / 8 / widest, kMinRows, kMaxLanes);
-  lanes = std::min<int64_t>(lanes, llvm::bit_floor<uint64_t>(estimate(laneLoop->extent)));
-  bool transposes = llvm::any_of(movingAddresses(program, scan), [&](const Index &address) {
-    return address.dependsOn(laneLoop) && address.strideOf(laneLoop) != 1;
-  });
-  bool isCheap = costOf(stage.getRoots()) <= kMaxCheapStepCost;
-  int64_t unroll = !transposes ? 1 : isCheap ? lanes : kMinTransposedRun;
-  int64_t vectors = transposes || !isCheap ? 1 : kColumnVectors;
-
+  Var laneLoop = planned.laneLoop;
+  int64_t vectors = planned.vectors, lanes = planned.lanes;
   SmallVector<Axis> axes;
   for (Var var : scan.rows)
     axes.push_back({var->extent, var == laneLoop ? vectors * lanes : 1});
-  Index cycles = cyclesAtRunTime(program, stage, target) * (transposes ? 4 : 2);
-  emitter.forEachBlock(axes, {cycles}, [&](ArrayRef<Span> spans) {
+  forEachBlock(emitter, axes, planned.work, [&](ArrayRef<Index> positions, Value) {
     Substitution corner;
     Index size, done;
-    for (auto [var, span] : llvm::zip_equal(scan.rows, spans)) {
+    for (auto [var, position, axis] : llvm::zip_equal(scan.rows, positions, axes)) {
+      Span span = emitter.spanAt(program.multiply(position, axis.step), axis);
       corner[var] = span.origin;
       size = var == laneLoop ? span.size : size;
     }
@@ -170,7 +111,7 @@ void emitScan(Emitter &emitter, const Scan &scan, Var laneLoop) {
         std::vector<Substitution> places(copies, corner);
         for (auto [copy, place] : llvm::enumerate(places))
           place[laneLoop] = place[laneLoop] + origin + copy * width + (lane ? Index(lane) : 0);
-        RowsEmitter(emitter, scan, lane, places).emit(lane ? unroll : 1);
+        RowsEmitter(emitter, scan, lane, places).emit(lane ? planned.unroll : 1);
         return Values();
       });
       done = end;

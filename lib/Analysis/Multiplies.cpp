@@ -1,0 +1,58 @@
+#include "Analysis/Multiplies.h"
+
+#include "Analysis/Ranges.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+constexpr NumberKind kAnyNumber{NumberKind::Signed, 1};
+constexpr MultiplyInstruction kPlainMultiply{
+    "multiply and add",   "",    kAnyNumber, kAnyNumber, 1, kAnyRegister,
+    MultiplyShape::Lanes, false, 0,          2,          ""};
+
+} // namespace
+
+SmallVector<Multiply> findMultiplies(const Node *left, const Node *right, int bits,
+                                     const Target &target) {
+  Type type = left->type;
+  IntegerRanges ranges;
+  auto fits = [&](const Node *factor, NumberKind number) {
+    if (number.kind == NumberKind::Float)
+      return isa<Float16Type, Float32Type, Float64Type>(type);
+    return type.isSignlessInteger() &&
+           std::cmp_less_equal(number.kind == NumberKind::Signed ? ranges(factor).getMinSignedBits()
+                                                                 : ranges(factor).getActiveBits(),
+                               number.bits);
+  };
+  SmallVector<Multiply> found;
+  for (const MultiplyInstruction &row : target.core->multiplies) {
+    // Only the last operand can be a lane of a vector, or come straight from memory.
+    bool isLeftLast = fits(right, row.first) && fits(left, row.second);
+    if ((!isLeftLast && !(fits(left, row.first) && fits(right, row.second))) ||
+        !std::cmp_equal(type.getIntOrFloatBitWidth(), row.sumBits) ||
+        (row.registerBits != kAnyRegister && row.registerBits != bits))
+      continue;
+    Multiply multiply{&row, !isLeftLast};
+    if (row.saturatesAt) {
+      llvm::ConstantRange product = ranges(left).multiply(ranges(right));
+      for (const MultiplyInstruction &other : target.core->multiplies)
+        if (other.registerBits == bits && other.first.bits == row.saturatesAt &&
+            other.sumBits == row.sumBits)
+          multiply.widening = &other;
+      if (!multiply.widening ||
+          std::cmp_greater(product.add(product).getMinSignedBits(), row.saturatesAt))
+        continue;
+    }
+    found.push_back(multiply);
+  }
+  if (llvm::none_of(found, [](Multiply each) {
+        return each.instruction->countFields() == 1 &&
+               each.instruction->shape != MultiplyShape::Outer;
+      }))
+    found.push_back({&kPlainMultiply});
+  return found;
+}
+
+} // namespace pleat::schedule

@@ -1,0 +1,26 @@
+// Which rows of the target's table of multiply instructions compute a product exactly.
+
+#ifndef PLEAT_LIB_ANALYSIS_MULTIPLIES_H
+#define PLEAT_LIB_ANALYSIS_MULTIPLIES_H
+
+#include "Formula/Stage.h"
+#include "Target/Core.h"
+#include "pleat/Target/Target.h"
+
+namespace pleat::schedule {
+
+struct Multiply {
+  const MultiplyInstruction *instruction;
+  /// Whether the left factor is its first operand.
+  bool isLeftFirst = false;
+  /// What adds up its narrow sums, if it has such.
+  const MultiplyInstruction *widening = nullptr;
+};
+
+/// The ways to multiply in vectors of `bits`, or in `kScalableRegister`s. There is always one.
+llvm::SmallVector<Multiply> findMultiplies(const Node *left, const Node *right, int bits,
+                                           const Target &target);
+
+} // namespace pleat::schedule
+
+#endif // PLEAT_LIB_ANALYSIS_MULTIPLIES_H

@@ -1,0 +1,323 @@
+#include "Plan/Cpu/Nest.h"
+
+#include "Algorithms/Extremes.h"
+#include "Algorithms/Narrowing.h"
+#include "Analysis/Reordering.h"
+#include "Analysis/Shuffles.h"
+#include "Formula/Loops.h"
+#include "Plan/Cpu/NestCost.h"
+#include "Plan/Cpu/Prefetching.h"
+#include "Support/Elements.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+constexpr int64_t kMostLanes = 64, kMostCopies = 32, kMostTransposedLanes = 16;
+/// Bounds the instructions of a tile, and so the time to compile it.
+constexpr int64_t kMostTileCost = 8192;
+/// The rows that a streamed reduction reads side by side. Prefetchers follow that many.
+constexpr int64_t kStreams = 8;
+/// The points of the lanes' loop that a large transposition covers before it moves across.
+constexpr int64_t kTransposedBlock = 64;
+/// The model must promise this much for the source's order, or a register's width, to be given up.
+constexpr double kDoubt = 1.15;
+/// Threads have enough blocks to stay level with so many.
+constexpr int64_t kEnoughBlocks = 64;
+
+class NestPlanner {
+public:
+  NestPlanner(const Planning &planning, const Stage &stage, Choices &choices)
+      : planning(planning), stage(stage), choices(choices), model(planning, stage),
+        loops(llvm::to_vector(llvm::concat<const Var>(stage.parallel, stage.reduction))),
+        mostCopies(std::clamp<int64_t>(kMostTileCost / model.innerCost(), kMostCopies, 256)),
+        isFar(model.countBytes() > real(planning.target().l2Bytes)), nest{stage} {}
+
+  Nest plan() {
+    chooseLanes();
+    chooseUnrolling();
+    chooseOrder();
+    chooseBlocks();
+    nest.cycles = model.cycles(nest.tile, nest.stage.parallel, nest.block, nest.streamedRows);
+    if (StoreLeads leads = findStoreLeads(planning, nest.stage, nest.tile);
+        !leads.empty() && pickFlag(choices, "prefetch", needsPrefetch(planning)))
+      nest.leads = leads;
+    if (planning.positions.empty() && !stage.parallel.empty())
+      chooseThreads();
+    return nest;
+  }
+
+private:
+  using Priced = std::pair<Tile, double>;
+
+  bool reducesAlong(Var var) const { return llvm::is_contained(stage.reduction, var); }
+  Tile withLanes(Var var, bool isScalable) const;
+  int64_t mostCopiesOf(Var var, const Tile &tile) const;
+  bool mayStream(const Tile &tile) const;
+  int64_t fitAccumulators(const Tile &tile) const;
+  SmallVector<Priced, 0> listUnrollings(Tile tile);
+  double priceLanes(const Tile &tile) {
+    return llvm::min_element(listUnrollings(tile), llvm::less_second())->second;
+  }
+  void chooseLanes();
+  void chooseUnrolling();
+  void chooseOrder();
+  void chooseBlocks();
+  void chooseThreads();
+
+  const Planning &planning;
+  const Stage &stage;
+  Choices &choices;
+  NestCost model;
+  SmallVector<Var> loops;
+  int64_t mostCopies;
+  bool isFar;
+  Nest nest;
+};
+
+/// Fills a register with the narrowest element in memory, unless the widest then takes too many.
+Tile NestPlanner::withLanes(Var var, bool isScalable) const {
+  int64_t widest = model.widestBytes(var), registerBytes = planning.target().vectorBits / 8;
+  int64_t lanes = registerBytes /
+                  std::max(model.narrowestBytes(var), widest / (stage.reduction.empty() ? 4 : 2));
+  auto enough = static_cast<int64_t>(llvm::bit_ceil<uint64_t>(model.extentOf(var)));
+  if (isScalable)
+    return {var, std::clamp(enough, registerBytes / widest, lanes), {}, planning.program.vscale};
+  return {var, std::max<int64_t>(std::min(lanes, enough), 2)};
+}
+
+int64_t NestPlanner::mostCopiesOf(Var var, const Tile &tile) const {
+  // Unrolling any reduction loop but the innermost changes the order of its points.
+  if (reducesAlong(var) && !reducesAlong(tile.lane) && var != stage.reduction.back())
+    return 1;
+  return std::clamp<int64_t>(model.extentOf(var) / (var == tile.lane ? tile.lanes : 1), 1,
+                             kMostCopies);
+}
+
+bool NestPlanner::mayStream(const Tile &tile) const {
+  return !stage.reduction.empty() && tile.lane && !reducesAlong(tile.lane) &&
+         llvm::all_of(stage.stores, [](const Store &store) { return store.guards.empty(); });
+}
+
+/// The longest block of the lanes' loop whose accumulators take half of the first cache.
+int64_t NestPlanner::fitAccumulators(const Tile &tile) const {
+  int64_t bytes = bytesOf(stage.accumulators.front().self->type) * std::ssize(stage.accumulators);
+  for (Var var : stage.parallel)
+    bytes *= var == tile.lane ? 1 : tile.sizeOf(var);
+  return levelStep(tile.lane->extent, planning.target().l1Bytes / 2 / bytes,
+                   tile.sizeOf(tile.lane));
+}
+
+/// Copies along the lanes, each with copies along one other loop or none.
+SmallVector<NestPlanner::Priced, 0> NestPlanner::listUnrollings(Tile tile) {
+  model.setLanes(tile);
+  SmallVector<Priced, 0> priced;
+  auto add = [&](const Tile &each) {
+    int64_t copies = 1;
+    for (auto [var, count] : each.unroll)
+      copies *= count <= mostCopiesOf(var, each) ? count : mostCopies + 1;
+    if (copies > mostCopies)
+      return;
+    double cycles = model.cycles(each, stage.parallel, 0, 0);
+    if (isFar && mayStream(each))
+      cycles =
+          std::min(cycles, model.cycles(each, stage.parallel, fitAccumulators(each), kStreams));
+    priced.emplace_back(each, cycles);
+  };
+  add(tile);
+  if (!tile.lane)
+    return priced;
+
+  // A transposition takes a square, or all of a short loop.
+  SmallVector<int64_t> sides{1};
+  if (model.across) {
+    int64_t extent = model.extentOf(model.across);
+    sides = {std::min(tile.lanes, kMostTransposedLanes), kMinTransposedRun, extent};
+    if (extent > 2 * sides.front() || !model.across->extent.getConstant())
+      sides.pop_back();
+  }
+  for (int64_t side : llvm::SmallSetVector<int64_t, 4>(llvm::from_range, sides)) {
+    Tile base = tile;
+    if (model.across)
+      base.unroll[model.across] = side;
+    for (int64_t vectors : {1, 2, 3, 4, 6, 8}) {
+      if (vectors > mostCopiesOf(tile.lane, tile) ||
+          (vectors > 1 && side * vectors * model.innerCost() > kMostTileCost / 32))
+        break;
+      base.unroll[tile.lane] = vectors;
+      add(base);
+      for (Var var : loops) {
+        if (var == tile.lane || var == model.across)
+          continue;
+        for (int64_t copies = 2; copies <= std::min<int64_t>(mostCopiesOf(var, tile), 8) &&
+                                 side * vectors * copies * model.innerCost() <= kMostTileCost / 32;
+             ++copies) {
+          if (!llvm::has_single_bit<uint64_t>(copies) && model.extentOf(var) % copies != 0 &&
+              model.extentOf(var) > 4 * copies)
+            continue;
+          Tile both = base;
+          both.unroll[var] = copies;
+          add(both);
+        }
+      }
+    }
+  }
+  return priced;
+}
+
+void NestPlanner::chooseLanes() {
+  bool hasScalable = planning.program.vscale != 1,
+       mayReorder = hasCombiners(stage, planning.options);
+  // Each way to fill the lanes of a loop, with its cost.
+  SmallVector<SmallVector<Priced, 3>, 0> ways;
+  SmallVector<Candidate> candidates;
+  // Where costs tie, an inner loop wins.
+  for (Var var : llvm::reverse(loops)) {
+    if ((reducesAlong(var) && !mayReorder) || model.extentOf(var) < 2 ||
+        !isVectorizable(stage, var))
+      continue;
+    SmallVector<Priced, 3> &own = ways.emplace_back();
+    if (hasScalable) {
+      Tile tile = withLanes(var, true);
+      own.emplace_back(tile, priceLanes(tile));
+    }
+    Tile tile = withLanes(var, false);
+    double cycles = priceLanes(tile);
+    // Only a transposition, which scalable vectors must gather, is worth a fixed length.
+    bool isTransposed = model.across && estimate(model.across->extent) > kMaxFields;
+    own.emplace_back(tile, hasScalable && !isTransposed ? kNever : cycles);
+    if (bool isShort =
+            model.extentOf(var) % tile.lanes != 0 && model.extentOf(var) < 4 * tile.lanes;
+        !hasScalable && tile.lanes > 2 &&
+        (isShort || (model.across && tile.lanes > kMostTransposedLanes))) {
+      tile.lanes = isShort ? tile.lanes / 2 : kMostTransposedLanes;
+      own.emplace_back(tile, priceLanes(tile));
+    }
+    candidates.push_back({var->name, llvm::min_element(own, llvm::less_second())->second});
+  }
+  candidates.push_back({"none", priceLanes({})});
+  size_t chosen = choices.pick("lanes", candidates);
+  if (chosen == ways.size())
+    return;
+  ArrayRef<Priced> own = ways[chosen];
+  if (hasScalable &&
+      choices.pick("vectors", {{"scalable", own[0].second}, {"fixed", own[1].second}}) == 0) {
+    nest.tile = own[0].first;
+    return;
+  }
+  own = own.drop_front(hasScalable);
+  SmallVector<Candidate> widths;
+  for (int64_t lanes = kMostLanes; lanes >= 2; lanes /= 2) {
+    const Priced *known =
+        llvm::find_if(own, [&](const Priced &each) { return each.first.lanes == lanes; });
+    double cost = hasScalable ? 1 : own[0].second;
+    widths.push_back({lanes, known != own.end()                ? (hasScalable ? 1 : known->second)
+                             : lanes == own[0].first.lanes / 2 ? cost * kDoubt
+                                                               : kNever});
+  }
+  nest.tile = own[0].first;
+  nest.tile.lanes = kMostLanes >> choices.pick("width", widths);
+}
+
+void NestPlanner::chooseUnrolling() {
+  SmallVector<Candidate> candidates;
+  for (const auto &[tile, cycles] : listUnrollings(nest.tile))
+    candidates.push_back(
+        {llvm::json::Array(llvm::map_to_vector(loops, [&](Var var) { return tile.copiesOf(var); })),
+         cycles});
+  auto legal = llvm::map_to_vector(
+      loops, [&](Var var) { return Numbers{.most = mostCopiesOf(var, nest.tile)}; });
+  for (auto [var, copies] :
+       llvm::zip_equal(loops, choices.pickNumbers("unroll", legal, mostCopies, candidates)))
+    nest.tile.unroll[var] = copies;
+}
+
+void NestPlanner::chooseOrder() {
+  auto namesOf = [](ArrayRef<Var> order) {
+    return llvm::map_to_vector(order, [](Var var) { return var->name; });
+  };
+  SmallVector<Candidate> candidates;
+  for (Var innermost : llvm::reverse(stage.parallel)) {
+    if (innermost != stage.parallel.back() &&
+        model.extentOf(innermost) <= nest.tile.sizeOf(innermost))
+      continue;
+    SmallVector<Var> order = stage.parallel;
+    llvm::erase(order, innermost);
+    order.push_back(innermost);
+    candidates.push_back(
+        {llvm::json::Array(namesOf(order)),
+         model.cycles(nest.tile, order, 0, 0) * (candidates.empty() ? 1 : kDoubt)});
+  }
+  if (stage.parallel.size() > 1)
+    nest.stage.parallel =
+        llvm::map_to_vector(choices.pickOrder("order", namesOf(stage.parallel), candidates),
+                            [&](size_t position) { return stage.parallel[position]; });
+}
+
+void NestPlanner::chooseBlocks() {
+  const Tile &tile = nest.tile;
+  if (!tile.lane || reducesAlong(tile.lane))
+    return;
+  int64_t unit = tile.sizeOf(tile.lane), extent = model.extentOf(tile.lane);
+  if (mayStream(tile)) {
+    SmallVector<Candidate> candidates{{0, model.cycles(tile, nest.stage.parallel, 0, 0)}};
+    int64_t rows = model.extentOf(stage.reduction.front());
+    for (int64_t streams : {kStreams, kStreams / 2, 2 * kStreams})
+      if (isFar && streams < rows && extent > unit)
+        candidates.push_back(
+            {streams, model.cycles(tile, nest.stage.parallel, fitAccumulators(tile), streams) *
+                          (streams == kStreams ? 1 : kDoubt)});
+    nest.streamedRows =
+        choices.pickNumber("stream", {0, std::min<int64_t>(rows, 1024)}, candidates);
+    nest.block = nest.streamedRows ? fitAccumulators(tile) : 0;
+  } else if (stage.parallel.size() > 1 && !tile.isScalable()) {
+    Numbers legal{0, extent, unit};
+    bool isLarge = model.across && model.extentOf(model.across) > kTransposedBlock &&
+                   extent > 2 * kTransposedBlock && tile.lane == nest.stage.parallel.back();
+    auto block = static_cast<int64_t>(llvm::alignTo(kTransposedBlock, unit));
+    SmallVector<int64_t> others;
+    if (model.across && isFar)
+      others = {0, block, block / 2, 2 * block, 4 * block};
+    nest.block = choices.pickNumber(
+        "block", legal, preferring(isLarge && block <= extent ? block : 0, others, legal));
+  }
+}
+
+/// The outermost loops, a tile at a time: as few as keep many threads level.
+void NestPlanner::chooseThreads() {
+  Program &program = planning.program;
+  Index cycles = scaleCycles(program, nest.cycles, loops);
+  bool isWorthy = countPieces(planning, cycles) > 1;
+  SmallVector<Candidate> candidates{{"none", isWorthy ? 2 : 1.0}};
+  Indices blocks{1};
+  double left = nest.cycles;
+  bool isEnough = false;
+  for (Var var : nest.stage.parallel) {
+    blocks.push_back(
+        program.multiply(blocks.back(), program.ceilDiv(var->extent, nest.tile.sizeOf(var))));
+    bool isPast = isEnough;
+    left /= ceilDiv(model.extentOf(var), nest.tile.sizeOf(var));
+    isEnough |= var == nest.stage.parallel.back() || left <= real(planning.core().pieceCycles) ||
+                blocks.back().getRange().low >= kEnoughBlocks;
+    // Small work is worth a try only near the limit.
+    double cost = isWorthy ? 1 : real(2 * planning.core().pieceCycles) / nest.cycles;
+    candidates.push_back({var->name, isEnough && !isPast && planning.mayThread ? cost : kNever});
+  }
+  nest.sharedLoops = choices.pick("threads", candidates);
+  // Narrower pieces would read less of each row at a time.
+  if (nest.sharedLoops)
+    nest.work = planWorkload(planning, choices, cycles, blocks[nest.sharedLoops],
+                             nest.streamedRows ? 1 : 4);
+}
+
+} // namespace
+
+Nest planNest(const Planning &planning, Stage stage, Choices &choices) {
+  Program &program = planning.program;
+  stage = mergeContiguousLoops(program, unrollSmallReduction(program, std::move(stage)));
+  stage = findExtremesAsIntegers(program, narrowIntegers(program, stage));
+  return NestPlanner(planning, stage, choices).plan();
+}
+
+} // namespace pleat::schedule

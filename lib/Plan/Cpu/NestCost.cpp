@@ -1,0 +1,428 @@
+#include "Plan/Cpu/NestCost.h"
+
+#include "Analysis/Shuffles.h"
+#include "Formula/Cost.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+namespace {
+
+constexpr double kLoopInstructions = 3, kLoopEntryCycles = 2;
+constexpr double kFriction = 0.2;
+constexpr double kCrowdingInstructions = 2500;
+constexpr double kFollowedRuns = 16;
+/// Bounds that keep the model's own arithmetic small.
+constexpr double kMostCounted = 512;
+constexpr int64_t kLongestStride = int64_t(1) << 40;
+
+uint64_t bitOf(size_t position) { return uint64_t(1) << std::min<size_t>(position, 63); }
+
+/// The time of two things that mostly overlap.
+double softMax(double first, double second) {
+  return std::max(first, second) + 0.2 * std::min(first, second);
+}
+
+/// The memory that an access touches in a box of points.
+struct Footprint {
+  /// Separate runs of whole cache lines, and the bytes of each.
+  double runs = 1, length;
+  /// The bytes of a cache that they shut others out of.
+  double room = 0;
+
+  double bytes() const { return runs * length; }
+};
+
+Footprint measureFootprint(ArrayRef<int64_t> strides, ArrayRef<int64_t> box, int64_t elementBytes,
+                           const Target &target) {
+  SmallVector<std::pair<int64_t, int64_t>, 8> steps;
+  for (auto [stride, points] : llvm::zip_equal(strides, box))
+    if (stride != 0 && points > 1)
+      steps.emplace_back(std::abs(stride) * elementBytes, points);
+  llvm::sort(steps);
+  Footprint footprint{.length = real(elementBytes)};
+  double line = real(target.cacheLineBytes), pitch = 0, reach = 0;
+  // Runs that lie a large power of two apart all want the same few sets of a cache.
+  int64_t alignment = kPageBytes;
+  for (auto [step, points] : steps) {
+    if (pitch == 0 && real(step) <= std::max(footprint.length, line)) {
+      footprint.length += real(step) * real(points - 1);
+    } else if (pitch != 0 && real(step) <= reach) {
+      footprint.runs += real(step) / pitch * real(points - 1);
+      reach += real(step) * real(points - 1);
+    } else {
+      footprint.runs *= real(points);
+      pitch = real(step) * real(points) / footprint.runs;
+      reach = real(step) * real(points);
+      alignment = std::min(alignment, step & -step);
+    }
+  }
+  footprint.length = std::ceil(footprint.length / line) * line;
+  footprint.room =
+      footprint.runs * std::max(footprint.length, footprint.runs > 1 ? real(alignment) : 0);
+  return footprint;
+}
+
+} // namespace
+
+NestCost::NestCost(const Planning &planning, const Stage &stage)
+    : planning(planning), stage(stage),
+      loops(llvm::to_vector(llvm::concat<const Var>(stage.parallel, stage.reduction))),
+      nodes(reachableFrom(stage.getRoots())), mayOverlap(stage.isIdempotent()) {
+  for (Var var : loops)
+    extents.push_back(std::max<int64_t>(extentOf(var), 1));
+  SmallVector<const Node *> updates, results;
+  for (const Accumulator &accumulator : stage.accumulators) {
+    updates.push_back(accumulator.update);
+    results.push_back(accumulator.init);
+    if (isa<FloatType>(accumulator.self->type))
+      chainLatency = planning.core().latency;
+  }
+  for (const Store &store : stage.stores)
+    results.push_back(store.value);
+  describe(bodies[0], updates, /*hasStores=*/false);
+  describe(bodies[!updates.empty()], results, /*hasStores=*/true);
+}
+
+int64_t NestCost::extentOf(Var var) const {
+  return var->extent.ratioTo(planning.program.vscale).value_or(estimate(var->extent));
+}
+
+int64_t NestCost::widestBytes(Var var) const {
+  int64_t widest = 1;
+  for (const Node *node : nodes)
+    if (node->dependsOn(var) && !node->type.isIndex())
+      widest = std::max(widest, bytesOf(node->type));
+  for (const Store &store : stage.stores)
+    widest = std::max(widest, bytesOf(store.buffer->element));
+  return widest;
+}
+
+int64_t NestCost::narrowestBytes(Var var) const {
+  int64_t narrowest = widestBytes(var);
+  for (const Walk &walk : bodies[0].walks)
+    if (walk.base.dependsOn(var))
+      narrowest = std::min(narrowest, bytesOf(walk.buffer->element));
+  return narrowest;
+}
+
+void NestCost::addWalk(Body &body, const Access &access) {
+  Program &program = planning.program;
+  Index address = program.addressOf(access), base = address - address.getOffset();
+  bool isGather = access.load && !access.load->operands.empty();
+  for (Walk &walk : body.walks) {
+    if (walk.buffer == access.buffer && walk.base == base && !isGather &&
+        !walk.load == !access.load) {
+      walk.offsets.push_back(address.getOffset());
+      walk.overlaps = true;
+      return;
+    }
+  }
+  Walk &walk =
+      body.walks.emplace_back(Walk{access.buffer, base, {address.getOffset()}, {}, access.load});
+  for (auto [var, extent] : llvm::zip_equal(loops, extents)) {
+    std::optional<Index> slope = program.slope(address, var);
+    int64_t stride = slope ? estimate(*slope)
+                           : estimate(program.substitute(address, {{var, extent}}) -
+                                      program.substitute(address, {{var, 0}})) /
+                                     extent |
+                                 1;
+    // A computed index may go anywhere in its dimension.
+    for (size_t number = 0; isGather && number < access.load->dims.size(); ++number)
+      if (stride == 0 && access.load->operands[number]->dependsOn(var))
+        stride = estimate(access.buffer->strides[access.load->dims[number]]);
+    walk.strides.push_back(std::clamp(stride, -kLongestStride, kLongestStride));
+  }
+  for (auto [first, stride] : llvm::enumerate(walk.strides))
+    for (auto [second, other] : llvm::enumerate(walk.strides))
+      walk.overlaps |=
+          first != second && stride > 0 && other >= stride && other / stride < extents[first];
+}
+
+void NestCost::describe(Body &body, ArrayRef<const Node *> roots, bool hasStores) {
+  body.cost += costOf(roots);
+  DenseMap<const Node *, uint64_t> sets;
+  for (const Node *node : reachableFrom(roots)) {
+    uint64_t set = node->kind == Node::Accumulator ? ~uint64_t(0) : 0;
+    for (Var var : node->vars)
+      set |= bitOf(positionOf(var));
+    for (const Node *operand : node->operands)
+      set |= sets[operand];
+    sets[node] = set;
+    if (node->kind == Node::Load)
+      addWalk(body, {node->buffer, node->indices, node});
+    // A sum takes in a product that has as many copies.
+    bool isFused =
+        planning.target().hasFMA && node->is<arith::AddFOp>() &&
+        llvm::any_of(node->operands, [&](const Node *each) {
+          return each->is<arith::MulFOp>() &&
+                 (sets[each] == set || (!hasStores && each->vars.size() == loops.size()));
+        });
+    if (!isFused && set)
+      body.arithmetic[set] += node->name
+                                  ? costOf(*node->name)
+                                  : node->kind == Node::Choose || node->kind == Node::Position;
+  }
+  if (hasStores)
+    for (const Store &store : stage.stores)
+      addWalk(body, {store.buffer, store.indices, nullptr});
+}
+
+/// May choose `across`.
+void NestCost::priceWalk(Walk &walk, const Tile &tile) {
+  bool isGather = walk.load && llvm::any_of(walk.load->operands, [&](const Node *operand) {
+                    return operand->dependsOn(tile.lane);
+                  });
+  std::optional<Index> slope = planning.program.slope(walk.base, tile.lane);
+  double oneByOne = 1.5 * real(tile.lanes) / registersPerValue;
+  int64_t stride = slope ? slope->getConstant().value_or(kLongestStride) : 0;
+  bool isNear = stride > 1 && stride <= (isScalable ? kMaxFields : kMaxShuffledStride);
+  walk.isVector = isGather || slope != 0;
+  // Each index of a gather has to leave its vector first.
+  walk.cost = walk.transposedCost = !slope || isGather            ? 3 * oneByOne
+                                    : stride == 0 || stride == 1  ? 1
+                                    : stride == -1 && !isScalable ? 2
+                                    : isNear && walk.load         ? real(2 * stride - 1)
+                                                                  : oneByOne;
+  if (!slope || isGather || std::abs(stride) <= 1 || (isScalable && !isNear))
+    return;
+  for (Var var : loops) {
+    // Unrolling any reduction loop but the innermost changes the order of its points.
+    bool mayUnroll = positionOf(var) < stage.parallel.size() || lane >= stage.parallel.size() ||
+                     var == loops.back();
+    if (walk.base.strideOf(var) == 1 && (!across || across == var) && mayUnroll &&
+        (isNear ? var->extent == stride : estimate(var->extent) >= kMinTransposedRun)) {
+      across = var;
+      // Where all else is equal, transposing loads beats transposing stores.
+      walk.transposedCost = (isNear && stride < kMinTransposedRun ? 2 : 4) + (walk.load ? 0 : 0.5);
+      return;
+    }
+  }
+}
+
+void NestCost::setLanes(const Tile &tile) {
+  const Target &target = planning.target();
+  lane = positionOf(tile.lane);
+  lanes = tile.lanes;
+  across = nullptr;
+  isScalable = tile.isScalable();
+  registers = real(countVectors(target, isScalable));
+  registersPerValue =
+      tile.lane ? ceilDiv(lanes * widestBytes(tile.lane) * 8, target.vectorBits) : 1;
+  canMask = true;
+  for (Body &body : bodies) {
+    for (Walk &walk : body.walks) {
+      if (tile.lane)
+        priceWalk(walk, tile);
+      canMask &= isScalable || !walk.isVector || hasMasks(target, walk.buffer->element);
+    }
+  }
+}
+
+NestCost::Trip NestCost::costTrip(const Body &body, const Counts &copies, bool isVector,
+                                  bool isMasked) const {
+  const Core &core = planning.core();
+  double arithmetic = 0, scalar = 0, loads = 0, stores = 0;
+  for (auto [set, cost] : body.arithmetic) {
+    double count = cost;
+    for (auto [position, each] : llvm::enumerate(copies))
+      count *= set & bitOf(position) ? real(each) : 1;
+    if (isVector && (set & bitOf(lane)))
+      arithmetic += count * registersPerValue;
+    else
+      (isVector ? scalar : arithmetic) += count;
+  }
+  bool transposes = across && copies[positionOf(across)] >=
+                                  std::min(kMinTransposedRun, extents[positionOf(across)]);
+  for (const Walk &walk : body.walks) {
+    double count = real(std::ssize(walk.offsets));
+    for (auto [stride, each] : llvm::zip_equal(walk.strides, copies))
+      count *= stride ? real(each) : 1;
+    if (walk.overlaps && count > real(std::ssize(walk.offsets)) && count <= kMostCounted) {
+      auto places = llvm::to_vector<64>(walk.offsets);
+      for (auto [position, stride, each] : llvm::enumerate(walk.strides, copies))
+        for (size_t old = places.size(), next = old; stride && next < old * each; ++next)
+          places.push_back(places[next - old] + stride * (position == lane ? lanes : 1));
+      llvm::sort(places);
+      count = real(llvm::unique(places) - places.begin());
+    }
+    bool isWhole = isVector && walk.isVector;
+    count *= isWhole ? registersPerValue : 1;
+    (walk.load ? loads : stores) +=
+        count * (isWhole && isMasked && !walk.load ? core.maskedStore : 1);
+    if (isWhole)
+      arithmetic +=
+          count * ((transposes ? walk.transposedCost : walk.cost) - 1 + (isMasked ? 0.5 : 0));
+  }
+
+  // The results of a tile are all alive at once, and those that find no register go to the stack.
+  double alive = registersPerValue * real(std::max<int64_t>(std::ssize(stage.accumulators), 1)),
+         shared = 1;
+  for (auto [position, each] : llvm::enumerate(copies))
+    if (position < stage.parallel.size() || position == lane)
+      alive *= real(each);
+  if (lane < loops.size() && alive > registersPerValue * real(copies[lane]) &&
+      &body == bodies.data() && !stage.reduction.empty())
+    shared += registersPerValue * real(copies[lane]);
+  double spilled =
+      std::max(alive + shared + std::min(real(body.cost) / 4, registers / 2) - registers - 1, 0.0);
+  loads += spilled;
+  stores += spilled;
+
+  double instructions = arithmetic + scalar + loads + stores + kLoopInstructions;
+  double busiest = std::max({arithmetic / core.multipliers, loads / core.loads,
+                             stores / core.stores, instructions / core.instructions});
+  // No schedule keeps the busiest port busy all the time.
+  return {busiest + kFriction * instructions / core.instructions, instructions};
+}
+
+NestCost::Trip NestCost::costTile(Counts copies, bool isVector, bool isMasked,
+                                  int64_t streamedRows) const {
+  if (stage.reduction.empty())
+    return costTrip(bodies[0], copies, isVector, isMasked);
+  const Core &core = planning.core();
+  size_t first = stage.parallel.size();
+  bool reducesLanes = lane >= first && lane < loops.size();
+  Counts single = copies;
+  double unrolledTrips = 1, allTrips = 1, steps = 1, entries = 1, rounds = 1;
+  for (size_t position : llvm::seq(first, loops.size())) {
+    int64_t extent = extents[position], width = position == lane ? lanes : 1;
+    if (position == first && streamedRows) {
+      rounds = ceilDiv(extent, streamedRows);
+      extent = std::min(extent, streamedRows);
+    }
+    int64_t whole = extent / (width * copies[position]);
+    entries = whole > 1 ? allTrips : entries;
+    unrolledTrips *= real(whole);
+    allTrips *= ceilDiv(extent, width);
+    steps *= real(std::exchange(single[position], 1));
+  }
+  Trip unrolled = costTrip(bodies[0], copies, isVector, isMasked);
+  Trip rest = steps > 1 ? costTrip(bodies[0], single, isVector, isMasked) : unrolled;
+  double restTrips = allTrips - unrolledTrips * steps;
+  double executed = unrolledTrips * unrolled.instructions + restTrips * rest.instructions;
+  // The sums of one tile wait for each other, but those of the next may start meanwhile.
+  double latency = chainLatency * std::min(executed / core.window, 1.0);
+  double chains = reducesLanes ? real(copies[lane]) : 1;
+  double cycles = unrolledTrips * softMax(unrolled.cycles, latency * steps / chains) +
+                  restTrips * softMax(rest.cycles, latency) + entries * kLoopEntryCycles;
+
+  Trip once = costTrip(bodies[1], single, isVector && !reducesLanes, isMasked);
+  double results = real(std::ssize(stage.accumulators));
+  for (int64_t each : ArrayRef(copies).take_front(first))
+    results *= real(each);
+  if (reducesLanes) {
+    double shuffles = 2 * std::log2(real(lanes)) + chains * registersPerValue;
+    bool isRagged = extents[lane] % lanes != 0;
+    cycles += results * (shuffles / core.multipliers + 1) +
+              (isRagged ? entries * rest.cycles * (canMask ? 1 : real(lanes)) : 0);
+  }
+  if (streamedRows)
+    cycles += results * registersPerValue * (1 / core.loads + 1 / core.stores);
+  return {rounds * cycles + once.cycles, unrolled.instructions + once.instructions};
+}
+
+double NestCost::countBytes() const {
+  double total = 0;
+  for (const Body &body : bodies)
+    for (const Walk &walk : body.walks)
+      total +=
+          measureFootprint(walk.strides, extents, bytesOf(walk.buffer->element), planning.target())
+              .bytes();
+  return total;
+}
+
+/// Each of `boxes` has the points that one more loop covers. What one brings in is used again in
+/// the next, if it still lies in a cache.
+double NestCost::costTraffic(ArrayRef<Counts> boxes) const {
+  const Target &target = planning.target();
+  SmallVector<const Walk *> walks;
+  for (const Body &body : bodies)
+    for (const Walk &walk : body.walks)
+      walks.push_back(&walk);
+  // A prefetcher follows a few runs of memory, and needs some lines to get going on each.
+  SmallVector<double> followed(walks.size());
+  SmallVector<double> perByte;
+  SmallVector<SmallVector<double>> brought;
+  for (const Counts &box : boxes) {
+    double repeats = 1, inUse = 0;
+    for (auto [extent, points] : llvm::zip_equal(extents, box))
+      repeats *= real(extent) / real(points);
+    brought.emplace_back();
+    for (auto [walk, run] : llvm::zip_equal(walks, followed)) {
+      Footprint footprint =
+          measureFootprint(walk->strides, box, bytesOf(walk->buffer->element), target);
+      inUse += footprint.room;
+      brought.back().push_back(repeats * footprint.bytes());
+      if (run == 0 || footprint.runs <= kFollowedRuns)
+        run = footprint.length;
+    }
+    perByte.push_back(cyclesPerByte(target, inUse));
+  }
+  double cycles = 0, nearCycles = 1 / planning.core().l2Rate;
+  for (auto [number, run] : llvm::enumerate(followed)) {
+    for (size_t level : llvm::seq(boxes.size())) {
+      // What the next loop reuses comes from where this box fits, and so does all of the last.
+      double bytes =
+          brought[level][number] - (level + 1 < boxes.size() ? brought[level + 1][number] : 0);
+      cycles += std::max(bytes, 0.0) *
+                (perByte[level] + std::max(perByte[level] - nearCycles, 0.0) * kRunUpBytes / run);
+    }
+  }
+  return cycles;
+}
+
+double NestCost::cycles(const Tile &tile, ArrayRef<Var> order, int64_t block,
+                        int64_t streamedRows) const {
+  Counts copies, box;
+  for (auto [var, extent] : llvm::zip_equal(loops, extents)) {
+    copies.push_back(tile.copiesOf(var));
+    box.push_back(std::min(tile.sizeOf(var), extent));
+  }
+  // Whole tiles take the fast version. What they leave goes a vector at a time.
+  double wholeTiles = 1, vectors = 1, perTile = 1, entries = 1;
+  bool movesBack = mayOverlap && !isScalable && !streamedRows, isCovered = true;
+  Counts careful = copies;
+  for (Var var : order) {
+    size_t position = positionOf(var);
+    int64_t extent = extents[position], size = tile.sizeOf(var), whole = extent / size;
+    entries = extent > size ? wholeTiles : entries;
+    isCovered &= whole > 0 && (movesBack || extent % size == 0);
+    wholeTiles *= movesBack && whole > 0 ? ceilDiv(extent, size) : real(whole);
+    vectors *= ceilDiv(extent, position == lane ? lanes : 1);
+    perTile *= real(std::exchange(careful[position], 1));
+  }
+  Trip fast = costTile(copies, tile.lane, /*isMasked=*/false, streamedRows);
+  double compute = wholeTiles * fast.cycles + entries * kLoopEntryCycles;
+  if (!isCovered) {
+    bool isRagged = lane < stage.parallel.size() && extents[lane] % lanes != 0;
+    bool isScalar = !canMask && lane < stage.parallel.size();
+    compute += std::max(vectors - wholeTiles * perTile, 0.0) *
+               (isScalar ? real(std::min(lanes, extents[lane])) : 1) *
+               costTile(careful, tile.lane && !isScalar, isRagged, streamedRows).cycles;
+  }
+
+  SmallVector<Counts> boxes;
+  auto grow = [&](Var var, int64_t points) {
+    size_t position = positionOf(var);
+    if (std::exchange(box[position], std::min(points, extents[position])) != box[position] ||
+        boxes.empty())
+      boxes.push_back(box);
+  };
+  for (Var var : llvm::reverse(stage.reduction))
+    grow(var, streamedRows && var == stage.reduction.front() ? streamedRows : Range::kUnbounded);
+  if (boxes.empty())
+    boxes.push_back(box);
+  if (streamedRows) {
+    grow(tile.lane, block);
+    grow(stage.reduction.front(), Range::kUnbounded);
+  }
+  for (Var var : llvm::reverse(order))
+    grow(var, var == tile.lane && block && !streamedRows ? block : Range::kUnbounded);
+  if (tile.lane)
+    grow(tile.lane, Range::kUnbounded);
+  // Longer code takes longer to compile, and crowds the cache of decoded instructions.
+  return softMax(compute, costTraffic(boxes)) * (1 + fast.instructions / kCrowdingInstructions);
+}
+
+} // namespace pleat::schedule

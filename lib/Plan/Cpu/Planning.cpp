@@ -1,0 +1,74 @@
+#include "Plan/Cpu/Planning.h"
+
+#include "Support/Elements.h"
+
+using namespace mlir;
+
+namespace pleat::schedule {
+
+Index scaleCycles(Program &program, double cycles, ArrayRef<Var> loops) {
+  constexpr double kMostCycles = 1e15;
+  constexpr int64_t kUnit = 64;
+  auto dynamic = llvm::filter_to_vector(loops, [](Var var) { return !var->extent.getConstant(); });
+  Index scaled =
+      std::llround(std::clamp(cycles * kUnit / real(estimatePoints(dynamic)), 1.0, kMostCycles));
+  for (Var var : dynamic)
+    scaled = program.multiply(scaled, var->extent);
+  return program.floorDiv(scaled, kUnit);
+}
+
+int64_t countPieces(const Planning &planning, const Index &cycles) {
+  return planning.mayThread
+             ? std::max<int64_t>(cycles.getRange().high / planning.core().pieceCycles, 1)
+             : 1;
+}
+
+Workload planWorkload(const Planning &planning, Choices &choices, const Index &cycles,
+                      const Index &blocks, int64_t bestPieces) {
+  Numbers legal{.most = 64};
+  Workload work{cycles, choices.pickNumber("pieces", legal, preferring(bestPieces, {1, 4}, legal))};
+  // A plan may ask for threads where the cost model would not.
+  if (int64_t least = 2 * planning.core().pieceCycles; cycles.getRange().high < least)
+    work.cycles = least;
+  work.mostThreads =
+      std::clamp<int64_t>(blocks.getRange().high, 1, countPieces(planning, work.cycles));
+  return work;
+}
+
+double shareOfTime(int64_t threads) {
+  return (1 / real(std::min<int64_t>(threads, 2)) + 1 / real(std::min<int64_t>(threads, 16))) / 2;
+}
+
+bool pickFlag(Choices &choices, StringRef name, bool best) {
+  return choices.pick(name, {{best, 1}, {!best, 1}}) == 0 ? best : !best;
+}
+
+SmallVector<Candidate> preferring(int64_t best, ArrayRef<int64_t> others, Numbers legal) {
+  SmallVector<Candidate> candidates{{best, 1}};
+  for (int64_t other : others)
+    if (other >= legal.least && other <= legal.most && other % legal.unit == 0)
+      candidates.push_back({other, 1});
+  return candidates;
+}
+
+double cyclesPerByte(const Target &target, double bytesInUse) {
+  const Core &core = *target.core;
+  // A cache starts to miss before it is full, and has stopped hitting at twice its size.
+  auto missing = [&](int64_t capacity) {
+    return std::clamp((bytesInUse / real(capacity) - 0.6) / 0.9, 0.0, 1.0);
+  };
+  return missing(target.l1Bytes) / core.l2Rate +
+         missing(target.l2Bytes) * (1 / core.l3Rate - 1 / core.l2Rate) +
+         missing(core.l3Bytes) * (1 / core.memoryRate - 1 / core.l3Rate);
+}
+
+int64_t countVectors(const Target &target, bool isScalable) {
+  return isScalable ? target.vectorRegisters * target.scalableBits / target.vectorBits
+                    : target.vectorRegisters;
+}
+
+bool hasMasks(const Target &target, Type element) {
+  return target.maskedElementBits && 8 * bytesOf(element) >= target.maskedElementBits;
+}
+
+} // namespace pleat::schedule

@@ -1,0 +1,89 @@
+// What the planners of a CPU share: a stage's surroundings, and how threads divide its work.
+
+#ifndef PLEAT_LIB_PLAN_CPU_PLANNING_H
+#define PLEAT_LIB_PLAN_CPU_PLANNING_H
+
+#include "Formula/Stage.h"
+#include "Plan/Choices.h"
+#include "Target/Core.h"
+
+namespace pleat::schedule {
+
+/// Memory to bring into cache in step with some work.
+struct Prefetch {
+  Buffer *buffer;
+  /// The first element, in terms of the loops around the work.
+  Index address;
+  /// Elements for each point of the work.
+  double pace;
+};
+
+struct Planning {
+  Program &program;
+  const CodegenOptions &options;
+  /// False in work that threads share already.
+  bool mayThread = false;
+  /// The positions of the tile, along the loops that the stage shares with others.
+  llvm::ArrayRef<const Atom *> positions;
+  /// The one that changes from each tile to the next, if any does.
+  const Atom *fastest = nullptr;
+  /// What the stage is to fetch for the next tile.
+  llvm::ArrayRef<Prefetch> prefetches;
+
+  const Target &target() const { return options.target; }
+  const Core &core() const { return *options.target.core; }
+};
+
+/// What threads are to share.
+struct Workload {
+  /// As known at run time. With too few, the work stays on one thread.
+  Index cycles;
+  /// More keep the threads level, and fewer repeat less of what each piece does first.
+  int64_t piecesPerThread = 4;
+  /// The most threads that it can keep busy.
+  int64_t mostThreads = 1;
+};
+
+/// The `cycles` that were estimated for `loops`, for their sizes at run time.
+Index scaleCycles(Program &program, double cycles, llvm::ArrayRef<Var> loops);
+
+/// The most pieces that are worth handing out here.
+int64_t countPieces(const Planning &planning, const Index &cycles);
+
+/// Asks how work of so many `blocks` is gathered into pieces, given that threads are to share it.
+Workload planWorkload(const Planning &planning, Choices &choices, const Index &cycles,
+                      const Index &blocks, int64_t bestPieces);
+
+/// The share of one thread's time that is left with so many, on a small machine and on a large one.
+/// No plan depends on the real count, so no result does.
+double shareOfTime(int64_t threads);
+
+/// Asks a question of yes or no.
+bool pickFlag(Choices &choices, llvm::StringRef name, bool best);
+
+/// For a setting that a rule decides: `best` first, and then the others that are worth timing.
+llvm::SmallVector<Candidate> preferring(int64_t best, llvm::ArrayRef<int64_t> others,
+                                        Numbers legal);
+
+/// Prefetchers need about so many bytes to get going on each run of memory, and stop at each page.
+constexpr double kRunUpBytes = 256;
+constexpr int64_t kPageBytes = 4096;
+
+/// The cycles that a byte takes to arrive, if it is one of so many that are in use.
+double cyclesPerByte(const Target &target, double bytesInUse);
+
+/// How many vectors of `vectorBits`, or of that many times `vscale`, the registers hold.
+int64_t countVectors(const Target &target, bool isScalable);
+
+/// Whether one instruction moves some lanes of a vector of `element`.
+bool hasMasks(const Target &target, mlir::Type element);
+
+/// A count as a term of a cost.
+constexpr double real(int64_t count) { return static_cast<double>(count); }
+inline double ceilDiv(int64_t count, int64_t step) {
+  return real(llvm::divideCeilSigned(count, step));
+}
+
+} // namespace pleat::schedule
+
+#endif // PLEAT_LIB_PLAN_CPU_PLANNING_H
