@@ -68,7 +68,15 @@ Core Core::x86(function_ref<bool(StringRef)> has) {
   return core;
 }
 
-Core Core::arm(function_ref<bool(StringRef)> has) { return withMultiplies(kArmMultiplies, has); }
+Core Core::arm(function_ref<bool(StringRef)> has) {
+  Core core = withMultiplies(kArmMultiplies, has);
+  // Those of Neoverse V2. A tile that feeds four multipliers also feeds the two of a smaller core.
+  core.instructions = 6;
+  core.multipliers = 4;
+  core.loads = 3;
+  core.stores = 2;
+  return core;
+}
 
 Core Core::riscv() {
   return {.multiplies = {std::begin(kRiscVMultiplies), std::end(kRiscVMultiplies)}};
