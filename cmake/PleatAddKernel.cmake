@@ -1,9 +1,9 @@
-# pleat_add_kernel(NAME FILE.mlir [OPS TABLE.yaml...] [OPTIONS flag...])
+# pleat_add_kernel(NAME FILE.mlir [OPS TABLE.yaml...] [PLANS PLANS.json] [OPTIONS flag...])
 #
 # Makes NAME a static library of the file's public functions, declared in "NAME.h".
 # OPTIONS go to `pleat compile`.
 function(pleat_add_kernel name source)
-  cmake_parse_arguments(PARSE_ARGV 2 ARG "" "" "OPS;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 2 ARG "" "PLANS" "OPS;OPTIONS")
   if(ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "pleat_add_kernel takes one file, but also got ${ARG_UNPARSED_ARGUMENTS}")
   endif()
@@ -14,6 +14,11 @@ function(pleat_add_kernel name source)
     list(APPEND inputs "${table}")
     list(APPEND ARG_OPTIONS --ops "${table}")
   endforeach()
+  if(ARG_PLANS)
+    get_filename_component(plans "${ARG_PLANS}" ABSOLUTE)
+    list(APPEND inputs "${plans}")
+    list(APPEND ARG_OPTIONS --plans "${plans}")
+  endif()
 
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}.pleat")
   add_custom_command(OUTPUT "${folder}/${name}.o" "${folder}/${name}.h"

@@ -1,5 +1,6 @@
 #include "Driver/Pipeline.h"
 #include "Help.h"
+#include "Plan/PlanFile.h"
 #include "Registers/Report.h"
 #include "Runtime/Commands.h"
 #include "Runtime/Emulator.h"
@@ -89,6 +90,10 @@ struct CommandLine {
                        cl::desc("The most threads that the code may use (default: no cap)")};
   cl::list<std::string> tables{"ops", cl::value_desc("TABLE.yaml"), cl::sub(all), cl::sub(ops),
                                cl::desc("Add a table of ops to the compute dialect")};
+  cl::opt<std::string> plans{"plans", cl::value_desc("PLANS.json"), cl::sub(all),
+                             cl::desc("Use these plans in place of the cost model's")};
+  cl::opt<uint64_t> randomPlans{"random-plans", cl::value_desc("SEED"), cl::sub(all),
+                                cl::desc("For testing: draw each plan from all the legal ones")};
   cl::opt<bool> noFloat{"no-float", cl::sub(all),
                         cl::desc("Refuse a program that needs floating point")};
   cl::opt<bool> strictFP{"strict-fp", cl::sub(all),
@@ -141,11 +146,12 @@ Expected<Format> parseFormat(StringRef path) {
 }
 
 /// No output may replace a file that the compiler reads, or another output.
-Error checkDistinct(const Request &request, ArrayRef<std::string> tables) {
+Error checkDistinct(const Request &request, const CommandLine &line) {
   std::vector<std::pair<std::string, StringRef>> inputs{
       {request.file == "-" ? "/dev/stdin" : request.file, "the program"}};
-  for (const std::string &table : tables)
+  for (const std::string &table : line.tables)
     inputs.emplace_back(table, "a table of ops");
+  inputs.emplace_back(line.plans, "the plans");
   for (const std::string &library : request.compiler.sharedLibraries)
     inputs.emplace_back(library, "one of the --shared-libs");
   std::vector<std::string> paths = request.outputs;
@@ -232,7 +238,7 @@ Expected<Request> makeRequest(const CommandLine &line) {
   }
   if (Error error = settleDevice(line, request))
     return error;
-  if (Error error = checkDistinct(request, line.tables))
+  if (Error error = checkDistinct(request, line))
     return error;
   return request;
 }
@@ -241,6 +247,18 @@ Error readTables(const CommandLine &line, compute::OpTable &table) {
   for (const std::string &path : line.tables)
     if (Error error = table.addFile(path))
       return make_error<DiagnosedError>(toString(std::move(error)));
+  return Error::success();
+}
+
+Error readPlanBook(const CommandLine &line, std::shared_ptr<PlanBook> &book) {
+  bool isRandom = line.randomPlans.getNumOccurrences() > 0;
+  if (line.plans.getNumOccurrences() > 0 || isRandom)
+    book = std::make_shared<PlanBook>();
+  if (line.plans.getNumOccurrences() > 0)
+    if (Error error = readPlans(line.plans).moveInto(*book))
+      return make_error<DiagnosedError>(toString(std::move(error)));
+  if (isRandom)
+    book->random.emplace(line.randomPlans);
   return Error::success();
 }
 
@@ -297,6 +315,8 @@ int main(int argc, char **argv) {
   if (line.facts)
     return report(targetCommand(request->compiler.codegen.target), kBadProgram);
   request->compiler.ops = table;
+  if (Error error = readPlanBook(line, request->compiler.codegen.plans))
+    return report(std::move(error), kBadProgram);
   auto *perform = line.run       ? runCommand
                   : line.bench   ? benchCommand
                   : line.check   ? checkCommand

@@ -6,6 +6,7 @@
 #include "Emulate/Floats.h"
 #include "Load/Load.h"
 #include "Math/Expand.h"
+#include "Plan/PlanFile.h"
 #include "Spirv/Spirv.h"
 #include "Support/Steps.h"
 #include "pleat/Dialect/Lanes/Passes.h"
@@ -26,6 +27,15 @@ void buildLoadStage(OpPassManager &pm, const CodegenOptions &options) {
   addStep(pm, "expand-complex", [](ModuleOp module) { return expandComplex(module); });
 }
 
+void buildScheduleStage(OpPassManager &pm, const CodegenOptions &options) {
+  buildSchedulePipeline(pm, options);
+  if (options.plans)
+    addStep(pm, "warn-of-unused-plans", [options](ModuleOp module) {
+      warnOfUnusedPlans(*options.plans, options.target, module.getContext());
+      return success();
+    });
+}
+
 void buildLanesStage(OpPassManager &pm, const CodegenOptions &) {
   buildCanonicalizeLanesPipeline(pm);
 }
@@ -43,8 +53,7 @@ constexpr Stage kStages[] = {
     {"normalize", "Rewrite composite ops and tensor arithmetic to linalg", buildNormalizePipeline},
     {"group", "Gather the tensor ops that are computed together", buildGroupPipeline},
     {"bufferize", "Give tensors their memory, and free it", buildBufferizePipeline},
-    {"schedule", "Turn linalg ops into tiled, vectorized and threaded loops",
-     buildSchedulePipeline},
+    {"schedule", "Turn linalg ops into tiled, vectorized and threaded loops", buildScheduleStage},
     {"dispatch", "Outline the kernels of a GPU, and describe what its host does",
      buildDispatchPipeline, Stage::Targets::Gpus},
     {"lanes", "Bring vector data movement to its canonical form", buildLanesStage},
@@ -69,6 +78,7 @@ struct StageOptions : PassPipelineOptions<StageOptions> {
                            llvm::cl::desc("Check indices, sizes and divisions; on by default"),
                            llvm::cl::init(true)};
   Option<bool> preciseMath{*this, "precise-math", llvm::cl::desc("Keep math functions to 1 ULP")};
+  Option<std::string> plans{*this, "plans", llvm::cl::desc("A file of plans")};
 };
 
 LogicalResult addStage(const Stage &stage, OpPassManager &pm, StringRef text,
@@ -83,11 +93,18 @@ LogicalResult addStage(const Stage &stage, OpPassManager &pm, StringRef text,
     return fail("the target " + parsed.target + " has no stage " + stage.name);
   if (parsed.threads < 1 || parsed.threads > kMaxThreads)
     return fail("threads must be from 1 to " + Twine(kMaxThreads));
+  std::shared_ptr<PlanBook> plans;
+  if (parsed.plans.hasValue()) {
+    plans = std::make_shared<PlanBook>();
+    if (llvm::Error error = readPlans(parsed.plans).moveInto(*plans))
+      return fail(StringRef(llvm::toString(std::move(error))).rtrim());
+  }
   stage.build(pm, {.target = *target,
                    .threads = parsed.threads,
                    .strictFP = parsed.strictFP,
                    .preciseMath = parsed.preciseMath,
-                   .checkBounds = parsed.checkBounds});
+                   .checkBounds = parsed.checkBounds,
+                   .plans = plans});
   return success();
 }
 

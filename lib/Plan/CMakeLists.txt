@@ -1,4 +1,5 @@
 pleat_library(PleatPlan
   Choices.cpp
   Plan.cpp
+  PlanFile.cpp
   LINK PleatSupport PleatTarget)

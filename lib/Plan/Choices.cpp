@@ -5,6 +5,7 @@
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 
@@ -179,6 +180,7 @@ FailureOr<Plan> choosePlan(const CodegenOptions &options, StringRef key, Locatio
                            function_ref<void(Choices &)> planner) {
   Choices choices;
   PlanBook *book = options.plans.get();
+  std::optional<std::mt19937_64> random;
   if (book) {
     std::string target = keyOfTarget(options.target);
     for (PlanBook::Entry &entry : book->entries) {
@@ -187,8 +189,9 @@ FailureOr<Plan> choosePlan(const CodegenOptions &options, StringRef key, Locatio
         choices.given = &entry.plan;
       }
     }
+    // What is drawn depends on no other group, so a fault stays as its program is cut down.
     if (book->random && !choices.given)
-      choices.random = &*book->random;
+      choices.random = &random.emplace(std::mt19937_64(*book->random)() ^ llvm::xxh3_64bits(key));
   }
   planner(choices);
   choices.refuseLeftovers();

@@ -29,6 +29,7 @@ class Job:
     target: dict[str, str]
     tables: list[Path]
     libraries: list[Path]
+    plans: Path | None
 
     def key(self) -> str:
         """A file's path counts too, as the messages in a kernel name it."""
@@ -44,6 +45,7 @@ class Job:
             self.target,
             list(map(hash_file, self.tables)),
             list(map(stamp, self.libraries)),
+            self.plans and [str(self.plans), hash_file(self.plans)],
         ]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
@@ -55,6 +57,7 @@ class Job:
             words = ["compile", str(file), f"-o={library}", "--signatures=-", *self.options]
             words += [f"--ops={table}" for table in self.tables]
             words += [f"--shared-libs={other}" for other in self.libraries]
+            words += [f"--plans={self.plans}"] if self.plans else []
             signatures, log = run_compiler(self.compiler, words, text)
             heading = json.dumps(json.loads(signatures) | {"warnings": log})
             return heading.encode() + b"\n" + library.read_bytes()
@@ -106,6 +109,7 @@ def compile(
     check_bounds: bool = True,
     apply_transforms: bool = False,
     shared_libs: PathLike | Iterable[PathLike] = (),
+    plans: PathLike | None = None,
     cache: bool | PathLike = True,
 ) -> Module:
     """Compiles the public functions of `source`: MLIR as text or bytes, or the path of a file.
@@ -127,7 +131,8 @@ def compile(
     options = [*aim, f"--math={math}", *filter(switches.get, switches)]
     if threads is not None:
         options.append(f"--threads={threads}")
-    job = Job(compiler, program, options, facts, _find_files(ops), _find_files(shared_libs))
+    book = None if plans is None else _find_files(Path(plans))[0]
+    job = Job(compiler, program, options, facts, _find_files(ops), _find_files(shared_libs), book)
     for library in job.libraries:
         if "," in str(library):
             raise CompileError(f"error: '{library}': a shared library's path cannot have a comma")
