@@ -14,10 +14,18 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 import numpy as np
-from differential import coverage
+from differential import coverage, plans
 from differential.compilers import as_stored
-from differential.judge import AGREEMENTS, FAULTS, find_company, judge, shrink
-from differential.programs import BATCH, KINDS, MACHINES, Program, kind_of
+from differential.judge import AGREEMENTS, FAULTS, compiler_of, find_company, judge, shrink
+from differential.programs import (
+    FIRST_PLANNED,
+    KINDS,
+    MACHINES,
+    PLANNED_KINDS,
+    Program,
+    batch_of,
+    kind_of,
+)
 
 
 def seed_list(text):
@@ -26,11 +34,12 @@ def seed_list(text):
 
 
 def chosen_seeds(options):
-    return [seed for seed in options.seeds if not options.kind or kind_of(seed) in options.kind]
+    seeds = [seed + FIRST_PLANNED * options.random_plans for seed in options.seeds]
+    return [seed for seed in seeds if not options.kind or kind_of(seed) in options.kind]
 
 
 def batches(seeds):
-    return [list(batch) for _, batch in itertools.groupby(seeds, lambda seed: seed // BATCH)]
+    return [list(batch) for _, batch in itertools.groupby(seeds, batch_of)]
 
 
 def read_log(path, target):
@@ -41,14 +50,22 @@ def read_log(path, target):
 
 def judge_seeds(build, target, seeds):
     programs = [Program(seed, target) for seed in seeds]
-    return [
+    records = [
         {"seed": p.seed, "target": target, "kind": p.kind, "digest": p.digest, **vars(verdict)}
         for p, verdict in zip(programs, judge(build, programs), strict=True)
     ]
+    for program, record in zip(programs, records, strict=True):
+        if program.seed >= FIRST_PLANNED and (text := plans.draw(compiler_of(build), program)):
+            record["plans"] = [entry["plan"] for entry in json.loads(text)["plans"]]
+    return records
 
 
 def print_tally(records):
-    for kind in [*KINDS, "all"]:
+    if planned := [r for r in records if r.get("plans") and r["outcome"] == "agree"]:
+        drawn = [plan for record in planned for plan in record["plans"]]
+        plans.print_settings(drawn)
+        print(f"{len(planned)} programs agree under {len(drawn)} random plans")
+    for kind in [*KINDS | PLANNED_KINDS, "all"]:
         counts = collections.Counter(r["outcome"] for r in records if kind in (r["kind"], "all"))
         if counts:
             print(f"{kind:10} {counts.total():7}  {dict(counts.most_common())}")
@@ -101,6 +118,9 @@ def isolate(options):
     (options.output / "program.mlir").write_text(text)
     for number, argument in enumerate(program.plain.arguments):
         np.save(options.output / f"argument{number}.npy", as_stored(argument))
+    if program.seed >= FIRST_PLANNED and (drawn := plans.draw(compiler_of(options.build), program)):
+        (options.output / "plans.json").write_text(drawn)
+        text += drawn
     print(text)
     return 0
 
@@ -132,7 +152,10 @@ def main():
     ops.set_defaults(command=report_ops)
     for command in (run, ops):
         command.add_argument("seeds", type=seed_list, help="such as 0:10000, or 7,12")
-        command.add_argument("--kind", choices=KINDS, action="append", help="only these programs")
+        kinds = KINDS | PLANNED_KINDS
+        command.add_argument("--kind", choices=kinds, action="append", help="only these programs")
+        about = f"add {FIRST_PLANNED} to the seeds, for kernels under random plans"
+        command.add_argument("--random-plans", action="store_true", help=about)
     for command in (run, small):
         command.add_argument("--target", choices=MACHINES, default="native")
     options = parser.parse_args()

@@ -12,7 +12,7 @@ import numpy as np
 from support.c_calls import LIBC
 
 from .compilers import Failure, Pleat, PleatRun, Stop, call
-from .programs import BATCH, Program
+from .programs import Program, batch_of
 from .reductions import without_a_step, without_an_op, without_unused_ops
 from .reference import interpret
 
@@ -161,9 +161,12 @@ def objection(program, expected):
     return None
 
 
+def compiler_of(build):
+    return Path(os.environ.get("PLEAT_COMPILER", build / "bin" / "pleat")).resolve()
+
+
 def judge(build, programs):
-    """The verdicts on programs that share their flags. PLEAT_COMPILER may name another compiler."""
-    executable = Path(os.environ.get("PLEAT_COMPILER", build / "bin" / "pleat")).resolve()
+    """The verdicts on programs that share their flags."""
     with tempfile.TemporaryDirectory() as name:
         folder, verdicts, expectations = Path(name), {}, {}
         for program in programs:
@@ -173,7 +176,7 @@ def judge(build, programs):
             else:
                 expectations[program] = expected
         is_native = programs[0].target == "native"
-        compiler = (Pleat if is_native else PleatRun)(executable, folder)
+        compiler = (Pleat if is_native else PleatRun)(compiler_of(build), folder)
         compare = judge_natively if is_native else judge_one_by_one
         verdicts |= compare(compiler, expectations)
         # An op whose results nothing uses need not run, nor fail.
@@ -193,8 +196,7 @@ def gist(verdict):
 
 def find_company(build, program):
     """Few programs of the same batch beside which this one fails, if it agrees when alone."""
-    first = program.seed - program.seed % BATCH
-    company = [Program(s, program.target) for s in range(first, first + BATCH) if s != program.seed]
+    company = [Program(s, program.target) for s in batch_of(program.seed) if s != program.seed]
 
     def fails(others):
         return judge(build, [program, *others])[0].outcome in FAULTS

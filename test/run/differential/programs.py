@@ -13,12 +13,16 @@ from support.sampling import DEVICE
 from support.tensor_builder import DTYPE_OF
 
 from . import small
+from .kernels import Bands, Products, Streams, Windows
 from .memrefs import Memrefs
 from .mixed import Mixed
 from .vectors import VectorOp, Vectors
 
 # So many consecutive seeds share their flags, and are compiled as one module.
 BATCH = 200
+# The seeds from this one on are compiled with random plans. Their programs are larger.
+FIRST_PLANNED = 1_000_000_000
+PLANNED_BATCH = 10
 
 
 class Tensors(tensor_programs.Generator):
@@ -60,6 +64,12 @@ LARGE = {
     "loops": Large(Loops, 3, True),
     "vector-op": Large(VectorOp, 1, True),
 }
+KERNELS = {
+    "products": Large(Products, 2, False),
+    "windows": Large(Windows, 2, False),
+    "bands": Large(Bands, 2, False),
+    "streams": Large(Streams, 2, False),
+}
 # Each kind's share of a thousand seeds.
 KINDS = {
     "aliases": 210,
@@ -77,6 +87,15 @@ KINDS = {
     "tensors": 3,
     "loops": 2,
     "vector-op": 5,
+}
+PLANNED_KINDS = {
+    "products": 340,
+    "windows": 240,
+    "bands": 140,
+    "streams": 160,
+    "mixed": 60,
+    "memrefs": 30,
+    "tensors": 30,
 }
 
 NO_SMALL_TYPES = (
@@ -98,10 +117,19 @@ MACHINES = {
 }
 
 
+def batch_of(seed):
+    size = PLANNED_BATCH if seed >= FIRST_PLANNED else BATCH
+    return range(first := seed - seed % size, first + size)
+
+
 def flags_for(seed, target):
-    choice = random.Random(f"flags {seed // BATCH}").choice
+    batch = seed // len(batch_of(seed))
+    choice = random.Random(f"flags {batch}").choice
     flags = choice([[], [], ["--threads", "1"], ["--threads", "1"], ["--threads", "3"]])
-    flags += choice([[], [], ["--strict-fp"]])
+    if seed >= FIRST_PLANNED:
+        flags += ["--random-plans", str(batch), *choice([[]] * 7 + [["--strict-fp"]])]
+    else:
+        flags += choice([[], [], ["--strict-fp"]])
     flags += ["--device", DEVICE] if target == "vulkan" else []
     flag, machines = MACHINES[target]
     machine = choice(machines)
@@ -109,7 +137,8 @@ def flags_for(seed, target):
 
 
 def kind_of(seed):
-    return random.Random(f"kind {seed}").choices(list(KINDS), KINDS.values())[0]
+    kinds = PLANNED_KINDS if seed >= FIRST_PLANNED else KINDS
+    return random.Random(f"kind {seed}").choices(list(kinds), kinds.values())[0]
 
 
 @dataclass(frozen=True)
@@ -133,7 +162,7 @@ class Program:
         self.expected = self.memory = None
         self.has_mistake = False
         with warnings.catch_warnings(action="ignore"):
-            (self.write_large if self.kind in LARGE else self.write_small)()
+            (self.write_large if self.kind in LARGE | KERNELS else self.write_small)()
 
     def write_small(self):
         writer = small.Writer(self.seed, small.PROFILES[self.kind], self.omitted)
@@ -145,7 +174,7 @@ class Program:
         self.plain = Call(self.source, self.arguments, updated)
 
     def write_large(self):
-        kind = LARGE[self.kind]
+        kind = (LARGE | KERNELS)[self.kind]
         steps = range(random.Random(f"steps {self.seed}").randint(1, kind.most_steps))
         self.labels = [str(step) for step in steps if str(step) not in self.omitted]
         writer = kind.writer(self.seed, self.is_strict)

@@ -213,11 +213,11 @@ class Generator(Builder):
         text = f"tensor.insert_slice {x.name} into {target.name}{window} : {x.type} into RESULT"
         return self.emit(array, target.dynamic, text) if x.array.size else None
 
-    def pad(self, x):
+    def pad(self, x, margins=None):
         if x.rank == 0:
             return None
         (low, high), hidden, value = (
-            self.margins(x),
+            margins or self.margins(x),
             self.hide(x.shape),
             self.random.choice([0, -2]),
         )
