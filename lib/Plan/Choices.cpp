@@ -173,7 +173,7 @@ void Choices::refuseLeftovers() {
                                 (asked.empty() ? "none" : llvm::join(asked, ", ")));
   if (given->parts.size() > made.parts.size())
     refuse(given->parts[made.parts.size()].place,
-           "this plan has only " + Twine(made.parts.size()) + " parts");
+           "this plan has too many parts: there can be " + Twine(made.parts.size()));
 }
 
 FailureOr<Plan> choosePlan(const CodegenOptions &options, StringRef key, Location place,
