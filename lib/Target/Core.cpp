@@ -60,6 +60,7 @@ Core Core::x86(function_ref<bool(StringRef)> has) {
   // Only AMD's cores have this feature.
   if (has("+clzero")) {
     core.instructions = 6;
+    core.vectorOps = 4;
     core.maskedStore = has("+avx512bw") ? 2 : 12;
     core.l3Bytes = 16 << 20;
     core.l3Rate = 20;
@@ -72,7 +73,7 @@ Core Core::arm(function_ref<bool(StringRef)> has) {
   Core core = withMultiplies(kArmMultiplies, has);
   // Those of Neoverse V2. A tile that feeds four multipliers also feeds the two of a smaller core.
   core.instructions = 6;
-  core.multipliers = 4;
+  core.vectorOps = core.multipliers = 4;
   core.loads = 3;
   core.stores = 2;
   return core;

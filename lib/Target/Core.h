@@ -59,7 +59,7 @@ struct Core {
   std::vector<MultiplyInstruction> multiplies;
 
   /// What starts in one cycle: instructions of any kind, and those on whole registers.
-  double instructions = 4, multipliers = 2, loads = 2, stores = 1;
+  double instructions = 4, vectorOps = 2.5, multipliers = 2, loads = 2, stores = 1;
   /// The cycles from one multiply-add to the next on the same sum.
   double latency = 4;
   /// The instructions that a core looks ahead, and so can overlap.

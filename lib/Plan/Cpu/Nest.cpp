@@ -16,7 +16,9 @@ namespace {
 
 constexpr int64_t kMostLanes = 64, kMostCopies = 32, kMostTransposedLanes = 16;
 /// Bounds the instructions of a tile, and so the time to compile it.
-constexpr int64_t kMostTileCost = 8192;
+constexpr double kMostTileInstructions = 2048;
+/// The arithmetic of a larger tile is too long to gain from more copies.
+constexpr int64_t kUsefulTileCost = 256;
 /// The rows that a streamed reduction reads side by side. Prefetchers follow that many.
 constexpr int64_t kStreams = 8;
 /// The points of the lanes' loop that a large transposition covers before it moves across.
@@ -31,7 +33,6 @@ public:
   NestPlanner(const Planning &planning, const Stage &stage, Choices &choices)
       : planning(planning), stage(stage), choices(choices), model(planning, stage),
         loops(llvm::to_vector(llvm::concat<const Var>(stage.parallel, stage.reduction))),
-        mostCopies(std::clamp<int64_t>(kMostTileCost / model.innerCost(), kMostCopies, 256)),
         isFar(model.countBytes() > real(planning.target().l2Bytes)), nest{stage} {}
 
   Nest plan() {
@@ -71,7 +72,8 @@ private:
   Choices &choices;
   NestCost model;
   SmallVector<Var> loops;
-  int64_t mostCopies;
+  /// Of the tile whose lanes the model has.
+  int64_t mostCopies = 1;
   bool isFar;
   Nest nest;
 };
@@ -112,6 +114,8 @@ int64_t NestPlanner::fitAccumulators(const Tile &tile) const {
 /// Copies along the lanes, each with copies along one other loop or none.
 SmallVector<NestPlanner::Priced, 0> NestPlanner::listUnrollings(Tile tile) {
   model.setLanes(tile);
+  mostCopies =
+      std::clamp<int64_t>(std::llround(kMostTileInstructions / model.countInstructions()), 4, 64);
   SmallVector<Priced, 0> priced;
   auto add = [&](const Tile &each) {
     int64_t copies = 1;
@@ -143,7 +147,7 @@ SmallVector<NestPlanner::Priced, 0> NestPlanner::listUnrollings(Tile tile) {
       base.unroll[model.across] = side;
     for (int64_t vectors : {1, 2, 3, 4, 6, 8}) {
       if (vectors > mostCopiesOf(tile.lane, tile) ||
-          (vectors > 1 && side * vectors * model.innerCost() > kMostTileCost / 32))
+          (vectors > 1 && side * vectors * model.innerCost() > kUsefulTileCost))
         break;
       base.unroll[tile.lane] = vectors;
       add(base);
@@ -151,7 +155,7 @@ SmallVector<NestPlanner::Priced, 0> NestPlanner::listUnrollings(Tile tile) {
         if (var == tile.lane || var == model.across)
           continue;
         for (int64_t copies = 2; copies <= std::min<int64_t>(mostCopiesOf(var, tile), 8) &&
-                                 side * vectors * copies * model.innerCost() <= kMostTileCost / 32;
+                                 side * vectors * copies * model.innerCost() <= kUsefulTileCost;
              ++copies) {
           if (!llvm::has_single_bit<uint64_t>(copies) && model.extentOf(var) % copies != 0 &&
               model.extentOf(var) > 4 * copies)
@@ -208,7 +212,8 @@ void NestPlanner::chooseLanes() {
   }
   own = own.drop_front(hasScalable);
   SmallVector<Candidate> widths;
-  for (int64_t lanes = kMostLanes; lanes >= 2; lanes /= 2) {
+  int64_t widest = std::min(2 * own[0].first.lanes, kMostLanes);
+  for (int64_t lanes = widest; lanes >= 2; lanes /= 2) {
     const Priced *known =
         llvm::find_if(own, [&](const Priced &each) { return each.first.lanes == lanes; });
     double cost = hasScalable ? 1 : own[0].second;
@@ -217,7 +222,7 @@ void NestPlanner::chooseLanes() {
                                                                : kNever});
   }
   nest.tile = own[0].first;
-  nest.tile.lanes = kMostLanes >> choices.pick("width", widths);
+  nest.tile.lanes = widest >> choices.pick("width", widths);
 }
 
 void NestPlanner::chooseUnrolling() {

@@ -8,25 +8,37 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
-constexpr double kLoopInstructions = 3, kLoopEntryCycles = 2;
-constexpr double kFriction = 0.2;
+constexpr double kLoopInstructions = 3, kLoopEntryCycles = 2, kEdgeCycles = 2,
+                 kHorizontalCycles = 1;
+/// No schedule keeps the busiest port busy all the time: this share of the other work delays it.
+constexpr double kFriction = 0.3;
+/// Of two waits that overlap, this share of the shorter remains: for a sum, and for memory.
+constexpr double kBesideLatency = 0.2, kBesideMemory = 0.5;
+/// Each spilled register is loaded and stored so often, and a formula needs a register for so many
+/// ops.
+constexpr double kSpillAccesses = 1.5, kOpsPerRegister = 3;
+/// Longer code takes longer to compile, and crowds the cache of decoded instructions.
 constexpr double kCrowdingInstructions = 2500;
-constexpr double kFollowedRuns = 16;
+/// A prefetcher follows so many runs of memory. One alone keeps this share of the bandwidth idle.
+constexpr double kFollowedRuns = 16, kIdleBandwidth = 0.15;
+/// A line that is stored to comes and goes.
+constexpr double kStoredTraffic = 1.5;
+/// The share of what a lone loop of loads gets, from the caches.
+constexpr double kTrafficShare = 1;
 /// Bounds that keep the model's own arithmetic small.
 constexpr double kMostCounted = 512;
-constexpr int64_t kLongestStride = int64_t(1) << 40;
 
 uint64_t bitOf(size_t position) { return uint64_t(1) << std::min<size_t>(position, 63); }
 
-/// The time of two things that mostly overlap.
-double softMax(double first, double second) {
-  return std::max(first, second) + 0.2 * std::min(first, second);
+/// The time of two things that overlap, but for `share` of the shorter.
+double overlap(double first, double second, double share) {
+  return std::max(first, second) + share * std::min(first, second);
 }
 
 /// The memory that an access touches in a box of points.
 struct Footprint {
   /// Separate runs of whole cache lines, and the bytes of each.
-  double runs = 1, length;
+  double runs = 1, length = 0;
   /// The bytes of a cache that they shut others out of.
   double room = 0;
 
@@ -42,8 +54,7 @@ Footprint measureFootprint(ArrayRef<int64_t> strides, ArrayRef<int64_t> box, int
   llvm::sort(steps);
   Footprint footprint{.length = real(elementBytes)};
   double line = real(target.cacheLineBytes), pitch = 0, reach = 0;
-  // Runs that lie a large power of two apart all want the same few sets of a cache.
-  int64_t alignment = kPageBytes;
+  int64_t alignment = 0;
   for (auto [step, points] : steps) {
     if (pitch == 0 && real(step) <= std::max(footprint.length, line)) {
       footprint.length += real(step) * real(points - 1);
@@ -54,12 +65,11 @@ Footprint measureFootprint(ArrayRef<int64_t> strides, ArrayRef<int64_t> box, int
       footprint.runs *= real(points);
       pitch = real(step) * real(points) / footprint.runs;
       reach = real(step) * real(points);
-      alignment = std::min(alignment, step & -step);
+      alignment |= step;
     }
   }
   footprint.length = std::ceil(footprint.length / line) * line;
-  footprint.room =
-      footprint.runs * std::max(footprint.length, footprint.runs > 1 ? real(alignment) : 0);
+  footprint.room = footprint.runs * roomOfRun(target, footprint.length, alignment);
   return footprint;
 }
 
@@ -122,16 +132,16 @@ void NestCost::addWalk(Body &body, const Access &access) {
       body.walks.emplace_back(Walk{access.buffer, base, {address.getOffset()}, {}, access.load});
   for (auto [var, extent] : llvm::zip_equal(loops, extents)) {
     std::optional<Index> slope = program.slope(address, var);
-    int64_t stride = slope ? estimate(*slope)
-                           : estimate(program.substitute(address, {{var, extent}}) -
-                                      program.substitute(address, {{var, 0}})) /
+    int64_t stride = slope ? estimateStride(*slope)
+                           : estimateStride(program.substitute(address, {{var, extent}}) -
+                                            program.substitute(address, {{var, 0}})) /
                                      extent |
                                  1;
     // A computed index may go anywhere in its dimension.
     for (size_t number = 0; isGather && number < access.load->dims.size(); ++number)
       if (stride == 0 && access.load->operands[number]->dependsOn(var))
-        stride = estimate(access.buffer->strides[access.load->dims[number]]);
-    walk.strides.push_back(std::clamp(stride, -kLongestStride, kLongestStride));
+        stride = estimateStride(access.buffer->strides[access.load->dims[number]]);
+    walk.strides.push_back(stride);
   }
   for (auto [first, stride] : llvm::enumerate(walk.strides))
     for (auto [second, other] : llvm::enumerate(walk.strides))
@@ -158,10 +168,12 @@ void NestCost::describe(Body &body, ArrayRef<const Node *> roots, bool hasStores
           return each->is<arith::MulFOp>() &&
                  (sets[each] == set || (!hasStores && each->vars.size() == loops.size()));
         });
-    if (!isFused && set)
-      body.arithmetic[set] += node->name
-                                  ? costOf(*node->name)
-                                  : node->kind == Node::Choose || node->kind == Node::Position;
+    if (isFused || !set)
+      continue;
+    int cost = node->name ? costOf(*node->name)
+                          : node->kind == Node::Choose || node->kind == Node::Position;
+    bool multiplies = cost > 1 || node->is<arith::MulFOp, arith::MulIOp>();
+    (multiplies ? body.multiplies : body.arithmetic)[set] += cost;
   }
   if (hasStores)
     for (const Store &store : stage.stores)
@@ -175,7 +187,7 @@ void NestCost::priceWalk(Walk &walk, const Tile &tile) {
                   });
   std::optional<Index> slope = planning.program.slope(walk.base, tile.lane);
   double oneByOne = 1.5 * real(tile.lanes) / registersPerValue;
-  int64_t stride = slope ? slope->getConstant().value_or(kLongestStride) : 0;
+  int64_t stride = slope ? slope->getConstant().value_or(Range::kUnbounded) : 0;
   bool isNear = stride > 1 && stride <= (isScalable ? kMaxFields : kMaxShuffledStride);
   walk.isVector = isGather || slope != 0;
   // Each index of a gather has to leave its vector first.
@@ -222,18 +234,21 @@ void NestCost::setLanes(const Tile &tile) {
 NestCost::Trip NestCost::costTrip(const Body &body, const Counts &copies, bool isVector,
                                   bool isMasked) const {
   const Core &core = planning.core();
-  double arithmetic = 0, scalar = 0, loads = 0, stores = 0;
-  for (auto [set, cost] : body.arithmetic) {
-    double count = cost;
-    for (auto [position, each] : llvm::enumerate(copies))
-      count *= set & bitOf(position) ? real(each) : 1;
-    if (isVector && (set & bitOf(lane)))
-      arithmetic += count * registersPerValue;
-    else
-      (isVector ? scalar : arithmetic) += count;
-  }
-  bool transposes = across && copies[positionOf(across)] >=
-                                  std::min(kMinTransposedRun, extents[positionOf(across)]);
+  double scalar = 0, loads = 0, stores = 0;
+  auto countOps = [&](const std::map<uint64_t, double> &costs) {
+    double total = 0;
+    for (auto [set, cost] : costs) {
+      double count = cost;
+      for (auto [position, each] : llvm::enumerate(copies))
+        count *= set & bitOf(position) ? real(each) : 1;
+      (isVector && !(set & bitOf(lane)) ? scalar : total) += count;
+    }
+    return total * (isVector ? registersPerValue : 1);
+  };
+  double multiplies = countOps(body.multiplies), arithmetic = countOps(body.arithmetic),
+         shuffles = 0;
+  int64_t side = across ? copies[positionOf(across)] : 0;
+  bool transposes = across && side >= std::min(kMinTransposedRun, extents[positionOf(across)]);
   for (const Walk &walk : body.walks) {
     double count = real(std::ssize(walk.offsets));
     for (auto [stride, each] : llvm::zip_equal(walk.strides, copies))
@@ -246,13 +261,17 @@ NestCost::Trip NestCost::costTrip(const Body &body, const Counts &copies, bool i
       llvm::sort(places);
       count = real(llvm::unique(places) - places.begin());
     }
-    bool isWhole = isVector && walk.isVector;
-    count *= isWhole ? registersPerValue : 1;
-    (walk.load ? loads : stores) +=
-        count * (isWhole && isMasked && !walk.load ? core.maskedStore : 1);
-    if (isWhole)
-      arithmetic +=
+    double accesses = 1;
+    if (isVector && walk.isVector) {
+      count *= registersPerValue;
+      shuffles +=
           count * ((transposes ? walk.transposedCost : walk.cost) - 1 + (isMasked ? 0.5 : 0));
+      // A transposition that is no square moves parts of registers.
+      if (transposes && walk.transposedCost != walk.cost && side < extents[positionOf(across)])
+        accesses = std::max(real(lanes) / registersPerValue / real(side), 1.0);
+      accesses *= isMasked && !walk.load ? core.maskedStore : 1;
+    }
+    (walk.load ? loads : stores) += count * accesses;
   }
 
   // The results of a tile are all alive at once, and those that find no register go to the stack.
@@ -264,15 +283,16 @@ NestCost::Trip NestCost::costTrip(const Body &body, const Counts &copies, bool i
   if (lane < loops.size() && alive > registersPerValue * real(copies[lane]) &&
       &body == bodies.data() && !stage.reduction.empty())
     shared += registersPerValue * real(copies[lane]);
-  double spilled =
-      std::max(alive + shared + std::min(real(body.cost) / 4, registers / 2) - registers - 1, 0.0);
-  loads += spilled;
-  stores += spilled;
+  double temporaries =
+      std::min(registersPerValue * (real(body.cost) / kOpsPerRegister - 1), registers / 2);
+  double spills =
+      kSpillAccesses * std::max(alive + shared + std::max(temporaries, 0.0) - registers, 0.0);
 
-  double instructions = arithmetic + scalar + loads + stores + kLoopInstructions;
-  double busiest = std::max({arithmetic / core.multipliers, loads / core.loads,
-                             stores / core.stores, instructions / core.instructions});
-  // No schedule keeps the busiest port busy all the time.
+  double vectorOps = multiplies + arithmetic + shuffles;
+  double instructions = vectorOps + scalar + loads + stores + 2 * spills + kLoopInstructions;
+  double busiest = std::max({std::max(multiplies, shuffles) / core.multipliers,
+                             vectorOps / core.vectorOps, (loads + spills) / core.loads,
+                             (stores + spills) / core.stores, instructions / core.instructions});
   return {busiest + kFriction * instructions / core.instructions, instructions};
 }
 
@@ -304,8 +324,9 @@ NestCost::Trip NestCost::costTile(Counts copies, bool isVector, bool isMasked,
   // The sums of one tile wait for each other, but those of the next may start meanwhile.
   double latency = chainLatency * std::min(executed / core.window, 1.0);
   double chains = reducesLanes ? real(copies[lane]) : 1;
-  double cycles = unrolledTrips * softMax(unrolled.cycles, latency * steps / chains) +
-                  restTrips * softMax(rest.cycles, latency) + entries * kLoopEntryCycles;
+  double cycles =
+      unrolledTrips * overlap(unrolled.cycles, latency * steps / chains, kBesideLatency) +
+      restTrips * overlap(rest.cycles, latency, kBesideLatency) + entries * kLoopEntryCycles;
 
   Trip once = costTrip(bodies[1], single, isVector && !reducesLanes, isMasked);
   double results = real(std::ssize(stage.accumulators));
@@ -314,7 +335,7 @@ NestCost::Trip NestCost::costTile(Counts copies, bool isVector, bool isMasked,
   if (reducesLanes) {
     double shuffles = 2 * std::log2(real(lanes)) + chains * registersPerValue;
     bool isRagged = extents[lane] % lanes != 0;
-    cycles += results * (shuffles / core.multipliers + 1) +
+    cycles += results * kHorizontalCycles * (shuffles / core.multipliers + 1) +
               (isRagged ? entries * rest.cycles * (canMask ? 1 : real(lanes)) : 0);
   }
   if (streamedRows)
@@ -340,36 +361,33 @@ double NestCost::costTraffic(ArrayRef<Counts> boxes) const {
   for (const Body &body : bodies)
     for (const Walk &walk : body.walks)
       walks.push_back(&walk);
-  // A prefetcher follows a few runs of memory, and needs some lines to get going on each.
-  SmallVector<double> followed(walks.size());
-  SmallVector<double> perByte;
-  SmallVector<SmallVector<double>> brought;
+  size_t count = walks.size();
+  SmallVector<Footprint> followed(count);
+  SmallVector<double, 8> perByte;
+  SmallVector<double, 64> brought;
   for (const Counts &box : boxes) {
     double repeats = 1, inUse = 0;
     for (auto [extent, points] : llvm::zip_equal(extents, box))
       repeats *= real(extent) / real(points);
-    brought.emplace_back();
-    for (auto [walk, run] : llvm::zip_equal(walks, followed)) {
+    for (auto [walk, runs] : llvm::zip_equal(walks, followed)) {
       Footprint footprint =
           measureFootprint(walk->strides, box, bytesOf(walk->buffer->element), target);
       inUse += footprint.room;
-      brought.back().push_back(repeats * footprint.bytes());
-      if (run == 0 || footprint.runs <= kFollowedRuns)
-        run = footprint.length;
+      brought.push_back(repeats * footprint.bytes() * (walk->load ? 1 : kStoredTraffic));
+      if (perByte.empty() || footprint.runs <= kFollowedRuns)
+        runs = footprint;
     }
     perByte.push_back(cyclesPerByte(target, inUse));
   }
-  double cycles = 0, nearCycles = 1 / planning.core().l2Rate;
-  for (auto [number, run] : llvm::enumerate(followed)) {
-    for (size_t level : llvm::seq(boxes.size())) {
+  brought.append(count, 0);
+  double cycles = 0;
+  for (auto [number, runs] : llvm::enumerate(followed))
+    for (size_t level : llvm::seq(boxes.size()))
       // What the next loop reuses comes from where this box fits, and so does all of the last.
-      double bytes =
-          brought[level][number] - (level + 1 < boxes.size() ? brought[level + 1][number] : 0);
-      cycles += std::max(bytes, 0.0) *
-                (perByte[level] + std::max(perByte[level] - nearCycles, 0.0) * kRunUpBytes / run);
-    }
-  }
-  return cycles;
+      cycles +=
+          std::max(brought[level * count + number] - brought[(level + 1) * count + number], 0.0) *
+          inRunsOf(target, perByte[level], runs.length);
+  return cycles / kTrafficShare;
 }
 
 double NestCost::cycles(const Tile &tile, ArrayRef<Var> order, int64_t block,
@@ -397,9 +415,10 @@ double NestCost::cycles(const Tile &tile, ArrayRef<Var> order, int64_t block,
   if (!isCovered) {
     bool isRagged = lane < stage.parallel.size() && extents[lane] % lanes != 0;
     bool isScalar = !canMask && lane < stage.parallel.size();
-    compute += std::max(vectors - wholeTiles * perTile, 0.0) *
-               (isScalar ? real(std::min(lanes, extents[lane])) : 1) *
-               costTile(careful, tile.lane && !isScalar, isRagged, streamedRows).cycles;
+    compute +=
+        std::max(vectors - wholeTiles * perTile, 0.0) *
+        (isScalar ? real(std::min(lanes, extents[lane])) : 1) *
+        (costTile(careful, tile.lane && !isScalar, isRagged, streamedRows).cycles + kEdgeCycles);
   }
 
   SmallVector<Counts> boxes;
@@ -421,8 +440,12 @@ double NestCost::cycles(const Tile &tile, ArrayRef<Var> order, int64_t block,
     grow(var, var == tile.lane && block && !streamedRows ? block : Range::kUnbounded);
   if (tile.lane)
     grow(tile.lane, Range::kUnbounded);
-  // Longer code takes longer to compile, and crowds the cache of decoded instructions.
-  return softMax(compute, costTraffic(boxes)) * (1 + fast.instructions / kCrowdingInstructions);
+  double sideBySide = 1;
+  for (Var var : stage.parallel)
+    sideBySide *= var == tile.lane ? 1 : real(tile.copiesOf(var));
+  sideBySide *= real(std::max<int64_t>(streamedRows, 1));
+  return overlap(compute * (1 + fast.instructions / kCrowdingInstructions),
+                 costTraffic(boxes) * (1 + kIdleBandwidth / sideBySide), kBesideMemory);
 }
 
 } // namespace pleat::schedule

@@ -25,6 +25,10 @@ public:
   int64_t narrowestBytes(Var var) const;
   /// The instructions for one point of the innermost body.
   int64_t innerCost() const { return std::max(bodies[0].cost, 1); }
+  /// The same with the lanes that are set, and their accesses.
+  double countInstructions() const {
+    return costTrip(bodies[0], Counts(loops.size(), 1), lane < loops.size(), false).instructions;
+  }
   double countBytes() const;
 
   /// The loop along which some access is contiguous where the lanes are not. May be null.
@@ -52,8 +56,9 @@ private:
 
   /// Either the innermost body, or what is done once for each result of a reduction.
   struct Body {
-    /// The cost of the arithmetic that depends on each set of loops.
-    std::map<uint64_t, double> arithmetic;
+    /// The cost of the ops that depend on each set of loops: those that need a multiplier, and
+    /// others.
+    std::map<uint64_t, double> multiplies, arithmetic;
     llvm::SmallVector<Walk> walks;
     int cost = 0;
   };

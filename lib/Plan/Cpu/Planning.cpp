@@ -5,6 +5,14 @@
 using namespace mlir;
 
 namespace pleat::schedule {
+namespace {
+
+/// A cache starts to miss at this share of its size, and has stopped hitting so much later.
+constexpr double kFirstMisses = 0.6, kMissingSpan = 0.9;
+/// What a prefetcher needs to get going, and the share of the second cache's cost that needs none.
+constexpr double kRunUpBytes = 400, kFollowedShare = 0.8;
+
+} // namespace
 
 Index scaleCycles(Program &program, double cycles, ArrayRef<Var> loops) {
   constexpr double kMostCycles = 1e15;
@@ -53,13 +61,37 @@ SmallVector<Candidate> preferring(int64_t best, ArrayRef<int64_t> others, Number
 
 double cyclesPerByte(const Target &target, double bytesInUse) {
   const Core &core = *target.core;
-  // A cache starts to miss before it is full, and has stopped hitting at twice its size.
   auto missing = [&](int64_t capacity) {
-    return std::clamp((bytesInUse / real(capacity) - 0.6) / 0.9, 0.0, 1.0);
+    return std::clamp((bytesInUse / real(capacity) - kFirstMisses) / kMissingSpan, 0.0, 1.0);
   };
   return missing(target.l1Bytes) / core.l2Rate +
          missing(target.l2Bytes) * (1 / core.l3Rate - 1 / core.l2Rate) +
          missing(core.l3Bytes) * (1 / core.memoryRate - 1 / core.l3Rate);
+}
+
+double inRunsOf(const Target &target, double cyclesPerByte, double run) {
+  return cyclesPerByte +
+         std::max(cyclesPerByte - kFollowedShare / target.core->l2Rate, 0.0) * kRunUpBytes / run;
+}
+
+double roomOfRun(const Target &target, double run, int64_t pitch) {
+  // Runs that lie a large power of two apart all want the same few sets.
+  constexpr int64_t kPageBytes = 4096;
+  return std::max({run, real(target.cacheLineBytes), real(std::min(pitch & -pitch, kPageBytes))});
+}
+
+int64_t estimateStride(const Index &stride) {
+  constexpr int64_t kLongest = int64_t(1) << 30;
+  int64_t total = std::clamp(stride.getOffset(), -kLongest, kLongest);
+  for (auto [atom, factor] : stride.getTerms()) {
+    int64_t size = atom->kind == Atom::Product
+                       ? estimateStride(atom->left) * estimateStride(atom->right)
+                       : estimate(atom);
+    total = std::clamp(total + std::clamp(size, -kLongest, kLongest) *
+                                   std::clamp(factor, -kLongest, kLongest),
+                       -kLongest, kLongest);
+  }
+  return total;
 }
 
 int64_t countVectors(const Target &target, bool isScalable) {

@@ -65,12 +65,18 @@ bool pickFlag(Choices &choices, llvm::StringRef name, bool best);
 llvm::SmallVector<Candidate> preferring(int64_t best, llvm::ArrayRef<int64_t> others,
                                         Numbers legal);
 
-/// Prefetchers need about so many bytes to get going on each run of memory, and stop at each page.
-constexpr double kRunUpBytes = 256;
-constexpr int64_t kPageBytes = 4096;
-
 /// The cycles that a byte takes to arrive, if it is one of so many that are in use.
 double cyclesPerByte(const Target &target, double bytesInUse);
+
+/// The same where it is read in separate runs of `run` bytes, on each of which a prefetcher starts
+/// anew.
+double inRunsOf(const Target &target, double cyclesPerByte, double run);
+
+/// The bytes of a cache that each such run shuts others out of, where they lie `pitch` bytes apart.
+double roomOfRun(const Target &target, double run, int64_t pitch);
+
+/// As `estimate`, but a product of unknown sizes is larger than each.
+int64_t estimateStride(const Index &stride);
 
 /// How many vectors of `vectorBits`, or of that many times `vscale`, the registers hold.
 int64_t countVectors(const Target &target, bool isScalable);

@@ -10,14 +10,22 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
-/// The cycles to transpose one vector, and what is added where a layout is free only in theory.
-constexpr double kTransposeCycles = 3, kLayoutDoubt = 1.5;
-/// The cycles to start a register tile, a row of a copy, and a block.
-constexpr double kTileCycles = 12, kCopyRowCycles = 3, kBlockCycles = 20;
-constexpr double kStepInstructions = 3, kSpillCycles = 2, kAddressRegisters = 8;
-/// The share of the other work that delays the busiest port, and of a wait that arithmetic does not
-/// hide.
-constexpr double kStepFriction = 0.12, kUnhidden = 0.5;
+/// The cycles to transpose one vector, and to store one where any layout may be chosen.
+constexpr double kTransposeCycles = 3, kFreeLayoutCycles = 1.5;
+/// The cycles to start an inner loop, a register tile, a row of a copy, and a block.
+constexpr double kInnerLoopCycles = 2, kTileCycles = 12, kCopyRowCycles = 3, kBlockCycles = 30;
+constexpr double kStepInstructions = 3, kSpillCycles = 2, kAddressCycles = 0.3,
+                 kAddressRegisters = 8;
+/// The share of the other instructions, and of the wait for the second cache, that delays a step.
+constexpr double kStepFriction = 0.12, kArrivalFriction = 0.12;
+/// The share of a wait for memory that arithmetic does not hide: for a factor that is read in
+/// place, a constant, one that is fetched ahead, the result, the sums, and a copy.
+constexpr double kLeftWait = 0.3, kRightWait = 0.6, kConstantWait = 0.5, kAheadWait = 0.12,
+                 kResultWait = 0.7, kSumsWait = 0.8, kCopyWait = 1;
+/// What a copy and a tile's own stores take, beside their bare instructions.
+constexpr double kCopyFriction = 1.2, kStoreFriction = 1;
+/// What a line of the left factor costs, in lines, where each step needs another.
+constexpr double kStridedLines = 2;
 /// A costlier epilogue finds no free registers beside the tile.
 constexpr int kRoomyEpilogue = 16;
 
@@ -36,7 +44,7 @@ ProductCost::Operand ProductCost::describe(ArrayRef<Access> accesses, int arithm
     int64_t bytes = bytesOf(access.buffer->element);
     // The fields of one lane lie side by side.
     bool isWhole = stride == 0 || stride == 1 ||
-                   (stride && *stride * bytes == elementBytes && along != form.column);
+                   (along != form.column && stride == form.multiply.instruction->countFields());
     isWhole &= !access.load || access.load->operands.empty();
     bool isNear = stride > 1 && stride <= kMaxShuffledStride;
     double oneByOne = 0.75 * real(form.lanes);
@@ -47,17 +55,18 @@ ProductCost::Operand ProductCost::describe(ArrayRef<Access> accesses, int arithm
     if (llvm::is_contained(seen, access.buffer))
       continue;
     seen.push_back(access.buffer);
-    double all = real(estimate(program.countElements(*access.buffer)));
+    double all = real(estimateStride(program.countElements(*access.buffer)));
     SmallVector<Var> vars;
     address.collectVars(vars);
     double touched =
         std::min(all, real(estimatePoints(vars)) * real(form.multiply.instruction->countFields()));
     if (touched * real(bytes) > operand.bytes)
-      operand.pitch = estimate(program.slope(address, isWhole ? other : along).value_or(0)) * bytes;
+      operand.pitch =
+          estimateStride(program.slope(address, isWhole ? other : along).value_or(0)) * bytes;
     operand.bytes += touched * real(bytes);
   }
-  operand.move = copy + 1 / core.stores + arithmetic / core.multipliers;
-  operand.inPlace = gather + arithmetic / core.multipliers;
+  operand.copy = kCopyFriction * (copy + 1 / core.stores + arithmetic / core.vectorOps);
+  operand.inPlace = gather + arithmetic / core.vectorOps;
   return operand;
 }
 
@@ -66,9 +75,12 @@ ProductCost::ProductCost(const Planning &planning, const ProductForm &form, bool
       outerDepth(estimate(form.depth.front()->extent)),
       innerDepth(estimatePoints(ArrayRef(form.depth).drop_front())),
       elementBytes(bytesOf(form.left->type)), planning(planning), form(form),
-      batch(real(estimatePoints(form.batch))),
+      batch(real(estimatePoints(form.batch))), depth(real(outerDepth) * real(innerDepth)),
       width(form.lanes * (form.scale != 1 ? kUsualVscale : 1)) {
   Program &program = planning.program;
+  for (Var var : llvm::reverse(form.depth))
+    if (innermostLoop <= kMaxUnrolledPoints)
+      innermostLoop *= real(estimate(var->extent));
   auto describeFactor = [&](const Node *factor, Var along, Var other) {
     SmallVector<Access> loads = loadsUnder(factor);
     Operand operand =
@@ -88,7 +100,7 @@ ProductCost::ProductCost(const Planning &planning, const ProductForm &form, bool
   result = describe(accessesOf(stores), epilogueCost, form.column, form.row);
   storesAlongColumns = result.isContiguous;
   if (mayChooseLayout && !result.isContiguous) {
-    result.move = result.inPlace = kLayoutDoubt + epilogueCost / planning.core().multipliers;
+    result.copy = result.inPlace = kFreeLayoutCycles + epilogueCost / planning.core().vectorOps;
     result.isContiguous = true;
   }
   firstPerByte = cyclesPerByte(planning.target(), left.bytes + right.bytes + result.bytes);
@@ -99,146 +111,184 @@ int64_t ProductCost::levelColumns(const Blocking &blocking) const {
 }
 
 /// One point of the depth, in a register tile of so many vectors.
-double ProductCost::costStep(const Blocking &blocking, int64_t vectors, double rightPerByte,
-                             double leftPerByte) const {
+double ProductCost::costStep(const Shape &shape, double vectors, double arriving) const {
   const Core &core = planning.core();
   const MultiplyInstruction &instruction = *form.multiply.instruction;
-  double tall = real(blocking.tileRows), wide = real(vectors);
-  double arithmetic = tall * wide * instruction.cost / core.multipliers;
+  double tall = shape.tall, arithmetic = tall * vectors * instruction.cost / core.multipliers;
   if (form.usesMatrixTiles())
     return arithmetic;
-  bool isInterleaved = blocking.leftPacking == LeftPacking::Interleaved;
-  double leftLoads =
-      isInterleaved && form.multipliesByLane ? std::ceil(tall / real(form.lanes)) : tall;
-  double instructions = tall * wide * (instruction.accumulates ? 1 : 2) + leftLoads + wide +
-                        kStepInstructions + 2 * blocking.prefetchesConstant;
+  bool isInterleaved = shape.leftPacking == LeftPacking::Interleaved;
+  double loads =
+      vectors +
+      (isInterleaved && form.multipliesByLane ? std::ceil(tall / real(form.lanes)) : tall);
+  double instructions = tall * vectors * (instruction.accumulates ? 1 : 2) + loads +
+                        kStepInstructions + 2 * shape.prefetchesConstant;
   // Where loads are instructions of their own, so are the steps of each row's address.
   if (!isInterleaved && !planning.target().vectorUnit->foldsLoads)
-    instructions += tall;
-  if (blocking.leftPacking == LeftPacking::InPlace)
-    arithmetic +=
-        tall * (form.left->kind == Node::Load && form.left->guards.empty() ? 0 : left.inPlace + 1);
-  if (blocking.rightPacking == RightPacking::InPlace)
-    arithmetic += wide * (right.inPlace - 1 / core.loads);
+    instructions += 2 * tall;
+  if (shape.leftPacking == LeftPacking::InPlace &&
+      (form.left->kind != Node::Load || !form.left->guards.empty()))
+    arithmetic += tall * (left.inPlace + 1);
+  if (shape.rightPacking == RightPacking::InPlace)
+    arithmetic += vectors * (right.inPlace - 1 / core.loads);
 
   // One register holds the broadcast, and others what an instruction leaves to be added.
-  double registers = tall * wide + (tall > 1 ? wide : 0) + 1 + !instruction.accumulates +
+  double registers = tall * vectors + (tall > 1 ? vectors : 0) + 1 + !instruction.accumulates +
                      !!instruction.saturatesAt;
   double spilled =
       std::max(registers - real(countVectors(planning.target(), form.scale != 1)), 0.0);
-  // Each row needs an address register.
   double addresses = isInterleaved ? 0 : std::max(tall - kAddressRegisters, 0.0);
-  double arriving = wide * real(width * elementBytes) * rightPerByte + leftPerByte;
-  double busiest = std::max({arithmetic, (leftLoads + wide + addresses) / core.loads,
-                             instruction.accumulates ? core.latency : 1,
-                             instructions / core.instructions, arriving});
-  return busiest + kStepFriction * (instructions / core.instructions + arriving) +
-         spilled * kSpillCycles;
+  double issue = instructions / core.instructions;
+  return std::max({arithmetic, loads / core.loads, instruction.accumulates ? core.latency : 1,
+                   issue, arriving}) +
+         kStepFriction * issue + kArrivalFriction * arriving + spilled * kSpillCycles +
+         addresses * kAddressCycles;
+}
+
+/// Each strip reads the block of the right factor, and each panel the strip of the left.
+double ProductCost::costTiles(const Shape &shape) const {
+  const Target &target = planning.target();
+  const Core &core = planning.core();
+  double bytes = real(elementBytes);
+  double perVector =
+      real(width) * bytes *
+      cyclesPerByte(target, shape.blockRoom * (1 + shape.prefetchesConstant) + shape.stripRoom);
+  if (shape.rightPacking == RightPacking::InPlace)
+    perVector = real(width) * right.elementBytes *
+                cyclesPerByte(target, shape.blockRoom + shape.stripRoom) *
+                std::max(real(target.cacheLineBytes) / shape.panel / right.elementBytes, 1.0);
+  double perStep =
+      cyclesPerByte(target, shape.stripRoom + shape.depthPerBlock * shape.panel * bytes) *
+      (shape.leftPacking == LeftPacking::InPlace && !left.isContiguous
+           ? kStridedLines * real(target.cacheLineBytes)
+           : shape.tall * bytes);
+  double storing = kStoreFriction * ((shape.storesFromRegisters
+                                          ? result.inPlace * (epilogueCost > kRoomyEpilogue ? 2 : 1)
+                                          : 1 / core.stores) +
+                                     (shape.depthBlocks - 1) * (1 / core.loads + 1 / core.stores));
+  auto costTile = [&](int64_t vectors) {
+    double step = costStep(shape, real(vectors), real(vectors) * perVector + perStep) +
+                  kInnerLoopCycles / innermostLoop;
+    return vectors == 0 ? 0
+                        : depth * step + shape.depthBlocks * kTileCycles +
+                              shape.tall * real(vectors) * storing;
+  };
+  auto [panels, spare] = std::div(llvm::divideCeilSigned(columns, width), shape.tileVectors);
+  double cycles = real(panels) * costTile(shape.tileVectors) + costTile(spare);
+  if (columns % width != 0 && form.scale == 1) {
+    cycles += shape.storesFromRegisters
+                  ? shape.tall * (result.canMask ? core.maskedStore : real(2 * width))
+                  : 0;
+    cycles += shape.rightPacking == RightPacking::InPlace
+                  ? depth * (right.canMask ? 1 / core.loads : real(2 * width))
+                  : 0;
+  }
+  return shape.strips * cycles;
+}
+
+/// The left factor comes by once for each block of columns.
+double ProductCost::costLeft(const Shape &shape) const {
+  const Target &target = planning.target();
+  double bytes = std::min(real(rows) * depth * left.elementBytes, left.bytes);
+  double perByte =
+      firstPerByte + (shape.columnBlocks - 1) * cyclesPerByte(target, bytes + shape.blockRoom);
+  if (shape.depthBlocks > 1 || !left.isContiguous)
+    perByte = inRunsOf(target, perByte,
+                       left.isContiguous ? shape.depthPerBlock * real(elementBytes)
+                                         : real(target.cacheLineBytes));
+  if (shape.leftPacking == LeftPacking::InPlace)
+    return kLeftWait * bytes * perByte;
+  double copy = left.copy;
+  // Interleaving transposes just where plain packing does not, and fills only some of the lanes.
+  if (shape.leftPacking == LeftPacking::Interleaved)
+    copy = std::max(copy + (leftAlongRows ? -kTransposeCycles : kTransposeCycles) * kCopyFriction,
+                    1.0) *
+           real(llvm::divideCeilSigned(shape.tileRows, form.lanes) * form.lanes) / shape.tall;
+  return kCopyWait * bytes * perByte +
+         shape.columnBlocks * real(rows) *
+             (depth / real(width) * copy + shape.depthBlocks * kCopyRowCycles);
+}
+
+/// The right factor comes by once for each chunk of rows.
+double ProductCost::costRight(const Shape &shape) const {
+  const Target &target = planning.target();
+  double bytes = std::min(depth * real(columns) * right.elementBytes, right.bytes);
+  double packedVectors = depth * std::ceil(real(columns) / shape.panel) * real(shape.tileVectors),
+         vectorBytes = real(width * elementBytes);
+  switch (shape.rightPacking) {
+  case RightPacking::InPlace:
+    return kRightWait * shape.chunks * bytes *
+           (real(columns) > shape.panel
+                ? inRunsOf(target, firstPerByte, shape.panel * right.elementBytes)
+                : firstPerByte);
+  case RightPacking::PerBlock: {
+    double perByte = firstPerByte;
+    if ((right.isContiguous ? shape.columnBlocks : shape.depthBlocks) > 1)
+      perByte = inRunsOf(target, perByte,
+                         right.elementBytes *
+                             (right.isContiguous ? shape.columnsPerBlock : shape.depthPerBlock));
+    return shape.chunks *
+           (kCopyWait * bytes * perByte + depth * shape.columnBlocks * kCopyRowCycles +
+            packedVectors * (right.copy + vectorBytes * cyclesPerByte(target, shape.blockRoom)));
+  }
+  case RightPacking::Kept:
+  case RightPacking::Constant:
+    break;
+  }
+  // Other layers push a model's weights out of the near caches.
+  bool isFar = packedVectors * vectorBytes > real(target.l2Bytes) / 2;
+  // Blocks of several panels and part of the depth do not lie one after another.
+  bool isAhead = shape.prefetchesConstant && shape.strips > 1 &&
+                 (shape.depthBlocks == 1 || shape.columnsPerBlock <= shape.panel) &&
+                 shape.depthBlocks * shape.columnBlocks > 1;
+  return (isAhead ? kAheadWait : kConstantWait) * shape.chunks * packedVectors * vectorBytes *
+         (isFar && shape.rightPacking == RightPacking::Constant
+              ? std::max(firstPerByte, 1 / planning.core().l3Rate)
+              : firstPerByte);
+}
+
+/// The sums come by once for each block of the depth.
+double ProductCost::costResult(const Shape &shape) const {
+  const Target &target = planning.target();
+  double sums = real(rows) * real(columns) * real(elementBytes),
+         run = shape.columnsPerBlock * real(elementBytes);
+  double perByte = !result.isContiguous
+                       ? inRunsOf(target, firstPerByte, real(target.cacheLineBytes))
+                   : shape.columnBlocks > 1 ? inRunsOf(target, firstPerByte, run)
+                                            : firstPerByte;
+  double cycles =
+      kResultWait * result.bytes / batch * perByte +
+      kSumsWait * (shape.depthBlocks - 1) * 2 * sums *
+          cyclesPerByte(target, sums / shape.columnBlocks / shape.chunks + shape.blockRoom);
+  if (!shape.storesFromRegisters)
+    cycles +=
+        real(rows) * (ceilDiv(columns, width) * result.copy + shape.columnBlocks * kCopyRowCycles);
+  return cycles;
 }
 
 double ProductCost::cycles(const Blocking &blocking) const {
   const Target &target = planning.target();
-  const Core &core = planning.core();
-  int64_t blockColumns = std::min(levelColumns(blocking), columns),
-          vectors = llvm::divideCeilSigned(columns, width);
-  double depth = real(outerDepth) * real(innerDepth),
-         depthBlocks = ceilDiv(outerDepth, blocking.blockDepth);
-  double blockDepth = depth / depthBlocks, columnBlocks = ceilDiv(columns, blockColumns),
-         strips = ceilDiv(rows, blocking.tileRows);
-  double bytes = real(elementBytes), line = real(target.cacheLineBytes),
-         tall = real(blocking.tileRows);
-  bool isLeftInPlace = blocking.leftPacking == LeftPacking::InPlace,
-       isRightInPlace = blocking.rightPacking == RightPacking::InPlace;
-
-  // Each strip reads the block of the right factor, and each panel the strip of the left.
-  auto spread = [&](double run, int64_t pitch) {
-    return std::max({run, line, real(std::min<int64_t>(pitch & -pitch, kPageBytes))});
-  };
-  double stripRoom = isLeftInPlace && !left.isContiguous
-                         ? blockDepth * spread(tall * bytes, left.pitch)
-                         : blockDepth * tall * bytes;
-  double blockRoom =
-      blockDepth * (isRightInPlace ? spread(real(blockColumns) * right.elementBytes, right.pitch)
-                                   : real(blockColumns) * bytes);
-  double panelRoom = blockDepth * real(blocking.tileVectors * width) * bytes;
-  double rightPerByte =
-      cyclesPerByte(target, blockRoom * (1 + blocking.prefetchesConstant) + stripRoom);
-  if (isRightInPlace)
-    rightPerByte *= right.elementBytes / bytes *
-                    (1 + kRunUpBytes / real(blocking.tileVectors * width) / bytes *
-                             (blockColumns > blocking.tileVectors * width || columnBlocks > 1));
-  double leftPerByte = cyclesPerByte(target, stripRoom + panelRoom) *
-                       (isLeftInPlace && !left.isContiguous ? 2 * line : tall * bytes);
-
-  double perVector = blocking.storesFromRegisters
-                         ? result.inPlace * (epilogueCost > kRoomyEpilogue ? 2 : 1)
-                         : 1 / core.stores;
-  auto costTile = [&](int64_t wide) {
-    if (wide == 0)
-      return 0.0;
-    return depth * costStep(blocking, wide, rightPerByte, leftPerByte) + depthBlocks * kTileCycles +
-           tall * real(wide) * (perVector + (depthBlocks - 1) * (1 / core.loads + 1 / core.stores));
-  };
-  int64_t panels = vectors / blocking.tileVectors;
-  double cycles = strips * (real(panels) * costTile(blocking.tileVectors) +
-                            costTile(vectors % blocking.tileVectors));
-  bool isRagged = columns % width != 0 && form.scale == 1;
-  if (isRagged && blocking.storesFromRegisters)
-    cycles += strips * tall * (result.canMask ? core.maskedStore : real(2 * width));
-  if (isRagged && isRightInPlace && !right.canMask)
-    cycles += strips * depth * real(2 * width);
-  if (!blocking.storesFromRegisters)
-    cycles += real(rows) * (real(vectors) * result.move + columnBlocks * kCopyRowCycles);
-
-  // Copies wait for memory, where the tiles hide most of that behind their arithmetic.
-  double leftBytes = real(rows) * depth * left.elementBytes,
-         rightBytes = depth * real(columns) * right.elementBytes;
-  double leftFetch = leftBytes * (firstPerByte + (columnBlocks - 1) *
-                                                     cyclesPerByte(target, leftBytes + blockRoom));
-  if (depthBlocks > 1 && left.isContiguous)
-    leftFetch *= 1 + kRunUpBytes / (blockDepth * bytes);
-  cycles += isLeftInPlace ? kUnhidden * leftFetch : leftFetch;
-  if (!isLeftInPlace) {
-    bool isAcross = blocking.leftPacking == LeftPacking::Interleaved;
-    double move = isAcross && !leftAlongRows ? left.move + kTransposeCycles
-                  : isAcross                 ? 2
-                                             : left.move;
-    cycles +=
-        columnBlocks * real(rows) * (depth / real(width) * move + depthBlocks * kCopyRowCycles);
-  }
-  double rightFetch = rightBytes * firstPerByte;
-  double run = right.elementBytes * (right.isContiguous ? real(blockColumns) : blockDepth);
-  double chunks = depthBlocks > 1 ? ceilDiv(rows, kMostChunkRows) : 1;
-  if (blocking.rightPacking == RightPacking::PerBlock)
-    cycles +=
-        chunks *
-        (depth * std::ceil(real(vectors) / real(blocking.tileVectors)) *
-             real(blocking.tileVectors) * (right.move + real(width) * bytes * rightPerByte) +
-         rightFetch *
-             (1 + ((right.isContiguous ? columnBlocks : depthBlocks) > 1 ? kRunUpBytes / run : 0)));
-  else if (isRightInPlace)
-    cycles += kUnhidden * rightFetch *
-              (1 + (vectors > blocking.tileVectors
-                        ? kRunUpBytes * 2 / (real(blocking.tileVectors * width) * bytes)
-                        : 0));
-  else if (blocking.rightPacking == RightPacking::Constant)
-    // Other layers push a model's weights out of the near caches. Blocks of several panels and part
-    // of the depth do not lie one after another, and so cannot be fetched ahead.
-    cycles += chunks * depth * real(vectors * width) * bytes *
-              (rightBytes > real(target.l2Bytes) / 2 ? std::max(firstPerByte, 1 / core.l3Rate)
-                                                     : firstPerByte) *
-              (blocking.prefetchesConstant &&
-                       (depthBlocks == 1 || blockColumns <= blocking.tileVectors * width) &&
-                       rows > 2 * blocking.tileRows
-                   ? kUnhidden / 4
-                   : kUnhidden);
-  double sumBytes = real(rows) * real(columns) * bytes;
-  cycles +=
-      kUnhidden * (result.bytes / batch * firstPerByte *
-                       (1 + (columnBlocks > 1 ? kRunUpBytes / (real(blockColumns) * bytes) : 0)) +
-                   (depthBlocks - 1) * 2 * sumBytes *
-                       cyclesPerByte(target, sumBytes / columnBlocks / chunks + blockRoom));
-  return batch * (cycles + depthBlocks * columnBlocks * kBlockCycles);
+  int64_t blockColumns = std::min(levelColumns(blocking), columns);
+  Shape shape{blocking,
+              real(blocking.tileRows),
+              real(blocking.tileVectors * width),
+              ceilDiv(rows, blocking.tileRows),
+              ceilDiv(outerDepth, blocking.blockDepth),
+              ceilDiv(columns, blockColumns)};
+  shape.chunks = shape.depthBlocks > 1 ? ceilDiv(rows, kMostChunkRows) : 1;
+  shape.depthPerBlock = depth / shape.depthBlocks;
+  shape.columnsPerBlock = real(blockColumns);
+  double column = shape.tall * real(elementBytes), row = real(blockColumns) * real(elementBytes);
+  shape.stripRoom =
+      shape.depthPerBlock * (blocking.leftPacking == LeftPacking::InPlace && !left.isContiguous
+                                 ? roomOfRun(target, column, left.pitch)
+                                 : column);
+  shape.blockRoom = shape.depthPerBlock *
+                    (blocking.rightPacking == RightPacking::InPlace && right.isContiguous
+                         ? roomOfRun(target, real(blockColumns) * right.elementBytes, right.pitch)
+                         : row);
+  return batch * (costTiles(shape) + costLeft(shape) + costRight(shape) + costResult(shape) +
+                  shape.depthBlocks * shape.columnBlocks * kBlockCycles);
 }
 
 } // namespace pleat::schedule

@@ -29,23 +29,33 @@ public:
 private:
   /// A factor, or the stage's stores.
   struct Operand {
-    /// The cycles to move one vector of it, and to compute it where it is used.
-    double move = 0, inPlace = 0;
+    /// The cycles to copy one vector of it, and to compute it where it is used.
+    double copy = 0, inPlace = 0;
     /// Of memory, for each element and in all.
     double elementBytes = 0, bytes = 0;
-    /// The bytes between neighbouring rows or depths, whichever is not along memory. 0 if both are.
+    /// The bytes between its runs of memory.
     int64_t pitch = 0;
     bool isContiguous = true, canMask = true;
   };
 
+  /// What follows from a `Blocking`, for one product of the batch.
+  struct Shape : Blocking {
+    double tall, panel, strips, depthBlocks, columnBlocks, chunks, depthPerBlock, columnsPerBlock;
+    /// The bytes of cache that a strip of the left factor takes, and a block of the right.
+    double stripRoom, blockRoom;
+  };
+
   Operand describe(llvm::ArrayRef<Access> accesses, int arithmetic, Var along, Var other) const;
-  double costStep(const Blocking &blocking, int64_t vectors, double rightPerByte,
-                  double leftPerByte) const;
+  double costStep(const Shape &shape, double vectors, double arriving) const;
+  double costTiles(const Shape &shape) const;
+  double costLeft(const Shape &shape) const;
+  double costRight(const Shape &shape) const;
+  double costResult(const Shape &shape) const;
 
   const Planning &planning;
   const ProductForm &form;
   Operand left, right, result;
-  double batch;
+  double batch, depth, innermostLoop = 1;
   /// The columns of one vector.
   int64_t width;
   int epilogueCost;
