@@ -8,4 +8,5 @@ pleat_library(PleatAnalysis
   Reordering.cpp
   Search.cpp
   SharedLoops.cpp
+  Strides.cpp
   LINK PleatFormula)

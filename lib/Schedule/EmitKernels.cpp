@@ -165,10 +165,8 @@ Planning planningAt(Emitter &emitter, Operation *op) {
 
 /// Plans and emits the emitter's program, in the place of `op`.
 LogicalResult schedule(Emitter &emitter, Operation *op, bool mayOutline) {
-  if (emitter.options.target.device) {
-    grid::emitProgram(emitter);
-    return success();
-  }
+  if (emitter.options.target.device)
+    return grid::emitProgram(emitter);
   FailureOr<std::vector<Group>> groups = planGroups(planningAt(emitter, op));
   if (succeeded(groups))
     emitGroups(emitter, *groups, mayOutline);

@@ -1,6 +1,6 @@
 pleat_library(PleatEmitGpu
+  Cuts.cpp
   Exchange.cpp
-  Fold.cpp
   Grid.cpp
   Invocation.cpp
   Launch.cpp
@@ -8,8 +8,4 @@ pleat_library(PleatEmitGpu
   ParallelLoops.cpp
   Products.cpp
   Rows.cpp
-  Stretches.cpp
-  TeamPlan.cpp
-  Teams.cpp
-  Tiling.cpp
-  LINK PleatEmit PleatFusion)
+  LINK PleatEmit PleatFusion PleatPlanGpu)

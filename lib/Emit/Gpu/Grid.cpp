@@ -1,21 +1,15 @@
 #include "Emit/Gpu/Grid.h"
 
-#include "Algorithms/Widening.h"
 #include "Emit/Evaluator.h"
-#include "Emit/Gpu/Maps.h"
-#include "Emit/Gpu/Products.h"
-#include "Emit/Gpu/Rows.h"
-#include "Emit/Gpu/Teams.h"
-#include "Emit/Report.h"
+#include "Emit/Gpu/Methods.h"
+#include "Emit/Group.h"
 #include "Formula/Loops.h"
+#include "Formula/Print.h"
 
 using namespace mlir;
 
 namespace pleat::schedule::grid {
 namespace {
-
-/// With too few rows to fill the device, longer sweeps than this are better spread over it.
-constexpr int64_t kMaxIdleTrips = 64;
 
 using Visit = function_ref<Values(const Point &, ValueRange)>;
 
@@ -32,13 +26,13 @@ Values visitInOrder(Emitter &emitter, ArrayRef<Var> loops, Point point, ValueRan
 /// For the inside of one invocation.
 void emitLoops(Emitter &emitter, const Stage &stage) {
   Program &program = emitter.program;
-  Fold fold{stage};
+  MergingStage merging{stage};
   visitInOrder(emitter, stage.parallel, Point(), ValueRange(), [&](Point row, ValueRange) {
     auto step = [&](Point point, ValueRange state) {
       point.bind(stage.accumulators, knownNodes(program, state, nullptr));
-      return evaluate(emitter, nullptr, instantiate(program, fold.getUpdates(), point));
+      return evaluate(emitter, nullptr, instantiate(program, merging.getUpdates(), point));
     };
-    Values starts = evaluate(emitter, nullptr, instantiate(program, fold.getInits(), row));
+    Values starts = evaluate(emitter, nullptr, instantiate(program, merging.getInits(), row));
     Values finals = visitInOrder(emitter, stage.reduction, row, starts, step);
     row.bind(stage.accumulators, knownNodes(program, finals, nullptr));
     evaluateStores(emitter, nullptr, instantiate(program, stage.stores, row));
@@ -46,137 +40,77 @@ void emitLoops(Emitter &emitter, const Stage &stage) {
   });
 }
 
-class Launcher {
-public:
-  explicit Launcher(Emitter &emitter) : emitter(emitter), program(emitter.program) {
-    for (const Stage &stage : program.stages)
-      for (const Access &access : accessesOf(stage))
-        if (!access.buffer->memory)
-          lifetimes.try_emplace(access.buffer, &stage, &stage).first->second.second = &stage;
-    Operation *parent = emitter.builder.getInsertionBlock()->getParentOp();
-    for (; parent && !isInInvocation; parent = parent->getParentOp())
-      isInInvocation = isa<scf::ParallelOp, linalg::LinalgOp>(parent);
-  }
-
-  void emit() {
-    for (ArrayRef<Stage> rest = program.stages; !rest.empty();) {
-      size_t count = tryBand(rest);
-      if (count == 0)
-        withTemporaries(rest.take_front(++count), false, [&] { emitStage(rest.front()); });
-      rest = rest.drop_front(count);
-    }
-  }
-
-private:
-  /// Allocates the temporaries that `stages` are the first to use, and frees those that they are
-  /// the last to. With `isBand`, one that no other stage uses gets no memory.
-  void withTemporaries(ArrayRef<Stage> stages, bool isBand, function_ref<void()> body) {
-    SmallVector<Buffer *> ending;
-    for (auto [buffer, life] : lifetimes) {
-      bool starts = life.first >= stages.begin() && life.first < stages.end();
-      bool ends = life.second >= stages.begin() && life.second < stages.end();
-      if (starts && !(ends && isBand))
-        emitter.allocate(*buffer);
-      if (ends && buffer->memory)
-        ending.push_back(buffer);
-    }
-    body();
-    for (Buffer *buffer : ending)
-      emitter.release(*buffer);
-  }
-
-  void emitStage(const Stage &source);
-  size_t tryBand(ArrayRef<Stage> stages);
-
-  Emitter &emitter;
-  Program &program;
-  llvm::MapVector<Buffer *, std::pair<const Stage *, const Stage *>> lifetimes;
-  bool isInInvocation = false;
-};
-
-void Launcher::emitStage(const Stage &source) {
-  if (source.isEmpty() || source.stores.empty())
-    return;
-  reportKernel(emitter, {}, 0);
-  reportStage(emitter, source);
-  Stage stage = mergeContiguousLoops(program, source);
-  if (isInInvocation)
-    emitLoops(emitter, stage);
-  else if (stage.accumulators.empty())
-    launchMap(emitter, stage);
-  else if (isProduct(stage))
-    launchProduct(emitter, stage);
-  else
-    launchReduction(emitter, foldOf(program, stage, emitter.options));
+void withMemory(Emitter &emitter, const Temporaries &temporaries, function_ref<void()> body) {
+  for (Buffer *buffer : llvm::concat<Buffer *const>(temporaries.starting, temporaries.local))
+    emitter.allocate(*buffer);
+  body();
+  for (Buffer *buffer : llvm::concat<Buffer *const>(temporaries.ending, temporaries.local))
+    emitter.release(*buffer);
 }
 
-/// Gives the number of stages that it has emitted.
-size_t Launcher::tryBand(ArrayRef<Stage> stages) {
-  stages = stages.take_until([](const Stage &stage) { return isProduct(stage); });
-  RowBand band = isInInvocation || stages.empty() ? RowBand() : findRowBand(emitter, stages);
-  if (band.stages == 0)
-    return 0;
-  stages = stages.take_front(band.stages);
-  SmallVector<Buffer *> locals;
-  for (auto [buffer, life] : lifetimes)
-    if (life.first >= stages.begin() && life.second < stages.end())
-      locals.push_back(buffer);
-  for (Fold &sweep : band.sweeps) {
-    // Only the columns are merged: the rows are shared with the other sweeps.
-    SmallVector<Var> rows = std::exchange(sweep.stage.parallel, {});
-    sweep.stage = mergeContiguousLoops(program, sweep.stage);
-    sweep.stage.parallel = rows;
-    if (sweep.stage.accumulators.empty() && !sweep.stage.reduction.empty())
-      llvm::erase_if(sweep.stage.stores,
-                     [&](const Store &store) { return llvm::is_contained(locals, store.buffer); });
+/// Nothing is left to plan there.
+void emitInInvocation(Emitter &emitter) {
+  Program &program = emitter.program;
+  Lifetimes lifetimes(program.stages);
+  for (const Stage &source : program.stages) {
+    withMemory(emitter, lifetimes.usedBy(source), [&] {
+      if (source.isEmpty() || source.stores.empty())
+        return;
+      Stage stage = mergeContiguousLoops(program, source);
+      nameLoops(program, stage);
+      GroupReport report{.stages = {{.ops = llvm::to_vector(stage.ops),
+                                     .loops = printLoops(stage),
+                                     .whyScalar = "it lies in one invocation of a parallel loop"}}};
+      emitGroup(emitter, report, stage, [&] { emitLoops(emitter, stage); });
+    });
   }
-  llvm::erase_if(band.sweeps, [](const Fold &sweep) { return sweep.stage.stores.empty(); });
+}
 
-  TeamPlan plan = planTeams(emitter, band.sweeps);
-  Index trips;
-  for (const Tiling &columns : plan.columns)
-    trips = trips + program.ceilDiv(columns.countTiles(program), plan.members);
-  Index isBusy = plan.rows.countTiles(program) * plan.members - Limits(emitter).busyComputing / 4;
-  Index fits = emitter.select(isBusy, kMaxIterations, kMaxIdleTrips * band.sweeps.size()) - trips;
-  if (fits.getRange().high < 0)
-    return 0;
-  reportKernel(emitter, {}, 0);
-  reportDecision(emitter, "the stages share their rows, and temporaries that need no memory: " +
-                              Twine(locals.size()));
-  for (const Stage &stage : stages)
-    reportStage(emitter, stage);
-  withTemporaries(stages, true, [&] {
-    choose(
-        emitter, fits, [&] { launchTeams(emitter, band.sweeps, plan); },
-        [&] {
-          for (Buffer *buffer : locals)
-            emitter.allocate(*buffer);
-          for (const Stage &stage : stages)
-            emitStage(stage);
-          for (Buffer *buffer : locals)
-            emitter.release(*buffer);
-        });
-  });
-  return band.stages;
+void launchGroup(Emitter &emitter, const GroupPlan &group) {
+  // In a joint launch, the local temporaries need no memory.
+  auto launchEachStage = [&] {
+    withMemory(emitter, {.local = group.temporaries.local}, [&] {
+      for (const auto &[method, cut] : group.separate) {
+        if (const auto *map = std::get_if<MapPlan>(&method))
+          launchMap(emitter, *map);
+        else if (const auto *rows = std::get_if<RowPlan>(&method))
+          launchReduction(emitter, *rows, cut);
+        else
+          launchProduct(emitter, std::get<ProductPlan>(method), cut);
+      }
+    });
+  };
+  if (!group.joint)
+    return launchEachStage();
+  const JointPlan &joint = *group.joint;
+  Index trips = joint.rows.countTrips(emitter.program);
+  choose(
+      emitter, emitter.select(joint.isBusy, kMaxIterations, joint.idleTrips) - trips,
+      [&] { launchRows(emitter, joint.rows); }, launchEachStage);
 }
 
 } // namespace
 
-void emitProgram(Emitter &emitter) {
-  Program &program = emitter.program;
+LogicalResult emitProgram(Emitter &emitter) {
   emitter.leaveLoopsToLLVM = true;
-  for (Stage &stage : program.stages) {
-    // A reduction that no store needs has left only its loops.
-    if (stage.accumulators.empty())
-      stage.reduction.clear();
-    stage = widenHalfSums(program, stage, emitter.options);
-    if (!isProduct(stage))
-      stage = unrollSmallReduction(program, stage);
+  prepareStages(emitter.program, emitter.options);
+  for (Operation *parent = emitter.builder.getInsertionBlock()->getParentOp(); parent;
+       parent = parent->getParentOp()) {
+    if (isa<scf::ParallelOp, linalg::LinalgOp>(parent)) {
+      emitInInvocation(emitter);
+      return success();
+    }
   }
-  separateSearches(program, emitter.options);
-  for (Stage &stage : program.stages)
-    stage = splitDividedLoops(program, stage);
-  Launcher(emitter).emit();
+  FailureOr<std::vector<GroupPlan>> groups = planGroups(emitter.program, emitter.options);
+  if (failed(groups))
+    return failure();
+  for (const GroupPlan &group : *groups) {
+    withMemory(emitter, {{}, group.temporaries.starting, group.temporaries.ending}, [&] {
+      if (!group.report.stages.empty())
+        emitGroup(emitter, group.report, group.stages, [&] { launchGroup(emitter, group); });
+    });
+  }
+  return success();
 }
 
 } // namespace pleat::schedule::grid

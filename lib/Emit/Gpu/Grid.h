@@ -13,8 +13,8 @@ namespace pleat::schedule::grid {
 void insertDependencies(mlir::DialectRegistry &registry);
 
 /// Emits the program's stages as `gpu.launch` ops, and gives the temporaries memory. Inside a loop
-/// that will be launched itself, they become plain loops.
-void emitProgram(Emitter &emitter);
+/// that will be launched itself, they become plain loops. Fails if a given plan is illegal.
+mlir::LogicalResult emitProgram(Emitter &emitter);
 
 /// Gives the `scf.parallel` loops under `root` all the iterations that they can have, and moves
 /// their reductions into linalg ops.

@@ -1,7 +1,8 @@
 #include "Emit/Gpu/Invocation.h"
 
 #include "Emit/Evaluator.h"
-#include "Formula/Cost.h"
+#include "Emit/Gpu/Launch.h"
+#include "Support/Elements.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -13,9 +14,6 @@ using namespace mlir;
 
 namespace pleat::schedule::grid {
 namespace {
-
-/// Buffers are padded to this, so a vector of this size that holds one element can be read whole.
-constexpr int64_t kVectorBytes = 16;
 
 /// Divides out common factors. `4a + lane - 8 >= 0` becomes `a - 2 >= 0`, which is one test for
 /// all lanes.
@@ -99,13 +97,45 @@ Stores instantiate(Program &program, ArrayRef<Store> stores, const Point &point)
   return results;
 }
 
-int64_t vectorWidthAt(Type element, const Index &address) {
-  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() != 8 * bytesOf(element))
-    return 1;
-  int64_t width = std::clamp<int64_t>(kVectorBytes / bytesOf(element), 1, kLanes);
-  while (!(address - address.getOffset()).isMultipleOf(width))
-    width /= 2;
-  return width;
+SmallVector<Point, 1> pointsOf(Emitter &emitter, const Tiling &tiling, const Index &number,
+                               Var lane) {
+  Program &program = emitter.program;
+  Substitution origin;
+  SmallVector<Tiling::Digit> digits = tiling.getDigits(program);
+  Index rest = number;
+  for (const Tiling::Digit &digit : llvm::reverse(digits)) {
+    Index slower = &digit == digits.begin() ? 0 : divide(emitter, rest, digit.count);
+    Index place = assumeWithin(emitter, rest - program.multiply(slower, digit.count),
+                               (digit.count - 1).getRange().high);
+    origin[digit.var] = origin[digit.var] + place * digit.step;
+    rest = slower;
+  }
+
+  SmallVector<Point, 1> points(1);
+  for (Var var : tiling.loops) {
+    SmallVector<Point, 1> longer;
+    for (const Point &point : points) {
+      for (int64_t copy : llvm::seq(tiling.copiesOf(var))) {
+        Index index =
+            origin[var] + copy * tiling.widthOf(var) + (tiling.widthOf(var) > 1 ? Index(lane) : 0);
+        longer.emplace_back(point).position[var] = index;
+        if (!var->extent.isMultipleOf(tiling.spanOf(var)))
+          longer.back().bounds.emplace_back(var, var->extent - 1 - index);
+      }
+    }
+    points = std::move(longer);
+  }
+  return points;
+}
+
+SmallVector<Point, 1> pointsNear(Emitter &emitter, const Tiling &tiling, const Index &number,
+                                 Var lane) {
+  Index count = tiling.countTiles(emitter.program);
+  SmallVector<Point, 1> points =
+      pointsOf(emitter, tiling, clampBelow(emitter, number, count), lane);
+  for (Point &point : points)
+    point.wanted.push_back(count - 1 - number);
+  return points;
 }
 
 Var makeLane(Program &program, int64_t lanes) {

@@ -8,14 +8,11 @@
 #define PLEAT_LIB_EMIT_GPU_INVOCATION_H
 
 #include "Emit/Emitter.h"
+#include "Plan/Gpu/Tiling.h"
 
 namespace pleat::schedule::grid {
 
-using Nodes = llvm::SmallVector<const Node *>;
 using Stores = llvm::SmallVector<Store, 1>;
-
-/// The lanes of the widest vector.
-constexpr int64_t kLanes = 4;
 
 /// Where formulas are evaluated.
 struct Point {
@@ -37,8 +34,12 @@ Point operator+(Point left, const Point &right);
 Nodes instantiate(Program &program, llvm::ArrayRef<const Node *> formulas, const Point &point);
 Stores instantiate(Program &program, llvm::ArrayRef<Store> stores, const Point &point);
 
-/// The elements in the widest aligned vector that `address` is known to lie at a fixed place in.
-int64_t vectorWidthAt(mlir::Type element, const Index &address);
+/// The copies of tile `number`, in the order of the loops.
+llvm::SmallVector<Point, 1> pointsOf(Emitter &emitter, const Tiling &tiling, const Index &number,
+                                     Var lane);
+/// The same, for a number that may be past the last tile.
+llvm::SmallVector<Point, 1> pointsNear(Emitter &emitter, const Tiling &tiling, const Index &number,
+                                       Var lane);
 
 /// Null for one lane.
 Var makeLane(Program &program, int64_t lanes);

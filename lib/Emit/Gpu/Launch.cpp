@@ -8,32 +8,8 @@
 using namespace mlir;
 
 namespace pleat::schedule::grid {
-namespace {
-
-/// Larger workgroups leave a compute unit too few to switch between at a barrier.
-constexpr int64_t kMaxWorkgroup = 256;
-constexpr int64_t kUsualSubgroup = 32;
-/// Vulkan does not tell the number of compute units. These suit a GPU of middling size.
-constexpr int64_t kComputingSubgroups = 512, kLoadingSubgroups = 2048;
-/// A small launch is spread over this many workgroups before they grow.
-constexpr int64_t kFewWorkgroups = 64;
-
-} // namespace
 
 void insertDependencies(DialectRegistry &registry) { registry.insert<gpu::GPUDialect>(); }
-
-Limits::Limits(const Emitter &emitter) {
-  const Device &device = *emitter.options.target.device;
-  workgroup = static_cast<int64_t>(llvm::bit_floor<uint64_t>(
-      std::min({kMaxWorkgroup, device.maxInvocations, device.maxWorkgroupSize[0]})));
-  sharedBytes = device.sharedMemoryBytes;
-  subgroup =
-      std::min<int64_t>(device.subgroupSize ? device.subgroupSize : kUsualSubgroup, workgroup);
-  reducesSubgroups =
-      device.hasSubgroupArithmetic && subgroup == device.subgroupSize && subgroup > 1;
-  busyComputing = subgroup * kComputingSubgroups;
-  busyLoading = subgroup * kLoadingSubgroups;
-}
 
 Buffer *Workgroup::share(Type element, int64_t count) const {
   auto space = gpu::AddressSpaceAttr::get(element.getContext(), gpu::AddressSpace::Workgroup);
@@ -114,12 +90,8 @@ void launch(Emitter &emitter, const Index &workgroups, int64_t size,
   gpu::TerminatorOp::create(atEnd, op.getLoc());
 }
 
-void launchEach(Emitter &emitter, const Index &count, function_ref<void(const Index &)> body) {
-  Limits limits(emitter);
-  int64_t most = count.getRange().high, size = limits.workgroup;
-  while (size > 1 &&
-         (size / 2 >= most || (size > 2 * limits.subgroup && most < size * kFewWorkgroups)))
-    size /= 2;
+void launchEach(Emitter &emitter, const Index &count, int64_t size,
+                function_ref<void(const Index &)> body) {
   launch(emitter, emitter.program.ceilDiv(count, size), size, [&](const Workgroup &group) {
     Index number = group.number * size + group.invocation;
     emitter.when(emitter.allHold(count - 1 - number),

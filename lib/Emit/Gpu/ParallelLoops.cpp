@@ -1,8 +1,8 @@
 // The program's own parallel loops, and those of linalg ops that are no plain formulas.
 
 #include "Emit/Gpu/Grid.h"
+#include "Emit/Gpu/Invocation.h"
 #include "Emit/Gpu/Launch.h"
-#include "Emit/Gpu/Tiling.h"
 #include "Fusion/TensorOps.h"
 #include "Upstream/Rewrite.h"
 
@@ -74,8 +74,9 @@ void launchLoop(scf::ParallelOp loop, const CodegenOptions &options) {
   Program program(loop.getLoc());
   Emitter emitter(loop, program, options);
   Tiling tiling{countTrips(emitter, loop)};
-  launchEach(emitter, tiling.countTiles(program), [&](const Index &number) {
-    Point point = tiling.pointsOf(emitter, number, nullptr)[0];
+  Index count = tiling.countTiles(program);
+  launchEach(emitter, count, Limits(options.target).workgroupFor(count), [&](const Index &number) {
+    Point point = pointsOf(emitter, tiling, number, nullptr)[0];
     IRMapping mapping;
     for (auto [var, position, lower, step] : llvm::zip_equal(
              tiling.loops, loop.getInductionVars(), loop.getLowerBound(), loop.getStep())) {
@@ -157,7 +158,7 @@ void separateReductions(scf::ParallelOp loop) {
   Emitter emitter(loop, program, options);
   ImplicitLocOpBuilder &builder = emitter.builder;
   SmallVector<Var> trips = countTrips(emitter, loop);
-  Index count = Tiling{trips}.countTiles(program);
+  Index count = countPoints(program, trips);
   auto reduce = cast<scf::ReduceOp>(loop.getBody()->getTerminator());
   for (auto [term, region, init, result] : llvm::zip_equal(
            reduce.getOperands(), reduce.getReductions(), loop.getInitVals(), loop.getResults())) {

@@ -1,167 +1,175 @@
-#include "Emit/Gpu/Rows.h"
+#include "Emit/Gpu/Methods.h"
 
-#include "Formula/Cost.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 
 namespace pleat::schedule::grid {
 namespace {
 
-constexpr size_t kMaxStages = 8;
-/// Bounds what computing again may add to a sweep.
-constexpr int kMaxSweepCost = 200;
-
-Var asLoop(const Index &index) {
-  if (index.getTerms().size() != 1 || index != Index(index.getTerms()[0].atom))
-    return nullptr;
-  Var atom = index.getTerms()[0].atom;
-  return atom->kind == Atom::Loop ? atom : nullptr;
-}
-
-/// Whether `store` writes at its stage's own loops, each of which indexes one dimension.
-bool isPlain(const Store &store, ArrayRef<Var> loops) {
-  return store.guards.empty() &&
-         llvm::all_of(loops,
-                      [&](Var var) { return llvm::count(store.indices, Index(var)) == 1; }) &&
-         llvm::all_of(store.indices,
-                      [](const Index &index) { return asLoop(index) || index == 0; });
-}
-
-/// A concatenation has several, and each stores only a part.
-bool hasOneWriter(const Program &program, Buffer *buffer) {
-  return llvm::count_if(program.stages, [&](const Stage &stage) {
-           return llvm::any_of(stage.stores,
-                               [&](const Store &each) { return each.buffer == buffer; });
-         }) == 1;
-}
-
-class BandBuilder {
+/// Emits the passes of one invocation.
+class RowEmitter {
 public:
-  BandBuilder(Emitter &emitter, ArrayRef<Var> rows)
-      : emitter(emitter), program(emitter.program), rows(rows) {}
+  RowEmitter(const Workgroup &group, const RowPlan &plan, const Part &part)
+      : group(group), emitter(group.emitter), program(emitter.program), plan(plan), part(part),
+        outside(emitter), rowLane(makeLane(program, plan.rows.lanes)) {
+    int64_t sideBySide = group.size / plan.perRow;
+    int64_t period = plan.neighboursShareRow ? plan.perRow : sideBySide;
+    Index row = program.floorDiv(group.invocation, period);
+    member = assumeWithin(emitter, program.mod(group.invocation, period), period - 1);
+    if (!plan.neighboursShareRow)
+      std::swap(row, member);
+    // Invocations with no row repeat the last, as they must reach the barriers.
+    rows = pointsNear(emitter, plan.rows, group.number * sideBySide + row, rowLane);
+  }
 
-  /// Where `links` pairs indices of `stage` with the same ones in terms of the band's rows.
-  using Link = std::pair<ArrayRef<Index>, ArrayRef<Index>>;
-  std::optional<Stage> align(const Stage &stage, ArrayRef<Link> links);
-  bool append(const Stage &source);
-  bool appendAligned(const Stage &stage);
-
-  SmallVector<Fold, 1> sweeps;
+  void emit(const RowPass &pass) {
+    const Stage &stage = pass.merging.stage;
+    if (!stage.accumulators.empty())
+      reduce(pass);
+    if (stage.accumulators.empty() && !stage.reduction.empty())
+      storeColumns(pass);
+    else
+      storeRows(stage);
+  }
 
 private:
-  const Node *forward(const Node *load, bool &succeeded);
+  using Step = function_ref<Values(Invocation &, ArrayRef<Point>, ValueRange)>;
 
-  struct Written {
-    Store store;
-    bool hasColumns;
-  };
+  Values visitColumns(const RowPass &pass, Var lane, Values state, Step step);
+  void reduce(const RowPass &pass);
+  Values mergeLanes(const MergingStage &merging, ValueRange vectors, int64_t lanes);
+  void storeColumns(const RowPass &pass);
+  void storeRows(const Stage &stage);
 
+  const Workgroup &group;
   Emitter &emitter;
   Program &program;
-  ArrayRef<Var> rows;
-  DenseMap<Buffer *, Written> written;
-  DenseSet<Buffer *> read;
+  const RowPlan &plan;
+  const Part &part;
+  /// For the code outside all loops.
+  Invocation outside;
+  Var rowLane;
+  /// Which of its row's invocations this is.
+  Index member;
+  SmallVector<Point, 1> rows;
 };
 
-/// Gives `stage` the band's rows as its parallel loops, and makes columns of its other ones.
-std::optional<Stage> BandBuilder::align(const Stage &stage, ArrayRef<Link> links) {
-  Substitution renaming;
-  for (auto [own, band] : links) {
-    for (auto [index, other] : llvm::zip_equal(own, band)) {
-      Var var = asLoop(index), row = asLoop(other);
-      if (!llvm::is_contained(rows, row))
-        continue;
-      if (!llvm::is_contained(stage.parallel, var) || var->extent != row->extent ||
-          renaming.try_emplace(var, row).first->second != other)
-        return std::nullopt;
+Values RowEmitter::visitColumns(const RowPass &pass, Var lane, Values state, Step step) {
+  const Tiling &columns = pass.columns;
+  Index steps = columns.countTiles(program);
+  if (pass.isUnrolled) {
+    for (int64_t trip : llvm::seq(program.ceilDiv(steps, plan.perRow).getOffset()))
+      state = step(outside, pointsNear(emitter, columns, member + trip * plan.perRow, lane), state);
+    return state;
+  }
+  auto [begin, end] = part.boundsAt(emitter, rows.front(), steps);
+  return emitter.loop(begin + member, end, plan.perRow, state,
+                      [&](const Index &number, ValueRange now) {
+                        Invocation inside(emitter);
+                        return step(inside, pointsOf(emitter, columns, number, lane), now);
+                      });
+}
+
+Values RowEmitter::mergeLanes(const MergingStage &merging, ValueRange vectors, int64_t lanes) {
+  Nodes totals;
+  for (size_t count = merging.merged.size(); !vectors.empty();
+       vectors = vectors.drop_front(count)) {
+    Nodes total;
+    for (int64_t lane : llvm::seq(lanes)) {
+      Nodes part = llvm::map_to_vector(vectors.take_front(count), [&](Value vector) {
+        return program.known(vector::ExtractOp::create(emitter.builder, vector, lane));
+      });
+      total = total.empty() ? part : merging.merge(program, total, part);
     }
+    totals.append(total);
   }
-  auto columns =
-      llvm::filter_to_vector(stage.parallel, [&](Var var) { return !renaming.contains(var); });
-  bool hasEachRow = renaming.size() == rows.size() && llvm::all_of(rows, [&](Var row) {
-                      return llvm::is_contained(llvm::make_second_range(renaming), Index(row));
-                    });
-  if (links.empty() || !hasEachRow || (!columns.empty() && !stage.accumulators.empty()))
-    return std::nullopt;
-  Stage aligned = program.rewrite(stage, {renaming});
-  aligned.parallel.assign(rows.begin(), rows.end());
-  aligned.reduction.append(columns);
-  return aligned;
+  return outside.evaluate(nullptr, totals);
 }
 
-const Node *BandBuilder::forward(const Node *load, bool &succeeded) {
-  const auto &[store, hasColumns] = written.at(load->buffer);
-  Substitution columns;
-  for (auto [stored, loaded] : llvm::zip_equal(store.indices, load->indices)) {
-    if (Var var = asLoop(stored); var && !llvm::is_contained(rows, var))
-      columns[var] = loaded;
-    else
-      succeeded &= stored == loaded;
+void RowEmitter::reduce(const RowPass &pass) {
+  const MergingStage &merging = pass.merging;
+  const Tiling &columns = pass.columns;
+  ArrayRef<Accumulator> accumulators = merging.stage.accumulators;
+  size_t count = accumulators.size();
+  Var lane = rowLane ? rowLane : makeLane(program, columns.lanes);
+  auto step = [&](Invocation &invocation, ArrayRef<Point> points, ValueRange state) {
+    Nodes next;
+    for (auto [number, row] : llvm::enumerate(rows)) {
+      Nodes now = knownNodes(program, state.slice(number * count, count), lane);
+      for (const Point &column : points) {
+        Point point = row + column;
+        point.bind(accumulators, now);
+        Nodes updates = instantiate(program, merging.getUpdates(), point);
+        for (auto [value, update] : llvm::zip_equal(now, updates))
+          value = program.choose(column.getGuards(), update, value);
+      }
+      next.append(now);
+    }
+    return invocation.evaluate(lane, next);
+  };
+
+  Nodes starts;
+  for (const Point &row : rows)
+    starts.append(instantiate(program, merging.getInits(), row));
+  Values state = visitColumns(pass, lane, outside.evaluate(lane, starts), step);
+  if (columns.lanes > 1)
+    state = mergeLanes(merging, state, columns.lanes);
+  Nodes totals = knownNodes(program, mergeAcrossRow(group, plan, pass, state), rowLane);
+  for (auto [number, row] : llvm::enumerate(rows))
+    row.bind(accumulators, ArrayRef(totals).slice(number * count, count));
+}
+
+void RowEmitter::storeColumns(const RowPass &pass) {
+  Var lane = rowLane ? rowLane : makeLane(program, pass.columns.lanes);
+  visitColumns(pass, lane, {}, [&](Invocation &invocation, ArrayRef<Point> points, ValueRange) {
+    Stores stores;
+    for (const Point &row : rows)
+      for (const Point &column : points)
+        stores.append(instantiate(program, pass.merging.stage.stores, row + column));
+    invocation.store(lane, stores);
+    return Values();
+  });
+}
+
+void RowEmitter::storeRows(const Stage &stage) {
+  Stores stores;
+  for (const Point &row : rows)
+    stores.append(instantiate(program, stage.stores, row));
+  Values values = outside.evaluate(
+      rowLane, llvm::map_to_vector(stores, [](const Store &each) { return each.value; }));
+  for (auto [number, store, value] :
+       llvm::enumerate(stores, knownNodes(program, values, rowLane))) {
+    const Store &source = stage.stores[number % stage.stores.size()];
+    rows[number / stage.stores.size()].values[program.load(source.buffer, source.indices)] = value;
+    store.value = value;
+    store.guards.push_back(member * -1);
   }
-  succeeded &= load->operands.empty() && (!hasColumns || load->guards.empty());
-  return hasColumns ? program.rewrite(store.value, {columns})
-                    : program.load(store.buffer, store.indices);
-}
-
-bool BandBuilder::appendAligned(const Stage &stage) {
-  Fold fold = foldOf(program, stage, emitter.options);
-  bool succeeded = stage.accumulators.empty() || fold.canMerge();
-  for (const Access &load : loadsUnder(stage.getRoots()))
-    read.insert(load.buffer);
-  fold.stage =
-      program.rewrite(fold.stage, {.replace = [&](const Node *node) {
-                        return written.contains(node->buffer) ? forward(node, succeeded) : nullptr;
-                      }});
-  bool hasColumns = stage.accumulators.empty() && !stage.reduction.empty();
-  SmallVector<Var> loops(rows);
-  if (hasColumns)
-    loops.append(stage.reduction);
-  // Another team may be yet to read what this stage would overwrite.
-  for (const Store &store : fold.stage.stores)
-    succeeded = succeeded && !read.contains(store.buffer) && isPlain(store, loops) &&
-                hasOneWriter(program, store.buffer) &&
-                written.try_emplace(store.buffer, Written{store, hasColumns}).second;
-  if (!succeeded || costOf(fold.stage.getRoots()) > kMaxSweepCost)
-    return false;
-  sweeps.push_back(std::move(fold));
-  return true;
-}
-
-bool BandBuilder::append(const Stage &source) {
-  SmallVector<Link> links;
-  for (const Access &load : loadsUnder(source.getRoots()))
-    if (written.contains(load.buffer))
-      links.emplace_back(load.indices, written.at(load.buffer).store.indices);
-  std::optional<Stage> stage = align(source, links);
-  return stage && appendAligned(*stage);
+  llvm::erase_if(stores, [](const Store &store) { return !store.buffer->memory; });
+  outside.store(rowLane, stores);
 }
 
 } // namespace
 
-RowBand findRowBand(Emitter &emitter, ArrayRef<Stage> stages) {
-  // The first reduction decides the rows. A map that it reads, such as a residual sum, may lead.
-  size_t lead = stages.front().accumulators.empty();
-  if (stages.size() < 2 || stages[lead].accumulators.empty() || stages[lead].isEmpty())
-    return {};
-  BandBuilder builder(emitter, stages[lead].parallel);
-  if (lead) {
-    SmallVector<BandBuilder::Link> links;
-    for (const Access &load : loadsUnder(stages[lead].getRoots()))
-      for (const Store &store : stages.front().stores)
-        if (store.buffer == load.buffer)
-          links.emplace_back(store.indices, load.indices);
-    std::optional<Stage> map = builder.align(stages.front(), links);
-    if (!map || !builder.appendAligned(*map))
-      return {};
-  }
-  if (!builder.appendAligned(stages[lead]))
-    return {};
-  for (const Stage &stage : stages.take_front(kMaxStages).drop_front(lead + 1))
-    if (!builder.append(stage))
-      break;
-  if (builder.sweeps.size() < 2)
-    return {};
-  return {builder.sweeps.size(), std::move(builder.sweeps)};
+void launchRows(Emitter &emitter, RowPlan plan, const Part &part) {
+  if (part.number)
+    plan.rows.loops.insert(plan.rows.loops.begin(), part.number);
+  Program &program = emitter.program;
+  Index workgroups = program.ceilDiv(plan.rows.countTiles(program), plan.workgroup / plan.perRow);
+  launch(emitter, workgroups, plan.workgroup, [&](const Workgroup &group) {
+    RowEmitter rows(group, plan, part);
+    for (const RowPass &pass : plan.passes)
+      rows.emit(pass);
+  });
+}
+
+void launchReduction(Emitter &emitter, const RowPlan &plan, const Cut &cut) {
+  launchInParts(emitter, plan.passes.front().merging, cut,
+                [&](const MergingStage &merging, const Part &part) {
+                  RowPlan own = plan;
+                  own.passes.front().merging = merging;
+                  launchRows(emitter, own, part);
+                });
 }
 
 } // namespace pleat::schedule::grid
