@@ -82,8 +82,12 @@ size_t Choices::pick(StringRef name, ArrayRef<Candidate> candidates) {
                llvm::map_range(candidates, [](auto &each) { return printValue(each.value); }),
                ", ");
   };
-  return positionOf(decide(name, candidates, candidates.size() == 1, check,
-                           [&] { return candidates[(*random)() % candidates.size()].value; }));
+  // What is never chosen tends to take long to compile, so it must come up twice.
+  auto draw = [&] {
+    const Candidate &first = candidates[(*random)() % candidates.size()];
+    return first.cost == kNever ? candidates[(*random)() % candidates.size()].value : first.value;
+  };
+  return positionOf(decide(name, candidates, candidates.size() == 1, check, draw));
 }
 
 /// Each count of bits is as likely as any other, so that small programs get several blocks too.
@@ -121,10 +125,15 @@ SmallVector<int64_t> Choices::pickNumbers(StringRef name, ArrayRef<Numbers> lega
   };
   auto draw = [&] {
     auto numbers = llvm::map_to_vector(legal, [&](Numbers own) { return drawNumber(own); });
-    while (!check(llvm::json::Array(numbers)).empty()) {
+    auto least = llvm::map_to_vector(legal, [](Numbers own) {
+      return static_cast<int64_t>(llvm::alignTo(own.least, own.unit));
+    });
+    // Large tiles take long to compile, so the product is drawn too.
+    int64_t smallest = std::max<int64_t>(llvm::product_of(least), 1);
+    int64_t most = drawNumber({smallest, mostProduct, smallest});
+    while (llvm::product_of(numbers, 1.0) > static_cast<double>(most)) {
       size_t position = (*random)() % legal.size();
-      numbers[position] =
-          static_cast<int64_t>(llvm::alignTo(legal[position].least, legal[position].unit));
+      numbers[position] = least[position];
     }
     return llvm::json::Array(numbers);
   };
