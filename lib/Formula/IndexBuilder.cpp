@@ -11,6 +11,20 @@ using namespace mlir;
 
 namespace pleat::schedule {
 
+/// What a size cannot exceed, if it is that of a tile, which only the last trip cuts short.
+static int64_t boundOfSize(Value size, int depth = 3) {
+  // A larger bound is more likely a limit, and says nothing of the usual size.
+  constexpr int64_t kLargestTile = 4096;
+  if (std::optional<int64_t> known = getConstantIntValue(size))
+    return *known <= kLargestTile ? std::max<int64_t>(*known, 0) : Range::kUnbounded;
+  Operation *op = size.getDefiningOp();
+  if (depth == 0 || !isa_and_present<arith::MinSIOp, arith::MaxSIOp>(op))
+    return Range::kUnbounded;
+  auto [low, high] = std::minmax(
+      {boundOfSize(op->getOperand(0), depth - 1), boundOfSize(op->getOperand(1), depth - 1)});
+  return isa<arith::MinSIOp>(op) ? low : high;
+}
+
 IndexBuilder::IndexBuilder(Operation *before, Program &program, const CodegenOptions &options)
     : builder(before->getLoc(), before), program(program), options(options),
       entry(&before->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()->getRegion(0).front()) {
@@ -135,7 +149,11 @@ Index IndexBuilder::sizeOf(Value shaped, unsigned dim) {
   auto [place, isNew] = sizes.try_emplace({shaped, dim});
   if (isNew) {
     Value size = createDimOp(builder, builder.getLoc(), shaped, dim);
-    place->second = program.makeSymbol(size, {0, Range::kUnbounded});
+    Value given = size;
+    if (auto slice = shaped.getDefiningOp<memref::SubViewOp>();
+        slice && slice.getType().isDynamicDim(dim))
+      given = slice.getSizes()[slice.getType().getDynamicDimIndex(dim)];
+    place->second = program.makeSymbol(size, {0, boundOfSize(given)});
   }
   return place->second;
 }
@@ -147,7 +165,7 @@ Index IndexBuilder::indexOf(Value scalar) {
       if (auto type = dyn_cast<MemRefType>(dim.getSource().getType());
           type && *position >= 0 && *position < type.getRank())
         return sizeOf(dim.getSource(), *position);
-  return program.makeSymbol(scalar);
+  return program.makeSymbol(scalar, {.high = boundOfSize(scalar)});
 }
 
 Buffer *IndexBuilder::wrap(Value memref) {

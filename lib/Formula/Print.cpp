@@ -16,6 +16,12 @@ struct Numbering : llvm::MapVector<Key, size_t> {
   size_t operator()(Key key) { return this->try_emplace(key, this->size()).first->second; }
 };
 
+/// Such as ` <= 32`, for a size that is not known and yet has a bound.
+std::string spellBound(const Index &size) {
+  int64_t bound = size.getRange().high;
+  return size.getConstant() || bound > INT32_MAX ? "" : " <= " + std::to_string(bound);
+}
+
 class FormulaPrinter {
 public:
   FormulaPrinter(Program &program, const CodegenOptions &options)
@@ -91,11 +97,13 @@ std::string FormulaPrinter::spellGuards(ArrayRef<Index> guards) {
 }
 
 std::string FormulaPrinter::spellLoops(ArrayRef<Var> loops) {
-  return "for " +
-         llvm::join(
-             llvm::map_to_vector(
-                 loops, [&](Var var) { return var->name.str() + " < " + spell(var->extent); }),
-             ", ");
+  return "for " + llvm::join(llvm::map_to_vector(loops,
+                                                 [&](Var var) {
+                                                   return var->name.str() + " < " +
+                                                          spell(var->extent) +
+                                                          spellBound(var->extent);
+                                                 }),
+                             ", ");
 }
 
 std::string FormulaPrinter::spellAccess(Buffer *buffer, ArrayRef<Index> indices, const Node *load) {
@@ -238,7 +246,8 @@ std::string printLoops(const Stage &stage) {
                                       [](Var var) {
                                         std::optional<int64_t> size = var->extent.getConstant();
                                         return var->name.str() + " < " +
-                                               (size ? std::to_string(*size) : "?");
+                                               (size ? std::to_string(*size) : "?") +
+                                               spellBound(var->extent);
                                       }),
                       ", ");
   };
