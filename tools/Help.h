@@ -32,6 +32,8 @@ EXAMPLES:
       Times the function on random data.
   pleat bench dot.mlir --input a.npy --input b.npy --threads 1
       Times it on your data, on one thread.
+  pleat bench dot.mlir --profile
+      Ranks its fusion groups by time, each with its share of this machine's roof.
 )")
       .Case("check", R"(
 EXAMPLES:
@@ -52,9 +54,11 @@ EXAMPLES:
       .Case("explain", R"(
 EXAMPLES:
   pleat explain dot.mlir
-      Prints the fusion groups, tiles, shuffles and layouts, and what stayed scalar.
+      Prints the costliest fusion groups and their plans, shuffles, layouts and scalar code.
   pleat explain dot.mlir -o report.html --target aarch64-neon
       Draws them beside the source, for another target.
+  pleat explain dot.mlir -o report.html --profile
+      Also runs the function, and ranks the groups by time.
 )")
       .Case("ops", R"(
 EXAMPLES:

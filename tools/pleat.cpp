@@ -27,10 +27,10 @@ constexpr StringLiteral kUsage =
     R"(Pleat compiles MLIR tensor and vector programs to fast native code.
 
   pleat run     FILE [--entry NAME] [--input A.npy]... [--output R.npy]...
-  pleat bench   FILE [--entry NAME] [--input A.npy]...
+  pleat bench   FILE [--entry NAME] [--input A.npy]... [--profile]
   pleat check   FILE [--entry NAME] [--input A.npy]... [--stages]
   pleat compile FILE -o OUT.{so,o,s,ll,mlir,spv} [--header OUT.h]
-  pleat explain FILE [-o OUT.html]
+  pleat explain FILE [-o OUT.html] [--profile]
   pleat ops     [--ops TABLE.yaml]...
   pleat target  [--target NAME] [--cpu NAME]
   pleat devices [--device N|NAME]
@@ -54,13 +54,14 @@ struct CommandLine {
   cl::SubCommand devices{"devices", "List the Vulkan devices, or the features and limits of one"};
   cl::SubCommand rewrites{"rewrites", "List the folds and patterns that Pleat applies"};
   cl::SubCommandGroup calling{&run, &bench, &check};
+  cl::SubCommandGroup reporting{&bench, &explain};
   cl::SubCommandGroup all{&run, &bench, &check, &compile, &explain};
   cl::SubCommandGroup aimed{&run, &bench, &check, &compile, &explain, &facts};
 
   cl::opt<std::string> file{cl::Positional, cl::Required, cl::desc("FILE"), cl::sub(all)};
-  cl::opt<std::string> entry{"entry", cl::value_desc("NAME"), cl::sub(calling),
+  cl::opt<std::string> entry{"entry", cl::value_desc("NAME"), cl::sub(calling), cl::sub(explain),
                              cl::desc("The function (default: the only public one, else main)")};
-  cl::list<std::string> inputs{"input", cl::value_desc("A.npy"), cl::sub(calling),
+  cl::list<std::string> inputs{"input", cl::value_desc("A.npy"), cl::sub(calling), cl::sub(explain),
                                cl::desc("The next argument")};
   cl::list<std::string> outputs{"output", cl::value_desc("R.npy"), cl::sub(run),
                                 cl::desc("Where the next result goes (default: printed)")};
@@ -74,6 +75,10 @@ struct CommandLine {
                                   cl::desc("Also describe the functions in JSON")};
   cl::opt<std::string> page{"o", cl::value_desc("OUT.html"), cl::sub(explain),
                             cl::desc("Write a page in place of text")};
+  cl::opt<bool> profile{"profile", cl::sub(reporting),
+                        cl::desc("Time each fusion group, and rank them by that")};
+  cl::opt<bool> json{"json", cl::sub(reporting), cl::desc("Print the fusion groups as data")};
+  cl::opt<bool> whole{"all", cl::sub(reporting), cl::desc("Cut no list short")};
   cl::opt<std::string> target{"target", cl::init("native"), cl::value_desc("NAME"), cl::sub(aimed),
                               cl::desc("native (default), x86-64, aarch64-neon, aarch64-sve, "
                                        "aarch64-sme, riscv64-v or vulkan")};
@@ -200,13 +205,16 @@ Expected<Request> makeRequest(const CommandLine &line) {
                   .compiler = {.codegen = {.threads = line.threads,
                                            .strictFP = line.strictFP,
                                            .preciseMath = line.math == Accuracy::Precise,
-                                           .checkBounds = line.checkBounds},
+                                           .checkBounds = line.checkBounds,
+                                           .profile = line.profile || (line.bench && line.json)},
                                .noFloat = line.noFloat,
                                .applyTransforms = line.applyTransforms,
                                .sharedLibraries = {line.sharedLibs.begin(), line.sharedLibs.end()},
                                .verifyEach = line.verifyEach},
                   .timing = line.timing,
                   .checksStages = line.stages,
+                  .printsJson = line.json,
+                  .printsAll = line.whole,
                   .entry = line.entry,
                   .inputs = {line.inputs.begin(), line.inputs.end()},
                   .outputs = {line.outputs.begin(), line.outputs.end()},
@@ -231,7 +239,11 @@ Expected<Request> makeRequest(const CommandLine &line) {
     if (Error error = parseFormat(line.output).moveInto(request.format))
       return error;
   }
+  if (line.explain && !line.profile && !line.inputs.empty())
+    return createStringError("explain takes --input only with --profile");
   if (line.page.getNumOccurrences() > 0) {
+    if (line.json)
+      return createStringError("-o writes a page, and --json prints data; give one of them");
     request.outputs = {line.page};
     if (sys::path::extension(line.page) != ".html" && !isStream(line.page))
       return createStringError("'" + line.page + "' must end in .html");

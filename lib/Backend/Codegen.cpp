@@ -265,12 +265,13 @@ Expected<std::string> NativeModule::generate(Module &code, bool assembly) {
 }
 
 std::vector<External> NativeModule::externals() const {
-  // The hidden ones are support routines.
+  // The hidden ones are support routines, and the JIT defines the probes of a profile.
   std::vector<External> used;
   copy_if(declared, std::back_inserter(used), [&](const External &external) {
     const GlobalValue *symbol = module->getNamedValue(external.name);
     return symbol && symbol->isDeclaration() && !symbol->use_empty() &&
-           !symbol->getName().starts_with("llvm.") && !symbol->hasHiddenVisibility();
+           !symbol->getName().starts_with("llvm.") && !symbol->hasHiddenVisibility() &&
+           !(destination == Destination::Jit && symbol->getName().starts_with("pleat.probe."));
   });
   return used;
 }

@@ -122,15 +122,19 @@ Error Compiler::takeDiagnostics() {
 }
 
 Error Compiler::load(StringRef file) {
-  Phase phase(*this, "parse");
   llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>> buffer =
       llvm::MemoryBuffer::getFileOrSTDIN(file);
-  if (!buffer)
-    return llvm::createFileError(file, buffer.getError());
-  path = (*buffer)->getBufferIdentifier();
-  module = parseProgram(std::move(*buffer), sources, context);
+  return buffer ? load(std::move(*buffer)) : llvm::createFileError(file, buffer.getError());
+}
+
+Error Compiler::load(std::unique_ptr<llvm::MemoryBuffer> buffer) {
+  Phase phase(*this, "parse");
+  path = buffer->getBufferIdentifier();
+  module = parseProgram(std::move(buffer), sources, context);
   if (!module)
     return takeDiagnostics();
+  if (options.onParsed)
+    options.onParsed(*module);
   if (options.applyTransforms) {
     // A script may run any upstream pass by name.
     registerAllPasses();

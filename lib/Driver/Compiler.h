@@ -25,6 +25,8 @@ struct CompilerOptions {
   std::vector<std::string> printAfter;
   /// Verify the IR after every pass, to find a faulty one.
   bool verifyEach = false;
+  /// If set, is shown the program as it is written, before its transform script runs.
+  std::function<void(mlir::ModuleOp)> onParsed;
   /// Is told the name of each phase as it starts, and an empty name as it ends.
   std::function<void(llvm::StringRef)> onPhase = [](llvm::StringRef) {};
 };
@@ -61,6 +63,10 @@ public:
 
   /// Reads MLIR text or bytecode from `file`, or from standard input for `-`.
   llvm::Error load(llvm::StringRef file);
+  llvm::Error load(std::unique_ptr<llvm::MemoryBuffer> buffer);
+
+  /// These may change between one compilation and the next.
+  CodegenOptions &codegen() { return options.codegen; }
 
   /// Exports nothing but `name`, which defaults to the only public function, or else `main`.
   llvm::Expected<Signature> selectEntry(llvm::StringRef name);

@@ -6,6 +6,5 @@ pleat_library(PleatEmit
   LaneAccess.cpp
   Lookups.cpp
   Outline.cpp
-  Report.cpp
   ScalableAccess.cpp
   LINK PleatAlgorithms PleatPlan)

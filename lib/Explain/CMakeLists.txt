@@ -5,5 +5,5 @@ foreach(part Page.css Page.js)
   file(CONFIGURE OUTPUT ${part}.inc CONTENT "R\"part(@text@)part\"\n" @ONLY)
 endforeach()
 
-pleat_library(PleatExplain Findings.cpp Page.cpp Pictures.cpp Source.cpp Text.cpp
-              LINK PleatRegisters PleatSchedule)
+pleat_library(PleatExplain Findings.cpp Json.cpp Page.cpp Pictures.cpp Ranking.cpp Source.cpp
+              Text.cpp LINK PleatABI PleatPlan PleatRegisters)

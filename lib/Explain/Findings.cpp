@@ -1,7 +1,8 @@
 #include "Explain/Findings.h"
 
-#include "Emit/Report.h"
+#include "Support/Calls.h"
 #include "Support/Sorting.h"
+#include "Support/Steps.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -11,10 +12,6 @@ using namespace mlir;
 
 namespace pleat::explain {
 namespace {
-
-std::string count(int64_t number, StringRef noun) {
-  return llvm::formatv("{0} {1}{2}", number, noun, number == 1 ? "" : "s");
-}
 
 bool isLoop(Operation *op) { return isa<LoopLikeOpInterface>(op); }
 
@@ -35,12 +32,43 @@ bool isScalarLoop(Operation *loop) {
          });
 }
 
-unsigned firstLineOf(const FusionGroup &group) {
-  unsigned first = std::numeric_limits<unsigned>::max();
-  for (const Nest &stage : group.stages)
-    for (const Mention &op : stage.ops)
-      first = std::min(first, op.line);
-  return first;
+/// As the cost model does, this takes a range that is not known for 1024.
+double estimateTrips(LoopLikeOpInterface loop) {
+  constexpr double kAssumedRange = 1024;
+  auto lowers = loop.getLoopLowerBounds(), uppers = loop.getLoopUpperBounds();
+  auto steps = loop.getLoopSteps();
+  if (!lowers || !uppers || !steps)
+    return 1;
+  double trips = 1;
+  for (auto [lower, upper, step] : llvm::zip_equal(*lowers, *uppers, *steps)) {
+    auto ends = getConstantIntValues({lower, upper});
+    double range =
+        ends ? static_cast<double>((*ends)[1]) - static_cast<double>((*ends)[0]) : kAssumedRange;
+    trips *=
+        std::ceil(std::max(range, 0.0) /
+                  static_cast<double>(std::max<int64_t>(getConstantIntValue(step).value_or(1), 1)));
+  }
+  return trips;
+}
+
+/// Within one call of its function.
+double countTripsAround(Operation *op) {
+  double trips = 1;
+  for (; op; op = op->getParentOp())
+    if (auto loop = dyn_cast<LoopLikeOpInterface>(op))
+      trips *= estimateTrips(loop);
+  return trips;
+}
+
+/// Copies of a group have the same.
+std::string identityOf(const FusionGroup &group) {
+  const GroupReport &report = group.whole.report;
+  std::string identity = report.key + printPlan(report.plan);
+  if (report.key.empty())
+    for (auto [stage, ops] : llvm::zip_equal(report.stages, group.ops))
+      for (const Mention &op : ops)
+        identity += op.place + stage.loops + stage.whyScalar;
+  return identity;
 }
 
 std::string describeMachine(const CodegenOptions &options) {
@@ -74,18 +102,11 @@ Recorder::Recorder(ModuleOp program, const Source &source) : source(source), mov
 
 void Recorder::addScalarNests(const Target &target) {
   for (const auto &[innermost, nest] : scalarNests) {
-    // Only the rewrite of a scan gives such loops vectors.
-    auto holdsVectors = [&](const Mention &loop) {
-      return llvm::any_of(findings.layouts, [&](const SharedLayout &shared) {
-        return shared.layout.getLanes() > 1 && shared.values.contains(loop);
-      });
-    };
-    if (llvm::any_of(nest, holdsVectors))
-      findings.groups.emplace_back().stages.push_back(
-          {nest,
-           "the program's own loops",
-           {"a scan: its rows lie across the lanes, and each keeps the source's order"}});
-    else
+    // A scan is a group.
+    if (llvm::none_of(findings.groups, [&](const FusionGroup &group) {
+          return llvm::any_of(nest,
+                              [&](const Mention &loop) { return group.allOps.contains(loop); });
+        }))
       findings.scalars.emplace(innermost,
                                std::string("Pleat does not vectorize a loop that the program ") +
                                    (target.device ? "writes out" : "writes out, but LLVM may"));
@@ -117,72 +138,90 @@ void Recorder::add(const MovementReport &report) {
   }
 }
 
-void Recorder::add(const ScheduleReport &report) {
-  using Event = ScheduleReport::Event;
-  auto makeNest = [&](Nest nest) {
-    for (Location place : report.places)
-      nest.ops.insert(source.mention(place));
-    nest.loops = report.text;
-    return nest;
-  };
-  switch (report.event) {
-  case Event::Run:
-    storedOps.clear();
-    return fused.clear();
-  case Event::Fusion:
-    fused[report.stage] = makeNest(fused.lookup(report.stage));
-    if (!report.places.empty())
-      storedOps.try_emplace(report.stage, report.places.front());
-    return;
-  case Event::Kernel:
-    findings.groups.emplace_back();
-    return;
-  case Event::Stage:
-    currentStage = report.stage;
-    *report.codePlace = storedOps.lookup_or(report.stage, *report.codePlace);
-    if (findings.groups.empty())
-      findings.groups.emplace_back();
-    return findings.groups.back().stages.push_back(fused.lookup_or(report.stage, makeNest({})));
-  case Event::Decision:
-  case Event::Scalar:
-    return addDecision(report);
+double Recorder::estimateRuns(Operation *parent) {
+  auto function = dyn_cast<func::FuncOp>(parent);
+  if (!function)
+    function = parent->getParentOfType<func::FuncOp>();
+  if (functionRuns.empty()) {
+    SmallVector<OrderedFunction> order = calleesFirst(function->getParentOfType<ModuleOp>());
+    for (auto [caller, isRecursive] : llvm::reverse(order)) {
+      double runs = functionRuns.try_emplace(caller.getSymNameAttr(), 1).first->second;
+      for (func::CallOp call : collect<func::CallOp>(caller))
+        functionRuns[call.getCalleeAttr().getAttr()] += runs * countTripsAround(call);
+    }
   }
+  return functionRuns.lookup_or(function.getSymNameAttr(), 1) * countTripsAround(parent);
 }
 
-void Recorder::addDecision(const ScheduleReport &report) {
-  for (Location place : report.places)
-    findings.scalars.emplace(source.mention(place), report.text);
-  if (!report.places.empty() || findings.groups.empty())
-    return;
-  FusionGroup &group = findings.groups.back();
-  bool isScalar = report.event == ScheduleReport::Event::Scalar;
-  std::string role = report.stage && report.stage != currentStage ? "into scratch memory: " : "";
-  std::string text = role + (isScalar ? "scalar: " : "") + report.text;
-  std::vector<std::string> &decisions =
-      group.stages.empty() ? group.decisions : group.stages.back().decisions;
-  if (!llvm::is_contained(decisions, text))
-    decisions.push_back(text);
-  // The last op is the one whose result the stage stores.
-  if (isScalar && !group.stages.empty() && !group.stages.back().ops.empty())
-    findings.scalars.emplace(*group.stages.back().ops.rbegin(), role + report.text);
+void Recorder::add(const GroupReport &report) {
+  FusionGroup &group = findings.groups.emplace_back(FusionGroup{.whole = {report}});
+  group.cycles = report.cycles * estimateRuns(report.parent);
+  for (const StageReport &stage : report.stages) {
+    std::set<Mention> &ops = group.ops.emplace_back();
+    for (Location place : stage.ops)
+      ops.insert(source.mention(place));
+    group.allOps.insert(ops.begin(), ops.end());
+    if (!stage.whyScalar.empty() && !stage.ops.empty())
+      findings.scalars.emplace(source.mention(stage.ops.front()), stage.whyScalar);
+  }
+  auto main = llvm::max_element(group.allOps, [](const Mention &left, const Mention &right) {
+    return std::tie(left.weight, left) < std::tie(right.weight, right);
+  });
+  group.copies = {group.allOps.empty() ? source.mention(report.parent->getLoc()) : *main};
 }
 
-Findings Recorder::finish(const CodegenOptions &options) {
-  findings.machine = describeMachine(options);
-  addScalarNests(options.target);
+void Recorder::foldGroups() {
   std::vector<FusionGroup> all = std::exchange(findings.groups, {});
-  sortBy(all, firstLineOf);
-  for (FusionGroup &group : all) {
-    auto same = llvm::find_if(findings.groups, [&](const FusionGroup &other) {
-      return other.stages == group.stages && other.decisions == group.decisions;
-    });
-    if (same != findings.groups.end())
-      ++same->copies;
-    else if (!group.stages.empty())
-      findings.groups.push_back(std::move(group));
+  sortBy(all, [](const FusionGroup &group) { return group.copies.front(); });
+  std::map<std::string, size_t> numbers;
+  for (FusionGroup &copy : all) {
+    auto [known, isNew] = numbers.try_emplace(identityOf(copy), findings.groups.size());
+    if (isNew) {
+      findings.groups.push_back(std::move(copy));
+      continue;
+    }
+    FusionGroup &group = findings.groups[known->second];
+    group.copies.push_back(copy.copies.front());
+    group.allOps.merge(copy.allOps);
+    group.cycles += copy.cycles;
+    // Where sizes are dynamic, copies may differ in their work.
+    if (copy.whole.seconds * static_cast<double>(group.copies.size() - 1) > group.whole.seconds) {
+      group.whole.roof = copy.whole.roof;
+      group.whole.isRough = copy.whole.isRough;
+    }
+    for (double GroupProfile::*figure : {&GroupProfile::calls, &GroupProfile::seconds,
+                                         &GroupProfile::operations, &GroupProfile::bytes})
+      group.whole.*figure += copy.whole.*figure;
   }
+}
+
+void Recorder::rankGroups() {
+  auto costOf = [&](const FusionGroup &group) {
+    return findings.profile ? group.whole.seconds : group.cycles;
+  };
+  double total = llvm::sum_of(llvm::map_range(findings.groups, costOf), 0.0);
+  if (findings.profile) {
+    findings.secondsOutside = std::max(findings.profile->seconds - total, 0.0);
+    total += findings.secondsOutside;
+  }
+  for (FusionGroup &group : findings.groups)
+    group.share = total > 0 && std::isfinite(total) ? costOf(group) / total : 0;
+  sortBy(findings.groups, [](const FusionGroup &group) { return -group.share; });
+}
+
+Findings Recorder::finish(const CodegenOptions &options, std::optional<Profile> profile) {
+  findings.machine = describeMachine(options);
+  findings.target = keyOfTarget(options.target);
+  if (profile)
+    for (auto [group, timed] : llvm::zip_equal(findings.groups, profile->groups))
+      std::swap(group.whole, timed);
+  findings.profile = std::move(profile);
+  addScalarNests(options.target);
+  foldGroups();
+  rankGroups();
   sortBy(findings.layouts, [](const SharedLayout &each) { return *each.values.begin(); });
-  findings.movements = movements.list();
+  for (const registers::Explanation::Item &item : movements.list())
+    findings.movements.push_back({item, source.mention(item.place)});
   return std::move(findings);
 }
 

@@ -1,31 +1,37 @@
-// What `pleat explain` tells: the stages' reports, sorted by source and with no repeats.
+// What `pleat explain` tells: the stages' reports, ranked and with no repeats.
 
 #ifndef PLEAT_EXPLAIN_FINDINGS_H
 #define PLEAT_EXPLAIN_FINDINGS_H
 
 #include "Explain/Source.h"
+#include "Plan/Report.h"
 #include "Registers/Report.h"
-#include "pleat/Target/Target.h"
 
 #include <set>
 
 namespace pleat::explain {
 
-/// Ops that are fused into one loop nest.
-struct Nest {
-  std::set<Mention> ops;
-  std::string loops;
-  std::vector<std::string> decisions;
-
-  bool operator==(const Nest &) const = default;
-};
-
-/// Nests that run under the same outer loops.
+/// The groups that have one formula and one plan, as a model's layers do.
 struct FusionGroup {
-  std::vector<Nest> stages;
-  std::vector<std::string> decisions;
-  /// How often the program has it, as when a function is inlined in several places.
-  int copies = 1;
+  /// The first copy in the source, with the figures of all.
+  GroupProfile whole;
+  /// For each stage of the first copy.
+  std::vector<std::set<Mention>> ops;
+  /// The op that does most of the work, in each copy. An inlined function repeats its own.
+  std::vector<Mention> copies;
+  /// The ops of every copy.
+  std::set<Mention> allOps;
+  /// What the cost model expects of all its runs in one call.
+  double cycles = 0;
+  /// Of a call's time if there is a profile, and otherwise of all groups' cycles.
+  double share = 0;
+
+  /// Such as `%y = linalg.matmul +2`.
+  std::string title() const;
+  /// That of the stage with the op that does most of the work.
+  llvm::StringRef instruction() const;
+  /// Its rate over that of its roof, if both are known well.
+  std::optional<double> shareOfRoof() const;
 };
 
 /// The values of one type that lie in registers in the same way.
@@ -38,13 +44,23 @@ struct SharedLayout {
   std::set<Mention> values;
 };
 
+struct Movement : registers::Explanation::Item {
+  Mention op;
+};
+
 struct Findings {
   /// Such as `x86_64 znver3, 256-bit vectors, up to 2 threads`.
   std::string machine;
+  /// As plans name it.
+  std::string target;
+  /// The costliest first.
   std::vector<FusionGroup> groups;
+  /// Its groups are not to be used: those above have their figures.
+  std::optional<Profile> profile;
+  double secondsOutside = 0;
   /// Each op with the reason.
   std::set<std::pair<Mention, std::string>> scalars;
-  std::vector<registers::Explanation::Item> movements;
+  std::vector<Movement> movements;
   std::vector<SharedLayout> layouts;
 };
 
@@ -55,28 +71,53 @@ public:
   Recorder(mlir::ModuleOp program, const Source &source);
 
   void add(const MovementReport &report);
-  void add(const ScheduleReport &report);
-  Findings finish(const CodegenOptions &options);
+  void add(const GroupReport &report);
+  /// The groups of `profile` are those that were added.
+  Findings finish(const CodegenOptions &options, std::optional<Profile> profile);
 
 private:
-  void addDecision(const ScheduleReport &report);
+  double estimateRuns(mlir::Operation *parent);
   void addScalarNests(const Target &target);
+  void foldGroups();
+  void rankGroups();
 
   const Source &source;
   registers::Explanation movements;
   Findings findings;
   /// For each innermost loop of scalars in the source, that loop and those of scalars around it.
   std::map<Mention, std::set<Mention>> scalarNests;
-  /// The stages of the current run of ops, and the one whose loops are being made.
-  llvm::DenseMap<const void *, Nest> fused;
-  llvm::DenseMap<const void *, mlir::Location> storedOps;
-  const void *currentStage = nullptr;
+  /// How often each function is expected to run, by its name.
+  llvm::DenseMap<mlir::Attribute, double> functionRuns;
   std::map<std::tuple<const void *, int64_t, std::vector<int64_t>>, size_t> layoutNumbers;
 };
 
-void printText(llvm::raw_ostream &os, const Findings &findings);
+/// Such as `2 registers`.
+std::string count(int64_t number, llvm::StringRef noun);
+std::string formatTime(double seconds);
+
+/// The groups in their order, as the text and the page show them.
+struct Ranking {
+  /// After `mostGroups`, one row stands for the rest.
+  Ranking(const Findings &findings, size_t mostGroups);
+
+  std::string caption;
+  /// The first has the headings, and those of the groups follow. Each ends with an op and a place.
+  std::vector<std::vector<std::string>> rows;
+  /// How many columns, from the left, hold numbers.
+  size_t figures;
+  std::string note;
+};
+
+/// The entry that gives the group its plan, in a file of plans.
+std::string printPlanEntry(const FusionGroup &group, const Findings &findings);
+
+/// Unless `printsAll`, each list is cut after its most important items.
+void printRanking(llvm::raw_ostream &os, const Findings &findings, bool printsAll);
+void printText(llvm::raw_ostream &os, const Findings &findings, bool printsAll);
+void printJson(llvm::raw_ostream &os, const Findings &findings);
 /// One HTML page, which refers to nothing outside itself.
-void printPage(llvm::raw_ostream &os, const Findings &findings, const Source &source);
+void printPage(llvm::raw_ostream &os, const Findings &findings, const Source &source,
+               llvm::StringRef heading);
 
 } // namespace pleat::explain
 

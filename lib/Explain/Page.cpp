@@ -33,7 +33,7 @@ public:
   PagePrinter(raw_ostream &os, const Findings &findings, const Source &source)
       : os(os), findings(findings), source(source) {}
 
-  void print() {
+  void print(StringRef heading) {
     os << R"(<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
@@ -44,6 +44,7 @@ public:
     os << "<style>\n" << kStyle << "</style>\n<header>";
     element("h1", source.name);
     element("p", findings.machine);
+    element("p", heading.rtrim());
     os << R"(<nav><a href="#groups">Fusion groups</a> <a href="#scalar">Scalar</a> )"
        << R"(<a href="#shuffles">Shuffles</a> <a href="#layouts">Layouts</a></nav></header>)"
        << "\n<main>\n";
@@ -51,7 +52,9 @@ public:
     os << "<div id=\"findings\">\n"
        << kLegend
        << R"(<p id="filter" hidden>Only line <b></b> is shown. <button>Show all</button></p>)";
-    section("groups", "Fusion groups and tiles", "No tensor op was scheduled.", findings.groups,
+    if (!findings.groups.empty() || findings.profile)
+      printTable(Ranking(findings, findings.groups.size()));
+    section("groups", "Fusion groups and plans", "No tensor op was scheduled.", findings.groups,
             &PagePrinter::printGroup);
     section("scalar", "What stayed scalar", "Nothing stayed scalar.", findings.scalars,
             &PagePrinter::printScalar);
@@ -91,18 +94,41 @@ private:
        << "</b>";
   }
 
+  /// The source beside it shows the places.
+  void printTable(const Ranking &ranking) {
+    os << "<section id=\"ranking\">";
+    element("h2", ranking.caption);
+    os << "<div><table>\n";
+    for (auto [index, row] : enumerate(ranking.rows)) {
+      os << "<tr><th>";
+      if (index > 0 && index <= findings.groups.size()) {
+        const FusionGroup &group = findings.groups[index - 1];
+        os << "<a href=\"#G" << index << "\">";
+        printBadge(group);
+        os << "</a><meter value=\"" << format("%.3f", group.share) << "\"></meter>";
+      }
+      for (auto [column, cell] : enumerate(ArrayRef(row).drop_front().drop_back())) {
+        os << (column + 1 < ranking.figures ? "<td class=\"figure\">" : "<td>");
+        printAsText(os, cell);
+      }
+      os << "\n";
+    }
+    os << "</table></div>";
+    element("small", ranking.note);
+    os << "</section>\n";
+  }
+
   void printSource() {
     std::vector<SmallSetVector<const FusionGroup *, 1>> groups(source.lines.size() + 1);
     for (const FusionGroup &group : findings.groups)
-      for (const Nest &stage : group.stages)
-        for (const Mention &op : stage.ops)
-          groups[op.line].insert(&group);
+      for (const Mention &op : group.allOps)
+        groups[op.line].insert(&group);
     std::vector<bool> isScalar(groups.size()), isCostly(groups.size());
     for (const auto &scalar : findings.scalars)
       isScalar[scalar.first.line] = true;
-    for (const registers::Explanation::Item &movement : findings.movements)
+    for (const Movement &movement : findings.movements)
       if (movement.isCostly)
-        isCostly[source.mention(movement.place).line] = true;
+        isCostly[movement.op.line] = true;
 
     os << "<div id=\"source\"><table>\n";
     for (auto [index, line] : enumerate(source.lines)) {
@@ -139,26 +165,32 @@ private:
     os << "</p>";
   }
 
-  void printDecisions(ArrayRef<std::string> decisions) {
-    os << "<ul>";
-    for (const std::string &decision : decisions)
-      element("li", decision);
-    os << "</ul>";
-  }
-
   void printGroup(const FusionGroup &group) {
-    os << "<h3>Fusion group ";
+    const GroupReport &report = group.whole.report;
+    os << "<h3 id=\"G" << numberOf(group) << "\">Fusion group ";
     printBadge(group);
-    if (group.copies > 1)
-      os << " <small>" << group.copies << " copies</small>";
+    if (group.copies.size() > 1)
+      os << " <small>" << group.copies.size() << " copies</small>";
     os << "</h3>";
-    printDecisions(group.decisions);
-    for (auto [index, stage] : enumerate(group.stages)) {
+    std::set<Mention> others = group.allOps;
+    for (auto [index, stage, ops] : enumerate(report.stages, group.ops)) {
       os << "<div class=\"stage\">";
       element("h4", "Stage " + std::to_string(index + 1) + ": " + stage.loops);
-      printMentions(stage.ops);
-      printDecisions(stage.decisions);
+      printMentions(ops);
+      element("p", stage.instruction);
+      element("p", stage.whyScalar.empty() ? "" : "scalar: " + stage.whyScalar);
       os << "</div>";
+      for (const Mention &op : ops)
+        others.erase(op);
+    }
+    if (!report.key.empty()) {
+      element("pre", report.formula);
+      element("pre", printPlanEntry(group, findings));
+    }
+    if (!others.empty()) {
+      os << "<details><summary>The ops of the other copies</summary>";
+      printMentions(others);
+      os << "</details>";
     }
   }
 
@@ -167,10 +199,10 @@ private:
     element("p", scalar.second);
   }
 
-  void printMovement(const registers::Explanation::Item &movement) {
+  void printMovement(const Movement &movement) {
     element("h3", movement.outcome);
     os << "<p>";
-    printMention(source.mention(movement.place));
+    printMention(movement.op);
     element("small", movement.what);
     os << "</p><div class=\"pictures\">";
     drawMovement(os, movement.before, movement.after);
@@ -192,8 +224,8 @@ private:
 
 } // namespace
 
-void printPage(raw_ostream &os, const Findings &findings, const Source &source) {
-  PagePrinter(os, findings, source).print();
+void printPage(raw_ostream &os, const Findings &findings, const Source &source, StringRef heading) {
+  PagePrinter(os, findings, source).print(heading);
 }
 
 } // namespace pleat::explain

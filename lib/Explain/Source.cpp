@@ -28,6 +28,20 @@ StringRef findValueName(StringRef line, unsigned column) {
   return name.take_while([](char c) { return llvm::isAlnum(c) || StringRef("%$._-").contains(c); });
 }
 
+/// Contractions come before other reductions, and those before maps, fills and views.
+unsigned weigh(Operation *op) {
+  constexpr unsigned kReduction = 100;
+  auto structured = dyn_cast<linalg::LinalgOp>(op);
+  if (isa<linalg::SoftmaxOp>(op))
+    return 2 * kReduction;
+  if (!structured && op->getName().getDialectNamespace() != "compute" &&
+      !(op->hasTrait<OpTrait::Elementwise>() && isa<TensorType>(op->getResult(0).getType())))
+    return isa<linalg::PackOp, linalg::UnPackOp>(op);
+  if (!structured || structured.getNumReductionLoops() == 0)
+    return isa<linalg::FillOp, linalg::TransposeOp, linalg::BroadcastOp>(op) ? 2 : 3;
+  return kReduction * (structured.getNumDpsInputs() > 1 ? 3 : 1) + structured.getNumLoops();
+}
+
 } // namespace
 
 Source::Source(ModuleOp program, llvm::MemoryBufferRef file, bool mustShow)
@@ -50,8 +64,11 @@ Source::Source(ModuleOp program, llvm::MemoryBufferRef file, bool mustShow)
   llvm::append_range(lines, llvm::split(text.rtrim(), '\n'));
   program.walk<WalkOrder::PreOrder>([&](Operation *op) {
     Type type = op->getNumResults() == 1 ? op->getResult(0).getType() : Type();
+    // The loops and slices that an op was tiled with have its place.
+    Op found{op->getName().getStringRef(), dyn_cast_or_null<VectorType>(type), weigh(op)};
     if (FileLineColLoc place = placeOf(op->getLoc()))
-      ops.try_emplace(place, Op{op->getName().getStringRef(), dyn_cast_or_null<VectorType>(type)});
+      if (Op &known = ops[place]; known.name.empty() || found.weight > known.weight)
+        known = found;
   });
 }
 
@@ -70,6 +87,7 @@ Mention Source::mention(Location loc) const {
     value = findValueName(lines[mention.line - 1], mention.column);
   }
   StringRef op = ops.lookup(place).name;
+  mention.weight = ops.lookup(place).weight;
   mention.label = (value + (value.empty() || op.empty() ? "" : " = ") + op).str();
   if (mention.label.empty())
     mention.label = "(no op of the source)";

@@ -20,6 +20,8 @@ struct Mention {
   std::string place;
   /// Such as `%sum = arith.addf`.
   std::string label;
+  /// Greater for an op that is likelier to do most of the work of its group.
+  unsigned weight = 0;
 
   auto key() const { return std::tie(line, column, place, label); }
   bool operator==(const Mention &) const = default;
@@ -28,8 +30,9 @@ struct Mention {
 
 class Source {
 public:
-  /// `program` was just read from `file`. With `mustShow`, a program whose locations do not point
-  /// into its own text, such as bytecode, is printed, and its locations then point into the print.
+  /// `program` was just read from `file`, and no script has changed it. With `mustShow`, a program
+  /// whose locations do not point into its own text, such as bytecode, is printed, and its
+  /// locations then point into the print.
   Source(mlir::ModuleOp program, llvm::MemoryBufferRef file, bool mustShow);
   Source(const Source &) = delete;
   Source &operator=(const Source &) = delete;
@@ -45,6 +48,7 @@ private:
   struct Op {
     llvm::StringRef name;
     mlir::VectorType vector;
+    unsigned weight = 0;
   };
 
   bool contains(mlir::Location loc) const;

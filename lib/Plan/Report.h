@@ -1,4 +1,4 @@
-// What `CodegenOptions::onGroup` is told.
+// What `CodegenOptions::onGroup` is told, and what a profile adds to it.
 
 #ifndef PLEAT_LIB_PLAN_REPORT_H
 #define PLEAT_LIB_PLAN_REPORT_H
@@ -6,6 +6,7 @@
 #include "Plan/Plan.h"
 
 #include "mlir/IR/Location.h"
+#include "mlir/IR/Types.h"
 
 namespace pleat {
 
@@ -28,6 +29,26 @@ struct GroupReport {
   llvm::SmallVector<StageReport, 1> stages;
   /// What the cost model expects of one run on one core. It takes a dynamic size for 1024.
   double cycles = 0;
+
+  // `emitGroup` fills in the rest.
+
+  /// The type of most of its arithmetic, or of the integers that this starts from. May be null.
+  mlir::Type arithmetic;
+  /// The op that holds its code. It is only to be used while `onGroup` runs.
+  mlir::Operation *parent = nullptr;
+};
+
+/// With `CodegenOptions::profile`, the code of a group lies between calls of these two functions,
+/// which the host defines. The second is given the group's number, its operations and its bytes.
+constexpr llvm::StringLiteral kEnterGroup = "pleat.probe.enter", kLeaveGroup = "pleat.probe.leave";
+
+/// The rate that bounds a group on this machine.
+struct Roof {
+  /// A type of arithmetic, or a level of memory. Empty if no roof is known.
+  std::string name;
+  bool isBandwidth = false;
+  /// Operations or bytes in a second.
+  double rate = 0;
 };
 
 /// What a group did in one call of the program.
@@ -35,15 +56,25 @@ struct GroupProfile {
   GroupReport report;
   /// How often it ran. The other figures are sums over those runs.
   double calls = 0;
+  /// Without the groups that run inside it. Of several threads that run it, the busiest counts.
   double seconds = 0;
   double operations = 0;
   /// Of the memory that it reads or writes, with each element counted once in a run.
   double bytes = 0;
+  /// Whether a run is so short that reading the clock blurs its time.
+  bool isRough = false;
+  Roof roof;
 };
 
 struct Profile {
   /// Of a whole call, which also runs what lies outside all groups.
   double seconds = 0;
+  /// What reading the clock added to a call. It is left out of all other times.
+  double clockSeconds = 0;
+  /// The quickest of all the calls that were timed.
+  double bestSeconds = 0;
+  int64_t calls = 0;
+  int64_t threads = 1;
   /// In the order in which they were emitted.
   std::vector<GroupProfile> groups;
 };

@@ -102,6 +102,17 @@ Expected<Array> Array::allocate(ElementType element, ArrayRef<int64_t> shape) {
   return array;
 }
 
+Expected<std::vector<Array>> copyArrays(ArrayRef<Array> arrays) {
+  std::vector<Array> copies;
+  for (const Array &array : arrays) {
+    Expected<Array> fresh = Array::allocate(array.element(), array.shape());
+    if (!fresh)
+      return fresh.takeError();
+    copy(array.bytes(), copies.emplace_back(std::move(*fresh)).bytes().begin());
+  }
+  return copies;
+}
+
 std::string Array::describe() const { return describeArray(type, sizes); }
 
 DLTensor Array::view() {

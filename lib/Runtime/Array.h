@@ -44,6 +44,8 @@ private:
   size_t byteCount = 0;
 };
 
+llvm::Expected<std::vector<Array>> copyArrays(llvm::ArrayRef<Array> arrays);
+
 /// The size of a number, or of each part of a complex one, and the format of such a float.
 int partBytesOf(ElementType element);
 const llvm::fltSemantics &semanticsOf(ElementType element);

@@ -1,72 +1,77 @@
 #include "Runtime/Bench.h"
 
-#include "llvm/Support/FormatVariadic.h"
+#include "Runtime/Arguments.h"
+#include "Runtime/Emulator.h"
+#include "Runtime/Vulkan/Launcher.h"
 
 #include <chrono>
 
-using namespace mlir;
+using namespace llvm;
 
 namespace pleat {
 namespace {
 
 /// A sample is a batch of calls that takes at least this long, so that the clock's cost is lost.
 constexpr double kSampleSeconds = 1e-4;
-constexpr std::chrono::milliseconds kTotalTime(500);
-constexpr size_t kFewestSamples = 3;
-
-std::string formatTime(double seconds) {
-  if (seconds >= 1)
-    return llvm::formatv("{0:F3} s", seconds);
-  return seconds >= 1e-3 ? llvm::formatv("{0:F3} ms", 1e3 * seconds).str()
-                         : llvm::formatv("{0:F3} us", 1e6 * seconds).str();
-}
+constexpr int kFewestSamples = 3;
+/// Of each dynamic dimension of random arguments.
+constexpr int64_t kBenchSize = 256;
 
 } // namespace
 
-llvm::Expected<double> timeCalls(Kernel &kernel, int64_t calls) {
+Expected<double> timeCalls(Kernel &kernel, int64_t calls) {
   auto start = std::chrono::steady_clock::now();
   for (int64_t call = 0; call < calls; ++call)
-    if (llvm::Error error = kernel.call())
+    if (Error error = kernel.call())
       return error;
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-llvm::Error benchmark(const Subject &subject, Work work, raw_ostream &os) {
-  // The first call pays for page faults and for starting the threads.
-  if (llvm::Error error = subject.call(1).takeError())
-    return error;
-  std::vector<double> samples;
+Error sampleCalls(TimedCalls call, double seconds, function_ref<void(int64_t, double)> onBatch) {
   int64_t batch = 1;
-  int64_t calls = 0;
-  auto end = std::chrono::steady_clock::now() + kTotalTime;
+  auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
   auto hasTime = [&] { return std::chrono::steady_clock::now() < end; };
-  while (hasTime() || samples.size() < kFewestSamples) {
-    llvm::Expected<double> seconds = subject.call(batch);
-    if (!seconds)
-      return seconds.takeError();
+  for (int samples = 0; hasTime() || samples < kFewestSamples;) {
+    Expected<double> taken = call(batch);
+    if (!taken)
+      return taken.takeError();
     // A device may have nothing to do in any number of calls.
-    if (*seconds < kSampleSeconds && hasTime()) {
+    if (*taken < kSampleSeconds && hasTime()) {
       batch *= 2;
       continue;
     }
-    calls += batch;
-    samples.push_back(*seconds / static_cast<double>(batch));
+    ++samples;
+    onBatch(batch, *taken);
   }
-  llvm::sort(samples);
-  double median = samples[samples.size() / 2];
-  double bytes = 0;
-  for (const Array &array : llvm::concat<const Array>(subject.arguments, subject.results))
-    bytes += static_cast<double>(array.bytes().size());
+  return Error::success();
+}
 
-  os << "@" << subject.name << ": " << formatTime(median) << " (median of " << calls
-     << " calls; best " << formatTime(samples.front()) << ")";
-  if (median > 0 && work.floatOps + work.integerOps > 0)
-    os << llvm::formatv(work.floatOps >= work.integerOps ? ", {0:F2} GFLOP/s" : ", {0:F2} GOP/s",
-                        std::max(work.floatOps, work.integerOps) / median / 1e9);
-  if (median > 0)
-    os << llvm::formatv(", {0:F2} GB/s", bytes / median / 1e9);
-  os << "\n";
-  return llvm::Error::success();
+double medianOf(std::vector<double> samples) {
+  auto middle = samples.begin() + std::ssize(samples) / 2;
+  std::nth_element(samples.begin(), middle, samples.end());
+  return *middle;
+}
+
+Error checkHasClock(const Request &request) {
+  const Target &target = request.compiler.codegen.target;
+  if (target.device && request.compiler.codegen.profile)
+    return createStringError("cannot time the groups of a program on a GPU; 'pleat bench' times a "
+                             "whole call, and 'pleat explain' ranks the groups by their cost");
+  if (request.device && request.device->timestampBits == 0)
+    return createStringError("cannot time code on " + request.device->name() + ": it has no clock");
+  if (!request.device && needsEmulator(target, request.vectorBits))
+    return createStringError("cannot time code for " + target.triple +
+                             " on this machine; an emulator's times mean nothing");
+  return Error::success();
+}
+
+Expected<std::vector<Array>> argumentsToTime(const Request &request, const Signature &entry) {
+  if (!request.inputs.empty())
+    return readArguments(entry, request.inputs);
+  if (any_of(entry.arguments,
+             [](const Operand &operand) { return is_contained(operand.shape, Operand::kDynamic); }))
+    errs() << "note: each dynamic size is " << kBenchSize << "; give --input files for others\n";
+  return randomArguments(entry, kBenchSize);
 }
 
 } // namespace pleat

@@ -1,25 +1,29 @@
 #ifndef PLEAT_RUNTIME_BENCH_H
 #define PLEAT_RUNTIME_BENCH_H
 
+#include "Runtime/Commands.h"
 #include "Runtime/Kernel.h"
-#include "Runtime/Work.h"
 
 namespace pleat {
 
-/// A function that is ready to be called.
-struct Subject {
-  llvm::StringRef name;
-  /// Makes that many calls, and gives their time in seconds.
-  std::function<llvm::Expected<double>(int64_t)> call;
-  llvm::ArrayRef<Array> arguments;
-  llvm::ArrayRef<Array> results;
-};
-
-/// Calls the subject again and again, and prints its time and rates.
-llvm::Error benchmark(const Subject &subject, Work work, llvm::raw_ostream &os);
+/// Makes that many calls, and gives their time in seconds.
+using TimedCalls = llvm::function_ref<llvm::Expected<double>(int64_t)>;
 
 /// By this machine's clock.
 llvm::Expected<double> timeCalls(Kernel &kernel, int64_t calls);
+
+/// Calls for about `seconds`, in batches that are long enough to time, and at least three. Tells
+/// `onBatch` of the calls and the seconds of each.
+llvm::Error sampleCalls(TimedCalls call, double seconds,
+                        llvm::function_ref<void(int64_t, double)> onBatch);
+
+double medianOf(std::vector<double> samples);
+
+/// Fails if the request's code would run where it cannot be timed.
+llvm::Error checkHasClock(const Request &request);
+
+/// The request's inputs, or else random ones.
+llvm::Expected<std::vector<Array>> argumentsToTime(const Request &request, const Signature &entry);
 
 } // namespace pleat
 

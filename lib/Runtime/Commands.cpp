@@ -2,11 +2,7 @@
 
 #include "ABI/Json.h"
 #include "Backend/Backend.h"
-#include "Explain/Findings.h"
 #include "Runtime/Arguments.h"
-#include "Runtime/Bench.h"
-#include "Runtime/Emulator.h"
-#include "Runtime/Kernel.h"
 #include "Runtime/OutputFiles.h"
 #include "Runtime/Session.h"
 #include "Runtime/Supervisor.h"
@@ -19,21 +15,6 @@ using namespace llvm;
 
 namespace pleat {
 namespace {
-
-/// Of each dynamic dimension of random arguments.
-constexpr int64_t kBenchSize = 256;
-
-Error flushProgramOutput() {
-  return std::fflush(stdout) == 0 ? Error::success()
-                                  : createFileError("standard output", errnoAsErrorCode());
-}
-
-/// Writes to standard output after all that the program has printed through C's buffer.
-Error printAfterProgram(std::function<void(raw_ostream &)> write) {
-  if (Error error = flushProgramOutput())
-    return error;
-  return writeAll({{"-", std::move(write)}});
-}
 
 bool isMemRef(const Operand &operand) { return operand.kind == Operand::Kind::MemRef; }
 
@@ -77,14 +58,6 @@ Error deliver(std::vector<Array> &arguments, std::vector<Array> &results, const 
   for (auto [path, array] : zip(paths, arrays))
     files.push_back({path, [array](raw_ostream &os) { writeNpy(*array, os); }});
   return writeAll(files);
-}
-
-Error printBenchmark(const Subject &subject, Work work) {
-  std::string report;
-  raw_string_ostream os(report);
-  if (Error error = benchmark(subject, work, os))
-    return error;
-  return printAfterProgram([&](raw_ostream &out) { out << report; });
 }
 
 } // namespace
@@ -136,74 +109,6 @@ Error runCommand(const Request &request) {
     return artifact.takeError();
   Expected<std::vector<Array>> results = session.call(*entry, std::move(*artifact), *arguments);
   return results ? deliver(*arguments, *results, *entry, request.outputs) : results.takeError();
-}
-
-Error benchCommand(const Request &request) {
-  if (request.device && request.device->timestampBits == 0)
-    return createStringError("cannot time code on " + request.device->name() + ": it has no clock");
-  if (!request.device && needsEmulator(request.compiler.codegen.target, request.vectorBits))
-    return createStringError("cannot time code for " + request.compiler.codegen.target.triple +
-                             " on this machine; an emulator's times mean nothing");
-  Session session(request);
-  Expected<Signature> entry = session.loadEntry();
-  if (!entry)
-    return entry.takeError();
-  Expected<std::vector<Array>> arguments = request.inputs.empty()
-                                               ? randomArguments(*entry, kBenchSize)
-                                               : readArguments(*entry, request.inputs);
-  if (!arguments)
-    return arguments.takeError();
-  auto isDynamic = [](const Operand &operand) {
-    return is_contained(operand.shape, Operand::kDynamic);
-  };
-  if (request.inputs.empty() && any_of(entry->arguments, isDynamic))
-    errs() << "note: each dynamic size is " << kBenchSize << "; give --input files for others\n";
-  Work work = countWork(session.compiler.program(), *entry, *arguments);
-  Expected<Artifact> artifact = session.compileToRun();
-  if (!artifact)
-    return artifact.takeError();
-  if (request.device) {
-    auto launcher = session.launch(*entry, std::move(*artifact), std::move(*arguments));
-    if (!launcher)
-      return launcher.takeError();
-    return printBenchmark({entry->name, [&](int64_t calls) { return (*launcher)->call(calls); },
-                           (*launcher)->arguments, (*launcher)->results},
-                          work);
-  }
-  Expected<std::unique_ptr<Kernel>> kernel =
-      session.loadKernel(*entry, *artifact, std::move(*arguments));
-  if (!kernel)
-    return kernel.takeError();
-  return printBenchmark({entry->name, [&](int64_t calls) { return timeCalls(**kernel, calls); },
-                         (*kernel)->arguments, (*kernel)->results},
-                        work);
-}
-
-Error explainCommand(const Request &request) {
-  std::optional<explain::Recorder> recorder;
-  Request explaining = request;
-  explaining.format = Format::Mlir;
-  explaining.compiler.codegen.onMovement = [&](const MovementReport &report) {
-    recorder->add(report);
-    if (request.compiler.codegen.onMovement)
-      request.compiler.codegen.onMovement(report);
-  };
-  explaining.compiler.codegen.onSchedule = [&](const ScheduleReport &report) {
-    recorder->add(report);
-  };
-  Session session(explaining);
-  if (Error error = session.load())
-    return error;
-  bool isPage = !request.outputs.empty();
-  explain::Source source(session.compiler.program(), session.compiler.source(), isPage);
-  recorder.emplace(session.compiler.program(), source);
-  if (Error error = session.compile().takeError())
-    return error;
-  explain::Findings findings = recorder->finish(request.compiler.codegen);
-  if (!isPage)
-    return writeAll({{"-", [&](raw_ostream &os) { printText(os, findings); }}});
-  return writeAll(
-      {{request.outputs[0], [&](raw_ostream &os) { printPage(os, findings, source); }}});
 }
 
 Error opsCommand(const compute::OpTable &table) {

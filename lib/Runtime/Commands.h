@@ -21,6 +21,8 @@ struct Request {
   bool timing = false;
   /// Whether `check` also interprets the program after each stage.
   bool checksStages = false;
+  /// Whether `bench` and `explain` print data, and whether their lists are whole.
+  bool printsJson = false, printsAll = false;
   std::string entry;
   std::vector<std::string> inputs;
   /// The results of `run`, or the one file of `compile` or `explain`.

@@ -1,7 +1,9 @@
 #include "Runtime/Kernel.h"
 
 #include "Backend/Backend.h"
+#include "Runtime/Probes.h"
 
+#include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/TargetParser/Host.h"
@@ -83,6 +85,11 @@ Error Kernel::link(const Artifact &artifact) {
       return symbols.takeError();
     jit->getMainJITDylib().addGenerator(std::move(*symbols));
   }
+  orc::SymbolMap probes;
+  probes[jit->mangleAndIntern(kEnterGroup)] = orc::ExecutorSymbolDef::fromPtr(&Probes::enter);
+  probes[jit->mangleAndIntern(kLeaveGroup)] = orc::ExecutorSymbolDef::fromPtr(&Probes::leave);
+  if (Error failure = jit->getMainJITDylib().define(orc::absoluteSymbols(std::move(probes))))
+    return failure;
   if (Error failure = jit->addObjectFile(MemoryBuffer::getMemBufferCopy(artifact.bytes)))
     return failure;
   const Signature &signature = artifact.functions.front();
@@ -109,6 +116,12 @@ Error Kernel::allocateResults(const Signature &signature) {
 }
 
 Error Kernel::call() { return check(function(argumentViews.data(), resultViews.data())); }
+
+int64_t Kernel::countThreads(int64_t most) const {
+  // Code that has no use for threads lacks the function.
+  std::optional<orc::ExecutorAddr> count = expectedToOptional(jit->lookup("__pleat_count_threads"));
+  return count ? std::min(most, count->toPtr<int64_t (*)(int64_t)>()(INT32_MAX)) : 1;
+}
 
 Error Kernel::check(int status) const {
   return status == 0 ? Error::success() : createStringError(Twine(error()));

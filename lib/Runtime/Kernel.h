@@ -22,6 +22,8 @@ public:
   ~Kernel();
 
   llvm::Error call();
+  /// How many threads its largest loops get, if it was compiled for `most`.
+  int64_t countThreads(int64_t most) const;
 
   std::vector<Array> arguments;
   std::vector<Array> results;

@@ -8,6 +8,7 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Signals.h"
 
+#include <fcntl.h>
 #include <filesystem>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -132,6 +133,35 @@ Error writeAll(ArrayRef<OutputFile> files) {
     if (std::error_code error = fs::rename(draft.path, draft.destination))
       return createFileError(draft.destination, error);
   return Error::success();
+}
+
+Error flushProgramOutput() {
+  return std::fflush(stdout) == 0 ? Error::success()
+                                  : createFileError("standard output", errnoAsErrorCode());
+}
+
+Error printAfterProgram(std::function<void(raw_ostream &)> write) {
+  if (Error error = flushProgramOutput())
+    return error;
+  return writeAll({{"-", std::move(write)}});
+}
+
+Expected<OutputDiversion> OutputDiversion::to(const std::string &path) {
+  (void)std::fflush(stdout);
+  OutputDiversion diversion(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
+  int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  scope_exit closeFile([&] { close(file); });
+  if (file < 0 || diversion.original < 0 || dup2(file, STDOUT_FILENO) < 0)
+    return createFileError(path, errnoAsErrorCode());
+  return diversion;
+}
+
+OutputDiversion::~OutputDiversion() {
+  if (original < 0)
+    return;
+  (void)std::fflush(stdout);
+  dup2(original, STDOUT_FILENO);
+  close(original);
 }
 
 } // namespace pleat

@@ -25,6 +25,24 @@ bool isStream(llvm::StringRef path);
 /// one leaves every existing file as it was. A file that is replaced keeps its permissions.
 llvm::Error writeAll(llvm::ArrayRef<OutputFile> files);
 
+/// Writes out what a program has printed through C's buffer.
+llvm::Error flushProgramOutput();
+/// Writes to standard output after that.
+llvm::Error printAfterProgram(std::function<void(llvm::raw_ostream &)> write);
+
+/// While it lives, standard output goes to a file that exists, also that of child processes.
+class OutputDiversion {
+public:
+  static llvm::Expected<OutputDiversion> to(const std::string &path);
+  OutputDiversion(OutputDiversion &&other) noexcept : original(std::exchange(other.original, -1)) {}
+  ~OutputDiversion();
+
+private:
+  explicit OutputDiversion(int original) : original(original) {}
+
+  int original;
+};
+
 } // namespace pleat
 
 #endif // PLEAT_RUNTIME_OUTPUTFILES_H

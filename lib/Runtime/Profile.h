@@ -24,6 +24,8 @@ public:
   std::unique_ptr<Kernel> kernel;
   /// In the order in which they were emitted, which does not depend on the plans.
   std::vector<GroupReport> groups;
+  /// The most that it was compiled for.
+  int threads = 1;
 };
 
 /// Reads a program once, and compiles it as often as needed. It must outlive what it gives, whose

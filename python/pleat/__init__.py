@@ -7,6 +7,7 @@
 from pleat._compile import compile
 from pleat._errors import CompileError, CompileWarning, Error, KernelError, OperandError
 from pleat._module import Function, Module
+from pleat._report import Report, explain, profile
 from pleat._types import OperandType
 
 __version__ = "0.1.0"
@@ -19,7 +20,10 @@ __all__ = [
     "Module",
     "OperandError",
     "OperandType",
+    "Report",
     "compile",
+    "explain",
+    "profile",
 ]
 
 # Tracebacks, help and pickles then have the public names.

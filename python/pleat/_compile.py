@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypedDict, Unpack
 
 from pleat import _cache
 from pleat._compiler import find_compiler, hash_file, identify, resolve_target, run_compiler, stamp
@@ -19,6 +19,22 @@ from pleat._module import Module
 PathLike = str | os.PathLike[str]
 # Of the layout of an entry in the cache.
 FORMAT = 1
+
+
+class Options(TypedDict, total=False):
+    """The options of the command line, with its defaults."""
+
+    target: str
+    cpu: str | None
+    threads: int | None
+    ops: PathLike | Iterable[PathLike]
+    no_float: bool
+    strict_fp: bool
+    math: Literal["fast", "precise"]
+    check_bounds: bool
+    apply_transforms: bool
+    shared_libs: PathLike | Iterable[PathLike]
+    plans: PathLike | None
 
 
 @dataclass(frozen=True)
@@ -49,16 +65,20 @@ class Job:
         ]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
+    def run(self, command: str, more: Iterable[str]) -> tuple[str, str]:
+        """Gives what a command of `pleat` wrote to standard output and to standard error."""
+        file, text = (self.program, b"") if isinstance(self.program, Path) else ("-", self.program)
+        words = [command, str(file), *more, *self.options]
+        words += [f"--ops={table}" for table in self.tables]
+        words += [f"--shared-libs={other}" for other in self.libraries]
+        words += [f"--plans={self.plans}"] if self.plans else []
+        return run_compiler(self.compiler, words, text)
+
     def build(self) -> bytes:
         """One line of JSON with the functions and the warnings, and then the shared library."""
-        file, text = (self.program, b"") if isinstance(self.program, Path) else ("-", self.program)
         with tempfile.TemporaryDirectory(prefix="pleat-") as folder:
             library = Path(folder, "program.so").absolute()
-            words = ["compile", str(file), f"-o={library}", "--signatures=-", *self.options]
-            words += [f"--ops={table}" for table in self.tables]
-            words += [f"--shared-libs={other}" for other in self.libraries]
-            words += [f"--plans={self.plans}"] if self.plans else []
-            signatures, log = run_compiler(self.compiler, words, text)
+            signatures, log = self.run("compile", [f"-o={library}", "--signatures=-"])
             heading = json.dumps(json.loads(signatures) | {"warnings": log})
             return heading.encode() + b"\n" + library.read_bytes()
 
@@ -96,46 +116,42 @@ def _build_through_cache(job: Job, folder: Path) -> bytes:
     return entry
 
 
+def prepare_job(source: PathLike | bytes, **options: Unpack[Options]) -> Job:
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    program, compiler = _find_program(source), find_compiler()
+    aim = (f"--target={options.get('target', 'native')}", f"--cpu={options.get('cpu') or ''}")
+    facts = resolve_target(compiler, aim)
+    switches = {
+        "--no-float": options.get("no_float"),
+        "--strict-fp": options.get("strict_fp"),
+        "--check-bounds=false": not options.get("check_bounds", True),
+        "--apply-transforms": options.get("apply_transforms"),
+    }
+    words = [*aim, f"--math={options.get('math', 'fast')}", *filter(switches.get, switches)]
+    if (threads := options.get("threads")) is not None:
+        words.append(f"--threads={threads}")
+    plans = options.get("plans")
+    book = None if plans is None else _find_files(Path(plans))[0]
+    tables = _find_files(options.get("ops", ()))
+    libraries = _find_files(options.get("shared_libs", ()))
+    for library in libraries:
+        if "," in str(library):
+            raise CompileError(f"error: '{library}': a shared library's path cannot have a comma")
+    return Job(compiler, program, words, facts, tables, libraries, book)
+
+
 def compile(
-    source: PathLike | bytes,
-    *,
-    target: str = "native",
-    cpu: str | None = None,
-    threads: int | None = None,
-    ops: PathLike | Iterable[PathLike] = (),
-    no_float: bool = False,
-    strict_fp: bool = False,
-    math: Literal["fast", "precise"] = "fast",
-    check_bounds: bool = True,
-    apply_transforms: bool = False,
-    shared_libs: PathLike | Iterable[PathLike] = (),
-    plans: PathLike | None = None,
-    cache: bool | PathLike = True,
+    source: PathLike | bytes, *, cache: bool | PathLike = True, **options: Unpack[Options]
 ) -> Module:
     """Compiles the public functions of `source`: MLIR as text or bytes, or the path of a file.
 
     The options are those of `pleat compile`. `cache` is a folder, True for the default one, or
     False. A program or an option that the compiler refuses raises `CompileError`.
     """
-    program, compiler = _find_program(source), find_compiler()
-    aim = (f"--target={target}", f"--cpu={cpu or ''}")
-    facts = resolve_target(compiler, aim)
-    if facts["runs here"] != "yes":
-        raise CompileError(f"error: this process cannot call the code ({facts['runs here']})")
-    switches = {
-        "--no-float": no_float,
-        "--strict-fp": strict_fp,
-        "--check-bounds=false": not check_bounds,
-        "--apply-transforms": apply_transforms,
-    }
-    options = [*aim, f"--math={math}", *filter(switches.get, switches)]
-    if threads is not None:
-        options.append(f"--threads={threads}")
-    book = None if plans is None else _find_files(Path(plans))[0]
-    job = Job(compiler, program, options, facts, _find_files(ops), _find_files(shared_libs), book)
-    for library in job.libraries:
-        if "," in str(library):
-            raise CompileError(f"error: '{library}': a shared library's path cannot have a comma")
+    job = prepare_job(source, **options)
+    if (runs := job.target["runs here"]) != "yes":
+        raise CompileError(f"error: this process cannot call the code ({runs})")
 
     if cache is False:
         entry = job.build()

@@ -1,5 +1,6 @@
 """Tests that run Pleat's tools and compare values with NumPy. PLEAT_BUILD names the build tree."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -71,5 +72,16 @@ def pleat(tmp_path):
         )
         assert done.returncode == status, done.stderr
         return done
+
+    return call
+
+
+@pytest.fixture
+def explain(pleat):
+    """explain(source, *flags) gives what `pleat explain --json` tells of MLIR text or a path."""
+
+    def call(source, *flags):
+        file, text = (source, None) if isinstance(source, Path) else ("-", source)
+        return json.loads(pleat("explain", file, "--json", *flags, input=text).stdout)
 
     return call

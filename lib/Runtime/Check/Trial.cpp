@@ -1,13 +1,9 @@
 #include "Runtime/Check/Trial.h"
 
 #include "Runtime/Emulator.h"
+#include "Runtime/OutputFiles.h"
 #include "Runtime/Supervisor.h"
 #include "Support/Programs.h"
-
-#include "llvm/ADT/ScopeExit.h"
-
-#include <fcntl.h>
-#include <unistd.h>
 
 using namespace mlir;
 
@@ -39,18 +35,10 @@ llvm::Expected<std::string> captureOutput(function_ref<void()> job) {
   ScratchFile file;
   if (llvm::Error error = file.create("txt"))
     return error;
-  (void)std::fflush(stdout);
-  int capture = open(file.path().str().c_str(), O_WRONLY | O_CLOEXEC);
-  int original = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-  llvm::scope_exit closeBoth([&] {
-    close(capture);
-    close(original);
-  });
-  if (capture < 0 || original < 0 || dup2(capture, STDOUT_FILENO) < 0)
-    return llvm::createFileError(file.path(), llvm::errnoAsErrorCode());
-  job();
-  (void)std::fflush(stdout);
-  dup2(original, STDOUT_FILENO);
+  if (llvm::Expected<OutputDiversion> diversion = OutputDiversion::to(file.path().str()))
+    job();
+  else
+    return diversion.takeError();
   return file.read();
 }
 
@@ -88,12 +76,8 @@ llvm::Expected<Run> Trial::run(ModuleOp program) {
   if (!artifact)
     return artifact.takeError();
   std::vector<Array> copies;
-  for (const Array &argument : arguments) {
-    llvm::Expected<Array> copy = Array::allocate(argument.element(), argument.shape());
-    if (!copy)
-      return copy.takeError();
-    llvm::copy(argument.bytes(), copies.emplace_back(std::move(*copy)).bytes().begin());
-  }
+  if (llvm::Error error = copyArrays(arguments).moveInto(copies))
+    return error;
 
   Run run;
   auto call = [&] {

@@ -50,26 +50,76 @@ def paragraph(text, words):
     return found
 
 
-def test_a_group_lists_its_fused_ops_and_its_real_tile(explained):
+def test_a_group_lists_its_fused_ops_its_instruction_and_its_real_tile(explained):
     text, ir, _ = explained
-    group = paragraph(text, "matrix product of 96 rows, 48 columns and a depth of 64")
-    assert "stage 2" not in group
+    group = paragraph(text, "stage 1: i < 96, j < 48; k < 64")
+    assert "stage 2" not in group and "- vfmadd on 8 x f32" in group
     assert re.findall(r"explained.mlir:(\d+):\d+: (%\w+)", group) == [
         ("6", "%wt"),
         ("8", "%zeros"),
         ("9", "%product"),
         ("11", "%size"),
     ]
-    rows, columns = map(int, re.search(r"register tile of (\d+) x (\d+):", group).groups())
+    assert "s0 = addf(s0, mulf(A[64*i + k], B[64*j + k]))" in group
+    rows, columns = json.loads(group.split("  plan\n")[1])["plan"]["tile"]
     carried = [line.count("vector<8xf32>") for line in ir.splitlines() if "iter_args" in line]
-    assert max(carried) == rows * columns // 8
+    assert rows * columns // 8 in carried
 
 
-def test_a_band_tells_its_tiles_and_threads(explained):
-    group = paragraph(explained[0], "share outer loops of 512")
+def test_the_printed_plans_make_a_file_of_plans(explained, pleat, tmp_path):
+    entries = re.findall(r"^  plan\n(.*?)\n\n", explained[0], re.M | re.S)
+    assert len(entries) == 3
+    (tmp_path / "plans.json").write_text(f'{{"version": 1, "plans": [{",".join(entries)}]}}')
+    again = pleat("explain", PROGRAM, *MACHINE, "--plans=plans.json")
+    assert again.stderr == "" and all(entry in again.stdout for entry in entries)
+
+
+def test_the_stages_under_shared_loops_are_one_group(explained):
+    group = paragraph(explained[0], "- exp on 8 x f32")
     assert group.count("%shares = linalg.softmax") == group.count("  stage ") > 1
-    assert "shared among 2 threads" in group
-    assert "8 lanes along the reduction of 256" in group
+
+
+def products(sizes):
+    """A function that multiplies a square matrix of each size, each in a group of its own."""
+    types = [f"memref<{size}x{size}xf32>" for size in sizes]
+    arguments = ", ".join(f"%a{n}: {type}, %c{n}: {type}" for n, type in enumerate(types))
+    lines = [
+        f"linalg.matmul ins(%a{n}, %a{n} : {type}, {type}) outs(%c{n} : {type})"
+        for n, type in enumerate(types)
+    ]
+    return f"func.func @f({arguments}) {{\n" + "\n".join(lines) + "\nreturn }"
+
+
+def test_equal_groups_are_folded_and_ranked_by_their_sum(explain, pleat):
+    source = products([32, 80, 64, 64, 64, 64])
+    groups = explain(source)["groups"]
+    lines = [[int(op["place"].split(":")[1]) for op in group["copies"]] for group in groups]
+    assert lines == [[4, 5, 6, 7], [3], [2]]
+    assert sum(group["share"] for group in groups) == pytest.approx(1)
+    text = pleat("explain", "-", input=source).stdout
+    assert text.startswith("3 fusion groups, by estimated cost\n")
+    assert "fusion group 1 (4 copies)\n  also at 5:1, 6:1, 7:1\n" in text
+
+
+def test_the_cost_counts_the_trips_of_loops_and_calls(explain):
+    once = products([32, 64])
+    looped = once.replace("linalg.matmul", "affine.for %i = 0 to 100 { linalg.matmul", 1)
+    looped = looped.replace("\nlinalg", "}\nlinalg")
+    types = "memref<32x32xf32>", "memref<64x64xf32>"
+    call = f"call @f(%a, %a, %b, %b) : ({types[0]}, {types[0]}, {types[1]}, {types[1]}) -> ()\n"
+    called = looped.replace("@f", "private @f")
+    called += f"func.func @g(%a: {types[0]}, %b: {types[1]}) {{\n{call * 3}return }}"
+    large, small = (group["cycles"] for group in explain(once)["groups"])
+    cycles = [group["cycles"] for group in explain(called)["groups"]]
+    assert cycles == pytest.approx([300 * small, 3 * large])
+
+
+def test_a_long_report_is_cut_short(pleat):
+    source = products(range(9, 39))
+    short, whole = (pleat("explain", "-", *more, input=source).stdout for more in [[], ["--all"]])
+    assert short.count("\n") < 400 < whole.count("\n")
+    assert "10 more groups (--all)" in short and "(--all)" not in whole
+    assert "\nfusion group 30\n" in whole and "\nfusion group 1\n" in short
 
 
 def test_what_stays_scalar_has_its_reason(explained):
@@ -81,8 +131,8 @@ def test_what_stays_scalar_has_its_reason(explained):
 
 def test_a_scan_of_many_rows_does_not_stay_scalar(pleat):
     text = pleat("explain", ROOT / "benchmarks/kernels/layers/running_sum.mlir", *MACHINE).stdout
-    assert "stays scalar" not in text
-    assert re.findall(r"(%\w+) = scf.for", paragraph(text, "a scan")) == ["%y", "%row"]
+    assert "stays scalar" not in text and "- a scan of" in text
+    assert re.findall(r"(%\w+) = scf.for", paragraph(text, "stage 1")) == ["%y", "%row"]
 
 
 def test_strict_order_is_named_as_a_reason(pleat):
@@ -116,7 +166,7 @@ def test_a_scalable_layout_is_drawn_for_a_vscale_of_one(pleat):
 def test_a_product_in_matrix_tiles_says_so(pleat):
     layer = PROGRAM.read_text().split("func.func @softmax")[0]
     done = pleat("explain", "-", "--target=aarch64-sme", "--print-after=llvm", input=layer)
-    assert "mopa" in done.stderr and "sums in matrix tiles" in done.stdout
+    assert "mopa" in done.stderr and "fmopa on tiles" in done.stdout
 
 
 def test_the_page_tells_what_the_text_does(explained):
@@ -124,7 +174,7 @@ def test_the_page_tells_what_the_text_does(explained):
     page = Page(path)
     facts = re.findall(r"^ *- (.*)", text, re.M) + re.findall(r"stays scalar: (.*)", text)
     facts += re.findall(r"^vector<.*", text, re.M) + re.findall(r": (\d+ shuffle.*)", text)
-    facts += re.findall(r"%\w+ = [\w.]+", text) + PROGRAM.read_text().splitlines()
+    facts += re.findall(r": (%\w+ = [\w.]+)", text) + PROGRAM.read_text().splitlines()
     assert len(facts) > 60
     assert set(facts) - set(page.texts) == {""}
     drawn = " ".join(page.texts)

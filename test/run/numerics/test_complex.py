@@ -94,4 +94,4 @@ def test_complex_arithmetic_between_real_tensors_is_vectorized(run, pleat):
     expected = x.array**2 - y.array**2
     source = builder.source(builder.generic(1, [x, y], [x], [["d0"]] * 3, body, [expected]))
     np.testing.assert_array_equal(run(source, x.array, y.array)[0], expected)
-    assert "lanes along" in pleat("explain", "-", input=source).stdout
+    assert "x f32\n" in pleat("explain", "-", input=source).stdout

@@ -1,0 +1,178 @@
+"""What `pleat explain` and `pleat bench --profile` tell, as data."""
+
+import json
+import tempfile
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pleat._compile import Options, PathLike, prepare_job
+from pleat._errors import CompileWarning
+
+
+@dataclass(frozen=True)
+class Op:
+    """An op of the source: `model.mlir:9:14`, and `%y = linalg.matmul`."""
+
+    place: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One nest of loops, with the ops that are fused into it."""
+
+    ops: tuple[Op, ...]
+    loops: str | None
+    instruction: str | None
+    why_scalar: str | None
+
+
+@dataclass(frozen=True)
+class Roof:
+    """The measured rate that bounds a group, in `unit` a second, and the `share` that it reaches."""
+
+    name: str
+    unit: Literal["operations", "bytes"]
+    rate: float
+    share: float
+
+
+@dataclass(frozen=True)
+class GroupTiming:
+    """What all copies of a group do in one call. `rough` runs are too short to time well."""
+
+    seconds: float
+    runs: float
+    operations: float
+    bytes: float
+    rough: bool
+    roof: Roof | None
+
+
+@dataclass(frozen=True)
+class Group:
+    """The fusion groups that have one formula and one plan. `copies` has the main op of each."""
+
+    copies: tuple[Op, ...]
+    share: float
+    cycles: float
+    instruction: str | None
+    key: str | None
+    formula: str | None
+    plan: dict[str, Any]
+    stages: tuple[Stage, ...]
+    timing: GroupTiming | None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The median time of a call, without the `clock_seconds` that timing its groups took."""
+
+    seconds: float
+    seconds_outside: float
+    clock_seconds: float
+    calls: int
+    threads: int
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """An op or a loop that got no vectors."""
+
+    op: Op
+    reason: str
+
+
+@dataclass(frozen=True)
+class Movement:
+    """What a movement of lanes became."""
+
+    op: Op
+    what: str
+    outcome: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the values of `ops` lie in registers."""
+
+    type: str
+    registers: int
+    lanes: int
+    ops: tuple[Op, ...]
+
+
+@dataclass(frozen=True)
+class Report:
+    """The `groups` are ranked by time if there is a `timing`, and otherwise by estimated cost."""
+
+    version: int
+    target: str
+    timing: Timing | None
+    groups: tuple[Group, ...]
+    scalars: tuple[Scalar, ...]
+    movements: tuple[Movement, ...]
+    layouts: tuple[Layout, ...]
+
+
+_PARTS: dict[str, type] = {
+    "copies": Op,
+    "groups": Group,
+    "layouts": Layout,
+    "movements": Movement,
+    "op": Op,
+    "ops": Op,
+    "roof": Roof,
+    "scalars": Scalar,
+    "stages": Stage,
+}
+
+
+def _read(kind: type, data: Any) -> Any:
+    if isinstance(data, list):
+        return tuple(_read(kind, item) for item in data)
+    if data is None:
+        return None
+    parts = _PARTS | {"timing": GroupTiming if kind is Group else Timing}
+    return kind(**{k: _read(parts[k], v) if k in parts else v for k, v in data.items()})
+
+
+def _ask(source: PathLike | bytes, words: list[str], entry: str | None, options: Options) -> Report:
+    words = ["--json", *words, *([f"--entry={entry}"] if entry else [])]
+    output, log = prepare_job(source, **options).run("explain", words)
+    if log:
+        warnings.warn(log, CompileWarning, stacklevel=3)
+    report: Report = _read(Report, json.loads(output))
+    return report
+
+
+def explain(
+    source: PathLike | bytes, *, entry: str | None = None, **options: Unpack[Options]
+) -> Report:
+    """Tells how `source` is compiled, or only its function `entry`. Nothing runs.
+
+    The options are those of `compile` but `cache`, and the target may be any.
+    """
+    return _ask(source, [], entry, options)
+
+
+def profile(
+    source: PathLike | bytes,
+    *arguments: ArrayLike,
+    entry: str | None = None,
+    **options: Unpack[Options],
+) -> Report:
+    """Tells what `explain` does, and times each group, on `arguments` or else on random ones.
+
+    The program runs in the compiler's process, so a failure there also raises `CompileError`.
+    """
+    with tempfile.TemporaryDirectory(prefix="pleat-") as folder:
+        paths = [Path(folder, f"argument{number}.npy") for number in range(len(arguments))]
+        for path, argument in zip(paths, arguments, strict=True):
+            np.save(path, np.asarray(argument), allow_pickle=False)
+        return _ask(source, ["--profile", *(f"--input={path}" for path in paths)], entry, options)
