@@ -1,8 +1,11 @@
 #include "Emit/Group.h"
 
 #include "Support/Elements.h"
+#include "Support/Steps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/ADT/MapVector.h"
 
 #include <set>
@@ -175,6 +178,32 @@ void emitGroup(Emitter &emitter, const GroupReport &report, ArrayRef<Stage> stag
   func::CallOp::create(b, declareProbe(whole.parent, kEnterGroup, 0), ValueRange());
   body();
   func::CallOp::create(b, leave, work);
+}
+
+void timeOwnLoops(Region &region, const CodegenOptions &options) {
+  auto calls = [](Operation *op, StringRef probe) {
+    auto call = dyn_cast<func::CallOp>(op);
+    return call && call.getCallee() == probe;
+  };
+  int depth = 0;
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(region.getOps()))) {
+    depth += calls(op, kEnterGroup) - calls(op, kLeaveGroup);
+    if (depth > 0)
+      continue;
+    if (!isa<LoopLikeOpInterface, memref::CopyOp>(op) ||
+        llvm::any_of(collect<Operation *>(op),
+                     [&](Operation *inner) { return calls(inner, kEnterGroup); })) {
+      for (Region &inner : op->getRegions())
+        timeOwnLoops(inner, options);
+      continue;
+    }
+    Program program(op->getLoc());
+    Emitter emitter(op, program, options);
+    StageReport stage{.ops = {op->getLoc()},
+                      .instruction = isa<memref::CopyOp>(op) ? "memcpy" : ""};
+    emitGroup(emitter, {.stages = {stage}}, {},
+              [&] { emitter.builder.setInsertionPointAfter(op); });
+  }
 }
 
 } // namespace pleat::schedule

@@ -13,6 +13,10 @@ namespace pleat::schedule {
 void emitGroup(Emitter &emitter, const GroupReport &report, llvm::ArrayRef<Stage> stages,
                llvm::function_ref<void()> body);
 
+/// For a profile, makes a group of each loop and copy in `region` that neither holds a group nor
+/// lies in one. Call it when all others are emitted, and not on the functions that they became.
+void timeOwnLoops(mlir::Region &region, const CodegenOptions &options);
+
 } // namespace pleat::schedule
 
 #endif // PLEAT_LIB_EMIT_GROUP_H

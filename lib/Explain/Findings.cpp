@@ -102,10 +102,11 @@ Recorder::Recorder(ModuleOp program, const Source &source) : source(source), mov
 
 void Recorder::addScalarNests(const Target &target) {
   for (const auto &[innermost, nest] : scalarNests) {
-    // A scan is a group.
+    // A scan is a group with a plan.
     if (llvm::none_of(findings.groups, [&](const FusionGroup &group) {
-          return llvm::any_of(nest,
-                              [&](const Mention &loop) { return group.allOps.contains(loop); });
+          return !group.whole.report.key.empty() && llvm::any_of(nest, [&](const Mention &loop) {
+            return group.allOps.contains(loop);
+          });
         }))
       findings.scalars.emplace(innermost,
                                std::string("Pleat does not vectorize a loop that the program ") +
@@ -215,6 +216,10 @@ Findings Recorder::finish(const CodegenOptions &options, std::optional<Profile> 
   if (profile)
     for (auto [group, timed] : llvm::zip_equal(findings.groups, profile->groups))
       std::swap(group.whole, timed);
+  // Such loops are mostly those for operands that overlap.
+  std::erase_if(findings.groups, [&](const FusionGroup &group) {
+    return profile && group.whole.calls == 0 && group.whole.report.key.empty();
+  });
   findings.profile = std::move(profile);
   addScalarNests(options.target);
   foldGroups();

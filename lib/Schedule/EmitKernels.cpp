@@ -265,12 +265,16 @@ public:
         kernels.push_back(op);
       return isa<kernel::GroupOp>(op) ? WalkResult::skip() : WalkResult::advance();
     });
+    auto functions = llvm::to_vector(getOperation().getOps<func::FuncOp>());
     SymbolTable symbols(getOperation());
     Shared shared{symbols, ConstantPool(symbols), Outliner(symbols), kernels.size() > 1};
     // Last first, so that an op inside another's body is done before that body is copied.
     for (Operation *op : llvm::reverse(kernels))
       if (failed(replace(op, shared)))
         return signalPassFailure();
+    if (options.profile)
+      for (func::FuncOp function : functions)
+        timeOwnLoops(function.getBody(), options);
     if (options.target.device)
       grid::launchParallelLoops(getOperation(), options);
     expandCheckedValues(getOperation(), /*canStop=*/!options.target.device);

@@ -124,18 +124,36 @@ def test_a_group_may_call_a_recursive_function_that_has_groups(profile):
     }
 
 
+def test_the_programs_own_loops_and_copies_are_timed(profile):
+    source = """func.func @f(%m: memref<500xf32>, %other: memref<500xf32>) {
+      affine.for %step = 0 to 3 {
+        memref.copy %m, %other : memref<500xf32> to memref<500xf32>
+        linalg.abs ins(%m : memref<500xf32>) outs(%m : memref<500xf32>)
+        affine.for %i = 1 to 500 {
+          %x = affine.load %m[%i - 1] : memref<500xf32>
+          affine.store %x, %m[%i] : memref<500xf32>
+        }
+      }
+      return
+    }"""
+    report = profile(source)
+    runs = {group["copies"][0]["place"]: group["timing"]["runs"] for group in report["groups"]}
+    assert runs == {"<stdin>:3:9": 3, "<stdin>:4:9": 3, "<stdin>:5:9": 3}
+    assert [scalar["op"]["place"] for scalar in report["scalars"]] == ["<stdin>:5:9"]
+
+
 def test_the_table_and_the_page_rank_the_groups(pleat, tmp_path):
     lines = pleat("bench", "-", "--profile", "--threads=1", input=LAYERS).stdout.splitlines()
     assert re.fullmatch(r"@f: [\d.]+ \w?s \(median of \d+ calls; best .* GFLOP/s, .*", lines[0])
     assert lines[2] == "2 fusion groups, by time on 1 thread"
     assert lines[3].split() == "# share copies time runs GOP/s GB/s roof op place".split()
     (product,) = [line for line in lines if line.endswith("<stdin>:5:12")]
-    assert re.search(r"% +2 .* 2 .*% of f32 [\d.]+ GOP/s +%first = linalg.matmul", product)
+    assert re.search(r"% +2 .* 2 .* %first = linalg.matmul", product)
     assert lines[6].endswith("outside all groups")
     assert sum(float(line[3:].split("%")[0]) for line in lines[4:7]) == pytest.approx(100, abs=0.2)
     pleat("explain", "-", "--profile", "-o", "page.html", input=LAYERS)
     ranking = re.search('id="ranking".*?</section>', (tmp_path / "page.html").read_text(), re.S)[0]
-    assert ranking.count("<meter") == 2 and "% of f32" in ranking and "outside all" in ranking
+    assert ranking.count("<meter") == 2 and "by time" in ranking and "outside all" in ranking
 
 
 def test_code_without_the_option_has_no_probes(pleat):

@@ -55,6 +55,13 @@ CASES = {
     ),
     "forall": (MATMUL, fused([48, 50]), 5 * 2, "i < ? <= 48, j < 50; k < 160"),
     "convolution": (CONV, fused([0, 6]), 4, "? <= 120"),
+    "vectors": (
+        MATMUL,
+        step("tile_using_for %sums tile_sizes [4, 20, 1]", 4)
+        + f"\ntransform.structured.vectorize %tile1#0 : {OP}",
+        1,
+        None,
+    ),
     "pack": (MATMUL, step("pack %sums packed_sizes = [8, 16, 32]", 1), 1, ""),
 }
 
@@ -93,11 +100,12 @@ def test_tiles_are_kept_and_ops_keep_their_names(pleat, run, name, script, runs,
     report = json.loads(pleat("bench", "-", "--json", "--apply-transforms", input=source).stdout)
     ops = {op["label"] for g in report["groups"] for stage in g["stages"] for op in stage["ops"]}
     assert ops == {"%zeros = linalg.fill", f"%sums = {name}", "%sizes = linalg.abs"}
-    group = max(report["groups"], key=lambda group: group["timing"]["operations"])
-    assert group["copies"] == [{"place": "<stdin>:5:11", "label": f"%sums = {name}"}]
+    main = [{"place": "<stdin>:5:11", "label": f"%sums = {name}"}]
+    (group,) = [group for group in report["groups"] if group["copies"] == main]
     assert group["timing"]["runs"] == runs
-    assert loops in group["stages"][0]["loops"]
-    assert 1 <= group["timing"]["operations"] / (2 * count_products(name)) < 1.13
+    if loops is not None:
+        assert loops in group["stages"][0]["loops"]
+        assert 1 <= group["timing"]["operations"] / (2 * count_products(name)) < 1.13
 
 
 def test_bench_leaves_out_the_padding_of_a_pack(pleat):
