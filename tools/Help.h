@@ -60,6 +60,13 @@ EXAMPLES:
   pleat explain dot.mlir -o report.html --profile
       Also runs the function, and ranks the groups by time.
 )")
+      .Case("tune", R"(
+EXAMPLES:
+  pleat tune dot.mlir -o plans.json --budget 2
+      Times other plans for two seconds, and saves the fastest for --plans.
+  pleat tune dot.mlir -o plans.json --budget 0 --target aarch64-neon
+      Runs nothing, and writes the cost model's plans for you to edit.
+)")
       .Case("ops", R"(
 EXAMPLES:
   pleat ops --ops ops.yaml

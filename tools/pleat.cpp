@@ -7,6 +7,7 @@
 #include "Runtime/OutputFiles.h"
 #include "Runtime/Supervisor.h"
 #include "Runtime/Vulkan/Facts.h"
+#include "Tune/Command.h"
 #include "Upstream/Rewrite.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -31,6 +32,7 @@ constexpr StringLiteral kUsage =
   pleat check   FILE [--entry NAME] [--input A.npy]... [--stages]
   pleat compile FILE -o OUT.{so,o,s,ll,mlir,spv} [--header OUT.h]
   pleat explain FILE [-o OUT.html] [--profile]
+  pleat tune    FILE -o PLANS.json [--budget SECONDS]
   pleat ops     [--ops TABLE.yaml]...
   pleat target  [--target NAME] [--cpu NAME]
   pleat devices [--device N|NAME]
@@ -49,14 +51,15 @@ struct CommandLine {
   cl::SubCommand check{"check", "Compare a compiled function with the reference interpreter"};
   cl::SubCommand compile{"compile", "Compile every public function to a file"};
   cl::SubCommand explain{"explain", "Tell how a program was fused, tiled and put in registers"};
+  cl::SubCommand tune{"tune", "Time other plans for a function, and save the fastest"};
   cl::SubCommand ops{"ops", "List the ops of the compute dialect"};
   cl::SubCommand facts{"target", "Show what Pleat knows of a target"};
   cl::SubCommand devices{"devices", "List the Vulkan devices, or the features and limits of one"};
   cl::SubCommand rewrites{"rewrites", "List the folds and patterns that Pleat applies"};
-  cl::SubCommandGroup calling{&run, &bench, &check};
+  cl::SubCommandGroup calling{&tune, &run, &bench, &check};
   cl::SubCommandGroup reporting{&bench, &explain};
-  cl::SubCommandGroup all{&run, &bench, &check, &compile, &explain};
-  cl::SubCommandGroup aimed{&run, &bench, &check, &compile, &explain, &facts};
+  cl::SubCommandGroup all{&tune, &run, &bench, &check, &compile, &explain};
+  cl::SubCommandGroup aimed{&tune, &run, &bench, &check, &compile, &explain, &facts};
 
   cl::opt<std::string> file{cl::Positional, cl::Required, cl::desc("FILE"), cl::sub(all)};
   cl::opt<std::string> entry{"entry", cl::value_desc("NAME"), cl::sub(calling), cl::sub(explain),
@@ -79,6 +82,12 @@ struct CommandLine {
                         cl::desc("Time each fusion group, and rank them by that")};
   cl::opt<bool> json{"json", cl::sub(reporting), cl::desc("Print the fusion groups as data")};
   cl::opt<bool> whole{"all", cl::sub(reporting), cl::desc("Cut no list short")};
+  cl::opt<std::string> tuned{"o", cl::Required, cl::value_desc("PLANS.json"), cl::sub(tune),
+                             cl::desc("The file of plans to make or update")};
+  cl::opt<double> budget{"budget", cl::init(60), cl::value_desc("SECONDS"), cl::sub(tune),
+                         cl::desc("About how long to search (default: 60); 0 runs nothing")};
+  cl::opt<std::string> trials{"trials", cl::value_desc("LOG.jsonl"), cl::sub(tune),
+                              cl::desc("Add a line for each plan that is timed")};
   cl::opt<std::string> target{"target", cl::init("native"), cl::value_desc("NAME"), cl::sub(aimed),
                               cl::desc("native (default), x86-64, aarch64-neon, aarch64-sve, "
                                        "aarch64-sme, riscv64-v or vulkan")};
@@ -156,11 +165,16 @@ Error checkDistinct(const Request &request, const CommandLine &line) {
       {request.file == "-" ? "/dev/stdin" : request.file, "the program"}};
   for (const std::string &table : line.tables)
     inputs.emplace_back(table, "a table of ops");
-  inputs.emplace_back(line.plans, "the plans");
+  // `tune` may update the plans that it starts from.
+  if (!line.tune || !sys::fs::equivalent(line.plans, line.tuned))
+    inputs.emplace_back(line.plans, "the plans");
+  if (line.tune)
+    for (const std::string &input : request.inputs)
+      inputs.emplace_back(input, "an input");
   for (const std::string &library : request.compiler.sharedLibraries)
     inputs.emplace_back(library, "one of the --shared-libs");
   std::vector<std::string> paths = request.outputs;
-  for (const std::string &path : {request.header, request.signatures})
+  for (const std::string &path : {request.header, request.signatures, line.trials.getValue()})
     if (!path.empty())
       paths.push_back(path);
   if (request.format == Format::Spirv)
@@ -241,6 +255,11 @@ Expected<Request> makeRequest(const CommandLine &line) {
   }
   if (line.explain && !line.profile && !line.inputs.empty())
     return createStringError("explain takes --input only with --profile");
+  if (line.tune) {
+    request.outputs = {line.tuned};
+    if (!(line.budget >= 0))
+      return createStringError("--budget must be a number of seconds, or 0");
+  }
   if (line.page.getNumOccurrences() > 0) {
     if (line.json)
       return createStringError("-o writes a page, and --json prints data; give one of them");
@@ -297,9 +316,9 @@ int main(int argc, char **argv) {
     outs() << kUsage << examplesOf("");
     return 0;
   }
-  if (!is_contained(
-          {"run", "bench", "check", "compile", "explain", "ops", "target", "devices", "rewrites"},
-          command)) {
+  if (!is_contained({"run", "bench", "check", "compile", "explain", "tune", "ops", "target",
+                     "devices", "rewrites"},
+                    command)) {
     if (!command.empty())
       errs() << "error: unknown command '" << command << "'\n\n";
     errs() << kUsage;
@@ -339,6 +358,9 @@ int main(int argc, char **argv) {
   return supervise([&] {
     Error error =
         needsDevice ? useDevice(*request, line.device, line.deviceLimits) : Error::success();
-    return report(error ? std::move(error) : perform(*request), kBadProgram);
+    if (error)
+      return report(std::move(error), kBadProgram);
+    return report(line.tune ? tuneCommand(*request, line.budget, line.trials) : perform(*request),
+                  kBadProgram);
   });
 }

@@ -179,7 +179,7 @@ Expected<Signature> Compiler::selectEntry(StringRef name) {
   return signature;
 }
 
-Error Compiler::runStages(function_ref<void(StringRef, ModuleOp)> afterEach) {
+Error Compiler::runStages(function_ref<void(StringRef, ModuleOp)> afterEach, StringRef last) {
   for (const Stage &stage : pipeline()) {
     if (!stage.serves(options.codegen.target))
       continue;
@@ -197,6 +197,8 @@ Error Compiler::runStages(function_ref<void(StringRef, ModuleOp)> afterEach) {
       log << "// After " << stage.name << "\n" << *module << "\n";
     if (afterEach)
       afterEach(stage.name, *module);
+    if (stage.name == last)
+      break;
   }
   return Error::success();
 }

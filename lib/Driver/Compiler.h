@@ -82,7 +82,8 @@ public:
 
   /// Call one of these once, after `load` or `restart`.
   llvm::Expected<Artifact> compile(Format format);
-  llvm::Error runStages(llvm::function_ref<void(llvm::StringRef, mlir::ModuleOp)> afterEach = {});
+  llvm::Error runStages(llvm::function_ref<void(llvm::StringRef, mlir::ModuleOp)> afterEach = {},
+                        llvm::StringRef last = "");
 
   /// The errors that were reported to the program's context.
   llvm::Error takeDiagnostics();

@@ -32,7 +32,9 @@ void Progress::show(StringRef phase) {
     errs() << "\r\033[K";
   phases += !phase.empty();
   std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  if (phase.empty() || !errs().is_displayed() || (!isLarge && elapsed < kPatience))
+  // Only the first of a session's compilations is followed.
+  if (phase.empty() || std::cmp_greater(phases, phaseCount) || !errs().is_displayed() ||
+      (!isLarge && elapsed < kPatience))
     return;
   errs() << formatv("[{0}/{1}] {2} ({3:F1} s so far) ", phases, phaseCount, phase, elapsed.count());
   isShown = true;

@@ -8,6 +8,7 @@ from pleat._compile import compile
 from pleat._errors import CompileError, CompileWarning, Error, KernelError, OperandError
 from pleat._module import Function, Module
 from pleat._report import Report, explain, profile
+from pleat._tune import tune
 from pleat._types import OperandType
 
 __version__ = "0.1.0"
@@ -24,6 +25,7 @@ __all__ = [
     "compile",
     "explain",
     "profile",
+    "tune",
 ]
 
 # Tracebacks, help and pickles then have the public names.

@@ -34,7 +34,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Roof:
-    """The measured rate that bounds a group, in `unit` a second, and the `share` that it reaches."""
+    """The measured rate that bounds a group, in `unit` a second, and the `share` it reaches."""
 
     name: str
     unit: Literal["operations", "bytes"]
@@ -142,6 +142,14 @@ def _read(kind: type, data: Any) -> Any:
     return kind(**{k: _read(parts[k], v) if k in parts else v for k, v in data.items()})
 
 
+def save_inputs(arguments: tuple[ArrayLike, ...], folder: str) -> list[str]:
+    """Gives the words that pass them to `pleat`."""
+    paths = [Path(folder, f"argument{number}.npy") for number in range(len(arguments))]
+    for path, argument in zip(paths, arguments, strict=True):
+        np.save(path, np.asarray(argument), allow_pickle=False)
+    return [f"--input={path}" for path in paths]
+
+
 def _ask(source: PathLike | bytes, words: list[str], entry: str | None, options: Options) -> Report:
     words = ["--json", *words, *([f"--entry={entry}"] if entry else [])]
     output, log = prepare_job(source, **options).run("explain", words)
@@ -172,7 +180,4 @@ def profile(
     The program runs in the compiler's process, so a failure there also raises `CompileError`.
     """
     with tempfile.TemporaryDirectory(prefix="pleat-") as folder:
-        paths = [Path(folder, f"argument{number}.npy") for number in range(len(arguments))]
-        for path, argument in zip(paths, arguments, strict=True):
-            np.save(path, np.asarray(argument), allow_pickle=False)
-        return _ask(source, ["--profile", *(f"--input={path}" for path in paths)], entry, options)
+        return _ask(source, ["--profile", *save_inputs(arguments, folder)], entry, options)

@@ -132,7 +132,9 @@ class Kernels(Mixed):
         """Pads `x`, and lays a window over one or two dimensions. Another one is the channel."""
         orders = {4: [[3, 1, 2, 0], [1, 2, 3, 0]], 3: [[2, 0, 1], [0, 1, 2]]}.get(x.rank, [])
         channel, *others = self.random.choice([*orders, *orders, self.shuffled(range(x.rank))])
-        taps, step, gap = (self.random.choice(n) for n in ([1, 2, 3, 3, 5], [1, 1, 2], [1, 1, 1, 2]))
+        taps, step, gap = (
+            self.random.choice(n) for n in ([1, 2, 3, 3, 5], [1, 1, 2], [1, 1, 1, 2])
+        )
         sliding, reach = others[:2], (taps - 1) * gap + 1
         if self.chance(0.6) or any(x.shape[dim] < reach for dim in sliding):
             x = self.pad(x, [[reach // 2 * (dim in sliding) for dim in range(x.rank)]] * 2)

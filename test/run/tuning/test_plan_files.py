@@ -72,7 +72,8 @@ def test_a_fault_is_located(pleat, tmp_path, text, message):
 
 
 @pytest.mark.parametrize(
-    ("path", "cause"), [("none", "No such file"), (".", "directory"), ("/dev/zero", "at most 8 MiB")]
+    ("path", "cause"),
+    [("none", "No such file"), (".", "directory"), ("/dev/zero", "at most 8 MiB")],
 )
 def test_what_cannot_be_read_is_named(pleat, path, cause):
     done = pleat("run", PROGRAM, "--plans", path, status=1)
