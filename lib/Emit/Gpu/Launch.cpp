@@ -1,6 +1,7 @@
 #include "Emit/Gpu/Launch.h"
 
 #include "Emit/Gpu/Grid.h"
+#include "Plan/Gpu/Planner.h"
 #include "Target/Device.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -76,7 +77,12 @@ void launch(Emitter &emitter, const Index &workgroups, int64_t size,
     };
     Index number =
         below(op.getBlockIds().x, width) + program.multiply(below(op.getBlockIds().y, rows), width);
-    Index invocation = below(op.getThreadIds().x, size);
+    // Lavapipe also runs the loops of the unused lanes of a subgroup, which must therefore end.
+    Index invocation =
+        size > 1 && size % Limits(emitter.options.target).subgroup != 0
+            ? clampBelow(emitter, program.makeSymbol(op.getThreadIds().x, {0, Range::kUnbounded}),
+                         size)
+            : below(op.getThreadIds().x, size);
     emitter.when(rows == 1 ? Value() : emitter.allHold(workgroups - 1 - number), [&] {
       body({emitter, op, size, clampBelow(emitter, number, rows == 1 ? number + 1 : workgroups),
             invocation});

@@ -22,6 +22,17 @@ constexpr int64_t kFewWorkgroups = 64;
 constexpr int64_t kMaxPartialBytes = 1 << 30;
 constexpr int64_t kMaxDynamicParts = 1024;
 
+/// Whether the partial results are sure to find bindings. Buffers of one type can share one, and a
+/// kernel may need two more, for its status and its scalars.
+bool canBindParts(const Stage &stage, const Device &device) {
+  DenseSet<Type> types;
+  for (const Access &access : accessesOf(stage))
+    types.insert(access.buffer->element);
+  for (const Accumulator &accumulator : stage.accumulators)
+    types.insert(accumulator.self->type);
+  return std::ssize(types) + 2 <= device.maxBindings;
+}
+
 } // namespace
 
 int64_t roundUpToPowerOfTwo(int64_t count) {
@@ -77,6 +88,8 @@ bool Planner::pickFlag(StringRef name, bool suggested) const {
 
 Cut Planner::pickCut(const MergingStage &merging, const Uncut &launch) const {
   Cut cut{.steps = launch.steps, .mostSteps = launch.mostSteps, .unit = launch.unit};
+  if (!canBindParts(merging.stage, *options.target.device))
+    return cut;
   Range steps = launch.steps.getRange();
   int64_t most =
       std::clamp<int64_t>(llvm::divideCeilSigned(steps.high, launch.unit), 1, kMaxIterations);
