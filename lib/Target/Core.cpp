@@ -36,7 +36,7 @@ constexpr MultiplyInstruction kArmMultiplies[] = {
     {"fmla",  "+sve",     kF64, kF64, 64, kScalable, ByLane, true, 0, 1,    "llvm.aarch64.sve.fmla.lane"},
     {"sdot",  "+sve",     kS8,  kS8,  32, kScalable, Lanes,  true, 0, 1,    "llvm.aarch64.sve.sdot"},
     {"udot",  "+sve",     kU8,  kU8,  32, kScalable, Lanes,  true, 0, 1,    "llvm.aarch64.sve.udot"},
-    {"fmopa", "+sme",     kF32, kF32, 32, kScalable, Outer,  true, 0, 0.25, ""},
+    {"fmopa", "+sme",     kF32, kF32, 32, kScalable, Outer,  true, 0, 0.06, ""},
 };
 
 constexpr MultiplyInstruction kRiscVMultiplies[] = {

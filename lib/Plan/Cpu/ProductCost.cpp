@@ -90,7 +90,7 @@ ProductCost::ProductCost(const Planning &planning, const ProductForm &form, bool
   };
   left = describeFactor(form.left, form.depth.back(), form.row);
   right = describeFactor(form.right, form.column, form.depth.back());
-  leftAlongRows = llvm::any_of(loadsUnder(form.left), [&](const Access &load) {
+  leftAlongRows = !left.isContiguous && llvm::any_of(loadsUnder(form.left), [&](const Access &load) {
     return program.addressOf(load).strideOf(form.row) == 1;
   });
 
@@ -132,9 +132,8 @@ double ProductCost::costStep(const Shape &shape, double vectors, double arriving
   if (shape.rightPacking == RightPacking::InPlace)
     arithmetic += vectors * (right.inPlace - 1 / core.loads);
 
-  // One register holds the broadcast, and others what an instruction leaves to be added.
-  double registers = tall * vectors + (tall > 1 ? vectors : 0) + 1 + !instruction.accumulates +
-                     !!instruction.saturatesAt;
+  // Registers hold the left factor too, and what an instruction leaves to be added.
+  double registers = tall * vectors + (tall > 1 ? vectors : 0) + (isInterleaved && form.multipliesByLane ? loads - vectors : 0) + 1 + !instruction.accumulates + !!instruction.saturatesAt;
   double spilled =
       std::max(registers - real(countVectors(planning.target(), form.scale != 1)), 0.0);
   double addresses = isInterleaved ? 0 : std::max(tall - kAddressRegisters, 0.0);
