@@ -173,6 +173,12 @@ void Choices::inPart(function_ref<void(Choices &)> planner) {
   made.parts.push_back(std::move(part.made));
 }
 
+void Choices::dropAlternatives(StringRef name) {
+  for (Setting &setting : made.settings)
+    if (setting.name == name)
+      setting.alternatives.clear();
+}
+
 void Choices::refuseLeftovers() {
   if (!given)
     return;

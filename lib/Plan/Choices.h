@@ -52,8 +52,8 @@ public:
   /// Decides the next of the plan's parts.
   void inPart(llvm::function_ref<void(Choices &)> planner);
 
-  /// Whether every answer will be the cheapest.
-  bool isFree() const { return !given && !random; }
+  /// Says that the other values of `name` would take the same time in this build.
+  void dropAlternatives(llvm::StringRef name);
 
 private:
   /// Says what is wrong with a value, or nothing.

@@ -228,7 +228,11 @@ Kernel KernelPlanner::plan(Choices &choices) {
 
 Kernel planKernel(const Planning &planning, const Band &band, ArrayRef<Buffer *> locals,
                   Choices &choices) {
-  return KernelPlanner(planning, band, locals).plan(choices);
+  Kernel kernel = KernelPlanner(planning, band, locals).plan(choices);
+  if (planning.options.threads == 1)
+    for (StringRef setting : {"threads", "pieces"})
+      choices.dropAlternatives(setting);
+  return kernel;
 }
 
 } // namespace pleat::schedule

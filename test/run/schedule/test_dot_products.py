@@ -5,42 +5,48 @@ import pytest
 from support.tensor_builder import Builder
 
 NEON = ["--target", "aarch64-neon", "--cpu", "neoverse-n1"]
+MIXED = ["--target", "aarch64-neon", "--cpu", "neoverse-v1"]
 SVE = ["--target", "aarch64-sve"]
 
 
-def multiply(builder, left_type, right_type, depth, dynamic):
+def multiply(builder, left_type, right_type, depth, dynamic, left_mask=None):
     numbers = np.random.default_rng(depth)
     factors, body = [], []
     for number, (name, shape) in enumerate([(left_type, (11, depth)), (right_type, (depth, 37))]):
         limits = np.iinfo(name)
         array = numbers.integers(limits.min, limits.max, shape, name, endpoint=True)
-        array[0, 0], array[-1, -1] = limits.min, limits.max
+        array[:2, :2], array[-2:, -2:] = limits.min, limits.max
+        array[:2, -2:] = array[-2:, :2] = limits.max if number == 0 else limits.min
         factors.append((array, builder.argument(array.view("int8"), [dynamic] * 2)))
         body.append(
             f"%x{number} = arith.ext{'u' if name == 'uint8' else 's'}i %a{number} : i8 to i32"
         )
     body += [
-        "%p = arith.muli %x0, %x1 : i32",
+        f"%mask = arith.constant {left_mask or -1} : i32",
+        "%masked = arith.andi %x0, %mask : i32",
+        "%p = arith.muli %masked, %x1 : i32",
         "%r = arith.addi %a2, %p : i32",
         "linalg.yield %r : i32",
     ]
     (left, x), (right, y) = factors
     init = builder.fill(7, (11, 37), [dynamic] * 2, "int32")
     maps = [["d0", "d2"], ["d2", "d1"], ["d0", "d1"]]
-    expected = left.astype("int32") @ right.astype("int32") + 7
+    expected = (left.astype("int32") & (left_mask or -1)) @ right.astype("int32") + 7
     return builder.generic(3, [x, y], [init], maps, body, [expected])[0]
 
 
-@pytest.mark.parametrize("flags", [[], NEON, [*SVE, "--vector-bits", "384"]], ids=str)
+@pytest.mark.parametrize("flags", [[], NEON, MIXED, [*SVE, "--vector-bits", "384"]], ids=str)
 def test_byte_products_are_exact(run, flags):
     builder = Builder()
     results = [
         multiply(builder, "int8", "int8", 45, dynamic=False),
         multiply(builder, "uint8", "uint8", 18, dynamic=True),
-        multiply(builder, "uint8", "int8", 20, dynamic=False),
+        multiply(builder, "uint8", "int8", 200, dynamic=False),
+        multiply(builder, "int8", "uint8", 200, dynamic=False),
+        multiply(builder, "uint8", "int8", 201, dynamic=False, left_mask=127),
     ]
     arrays = [argument.array for argument in builder.arguments]
-    values = run(builder.source(results), *arrays, results=3, flags=[*flags, "--threads", "1"])
+    values = run(builder.source(results), *arrays, results=5, flags=[*flags, "--threads", "1"])
     for value, result in zip(values, results, strict=True):
         np.testing.assert_array_equal(value, result.array, strict=True)
 
@@ -57,4 +63,24 @@ def test_instructions(pleat, tmp_path, flags, element, instruction):
     builder = Builder()
     source = builder.source([multiply(builder, element, element, 64, dynamic=False)])
     pleat("compile", "-", "-o", "k.s", "--threads", "1", *flags, input=source)
+    assert instruction in (tmp_path / "k.s").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "types", "left_mask", "instruction"),
+    [
+        (MIXED, ["uint8", "int8"], None, "usdot"),
+        (MIXED, ["int8", "uint8"], None, "usdot"),
+        (["--cpu", "haswell"], ["uint8", "int8"], 127, "vpmaddubsw"),
+        # 2 x 255 x -128 would saturate.
+        (["--cpu", "haswell"], ["uint8", "int8"], None, "vpmaddwd"),
+    ],
+)
+def test_the_ranges_choose_the_row_of_the_table(
+    pleat, explain, tmp_path, flags, types, left_mask, instruction
+):
+    builder = Builder()
+    source = builder.source([multiply(builder, *types, 200, dynamic=False, left_mask=left_mask)])
+    assert explain(source, *flags)["groups"][0]["plan"]["instruction"] == instruction
+    pleat("compile", "-", "-o", "k.s", *flags, input=source)
     assert instruction in (tmp_path / "k.s").read_text()

@@ -81,7 +81,7 @@ def test_small_constant_filters_in_one_formula(run, dtype):
 
 
 @pytest.mark.parametrize("shapes", [[(6, 40), (240,), (4, 3, 20)], [(240,), (240,), (1, 240)]])
-def test_reshapes_by_a_shape_tensor_fuse(run, pleat, shapes):
+def test_reshapes_by_a_shape_tensor_fuse(run, explain, shapes):
     generator = Generator(0)
     x = numbers(generator, shapes[0])
     for shape in shapes[1:]:
@@ -92,17 +92,19 @@ def test_reshapes_by_a_shape_tensor_fuse(run, pleat, shapes):
         text = f"tensor.reshape {x.name}({sizes.name}) : ({x.type}, {sizes.type}) -> RESULT"
         x = generator.emit(x.array.reshape(shape), [False] * len(shape), text)
     check(run, generator, [x])
-    assert "stage 2" not in pleat("explain", "-", input=generator.source([x])).stdout
+    [group] = explain(generator.source([x]))["groups"]
+    assert len(group["stages"]) == 1
 
 
 @pytest.mark.parametrize(("length", "rows"), [(500, 12), (700, 96)], ids=["near", "far"])
-def test_attention_holds_a_few_rows_of_scores(run, pleat, length, rows):
+def test_attention_holds_a_few_rows_of_scores(run, explain, length, rows):
     """The longer keys do not stay in this CPU's L2."""
     source = (KERNELS / "attention.mlir").read_text().replace("512", str(length))
     flags = ["--cpu", "haswell", *THREADS]
-    report = pleat("explain", "-", *flags, input=source).stdout
-    assert "fusion group 2" not in report
-    assert report.count(f"matrix product of <={rows} rows") == 2
+    [group] = explain(source, *flags)["groups"]
+    plan = group["plan"]
+    assert (plan["share"], plan["step"]) == ("j", rows)
+    assert [part.get("method") for part in plan["parts"]].count("product") == 2
     q, k, v = np.random.default_rng(0).normal(size=(3, 1, 8, length, 64)).astype("f4")
     weights = np.exp(q.astype("f8") @ k.swapaxes(2, 3) / 8)
     [result] = run(source, q, k, v, flags=flags)
@@ -133,7 +135,7 @@ def test_prefetches_follow_the_target(pleat, kernel):
         assert ("memref.prefetch" in done.stdout + done.stderr) == prefetches
 
 
-def test_a_gather_that_asks_for_a_size_is_vectorized(run, pleat):
+def test_a_gather_that_asks_for_a_size_is_vectorized(run, explain):
     builder = Builder()
     x = builder.argument(np.arange(50, dtype="int32"), [True])
     body = [
@@ -149,4 +151,4 @@ def test_a_gather_that_asks_for_a_size_is_vectorized(run, pleat):
     init = builder.empty([40], [False], "int32")
     results = builder.generic(1, [], [init], [["d0"]], body, [x.array[:-41:-1]])
     check(run, builder, results)
-    assert "lanes along" in pleat("explain", "-", input=builder.source(results)).stdout
+    assert explain(builder.source(results))["groups"][-1]["plan"]["lanes"] == "i"
