@@ -120,8 +120,8 @@ Index countBytes(Program &program, ArrayRef<Stage> stages) {
   return bytes;
 }
 
-/// The type of most operations, and the count of all that are of its kind.
-std::pair<Type, Index> findArithmetic(Program &program, ArrayRef<Stage> stages) {
+/// Tells `report` the type of most operations, and gives the count of all that are of its kind.
+Index findArithmetic(Program &program, ArrayRef<Stage> stages, GroupReport &report) {
   llvm::MapVector<Type, Index> counts = countOperations(program, stages);
   if (counts.empty())
     return {};
@@ -139,7 +139,14 @@ std::pair<Type, Index> findArithmetic(Program &program, ArrayRef<Stage> stages) 
                                                !element.isInteger(1) &&
                                                bytesOf(element) < bytesOf(type))
         type = element;
-  return {type, total};
+  report.arithmetic = type;
+  for (const Stage &stage : stages)
+    for (const Accumulator &sum : stage.accumulators)
+      report.sumsIntegerProducts |=
+          type.isInteger() && llvm::any_of(sum.update->operands, [](const Node *term) {
+            return term->is<arith::MulIOp>();
+          });
+  return total;
 }
 
 func::FuncOp declareProbe(Operation *user, StringRef name, size_t operands) {
@@ -161,8 +168,7 @@ void emitGroup(Emitter &emitter, const GroupReport &report, ArrayRef<Stage> stag
     return body();
   ImplicitLocOpBuilder &b = emitter.builder;
   GroupReport whole = report;
-  Index operations;
-  std::tie(whole.arithmetic, operations) = findArithmetic(emitter.program, stages);
+  Index operations = findArithmetic(emitter.program, stages, whole);
   whole.parent = b.getInsertionBlock()->getParentOp();
   if (emitter.options.onGroup)
     emitter.options.onGroup(whole);

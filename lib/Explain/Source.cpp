@@ -28,7 +28,8 @@ StringRef findValueName(StringRef line, unsigned column) {
   return name.take_while([](char c) { return llvm::isAlnum(c) || StringRef("%$._-").contains(c); });
 }
 
-/// Contractions come before other reductions, and those before maps, fills and views.
+/// Contractions come before other reductions, and those before maps, fills and views. Then size
+/// counts.
 unsigned weigh(Operation *op) {
   constexpr unsigned kReduction = 100;
   auto structured = dyn_cast<linalg::LinalgOp>(op);
@@ -39,7 +40,12 @@ unsigned weigh(Operation *op) {
     return isa<linalg::PackOp, linalg::UnPackOp>(op);
   if (!structured || structured.getNumReductionLoops() == 0)
     return isa<linalg::FillOp, linalg::TransposeOp, linalg::BroadcastOp>(op) ? 2 : 3;
-  return kReduction * (structured.getNumDpsInputs() > 1 ? 3 : 1) + structured.getNumLoops();
+  unsigned doublings = 0;
+  for (int64_t size : structured.getStaticLoopRanges())
+    doublings +=
+        llvm::Log2_64_Ceil(ShapedType::isDynamic(size) ? 1024 : std::max<int64_t>(size, 1));
+  return kReduction * (structured.getNumDpsInputs() > 1 ? 3 : 1) +
+         std::min(doublings, kReduction - 1);
 }
 
 } // namespace

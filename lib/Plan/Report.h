@@ -34,6 +34,7 @@ struct GroupReport {
 
   /// The type of most of its arithmetic, or of the integers that this starts from. May be null.
   mlir::Type arithmetic;
+  bool sumsIntegerProducts = false;
   /// The op that holds its code. It is only to be used while `onGroup` runs.
   mlir::Operation *parent = nullptr;
 };

@@ -3,6 +3,7 @@
 #include "Runtime/Bench.h"
 #include "Support/Elements.h"
 #include "Support/Steps.h"
+#include "Target/Core.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -106,18 +107,21 @@ class RoofMeter {
 public:
   RoofMeter(const Target &target, int64_t threads) : target(target), threads(threads) {}
 
+  /// Of multiply-adds, or of cheap operations on integers.
   Expected<Roof> ofArithmetic(mlir::Type type);
+  Expected<Roof> ofIntegerProducts(mlir::Type factor);
   Expected<Roof> ofBytes(double workingSet);
 
 private:
   Expected<Artifact> compile(StringRef element, int64_t lanes, const std::string &program) const;
   Error race(const Artifact &artifact, int64_t length, int64_t rounds, double work,
              Roof &roof) const;
+  Error raceProducts(mlir::Type factor, StringRef sum, Roof &roof) const;
   StringRef nameLevel(int64_t bytes) const;
 
   const Target &target;
   int64_t threads;
-  DenseMap<mlir::Type, Roof> byType;
+  DenseMap<mlir::Type, Roof> byType, byFactor;
   DenseMap<int64_t, Roof> bySize;
   std::vector<Artifact> streams;
 };
@@ -179,15 +183,33 @@ Expected<Roof> RoofMeter::ofArithmetic(mlir::Type type) {
   // The threads' rows are far apart.
   if (Error error = race(*chains, 4 * lanes, 1, static_cast<double>(2 * lanes * kChainSteps), roof))
     return error;
-  if (bytesOf(type) >= 4 && !target.scalableBits)
-    return roof;
+  if (type.isF16() || (!isInteger && target.scalableBits))
+    if (Error error = raceProducts(type, roof.name, roof))
+      return error;
+  return roof;
+}
+
+Error RoofMeter::raceProducts(mlir::Type factor, StringRef sum, Roof &roof) const {
   Expected<Artifact> products =
-      compile(roof.name, 1,
-              formatv(kProducts, kRows, kColumns, kDepth,
-                      isInteger && bytesOf(type) < 4 ? "i32" : roof.name));
-  if (!products)
-    return products.takeError();
-  if (Error error = race(*products, 0, 0, 2.0 * kRows * kColumns * kDepth, roof))
+      compile(spell(factor), 1, formatv(kProducts, kRows, kColumns, kDepth, sum));
+  return products ? race(*products, 0, 0, 2.0 * kRows * kColumns * kDepth, roof)
+                  : products.takeError();
+}
+
+Expected<Roof> RoofMeter::ofIntegerProducts(mlir::Type factor) {
+  auto [known, isNew] = byFactor.try_emplace(factor, Roof{spell(factor) + " products"});
+  Roof &roof = known->second;
+  if (!isNew)
+    return roof;
+  // A dot product takes its turns at the multipliers that floats use.
+  Expected<Roof> floats = ofArithmetic(mlir::Float32Type::get(factor.getContext()));
+  if (!floats)
+    return floats.takeError();
+  for (const MultiplyInstruction &row : target.core->multiplies)
+    if (row.first.kind != NumberKind::Float && row.first.bits >= 8 * bytesOf(factor) &&
+        (row.registerBits <= 0 || row.registerBits == target.vectorBits))
+      roof.rate = std::max(roof.rate, floats->rate * row.countFields() / row.cost);
+  if (Error error = raceProducts(factor, bytesOf(factor) < 8 ? "i32" : "i64", roof))
     return error;
   return roof;
 }
@@ -232,7 +254,8 @@ Error measureRoofs(Profile &profile, const Target &target) {
     mlir::Type type = typeToMeasure(group.report.arithmetic);
     if (!type || group.operations == 0)
       continue;
-    Expected<Roof> peak = meter.ofArithmetic(type);
+    Expected<Roof> peak =
+        group.report.sumsIntegerProducts ? meter.ofIntegerProducts(type) : meter.ofArithmetic(type);
     if (!peak)
       return peak.takeError();
     if (group.operations / peak->rate > group.bytes / group.roof.rate)

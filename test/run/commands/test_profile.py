@@ -124,6 +124,21 @@ def test_a_group_may_call_a_recursive_function_that_has_groups(profile):
     }
 
 
+@pytest.mark.parametrize(
+    ("factor", "total", "name"),
+    [("f64", "f64", "f64"), ("f16", "f32", "f32"), ("i8", "i32", "i8 products")],
+)
+def test_a_product_is_held_to_the_roof_of_its_type(profile, factor, total, name):
+    a, c = f"memref<160x160x{factor}>", f"memref<160x160x{total}>"
+    source = f"""func.func @f(%a: {a}, %c: {c}) {{
+      linalg.matmul ins(%a, %a : {a}, {a}) outs(%c : {c})
+      return
+    }}"""
+    # There is none where the machine was so busy that the group beat it.
+    roof = profile(source, "--threads=1")["groups"][0]["timing"]["roof"]
+    assert roof is None or (roof["name"], roof["unit"]) == (name, "operations")
+
+
 def test_the_programs_own_loops_and_copies_are_timed(profile):
     source = """func.func @f(%m: memref<500xf32>, %other: memref<500xf32>) {
       affine.for %step = 0 to 3 {
@@ -146,7 +161,7 @@ def test_the_table_and_the_page_rank_the_groups(pleat, tmp_path):
     lines = pleat("bench", "-", "--profile", "--threads=1", input=LAYERS).stdout.splitlines()
     assert re.fullmatch(r"@f: [\d.]+ \w?s \(median of \d+ calls; best .* GFLOP/s, .*", lines[0])
     assert lines[2] == "2 fusion groups, by time on 1 thread"
-    assert lines[3].split() == "# share copies time runs GOP/s GB/s roof op place".split()
+    assert " ".join(lines[3].split()) == "# share copies time runs GOP/s GB/s roof op place"
     (product,) = [line for line in lines if line.endswith("<stdin>:5:12")]
     assert re.search(r"% +2 .* 2 .* %first = linalg.matmul", product)
     assert lines[6].endswith("outside all groups")
