@@ -1,3 +1,6 @@
+pleat_tablegen(PleatPassesGen ${PROJECT_SOURCE_DIR}/include/pleat/Passes.td
+  Passes.h.inc "-gen-pass-decls")
+
 # A library links only to those above it.
 add_subdirectory(Layout)
 add_subdirectory(Upstream)

@@ -43,32 +43,44 @@ def compute_page(build: Path) -> str:
     )
 
 
-def passes_page(build: Path) -> str:
-    listing = output_of(build / "bin/pleat-opt", "--help")
-    text = NOTICE.format("pleat-opt --help") + (
-        '# Passes\n\nGive options as `--pleat-NAME="option=value other"`. The pipelines are the '
-        "[stages](../architecture.md#stages) of `pleat`.\n"
+def registered(listing: str) -> list[tuple[str, str, list[tuple[str, str]]]]:
+    """The name, effect and options of each of Pleat's entries in a part of `pleat-opt --help`."""
+    entries = re.findall(r"^ {6}(--pleat-\S+) +- +(.*)\n((?: {8}.*\n)*)", listing, re.M)
+    return [
+        (name, effect, re.findall(r"^ +--(\S+) +- +(.*)", details, re.M))
+        for name, effect, details in entries
+    ]
+
+
+def options_table(options: list[tuple[str, str]]) -> str:
+    return table(("Option", "Meaning"), *((f"`{name}`", meaning) for name, meaning in options))
+
+
+def passes_page(tools: Path, build: Path) -> str:
+    source = "include/pleat/Passes.td"
+    declared = output_of(
+        tools / "mlir-tblgen", "-gen-pass-doc", f"-I{tools.parent}/include", ROOT / source
     )
-    for title, section in zip(
-        ["Passes", "Pipelines"], listing.split("Pass Pipelines:"), strict=True
-    ):
-        rows = [("Name", "Effect", "Options")]
-        options: dict[str, list[str]] = {}
-        entries = re.findall(r"^ {6}(--pleat-\S+) +- +(.*)\n((?: {8}.*\n)*)", section, re.M)
-        for name, effect, details in entries:
-            own = re.findall(r"^ +--(\S+) +- +(.*)", details, re.M)
-            rows.append((f"`{name}`", effect, ", ".join(f"`{x.split('=')[0]}`" for x, _ in own)))
-            for option, meaning in own:
-                if meaning not in options.setdefault(option, []):
-                    options[option].append(meaning)
-        meanings = [(f"`{name}`", "; ".join(said)) for name, said in sorted(options.items())]
-        text += f"\n## {title}\n\n{table(*rows)}\n{table(('Option', 'Meaning'), *meanings)}"
-    return text
+    descriptions = dict(re.findall(r"### `(-\S+)`\n\n.*\n\n((?s:.*?))(?=\n###|\Z)", declared))
+    listing = output_of(build / "bin/pleat-opt", "--help")
+    passes, pipelines = map(registered, listing.split("Pass Pipelines:"))
+
+    text = NOTICE.format(f"{source} and pleat-opt --help")
+    text += '# Passes\n\nGive options as `--pleat-NAME="option=value other"`.\n'
+    for name, effect, options in passes:
+        text += f"\n## `{name}`\n\n{effect}.\n\n{descriptions[name[1:]].strip()}\n"
+        if options:
+            text += f"\n{options_table(options)}"
+    stages = table(("Name", "Effect"), *((f"`{name}`", effect) for name, effect, _ in pipelines))
+    return text + (
+        "\n## Pipelines\n\nThese are the [stages](../architecture.md#stages) of `pleat`, and all "
+        f"take the same options.\n\n{stages}\n{options_table(pipelines[0][2])}"
+    )
 
 
 def make_pages(build: Path) -> dict[str, str]:
     tools = Path((build / "test/llvm-tools-dir").read_text())
-    pages = {"compute.md": compute_page(build), "passes.md": passes_page(build)}
+    pages = {"compute.md": compute_page(build), "passes.md": passes_page(tools, build)}
     for source in ROOT.glob("include/pleat/Dialect/*/*.td"):
         pages[f"{source.parent.name.lower()}.md"] = dialect_page(tools, source)
     return pages

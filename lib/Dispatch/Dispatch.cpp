@@ -20,6 +20,10 @@ namespace json = llvm::json;
 
 namespace pleat {
 namespace dispatch {
+
+#define GEN_PASS_DEF_DISPATCHPASS
+#include "pleat/Passes.h.inc"
+
 namespace {
 
 constexpr StringLiteral kDescriptionTag = "pleat.description";
@@ -116,19 +120,9 @@ void addWorkspaces(DictionaryAttr workspaces, json::Object &description, std::st
   });
 }
 
-class DispatchPass : public PassWrapper<DispatchPass, OperationPass<ModuleOp>> {
+class DispatchPass : public impl::DispatchPassBase<DispatchPass> {
 public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(DispatchPass)
-
   explicit DispatchPass(const Device &device) : device(device) {}
-
-  StringRef getName() const override { return "Dispatch"; }
-
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect,
-                    complex::ComplexDialect, func::FuncDialect, gpu::GPUDialect,
-                    memref::MemRefDialect, scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
-  }
 
   void runOnOperation() override {
     if (failed(split(getOperation(), device)))

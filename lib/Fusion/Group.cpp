@@ -20,6 +20,10 @@
 using namespace mlir;
 
 namespace pleat::schedule {
+
+#define GEN_PASS_DEF_FORMGROUPSPASS
+#include "pleat/Passes.h.inc"
+
 namespace {
 
 /// One loop over more tensors than this runs no faster than two, and takes much longer to compile.
@@ -351,14 +355,10 @@ void formGroups(Block &block) {
       op.erase();
 }
 
-struct GroupPass : PassWrapper<GroupPass, OperationPass<func::FuncOp>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(GroupPass)
-
-  StringRef getName() const override { return "FormGroups"; }
-
+struct FormGroupsPass : impl::FormGroupsPassBase<FormGroupsPass> {
   void getDependentDialects(DialectRegistry &registry) const override {
     insertShapedDependencies(registry);
-    registry.insert<arith::ArithDialect, kernel::KernelDialect, tensor::TensorDialect>();
+    Base::getDependentDialects(registry);
   }
 
   void runOnOperation() override {
@@ -368,7 +368,5 @@ struct GroupPass : PassWrapper<GroupPass, OperationPass<func::FuncOp>> {
 };
 
 } // namespace
-
-std::unique_ptr<Pass> createGroupPass() { return std::make_unique<GroupPass>(); }
 
 } // namespace pleat::schedule

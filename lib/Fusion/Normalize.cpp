@@ -19,6 +19,10 @@
 using namespace mlir;
 
 namespace pleat::schedule {
+
+#define GEN_PASS_DEF_NORMALIZEPASS
+#include "pleat/Passes.h.inc"
+
 namespace {
 
 /// Front ends spell a square as a power. The product is the correctly rounded result.
@@ -51,19 +55,9 @@ void allowFusing(arith::ArithFastMathInterface op) {
                                        arith::FastMathFlags::contract));
 }
 
-class NormalizePass : public PassWrapper<NormalizePass, OperationPass<func::FuncOp>> {
+class NormalizePass : public impl::NormalizePassBase<NormalizePass> {
 public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(NormalizePass)
-
   explicit NormalizePass(bool strictFP) : strictFP(strictFP) {}
-
-  StringRef getName() const override { return "Normalize"; }
-
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect,
-                    kernel::KernelDialect, linalg::LinalgDialect, math::MathDialect,
-                    memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect>();
-  }
 
   void runOnOperation() override {
     func::FuncOp function = getOperation();

@@ -7,13 +7,10 @@
 
 namespace pleat::schedule {
 
-// Each runs on a function, but for EmitKernels, which runs on a module.
+// Passes.td says what each does.
 std::unique_ptr<mlir::Pass> createNormalizePass(const CodegenOptions &options);
 std::unique_ptr<mlir::Pass> createRoundSharedProductsPass();
-std::unique_ptr<mlir::Pass> createGroupPass();
-std::unique_ptr<mlir::Pass> createChooseThreadedLoopsPass(const CodegenOptions &options);
-std::unique_ptr<mlir::Pass> createEmitKernelsPass(const CodegenOptions &options);
-std::unique_ptr<mlir::Pass> createPlanScratchPass();
+std::unique_ptr<mlir::Pass> createFormGroupsPass();
 
 } // namespace pleat::schedule
 

@@ -16,6 +16,10 @@
 using namespace mlir;
 
 namespace pleat::schedule {
+
+#define GEN_PASS_DEF_ROUNDSHAREDPRODUCTSPASS
+#include "pleat/Passes.h.inc"
+
 namespace {
 
 /// Null unless just one use looks at the elements.
@@ -72,11 +76,7 @@ const void *identifyFactor(Value factor) {
   return (splat ? splat.getSplatValue<Attribute>() : number).getAsOpaquePointer();
 }
 
-struct RoundSharedProductsPass : PassWrapper<RoundSharedProductsPass, OperationPass<func::FuncOp>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RoundSharedProductsPass)
-
-  StringRef getName() const override { return "RoundSharedProducts"; }
-
+struct RoundSharedProductsPass : impl::RoundSharedProductsPassBase<RoundSharedProductsPass> {
   void runOnOperation() override {
     // The source, too, may spell one product out for each of its readers.
     DenseMap<std::pair<const void *, const void *>, SmallVector<arith::MulFOp, 1>> spellings;
@@ -93,9 +93,5 @@ struct RoundSharedProductsPass : PassWrapper<RoundSharedProductsPass, OperationP
 };
 
 } // namespace
-
-std::unique_ptr<Pass> createRoundSharedProductsPass() {
-  return std::make_unique<RoundSharedProductsPass>();
-}
 
 } // namespace pleat::schedule

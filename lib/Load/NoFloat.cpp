@@ -9,6 +9,10 @@
 using namespace mlir;
 
 namespace pleat {
+
+#define GEN_PASS_DEF_NOFLOATPASS
+#include "pleat/Passes.h.inc"
+
 namespace {
 
 WalkResult check(Location loc, TypeRange types) {
@@ -24,12 +28,7 @@ WalkResult check(Location loc, TypeRange types) {
   return WalkResult::advance();
 }
 
-struct NoFloatPass : PassWrapper<NoFloatPass, OperationPass<ModuleOp>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(NoFloatPass)
-
-  StringRef getArgument() const override { return "pleat-no-float"; }
-  StringRef getDescription() const override { return "Refuse a program that needs floating point"; }
-
+struct NoFloatPass : impl::NoFloatPassBase<NoFloatPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     eraseDeadOps(module);
@@ -48,7 +47,5 @@ struct NoFloatPass : PassWrapper<NoFloatPass, OperationPass<ModuleOp>> {
 };
 
 } // namespace
-
-std::unique_ptr<Pass> createNoFloatPass() { return std::make_unique<NoFloatPass>(); }
 
 } // namespace pleat

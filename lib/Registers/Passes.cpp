@@ -26,6 +26,15 @@
 using namespace mlir;
 
 namespace pleat {
+
+#define GEN_PASS_DECL_ASSIGNLAYOUTSPASS
+#define GEN_PASS_DECL_LOWERTOREGISTERSPASS
+#define GEN_PASS_DECL_CLASSIFYMOVEMENTPASS
+#define GEN_PASS_DEF_ASSIGNLAYOUTSPASS
+#define GEN_PASS_DEF_LOWERTOREGISTERSPASS
+#define GEN_PASS_DEF_CLASSIFYMOVEMENTPASS
+#include "pleat/Passes.h.inc"
+
 namespace {
 
 using namespace registers;
@@ -89,89 +98,66 @@ LogicalResult prepare(ModuleOp module, const Signatures &signatures,
   return success();
 }
 
-/// A pass that takes its options from the pipeline, or else from the command line.
-template <typename Derived>
-struct TargetPass : PassWrapper<Derived, OperationPass<ModuleOp>> {
-  TargetPass() = default;
-  TargetPass(const TargetPass &other)
-      : PassWrapper<Derived, OperationPass<ModuleOp>>(other), given(other.given) {}
+/// The options of a pass that was named on the command line.
+FailureOr<CodegenOptions> findOptions(Location loc, StringRef target, StringRef cpu,
+                                      bool strictFP) {
+  CodegenOptions options{.strictFP = strictFP};
+  if (llvm::Error error = Target::lookup(target, cpu).moveInto(options.target))
+    return emitError(loc, llvm::toString(std::move(error)));
+  return options;
+}
 
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<RegistersDialect, lanes::LanesDialect, arith::ArithDialect,
-                    bufferization::BufferizationDialect, LLVM::LLVMDialect, math::MathDialect,
-                    memref::MemRefDialect, scf::SCFDialect, tensor::TensorDialect, ub::UBDialect,
-                    vector::VectorDialect>();
-  }
+/// Runs the steps that both passes share, and then `finish`.
+LogicalResult lower(ModuleOp module, const CodegenOptions &options,
+                    function_ref<void(const Signatures &)> finish) {
+  if (failed(admit(module, options)))
+    return failure();
+  Signatures signatures(module);
+  if (failed(prepare(module, signatures, options)))
+    return failure();
+  finish(signatures);
+  return success();
+}
+
+struct AssignLayoutsPass : impl::AssignLayoutsPassBase<AssignLayoutsPass> {
+  using Base::Base;
 
   void runOnOperation() override {
-    ModuleOp module = this->getOperation();
-    CodegenOptions options = given.value_or(CodegenOptions{.strictFP = strictFP});
-    if (llvm::Error error =
-            given ? llvm::Error::success() : Target::lookup(target, cpu).moveInto(options.target)) {
-      emitError(module.getLoc(), llvm::toString(std::move(error)));
-      return this->signalPassFailure();
-    }
-    auto &derived = static_cast<Derived &>(*this);
-    derived.adjust(options);
-    if (failed(admit(module, options)))
-      return this->signalPassFailure();
-    Signatures signatures(module);
-    if (failed(prepare(module, signatures, options)))
-      return this->signalPassFailure();
-    derived.finish(module, signatures, options);
-  }
-
-  std::optional<CodegenOptions> given;
-  Pass::Option<std::string> target{*this, "target", llvm::cl::desc("As for pleat --target"),
-                                   llvm::cl::init("native")};
-  Pass::Option<std::string> cpu{*this, "cpu", llvm::cl::desc("An LLVM CPU name")};
-  Pass::Option<bool> strictFP{*this, "strict-fp",
-                              llvm::cl::desc("Keep the source's order and roundings")};
-};
-
-struct AssignLayoutsPass : TargetPass<AssignLayoutsPass> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(AssignLayoutsPass)
-  StringRef getArgument() const override { return "pleat-assign-layouts"; }
-  StringRef getDescription() const override {
-    return "Choose how each vector lies in registers, and show it in the IR";
-  }
-
-  static void adjust(CodegenOptions &) {}
-  static void finish(ModuleOp module, const Signatures &signatures, const CodegenOptions &options) {
-    showLayouts(module, signatures, options.target);
+    ModuleOp module = getOperation();
+    FailureOr<CodegenOptions> options = findOptions(module.getLoc(), target, cpu, strictFP);
+    auto show = [&](const Signatures &signatures) {
+      showLayouts(module, signatures, options->target);
+    };
+    if (failed(options) || failed(lower(module, *options, show)))
+      signalPassFailure();
   }
 };
 
-struct LowerToRegistersPass : TargetPass<LowerToRegistersPass> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(LowerToRegistersPass)
-  LowerToRegistersPass() = default;
-  LowerToRegistersPass(const LowerToRegistersPass &other) : TargetPass(other) {}
-  StringRef getArgument() const override { return "pleat-lower-to-registers"; }
-  StringRef getDescription() const override {
-    return "Lower all vectors to scalars and to 1-D vectors that fit a register";
-  }
+struct LowerToRegistersPass : impl::LowerToRegistersPassBase<LowerToRegistersPass> {
+  using Base::Base;
 
-  void adjust(CodegenOptions &options) const {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    FailureOr<CodegenOptions> options =
+        given ? *given : findOptions(module.getLoc(), target, cpu, strictFP);
+    if (failed(options))
+      return signalPassFailure();
     if (warnShuffles)
-      options.onMovement = warnOfShuffles;
-  }
-  static void finish(ModuleOp module, const Signatures &signatures, const CodegenOptions &options) {
-    emitRegisters(module, signatures, options);
-    lanes::eraseDeadOps(module);
+      options->onMovement = warnOfShuffles;
+    auto emit = [&](const Signatures &signatures) {
+      emitRegisters(module, signatures, *options);
+      lanes::eraseDeadOps(module);
+    };
+    if (failed(lower(module, *options, emit)))
+      signalPassFailure();
   }
 
-  Option<bool> warnShuffles{*this, "warn-shuffles",
-                            llvm::cl::desc("Warn of each movement that is not free")};
+  /// The pipeline's options, which take the place of the pass's own.
+  std::optional<CodegenOptions> given;
 };
 
-struct ClassifyMovementPass : PassWrapper<ClassifyMovementPass, OperationPass<>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ClassifyMovementPass)
-  ClassifyMovementPass() = default;
-  ClassifyMovementPass(const ClassifyMovementPass &other) : PassWrapper(other) {}
-  StringRef getArgument() const override { return "pleat-classify-movement"; }
-  StringRef getDescription() const override {
-    return "Remark on what each movement takes on a machine with given registers";
-  }
+struct ClassifyMovementPass : impl::ClassifyMovementPassBase<ClassifyMovementPass> {
+  using Base::Base;
 
   void runOnOperation() override {
     constexpr int64_t kMaxSide = 256;
@@ -187,9 +173,6 @@ struct ClassifyMovementPass : PassWrapper<ClassifyMovementPass, OperationPass<>>
     classifyMovements(getOperation(), sizes);
     markAllAnalysesPreserved();
   }
-
-  Option<std::string> shape{*this, "register",
-                            llvm::cl::desc("The shape of a register, such as 4x4")};
 };
 
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "Formula/KernelOps.h"
 #include "Fusion/Passes.h"
+#include "Schedule/Passes.h"
 #include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -23,7 +24,7 @@ void buildNormalizePipeline(OpPassManager &pm, const CodegenOptions &options) {
 }
 
 void buildGroupPipeline(OpPassManager &pm, const CodegenOptions &options) {
-  pm.addNestedPass<func::FuncOp>(schedule::createGroupPass());
+  pm.addNestedPass<func::FuncOp>(schedule::createFormGroupsPass());
 }
 
 void buildSchedulePipeline(OpPassManager &pm, const CodegenOptions &options) {

@@ -1,7 +1,7 @@
 // Takes temporaries off the hot path: each is allocated outside every loop that its size does not
 // depend on. Nothing leaves a threaded loop, in which each thread needs memory of its own.
 
-#include "Fusion/Passes.h"
+#include "Schedule/Passes.h"
 #include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -12,6 +12,10 @@
 using namespace mlir;
 
 namespace pleat::schedule {
+
+#define GEN_PASS_DEF_PLANSCRATCHPASS
+#include "pleat/Passes.h.inc"
+
 namespace {
 
 /// Whether `memref` or a view of it may outlive the block, or be freed under another name.
@@ -58,11 +62,7 @@ void hoist(memref::AllocOp alloc, Operation *release) {
   }
 }
 
-struct PlanScratchPass : PassWrapper<PlanScratchPass, OperationPass<func::FuncOp>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(PlanScratchPass)
-
-  StringRef getName() const override { return "PlanScratch"; }
-
+struct PlanScratchPass : impl::PlanScratchPassBase<PlanScratchPass> {
   void runOnOperation() override {
     SmallVector<memref::AllocOp> allocs;
     getOperation().walk([&](memref::AllocOp alloc) { allocs.push_back(alloc); });
@@ -81,7 +81,5 @@ struct PlanScratchPass : PassWrapper<PlanScratchPass, OperationPass<func::FuncOp
 };
 
 } // namespace
-
-std::unique_ptr<Pass> createPlanScratchPass() { return std::make_unique<PlanScratchPass>(); }
 
 } // namespace pleat::schedule

@@ -2,7 +2,7 @@
 // `--threads` has no say in it, as the ops inside such a loop are scheduled differently.
 
 #include "Emit/Gpu/Grid.h"
-#include "Fusion/Passes.h"
+#include "Schedule/Passes.h"
 #include "Support/ParallelLoops.h"
 #include "Support/Steps.h"
 #include "Upstream/Rewrite.h"
@@ -16,6 +16,10 @@
 using namespace mlir;
 
 namespace pleat::schedule {
+
+#define GEN_PASS_DEF_CHOOSETHREADEDLOOPSPASS
+#include "pleat/Passes.h.inc"
+
 namespace {
 
 /// Scalar ops that take long enough to pay for starting a team.
@@ -75,20 +79,10 @@ bool deservesThreads(scf::ParallelOp loop) {
          estimateOps(loop) >= kMinThreadedOps;
 }
 
-class ChooseThreadedLoopsPass
-    : public PassWrapper<ChooseThreadedLoopsPass, OperationPass<func::FuncOp>> {
+class ChooseThreadedLoopsPass : public impl::ChooseThreadedLoopsPassBase<ChooseThreadedLoopsPass> {
 public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ChooseThreadedLoopsPass)
-
   explicit ChooseThreadedLoopsPass(const CodegenOptions &options)
       : isForDevice(options.target.device) {}
-
-  StringRef getName() const override { return "ChooseThreadedLoops"; }
-
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<arith::ArithDialect, linalg::LinalgDialect, memref::MemRefDialect,
-                    scf::SCFDialect, vector::VectorDialect>();
-  }
 
   void runOnOperation() override {
     auto toParallel = [](scf::ForallOp loop) -> WalkResult {

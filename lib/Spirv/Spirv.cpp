@@ -21,6 +21,9 @@ using namespace pleat::vulkan;
 
 namespace pleat {
 
+#define GEN_PASS_DEF_CONVERTTOSPIRVPASS
+#include "pleat/Passes.h.inc"
+
 bool vulkan::isNative(const Device &device, Type element) {
   if (element.isIndex() || element.isF32())
     return true;
@@ -82,19 +85,9 @@ LogicalResult lower(Kernel &kernel, const Device &device, NamedAttrList &workspa
   return success();
 }
 
-class ConvertToSpirv : public PassWrapper<ConvertToSpirv, OperationPass<ModuleOp>> {
+class ConvertToSpirvPass : public impl::ConvertToSpirvPassBase<ConvertToSpirvPass> {
 public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ConvertToSpirv)
-
-  explicit ConvertToSpirv(std::shared_ptr<const Device> device) : device(std::move(device)) {}
-
-  StringRef getName() const override { return "convert-to-spirv"; }
-
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<arith::ArithDialect, cf::ControlFlowDialect, complex::ComplexDialect,
-                    func::FuncDialect, math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
-                    spirv::SPIRVDialect, ub::UBDialect, vector::VectorDialect>();
-  }
+  explicit ConvertToSpirvPass(std::shared_ptr<const Device> device) : device(std::move(device)) {}
 
   void runOnOperation() override {
     if (!device) {
@@ -128,7 +121,7 @@ private:
 } // namespace
 
 void buildSpirvPipeline(OpPassManager &pm, const CodegenOptions &options) {
-  pm.addPass(std::make_unique<ConvertToSpirv>(options.target.device));
+  pm.addPass(std::make_unique<ConvertToSpirvPass>(options.target.device));
 }
 
 } // namespace pleat

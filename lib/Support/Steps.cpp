@@ -14,23 +14,18 @@
 using namespace mlir;
 
 namespace pleat {
+
+#define GEN_PASS_DEF_STEPPASS
+#include "pleat/Passes.h.inc"
+
 namespace {
 
-class Step : public PassWrapper<Step, OperationPass<ModuleOp>> {
+class StepPass : public impl::StepPassBase<StepPass> {
 public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Step)
-
-  Step(StringLiteral name, std::function<LogicalResult(ModuleOp)> body)
+  StepPass(StringLiteral name, std::function<LogicalResult(ModuleOp)> body)
       : name(name), body(std::move(body)) {}
 
   StringRef getName() const override { return name; }
-
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<affine::AffineDialect, arith::ArithDialect, bufferization::BufferizationDialect,
-                    cf::ControlFlowDialect, func::FuncDialect, LLVM::LLVMDialect,
-                    linalg::LinalgDialect, math::MathDialect, memref::MemRefDialect,
-                    scf::SCFDialect, tensor::TensorDialect, ub::UBDialect, vector::VectorDialect>();
-  }
 
   void runOnOperation() override {
     if (failed(body(getOperation())))
@@ -45,7 +40,7 @@ private:
 } // namespace
 
 void addStep(OpPassManager &pm, StringLiteral name, std::function<LogicalResult(ModuleOp)> run) {
-  pm.addPass(std::make_unique<Step>(name, std::move(run)));
+  pm.addPass(std::make_unique<StepPass>(name, std::move(run)));
 }
 
 std::string describePlace(Location loc) {

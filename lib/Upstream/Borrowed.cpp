@@ -24,6 +24,10 @@
 using namespace mlir;
 
 namespace pleat::upstream {
+
+#define GEN_PASS_DEF_MERGEEQUALOPSPASS
+#include "pleat/Passes.h.inc"
+
 namespace {
 
 struct PatternLog : RewriterBase::Listener {
@@ -33,9 +37,7 @@ struct PatternLog : RewriterBase::Listener {
   }
 };
 
-struct MergeEqualOpsPass : PassWrapper<MergeEqualOpsPass, OperationPass<>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(MergeEqualOpsPass)
-  StringRef getName() const override { return "MergeEqualOps"; }
+struct MergeEqualOpsPass : impl::MergeEqualOpsPassBase<MergeEqualOpsPass> {
   void runOnOperation() override { mergeEqualOps(getOperation()); }
 };
 
@@ -111,8 +113,6 @@ void mergeEqualOps(Operation *root) {
   });
   (void)logIfDone("merge-equal-ops", success(changed));
 }
-
-std::unique_ptr<Pass> createMergeEqualOpsPass() { return std::make_unique<MergeEqualOpsPass>(); }
 
 std::unique_ptr<Pass> createEraseUnusedSymbolsPass() { return createSymbolDCEPass(); }
 

@@ -5,6 +5,12 @@
 using namespace mlir;
 
 namespace pleat::compute {
+
+#define GEN_PASS_DECL_TILECOMPUTEPASS
+#define GEN_PASS_DEF_LOWERCOMPUTEPASS
+#define GEN_PASS_DEF_TILECOMPUTEPASS
+#include "pleat/Passes.h.inc"
+
 namespace {
 
 /// Neither pass names a dependent dialect: `compute` loads all that they build.
@@ -15,12 +21,7 @@ SmallVector<ComputeOp> collectOps(Operation *root) {
   return ops;
 }
 
-struct LowerComputePass : PassWrapper<LowerComputePass, OperationPass<>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(LowerComputePass)
-
-  StringRef getArgument() const override { return "pleat-lower-compute"; }
-  StringRef getDescription() const override { return "Rewrite compute ops to linalg.generic"; }
-
+struct LowerComputePass : impl::LowerComputePassBase<LowerComputePass> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
     for (ComputeOp op : collectOps(getOperation()))
@@ -28,15 +29,8 @@ struct LowerComputePass : PassWrapper<LowerComputePass, OperationPass<>> {
   }
 };
 
-class TileComputePass : public PassWrapper<TileComputePass, OperationPass<>> {
-public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(TileComputePass)
-
-  TileComputePass() = default;
-  TileComputePass(const TileComputePass &other) : PassWrapper(other) {}
-
-  StringRef getArgument() const override { return "pleat-tile-compute"; }
-  StringRef getDescription() const override { return "Cut compute ops into tiles, with scf.for"; }
+struct TileComputePass : impl::TileComputePassBase<TileComputePass> {
+  using Base::Base;
 
   /// The tile of some ops is a `linalg.generic`, whose reduction is tiled next.
   void getDependentDialects(DialectRegistry &registry) const override {
@@ -49,15 +43,9 @@ public:
       if (failed(tile(rewriter, op, *sizes)))
         return signalPassFailure();
   }
-
-private:
-  ListOption<int64_t> sizes{*this, "sizes",
-                            llvm::cl::desc("For each loop in order; 0 leaves a loop whole")};
 };
 
 } // namespace
-
-std::unique_ptr<Pass> createLowerComputePass() { return std::make_unique<LowerComputePass>(); }
 
 void registerComputePasses() {
   registerPass(createLowerComputePass);

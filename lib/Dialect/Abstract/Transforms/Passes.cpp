@@ -9,15 +9,14 @@
 using namespace mlir;
 
 namespace pleat::abstract {
+
+#define GEN_PASS_DEF_ABSTRACTUNREADPASS
+#define GEN_PASS_DEF_LOWERABSTRACTPASS
+#include "pleat/Passes.h.inc"
+
 namespace {
 
-struct AbstractUnreadPass : PassWrapper<AbstractUnreadPass, OperationPass<ModuleOp>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(AbstractUnreadPass)
-
-  StringRef getArgument() const override { return "pleat-abstract-unread"; }
-  StringRef getDescription() const override {
-    return "Make abstract the tensors of which only the shape is needed";
-  }
+struct AbstractUnreadPass : impl::AbstractUnreadPassBase<AbstractUnreadPass> {
   void getDependentDialects(DialectRegistry &registry) const override {
     insertTransformDependencies(registry);
   }
@@ -27,11 +26,7 @@ struct AbstractUnreadPass : PassWrapper<AbstractUnreadPass, OperationPass<Module
   }
 };
 
-struct LowerAbstractPass : PassWrapper<LowerAbstractPass, OperationPass<ModuleOp>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(LowerAbstractPass)
-
-  StringRef getArgument() const override { return "pleat-lower-abstract"; }
-  StringRef getDescription() const override { return "Replace abstract tensors by their sizes"; }
+struct LowerAbstractPass : impl::LowerAbstractPassBase<LowerAbstractPass> {
   void getDependentDialects(DialectRegistry &registry) const override {
     insertTransformDependencies(registry);
   }
@@ -48,10 +43,6 @@ void insertTransformDependencies(DialectRegistry &registry) {
   tensor::registerInferTypeOpInterfaceExternalModels(registry);
   registry.insert<AbstractDialect, affine::AffineDialect, scf::SCFDialect>();
 }
-
-std::unique_ptr<Pass> createAbstractUnreadPass() { return std::make_unique<AbstractUnreadPass>(); }
-
-std::unique_ptr<Pass> createLowerAbstractPass() { return std::make_unique<LowerAbstractPass>(); }
 
 void registerAbstractPasses() {
   registerPass(createAbstractUnreadPass);
