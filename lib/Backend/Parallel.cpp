@@ -23,9 +23,9 @@ Value constant(ImplicitLocOpBuilder &b, int64_t number) {
   return arith::ConstantIndexOp::create(b, number);
 }
 
-class Outliner {
+class ChunkOutliner {
 public:
-  explicit Outliner(scf::ParallelOp loop) : loop(loop), b(loop.getLoc(), loop) {
+  explicit ChunkOutliner(scf::ParallelOp loop) : loop(loop), b(loop.getLoc(), loop) {
     total = constant(b, 1);
     for (auto [lower, upper, step] :
          llvm::zip_equal(loop.getLowerBound(), loop.getUpperBound(), loop.getStep())) {
@@ -184,7 +184,7 @@ LogicalResult outlineParallelLoops(ModuleOp module, const CodegenOptions &option
   });
   SymbolTable symbols(module);
   for (scf::ParallelOp loop : loops)
-    Outliner(loop).run(symbols, cap);
+    ChunkOutliner(loop).run(symbols, cap);
   return success();
 }
 

@@ -13,45 +13,48 @@ namespace pleat::checks {
 namespace {
 
 /// No value of an index is below `least` or above `most`.
-struct Reach {
+struct IndexBounds {
   Polynomial least, most;
   /// Whether it does take both, provided that no loop occurs in it twice.
   bool isTight = true;
 };
 
 /// Fails unless `index` only divides and multiplies by constants.
-std::optional<Reach> findReach(Knowledge &known, AffineExpr index, const Polynomials &extents) {
+std::optional<IndexBounds> findBounds(Knowledge &known, AffineExpr index,
+                                      const Polynomials &extents) {
   if (auto loop = dyn_cast<AffineDimExpr>(index))
-    return Reach{0, extents[loop.getPosition()] - 1};
+    return IndexBounds{0, extents[loop.getPosition()] - 1};
   if (auto constant = dyn_cast<AffineConstantExpr>(index))
-    return Reach{constant.getValue(), constant.getValue()};
+    return IndexBounds{constant.getValue(), constant.getValue()};
   auto binary = dyn_cast<AffineBinaryOpExpr>(index);
-  std::optional<Reach> left = binary ? findReach(known, binary.getLHS(), extents) : std::nullopt;
-  std::optional<Reach> right = left ? findReach(known, binary.getRHS(), extents) : std::nullopt;
+  std::optional<IndexBounds> left =
+      binary ? findBounds(known, binary.getLHS(), extents) : std::nullopt;
+  std::optional<IndexBounds> right =
+      left ? findBounds(known, binary.getRHS(), extents) : std::nullopt;
   if (!left || !right)
     return std::nullopt;
   if (index.getKind() == AffineExprKind::Add)
-    return Reach{left->least + right->least, left->most + right->most,
-                 left->isTight && right->isTight};
+    return IndexBounds{left->least + right->least, left->most + right->most,
+                       left->isTight && right->isTight};
   auto constant = dyn_cast<AffineConstantExpr>(binary.getRHS());
   int64_t number = constant ? constant.getValue() : 0;
   if (constant && index.getKind() == AffineExprKind::Mul) {
     if (number < 0)
       std::swap(left->least, left->most);
-    return Reach{left->least * number, left->most * number, left->isTight};
+    return IndexBounds{left->least * number, left->most * number, left->isTight};
   }
   if (number < 1)
     return std::nullopt;
   if (index.getKind() == AffineExprKind::Mod) {
     bool isLoop = isa<AffineDimExpr>(binary.getLHS());
-    return Reach{0, isLoop ? known.least(left->most, number - 1) : number - 1, isLoop};
+    return IndexBounds{0, isLoop ? known.least(left->most, number - 1) : number - 1, isLoop};
   }
   auto divide = [&](const Polynomial &value) {
     Polynomial rounded = index.getKind() == AffineExprKind::CeilDiv ? value + number - 1 : value;
     Number lift = ceilDiv(std::max(-known.facts.rangeOf(rounded).low, Number(0)), Number(number));
     return known.quotient(rounded + lift * number, number) - lift;
   };
-  return Reach{divide(left->least), divide(left->most), left->isTight};
+  return IndexBounds{divide(left->least), divide(left->most), left->isTight};
 }
 
 bool repeatsLoop(AffineExpr index) {
@@ -86,13 +89,13 @@ Value tryEachPoint(Checker &checker, AffineExpr index, const Polynomials &extent
 void checkIndex(Checker &checker, AffineExpr index, const Polynomials &extents,
                 const Polynomial &size, const Polynomials &hasPoints, Fault fault) {
   ImplicitLocOpBuilder &b = checker.b;
-  std::optional<Reach> reach = findReach(checker.known, index, extents);
-  if (!reach) {
+  std::optional<IndexBounds> bounds = findBounds(checker.known, index, extents);
+  if (!bounds) {
     checker.require({-1}, [] { return "has an index that is not affine"; }, hasPoints);
     return;
   }
-  Polynomials fits{reach->least, size - 1 - reach->most};
-  if (reach->isTight && !repeatsLoop(index)) {
+  Polynomials fits{bounds->least, size - 1 - bounds->most};
+  if (bounds->isTight && !repeatsLoop(index)) {
     checker.require(fits, fault, hasPoints);
     return;
   }

@@ -74,14 +74,14 @@ bool isReadOnly(Value memref) {
   return function && function.getArgAttr(argument.getArgNumber(), kReadOnlyTag);
 }
 
-Access findAccess(Value buffer, Operation *scope) {
-  Access all;
+Usage findUsage(Value buffer, Operation *scope) {
+  Usage all;
   for (Operation *user : buffer.getUsers()) {
     if (!scope->isAncestor(user))
       continue;
-    Access one{true, true};
+    Usage one{true, true};
     if (isAlias(user))
-      one = findAccess(user->getResult(0), scope);
+      one = findUsage(user->getResult(0), scope);
     else if (isa<MemoryEffectOpInterface>(user) && llvm::none_of(user->getResults(), isMemRef))
       one = {hasEffect<MemoryEffects::Read>(user), hasEffect<MemoryEffects::Write>(user)};
     all = {all.reads || one.reads, all.writes || one.writes};
@@ -92,7 +92,7 @@ Access findAccess(Value buffer, Operation *scope) {
 bool mayAlias(Operation *launch, Value buffer, ArrayRef<Value> captured) {
   return llvm::any_of(captured, [&](Value other) {
     return other != buffer && mayBeOneBuffer(buffer, other) &&
-           (findAccess(buffer, launch).writes || findAccess(other, launch).writes);
+           (findUsage(buffer, launch).writes || findUsage(other, launch).writes);
   });
 }
 

@@ -18,13 +18,13 @@ bool passesOn(mlir::Operation *op);
 mlir::Value rootOf(mlir::Value memref);
 bool isReadOnly(mlir::Value memref);
 
-struct Access {
+struct Usage {
   bool reads = false;
   bool writes = false;
 };
 
 /// What the ops below `scope` may do to a buffer.
-Access findAccess(mlir::Value buffer, mlir::Operation *scope);
+Usage findUsage(mlir::Value buffer, mlir::Operation *scope);
 
 /// Whether a store of `launch` could pass between `buffer` and another of the `captured` ones.
 bool mayAlias(mlir::Operation *launch, mlir::Value buffer, llvm::ArrayRef<mlir::Value> captured);

@@ -37,7 +37,7 @@ LogicalResult split(ModuleOp module, const Device &device) {
     return failure();
   SymbolTable symbols(module);
   SmallVector<Operation *> before(llvm::make_pointer_range(module.getOps()));
-  Outliner outliner(module, device);
+  KernelOutliner outliner(module, device);
   Globals globals(symbols, device);
   Failures failures;
   json::Array described;

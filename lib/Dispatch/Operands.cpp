@@ -191,7 +191,7 @@ private:
       Value packed = takeRange(host, pack, position, count);
       memref::CopyOp::create(host, own, packed);
       ImplicitLocOpBuilder afterwards(launch.getLoc(), launch->getNextNode());
-      if (findAccess(buffer, launch).writes)
+      if (findUsage(buffer, launch).writes)
         memref::CopyOp::create(afterwards, packed, own);
       redirect(buffer, pack, position, count);
     }
@@ -210,7 +210,7 @@ private:
     if (excess <= 0)
       return success();
     // What is only read needs no copy back.
-    sortBy(buffers, [&](Value buffer) { return findAccess(buffer, launch).writes; });
+    sortBy(buffers, [&](Value buffer) { return findUsage(buffer, launch).writes; });
     llvm::MapVector<Type, Values> byType;
     for (Value buffer : buffers)
       if (canPack(buffer, buffers))

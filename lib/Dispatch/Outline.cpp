@@ -83,12 +83,12 @@ std::string makeName(StringRef function, size_t number) {
 
 } // namespace
 
-Outliner::Outliner(ModuleOp module, const Device &device) : device(device) {
+KernelOutliner::KernelOutliner(ModuleOp module, const Device &device) : device(device) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
   kernels = gpu::GPUModuleOp::create(b, "pleat.kernels");
 }
 
-LogicalResult Outliner::outline(gpu::LaunchOp launch, StringRef function) {
+LogicalResult KernelOutliner::outline(gpu::LaunchOp launch, StringRef function) {
   Triple size{};
   for (auto [known, value] : llvm::zip_equal(size, listOf(launch.getBlockSizeOperandValues())))
     known = static_cast<int32_t>(getConstantIntValue(value).value());
@@ -137,7 +137,7 @@ LogicalResult Outliner::outline(gpu::LaunchOp launch, StringRef function) {
   return success();
 }
 
-void Outliner::describe(json::Object &description) {
+void KernelOutliner::describe(json::Object &description) {
   // A module without an entry point is not valid.
   if (byCode.empty()) {
     auto b = ImplicitLocOpBuilder::atBlockEnd(kernels.getLoc(), kernels.getBody());
@@ -151,7 +151,7 @@ void Outliner::describe(json::Object &description) {
     for (Value argument : kernel.getArguments().take_front(kernel.getNumArguments())) {
       if (!isMemRef(argument))
         continue;
-      Access access = findAccess(argument, kernel);
+      Usage access = findUsage(argument, kernel);
       bindings.push_back(!access.writes ? "read" : access.reads ? "read_write" : "write");
     }
     ArrayRef<int32_t> size = *kernel.getKnownBlockSize();

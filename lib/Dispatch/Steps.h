@@ -72,9 +72,9 @@ mlir::LogicalResult fitOperands(mlir::gpu::LaunchOp launch, const HostFunction &
                                 const Device &device);
 
 /// Turns launches into calls of kernels, one for all that have the same code.
-class Outliner {
+class KernelOutliner {
 public:
-  Outliner(mlir::ModuleOp module, const Device &device);
+  KernelOutliner(mlir::ModuleOp module, const Device &device);
 
   mlir::LogicalResult outline(mlir::gpu::LaunchOp launch, llvm::StringRef function);
   /// Adds `kernels` and `limits`.

@@ -29,8 +29,8 @@ bool isSmallFloat(Type type) {
 }
 
 /// How a float is encoded. A code is its bits without the sign.
-struct Format {
-  explicit Format(Type type)
+struct Encoding {
+  explicit Encoding(Type type)
       : semantics(cast<FloatType>(getElementTypeOrSelf(type)).getFloatSemantics()) {}
 
   static int64_t bitsOf(const APFloat &value) {
@@ -51,13 +51,13 @@ struct Format {
 };
 
 /// Builds scalar or vector arithmetic just before one op.
-class Emitter {
+class FloatEmulator {
 public:
-  explicit Emitter(Operation *op) : b(op->getLoc(), op) {}
+  explicit FloatEmulator(Operation *op) : b(op->getLoc(), op) {}
 
   /// From a small float to f32, which holds every one exactly.
   Value widen(Value small) {
-    Format format(small.getType());
+    Encoding format(small.getType());
     Type real = withElement(small.getType(), b.getF32Type());
     Value bits = make<arith::ExtUIOp>(withElement(real, b.getI32Type()), bitsOf(small));
     int64_t sign = int64_t{1} << (format.width - 1);
@@ -81,8 +81,8 @@ public:
 
   /// From f32 or wider to a small float, to nearest even.
   Value narrow(Value wide, Type type) {
-    Format format(type);
-    Format source(
+    Encoding format(type);
+    Encoding source(
         withElement(type, widthOf(wide.getType()) == 32 ? b.getF32Type() : b.getF64Type()));
     Type real = wide.getType();
     Value size = make<math::AbsFOp>(wide);
@@ -237,7 +237,7 @@ public:
 private:
   /// The small float that has `code` and the sign of `wide`.
   Value withSignOf(Value wide, Value code, Type type) {
-    Format format(type);
+    Encoding format(type);
     Value isNegative = is(bitsOf(wide), IntTest::slt, 0);
     if (format.hasOneZero)
       isNegative = make<arith::AndIOp>(isNegative, is(code, IntTest::ne, 0));
@@ -257,7 +257,7 @@ private:
     Value isTooLarge = compare(got, FloatTest::OGT, size);
     if (isSmallFloat(type)) {
       // Without infinity, a finite number overflows to NaN or stays at the largest.
-      Format format(type);
+      Encoding format(type);
       Value isFinite = compare(size, FloatTest::OLT, number(size.getType(), INFINITY));
       isTooLarge = make<arith::AndIOp>(isFinite, compare(got, FloatTest::UGT, size));
       if (format.overflow == format.largest)
@@ -367,9 +367,10 @@ void computeElementwise(Operation *op) {
   computeInF32(op, isSmallFloat);
   Value corrected;
   if (isa<math::IsNormalOp>(op))
-    corrected = Emitter(op).isNormal(op->getOperand(0), first);
+    corrected = FloatEmulator(op).isNormal(op->getOperand(0), first);
   else if (isa<math::FmaOp, vector::FMAOp>(op))
-    corrected = Emitter(op).multiplyAdd(op->getOperand(0), op->getOperand(1), op->getOperand(2));
+    corrected =
+        FloatEmulator(op).multiplyAdd(op->getOperand(0), op->getOperand(1), op->getOperand(2));
   if (corrected) {
     op->getResult(0).replaceAllUsesWith(corrected);
     op->erase();
@@ -393,23 +394,23 @@ void avoidRoundingTwice(Operation *op) {
     bool folds =
         widthOf(to) == 16 && !truncation.getRoundingmode() && matchPattern(from, m_Constant());
     if (widthOf(to) < 32 && widthOf(from.getType()) > 32 && !folds)
-      op->setOperand(0, Emitter(op).narrowToOdd(from));
+      op->setOperand(0, FloatEmulator(op).narrowToOdd(from));
   } else if (isa<BFloat16Type, Float8E8M0FNUType>(to) && widthOf(from.getType()) > 24) {
     // The others overflow before f32 begins to round.
-    op->setOperand(0, Emitter(op).shortenToOdd(from, isa<arith::SIToFPOp>(op)));
+    op->setOperand(0, FloatEmulator(op).shortenToOdd(from, isa<arith::SIToFPOp>(op)));
   }
 }
 
 /// The value that stands for `op`, or null if it can stay.
 Value emulate(Operation *op) {
   if (isa<complex::BitcastOp>(op))
-    return Emitter(op).bitcast(op->getOperand(0), op->getResult(0).getType());
+    return FloatEmulator(op).bitcast(op->getOperand(0), op->getResult(0).getType());
   auto truncation = dyn_cast<arith::TruncFOp>(op);
   if (truncation && truncation.getRoundingmode())
-    return Emitter(op).round(truncation.getIn(), truncation.getType(),
-                             *truncation.getRoundingmode());
+    return FloatEmulator(op).round(truncation.getIn(), truncation.getType(),
+                                   *truncation.getRoundingmode());
   if (isa<arith::ExtFOp, arith::TruncFOp>(op) && touchesSmallFloats(op))
-    return Emitter(op).convert(op->getOperand(0), op->getResult(0).getType());
+    return FloatEmulator(op).convert(op->getOperand(0), op->getResult(0).getType());
   return nullptr;
 }
 
@@ -436,7 +437,7 @@ LogicalResult emulateFloats(ModuleOp module) {
       computeElementwise(op);
   }
 
-  // Scales are bare exponents, with neither sign nor zero, which `Format` does not describe.
+  // Scales are bare exponents, with neither sign nor zero, which `Encoding` does not describe.
   upstream::expand(module, upstream::Expansion::Scales, [](Operation *op) {
     return isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op) ||
            (isa<arith::ExtFOp, arith::TruncFOp>(op) && touchesSmallFloats(op));
@@ -474,7 +475,7 @@ LogicalResult expandBFloat(ModuleOp module, bool isCPU) {
     if (!isBFloat(op.getType()) || widthOf(op.getIn().getType()) != 32)
       continue;
     auto [half, wide] =
-        Emitter(op).roundToBFloat(op.getIn(), !isCPU || !computed.contains(op.getIn()));
+        FloatEmulator(op).roundToBFloat(op.getIn(), !isCPU || !computed.contains(op.getIn()));
     if (computed.contains(op.getIn()) && op.getIn().getDefiningOp<arith::SelectOp>())
       wide = op.getIn();
     for (Operation *user : llvm::to_vector(op->getUsers())) {
@@ -489,8 +490,8 @@ LogicalResult expandBFloat(ModuleOp module, bool isCPU) {
   for (arith::ExtFOp op : collect<arith::ExtFOp>(module)) {
     if (!isBFloat(op.getIn().getType()))
       continue;
-    Emitter emitter(op);
-    op.replaceAllUsesWith(emitter.convert(emitter.widenBFloat(op.getIn()), op.getType()));
+    FloatEmulator emulator(op);
+    op.replaceAllUsesWith(emulator.convert(emulator.widenBFloat(op.getIn()), op.getType()));
     op.erase();
   }
   return success();

@@ -85,7 +85,7 @@ Reduced<Number> reduceHuge(Real x, Period period) {
     return {operand * twoTo(-operand->fractionBits()), whole, fraction.high,
             fraction.low.value_or(0)};
   });
-  Wide r = Wide(end[2], end[3]) * wideConstant(*x.emitter, kHalfPi, period.length);
+  Wide r = Wide(end[2], end[3]) * wideConstant(*x.site, kHalfPi, period.length);
   Whole n = Whole::nearest(end[1], 1, 0);
   if constexpr (kIsWide<Number>)
     return {n, r};

@@ -13,7 +13,7 @@ namespace {
 
 template <typename Op, typename... Others>
 Real call(Real x, Others... others) {
-  return {*x.emitter, Op::create(x->builder, x->loc, x.value, others.value...)};
+  return {*x.site, Op::create(x->builder, x->loc, x.value, others.value...)};
 }
 
 const llvm::fltSemantics &formatOf(Real x) { return cast<FloatType>(x->type).getFloatSemantics(); }
@@ -23,7 +23,7 @@ int precisionOf(Real x) { return static_cast<int>(APFloat::semanticsPrecision(fo
 /// A constant that may lie beyond the range of a double.
 Real powerOfTwoLike(Real x, int exponent) {
   APFloat power = scalbn(APFloat::getOne(formatOf(x)), exponent, APFloat::rmNearestTiesToEven);
-  return {*x.emitter, splat(x->builder, x->loc, x->type, FloatAttr::get(x->type, power))};
+  return {*x.site, splat(x->builder, x->loc, x->type, FloatAttr::get(x->type, power))};
 }
 
 Mask isInfinite(Real x) { return abs(x) == kInfinity; }
@@ -263,7 +263,7 @@ Complex complexPower(Complex z, Complex w) {
 }
 
 Complex complexPower(Complex z, const APInt &exponent) {
-  Complex one{constant(*z.re.emitter, 1), constant(*z.re.emitter, 0)};
+  Complex one{constant(*z.re.site, 1), constant(*z.re.site, 0)};
   if (exponent.isZero())
     return one;
   Complex base = exponent.isNegative() ? one / z : z;

@@ -16,7 +16,7 @@ namespace {
 /// second rounding, to two or more bits fewer, then gives what a single rounding would have.
 /// `error` may be of another format.
 Real roundToOdd(Real nearest, Real error) {
-  const Emitter *e = nearest.emitter;
+  const MathSite *e = nearest.site;
   Mask above{e, (error > 0).value};
   Mask below{e, (error < 0).value};
   Int bits = bitsOf(nearest);
@@ -29,17 +29,17 @@ Real sumRoundedToOdd(Real a, Real b) {
   return roundToOdd(sum.high, sum.low.value_or(0));
 }
 
-Real extend(Real x, const Emitter &wider) {
+Real extend(Real x, const MathSite &wider) {
   return {wider, arith::ExtFOp::create(x->builder, x->loc, wider.type, x.value)};
 }
 
 /// The product of two f32 is exact in f64, and cannot overflow there.
 Value fusedMulAddThroughF64(Real a, Real b, Real c, Type result) {
   OpBuilder &builder = a->builder;
-  Emitter f64 = a->withType(withElement(a->type, builder.getF64Type()));
+  MathSite f64 = a->withType(withElement(a->type, builder.getF64Type()));
   Real product = extend(a, f64) * extend(b, f64);
   Real sum = sumRoundedToOdd(product, extend(c, f64));
-  Real nearest(*a.emitter, arith::TruncFOp::create(builder, a->loc, a->type, sum.value));
+  Real nearest(*a.site, arith::TruncFOp::create(builder, a->loc, a->type, sum.value));
   if (result.isF32())
     return nearest.value;
   Real odd = roundToOdd(nearest, sum - extend(nearest, f64));
@@ -56,7 +56,7 @@ Real fusedMulAddInF64(Real a, Real b, Real c) {
   Mask rare = underflows | outside(abs(rest) + abs(sum.high), 0, twoTo(1000));
   Real usual = select(rest == 0, sum.high, sum.high + rest);
   return rarely(rare, usual, "fma", {a, b, c}, [](Operands v) {
-    return Real(*v[0].emitter,
+    return Real(*v[0].site,
                 math::FmaOp::create(v[0]->builder, v[0]->loc, v[0].value, v[1].value, v[2].value));
   });
 }

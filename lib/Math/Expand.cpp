@@ -144,7 +144,7 @@ Real powerOfInteger(Real x, Value n) {
     Type integer = getElementTypeOrSelf(n);
     APInt extended(integer.getIntOrFloatBitWidth(), static_cast<uint64_t>(mask), /*isSigned=*/true);
     Value bits = splat(b, loc, n.getType(), b.getIntegerAttr(integer, extended));
-    return {*x.emitter,
+    return {*x.site,
             arith::SIToFPOp::create(b, loc, x->type, arith::AndIOp::create(b, loc, n, bits))};
   };
   // Both parts convert exactly for any n that can give a result in range.
@@ -191,14 +191,13 @@ SmallVector<Value> expandFloats(OpBuilder &b, Operation *op, Instructions instru
   Type element = elementOf(op);
   // The default formulas of a wider format are all but correctly rounded in a narrower one.
   bool inF64 = element.isF64() || (element.isF32() && precise && isElementary(op));
-  Emitter emitter{b, loc, withElement(type, inF64 ? b.getF64Type() : b.getF32Type()), instructions,
-                  helpers};
+  MathSite site{b, loc, withElement(type, inF64 ? b.getF64Type() : b.getF32Type()), instructions,
+                helpers};
   Reals x;
   for (Value operand : op->getOperands())
     if (operand.getType() == type)
-      x.emplace_back(emitter, type == emitter.type
-                                  ? operand
-                                  : arith::ExtFOp::create(b, loc, emitter.type, operand));
+      x.emplace_back(site, type == site.type ? operand
+                                             : arith::ExtFOp::create(b, loc, site.type, operand));
 
   if (isClassification(op))
     return {classify(op, x[0]).value};
@@ -208,14 +207,13 @@ SmallVector<Value> expandFloats(OpBuilder &b, Operation *op, Instructions instru
   if (Unary rounding = roundingFunction(op)) {
     results = {rounding(x[0])};
   } else if (precise && element.isF64()) {
-    emitter.variant = ".precise";
+    site.variant = ".precise";
     results = elementary<Wide>(op, x);
   } else {
     results = elementary<Real>(op, x);
   }
   return llvm::map_to_vector(results, [&](Real result) -> Value {
-    return type == emitter.type ? result.value
-                                : arith::TruncFOp::create(b, loc, type, result.value);
+    return type == site.type ? result.value : arith::TruncFOp::create(b, loc, type, result.value);
   });
 }
 

@@ -26,7 +26,7 @@ bool isComplexArithmetic(Operation *op) {
 Complex raiseToInteger(Complex z, Value exponent) {
   if (APInt known; matchPattern(exponent, m_ConstantInt(&known)))
     return complexPower(z, known);
-  const Emitter &e = *z.re.emitter;
+  const MathSite &e = *z.re.site;
   return complexPower(
       z, Complex{{e, arith::SIToFPOp::create(e.builder, e.loc, e.type, exponent)}, constant(e, 0)});
 }
@@ -52,9 +52,9 @@ Value expandComplexOp(Operation *op, Helpers &helpers) {
   bool widens =
       element.getIntOrFloatBitWidth() < 32 &&
       !isa<complex::AddOp, complex::SubOp, complex::MulOp, complex::NegOp, complex::ConjOp>(op);
-  Emitter emitter{b, loc, widens ? b.getF32Type() : element, {}, helpers};
+  MathSite site{b, loc, widens ? b.getF32Type() : element, {}, helpers};
   auto widen = [&](Value part) -> Real {
-    return {emitter, widens ? arith::ExtFOp::create(b, loc, emitter.type, part) : part};
+    return {site, widens ? arith::ExtFOp::create(b, loc, site.type, part) : part};
   };
   auto narrow = [&](Real part) -> Value {
     return widens ? arith::TruncFOp::create(b, loc, element, part.value) : part.value;

@@ -62,7 +62,7 @@ Real Power<Number>::magnitudeToWhole(Real x, Wide n) {
 template <typename Number>
 std::optional<Real> Power<Number>::toSimpleConstant(Real x, double n) {
   if (n == 0)
-    return constant(*x.emitter, 1);
+    return constant(*x.site, 1);
   if (n == 1)
     return x;
   if (n == -1)

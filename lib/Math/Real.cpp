@@ -18,18 +18,18 @@ namespace {
 using Float = arith::CmpFPredicate;
 using Integer = arith::CmpIPredicate;
 
-Type integerType(const Emitter &e) {
+Type integerType(const MathSite &e) {
   return withElement(e.type, e.builder.getIntegerType(e.width()));
 }
 
-Value valueOf(const Emitter &e, Real x) {
+Value valueOf(const MathSite &e, Real x) {
   if (x.value)
     return x.value;
   Type element = getElementTypeOrSelf(e.type);
   return splat(e.builder, e.loc, e.type, e.builder.getFloatAttr(element, x.literal));
 }
 
-Value valueOf(const Emitter &e, Int n) {
+Value valueOf(const MathSite &e, Int n) {
   if (n.value)
     return n.value;
   APInt bits = APInt(64, n.literal, /*isSigned=*/true).trunc(e.width());
@@ -37,19 +37,19 @@ Value valueOf(const Emitter &e, Int n) {
                e.builder.getIntegerAttr(e.builder.getIntegerType(e.width()), bits));
 }
 
-Value valueOf(const Emitter &, Mask mask) { return mask.value; }
+Value valueOf(const MathSite &, Mask mask) { return mask.value; }
 
 template <typename... Operand>
-const Emitter &emitterOf(Operand... operands) {
-  for (const Emitter *emitter : {operands.emitter...})
-    if (emitter)
-      return *emitter;
+const MathSite &siteOf(Operand... operands) {
+  for (const MathSite *site : {operands.site...})
+    if (site)
+      return *site;
   llvm_unreachable("a formula combines literals alone");
 }
 
 template <typename Op, typename Result, typename... Operand>
 Result emit(Operand... operands) {
-  const Emitter &e = emitterOf(operands...);
+  const MathSite &e = siteOf(operands...);
   // The braces fix the order in which literals become constants.
   std::tuple values{valueOf(e, operands)...};
   Value result =
@@ -62,13 +62,13 @@ Result emit(Operand... operands) {
 
 template <typename Op, typename Predicate, typename Operand>
 Mask compare(Predicate predicate, Operand a, Operand b) {
-  const Emitter &e = emitterOf(a, b);
+  const MathSite &e = siteOf(a, b);
   Value left = valueOf(e, a);
   return {&e, Op::create(e.builder, e.loc, predicate, left, valueOf(e, b))};
 }
 
 /// `pleat.log.v4x8xf32`; a scalable extent has an `s` before it.
-std::string helperName(StringRef name, const Emitter &e) {
+std::string helperName(StringRef name, const MathSite &e) {
   Type type = e.type;
   std::string text;
   llvm::raw_string_ostream stream(text);
@@ -82,15 +82,15 @@ std::string helperName(StringRef name, const Emitter &e) {
   return text;
 }
 
-Reals realsOf(const Emitter &e, ValueRange values) {
+Reals realsOf(const MathSite &e, ValueRange values) {
   return llvm::map_to_vector<4>(values, [&](Value value) { return Real(e, value); });
 }
 
-SmallVector<Value> valuesOf(const Emitter &e, Operands reals) {
+SmallVector<Value> valuesOf(const MathSite &e, Operands reals) {
   return llvm::map_to_vector(reals, [&](Real real) { return valueOf(e, real); });
 }
 
-func::FuncOp helperFor(const Emitter &e, StringRef name, size_t arity,
+func::FuncOp helperFor(const MathSite &e, StringRef name, size_t arity,
                        function_ref<Real(Operands)> formula) {
   std::string symbol = helperName(name, e);
   if (Operation *made = e.helpers.made.lookup(symbol))
@@ -112,14 +112,16 @@ func::FuncOp helperFor(const Emitter &e, StringRef name, size_t arity,
 
 } // namespace
 
-bool Emitter::isF32() const { return getElementTypeOrSelf(type).isF32(); }
+bool MathSite::isF32() const { return getElementTypeOrSelf(type).isF32(); }
 
-int64_t Emitter::bitsOf(double value) const {
+int64_t MathSite::bitsOf(double value) const {
   return isF32() ? std::bit_cast<int32_t>(static_cast<float>(value))
                  : std::bit_cast<int64_t>(value);
 }
 
-Emitter Emitter::withType(Type other) const { return {builder, loc, other, instructions, helpers}; }
+MathSite MathSite::withType(Type other) const {
+  return {builder, loc, other, instructions, helpers};
+}
 
 Value splat(OpBuilder &builder, Location loc, Type type, TypedAttr element) {
   if (auto shaped = dyn_cast<ShapedType>(type))
@@ -140,9 +142,7 @@ Value anyLane(OpBuilder &b, Location loc, Value mask) {
       b, loc, mask, none, SmallVector<bool>(type.getRank(), true), vector::CombiningKind::OR);
 }
 
-Real constant(const Emitter &emitter, double literal) {
-  return {emitter, valueOf(emitter, Real(literal))};
-}
+Real constant(const MathSite &site, double literal) { return {site, valueOf(site, Real(literal))}; }
 
 Real operator+(Real a, Real b) { return emit<arith::AddFOp, Real>(a, b); }
 Real operator-(Real a, Real b) { return emit<arith::SubFOp, Real>(a, b); }
@@ -151,7 +151,7 @@ Real operator/(Real a, Real b) { return emit<arith::DivFOp, Real>(a, b); }
 Real operator-(Real a) { return a.value ? emit<arith::NegFOp, Real>(a) : Real(-a.literal); }
 
 Real mulAdd(Real a, Real b, Real c) {
-  return emitterOf(a, b).instructions.hasFMA ? emit<math::FmaOp, Real>(a, b, c) : a * b + c;
+  return siteOf(a, b).instructions.hasFMA ? emit<math::FmaOp, Real>(a, b, c) : a * b + c;
 }
 
 Real abs(Real x) { return emit<math::AbsFOp, Real>(x); }
@@ -196,7 +196,7 @@ Mask operator|(Mask a, Mask b) { return emit<arith::OrIOp, Mask>(a, b); }
 Mask operator^(Mask a, Mask b) { return emit<arith::XOrIOp, Mask>(a, b); }
 
 Mask operator!(Mask a) {
-  const Emitter &e = *a.emitter;
+  const MathSite &e = *a.site;
   return a ^ Mask{&e, splat(e.builder, e.loc, a.value.getType(), e.builder.getBoolAttr(true))};
 }
 
@@ -205,17 +205,15 @@ Real select(Mask condition, Real yes, Real no) {
 }
 
 Int bitsOf(Real x) {
-  return {*x.emitter,
-          arith::BitcastOp::create(x->builder, x->loc, integerType(*x.emitter), x.value)};
+  return {*x.site, arith::BitcastOp::create(x->builder, x->loc, integerType(*x.site), x.value)};
 }
 
 Real fromBits(Int bits) {
-  return {*bits.emitter,
-          arith::BitcastOp::create(bits->builder, bits->loc, bits->type, bits.value)};
+  return {*bits.site, arith::BitcastOp::create(bits->builder, bits->loc, bits->type, bits.value)};
 }
 
 Real toReal(Int n) {
-  return {*n.emitter, arith::SIToFPOp::create(n->builder, n->loc, n->type, n.value)};
+  return {*n.site, arith::SIToFPOp::create(n->builder, n->loc, n->type, n.value)};
 }
 
 Int operator+(Int a, Int b) { return !b.value && !b.literal ? a : emit<arith::AddIOp, Int>(a, b); }
@@ -270,7 +268,7 @@ Real Whole::powerOfTwo(int extra) const {
 
 Real rarely(Mask rare, Real usual, StringRef name, Operands operands,
             function_ref<Real(Operands)> formula) {
-  const Emitter &e = *usual.emitter;
+  const MathSite &e = *usual.site;
   func::FuncOp helper = helperFor(e, name, operands.size(), formula);
   auto branch = scf::IfOp::create(
       e.builder, e.loc, anyLane(e.builder, e.loc, rare.value),
@@ -284,7 +282,7 @@ Real rarely(Mask rare, Real usual, StringRef name, Operands operands,
 }
 
 Real lookUp(StringRef name, Int index, int count, function_ref<double(int)> entry) {
-  const Emitter &e = *index.emitter;
+  const MathSite &e = *index.site;
   OpBuilder &b = e.builder;
   Type element = getElementTypeOrSelf(e.type);
   auto type = MemRefType::get(count, element);
@@ -318,12 +316,12 @@ Real lookUp(StringRef name, Int index, int count, function_ref<double(int)> entr
 
 Reals forEachIn(const Table &table, Operands state, function_ref<Mask(Operands state)> wanted,
                 function_ref<Reals(Real constant, Operands state)> update) {
-  const Emitter &e = *state.front().emitter;
+  const MathSite &e = *state.front().site;
   OpBuilder &b = e.builder;
   ArrayRef<Constant> constants = e.variantOf(table);
   // Selections, because SPIR-V has no vector long enough to index.
   auto constantAt = [&](Value index) {
-    Emitter scalar = e.withType(getElementTypeOrSelf(e.type));
+    MathSite scalar = e.withType(getElementTypeOrSelf(e.type));
     Real chosen = constants.front().high;
     for (int64_t i = 1; i < std::ssize(constants); ++i) {
       Value place = arith::ConstantIndexOp::create(b, e.loc, i);

@@ -42,7 +42,7 @@ struct Helpers {
 };
 
 /// Where ops are emitted, and for which type: f32, f64 or a vector of either.
-struct Emitter {
+struct MathSite {
   mlir::OpBuilder &builder;
   mlir::Location loc;
   mlir::Type type;
@@ -66,7 +66,7 @@ struct Emitter {
     return isF32() ? table.f32 : table.f64;
   }
   /// The same place, for another type.
-  Emitter withType(mlir::Type other) const;
+  MathSite withType(mlir::Type other) const;
 };
 
 /// A constant of a scalar or vector type that has `element` in every lane.
@@ -78,7 +78,7 @@ mlir::Value anyLane(mlir::OpBuilder &b, mlir::Location loc, mlir::Value mask);
 
 /// A truth value for each lane.
 struct Mask {
-  const Emitter *emitter;
+  const MathSite *site;
   mlir::Value value;
 };
 
@@ -86,20 +86,20 @@ struct Mask {
 template <typename Literal>
 struct Lanes {
   Lanes(Literal literal) : literal(literal) {} // NOLINT(google-explicit-constructor)
-  Lanes(const Emitter &emitter, mlir::Value value) : emitter(&emitter), value(value) {}
-  const Emitter *operator->() const { return emitter; }
+  Lanes(const MathSite &site, mlir::Value value) : site(&site), value(value) {}
+  const MathSite *operator->() const { return site; }
 
-  const Emitter *emitter = nullptr;
+  const MathSite *site = nullptr;
   mlir::Value value;
   Literal literal = 0;
 };
 
 using Real = Lanes<double>;
-/// An integer as wide as the emitter's floats.
+/// An integer as wide as the site's floats.
 using Int = Lanes<int64_t>;
 
 /// The literal as a value in the IR.
-Real constant(const Emitter &emitter, double literal);
+Real constant(const MathSite &site, double literal);
 
 Real operator+(Real a, Real b);
 Real operator-(Real a, Real b);

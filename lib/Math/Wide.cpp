@@ -16,10 +16,10 @@ Wide orderedSum(Real a, Real b) {
 }
 
 /// Two halves with so few bits that their products are exact.
-std::pair<Real, Real> halves(const Emitter &emitter, Real x) {
+std::pair<Real, Real> halves(const MathSite &site, Real x) {
   if (!x.value)
-    x = constant(emitter, x.literal);
-  int64_t unit = int64_t{1} << emitter.pick(12, 27);
+    x = constant(site, x.literal);
+  int64_t unit = int64_t{1} << site.pick(12, 27);
   Real high = fromBits((bitsOf(x) + unit / 2) & -unit);
   return {high, x - high};
 }
@@ -45,8 +45,8 @@ Wide twoProduct(Real a, Real b) {
   if (product->instructions.hasFMA)
     return {product, mulAdd(a, b, -product)};
   // Dekker's product.
-  auto [a1, a0] = halves(*product.emitter, a);
-  auto [b1, b0] = halves(*product.emitter, b);
+  auto [a1, a0] = halves(*product.site, a);
+  auto [b1, b0] = halves(*product.site, b);
   return {product, (((a1 * b1 - product) + a1 * b0) + a0 * b1) + a0 * b0};
 }
 
@@ -112,8 +112,8 @@ Wide scaled(Wide x, Real power) {
   return {x.high * power, x.low ? Low(*x.low * power) : std::nullopt};
 }
 
-Wide wideConstant(const Emitter &emitter, Constant constant, double factor) {
-  double high = emitter.isF32() ? static_cast<float>(constant.high) : constant.high;
+Wide wideConstant(const MathSite &site, Constant constant, double factor) {
+  double high = site.isF32() ? static_cast<float>(constant.high) : constant.high;
   return {high * factor, Real(((constant.high - high) + constant.low) * factor)};
 }
 

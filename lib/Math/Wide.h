@@ -18,7 +18,7 @@ struct Wide {
   Wide(double literal) : high(literal) {} // NOLINT(google-explicit-constructor)
   Wide(Real exact) : high(exact) {}       // NOLINT(google-explicit-constructor)
   Wide(Real high, std::optional<Real> low) : high(high), low(low) {}
-  const Emitter *operator->() const { return high.emitter; }
+  const MathSite *operator->() const { return high.site; }
 
   Real high;
   std::optional<Real> low;
@@ -65,13 +65,13 @@ inline Real rounded(Real x) { return x; }
 inline Real leading(Wide x) { return x.high; }
 inline Real leading(Real x) { return x; }
 
-/// `constant * factor` in the emitter's format, where `factor` is a power of two.
-Wide wideConstant(const Emitter &emitter, Constant constant, double factor = 1);
+/// `constant * factor` in the site's format, where `factor` is a power of two.
+Wide wideConstant(const MathSite &site, Constant constant, double factor = 1);
 
 template <typename Number>
 Number constantFor(Real like, Constant constant, double factor = 1) {
   if constexpr (kIsWide<Number>)
-    return wideConstant(*like.emitter, constant, factor);
+    return wideConstant(*like.site, constant, factor);
   else
     return constant.high * factor;
 }

@@ -195,7 +195,7 @@ public:
 
 private:
   static int64_t countRegisters(Web &web, int maxLanes) {
-    RegisterLayout layout = Placement{&web, maxLanes}.getLayout();
+    RegisterLayout layout = ValueLayout{&web, maxLanes}.getLayout();
     return llvm::count_if(llvm::seq(layout.countRegisters()), [&](int64_t each) {
       return *llvm::max_element(layout.getRegister(each)) >= 0;
     });
@@ -204,16 +204,16 @@ private:
   /// Stops counting at `bound`. Adds the number of shuffles to `shuffles`.
   double price(Web &web, double bound, int &shuffles) {
     llvm::SmallDenseMap<int, int64_t> counts;
-    auto registers = [&](const Web::Burden &burden) {
-      int64_t &count = counts[burden.maxLanes];
-      return count = count ? count : countRegisters(web, burden.maxLanes);
+    auto registers = [&](const Web::RegisterCost &cost) {
+      int64_t &count = counts[cost.maxLanes];
+      return count = count ? count : countRegisters(web, cost.maxLanes);
     };
     double cost = 0;
-    for (const Web::Burden &op : web.ops)
+    for (const Web::RegisterCost &op : web.ops)
       cost += op.weight * static_cast<double>(registers(op) * kInstructionCost);
     const VectorUnit &unit = *webs.target.vectorUnit;
     std::map<double, int64_t> carried;
-    for (const Web::Burden &value : web.carried)
+    for (const Web::RegisterCost &value : web.carried)
       carried[value.weight] += registers(value);
     for (auto [weight, count] : carried) {
       int64_t spilled =

@@ -22,8 +22,8 @@ Value Buffers::getUniform(Value value) {
   return nullptr;
 }
 
-Buffer Buffers::getOwn(Value value) {
-  Buffer &buffer = buffers[value];
+FlatBuffer Buffers::getOwn(Value value) {
+  FlatBuffer &buffer = buffers[value];
   if (!buffer.memory) {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointAfterValue(value);
@@ -32,21 +32,21 @@ Buffer Buffers::getOwn(Value value) {
   return buffer;
 }
 
-Buffer Buffers::hold(Value value) {
+FlatBuffer Buffers::hold(Value value) {
   if (auto known = buffers.find(value); known != buffers.end())
     return known->second;
   if (ElementsAttr elements; matchPattern(value, m_Constant(&elements)) && !elements.isSplat())
     return buffers[value] = {b.keepInMemory(value)};
   if (isLarge(value.getType()) && !getUniform(value))
     return getOwn(value);
-  Buffer buffer{b.allocate(value.getType())};
+  FlatBuffer buffer{b.allocate(value.getType())};
   copyTo(value, buffer, 0);
   return buffer;
 }
 
-void Buffers::copyTo(Value value, Buffer to, int64_t start) {
+void Buffers::copyTo(Value value, FlatBuffer to, int64_t start) {
   int64_t count = countElements(value.getType());
-  Place place = to.shaped(b, count, start);
+  Box place = to.shaped(b, count, start);
   if (value.getDefiningOp<ub::PoisonOp>())
     return;
   if (!isLarge(value.getType()))
@@ -59,7 +59,7 @@ void Buffers::copyTo(Value value, Buffer to, int64_t start) {
 void Buffers::publish(Value result) {
   if (isLarge(result.getType()))
     return;
-  Buffer buffer = buffers.lookup(result);
+  FlatBuffer buffer = buffers.lookup(result);
   buffers.erase(result);
   result.replaceAllUsesWith(
       b.reshape(buffer.shaped(b, shapeOf(result.getType())).read(b, shapeOf(result.getType())),
@@ -68,7 +68,7 @@ void Buffers::publish(Value result) {
 
 void Buffers::forEachTileOf(ArrayRef<Value> values, ArrayRef<int64_t> shape, int64_t lanes,
                             function_ref<void(ValueRange, ArrayRef<int64_t>, Tile)> visit) {
-  DenseMap<Value, Place> places;
+  DenseMap<Value, Box> places;
   for (Value value : values)
     if (value && isa<VectorType>(value.getType()) && !getUniform(value) && !places.contains(value))
       places[value] = hold(value).shaped(b, shape);
@@ -83,13 +83,13 @@ void Buffers::forEachTileOf(ArrayRef<Value> values, ArrayRef<int64_t> shape, int
   });
 }
 
-Buffer Buffers::concatenate(ArrayRef<Value> sources, int64_t &count) {
+FlatBuffer Buffers::concatenate(ArrayRef<Value> sources, int64_t &count) {
   count = 0;
   for (Value source : sources)
     count += countElements(source.getType());
   if (sources.size() == 1)
     return hold(sources[0]);
-  Buffer all{b.allocate(vectorOrScalar(count, sources[0].getType()))};
+  FlatBuffer all{b.allocate(vectorOrScalar(count, sources[0].getType()))};
   int64_t start = 0;
   for (Value source : sources) {
     copyTo(source, all, start);
@@ -101,12 +101,12 @@ Buffer Buffers::concatenate(ArrayRef<Value> sources, int64_t &count) {
 void Buffers::gatherRows(Value result, ArrayRef<Value> sources, ArrayRef<int64_t> rows,
                          int64_t length) {
   int64_t count = 0;
-  Buffer all = concatenate(sources, count);
+  FlatBuffer all = concatenate(sources, count);
   copyRows(b, target, all, count / length, rows, length, getOwn(result));
 }
 
 void Buffers::startFrom(Value base, Value result) {
-  Buffer buffer = buffers.lookup(base);
+  FlatBuffer buffer = buffers.lookup(base);
   if (base.hasOneUse() && base.getParentBlock() == result.getParentBlock() && buffer.memory &&
       isa<memref::AllocOp, memref::AllocaOp>(buffer.memory.getDefiningOp()) &&
       !buffers.contains(result) && result.getDefiningOp()->getNumResults() == 1)
@@ -152,7 +152,7 @@ void Buffers::expandMovement(Value result, const lanes::Movement &movement) {
     getOwn(result);
   } else if (map.getForm() == IndexMap::Form::Patch) {
     IndexMap place = IndexMap::strided(map.getDigits(), map.getOffset());
-    Buffer patch = hold(movement.sources[0]);
+    FlatBuffer patch = hold(movement.sources[0]);
     startFrom(movement.sources[1], result);
     copyStrided(b, target, patch, IndexMap::identity(place.getSize()), getOwn(result), place);
   } else if (map.isStrided() && !isLarge(result.getType())) {
@@ -162,8 +162,7 @@ void Buffers::expandMovement(Value result, const lanes::Movement &movement) {
       sizes.push_back(digit.extent.at(1));
       strides.push_back(digit.stride.at(1));
     }
-    Place place =
-        concatenate(movement.sources, count).view(b, sizes, strides, map.getOffset().at(1));
+    Box place = concatenate(movement.sources, count).view(b, sizes, strides, map.getOffset().at(1));
     return result.replaceAllUsesWith(b.reshape(place.read(b, sizes), result.getType()));
   } else if (map.isStrided()) {
     if (map.isIdentity() && movement.sources.size() == 1 &&

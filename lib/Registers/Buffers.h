@@ -18,14 +18,14 @@ public:
   Buffers(VectorBuilder &b, const Target &target) : b(b), target(target) {}
 
   /// Lets `value` stay in memory that belongs to another.
-  void borrow(mlir::Value value, Buffer buffer) { buffers[value] = buffer; }
+  void borrow(mlir::Value value, FlatBuffer buffer) { buffers[value] = buffer; }
   /// The scalar in every lane of `value`, or null.
   mlir::Value getUniform(mlir::Value value);
   /// The buffer that the op which defines `value` fills.
-  Buffer getOwn(mlir::Value value);
+  FlatBuffer getOwn(mlir::Value value);
   /// Memory that holds `value` at the insertion point.
-  Buffer hold(mlir::Value value);
-  void copyTo(mlir::Value value, Buffer to, int64_t start);
+  FlatBuffer hold(mlir::Value value);
+  void copyTo(mlir::Value value, FlatBuffer to, int64_t start);
   /// Gives the users of a small `result` what its buffer now holds.
   void publish(mlir::Value result);
   /// Visits tiles of `shape`, with a function that reads that tile of any of the vectors `values`.
@@ -37,7 +37,7 @@ public:
   void expandMovement(mlir::Value result, const lanes::Movement &movement);
 
 private:
-  Buffer concatenate(llvm::ArrayRef<mlir::Value> sources, int64_t &count);
+  FlatBuffer concatenate(llvm::ArrayRef<mlir::Value> sources, int64_t &count);
   /// Starts `result` as a copy of `base`, or takes over its buffer if nothing else reads that.
   void startFrom(mlir::Value base, mlir::Value result);
   /// Copies from each source in turn, if the table is regular for each of them.
@@ -45,7 +45,7 @@ private:
 
   VectorBuilder &b;
   const Target &target;
-  llvm::DenseMap<mlir::Value, Buffer> buffers;
+  llvm::DenseMap<mlir::Value, FlatBuffer> buffers;
 };
 
 } // namespace pleat::registers

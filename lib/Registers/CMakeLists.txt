@@ -1,5 +1,5 @@
 pleat_library(PleatRegisters
-  Access.cpp Assign.cpp Buffers.cpp Classify.cpp Emit.cpp HeldValues.cpp Large.cpp Narrow.cpp
+  VectorAccess.cpp Assign.cpp Buffers.cpp Classify.cpp Emit.cpp HeldValues.cpp Large.cpp Narrow.cpp
   Order.cpp Parallel.cpp Passes.cpp Reductions.cpp RegisterBuilder.cpp Report.cpp Routes.cpp
   Signatures.cpp Simplify.cpp Split.cpp Tiles.cpp Transfers.cpp VectorBuilder.cpp Webs.cpp
   Matrix/Elements.cpp Matrix/Loops.cpp Matrix/Matrix.cpp Matrix/MatrixBuilder.cpp

@@ -23,9 +23,9 @@ struct Recorder : OpBuilder::Listener {
   DenseSet<Operation *> ops;
 };
 
-class Emitter {
+class RegisterEmitter {
 public:
-  Emitter(Webs &webs, Router &router, const CodegenOptions &options)
+  RegisterEmitter(Webs &webs, Router &router, const CodegenOptions &options)
       : webs(webs), router(router), options(options), planned(webs.groups.size()),
         completed(webs.demands.size()) {}
 
@@ -191,7 +191,7 @@ private:
     const Use &use = webs.uses.at(&operand);
     if (use.demand)
       return emitDemand(*use.demand, operand.getOwner());
-    const Placement &held = webs.placements.at(operand.get());
+    const ValueLayout &held = webs.placements.at(operand.get());
     if (held.maxLanes == use.placement.maxLanes)
       return registers.at(operand.get());
     RegisterLayout layout = use.placement.getLayout();
@@ -398,7 +398,7 @@ void emitRegisters(ModuleOp module, const Signatures &signatures, const CodegenO
   assignLayouts(webs, router);
   if (options.onMovement)
     options.onMovement(describeLayouts(module, webs));
-  Emitter(webs, router, options).emit(module);
+  RegisterEmitter(webs, router, options).emit(module);
 }
 
 } // namespace pleat::registers

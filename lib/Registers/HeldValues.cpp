@@ -7,7 +7,7 @@ namespace pleat::registers {
 
 MovementReport describeLayouts(Operation *root, const Webs &webs) {
   MovementReport report;
-  auto add = [&](Value value, const Placement &placement) {
+  auto add = [&](Value value, const ValueLayout &placement) {
     if (auto type = dyn_cast<VectorType>(value.getType()))
       report.held.push_back({value.getLoc(), type, placement.getLayout()});
   };

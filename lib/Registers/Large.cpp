@@ -121,7 +121,7 @@ private:
   void fuse(ArrayRef<Operation *> ops, int64_t count, function_ref<void(Operation *)> adjust = {}) {
     llvm::SmallPtrSet<Operation *, 16> fused(llvm::from_range, ops);
     SmallVector<Value> inputs;
-    llvm::MapVector<Value, Place> outputs;
+    llvm::MapVector<Value, Box> outputs;
     int64_t lanes = 2 * options.target.vectorBits / 32;
     for (Operation *op : ops) {
       llvm::copy_if(op->getOperands(), std::back_inserter(inputs),
@@ -167,7 +167,7 @@ private:
   }
 
   LogicalResult expand(Operation *each) {
-    if (std::optional<Access> access = Access::of(each)) {
+    if (std::optional<VectorAccess> access = VectorAccess::of(each)) {
       expandAccess(*access);
       return success();
     }
@@ -201,7 +201,7 @@ private:
   }
 
   /// Whether the users of `load`'s result may read its memory: nothing writes until the last one.
-  static bool staysInMemory(const Access &load) {
+  static bool staysInMemory(const VectorAccess &load) {
     if (load.mask || !isContiguousSlice(load))
       return false;
     llvm::SmallPtrSet<Operation *, 8> waiting(llvm::from_range, load.op->getUsers());
@@ -214,7 +214,7 @@ private:
     return waiting.empty();
   }
 
-  static bool isContiguousSlice(const Access &access) {
+  static bool isContiguousSlice(const VectorAccess &access) {
     auto memory = cast<MemRefType>(access.memory.getType());
     SmallVector<int64_t> strides = memory.getStridesAndOffset().first;
     return llvm::all_of(
@@ -225,7 +225,7 @@ private:
         });
   }
 
-  void expandAccess(const Access &access) {
+  void expandAccess(const VectorAccess &access) {
     ArrayRef<int64_t> shape = access.type.getShape();
     if (access.stored)
       return buffers.forEachTileOf(
@@ -240,7 +240,7 @@ private:
       buffers.borrow(result, {start.getBaseBuffer(), start.getOffset()});
       return;
     }
-    Place to = buffers.getOwn(result).shaped(b, shape);
+    Box to = buffers.getOwn(result).shaped(b, shape);
     buffers.forEachTileOf(
         {access.mask, access.passThrough}, shape, kTileLanes,
         [&](ValueRange offsets, ArrayRef<int64_t> sizes, Buffers::Tile tile) {
@@ -271,8 +271,8 @@ private:
     int64_t from = countElements(op.getSourceVectorType());
     int64_t to = countElements(op.getType());
     int64_t groups = std::gcd(from, to);
-    Place source = buffers.hold(op.getSource()).shaped(b, {groups, from / groups});
-    Place result = buffers.getOwn(op).shaped(b, {groups, to / groups});
+    Box source = buffers.hold(op.getSource()).shaped(b, {groups, from / groups});
+    Box result = buffers.getOwn(op).shaped(b, {groups, to / groups});
     int64_t together = std::clamp<int64_t>(kTileLanes / (std::max(from, to) / groups), 1, groups);
     forEachTile(b, groups, together, [&](ValueRange offsets, ArrayRef<int64_t> sizes) {
       SmallVector<Value> at{offsets[0], b.index(0)};
@@ -287,7 +287,7 @@ private:
     Value source = op->getOperand(0);
     Value result = op->getResult(0);
     buffers.copyTo(start ? start : b.neutral(kind, result.getType()), buffers.getOwn(result), 0);
-    Place sums = buffers.getOwn(result).shaped(b, shapeOf(result.getType()));
+    Box sums = buffers.getOwn(result).shaped(b, shapeOf(result.getType()));
     buffers.forEachTileOf(
         source, shapeOf(source.getType()), 4 * kTileLanes,
         [&](ValueRange offsets, ArrayRef<int64_t> sizes, Buffers::Tile tile) {
@@ -299,7 +299,7 @@ private:
               kept.push_back(size);
             }
           }
-          Place place = sums.moved(b, at);
+          Box place = sums.moved(b, at);
           Value before = place.read(b, kept);
           Value sum = MultiDimReductionOp::create(
               b, tile(source), b.reshape(before, vectorOrScalar(kept, source.getType())), isReduced,
@@ -331,11 +331,11 @@ private:
              std::min(kTileLanes, kMaxElementsInRegisters / llvm::product_of(tile)));
     buffers.copyTo(op.getAcc(), buffers.getOwn(op), 0);
     std::array held{buffers.hold(op.getLhs()), buffers.hold(op.getRhs()), buffers.getOwn(op)};
-    SmallVector<Place> places;
+    SmallVector<Box> places;
     for (auto [buffer, type] : llvm::zip_equal(held, op->getOperandTypes()))
       places.push_back(buffer.shaped(b, shapeOf(type)));
     forEachTile(b, bounds, tile, [&](ValueRange offsets, ArrayRef<int64_t> sizes) {
-      Place place;
+      Box place;
       SmallVector<Value> operands;
       for (auto [whole, map] : llvm::zip_equal(places, maps)) {
         place = whole.moved(b, applyPermutationMap<Value>(map, SmallVector<Value>(offsets)));

@@ -17,9 +17,9 @@ namespace pleat::registers {
 namespace {
 
 /// The loops of a contraction: those that are reduced, and then those of the accumulator.
-class Contraction {
+class ContractionExpander {
 public:
-  Contraction(VectorBuilder &b, ContractionOp op, const CodegenOptions &options)
+  ContractionExpander(VectorBuilder &b, ContractionOp op, const CodegenOptions &options)
       : b(b), op(op), options(options), maps(op.getIndexingMapsArray()),
         flags(options.strictFP ? FastMathFlags::none : FastMathFlags::contract) {
     op.getIterationBounds(bounds);
@@ -144,10 +144,10 @@ private:
   SmallVector<Value, 2> factors;
 };
 
-class Reduction {
+class ReductionExpander {
 public:
-  Reduction(Operation *op, CombiningKind kind, ArrayRef<bool> isReduced, FastMathFlags flags,
-            const Target &target, Planner &planner)
+  ReductionExpander(Operation *op, CombiningKind kind, ArrayRef<bool> isReduced,
+                    FastMathFlags flags, const Target &target, ShufflePlanner &planner)
       : b(op), source(op->getOperand(0)), type(op->getResult(0).getType()), kind(kind),
         flags(flags), native(getNativeLanes(target, type)),
         selector(planner.getSelector(getLaneBits(type))), terms(countElements(type)) {
@@ -322,7 +322,7 @@ private:
 Value expandContraction(OpBuilder &builder, ContractionOp op, Value mask,
                         const CodegenOptions &options) {
   VectorBuilder b(op.getLoc(), builder);
-  return Contraction(b, op, options).expand(mask);
+  return ContractionExpander(b, op, options).expand(mask);
 }
 
 void expandReductions(ModuleOp module, const CodegenOptions &options) {
@@ -332,22 +332,21 @@ void expandReductions(ModuleOp module, const CodegenOptions &options) {
   }
   FastMathFlags allowed =
       options.strictFP ? FastMathFlags::none : FastMathFlags::reassoc | FastMathFlags::contract;
-  Planner planner(*options.target.vectorUnit);
+  ShufflePlanner planner(*options.target.vectorUnit);
   for (ReductionOp op : collect<ReductionOp>(module)) {
     if (touchesScalable(op))
       continue;
     FastMathFlags flags = op.getFastmath() | allowed;
     if (!isRegister(options.target, op.getSourceVectorType()))
-      replaceOp(
-          op,
-          Reduction(op, op.getKind(), true, flags, options.target, planner).expand(op.getAcc()));
+      replaceOp(op, ReductionExpander(op, op.getKind(), true, flags, options.target, planner)
+                        .expand(op.getAcc()));
     else if (isa<FloatType>(op.getType()))
       op.setFastmath(flags);
   }
   for (MultiDimReductionOp op : collect<MultiDimReductionOp>(module))
-    replaceOp(op,
-              Reduction(op, op.getKind(), op.getReductionMask(), allowed, options.target, planner)
-                  .expand(op.getAcc()));
+    replaceOp(op, ReductionExpander(op, op.getKind(), op.getReductionMask(), allowed,
+                                    options.target, planner)
+                      .expand(op.getAcc()));
 }
 
 } // namespace pleat::registers

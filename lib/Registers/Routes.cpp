@@ -11,7 +11,7 @@ namespace {
 constexpr int kMaxScalarStores = 32;
 
 /// A way to cut a store into instructions.
-struct Tiling {
+struct StoreTiling {
   enum class Cut : uint8_t {
     /// Only where memory has a gap.
     Nowhere,
@@ -27,7 +27,7 @@ struct Tiling {
   int fields = 1;
 };
 
-void cutSegment(Stretch segment, int limit, const Tiling &tiling, std::vector<Piece> &pieces) {
+void cutSegment(Stretch segment, int limit, const StoreTiling &tiling, std::vector<Piece> &pieces) {
   for (int at = segment.begin; at < segment.end; at += pieces.back().valid) {
     int left = segment.end - at;
     int lanes = std::min<int>(tiling.lanes, llvm::bit_ceil<unsigned>(left));
@@ -46,7 +46,8 @@ void cutSegment(Stretch segment, int limit, const Tiling &tiling, std::vector<Pi
 }
 
 /// `sources` numbers the source of each position.
-std::vector<Piece> cutStore(const Addresses &store, ArrayRef<int> sources, const Tiling &tiling) {
+std::vector<Piece> cutStore(const Addresses &store, ArrayRef<int> sources,
+                            const StoreTiling &tiling) {
   std::vector<Piece> pieces;
   ArrayRef<int64_t> shape = store.access.type.getShape();
   auto rows = llvm::find_if(llvm::reverse(shape), [](int64_t size) { return size > 1; });
@@ -62,9 +63,9 @@ std::vector<Piece> cutStore(const Addresses &store, ArrayRef<int> sources, const
     }
     for (int begin = stretch.begin, end = begin + 1; begin < stretch.end; ++end) {
       bool isCut = end == stretch.end;
-      if (!isCut && tiling.cut == Tiling::Cut::AtRows)
+      if (!isCut && tiling.cut == StoreTiling::Cut::AtRows)
         isCut = end - begin == row;
-      if (!isCut && tiling.cut == Tiling::Cut::AtIrregularSteps)
+      if (!isCut && tiling.cut == StoreTiling::Cut::AtIrregularSteps)
         isCut = sources[end] - sources[end - 1] != sources[begin + 1] - sources[begin];
       if (isCut)
         cutSegment({std::exchange(begin, end), end}, stretch.end, tiling, pieces);
@@ -75,7 +76,7 @@ std::vector<Piece> cutStore(const Addresses &store, ArrayRef<int> sources, const
 
 class RouteBuilder {
 public:
-  RouteBuilder(Webs &webs, Planner &planner, const Group &group)
+  RouteBuilder(Webs &webs, ShufflePlanner &planner, const Group &group)
       : webs(webs), planner(planner), unit(*webs.target.vectorUnit), group(group) {}
 
   Route build() {
@@ -167,8 +168,8 @@ private:
     return numbers;
   }
 
-  SmallVector<Tiling> listTilings(const Demand &demand) const {
-    using enum Tiling::Cut;
+  SmallVector<StoreTiling> listTilings(const Demand &demand) const {
+    using enum StoreTiling::Cut;
     int native = route.problem.lanes;
     int block = std::clamp(unit.blockBits / route.problem.laneBits, 1, native);
     int narrowest = std::clamp(unit.narrowestBits / route.problem.laneBits, 1, native);
@@ -179,14 +180,14 @@ private:
         std::array{native, heldLanes ? heldLanes : native, std::max(block, native / 2), block});
     if (count <= kMaxScalarStores)
       widths.insert_range(std::array{std::max(1, block / 2), 1});
-    SmallVector<Tiling> tilings;
+    SmallVector<StoreTiling> tilings;
     for (int fields = 2; fields <= unit.maxFields && fields < count; ++fields)
       if (int lanes = std::min<int>(native, llvm::bit_floor<unsigned>(count / fields));
           lanes >= std::max(2, narrowest) && sources[fields] == sources[0] + 1 &&
           sources[1] != sources[0] + 1)
         tilings.push_back({Nowhere, lanes, true, fields});
     for (int lanes : widths)
-      for (Tiling::Cut cut : {Nowhere, AtIrregularSteps, AtRows})
+      for (StoreTiling::Cut cut : {Nowhere, AtIrregularSteps, AtRows})
         for (bool hasWholeTail : {false, true})
           tilings.push_back({cut, lanes, hasWholeTail});
     return tilings;
@@ -202,7 +203,7 @@ private:
       return solve();
     std::vector<std::vector<std::vector<Piece>>> tried;
     std::optional<Route> best;
-    for (const Tiling &tiling : listTilings(webs.demands[group.demands[stores[0].first]])) {
+    for (const StoreTiling &tiling : listTilings(webs.demands[group.demands[stores[0].first]])) {
       std::vector<std::vector<Piece>> cuts;
       int leastCost = 0;
       for (auto &[part, sources] : stores)
@@ -279,7 +280,7 @@ private:
   }
 
   Webs &webs;
-  Planner &planner;
+  ShufflePlanner &planner;
   const VectorUnit &unit;
   const Group &group;
   Route route;

@@ -33,7 +33,7 @@ struct Route {
   /// For each stretch of the problem: the load, and the position at which it begins.
   std::vector<std::pair<Addresses *, int>> stretches;
   Problem problem;
-  const Plan *plan = nullptr;
+  const ShufflePlan *plan = nullptr;
   /// In the order of the group's demands.
   std::vector<Part> parts;
   int cost = 0;
@@ -47,7 +47,7 @@ public:
 
 private:
   Webs &webs;
-  Planner planner;
+  ShufflePlanner planner;
 };
 
 /// Gives each web that is not pinned the layout under which the function costs least.

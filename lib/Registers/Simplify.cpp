@@ -1,7 +1,7 @@
 #include "Dialect/Lanes/Transforms.h"
-#include "Registers/Access.h"
 #include "Registers/Matrix/MatrixBuilder.h"
 #include "Registers/Steps.h"
+#include "Registers/VectorAccess.h"
 #include "Support/Steps.h"
 #include "Upstream/Fold.h"
 
@@ -168,8 +168,8 @@ void expandScan(ScanOp op) {
   Value first = op.getInclusive() ? b.neutral(op.getKind(), sliceType) : op.getInitialValue();
 
   if (isLarge(type) || steps > kMaxUnrolledSteps) {
-    Place from = Place::whole(b, b.keepInMemory(op.getSource()));
-    Place to = Place::whole(b, b.allocate(type));
+    Box from = Box::whole(b, b.keepInMemory(op.getSource()));
+    Box to = Box::whole(b, b.allocate(type));
     from.dims = to.dims = SmallVector<unsigned>(across.begin(), across.end());
     auto loop = scf::ForOp::create(b, b.index(0), b.index(steps), b.index(1), first);
     b.setInsertionPointToStart(loop.getBody());
@@ -200,7 +200,7 @@ void expandScan(ScanOp op) {
 /// A position that is out of range gives poison, but must not reach outside memory.
 void extractThroughMemory(ExtractOp op) {
   VectorBuilder b(op);
-  Place place = Place::whole(b, b.keepInMemory(op.getSource()));
+  Box place = Box::whole(b, b.keepInMemory(op.getSource()));
   for (auto [index, position, size] :
        llvm::zip(place.indices, op.getMixedPosition(), op.getSourceVectorType().getShape()))
     index = folded<arith::MinUIOp>(b, getValueOrCreateConstantIndexOp(b, b.getLoc(), position),

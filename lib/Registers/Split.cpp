@@ -1,8 +1,8 @@
 // Some ops work on one register at a time, in the order of memory or of bits. Each is cut into
 // such ops, with views to bring them their operands and to join their results.
 
-#include "Registers/Access.h"
 #include "Registers/Steps.h"
+#include "Registers/VectorAccess.h"
 #include "Support/Steps.h"
 #include "Upstream/Fold.h"
 
@@ -73,7 +73,7 @@ void splitIndexed(Op op, const Target &target) {
 
 class MaskedAccess {
 public:
-  MaskedAccess(const Access &access, const Target &target)
+  MaskedAccess(const VectorAccess &access, const Target &target)
       : b(access.op), access(access), addresses(access), target(target),
         maskLanes(lanes::trace(access.mask).getLanes()), lanes(maskLanes.size()) {
     if (!access.stored)
@@ -99,7 +99,7 @@ public:
 private:
   void gather() {
     Value offsets = addresses.getOffsets(b);
-    Place start = addresses.locate(b, 0);
+    Box start = addresses.locate(b, 0);
     if (access.stored)
       ScatterOp::create(b, Type(), start.memory, start.indices, offsets, access.mask,
                         access.stored);
@@ -128,7 +128,7 @@ private:
     int length = run.end - run.begin;
     Value loaded;
     if (length > 0) {
-      Place place = addresses.locate(b, position + run.begin);
+      Box place = addresses.locate(b, position + run.begin);
       if (access.stored)
         place.write(b, b.pick(access.stored, elements.slice(run.begin, length)));
       else
@@ -153,7 +153,7 @@ private:
         run && (access.stored || !isOneInstruction || llvm::isPowerOf2_32(run->end - run->begin) ||
                 run->end == 0))
       return accessRun(position, elements, *run);
-    Place place = addresses.locate(b, position);
+    Box place = addresses.locate(b, position);
     Value mask = b.pick(access.mask, elements, b.zero(b.getI1Type()));
     Value data = b.pick(access.stored ? access.stored : others, elements);
     auto masked = [&]() -> Operation * {
@@ -182,7 +182,7 @@ private:
   }
 
   VectorBuilder b;
-  Access access;
+  VectorAccess access;
   Addresses addresses;
   const Target &target;
   std::vector<Lane> maskLanes;
@@ -306,7 +306,7 @@ void splitBitCast(BitCastOp op, const Target &target) {
 
 void splitIntoRegisters(ModuleOp module, const Target &target) {
   for (Operation *op : collect<Operation *>(module))
-    if (std::optional<Access> access = Access::of(op);
+    if (std::optional<VectorAccess> access = VectorAccess::of(op);
         access && access->mask && !touchesScalable(op))
       MaskedAccess(*access, target).split();
   for (Operation *each : collect<Operation *>(module))

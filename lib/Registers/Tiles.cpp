@@ -16,13 +16,13 @@ constexpr int64_t kRegistersPerCopy = 4;
 /// The side of a tile that is transposed.
 constexpr int64_t kMaxTileSide = 16;
 
-Place Buffer::view(VectorBuilder &b, ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides,
-                   int64_t start) const {
+Box FlatBuffer::view(VectorBuilder &b, ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides,
+                     int64_t start) const {
   OpFoldResult first = offset ? getAsOpFoldResult(b.add(offset, start)) : b.getIndexAttr(start);
-  return Place::whole(b, b.reinterpret(memory, first, sizes, strides));
+  return Box::whole(b, b.reinterpret(memory, first, sizes, strides));
 }
 
-Place Buffer::shaped(VectorBuilder &b, ArrayRef<int64_t> shape, int64_t start) const {
+Box FlatBuffer::shaped(VectorBuilder &b, ArrayRef<int64_t> shape, int64_t start) const {
   return view(b, shape, computeStrides(shape), start);
 }
 
@@ -105,8 +105,8 @@ bool haveCommonDigits(const IndexMap &first, const IndexMap &second) {
   return findCommonDigits(first, second, shape, strides);
 }
 
-void copyStrided(VectorBuilder &b, const Target &target, Buffer from, const IndexMap &fromMap,
-                 Buffer to, const IndexMap &toMap) {
+void copyStrided(VectorBuilder &b, const Target &target, FlatBuffer from, const IndexMap &fromMap,
+                 FlatBuffer to, const IndexMap &toMap) {
   Sizes shape;
   std::array<Sizes, 2> strides;
   findCommonDigits(fromMap, toMap, shape, strides);
@@ -123,21 +123,21 @@ void copyStrided(VectorBuilder &b, const Target &target, Buffer from, const Inde
     growTile(tile, shape, dims, std::min(lanes, kMaxTileSide));
   if (llvm::product_of(tile) <= std::min(lanes, kMaxTileSide))
     growTile(tile, shape, order[1], kRegistersPerCopy * lanes);
-  Place source = from.view(b, shape, strides[0], fromMap.getOffset().at(1));
-  Place destination = to.view(b, shape, strides[1], toMap.getOffset().at(1));
+  Box source = from.view(b, shape, strides[0], fromMap.getOffset().at(1));
+  Box destination = to.view(b, shape, strides[1], toMap.getOffset().at(1));
   forEachTile(b, shape, tile, [&](ValueRange offsets, ArrayRef<int64_t> sizes) {
     destination.moved(b, offsets).write(b, source.moved(b, offsets).read(b, sizes));
   });
 }
 
-void copyRows(VectorBuilder &b, const Target &target, Buffer from, int64_t fromRows,
-              ArrayRef<int64_t> rows, int64_t length, Buffer to) {
+void copyRows(VectorBuilder &b, const Target &target, FlatBuffer from, int64_t fromRows,
+              ArrayRef<int64_t> rows, int64_t length, FlatBuffer to) {
   auto count = std::ssize(rows);
   Value table = b.keepInMemory(
       b.integers(VectorType::get(count, b.getI32Type()),
                  llvm::map_to_vector(rows, [](int64_t row) { return std::max<int64_t>(row, 0); })));
-  Place source = from.shaped(b, {fromRows, length});
-  Place destination = to.shaped(b, {count, length});
+  Box source = from.shaped(b, {fromRows, length});
+  Box destination = to.shaped(b, {count, length});
   int64_t lanes = kRegistersPerCopy * getNativeLanes(target, from.memory.getType());
   forEachTile(
       b, {count, length}, {1, std::min(length, lanes)},

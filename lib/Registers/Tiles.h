@@ -3,16 +3,16 @@
 #ifndef PLEAT_REGISTERS_TILES_H
 #define PLEAT_REGISTERS_TILES_H
 
-#include "Registers/Access.h"
+#include "Registers/VectorAccess.h"
 
 namespace pleat::registers {
 
 /// Elements in row-major order, from `offset` on in the allocation of `memory`.
-struct Buffer {
+struct FlatBuffer {
   /// The elements at `start` plus any sum of multiples of `strides`.
-  Place view(VectorBuilder &b, llvm::ArrayRef<int64_t> sizes, llvm::ArrayRef<int64_t> strides,
-             int64_t start = 0) const;
-  Place shaped(VectorBuilder &b, llvm::ArrayRef<int64_t> shape, int64_t start = 0) const;
+  Box view(VectorBuilder &b, llvm::ArrayRef<int64_t> sizes, llvm::ArrayRef<int64_t> strides,
+           int64_t start = 0) const;
+  Box shaped(VectorBuilder &b, llvm::ArrayRef<int64_t> shape, int64_t start = 0) const;
 
   mlir::Value memory;
   /// Null for zero.
@@ -34,12 +34,12 @@ void forEachTile(VectorBuilder &b, llvm::ArrayRef<int64_t> shape, llvm::ArrayRef
 bool haveCommonDigits(const IndexMap &first, const IndexMap &second);
 
 /// Copies element `fromMap(i)` to element `toMap(i)`, for two maps that have common digits.
-void copyStrided(VectorBuilder &b, const Target &target, Buffer from, const IndexMap &fromMap,
-                 Buffer to, const IndexMap &toMap);
+void copyStrided(VectorBuilder &b, const Target &target, FlatBuffer from, const IndexMap &fromMap,
+                 FlatBuffer to, const IndexMap &toMap);
 
 /// Fills `to` with the rows of `from` that `rows` names, each of `length` elements.
-void copyRows(VectorBuilder &b, const Target &target, Buffer from, int64_t fromRows,
-              llvm::ArrayRef<int64_t> rows, int64_t length, Buffer to);
+void copyRows(VectorBuilder &b, const Target &target, FlatBuffer from, int64_t fromRows,
+              llvm::ArrayRef<int64_t> rows, int64_t length, FlatBuffer to);
 
 } // namespace pleat::registers
 

@@ -1,6 +1,6 @@
 #include "Dialect/Lanes/Lanes.h"
-#include "Registers/Access.h"
 #include "Registers/Steps.h"
+#include "Registers/VectorAccess.h"
 #include "Support/Steps.h"
 #include "Upstream/Fold.h"
 
@@ -104,7 +104,7 @@ void accessElement(Operation *op, Value memory, ValueRange at, Value stored) {
 
 /// The lanes that lie at or after index 0, along the dimensions that have one of `bounds`. The
 /// `load` stage has masked other transfers, but one on a memref of vectors can have no mask.
-Value maskFromStart(VectorBuilder &b, VectorType box, const Place &place, ArrayRef<Value> bounds) {
+Value maskFromStart(VectorBuilder &b, VectorType box, const Box &place, ArrayRef<Value> bounds) {
   Value mask;
   for (auto [along, dim, bound] : llvm::enumerate(place.dims, bounds)) {
     if (!bound || getConstantIntValue(place.indices[dim]).value_or(-1) >= 0)
@@ -122,7 +122,7 @@ LogicalResult simplifyTransfer(VectorTransferOpInterface op) {
   VectorBuilder b(op);
   VectorType type = op.getVectorType();
   AffineMap map = op.getPermutationMap();
-  Place place{op.getBase(), op.getIndices()};
+  Box place{op.getBase(), op.getIndices()};
   if (isa<VectorType>(op.getShapedType().getElementType()))
     place.memory = viewAsScalars(b, place.memory);
   auto memory = place.memory ? cast<MemRefType>(place.memory.getType()) : nullptr;
@@ -211,7 +211,7 @@ void loadAsVector(memref::LoadOp op) {
       !op.getMemRefType().isStrided() || !llvm::all_of(op->getUsers(), joinsVectors))
     return;
   VectorBuilder b(op);
-  replaceOp(op, b.reshape(Place{op.getMemref(), op.getIndices()}.read(b, {}), op.getType()));
+  replaceOp(op, b.reshape(Box{op.getMemref(), op.getIndices()}.read(b, {}), op.getType()));
 }
 
 LogicalResult simplify(Operation *access) {

@@ -46,7 +46,7 @@ void walkInOrder(Operation *root, function_ref<void(Region &)> enter,
   }
 }
 
-RegisterLayout Placement::getLayout() const {
+RegisterLayout ValueLayout::getLayout() const {
   if (!web)
     return fixed;
   int64_t lanes = maxLanes ? maxLanes : web->fewestLanes;
@@ -66,7 +66,7 @@ Role Webs::getRole(Operation *op) const {
     return Role::Relayout;
   if (isLanewise(op))
     return Role::Lanewise;
-  if (std::optional<Access> access = Access::of(op); access && !access->mask)
+  if (std::optional<VectorAccess> access = VectorAccess::of(op); access && !access->mask)
     return access->stored ? Role::Store : Role::Origin;
   bool isOrigin =
       op->getNumResults() > 0 && (isa<ub::PoisonOp>(op) || getConstant({op->getResult(0)}) ||
@@ -138,7 +138,7 @@ private:
   }
 
   /// The layout of a vector of `op` that belongs to no web.
-  Placement getFixed(Operation *op, Role role, Type type) const {
+  ValueLayout getFixed(Operation *op, Role role, Type type) const {
     if (role != Role::Relayout)
       return {.fixed = role == Role::Signature ? self.getPassedLayout(type) : getRowLayout(type)};
     RegisterLayout given = toLayout(cast<RelayoutOp>(op).getLayout());
@@ -212,7 +212,7 @@ private:
         if (isVector(use.get()))
           joined.emplace_back(&use, op->getResult(0));
     } else if (role == Role::Origin || role == Role::Store) {
-      if (std::optional<Access> access = Access::of(op))
+      if (std::optional<VectorAccess> access = VectorAccess::of(op))
         self.accesses[op] = &self.addresses.emplace_back(*access);
       else
         for (Value result : op->getResults())
@@ -247,17 +247,17 @@ private:
       web->fewestLanes = std::min(web->fewestLanes, maxLanes);
       web->mostLanes = std::max(web->mostLanes, maxLanes);
     }
-    Web::Burden burden{maxLanes, getWeight(value.getParentBlock())};
+    Web::RegisterCost cost{maxLanes, getWeight(value.getParentBlock())};
     if (isa_and_present<arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp,
                         arith::DivFOp>(value.getDefiningOp()))
-      burden.weight *= kSlowOpWeight;
+      cost.weight *= kSlowOpWeight;
     if (isa<BlockArgument>(value))
-      web->carried.push_back(burden);
+      web->carried.push_back(cost);
     else if (!carriesValues(value.getDefiningOp()))
-      web->ops.push_back(burden);
+      web->ops.push_back(cost);
   }
 
-  void join(OpOperand &use, const Placement &placement) {
+  void join(OpOperand &use, const ValueLayout &placement) {
     Value value = use.get();
     Use &entry = self.uses[&use] = {placement};
     if (members.contains(value))
@@ -289,13 +289,14 @@ private:
       for (OpOperand &use : op->getOpOperands()) {
         if (!isVector(use.get()) || self.uses.contains(&use))
           continue;
-        Placement placement = getFixed(op, role, use.get().getType());
+        ValueLayout placement = getFixed(op, role, use.get().getType());
         self.uses[&use] = {placement, demand(use.get(), op, placement)};
       }
     }
   }
 
-  int demand(Value value, Operation *user, const Placement &placement, Addresses *store = nullptr) {
+  int demand(Value value, Operation *user, const ValueLayout &placement,
+             Addresses *store = nullptr) {
     Demand demand{value, resolved.lookup(value), placement, store, user->getLoc()};
     for (int64_t lane = std::ssize(demand.lanes); lane < countElements(value.getType()); ++lane)
       demand.lanes.push_back({value, lane});

@@ -5,7 +5,7 @@
 #define PLEAT_REGISTERS_WEBS_H
 
 #include "Layout/RegisterLayout.h"
-#include "Registers/Access.h"
+#include "Registers/VectorAccess.h"
 
 #include <deque>
 
@@ -35,7 +35,7 @@ enum class Role : uint8_t {
 /// Values that are joined by elementwise ops and by control flow.
 struct Web {
   /// Something that costs more with each register of the web.
-  struct Burden {
+  struct RegisterCost {
     int maxLanes;
     double weight;
   };
@@ -46,14 +46,14 @@ struct Web {
   /// The native lanes of the widest and of the narrowest element.
   int fewestLanes = std::numeric_limits<int>::max();
   int mostLanes = 0;
-  std::vector<Burden> ops;
-  std::vector<Burden> carried;
+  std::vector<RegisterCost> ops;
+  std::vector<RegisterCost> carried;
   /// The groups that it feeds or is fed by.
   llvm::SetVector<int> groups;
 };
 
 /// The layout of one value: that of a web, in registers of at most `maxLanes`, or else `fixed`.
-struct Placement {
+struct ValueLayout {
   Web *web = nullptr;
   /// Zero for a mask, which has as few lanes as the web's widest element.
   int maxLanes = 0;
@@ -67,7 +67,7 @@ struct Demand {
   mlir::Value value;
   /// Where each element comes from, seen through all views.
   std::vector<Lane> lanes;
-  Placement placement;
+  ValueLayout placement;
   Addresses *store = nullptr;
   mlir::Location user;
   int group = 0;
@@ -82,7 +82,7 @@ struct Group {
 
 /// How a vector operand reaches its op: by a demand, or as it lies in the op's own web.
 struct Use {
-  Placement placement;
+  ValueLayout placement;
   std::optional<int> demand;
 };
 
@@ -99,7 +99,7 @@ public:
   std::vector<Demand> demands;
   std::vector<Group> groups;
   /// Every vector that is not an origin.
-  llvm::DenseMap<mlir::Value, Placement> placements;
+  llvm::DenseMap<mlir::Value, ValueLayout> placements;
   llvm::DenseMap<mlir::Operation *, Addresses *> accesses;
   llvm::DenseMap<mlir::OpOperand *, Use> uses;
   /// The demands for scalars that are taken from vectors.

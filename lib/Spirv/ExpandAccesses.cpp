@@ -1,6 +1,6 @@
 // The accesses for which SPIR-V has no instruction.
 
-#include "Spirv/Access.h"
+#include "Spirv/KernelAccess.h"
 #include "Spirv/KernelBuilder.h"
 #include "Spirv/Steps.h"
 #include "Support/Steps.h"
@@ -74,7 +74,7 @@ void expandByLanes(Op op, Value data, bool stores) {
 }
 
 /// An index takes two words of memory, so four of them are more than a vector holds.
-void expandIndices(const Access &access) {
+void expandIndices(const KernelAccess &access) {
   auto type = dyn_cast<VectorType>(access.type);
   if (!type || !type.getElementType().isIndex())
     return;
@@ -98,7 +98,7 @@ void expandAccesses(func::FuncOp function) {
   for (Operation *each : collect<Operation *>(function))
     TypeSwitch<Operation *>(each)
         .Case(expandCopy)
-        .Case<LoadOp, StoreOp>([](Operation *op) { expandIndices(*Access::of(op)); })
+        .Case<LoadOp, StoreOp>([](Operation *op) { expandIndices(*KernelAccess::of(op)); })
         .Case<MaskedLoadOp, GatherOp, ExpandLoadOp>(
             [](auto op) { expandByLanes(op, op.getPassThru(), /*stores=*/false); })
         .Case<MaskedStoreOp, ScatterOp, CompressStoreOp>(

@@ -1,6 +1,6 @@
 #include "Spirv/ModuleWriter.h"
 
-#include "Spirv/Access.h"
+#include "Spirv/KernelAccess.h"
 #include "Spirv/KernelBuilder.h"
 
 #include "mlir/IR/TypeUtilities.h"

@@ -1,8 +1,8 @@
 // Control flow, memory and the GPU's own ops. What a loop or branch passes on goes through
 // variables, which every driver turns back into values.
 
-#include "Spirv/Access.h"
 #include "Spirv/Instructions.h"
+#include "Spirv/KernelAccess.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -169,7 +169,7 @@ private:
 
   //===--- Memory ---===//
 
-  Value pointTo(const Access &access, const Window &window) {
+  Value pointTo(const KernelAccess &access, const Window &window) {
     Value &base = values[access.memory->get()];
     if (!base) {
       hasFailed = failed(b.findCarrier(window.cell));
@@ -183,7 +183,7 @@ private:
     return b.pointTo(base, indices, access.type);
   }
 
-  Values translateAccess(const Access &access) {
+  Values translateAccess(const KernelAccess &access) {
     const Window &window = kernel.windows.find(access.memory->get())->second;
     Value pointer = pointTo(access, window);
     if (access.stored) {
@@ -267,7 +267,7 @@ private:
   }
 
   Values translateOp(Operation *each, TypeRange types) {
-    if (std::optional<Access> access = Access::of(each))
+    if (std::optional<KernelAccess> access = KernelAccess::of(each))
       return translateAccess(*access);
     return TypeSwitch<Operation *, Values>(each)
         .Case([&](scf::IfOp op) { return translateIf(op, types); })

@@ -2,7 +2,7 @@
 // where in that its elements lie. The program's own views are gone since the `dispatch` stage;
 // these are the casts that it leaves, and the views that the stages after it make.
 
-#include "Spirv/Access.h"
+#include "Spirv/KernelAccess.h"
 #include "Spirv/KernelBuilder.h"
 #include "Spirv/Steps.h"
 #include "Support/DeadOps.h"
@@ -22,10 +22,10 @@ using namespace mlir;
 namespace pleat::vulkan {
 namespace {
 
-struct View {
+struct KernelView {
   static constexpr size_t kScalarFields = 2;
 
-  static View ofFields(ValueRange fields) {
+  static KernelView ofFields(ValueRange fields) {
     ValueRange shape = fields.drop_front(kScalarFields);
     return {fields[0],
             {fields[1], shape.take_front(shape.size() / 2), shape.drop_front(shape.size() / 2)}};
@@ -67,7 +67,7 @@ LogicalResult carryFields(func::FuncOp function) {
   TypeConverter converter;
   converter.addConversion([](Type type) { return type; });
   converter.addConversion([&](MemRefType type, SmallVectorImpl<Type> &fields) {
-    fields.append(View::kScalarFields + 2 * type.getRank(), IndexType::get(context));
+    fields.append(KernelView::kScalarFields + 2 * type.getRank(), IndexType::get(context));
     return success();
   });
   RewritePatternSet patterns(context);
@@ -104,9 +104,9 @@ public:
   }
 
 private:
-  View dense(Value root, ArrayRef<Value> sizes) { return {root, Placement::dense(b, sizes)}; }
+  KernelView dense(Value root, ArrayRef<Value> sizes) { return {root, Placement::dense(b, sizes)}; }
 
-  View addRoot(Value memory) {
+  KernelView addRoot(Value memory) {
     auto dims = llvm::seq(cast<MemRefType>(memory.getType()).getRank());
     roots.push_back(memory);
     return dense(b.index(std::ssize(roots) - 1), llvm::map_to_vector(dims, [&](int64_t dim) {
@@ -115,36 +115,37 @@ private:
   }
 
   /// Notes that an access may meet this view without knowing its root.
-  Values carry(const View &view) {
+  Values carry(const KernelView &view) {
     if (std::optional<int64_t> number = getConstantIntValue(view.root); number && *number >= 0)
       carried.insert(*number);
     return view.getFields();
   }
 
   /// The view that `each` gives, if it is one of the ops that only derive a view.
-  std::optional<View> derive(Operation *each) {
+  std::optional<KernelView> derive(Operation *each) {
     auto *source = llvm::find_if(each->getOpOperands(),
                                  [](OpOperand &use) { return isMemref(use.get().getType()); });
-    View from = source == each->getOpOperands().end() ? View() : views.at(source->get());
+    KernelView from =
+        source == each->getOpOperands().end() ? KernelView() : views.at(source->get());
     if (std::optional<Placement> placement = from.placement.through(b, each))
-      return View{from.root, *placement};
+      return KernelView{from.root, *placement};
     auto type = cast<MemRefType>(each->getResult(0).getType());
-    return TypeSwitch<Operation *, std::optional<View>>(each)
+    return TypeSwitch<Operation *, std::optional<KernelView>>(each)
         .Case([&](UnrealizedConversionCastOp op) {
-          return from.root ? from : View::ofFields(op.getOperands());
+          return from.root ? from : KernelView::ofFields(op.getOperands());
         })
         .Case([&](ub::PoisonOp) { return dense(b.index(-1), Values(type.getRank(), b.index(0))); })
         .Case([&](arith::SelectOp op) {
           Values fields = carry(from);
           for (auto [field, other] : llvm::zip_equal(fields, carry(views.at(op.getFalseValue()))))
             field = b.select(op.getCondition(), field, other);
-          return View::ofFields(fields);
+          return KernelView::ofFields(fields);
         })
         .Default(std::nullopt);
   }
 
   /// Constants let alignment be proved.
-  void define(Value memory, View view) {
+  void define(Value memory, KernelView view) {
     view.placement.sharpen(b, cast<MemRefType>(memory.getType()));
     views[memory] = std::move(view);
   }
@@ -170,7 +171,7 @@ private:
   }
 
   /// What an op gives that asks about a view. Fails for any other op.
-  FailureOr<Values> answer(Operation *each, const View &view) {
+  FailureOr<Values> answer(Operation *each, const KernelView &view) {
     return TypeSwitch<Operation *, FailureOr<Values>>(each)
         .Case([&](memref::DimOp op) { return Values{view.placement.sizeOf(b, op.getIndex())}; })
         .Case([&](memref::ExtractStridedMetadataOp op) {
@@ -193,12 +194,12 @@ private:
       return refuse(op, "a memref must have a rank and strides");
     if (isa<memref::AllocOp, memref::AllocaOp, memref::GetGlobalOp>(op))
       return hoist(op);
-    if (Access::of(op)) {
+    if (KernelAccess::of(op)) {
       accesses.push_back(op);
       return success();
     }
     if (op->getNumResults() == 1 && isMemref(op->getResult(0).getType())) {
-      std::optional<View> view = derive(op);
+      std::optional<KernelView> view = derive(op);
       if (!view)
         return refuse(op);
       define(op->getResult(0), *view);
@@ -206,7 +207,7 @@ private:
       auto view = views.find(op->getOperand(0));
       if (view == views.end())
         return refuse(op);
-      FailureOr<Values> results = answer(op, View(view->second));
+      FailureOr<Values> results = answer(op, KernelView(view->second));
       if (failed(results))
         return refuse(op);
       for (auto [result, value] : llvm::zip_equal(op->getResults(), *results))
@@ -221,7 +222,7 @@ private:
 
   Values accessOneOf(Operation *op, ArrayRef<int64_t> candidates, Value root, Value position) {
     auto accessFirst = [&]() -> Values {
-      Access access = *Access::of(b.clone(*op));
+      KernelAccess access = *KernelAccess::of(b.clone(*op));
       OpBuilder::InsertionGuard guard(b);
       b.setInsertionPoint(access.op);
       auto flat = MemRefType::get(ShapedType::kDynamic, getElementTypeOrSelf(access.memory->get()));
@@ -240,8 +241,8 @@ private:
   }
 
   void flatten(Operation *op) {
-    Access access = *Access::of(op);
-    const View &view = views.at(access.memory->get());
+    KernelAccess access = *KernelAccess::of(op);
+    const KernelView &view = views.at(access.memory->get());
     b.setInsertionPoint(op);
     b.setLoc(op->getLoc());
     Value position = view.placement.locate(b, OperandRange(access.indices));
@@ -256,7 +257,7 @@ private:
   KernelBuilder b;
   Values roots;
   DenseMap<Attribute, Value> globals;
-  DenseMap<Value, View> views;
+  DenseMap<Value, KernelView> views;
   llvm::SetVector<int64_t> carried;
   SmallVector<std::pair<Operation *, Values>> replaced;
   SmallVector<Operation *> accesses;

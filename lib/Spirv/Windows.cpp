@@ -3,7 +3,7 @@
 // words. What the device cannot store lies in words too, and a store of part of one is atomic, as
 // other invocations may be storing the rest.
 
-#include "Spirv/Access.h"
+#include "Spirv/KernelAccess.h"
 #include "Spirv/KernelBuilder.h"
 #include "Spirv/Steps.h"
 #include "Support/Steps.h"
@@ -26,8 +26,8 @@ constexpr int64_t kMaxConstantCells = 65532;
 
 /// An access as one of a run of plain numbers: an index is two words, a complex number two floats,
 /// and an i1 a byte.
-struct Run {
-  Access access;
+struct UnitRun {
+  KernelAccess access;
   Value root;
   Type unit;
   int64_t count = 0;
@@ -57,9 +57,9 @@ public:
   LogicalResult open() {
     if (failed(takeArguments()))
       return failure();
-    std::vector<Run> runs;
+    std::vector<UnitRun> runs;
     for (Operation *op : collect<Operation *>(kernel.function)) {
-      std::optional<Access> access = Access::of(op);
+      std::optional<KernelAccess> access = KernelAccess::of(op);
       if (!access)
         continue;
       if (isa<VectorType>(getElementTypeOrSelf(access->memory->get())))
@@ -68,13 +68,13 @@ public:
       if (failed(note(runs.emplace_back(describe(*access)))))
         return failure();
     }
-    for (const Run &run : runs)
+    for (const UnitRun &run : runs)
       widenCells(run);
     // Positions may depend on what earlier accesses give, so those go last.
-    auto results = llvm::map_to_vector(runs, [&](const Run &run) { return rewrite(run); });
+    auto results = llvm::map_to_vector(runs, [&](const UnitRun &run) { return rewrite(run); });
     for (auto [run, result] : llvm::zip_equal(runs, results))
       run.access.op->replaceAllUsesWith(result);
-    for (const Run &run : runs)
+    for (const UnitRun &run : runs)
       run.access.op->erase();
     return finish();
   }
@@ -104,7 +104,7 @@ private:
     b.setLoc(op->getLoc());
   }
 
-  Run describe(const Access &access) {
+  UnitRun describe(const KernelAccess &access) {
     moveTo(access.op);
     Type element = getElementTypeOrSelf(access.type);
     auto complex = dyn_cast<ComplexType>(element);
@@ -113,15 +113,16 @@ private:
     if (!isa<FloatType>(unit) || (!isNative(device, unit) && bytes <= 2))
       unit = b.getIntegerType(8 * bytes);
     int64_t each = bytesOf(element) / bytes;
-    Run run{access, access.memory->get().getDefiningOp()->getOperand(0), unit,
-            each * countLanes(access.type), b.with<arith::MulIOp>(access.indices[0].get(), each)};
+    UnitRun run{access, access.memory->get().getDefiningOp()->getOperand(0), unit,
+                each * countLanes(access.type),
+                b.with<arith::MulIOp>(access.indices[0].get(), each)};
     int64_t promised = static_cast<int64_t>(access.alignment) / bytes;
     run.piece = static_cast<int64_t>(llvm::MinAlign(std::max(multiples.of(run.position), promised),
                                                     llvm::MinAlign(run.count, kMaxLanes)));
     return run;
   }
 
-  LogicalResult note(const Run &run) {
+  LogicalResult note(const UnitRun &run) {
     Root &root = roots[run.root];
     auto space = dyn_cast_if_present<gpu::AddressSpaceAttr>(
         cast<MemRefType>(run.root.getType()).getMemorySpace());
@@ -138,7 +139,7 @@ private:
   }
 
   /// The scalar of the cells that `run` goes through.
-  Type getScalar(const Run &run) {
+  Type getScalar(const UnitRun &run) {
     const Root &root = roots[run.root];
     if (root.space != Space::Buffer)
       return root.scalar;
@@ -148,20 +149,20 @@ private:
     return isStorable && !run.access.isAtomic ? run.unit : word;
   }
 
-  void widenCells(const Run &run) {
+  void widenCells(const UnitRun &run) {
     Root &root = roots[run.root];
     if (root.space == Space::Workgroup)
       root.lanes = std::clamp<int64_t>(run.piece * widthOf(run.unit) / widthOf(root.scalar),
                                        root.lanes, kMaxLanes);
   }
 
-  struct Place {
+  struct CellAddress {
     Value window;
     Values indices;
   };
 
   /// Where `lanes` scalars lie, from the one at `position`. Null if no cell has that many.
-  Place locate(const Run &run, Value position, int64_t lanes) {
+  CellAddress locate(const UnitRun &run, Value position, int64_t lanes) {
     Root &root = roots[run.root];
     int64_t row = root.space == Space::Buffer ? lanes : root.lanes;
     if (lanes != 1 && lanes != row)
@@ -180,9 +181,9 @@ private:
   }
 
   /// Loads a `type` of whole scalars, or stores `value`.
-  Value transfer(const Run &run, Value position, Type type, Value value) {
+  Value transfer(const UnitRun &run, Value position, Type type, Value value) {
     int64_t lanes = countLanes(type);
-    Place place = locate(run, position, lanes);
+    CellAddress place = locate(run, position, lanes);
     if (!place.window)
       return inPieces(type, 1, value, [&](int64_t lane, Type scalar, Value part) {
         return transfer(run, b.with<arith::AddIOp>(position, lane), scalar, part);
@@ -212,12 +213,12 @@ private:
 
   /// Some of the bits of a word.
   struct Field {
-    Place place;
+    CellAddress place;
     Value shift;
     Type type;
   };
 
-  Field findField(const Run &run, Value position, Type type) {
+  Field findField(const UnitRun &run, Value position, Type type) {
     int64_t perWord = 32 / widthOf(run.unit);
     Value within = b.resize(b.with<arith::AndIOp>(position, perWord - 1), word);
     return {locate(run, b.with<arith::ShRUIOp>(position, llvm::Log2_64(perWord)), 1),
@@ -247,7 +248,7 @@ private:
                                 spread(field, value));
   }
 
-  Value transferPiece(const Run &run, Value position, Type type, Value value) {
+  Value transferPiece(const UnitRun &run, Value position, Type type, Value value) {
     Type scalar = getScalar(run);
     unsigned from = widthOf(run.unit);
     unsigned to = widthOf(scalar);
@@ -273,7 +274,7 @@ private:
     return {};
   }
 
-  Value toUnits(const Run &run, Value value) {
+  Value toUnits(const UnitRun &run, Value value) {
     Type element = getElementTypeOrSelf(value);
     Values lanes;
     if (isa<ComplexType>(element)) {
@@ -303,7 +304,7 @@ private:
     return units.getType() == type ? units : b.join(b.lanesOf(units), type);
   }
 
-  Value transferAll(const Run &run, Value value) {
+  Value transferAll(const UnitRun &run, Value value) {
     Value units = inPieces(withLanes(run.unit, run.count), run.piece,
                            value ? b.slice(toUnits(run, value), 0, run.count) : value,
                            [&](int64_t first, Type type, Value part) {
@@ -323,7 +324,7 @@ private:
     return arith::getReductionOp(simple.getKind(), b, b.getLoc(), old, simple.getValue());
   }
 
-  Value rewriteAtomic(const Run &run) {
+  Value rewriteAtomic(const UnitRun &run) {
     Operation *op = run.access.op;
     if (roots[run.root].space == Space::Private) {
       Value old = transferAll(run, {});
@@ -344,7 +345,7 @@ private:
     return fromUnits(extract(field, generic), run.access.type);
   }
 
-  Values rewrite(const Run &run) {
+  Values rewrite(const UnitRun &run) {
     moveTo(run.access.op);
     Value result = run.access.isAtomic ? rewriteAtomic(run) : transferAll(run, run.access.stored);
     return result ? Values{result} : Values();

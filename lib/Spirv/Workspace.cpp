@@ -1,7 +1,7 @@
 // Drivers take long to compile a large private array, and some cannot hold it. So a kernel gets one
 // more buffer, for its large constants and, if it is a single invocation, its large arrays.
 
-#include "Spirv/Access.h"
+#include "Spirv/KernelAccess.h"
 #include "Spirv/KernelBuilder.h"
 #include "Spirv/Steps.h"
 #include "Support/Kernels.h"
@@ -21,7 +21,7 @@ void redirect(Value memory, Value buffer, int64_t offset) {
   int64_t position = offset / bytesOf(cast<MemRefType>(memory.getType()).getElementType());
   for (Operation *flat : memory.getUsers()) {
     for (Operation *user : flat->getUsers()) {
-      OpOperand &index = Access::of(user)->indices[0];
+      OpOperand &index = KernelAccess::of(user)->indices[0];
       index.set(KernelBuilder(user).with<arith::AddIOp>(index.get(), position));
     }
   }

@@ -42,7 +42,7 @@ std::vector<int> transposition(int rows, int columns) {
 }
 
 /// The element in a lane of a step, found backwards and so not as `Plan::solves` does it.
-int follow(const Problem &problem, const Plan &plan, int number, int lane) {
+int follow(const Problem &problem, const ShufflePlan &plan, int number, int lane) {
   const Step &step = plan.steps.at(number);
   if (lane >= step.lanes)
     return kAny;
@@ -60,7 +60,7 @@ class EachMachine : public testing::TestWithParam<const char *> {};
 
 TEST_P(EachMachine, PlansGiveEveryLaneAndStayInMemory) {
   Target target = machine(GetParam());
-  Planner planner(*target.vectorUnit);
+  ShufflePlanner planner(*target.vectorUnit);
   std::mt19937 random(llvm::StringRef(GetParam()).size());
   auto below = [&](int limit) { return static_cast<int>(random() % limit); };
   for (int round = 0; round < 60; ++round) {
@@ -71,7 +71,7 @@ TEST_P(EachMachine, PlansGiveEveryLaneAndStayInMemory) {
       for (int &element : table)
         element = below(rows * columns + 1) - 1;
     Problem problem = makeProblem(target, 8 << below(4), rows * columns, table, round % 2 == 0);
-    const Plan &plan = planner.plan(problem);
+    const ShufflePlan &plan = planner.plan(problem);
     for (auto [at, element] : llvm::enumerate(table))
       if (element != kAny)
         ASSERT_EQ(follow(problem, plan, plan.results[at / problem.lanes], at % problem.lanes),
@@ -83,34 +83,34 @@ TEST_P(EachMachine, PlansGiveEveryLaneAndStayInMemory) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Planner, EachMachine,
+INSTANTIATE_TEST_SUITE_P(ShufflePlanner, EachMachine,
                          testing::Values("x86-64", "x86-64-v2", "sandybridge", "znver3",
                                          "skylake-avx512", "znver4", "generic"));
 
 int64_t shufflesToTranspose(llvm::StringRef cpu, int laneBits, int side, bool inMemory) {
   Target target = machine(cpu);
-  Planner planner(*target.vectorUnit);
+  ShufflePlanner planner(*target.vectorUnit);
   return planner
       .plan(makeProblem(target, laneBits, side * side, transposition(side, side), inMemory))
       .countShuffles();
 }
 
-TEST(Planner, TransposesTakeOneRoundForEachBitOfTheLaneNumber) {
+TEST(ShufflePlanner, TransposesTakeOneRoundForEachBitOfTheLaneNumber) {
   EXPECT_EQ(shufflesToTranspose("x86-64", 32, 4, false), 4 * 2);
   EXPECT_EQ(shufflesToTranspose("generic", 8, 16, false), 16 * 4);
   EXPECT_EQ(shufflesToTranspose("znver3", 32, 8, false), 8 * 3);
   EXPECT_EQ(shufflesToTranspose("skylake-avx512", 32, 16, false), 16 * 4);
 }
 
-TEST(Planner, LoadsOfBlocksSaveARound) {
+TEST(ShufflePlanner, LoadsOfBlocksSaveARound) {
   EXPECT_EQ(shufflesToTranspose("haswell", 32, 8, true), 8 * 2);
 }
 
-TEST(Planner, TheCheckRefusesWrongLanesAndStrayLoads) {
+TEST(ShufflePlanner, TheCheckRefusesWrongLanesAndStrayLoads) {
   Target target = machine("znver3");
-  Planner planner(*target.vectorUnit);
+  ShufflePlanner planner(*target.vectorUnit);
   Problem problem = makeProblem(target, 32, 64, transposition(8, 8), true);
-  Plan plan = planner.plan(problem);
+  ShufflePlan plan = planner.plan(problem);
   ASSERT_TRUE(plan.solves(problem));
   Problem shorter = problem;
   --shorter.memory[0].end;

@@ -59,7 +59,7 @@ struct Term {
 };
 
 /// An operand with its indices, such as `A[m, k]`.
-struct Access {
+struct IndexedOperand {
   unsigned input = 0;
   /// Terms.
   llvm::SmallVector<unsigned> indices;
@@ -80,7 +80,7 @@ struct Definition {
   std::vector<std::string> loops;
   unsigned numOutputLoops = 0;
   /// Of the inputs; each distinct one once.
-  std::vector<Access> accesses;
+  std::vector<IndexedOperand> accesses;
   /// Operands come before their users.
   std::vector<Term> terms;
   /// The term that is stored or combined.

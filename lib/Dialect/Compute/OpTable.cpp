@@ -125,7 +125,7 @@ private:
         !std::is_permutation(given.begin(), given.end(), names.begin(), names.end()))
       return fault(order, "'ins' must list each input once: " + join(names, ", "));
     std::vector<Input> inputs(names.size());
-    for (Access &access : definition.accesses) {
+    for (IndexedOperand &access : definition.accesses) {
       const Input &input = definition.inputs[access.input];
       access.input = find(given, input.name) - given.begin();
       inputs[access.input] = input;

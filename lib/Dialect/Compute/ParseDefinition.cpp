@@ -276,7 +276,7 @@ private:
   unsigned parseAccess(StringRef name, bool isRead) {
     if (name == result.output)
       fail(name, "the output '" + name + "' cannot be read; '+=' accumulates into it");
-    Access access{.input = findNamed(result.inputs, name).value_or(result.inputs.size())};
+    IndexedOperand access{.input = findNamed(result.inputs, name).value_or(result.inputs.size())};
     if (access.input == result.inputs.size()) {
       result.inputs.push_back({.name = name.str()});
       inputPlaces.push_back(name);
@@ -303,7 +303,7 @@ private:
 
   /// Whether some input has `loop`, by itself, as an index.
   bool hasExtent(unsigned loop) const {
-    return any_of(result.accesses, [&](const Access &access) {
+    return any_of(result.accesses, [&](const IndexedOperand &access) {
       return any_of(access.indices, [&](unsigned index) {
         return result.terms[index].kind == Kind::Loop && result.terms[index].id == loop;
       });

@@ -116,7 +116,7 @@ int64_t Structure::countEllipsisLoops(ComputeOp op) const {
                          kEllipsis))
     return std::max<int64_t>(rankOf(op.getOutput()) - (definition->numOutputLoops - 1), 0);
   int64_t count = 0;
-  for (const Access &access : definition->accesses)
+  for (const IndexedOperand &access : definition->accesses)
     if (llvm::any_of(access.indices, [&](unsigned index) { return isEllipsis(index); }))
       count = std::max(count, rankOf(op.getInputs()[access.input]) + 1 -
                                   static_cast<int64_t>(access.indices.size()));
@@ -175,7 +175,7 @@ FailureOr<Structure> Structure::analyze(ComputeOp op) {
     result.firstLoop.push_back(result.firstLoop.back() + (loop == kEllipsis ? ellipsisLoops : 1));
   AffineMap identity = AffineMap::getMultiDimIdentityMap(result.getNumLoops(), op.getContext());
 
-  for (const Access &access : definition.accesses) {
+  for (const IndexedOperand &access : definition.accesses) {
     Value operand = op.getInputs()[access.input];
     SmallVector<AffineExpr> indices;
     for (unsigned index : access.indices) {

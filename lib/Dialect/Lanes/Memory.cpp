@@ -19,7 +19,7 @@ namespace pleat::lanes {
 namespace {
 
 /// What a `load`, `store`, `transfer_read` or `transfer_write` touches.
-struct Access {
+struct Footprint {
   Value base;
   SmallVector<Value> indices;
   /// The shape of the vector. Rank 0 stands for a scalar access.
@@ -49,12 +49,12 @@ static Value getAccessedVector(Operation *op) {
   return isRead(op) ? getRoot(op)->getResult(0) : op->getOperand(0);
 }
 
-static std::optional<Access> getTransferAccess(VectorTransferOpInterface transfer) {
+static std::optional<Footprint> getTransferFootprint(VectorTransferOpInterface transfer) {
   auto masking = dyn_cast<vector::MaskOp>(transfer->getParentOp());
   if ((masking && (masking.hasPassthru() || transfer.getMask())) ||
       isa<VectorType>(transfer.getShapedType().getElementType()))
     return std::nullopt;
-  Access access{transfer.getBase(), transfer.getIndices(), getShape(transfer.getVectorType())};
+  Footprint access{transfer.getBase(), transfer.getIndices(), getShape(transfer.getVectorType())};
   access.mask = masking ? masking.getMask() : transfer.getMask();
   for (auto [index, size] : llvm::enumerate(access.shape)) {
     if (transfer.isBroadcastDim(index)) {
@@ -72,21 +72,21 @@ static std::optional<Access> getTransferAccess(VectorTransferOpInterface transfe
   return access;
 }
 
-static std::optional<Access> getAccess(Operation *op) {
+static std::optional<Footprint> getFootprint(Operation *op) {
   auto vector = cast<VectorType>(getAccessedVector(op).getType());
-  auto getDirectAccess = [&](auto direct) {
+  auto getDirectFootprint = [&](auto direct) {
     int64_t rank = direct.getMemRefType().getRank();
-    return Access{direct.getBase(), direct.getIndices(), getShape(vector),
-                  llvm::to_vector(llvm::seq<int64_t>(rank - vector.getRank(), rank)),
-                  SmallVector<bool>(vector.getRank(), true)};
+    return Footprint{direct.getBase(), direct.getIndices(), getShape(vector),
+                     llvm::to_vector(llvm::seq<int64_t>(rank - vector.getRank(), rank)),
+                     SmallVector<bool>(vector.getRank(), true)};
   };
-  std::optional<Access> access;
+  std::optional<Footprint> access;
   if (auto load = dyn_cast<vector::LoadOp>(op))
-    access = getDirectAccess(load);
+    access = getDirectFootprint(load);
   else if (auto store = dyn_cast<vector::StoreOp>(op))
-    access = getDirectAccess(store);
+    access = getDirectFootprint(store);
   else
-    access = getTransferAccess(cast<VectorTransferOpInterface>(op));
+    access = getTransferFootprint(cast<VectorTransferOpInterface>(op));
 
   // Elements narrower than a byte lie differently in memory as scalars and in vectors.
   Type element = vector.getElementType();
@@ -98,7 +98,7 @@ static std::optional<Access> getAccess(Operation *op) {
 }
 
 /// The dimensions of the vector that walk memory, outermost first.
-static SmallVector<int64_t> getMemoryOrder(const Access &access) {
+static SmallVector<int64_t> getMemoryOrder(const Footprint &access) {
   SmallVector<int64_t> order = llvm::to_vector(llvm::seq(std::ssize(access.dims)));
   llvm::erase_if(order, [&](int64_t dim) { return access.dims[dim] == Axes::none; });
   llvm::sort(order, [&](int64_t a, int64_t b) { return access.dims[a] < access.dims[b]; });
@@ -106,8 +106,8 @@ static SmallVector<int64_t> getMemoryOrder(const Access &access) {
 }
 
 /// The mask of `after`. A transfer's mask has its dimensions in the order of memory.
-static Value moveMask(OpBuilder &builder, const Access &before, const Axes &axes,
-                      const Access &after) {
+static Value moveMask(OpBuilder &builder, const Footprint &before, const Axes &axes,
+                      const Footprint &after) {
   SmallVector<int64_t> oldOrder = getMemoryOrder(before);
   Axes maskAxes;
   for (int64_t dim : oldOrder)
@@ -135,8 +135,9 @@ Value spreadTransferMask(OpBuilder &builder, Operation *op, Value mask) {
 }
 
 /// Absorbs a map that keeps dimensions apart, by choosing other indices and dimensions.
-static std::optional<Access> absorbAxes(OpBuilder &builder, Operation *op, const Access &before,
-                                        const IndexMap &map, const Shape &shape) {
+static std::optional<Footprint> absorbAxes(OpBuilder &builder, Operation *op,
+                                           const Footprint &before, const IndexMap &map,
+                                           const Shape &shape) {
   std::optional<Axes> axes = Axes::match(map, before.shape, shape);
   if (!axes || axes->broadcasts(shape) || (shape.empty() && before.mask))
     return std::nullopt;
@@ -145,7 +146,7 @@ static std::optional<Access> absorbAxes(OpBuilder &builder, Operation *op, const
       return std::nullopt;
 
   // A unit dimension takes the dimension of memory that it would have by default.
-  Access after{before.base, before.indices, shape};
+  Footprint after{before.base, before.indices, shape};
   int64_t rank = before.getBaseType().getRank();
   for (auto [dim, from] : llvm::enumerate(axes->from)) {
     int64_t byDefault = rank - std::ssize(shape) + static_cast<int64_t>(dim);
@@ -173,9 +174,9 @@ static std::optional<Access> absorbAxes(OpBuilder &builder, Operation *op, const
 }
 
 /// Absorbs the flattening of rows that lie one after another in memory, by collapsing the memref.
-static std::optional<Access> absorbFlattening(OpBuilder &builder, Location loc,
-                                              const Access &before, const IndexMap &map,
-                                              const Shape &shape) {
+static std::optional<Footprint> absorbFlattening(OpBuilder &builder, Location loc,
+                                                 const Footprint &before, const IndexMap &map,
+                                                 const Shape &shape) {
   auto type = dyn_cast<MemRefType>(before.base.getType());
   if (!type || !type.getLayout().isIdentity() || !before.isPlain() || !before.walksLastDims() ||
       shape.size() != 1 || !map.isFixed() || map != IndexMap::identity(getLaneCount(before.shape)))
@@ -186,7 +187,7 @@ static std::optional<Access> absorbFlattening(OpBuilder &builder, Location loc,
     if (rows[dim - first] != type.getDimSize(dim))
       return std::nullopt;
 
-  Access after{{}, before.indices, shape, {first}, {true}};
+  Footprint after{{}, before.indices, shape, {first}, {true}};
   after.indices.truncate(first + 1);
   Groups groups;
   for (int64_t dim = 0; dim <= first; ++dim)
@@ -202,20 +203,21 @@ static std::optional<Access> absorbFlattening(OpBuilder &builder, Location loc,
 }
 
 /// The access that touches `map` of the lanes of `before`, as a value of shape `shape`.
-static std::optional<Access> absorb(OpBuilder &builder, Operation *op, const Access &before,
-                                    const IndexMap &map, const Shape &shape) {
-  if (std::optional<Access> after = absorbAxes(builder, op, before, map, shape))
+static std::optional<Footprint> absorb(OpBuilder &builder, Operation *op, const Footprint &before,
+                                       const IndexMap &map, const Shape &shape) {
+  if (std::optional<Footprint> after = absorbAxes(builder, op, before, map, shape))
     return after;
   return absorbFlattening(builder, op->getLoc(), before, map, shape);
 }
 
-static AffineMapAttr getPermutationMap(Builder &builder, const Access &access) {
+static AffineMapAttr getPermutationMap(Builder &builder, const Footprint &access) {
   SmallVector<unsigned> dims(access.dims.begin(), access.dims.end());
   return AffineMapAttr::get(AffineMap::getMultiDimMapWithTargets(access.getBaseType().getRank(),
                                                                  dims, builder.getContext()));
 }
 
-static Value createRead(OpBuilder &builder, Operation *op, const Access &access, bool isAligned) {
+static Value createRead(OpBuilder &builder, Operation *op, const Footprint &access,
+                        bool isAligned) {
   Location loc = op->getLoc();
   if (access.shape.empty() && isa<TensorType>(access.base.getType()))
     return tensor::ExtractOp::create(builder, loc, access.base, access.indices);
@@ -232,7 +234,7 @@ static Value createRead(OpBuilder &builder, Operation *op, const Access &access,
                                         builder.getBoolArrayAttr(access.inBounds));
 }
 
-static Operation *createWrite(OpBuilder &builder, Operation *op, const Access &access,
+static Operation *createWrite(OpBuilder &builder, Operation *op, const Footprint &access,
                               Value value) {
   Location loc = op->getLoc();
   if (access.shape.empty() && isa<TensorType>(access.base.getType()))
@@ -247,7 +249,7 @@ static Operation *createWrite(OpBuilder &builder, Operation *op, const Access &a
                                          builder.getBoolArrayAttr(access.inBounds));
 }
 
-static bool foldIntoRead(Operation *op, const Access &before) {
+static bool foldIntoRead(Operation *op, const Footprint &before) {
   Value loaded = getAccessedVector(op);
   Count lanes = countLanes(loaded.getType());
   OpBuilder builder(getRoot(op));
@@ -270,7 +272,7 @@ static bool foldIntoRead(Operation *op, const Access &before) {
   if (map.getSize() == lanes ? map.isIdentity() && shape == before.shape
                              : !isCheapSlice(map, loaded.getType()))
     return false;
-  std::optional<Access> after = absorb(builder, op, before, map, shape);
+  std::optional<Footprint> after = absorb(builder, op, before, map, shape);
   if (!after)
     return false;
   redirectViews(loaded, repeats->spread);
@@ -278,7 +280,7 @@ static bool foldIntoRead(Operation *op, const Access &before) {
   return true;
 }
 
-static bool foldIntoWrite(Operation *op, const Access &before) {
+static bool foldIntoWrite(Operation *op, const Footprint &before) {
   Value stored = op->getOperand(0);
   Movement movement = trace(stored);
   bool isOneLane = movement.map.getSize() == 1;
@@ -287,7 +289,7 @@ static bool foldIntoWrite(Operation *op, const Access &before) {
     return false;
   Shape shape = isOneLane ? Shape() : getShape(movement.sources.front().getType());
   OpBuilder builder(getRoot(op));
-  std::optional<Access> after = absorb(builder, op, before, *map, shape);
+  std::optional<Footprint> after = absorb(builder, op, before, *map, shape);
   if (!after)
     return false;
   getRoot(op)->replaceAllUsesWith(
@@ -296,7 +298,7 @@ static bool foldIntoWrite(Operation *op, const Access &before) {
 }
 
 /// Makes `op` an access in the order of memory and a view, unless its rows are rows there already.
-static bool separateView(Operation *op, const Access &before) {
+static bool separateView(Operation *op, const Footprint &before) {
   SmallVector<int64_t> order = getMemoryOrder(before);
   auto liesWithinRow = [&](int64_t dim) {
     return before.shape[dim] != 1 && before.shape.back() != 1 &&
@@ -305,7 +307,7 @@ static bool separateView(Operation *op, const Access &before) {
   if ((!before.broadcasts() && llvm::none_of(order, liesWithinRow)) ||
       (order.empty() && before.mask))
     return false;
-  Access after{before.base, before.indices};
+  Footprint after{before.base, before.indices};
   after.mask = before.mask;
   Axes axes{SmallVector<int64_t>(before.dims.size(), Axes::none),
             SmallVector<int64_t>(order.size())};
@@ -329,7 +331,7 @@ static bool separateView(Operation *op, const Access &before) {
 
 /// Erases each access that `replace` has replaced, and says if there was one.
 static bool replaceAccesses(Operation *function,
-                            function_ref<bool(Operation *, const Access &)> replace) {
+                            function_ref<bool(Operation *, const Footprint &)> replace) {
   // Collected first, because the `vector.mask` around an access goes with it.
   SmallVector<Operation *> ops;
   function->walk([&](Operation *op) {
@@ -338,7 +340,7 @@ static bool replaceAccesses(Operation *function,
   });
   bool changed = false;
   for (Operation *op : ops) {
-    std::optional<Access> access = getAccess(op);
+    std::optional<Footprint> access = getFootprint(op);
     if (access && replace(op, *access)) {
       getRoot(op)->erase();
       changed = true;
@@ -350,7 +352,7 @@ static bool replaceAccesses(Operation *function,
 void separateFromMemory(Operation *function) { replaceAccesses(function, separateView); }
 
 bool foldIntoMemory(Operation *function) {
-  return replaceAccesses(function, [](Operation *op, const Access &access) {
+  return replaceAccesses(function, [](Operation *op, const Footprint &access) {
     return !access.broadcasts() &&
            (isRead(op) ? foldIntoRead(op, access) : foldIntoWrite(op, access));
   });

@@ -3,8 +3,8 @@
 // where they are used. A matrix in tiles that some other op needs is also copied to memory.
 
 #include "Dialect/Lanes/Transforms.h"
-#include "Registers/Access.h"
 #include "Registers/Matrix/Residents.h"
+#include "Registers/VectorAccess.h"
 #include "Upstream/Fold.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

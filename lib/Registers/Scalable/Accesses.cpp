@@ -16,7 +16,7 @@ namespace pleat::registers {
 namespace scalable {
 
 /// Whether the scalable dimension and those after it lie side by side in memory.
-static bool isContiguous(const Access &access) {
+static bool isContiguous(const VectorAccess &access) {
   SmallVector<int64_t> strides =
       cast<MemRefType>(access.memory.getType()).getStridesAndOffset().first;
   size_t along = getScalableDim(access.type);
@@ -31,7 +31,7 @@ static bool isContiguous(const Access &access) {
 }
 
 /// Where each line of `cut` begins. `isFlat` says that its lanes lie side by side.
-static SmallVector<Address> getAddresses(LineBuilder &b, const Access &access, Cut cut,
+static SmallVector<Address> getAddresses(LineBuilder &b, const VectorAccess &access, Cut cut,
                                          bool isFlat) {
   unsigned along = access.dims[getScalableDim(access.type)];
   bool isRow = isFlat && along + 1 == access.indices.size();
@@ -54,7 +54,7 @@ static SmallVector<Address> getAddresses(LineBuilder &b, const Access &access, C
   });
 }
 
-bool Lowering::masksWholeRecords(LineBuilder &b, const Access &access) {
+bool Lowering::masksWholeRecords(LineBuilder &b, const VectorAccess &access) {
   Cut own = Cut::of(access.type);
   if (!access.mask || held.at(access.mask).uniform || getCut(access.mask) != own ||
       !b.hasStructuredAccess(lineType(own.size, access.type.getElementType()), own.inner))
@@ -65,7 +65,7 @@ bool Lowering::masksWholeRecords(LineBuilder &b, const Access &access) {
   });
 }
 
-void Lowering::lowerAccess(LineBuilder &b, const Access &access) {
+void Lowering::lowerAccess(LineBuilder &b, const VectorAccess &access) {
   Cut own = Cut::of(access.type);
   bool isFlat = isContiguous(access);
   bool byRecords = isFlat && masksWholeRecords(b, access);

@@ -137,7 +137,7 @@ bool Lowering::replace(LineBuilder &b, Operation *each) {
       .Case([&](ScatterOp op) { lowerScatter(b, op); })
       .Default([&](Operation *op) {
         SplatElementsAttr splat;
-        if (std::optional<Access> access = Access::of(op)) {
+        if (std::optional<VectorAccess> access = VectorAccess::of(op)) {
           lowerAccess(b, *access);
         } else if (result && matchPattern(result, m_Constant(&splat))) {
           holdUniform(result, b.constant(splat.getElementType(), splat.getSplatValue<Attribute>()));

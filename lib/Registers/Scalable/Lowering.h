@@ -6,8 +6,8 @@
 #ifndef PLEAT_REGISTERS_SCALABLE_LOWERING_H
 #define PLEAT_REGISTERS_SCALABLE_LOWERING_H
 
-#include "Registers/Access.h"
 #include "Registers/Scalable/Lines.h"
+#include "Registers/VectorAccess.h"
 
 namespace pleat::registers::scalable {
 
@@ -85,8 +85,8 @@ private:
   //===--- Accesses.cpp ---===//
 
   /// Whether `access` is a structured one under a mask that is alike for all fields.
-  bool masksWholeRecords(LineBuilder &b, const Access &access);
-  void lowerAccess(LineBuilder &b, const Access &access);
+  bool masksWholeRecords(LineBuilder &b, const VectorAccess &access);
+  void lowerAccess(LineBuilder &b, const VectorAccess &access);
   void lowerGather(LineBuilder &b, mlir::vector::GatherOp op);
   void lowerScatter(LineBuilder &b, mlir::vector::ScatterOp op);
 

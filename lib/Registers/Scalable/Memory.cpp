@@ -1,7 +1,7 @@
 // Loads and stores of single lines. Padding never reaches memory.
 
-#include "Registers/Access.h"
 #include "Registers/Scalable/Lines.h"
+#include "Registers/VectorAccess.h"
 #include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -305,7 +305,7 @@ int Network::getCost(size_t first) const {
   return cost;
 }
 
-Plan Network::finish(ArrayRef<int> results) const {
+ShufflePlan Network::finish(ArrayRef<int> results) const {
   std::vector<bool> isLive(nodes.size());
   auto keep = [&](int node) {
     if (node != kAny)
@@ -318,7 +318,7 @@ Plan Network::finish(ArrayRef<int> results) const {
       keep(step.second);
     }
   }
-  Plan plan{.cost = getCost()};
+  ShufflePlan plan{.cost = getCost()};
   std::vector<int> numbers(nodes.size());
   auto renumber = [&](int node) { return node == kAny ? kAny : numbers[node]; };
   for (auto [number, node] : enumerate(nodes)) {

@@ -46,7 +46,7 @@ public:
   /// The cost of the nodes from `first` on.
   int getCost(size_t first = 0) const;
   /// The steps on which `results` depend.
-  Plan finish(llvm::ArrayRef<int> results) const;
+  ShufflePlan finish(llvm::ArrayRef<int> results) const;
 
   const Problem &problem;
   Selector &selector;

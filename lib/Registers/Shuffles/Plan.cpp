@@ -8,7 +8,7 @@ using namespace llvm;
 
 namespace pleat::registers {
 
-bool Plan::solves(const Problem &problem) const {
+bool ShufflePlan::solves(const Problem &problem) const {
   std::vector<Content> held;
   auto laneOf = [&](int step, int lane) {
     return step != kAny && lane < std::ssize(held[step]) ? held[step][lane] : kAny;
@@ -39,13 +39,13 @@ bool Plan::solves(const Problem &problem) const {
   });
 }
 
-int Plan::countShuffles() const {
+int ShufflePlan::countShuffles() const {
   return static_cast<int>(count_if(steps, [](const Step &step) {
     return step.kind == Step::Kind::Shuffle && !step.isPartOfLoad();
   }));
 }
 
-std::vector<bool> Plan::findMergeable() const {
+std::vector<bool> ShufflePlan::findMergeable() const {
   auto isShuffle = [&](int step) {
     if (step == kAny || steps[step].kind != Step::Kind::Shuffle)
       return false;

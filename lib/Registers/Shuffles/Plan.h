@@ -53,7 +53,7 @@ struct Step {
   }
 };
 
-struct Plan {
+struct ShufflePlan {
   std::vector<Step> steps;
   /// The step that gives each wanted register, or `kAny` if no lane of it matters.
   std::vector<int> results;
@@ -70,18 +70,18 @@ struct Plan {
 };
 
 /// Finds cheap plans for one machine, and remembers them.
-class Planner {
+class ShufflePlanner {
 public:
-  explicit Planner(const VectorUnit &unit) : unit(unit) {}
+  explicit ShufflePlanner(const VectorUnit &unit) : unit(unit) {}
 
   /// The plan has been checked with `solves`, and lives as long as the planner.
-  const Plan &plan(const Problem &problem);
+  const ShufflePlan &plan(const Problem &problem);
   Selector &getSelector(int laneBits);
 
 private:
   const VectorUnit &unit;
   std::map<int, Selector> selectors;
-  llvm::StringMap<Plan> plans;
+  llvm::StringMap<ShufflePlan> plans;
 };
 
 } // namespace pleat::registers

@@ -33,7 +33,7 @@ struct Move {
 using Path = SmallVector<Move, 4>;
 
 /// The registers that a move needs, and how it makes its results from them.
-struct Stage {
+struct Round {
   std::vector<Content> needed;
   std::vector<Picks> results;
 };
@@ -59,7 +59,7 @@ SmallVector<int, 16> lanesFrom(const Exchange &exchange, int input) {
   return result;
 }
 
-Stage undo(const Move &move, ArrayRef<Content> wanted) {
+Round undo(const Move &move, ArrayRef<Content> wanted) {
   const Exchange &exchange = *move.exchange;
   int lanes = exchange.masks[0].size();
   std::array sides{lanesFrom(exchange, 0), lanesFrom(exchange, 1)};
@@ -84,7 +84,7 @@ Stage undo(const Move &move, ArrayRef<Content> wanted) {
     return exchange.masks[half.variant][sides[0][at]];
   };
 
-  Stage stage;
+  Round round;
   auto order = to_vector(make_pointer_range(halves));
   sortBy(order, [](Half *half) { return firstElement(half->content); });
   for (Half *low : order) {
@@ -93,49 +93,49 @@ Stage undo(const Move &move, ArrayRef<Content> wanted) {
     Half **high = find_if(order, [&](Half *other) {
       return other->needed == kAny && isShifted(low->content, other->content, move.distance);
     });
-    Content &needed = stage.needed.emplace_back(lanes, kAny);
+    Content &needed = round.needed.emplace_back(lanes, kAny);
     for (Half *half : {low, high == order.end() ? low : *high}) {
-      half->needed = static_cast<int>(stage.needed.size()) - 1;
+      half->needed = static_cast<int>(round.needed.size()) - 1;
       half->variant = half != low;
       for (auto [at, element] : enumerate(half->content))
         needed[laneOf(*half, at)] = element;
     }
   }
   for (auto [content, numbers] : zip(wanted, halvesOf)) {
-    Picks &picks = stage.results.emplace_back(content.size());
+    Picks &picks = round.results.emplace_back(content.size());
     if (std::ssize(content) == lanes) {
       for (auto [side, number] : zip(sides, numbers))
         for (auto [at, lane] : enumerate(side))
           picks[lane] = {halves[number].needed, laneOf(halves[number], at)};
     } else {
       for (auto [lane, pick] : enumerate(picks))
-        pick = {static_cast<int>(stage.needed.size()), static_cast<int>(lane)};
-      stage.needed.push_back(content);
+        pick = {static_cast<int>(round.needed.size()), static_cast<int>(lane)};
+      round.needed.push_back(content);
     }
     for (auto [pick, element] : zip(picks, content))
       pick.node = element == kAny ? kAny : pick.node;
   }
-  return stage;
+  return round;
 }
 
 /// Makes narrow registers side by side in ones of `lanes` lanes, from which they are then cut.
-Stage join(ArrayRef<Content> wanted, int lanes) {
-  Stage stage;
+Round join(ArrayRef<Content> wanted, int lanes) {
+  Round round;
   for (const Content &content : wanted) {
-    if (stage.needed.empty() || stage.needed.back().size() % content.size() != 0 ||
-        std::ssize(stage.needed.back()) == lanes)
-      stage.needed.emplace_back();
-    Content &joined = stage.needed.back();
-    Picks &picks = stage.results.emplace_back();
+    if (round.needed.empty() || round.needed.back().size() % content.size() != 0 ||
+        std::ssize(round.needed.back()) == lanes)
+      round.needed.emplace_back();
+    Content &joined = round.needed.back();
+    Picks &picks = round.results.emplace_back();
     for (int element : content) {
-      picks.push_back({element == kAny ? kAny : static_cast<int>(stage.needed.size()) - 1,
+      picks.push_back({element == kAny ? kAny : static_cast<int>(round.needed.size()) - 1,
                        static_cast<int>(joined.size())});
       joined.push_back(element);
     }
   }
-  for (Content &joined : stage.needed)
+  for (Content &joined : round.needed)
     joined.resize(PowerOf2Ceil(joined.size()), kAny);
-  return stage;
+  return round;
 }
 
 /// Searches on one register, which stands for all that differ from it by a constant.
@@ -293,10 +293,10 @@ class Solver {
 public:
   Solver(const Problem &problem, Selector &selector) : problem(problem), selector(selector) {}
 
-  Plan run() {
+  ShufflePlan run() {
     tryPaths({});
     if (hasShuffles())
-      if (Stage joined = join(problem.wanted, problem.lanes);
+      if (Round joined = join(problem.wanted, problem.lanes);
           joined.needed.size() < problem.wanted.size())
         tryPaths(joined);
     return std::move(*best);
@@ -305,8 +305,8 @@ public:
 private:
   bool hasShuffles() const { return best->countShuffles() > 0; }
 
-  /// `last` has the stage that ends every path, if there is one.
-  void tryPaths(ArrayRef<Stage> last) {
+  /// `last` has the round that ends every path, if there is one.
+  void tryPaths(ArrayRef<Round> last) {
     ArrayRef<Content> wanted = last.empty() ? problem.wanted : last.front().needed;
     if (wanted.size() > 1)
       for (const Path &path : PathSearch(problem, selector).run(wanted))
@@ -314,14 +314,14 @@ private:
     tryPath({}, last);
   }
 
-  void tryPath(const Path &path, std::vector<Stage> stages) {
-    stages.reserve(stages.size() + path.size());
-    ArrayRef<Content> needed = stages.empty() ? problem.wanted : stages.back().needed;
+  void tryPath(const Path &path, std::vector<Round> rounds) {
+    rounds.reserve(rounds.size() + path.size());
+    ArrayRef<Content> needed = rounds.empty() ? problem.wanted : rounds.back().needed;
     for (const Move &move : path)
-      needed = stages.emplace_back(undo(move, needed)).needed;
+      needed = rounds.emplace_back(undo(move, needed)).needed;
     int later = 0;
-    for (const Stage &stage : stages)
-      later += static_cast<int>(stage.results.size()) * kInstructionCost / 2;
+    for (const Round &round : rounds)
+      later += static_cast<int>(round.results.size()) * kInstructionCost / 2;
 
     // The cheapest way for each register alone overlooks what later ones could share.
     using enum Gathering;
@@ -337,43 +337,43 @@ private:
           break;
       }
       if (nodes.size() == needed.size())
-        complete(network, nodes, stages);
+        complete(network, nodes, rounds);
       if (needed.size() == 1 || !hasShuffles())
         return;
     }
     if (path.size() <= 1) {
       Network network(problem, selector);
-      complete(network, spreadThenBlend(network, needed), stages);
+      complete(network, spreadThenBlend(network, needed), rounds);
     }
   }
 
-  void complete(Network &network, std::vector<int> nodes, ArrayRef<Stage> stages) {
-    for (const Stage &stage : reverse(stages)) {
+  void complete(Network &network, std::vector<int> nodes, ArrayRef<Round> rounds) {
+    for (const Round &round : reverse(rounds)) {
       std::vector<int> results;
-      for (Picks picks : stage.results) {
+      for (Picks picks : round.results) {
         for (Pick &pick : picks)
           pick.node = pick.node == kAny ? kAny : nodes[pick.node];
         results.push_back(network.combine(picks));
       }
       nodes = std::move(results);
     }
-    Plan plan = network.finish(nodes);
+    ShufflePlan plan = network.finish(nodes);
     if (!best || plan.cost < best->cost)
       best = std::move(plan);
   }
 
   const Problem &problem;
   Selector &selector;
-  std::optional<Plan> best;
+  std::optional<ShufflePlan> best;
 };
 
 } // namespace
 
-Selector &Planner::getSelector(int laneBits) {
+Selector &ShufflePlanner::getSelector(int laneBits) {
   return selectors.try_emplace(laneBits, unit, laneBits).first->second;
 }
 
-const Plan &Planner::plan(const Problem &problem) {
+const ShufflePlan &ShufflePlanner::plan(const Problem &problem) {
   std::vector<int> key{problem.laneBits, problem.lanes, static_cast<int>(problem.inputs.size()),
                        static_cast<int>(problem.memory.size())};
   for (const Stretch &stretch : problem.memory)

@@ -1,5 +1,5 @@
-#ifndef PLEAT_SPIRV_ACCESS_H
-#define PLEAT_SPIRV_ACCESS_H
+#ifndef PLEAT_SPIRV_KERNELACCESS_H
+#define PLEAT_SPIRV_KERNELACCESS_H
 
 #include "Support/Elements.h"
 
@@ -9,8 +9,8 @@
 namespace pleat::vulkan {
 
 /// A plain load or store, or an atomic update.
-struct Access {
-  static std::optional<Access> of(mlir::Operation *each);
+struct KernelAccess {
+  static std::optional<KernelAccess> of(mlir::Operation *each);
 
   mlir::Operation *op;
   mlir::OpOperand *memory;
@@ -36,4 +36,4 @@ private:
 
 } // namespace pleat::vulkan
 
-#endif // PLEAT_SPIRV_ACCESS_H
+#endif // PLEAT_SPIRV_KERNELACCESS_H

@@ -1,7 +1,7 @@
 // Loads and stores of any spelling, and the addresses that they touch.
 
-#ifndef PLEAT_REGISTERS_ACCESS_H
-#define PLEAT_REGISTERS_ACCESS_H
+#ifndef PLEAT_REGISTERS_VECTORACCESS_H
+#define PLEAT_REGISTERS_VECTORACCESS_H
 
 #include "Registers/Shuffles/Plan.h"
 #include "Registers/VectorBuilder.h"
@@ -9,11 +9,11 @@
 namespace pleat::registers {
 
 /// A box in a memref.
-struct Place {
+struct Box {
   /// All of `memory`.
-  static Place whole(VectorBuilder &b, mlir::Value memory);
+  static Box whole(VectorBuilder &b, mlir::Value memory);
   /// The box that begins `offsets` further along `dims`.
-  Place moved(VectorBuilder &b, mlir::ValueRange offsets) const;
+  Box moved(VectorBuilder &b, mlir::ValueRange offsets) const;
   /// Lanes that `mask` disables are not touched. Read, they hold `padding`.
   mlir::Value read(VectorBuilder &b, llvm::ArrayRef<int64_t> shape, mlir::Value mask = {},
                    mlir::Value padding = {}) const;
@@ -28,8 +28,8 @@ struct Place {
 };
 
 /// A load, store, masked load, masked store or simplified transfer, on a memref of scalars.
-struct Access : Place {
-  static std::optional<Access> of(mlir::Operation *op);
+struct VectorAccess : Box {
+  static std::optional<VectorAccess> of(mlir::Operation *op);
 
   mlir::Operation *op;
   mlir::VectorType type;
@@ -43,17 +43,17 @@ struct Access : Place {
 /// The elements of a small access in the order of their addresses. A position counts in that order.
 class Addresses {
 public:
-  explicit Addresses(const Access &access);
+  explicit Addresses(const VectorAccess &access);
 
   /// Loads or stores `type` from `position` on, in one instruction. `b` is just before the access.
   mlir::Value load(VectorBuilder &b, int position, mlir::Type type);
   void store(VectorBuilder &b, int position, mlir::Value value);
   /// A memref and indices at which `position` and its successors lie along the last dimension.
-  Place locate(VectorBuilder &b, int position);
+  Box locate(VectorBuilder &b, int position);
   /// The distance of each element from `locate` of the first, as a vector of indices.
   mlir::Value getOffsets(VectorBuilder &b);
 
-  Access access;
+  VectorAccess access;
   std::vector<int64_t> elementAt;
   std::vector<int> positionOf;
   /// Runs of positions that are side by side in memory.
@@ -82,4 +82,4 @@ mlir::Value getPointer(VectorBuilder &b, mlir::Value memory, mlir::ValueRange in
 
 } // namespace pleat::registers
 
-#endif // PLEAT_REGISTERS_ACCESS_H
+#endif // PLEAT_REGISTERS_VECTORACCESS_H

@@ -1,4 +1,4 @@
-#include "Spirv/Access.h"
+#include "Spirv/KernelAccess.h"
 
 #include "Spirv/KernelBuilder.h"
 
@@ -11,13 +11,13 @@ using namespace mlir;
 
 namespace pleat::vulkan {
 
-std::optional<Access> Access::of(Operation *each) {
-  using Found = std::optional<Access>;
+std::optional<KernelAccess> KernelAccess::of(Operation *each) {
+  using Found = std::optional<KernelAccess>;
   auto load = [](auto op, OpOperand &memory) {
-    return Access{op, &memory, op.getIndicesMutable(), op.getType()};
+    return KernelAccess{op, &memory, op.getIndicesMutable(), op.getType()};
   };
   auto store = [](auto op, OpOperand &memory, Value stored) {
-    return Access{op, &memory, op.getIndicesMutable(), stored.getType(), stored};
+    return KernelAccess{op, &memory, op.getIndicesMutable(), stored.getType(), stored};
   };
   Found access =
       TypeSwitch<Operation *, Found>(each)

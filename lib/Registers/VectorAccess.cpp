@@ -1,4 +1,4 @@
-#include "Registers/Access.h"
+#include "Registers/VectorAccess.h"
 #include "Support/Sorting.h"
 #include "Upstream/Fold.h"
 
@@ -15,52 +15,52 @@ using namespace mlir::vector;
 
 namespace pleat::registers {
 
-static AffineMapAttr getMap(Builder &b, const Place &place) {
+static AffineMapAttr getMap(Builder &b, const Box &place) {
   return AffineMapAttr::get(
       AffineMap::getMultiDimMapWithTargets(place.indices.size(), place.dims, b.getContext()));
 }
 
-Place Place::whole(VectorBuilder &b, Value memory) {
+Box Box::whole(VectorBuilder &b, Value memory) {
   unsigned rank = cast<MemRefType>(memory.getType()).getRank();
   return {memory, SmallVector<Value>(rank, b.index(0)), llvm::to_vector(llvm::seq(rank))};
 }
 
-Place Place::moved(VectorBuilder &b, ValueRange offsets) const {
-  Place place = *this;
+Box Box::moved(VectorBuilder &b, ValueRange offsets) const {
+  Box place = *this;
   for (auto [dim, offset] : llvm::zip_equal(dims, offsets))
     place.indices[dim] = folded<arith::AddIOp>(b, indices[dim], offset);
   return place;
 }
 
-Value Place::read(VectorBuilder &b, ArrayRef<int64_t> shape, Value mask, Value padding) const {
+Value Box::read(VectorBuilder &b, ArrayRef<int64_t> shape, Value mask, Value padding) const {
   return read(b, VectorType::get(shape, getElementTypeOrSelf(memory)), mask, padding);
 }
 
-Value Place::read(VectorBuilder &b, VectorType type, Value mask, Value padding) const {
+Value Box::read(VectorBuilder &b, VectorType type, Value mask, Value padding) const {
   return TransferReadOp::create(b, type, memory, indices, getMap(b, *this),
                                 padding ? padding : b.poison(type.getElementType()), mask,
                                 b.getBoolArrayAttr(SmallVector<bool>(dims.size(), true)));
 }
 
-void Place::write(VectorBuilder &b, Value vector, Value mask) const {
+void Box::write(VectorBuilder &b, Value vector, Value mask) const {
   TransferWriteOp::create(b, vector, memory, indices, getMap(b, *this), mask,
                           b.getBoolArrayAttr(SmallVector<bool>(dims.size(), true)));
 }
 
-std::optional<Access> Access::of(Operation *op) {
+std::optional<VectorAccess> VectorAccess::of(Operation *op) {
   auto describe = [&](auto typed, Value stored, Value mask,
-                      Value passThrough) -> std::optional<Access> {
+                      Value passThrough) -> std::optional<VectorAccess> {
     VectorType type = typed.getVectorType();
     if (getElementTypeOrSelf(typed.getBase()) != type.getElementType())
       return std::nullopt;
-    Access access{{typed.getBase(), typed.getIndices()}, op, type, stored, mask, passThrough};
+    VectorAccess access{{typed.getBase(), typed.getIndices()}, op, type, stored, mask, passThrough};
     auto transfer = dyn_cast<VectorTransferOpInterface>(op);
     for (int64_t dim = 0; dim < type.getRank(); ++dim)
       access.dims.push_back(transfer ? transfer.getPermutationMap().getDimPosition(dim)
                                      : access.indices.size() - type.getRank() + dim);
     return access;
   };
-  return TypeSwitch<Operation *, std::optional<Access>>(op)
+  return TypeSwitch<Operation *, std::optional<VectorAccess>>(op)
       .Case([&](LoadOp o) { return describe(o, {}, {}, {}); })
       .Case([&](StoreOp o) { return describe(o, o.getValueToStore(), {}, {}); })
       .Case([&](MaskedLoadOp o) { return describe(o, {}, o.getMask(), o.getPassThru()); })
@@ -105,7 +105,7 @@ Value getPointer(VectorBuilder &b, Value memory, ValueRange indices) {
   return LLVM::IntToPtrOp::create(b, b.getType<LLVM::LLVMPointerType>(), address);
 }
 
-Addresses::Addresses(const Access &access) : access(access) {
+Addresses::Addresses(const VectorAccess &access) : access(access) {
   SmallVector<int64_t> ofMemory =
       cast<MemRefType>(access.memory.getType()).getStridesAndOffset().first;
   isRow = !ofMemory.empty() && ofMemory.back() == 1;
@@ -150,9 +150,9 @@ void Addresses::flatten(VectorBuilder &b) {
     strideValues.push_back(ofMemory[dim]);
 }
 
-Place Addresses::locate(VectorBuilder &b, int position) {
+Box Addresses::locate(VectorBuilder &b, int position) {
   if (isRow) {
-    Place place{access.memory, access.indices, {static_cast<unsigned>(access.indices.size() - 1)}};
+    Box place{access.memory, access.indices, {static_cast<unsigned>(access.indices.size() - 1)}};
     place.indices.back() = b.add(place.indices.back(), position);
     return place;
   }
@@ -193,7 +193,7 @@ void Addresses::copyHints(Op to, int position) {
 }
 
 Value Addresses::load(VectorBuilder &b, int position, Type type) {
-  Place place = locate(b, position);
+  Box place = locate(b, position);
   if (!isa<VectorType>(type))
     return memref::LoadOp::create(b, place.memory, place.indices);
   auto op = LoadOp::create(b, type, place.memory, place.indices);
@@ -202,7 +202,7 @@ Value Addresses::load(VectorBuilder &b, int position, Type type) {
 }
 
 void Addresses::store(VectorBuilder &b, int position, Value value) {
-  Place place = locate(b, position);
+  Box place = locate(b, position);
   if (isa<VectorType>(value.getType()))
     copyHints(StoreOp::create(b, value, place.memory, place.indices), position);
   else
