@@ -1,7 +1,7 @@
 #include "Support/Atomics.h"
 #include "Backend/Steps.h"
 #include "Support/Elements.h"
-#include "Support/Steps.h"
+#include "Support/FoldingBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -18,14 +18,12 @@ bool fillsItsBytes(Type element) { return element.getIntOrFloatBitWidth() == 8 *
 /// pointers have no element type.
 void updateAsInteger(memref::GenericAtomicRMWOp op) {
   Type element = op.getType();
-  ImplicitLocOpBuilder b(op.getLoc(), op);
+  FoldingBuilder b(op);
   Type bits = b.getIntegerType(element.getIntOrFloatBitWidth());
   Type stored = b.getIntegerType(8 * bytesOf(element));
   if (element == stored)
     return;
-  op.getMemrefMutable().assign(
-      UnrealizedConversionCastOp::create(b, op.getMemRefType().clone(stored), op.getMemref())
-          .getResult(0));
+  op.getMemrefMutable().assign(b.relabel(op.getMemRefType().clone(stored), op.getMemref()));
   for (Value value : {op.getCurrentValue(), Value(op.getResult())}) {
     SmallVector<OpOperand *> uses(llvm::make_pointer_range(value.getUses()));
     value.setType(stored);

@@ -21,7 +21,7 @@ using namespace mlir;
 namespace pleat {
 namespace {
 
-Placement findPlacement(ImplicitLocOpBuilder &b, Value &memory) {
+Placement findPlacement(FoldingBuilder &b, Value &memory) {
   auto type = cast<MemRefType>(memory.getType());
   Placement placement;
   if (auto view = memory.getDefiningOp<memref::ReinterpretCastOp>()) {
@@ -41,27 +41,16 @@ Placement findPlacement(ImplicitLocOpBuilder &b, Value &memory) {
 void spellOutView(Operation *op) {
   if (!isa<memref::CollapseShapeOp, memref::ExpandShapeOp, memref::SubViewOp>(op))
     return;
-  ImplicitLocOpBuilder b(op->getLoc(), op);
+  FoldingBuilder b(op);
   auto type = cast<MemRefType>(op->getResult(0).getType());
   Value memory = op->getOperand(0);
-  Placement view = *findPlacement(b, memory).through(b, op);
-  auto mixed = [&](ArrayRef<int64_t> known, ArrayRef<Value> computed) {
-    SmallVector<OpFoldResult> numbers;
-    for (auto [number, value] : llvm::zip_equal(known, computed))
-      numbers.push_back(ShapedType::isStatic(number) ? OpFoldResult(b.getIndexAttr(number))
-                                                     : value);
-    return numbers;
-  };
-  auto [strides, offset] = type.getStridesAndOffset();
-  op->replaceAllUsesWith(memref::ReinterpretCastOp::create(
-      b, type, memory, mixed(offset, view.offset).front(), mixed(type.getShape(), view.sizes),
-      mixed(strides, view.strides)));
-  op->erase();
+  Placement placement = *findPlacement(b, memory).through(b, op);
+  replaceOp(op, placement.view(b, memory, type));
 }
 
 /// Upstream would compare only the low 32 bits.
 void switchOnWholeIndex(scf::IndexSwitchOp op) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
+  FoldingBuilder b(op);
   Value flag = arith::IndexCastOp::create(b, b.getI64Type(), op.getArg());
   auto whole = scf::ExecuteRegionOp::create(b, op.getResultTypes());
   Region &body = whole.getRegion();
@@ -79,68 +68,58 @@ void switchOnWholeIndex(scf::IndexSwitchOp op) {
   }
   cf::SwitchOp::create(b, flag, adopt(op.getDefaultRegion()), ValueRange(), numbers, starts,
                        SmallVector<ValueRange>(starts.size()));
-  op->replaceAllUsesWith(whole);
-  op.erase();
+  replaceOp(op, whole);
 }
 
 /// Upstream leaves the results of a scope in their old types.
 void restoreStackAfter(memref::AllocaScopeOp scope) {
-  IRRewriter rewriter(scope);
-  Value top = LLVM::StackSaveOp::create(rewriter, scope.getLoc(),
-                                        LLVM::LLVMPointerType::get(scope.getContext()));
-  Block &body = scope.getBodyRegion().front();
-  Operation *exit = body.getTerminator();
-  rewriter.inlineBlockBefore(&body, scope);
-  LLVM::StackRestoreOp::create(rewriter, scope.getLoc(), top);
-  rewriter.replaceOp(scope, exit->getOperands());
-  rewriter.eraseOp(exit);
+  FoldingBuilder b(scope);
+  Value top = LLVM::StackSaveOp::create(b, LLVM::LLVMPointerType::get(scope.getContext()));
+  b.setInsertionPoint(scope.getBodyRegion().front().getTerminator());
+  LLVM::StackRestoreOp::create(b, top);
+  spliceRegion(scope, scope.getBodyRegion());
 }
 
 /// Upstream leaves an `index` in the type of the intrinsic.
 void expandIndexCarry(arith::AddUIExtendedOp op) {
   if (!getElementTypeOrSelf(op.getSum()).isIndex())
     return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  Value sum = arith::AddIOp::create(b, op.getLhs(), op.getRhs());
-  Value carry = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, sum, op.getLhs());
-  op->replaceAllUsesWith(ValueRange{sum, carry});
-  op.erase();
+  FoldingBuilder b(op);
+  Value sum = b.plus(op.getLhs(), op.getRhs());
+  Value carry = b.is(sum, IntTest::ult, op.getLhs());
+  replaceOp(op, ValueRange{sum, carry});
 }
 
 /// Upstream converts the other tests of a float's class, but not this one.
 void testForNormal(math::IsNormalOp op) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  op->replaceAllUsesWith(LLVM::IsFPClass::create(b, op.getType(), op.getOperand(), llvm::fcNormal));
-  op.erase();
+  FoldingBuilder b(op);
+  replaceOp(op, LLVM::IsFPClass::create(b, op.getType(), op.getOperand(), llvm::fcNormal));
 }
 
 /// Prints `number` in decimal, a digit at a time. The first digit carries the sign.
-void printDigits(ImplicitLocOpBuilder &b, Value number, bool isSigned) {
+void printDigits(FoldingBuilder &b, Value number, bool isSigned) {
   using enum arith::CmpIPredicate;
   Type type = number.getType();
-  Value zero = arith::ConstantIntOp::create(b, type, 0);
-  Value one = arith::ConstantIntOp::create(b, type, 1);
-  Value ten = arith::ConstantIntOp::create(b, type, 10);
-  Value isNegative = arith::CmpIOp::create(b, isSigned ? slt : ult, number, zero);
-  Value size =
-      arith::SelectOp::create(b, isNegative, arith::SubIOp::create(b, zero, number), number);
+  Value zero = b.integer(type, 0);
+  Value one = b.truth(type);
+  Value ten = b.integer(type, 10);
+  Value isNegative = b.is(number, isSigned ? slt : ult, zero);
+  Value size = b.select(isNegative, b.minus(zero, number), number);
   Value tenth = arith::DivUIOp::create(b, size, ten);
   auto loop = [&](Value start, arith::CmpIPredicate test, Value bound, auto next) -> Value {
     auto before = [&](OpBuilder &, Location, ValueRange place) {
-      scf::ConditionOp::create(b, arith::CmpIOp::create(b, test, place[0], bound), place);
+      scf::ConditionOp::create(b, b.is(place[0], test, bound), place);
     };
     auto after = [&](OpBuilder &, Location, ValueRange place) {
       scf::YieldOp::create(b, next(place[0]));
     };
     return scf::WhileOp::create(b, TypeRange(type), ValueRange(start), before, after).getResult(0);
   };
-  Value first = loop(one, ule, tenth,
-                     [&](Value place) -> Value { return arith::MulIOp::create(b, place, ten); });
+  Value first = loop(one, ule, tenth, [&](Value place) -> Value { return b.times(place, ten); });
   loop(first, ne, zero, [&](Value place) -> Value {
     Value digit = arith::RemUIOp::create(b, arith::DivUIOp::create(b, size, place), ten);
-    Value negates =
-        arith::AndIOp::create(b, isNegative, arith::CmpIOp::create(b, eq, place, first));
-    digit = arith::SelectOp::create(b, negates, arith::SubIOp::create(b, zero, digit), digit);
+    Value negates = arith::AndIOp::create(b, isNegative, b.is(place, eq, first));
+    digit = b.select(negates, b.minus(zero, digit), digit);
     vector::PrintOp::create(b, arith::TruncIOp::create(b, b.getI64Type(), digit).getResult(),
                             vector::PrintPunctuation::NoPunctuation);
     return arith::DivUIOp::create(b, place, ten);
@@ -152,13 +131,12 @@ void printWideNumber(vector::PrintOp op) {
   Value number = op.getSource();
   if (!number || !number.getType().isIntOrFloat() || bytesOf(number.getType()) <= 8)
     return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
+  FoldingBuilder b(op);
   Type type = number.getType();
   if (type.isFloat())
     return op.getSourceMutable().assign(arith::TruncFOp::create(b, b.getF64Type(), number));
   Type signless = b.getIntegerType(type.getIntOrFloatBitWidth());
-  printDigits(b, UnrealizedConversionCastOp::create(b, signless, number).getResult(0),
-              !type.isUnsignedInteger());
+  printDigits(b, b.relabel(signless, number), !type.isUnsignedInteger());
   if (op.getPunctuation() != vector::PrintPunctuation::NoPunctuation)
     vector::PrintOp::create(b, op.getPunctuation());
   op.erase();
@@ -178,7 +156,7 @@ void callLibm(ModuleOp module, Operation *op) {
   if ((!element.isF80() && !element.isF128()) || (vector && vector.isScalable()))
     return;
   std::string name = (op->getName().stripDialect() + (element.isF80() ? "l" : "f128")).str();
-  auto b = ImplicitLocOpBuilder::atBlockBegin(op->getLoc(), module.getBody());
+  auto b = FoldingBuilder::atBlockBegin(op->getLoc(), module.getBody());
   if (!module.lookupSymbol(name))
     func::FuncOp::create(b, name, b.getFunctionType(element, element)).setPrivate();
   b.setInsertionPoint(op);
@@ -187,20 +165,17 @@ void callLibm(ModuleOp module, Operation *op) {
     lanes = vector::ToElementsOp::create(b, lanes.front()).getResults();
   for (Value &lane : lanes)
     lane = func::CallOp::create(b, name, element, lane).getResult(0);
-  op->getResult(0).replaceAllUsesWith(vector ? vector::FromElementsOp::create(b, vector, lanes)
-                                             : lanes.front());
-  op->erase();
+  replaceOp(op, vector ? vector::FromElementsOp::create(b, vector, lanes) : lanes.front());
 }
 
 /// LLVM takes only an exponent of 32 bits. The floats that are left hold any of 64.
 void takeRealExponent(math::FPowIOp op) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
+  FoldingBuilder b(op);
   Value exponent = op.getRhs();
   if (getElementTypeOrSelf(exponent).isIndex())
     exponent = arith::IndexCastOp::create(b, withElement(op.getType(), b.getI64Type()), exponent);
   exponent = arith::SIToFPOp::create(b, op.getType(), exponent);
-  op->replaceAllUsesWith(math::PowFOp::create(b, op.getLhs(), exponent));
-  op.erase();
+  replaceOp(op, math::PowFOp::create(b, op.getLhs(), exponent));
 }
 
 } // namespace

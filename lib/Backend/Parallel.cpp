@@ -2,6 +2,7 @@
 // there are, and which thread takes each, is left to Support/Threads.c.
 
 #include "Backend/Steps.h"
+#include "Support/FoldingBuilder.h"
 #include "Support/ParallelLoops.h"
 #include "Support/Steps.h"
 #include "Support/VectorLength.h"
@@ -19,20 +20,15 @@ using namespace mlir;
 namespace pleat {
 namespace {
 
-Value constant(ImplicitLocOpBuilder &b, int64_t number) {
-  return arith::ConstantIndexOp::create(b, number);
-}
-
 class ChunkOutliner {
 public:
-  explicit ChunkOutliner(scf::ParallelOp loop) : loop(loop), b(loop.getLoc(), loop) {
-    total = constant(b, 1);
+  explicit ChunkOutliner(scf::ParallelOp loop) : loop(loop), b(loop) {
+    total = b.index(1);
     for (auto [lower, upper, step] :
          llvm::zip_equal(loop.getLowerBound(), loop.getUpperBound(), loop.getStep())) {
-      Value span =
-          folded<arith::MaxSIOp>(b, folded<arith::SubIOp>(b, upper, lower), constant(b, 0));
+      Value span = folded<arith::MaxSIOp>(b, b.minus(upper, lower), b.index(0));
       counts.push_back(folded<arith::CeilDivUIOp>(b, span, step));
-      total = folded<arith::MulIOp>(b, total, counts.back());
+      total = b.times(total, counts.back());
     }
   }
 
@@ -49,7 +45,7 @@ public:
     buildChunk(body.getArgument(0), body.getArgument(1));
 
     b.setInsertionPoint(loop);
-    SmallVector<Value> operands{constant(b, 0), total};
+    SmallVector<Value> operands{b.index(0), total};
     capture(body, operands);
     func::CallOp::create(b, body, operands);
     loop.erase();
@@ -58,21 +54,21 @@ public:
 private:
   void buildChunk(Value chunk, Value count) {
     auto boundary = [&](Value index) {
-      return arith::DivUIOp::create(b, arith::MulIOp::create(b, index, total), count).getResult();
+      return arith::DivUIOp::create(b, b.times(index, total), count).getResult();
     };
-    Value one = constant(b, 1);
+    Value one = b.index(1);
     Value begin = boundary(chunk);
-    Value end = boundary(arith::AddIOp::create(b, chunk, one));
+    Value end = boundary(b.plus(chunk, one));
     scf::ForOp::create(b, begin, end, one, {},
                        [&](OpBuilder &inner, Location loc, Value at, ValueRange) {
-                         ImplicitLocOpBuilder body(loc, inner);
+                         FoldingBuilder body(loc, inner);
                          cloneIteration(body, at);
                          scf::YieldOp::create(body);
                        });
     func::ReturnOp::create(b);
   }
 
-  void cloneIteration(ImplicitLocOpBuilder &body, Value iteration) {
+  void cloneIteration(FoldingBuilder &body, Value iteration) {
     SmallVector<Value> at(counts.size());
     for (size_t dim = counts.size(); dim-- > 0;) {
       Value index = iteration;
@@ -80,13 +76,10 @@ private:
         index = arith::RemUIOp::create(body, iteration, counts[dim]);
         iteration = arith::DivUIOp::create(body, iteration, counts[dim]);
       }
-      Value offset = arith::MulIOp::create(body, index, loop.getStep()[dim]);
-      at[dim] = arith::AddIOp::create(body, loop.getLowerBound()[dim], offset);
+      Value offset = body.times(index, loop.getStep()[dim]);
+      at[dim] = body.plus(loop.getLowerBound()[dim], offset);
     }
-    IRMapping mapping;
-    mapping.map(loop.getInductionVars(), at);
-    for (Operation &op : loop.getBody()->without_terminator())
-      body.clone(op, mapping);
+    body.cloneBlock(*loop.getBody(), at);
   }
 
   /// Whether code is better for seeing how `value` is made: a constant, or a multiple of vscale.
@@ -95,8 +88,7 @@ private:
     if (isa_and_nonnull<arith::MulIOp>(op))
       return matchPattern(op->getOperand(1), m_Constant()) &&
              op->getOperand(0).getDefiningOp<vector::VectorScaleOp>();
-    return matchPattern(value, m_Constant()) ||
-           isa_and_nonnull<memref::GetGlobalOp, vector::VectorScaleOp>(op);
+    return isConstant(value) || isa_and_nonnull<memref::GetGlobalOp, vector::VectorScaleOp>(op);
   }
 
   static Value remake(OpBuilder &builder, Value value) {
@@ -108,14 +100,8 @@ private:
 
   /// Makes parameters of the values from outside, but for known ones, which are copied in.
   static void capture(func::FuncOp body, SmallVectorImpl<Value> &operands) {
-    SetVector<Value> used;
-    body.walk([&](Operation *op) {
-      for (Value operand : op->getOperands())
-        if (!body.getBody().isAncestor(operand.getParentRegion()))
-          used.insert(operand);
-    });
     auto builder = OpBuilder::atBlockBegin(&body.front());
-    for (Value value : used) {
+    for (Value value : findCaptured(body.getBody())) {
       Value inside;
       if (isKnown(value)) {
         inside = remake(builder, value);
@@ -129,18 +115,15 @@ private:
   }
 
   scf::ParallelOp loop;
-  ImplicitLocOpBuilder b;
+  FoldingBuilder b;
   SmallVector<Value> counts;
   Value total;
 };
 
 /// A record of captured values has a fixed size.
 bool sharesScalableVectors(scf::ParallelOp loop) {
-  SetVector<Value> shared;
-  getUsedValuesDefinedAbove(loop.getRegion(), shared);
-  return llvm::any_of(shared, [](Value value) {
-    auto vector = dyn_cast<VectorType>(value.getType());
-    return vector && vector.isScalable() && !matchPattern(value, m_Constant());
+  return llvm::any_of(findCaptured(loop.getRegion()), [](Value value) {
+    return isScalable(value.getType()) && !isConstant(value);
   });
 }
 
@@ -154,8 +137,8 @@ void askHostForThreads(ModuleOp module, int cap) {
     if (!function->hasAttr(kThreadCountTag))
       continue;
     Operation *ret = function.front().getTerminator();
-    ImplicitLocOpBuilder b(function.getLoc(), ret);
-    Value count = constant(b, cap);
+    FoldingBuilder b(function.getLoc(), ret);
+    Value count = b.index(cap);
     if (cap > 1)
       count = arith::MinSIOp::create(
           b, count,

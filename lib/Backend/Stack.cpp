@@ -3,16 +3,15 @@
 
 #include "Backend/Steps.h"
 #include "Support/Assertions.h"
+#include "Support/Calls.h"
 #include "Support/Elements.h"
+#include "Support/FoldingBuilder.h"
 #include "Support/Steps.h"
 
-#include "mlir/Analysis/CallGraph.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "llvm/ADT/SCCIterator.h"
 
 using namespace mlir;
 
@@ -72,9 +71,8 @@ bool takesStack(Operation *op) {
 int64_t stackBytesOf(Type element) {
   if (auto memref = dyn_cast<MemRefType>(element))
     return 8 * (3 + 2 * memref.getRank());
-  auto vector = dyn_cast<VectorType>(element);
   return (isa<UnrankedMemRefType>(element) ? 16 : bytesOf(element)) *
-         (vector && vector.isScalable() ? kAssumedVscale : 1);
+         (isScalable(element) ? kAssumedVscale : 1);
 }
 
 /// Of the static sizes only.
@@ -88,19 +86,16 @@ uint64_t knownBytes(memref::AllocaOp buffer) {
 
 /// Fails before `op` unless the stack has room for its buffer, if it has one.
 void askForStack(Operation *op, Location loc, const Twine &purpose) {
-  ImplicitLocOpBuilder b(loc, op);
+  FoldingBuilder b(loc, op);
   Type word = b.getI64Type();
-  auto number = [&](uint64_t value) -> Value {
-    return arith::ConstantIntOp::create(b, word, static_cast<int64_t>(value));
-  };
   auto buffer = dyn_cast<memref::AllocaOp>(op);
-  Value bytes = number(buffer ? knownBytes(buffer) : 0);
+  Value bytes = b.integer(word, static_cast<int64_t>(buffer ? knownBytes(buffer) : 0));
   // A size that is negative or overflows becomes one that must fail.
   for (Value size : buffer ? ValueRange(buffer.getDynamicSizes()) : ValueRange()) {
     auto product =
         arith::MulUIExtendedOp::create(b, bytes, arith::IndexCastOp::create(b, word, size));
-    Value fits = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, product.getHigh(), number(0));
-    bytes = arith::SelectOp::create(b, fits, product.getLow(), number(UINT64_MAX));
+    Value fits = b.is(product.getHigh(), IntTest::eq, 0);
+    bytes = b.select(fits, product.getLow(), b.integer(word, -1));
   }
   Value hasRoom = callSupport(b, kHasStackFunction, b.getI1Type(), bytes);
   cf::AssertOp::create(b, hasRoom, ("the stack has no room for " + purpose).str())
@@ -134,7 +129,7 @@ void boundFrame(func::FuncOp function, bool mayRecur) {
       iterations.insert(iteration);
   }
   for (Block *iteration : iterations) {
-    auto b = ImplicitLocOpBuilder::atBlockBegin(iteration->getParent()->getLoc(), iteration);
+    auto b = FoldingBuilder::atBlockBegin(iteration->getParent()->getLoc(), iteration);
     Value top = LLVM::StackSaveOp::create(b, LLVM::LLVMPointerType::get(b.getContext()));
     b.setInsertionPoint(iteration->getTerminator());
     LLVM::StackRestoreOp::create(b, top);
@@ -146,11 +141,9 @@ void boundFrame(func::FuncOp function, bool mayRecur) {
 /// Any function may be reached again through its address.
 DenseSet<Region *> findRecursiveBodies(ModuleOp module) {
   DenseSet<Region *> bodies;
-  const CallGraph graph(module);
-  for (auto component = llvm::scc_begin(&graph); !component.isAtEnd(); ++component)
-    for (const CallGraphNode *node : *component)
-      if (component.hasCycle() && !node->isExternal())
-        bodies.insert(node->getCallableRegion());
+  for (auto [function, isRecursive] : calleesFirst(module))
+    if (isRecursive)
+      bodies.insert(&function.getBody());
   SymbolTable symbols(module);
   module.walk([&](func::ConstantOp address) {
     bodies.insert(&symbols.lookup<func::FuncOp>(address.getValue()).getBody());
@@ -177,7 +170,7 @@ Value callSupport(ImplicitLocOpBuilder &b, StringRef name, Type result, Value ar
   auto module = b.getBlock()->getParentOp()->getParentOfType<ModuleOp>();
   auto routine = module.lookupSymbol<func::FuncOp>(name);
   if (!routine) {
-    auto atTop = ImplicitLocOpBuilder::atBlockBegin(b.getLoc(), module.getBody());
+    auto atTop = FoldingBuilder::atBlockBegin(b.getLoc(), module.getBody());
     routine = func::FuncOp::create(atTop, name, b.getFunctionType(argument.getType(), result));
     routine.setPrivate();
   }

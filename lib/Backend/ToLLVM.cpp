@@ -1,6 +1,7 @@
 #include "Backend/Backend.h"
 #include "Backend/Steps.h"
 #include "Support/Assertions.h"
+#include "Support/Ops.h"
 #include "Support/Steps.h"
 #include "Upstream/Rewrite.h"
 
@@ -187,14 +188,8 @@ bool mayStepBackwards(Type type) {
 }
 
 bool hasBackwardStrides(ModuleOp module) {
-  auto inspect = [](Block *block) {
-    bool found = llvm::any_of(block->getArgumentTypes(), mayStepBackwards) ||
-                 llvm::any_of(*block, [](Operation &op) {
-                   return llvm::any_of(op.getResultTypes(), mayStepBackwards);
-                 });
-    return WalkResult(failure(found));
-  };
-  return module.walk(inspect).wasInterrupted();
+  return llvm::any_of(collectValues(module),
+                      [](Value value) { return mayStepBackwards(value.getType()); });
 }
 
 /// Upstream promises LLVM that an element never lies before its memref's first one.

@@ -7,7 +7,6 @@
 #include "Support/VectorLength.h"
 #include "Upstream/Rewrite.h"
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
@@ -26,19 +25,6 @@ SmallVector<Operation *> outsideKernels(Operation *root) {
     return isKernel(op) ? WalkResult::skip() : WalkResult::advance();
   });
   return ops;
-}
-
-Operation *withItsMask(Operation *op) {
-  return isa<vector::MaskOp>(op->getParentOp()) ? op->getParentOp() : op;
-}
-
-Operation *rebuild(Operation *op, ValueRange operands, TypeRange results) {
-  Operation *made = OpBuilder(op).insert(Operation::create(
-      op->getLoc(), op->getName(), results, operands, op->getDiscardableAttrDictionary(),
-      op->getPropertiesStorage(), op->getSuccessors(), op->getNumRegions()));
-  for (auto [from, to] : llvm::zip_equal(op->getRegions(), made->getRegions()))
-    to.takeBody(from);
-  return made;
 }
 
 static LogicalResult run(ModuleOp module, const Target &target) {

@@ -2,7 +2,6 @@
 
 #include "Bufferize/Steps.h"
 #include "Support/Memory.h"
-#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -60,12 +59,8 @@ Buffer *Claims::localBuffer(const Site &site) const {
 }
 
 Value Claims::makeCopy(Value tensor, Operation *before, bool keepsElements) {
-  ImplicitLocOpBuilder b(before->getLoc(), withItsMask(before));
-  SmallVector<Value> sizes;
-  if (!keepsElements)
-    for (OpFoldResult size : foldedSizes(b, b.getLoc(), tensor))
-      if (auto dynamic = dyn_cast<Value>(size))
-        sizes.push_back(dynamic);
+  FoldingBuilder b(before->getLoc(), withItsMask(before));
+  Values sizes = keepsElements ? Values() : b.dynamicSizesOf(tensor);
   Value copy = bufferization::AllocTensorOp::create(b, TypeRange(tensor.getType()), sizes,
                                                     keepsElements ? tensor : Value(),
                                                     /*size_hint=*/Value(), Attribute());

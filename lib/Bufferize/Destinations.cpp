@@ -3,7 +3,6 @@
 
 #include "Bufferize/Sharing.h"
 #include "Bufferize/Steps.h"
-#include "Support/Memory.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -80,11 +79,11 @@ OpOperand *gatherUpdates(Operation *end) {
   return use;
 }
 
-void forward(Operation *end, function_ref<Value(ImplicitLocOpBuilder &, Type)> makeDestination) {
+void forward(Operation *end, function_ref<Value(FoldingBuilder &, Type)> makeDestination) {
   OpOperand *use = gatherUpdates(end);
   if (!use)
     return;
-  ImplicitLocOpBuilder b(end->getLoc(), use->getOwner());
+  FoldingBuilder b(end->getLoc(), use->getOwner());
   Operation *empty = use->get().getDefiningOp();
   use->set(makeDestination(b, use->get().getType()));
   empty->erase();
@@ -97,7 +96,7 @@ void forwardDestinations(ModuleOp module) {
            outsideKernels(module),
            llvm::IsaPred<tensor::InsertSliceOp, bufferization::MaterializeInDestinationOp>)) {
     if (auto insert = dyn_cast<tensor::InsertSliceOp>(op)) {
-      forward(op, [&](ImplicitLocOpBuilder &b, Type type) -> Value {
+      forward(op, [&](FoldingBuilder &b, Type type) -> Value {
         return tensor::ExtractSliceOp::create(b, cast<RankedTensorType>(type), insert.getDest(),
                                               insert.getMixedOffsets(), insert.getMixedSizes(),
                                               insert.getMixedStrides());
@@ -105,7 +104,7 @@ void forwardDestinations(ModuleOp module) {
     } else if (auto store = cast<bufferization::MaterializeInDestinationOp>(op);
                store.getRestrict() && store.getDest().getType().hasRank() &&
                store.getDest().getType().getShape() == store.getSource().getType().getShape()) {
-      forward(op, [&](ImplicitLocOpBuilder &b, Type type) -> Value {
+      forward(op, [&](FoldingBuilder &b, Type type) -> Value {
         return bufferization::ToTensorOp::create(b, type, store.getDest(), /*restrict=*/true,
                                                  /*writeable=*/true);
       });

@@ -4,7 +4,6 @@
 #include "Bufferize/Steps.h"
 #include "Support/Placement.h"
 #include "Support/Steps.h"
-#include "Upstream/Fold.h"
 #include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -12,7 +11,6 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -27,11 +25,11 @@ MemRefType bufferFor(Type type) {
   return MemRefType::get({}, type);
 }
 
-SmallVector<Value> origin(ImplicitLocOpBuilder &b, VectorType type) {
-  return SmallVector<Value>(type.getRank(), arith::ConstantIndexOp::create(b, 0));
+SmallVector<Value> origin(FoldingBuilder &b, VectorType type) {
+  return SmallVector<Value>(type.getRank(), b.index(0));
 }
 
-Value load(ImplicitLocOpBuilder &b, Value buffer, Type type) {
+Value load(FoldingBuilder &b, Value buffer, Type type) {
   auto vector = dyn_cast<VectorType>(type);
   if (!vector)
     return memref::LoadOp::create(b, buffer, ValueRange());
@@ -40,7 +38,7 @@ Value load(ImplicitLocOpBuilder &b, Value buffer, Type type) {
                                         ArrayRef(inBounds));
 }
 
-void store(ImplicitLocOpBuilder &b, Value value, Value buffer) {
+void store(FoldingBuilder &b, Value value, Value buffer) {
   Type type = value.getType();
   if (isa<TensorType>(type)) {
     bufferization::MaterializeInDestinationOp::create(b, TypeRange(), value, buffer,
@@ -57,17 +55,13 @@ void store(ImplicitLocOpBuilder &b, Value value, Value buffer) {
 }
 
 /// Asserts that the caller made a result large enough, and no larger.
-void requireEqual(ImplicitLocOpBuilder &b, Value computed, Value given, unsigned result) {
-  Value equal = folded<arith::CmpIOp>(b, arith::CmpIPredicate::eq, computed, given);
+void requireEqual(FoldingBuilder &b, Value computed, Value given, unsigned result) {
+  Value equal = b.is(computed, IntTest::eq, given);
   if (matchPattern(equal, m_One()))
     return;
   std::string message =
       "result " + std::to_string(result) + " does not have the shape that the arguments give it";
   cf::AssertOp::create(b, equal, message)->setAttr(kOperandCheckTag, b.getUnitAttr());
-}
-
-SmallVector<Value> sizesOf(ImplicitLocOpBuilder &b, Value buffer) {
-  return getValueOrCreateConstantIndexOp(b, b.getLoc(), foldedSizes(b, b.getLoc(), buffer));
 }
 
 /// The allocation of which `buffer` is a whole, row-major view.
@@ -83,13 +77,13 @@ memref::AllocOp wholeAllocation(Value buffer) {
 
 /// A view of `result` that can stand for `alloc`.
 Value viewLike(memref::AllocOp alloc, Value result, unsigned number) {
-  ImplicitLocOpBuilder b(alloc.getLoc(), alloc);
+  FoldingBuilder b(alloc);
   MemRefType type = alloc.getType();
   if (type == result.getType() && type.hasStaticShape())
     return result;
-  SmallVector<Value> values = getValueOrCreateConstantIndexOp(b, b.getLoc(), alloc.getMixedSizes());
-  requireEqual(b, multiplyAll(b, values), multiplyAll(b, sizesOf(b, result)), number);
-  return viewRowMajor(b, result, b.getIndexAttr(0), type.getShape(), values);
+  SmallVector<Value> values = b.valuesOf(alloc.getMixedSizes());
+  requireEqual(b, multiplyAll(b, values), multiplyAll(b, b.sizesOf(result)), number);
+  return viewRowMajor(b, result, Value(), type.getShape(), values);
 }
 
 /// The op that frees `alloc` on every path, if there is one.
@@ -105,7 +99,7 @@ Operation *findFree(memref::AllocOp alloc) {
 
 void passOperandsInMemory(func::FuncOp entry, SymbolTable &symbols) {
   Block &body = entry.front();
-  auto b = ImplicitLocOpBuilder::atBlockBegin(entry.getLoc(), &body);
+  auto b = FoldingBuilder::atBlockBegin(entry.getLoc(), &body);
   for (BlockArgument argument : body.getArguments()) {
     Type type = argument.getType();
     if (isa<TensorType, MemRefType>(type))
@@ -125,8 +119,7 @@ void passOperandsInMemory(func::FuncOp entry, SymbolTable &symbols) {
   for (Type type : entry.getResultTypes())
     results.push_back(body.addArgument(bufferFor(type), entry.getLoc()));
   for (func::ReturnOp ret : collect<func::ReturnOp>(entry)) {
-    b.setInsertionPoint(ret);
-    b.setLoc(ret.getLoc());
+    b.moveTo(ret);
     for (auto [value, buffer] : llvm::zip_equal(ret.getOperands(), results))
       store(b, value, buffer);
     freeIfMadeIn(b, ret.getOperands(), entry, symbols);
@@ -147,18 +140,17 @@ void computeIntoResults(func::FuncOp entry, unsigned results) {
       if (auto copy = dyn_cast<memref::CopyOp>(user); copy && copy.getTarget() == result)
         copies.push_back(copy);
     for (memref::CopyOp copy : copies) {
-      ImplicitLocOpBuilder b(copy.getLoc(), copy);
+      FoldingBuilder b(copy);
       if (!cast<MemRefType>(result.getType()).hasStaticShape())
         for (auto [computed, given] :
-             llvm::zip_equal(sizesOf(b, copy.getSource()), sizesOf(b, result)))
+             llvm::zip_equal(b.sizesOf(copy.getSource()), b.sizesOf(result)))
           requireEqual(b, computed, given, number);
       memref::AllocOp alloc = wholeAllocation(copy.getSource());
       Operation *free = mayMove && alloc ? findFree(alloc) : nullptr;
       if (!free)
         continue;
       free->erase();
-      alloc.replaceAllUsesWith(viewLike(alloc, result, number));
-      alloc.erase();
+      replaceOp(alloc, viewLike(alloc, result, number));
       copy.erase();
     }
   }

@@ -3,6 +3,8 @@
 #ifndef PLEAT_BUFFERIZE_MEMREFS_H
 #define PLEAT_BUFFERIZE_MEMREFS_H
 
+#include "Support/FoldingBuilder.h"
+
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 
@@ -12,17 +14,17 @@ namespace pleat::bufferize {
 mlir::BaseMemRefType denseTypeOf(mlir::Type type);
 
 /// A new dense buffer for the elements of a tensor or a memref, with or without a rank.
-mlir::Value allocateLike(mlir::ImplicitLocOpBuilder &b, mlir::Value shaped, int64_t alignment,
+mlir::Value allocateLike(FoldingBuilder &b, mlir::Value shaped, int64_t alignment,
                          bool isOnStack = false);
 
-mlir::Value castTo(mlir::ImplicitLocOpBuilder &b, mlir::Value memref, mlir::Type type);
+mlir::Value castTo(FoldingBuilder &b, mlir::Value memref, mlir::Type type);
 /// Keeps the layout of `memref`.
-mlir::Value castToShape(mlir::ImplicitLocOpBuilder &b, mlir::Value memref, mlir::Type shaped);
+mlir::Value castToShape(FoldingBuilder &b, mlir::Value memref, mlir::Type shaped);
 
-/// The adjacent elements of `memory` from `offset` on, in a `shape` that has these `sizes`.
-mlir::Value viewRowMajor(mlir::ImplicitLocOpBuilder &b, mlir::Value memory,
-                         mlir::OpFoldResult offset, llvm::ArrayRef<int64_t> shape,
-                         llvm::ArrayRef<mlir::Value> sizes);
+/// The adjacent elements of `memory` from `offset` on, in a `shape` that has these `sizes`. A null
+/// offset is zero.
+mlir::Value viewRowMajor(FoldingBuilder &b, mlir::Value memory, mlir::Value offset,
+                         llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<mlir::Value> sizes);
 
 } // namespace pleat::bufferize
 

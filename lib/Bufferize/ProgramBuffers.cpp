@@ -93,9 +93,7 @@ bool admitsDense(MemRefType type) {
 
 /// Gives the allocation, and a view of it that is of `type`.
 template <typename Alloc>
-std::pair<Value, Value> allocate(ImplicitLocOpBuilder &b, MemRefType type,
-                                 ArrayRef<OpFoldResult> sizes) {
-  auto index = [&](int64_t number) -> Value { return arith::ConstantIndexOp::create(b, number); };
+std::pair<Value, Value> allocate(FoldingBuilder &b, MemRefType type, ArrayRef<OpFoldResult> sizes) {
   if (admitsDense(type)) {
     Value dense = Alloc::create(b, sizes, type.getElementType());
     return {dense, folded<memref::CastOp>(b, type, dense)};
@@ -103,7 +101,7 @@ std::pair<Value, Value> allocate(ImplicitLocOpBuilder &b, MemRefType type,
   auto [known, offset] = type.getStridesAndOffset();
   offset = ShapedType::isStatic(offset) ? offset : 0;
   SmallVector<OpFoldResult> strides(known.size());
-  Value span = index(1);
+  Value span = b.index(1);
   // Each stride that is left open steps over all that the others reach.
   SmallVector<size_t> order;
   for (bool isKnown : {true, false})
@@ -113,13 +111,11 @@ std::pair<Value, Value> allocate(ImplicitLocOpBuilder &b, MemRefType type,
   for (size_t dim : order) {
     bool isKnown = ShapedType::isStatic(known[dim]);
     strides[dim] = isKnown ? OpFoldResult(b.getIndexAttr(known[dim])) : span;
-    Value size = getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[dim]);
-    Value reach = folded<arith::MulIOp>(b, folded<arith::SubIOp>(b, size, index(1)),
-                                        isKnown ? index(known[dim]) : span);
-    span = folded<arith::AddIOp>(b, span, folded<arith::MaxSIOp>(b, reach, index(0)));
+    Value size = b.valueOf(sizes[dim]);
+    Value reach = b.times(b.minus(size, b.index(1)), isKnown ? b.index(known[dim]) : span);
+    span = b.plus(span, folded<arith::MaxSIOp>(b, reach, b.index(0)));
   }
-  Value flat = Alloc::create(b, OpFoldResult(folded<arith::AddIOp>(b, span, index(offset))),
-                             type.getElementType());
+  Value flat = Alloc::create(b, OpFoldResult(b.plus(span, b.index(offset))), type.getElementType());
   return {flat,
           memref::ReinterpretCastOp::create(b, type, flat, b.getIndexAttr(offset), sizes, strides)};
 }
@@ -128,7 +124,7 @@ LogicalResult separate(bufferization::ToBufferOp op, SymbolTable &symbols) {
   Fate fate = follow(op, symbols);
   auto type = dyn_cast<MemRefType>(op.getType());
   Value tensor = op.getTensor();
-  ImplicitLocOpBuilder b(op.getLoc(), op);
+  FoldingBuilder b(op);
   bool isChanged = fate.isChanged || (fate.isExposed && !op.getReadOnly());
   if (!isChanged && !fate.isKept && !fate.leavesBlock && (!type || admitsDense(type))) {
     b.setInsertionPointAfter(fate.last);
@@ -154,8 +150,7 @@ LogicalResult separate(bufferization::ToBufferOp op, SymbolTable &symbols) {
   b.setInsertionPointAfter(fate.last);
   if (!fate.isKept && !isOnStack)
     memref::DeallocOp::create(b, memory);
-  op.replaceAllUsesWith(view);
-  op.erase();
+  replaceOp(op, view);
   return success();
 }
 
@@ -187,7 +182,7 @@ void freeForgottenBuffers(ModuleOp module, SymbolTable &symbols) {
       });
   // Its tensors may still be needed after the last use of a memref.
   for (Operation *maker : makers) {
-    ImplicitLocOpBuilder b(maker->getLoc(), maker->getBlock()->getTerminator());
+    FoldingBuilder b(maker->getLoc(), maker->getBlock()->getTerminator());
     if (isa<memref::AllocOp, bufferization::CloneOp>(maker))
       memref::DeallocOp::create(b, maker->getResult(0));
     else

@@ -19,13 +19,12 @@ struct Turnover {
 
 /// Uses `spare` in place of `alloc`, unless its sizes turn out to be others.
 void reuse(memref::AllocOp alloc, Value spare) {
-  ImplicitLocOpBuilder b(alloc.getLoc(), alloc);
+  FoldingBuilder b(alloc);
   Value fits;
   for (auto [dim, size] : llvm::enumerate(alloc.getMixedSizes())) {
     if (auto dynamic = dyn_cast<Value>(size)) {
       Value given = foldedSize(b, b.getLoc(), spare, static_cast<int64_t>(dim));
-      Value equal = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, dynamic, given);
-      fits = fits ? arith::AndIOp::create(b, fits, equal) : equal;
+      fits = b.both(fits, b.is(dynamic, IntTest::eq, given));
     }
   }
   auto keep = [&](OpBuilder &inner, Location loc) { scf::YieldOp::create(inner, loc, spare); };
@@ -33,16 +32,15 @@ void reuse(memref::AllocOp alloc, Value spare) {
     memref::DeallocOp::create(inner, loc, spare);
     scf::YieldOp::create(inner, loc, inner.clone(*alloc)->getResults());
   };
-  alloc.replaceAllUsesWith(fits ? scf::IfOp::create(b, fits, keep, renew).getResult(0) : spare);
-  alloc.erase();
+  replaceOp(alloc, fits ? scf::IfOp::create(b, fits, keep, renew).getResult(0) : spare);
 }
 
 void recycle(Operation *loop, ArrayRef<Turnover> turnovers) {
-  ImplicitLocOpBuilder b(loop->getLoc(), loop);
+  FoldingBuilder b(loop);
   SmallVector<Value> operands(loop->getOperands());
   SmallVector<Type> types(loop->getResultTypes());
   for (auto [alloc, free] : turnovers) {
-    SmallVector<Value> sizes(alloc.getDynamicSizes().size(), arith::ConstantIndexOp::create(b, 0));
+    SmallVector<Value> sizes(alloc.getDynamicSizes().size(), b.index(0));
     operands.push_back(
         memref::AllocOp::create(b, alloc.getType(), sizes, alloc.getAlignmentAttr()));
     types.push_back(alloc.getType());
@@ -60,8 +58,7 @@ void recycle(Operation *loop, ArrayRef<Turnover> turnovers) {
   Operation *longer = rebuild(loop, operands, types);
   for (Value spare : longer->getResults().take_back(turnovers.size()))
     memref::DeallocOp::create(b, spare);
-  loop->replaceAllUsesWith(longer->getResults().drop_back(turnovers.size()));
-  loop->erase();
+  replaceOp(loop, longer->getResults().drop_back(turnovers.size()));
 }
 
 } // namespace

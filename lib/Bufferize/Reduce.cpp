@@ -4,7 +4,6 @@
 #include "Bufferize/Sharing.h"
 #include "Bufferize/Steps.h"
 #include "Support/Elements.h"
-#include "Support/Steps.h"
 #include "Upstream/Fold.h"
 #include "Upstream/Sizes.h"
 
@@ -24,11 +23,11 @@ namespace {
 /// A larger constant whose elements are all the same is filled in as the program runs.
 constexpr int64_t kMaxStoredSplatBytes = 4 << 10;
 
-Value makeEmpty(ImplicitLocOpBuilder &b, RankedTensorType type, ArrayRef<OpFoldResult> sizes) {
+Value makeEmpty(FoldingBuilder &b, RankedTensorType type, ArrayRef<OpFoldResult> sizes) {
   SmallVector<Value> dynamic;
   for (auto [known, size] : llvm::zip_equal(type.getShape(), sizes))
     if (ShapedType::isDynamic(known))
-      dynamic.push_back(getValueOrCreateConstantIndexOp(b, b.getLoc(), size));
+      dynamic.push_back(b.valueOf(size));
   return tensor::EmptyOp::create(b, type, dynamic);
 }
 
@@ -41,37 +40,37 @@ SmallVector<OpFoldResult> sizesOfSlice(tensor::ExtractSliceOp op) {
   return sizes;
 }
 
-Value fill(ImplicitLocOpBuilder &b, Value element, Value empty) {
+Value fill(FoldingBuilder &b, Value element, Value empty) {
   return linalg::FillOp::create(b, element, empty).getResult(0);
 }
 
-Value reduce(ImplicitLocOpBuilder &b, tensor::SplatOp op) {
+Value reduce(FoldingBuilder &b, tensor::SplatOp op) {
   return fill(b, op.getInput(), tensor::EmptyOp::create(b, op.getType(), op.getDynamicSizes()));
 }
 
-Value reduce(ImplicitLocOpBuilder &b, bufferization::AllocTensorOp op) {
+Value reduce(FoldingBuilder &b, bufferization::AllocTensorOp op) {
   if (op.getCopy())
     return op.getCopy();
   return tensor::EmptyOp::create(b, op.getType(), op.getDynamicSizes());
 }
 
-Value reduce(ImplicitLocOpBuilder &b, tensor::FromElementsOp op) {
+Value reduce(FoldingBuilder &b, tensor::FromElementsOp op) {
   Value tensor = tensor::EmptyOp::create(b, op.getType(), ValueRange());
   SmallVector<int64_t> strides = computeStrides(op.getType().getShape());
   for (auto [number, element] : llvm::enumerate(op.getElements())) {
     SmallVector<Value> position;
     for (int64_t index : delinearize(static_cast<int64_t>(number), strides))
-      position.push_back(arith::ConstantIndexOp::create(b, index));
+      position.push_back(b.index(index));
     tensor = tensor::InsertOp::create(b, element, tensor, position);
   }
   return tensor;
 }
 
-Value reduce(ImplicitLocOpBuilder &b, tensor::ConcatOp op) {
+Value reduce(FoldingBuilder &b, tensor::ConcatOp op) {
   auto dim = static_cast<int64_t>(op.getDim());
-  SmallVector<Value> ends{arith::ConstantIndexOp::create(b, 0)};
+  SmallVector<Value> ends{b.index(0)};
   for (Value input : op.getInputs())
-    ends.push_back(folded<arith::AddIOp>(b, ends.back(), foldedSize(b, b.getLoc(), input, dim)));
+    ends.push_back(b.plus(ends.back(), foldedSize(b, b.getLoc(), input, dim)));
   SmallVector<OpFoldResult> sizes = foldedSizes(b, b.getLoc(), op.getInputs().front());
   sizes[dim] = ends.back();
   Value whole = makeEmpty(b, op.getType(), sizes);
@@ -85,7 +84,7 @@ Value reduce(ImplicitLocOpBuilder &b, tensor::ConcatOp op) {
   return whole;
 }
 
-Value reduce(ImplicitLocOpBuilder &b, arith::SelectOp op) {
+Value reduce(FoldingBuilder &b, arith::SelectOp op) {
   if (!isTensor(op) || isTensor(op.getCondition()))
     return nullptr;
   auto give = [](Value tensor) {
@@ -101,7 +100,7 @@ void fillInSplat(arith::ConstantOp op) {
   if (!splat || !isTensor(op) ||
       splat.getNumElements() <= kMaxStoredSplatBytes / bytesOf(splat.getElementType()))
     return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
+  FoldingBuilder b(op);
   Type type = splat.getElementType();
   auto value = splat.getSplatValue<Attribute>();
   Value element;
@@ -116,12 +115,9 @@ void fillInSplat(arith::ConstantOp op) {
     Operation *user = use.getOwner();
     b.setInsertionPoint(user);
     if (isa<tensor::ExtractOp>(user)) {
-      user->getResult(0).replaceAllUsesWith(element);
-      user->erase();
+      replaceOp(user, element);
     } else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(user)) {
-      slice.replaceAllUsesWith(
-          fill(b, element, makeEmpty(b, slice.getType(), sizesOfSlice(slice))));
-      slice.erase();
+      replaceOp(slice, fill(b, element, makeEmpty(b, slice.getType(), sizesOfSlice(slice))));
     } else {
       if (Operation *outer = op->getBlock()->findAncestorOpInBlock(*user))
         b.setInsertionPoint(outer);
@@ -138,12 +134,11 @@ void splitEmpty(tensor::EmptyOp op) {
     tensor::EmptyOp empty = pending.pop_back_val();
     for (OpOperand &use : llvm::make_early_inc_range(empty->getUses())) {
       Operation *user = use.getOwner();
-      ImplicitLocOpBuilder b(empty.getLoc(), withItsMask(user));
+      FoldingBuilder b(empty.getLoc(), withItsMask(user));
       if (auto slice = dyn_cast<tensor::ExtractSliceOp>(user)) {
         Value part = makeEmpty(b, slice.getType(), sizesOfSlice(slice));
         pending.push_back(part.getDefiningOp<tensor::EmptyOp>());
-        slice.replaceAllUsesWith(part);
-        slice.erase();
+        replaceOp(slice, part);
       } else {
         use.set(b.clone(*empty)->getResult(0));
       }
@@ -174,7 +169,7 @@ void confineToOwnParts(scf::ForallOp loop) {
              loop.getTerminator().getBody()->getOps<tensor::ParallelInsertSliceOp>())) {
       if (op.getDest() != shared)
         continue;
-      ImplicitLocOpBuilder b(op.getLoc(), loop.getTerminator());
+      FoldingBuilder b(op.getLoc(), loop.getTerminator());
       insertions.push_back(tensor::InsertSliceOp::create(b, op.getSource(), shared,
                                                          op.getMixedOffsets(), op.getMixedSizes(),
                                                          op.getMixedStrides()));
@@ -233,15 +228,14 @@ bool dropsOnlyUnitDims(tensor::CollapseShapeOp op) {
 
 LogicalResult reduceTensorOps(ModuleOp module) {
   for (Operation *op : outsideKernels(module)) {
-    ImplicitLocOpBuilder b(op->getLoc(), op);
+    FoldingBuilder b(op);
     Value replacement = TypeSwitch<Operation *, Value>(op)
                             .Case<arith::SelectOp, bufferization::AllocTensorOp, tensor::ConcatOp,
                                   tensor::FromElementsOp, tensor::SplatOp>(
                                 [&](auto known) { return reduce(b, known); })
                             .Default(Value());
     if (replacement) {
-      op->getResult(0).replaceAllUsesWith(replacement);
-      op->erase();
+      replaceOp(op, replacement);
     } else if (auto loop = dyn_cast<scf::ForallOp>(op)) {
       confineToOwnParts(loop);
     }

@@ -4,10 +4,8 @@
 
 #include "Bufferize/Steps.h"
 #include "Support/Memory.h"
-#include "Support/Steps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
@@ -139,8 +137,7 @@ bool mayKeepBuffers(SymbolTable &symbols) {
 
 } // namespace
 
-void freeIfMadeIn(ImplicitLocOpBuilder &b, ValueRange memrefs, Operation *maker,
-                  SymbolTable &symbols) {
+void freeIfMadeIn(FoldingBuilder &b, ValueRange memrefs, Operation *maker, SymbolTable &symbols) {
   bool isEntry = isa<func::FuncOp>(maker);
   auto function = isEntry ? cast<func::FuncOp>(maker) : maker->getParentOfType<func::FuncOp>();
   auto addressOf = [&](Value memref) -> Value {
@@ -169,15 +166,14 @@ void freeIfMadeIn(ImplicitLocOpBuilder &b, ValueRange memrefs, Operation *maker,
     Value isOwn;
     for (Value other : others) {
       Value address = addressOf(memref);
-      Value differs = arith::CmpIOp::create(b, arith::CmpIPredicate::ne, address, addressOf(other));
-      isOwn = isOwn ? arith::AndIOp::create(b, isOwn, differs) : differs;
+      isOwn = b.both(isOwn, b.is(address, IntTest::ne, addressOf(other)));
     }
     buffers[memref] = isOwn;
   }
   for (auto [memref, isOwn] : buffers) {
     OpBuilder::InsertionGuard guard(b);
     if (isOwn)
-      b.setInsertionPointToStart(scf::IfOp::create(b, isOwn, /*withElseRegion=*/false).thenBlock());
+      b.enterIf(isOwn);
     memref::DeallocOp::create(b, memref);
   }
 }

@@ -169,8 +169,7 @@ private:
                                              op.getReassociation());
     if (dropsOnlyUnitDims(op))
       return dropUnitDims(b, source, op.getType().getShape());
-    SmallVector<Value> parts =
-        getValueOrCreateConstantIndexOp(b, b.getLoc(), foldedSizes(b, b.getLoc(), source));
+    SmallVector<Value> parts = b.sizesOf(source);
     SmallVector<Value> sizes;
     for (const ReassociationIndices &group : op.getReassociationIndices())
       sizes.push_back(multiplyAll(b, ArrayRef(parts).slice(group.front(), group.size())));
@@ -241,8 +240,7 @@ private:
     if (!givesTensors && llvm::none_of(op->getOperands(), isTensor) &&
         !isa<bufferization::CloneOp>(op))
       return;
-    b.setInsertionPoint(op);
-    b.setLoc(op->getLoc());
+    b.moveTo(op);
     TypeSwitch<Operation *>(op)
         .Case<arith::ConstantOp, bufferization::AllocTensorOp, bufferization::CloneOp,
               bufferization::ToBufferOp, bufferization::ToTensorOp, tensor::CastOp,
@@ -274,7 +272,7 @@ private:
   const Sharing &sharing;
   int64_t alignment;
   SymbolTable symbols;
-  ImplicitLocOpBuilder b;
+  FoldingBuilder b;
   DenseMap<Value, Value> memrefs;
   DenseMap<Attribute, memref::GlobalOp> globals;
   SmallVector<Operation *> spentOps;

@@ -3,6 +3,8 @@
 #ifndef PLEAT_BUFFERIZE_STEPS_H
 #define PLEAT_BUFFERIZE_STEPS_H
 
+#include "Support/FoldingBuilder.h"
+
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -17,8 +19,6 @@ inline bool isTensor(mlir::Value value) { return llvm::isa<mlir::TensorType>(val
 bool isKernel(mlir::Operation *op);
 /// The ops below `root` but not in the body of a kernel, inner ones first.
 llvm::SmallVector<mlir::Operation *> outsideKernels(mlir::Operation *root);
-/// The `vector.mask` that holds `op` and can hold nothing else, or else `op`.
-mlir::Operation *withItsMask(mlir::Operation *op);
 bool dropsOnlyUnitDims(mlir::tensor::CollapseShapeOp op);
 
 /// Leaves only tensor ops that read, view or update a tensor, or make one that is constant or
@@ -36,7 +36,7 @@ bool needsDenseSource(mlir::bufferization::ToBufferOp op);
 void passOperandsInMemory(mlir::func::FuncOp entry, mlir::SymbolTable &symbols);
 
 /// Frees those of `memrefs` that were allocated as `maker` ran, which is an entry or gives them.
-void freeIfMadeIn(mlir::ImplicitLocOpBuilder &b, mlir::ValueRange memrefs, mlir::Operation *maker,
+void freeIfMadeIn(FoldingBuilder &b, mlir::ValueRange memrefs, mlir::Operation *maker,
                   mlir::SymbolTable &symbols);
 /// Whether the memref of `allocation` may reach external code, or become a raw pointer.
 bool isExposed(mlir::Operation *allocation, mlir::SymbolTable &symbols);
@@ -63,9 +63,6 @@ void recycleCarriedBuffers(const TensorBuffers &buffers);
 /// Checks the sizes of the last `results` arguments, and computes into them in place of the buffers
 /// that would be copied there.
 void computeIntoResults(mlir::func::FuncOp entry, unsigned results);
-
-/// Replaces `op` by one like it, with its regions, and gives that. The old op is not erased.
-mlir::Operation *rebuild(mlir::Operation *op, mlir::ValueRange operands, mlir::TypeRange results);
 
 } // namespace pleat::bufferize
 

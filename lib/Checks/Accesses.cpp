@@ -30,7 +30,7 @@ public:
 
   void element(Value base, MutableOperandRange indices) {
     for (auto [dim, index, size] : llvm::enumerate(indices, known.sizesOf(base)))
-      checker.requireBelow(index, size, [&] { return outOfRange(base, dim); });
+      checker.requireBelow(index, size, [&] { return outOfRange(base.getType(), dim); });
   }
 
   /// The lanes are consecutive elements along the last dimensions.
@@ -96,8 +96,7 @@ public:
     if (checker.proves({position, total - 1 - position}))
       return;
     auto type = cast<VectorType>(indices.getType()).clone(b.getIndexType());
-    if (indices.getType() != type)
-      indices = arith::IndexCastOp::create(b, type, indices);
+    indices = b.castInteger(indices, b.getIndexType());
     Value positions = arith::AddIOp::create(b, splat(start, type), indices);
     checker.require(inAllLanes(b, isBelow(positions, total), mask),
                     [&] { return "reaches outside " + spell(base.getType()); });
@@ -112,9 +111,8 @@ public:
     if (checker.proves(claimsFor(base, indices, walks, known.sizesOf(type))))
       return;
     Value count = vector::MultiDimReductionOp::create(
-        b, arith::IndexCastUIOp::create(b, type.clone(b.getIndexType()), mask),
-        arith::ConstantIndexOp::create(b, 0), SmallVector<bool>(type.getRank(), true),
-        vector::CombiningKind::ADD);
+        b, arith::IndexCastUIOp::create(b, type.clone(b.getIndexType()), mask), b.index(0),
+        SmallVector<bool>(type.getRank(), true), vector::CombiningKind::ADD);
     box(base, indices, walks, Polynomials(type.getRank(), known.wrapping(count)));
   }
 
@@ -125,9 +123,7 @@ public:
     unsigned next = 0;
     for (auto [dim, index] : llvm::enumerate(op.getStaticPosition()))
       if (ShapedType::isDynamic(index))
-        checker.requireBelow(dynamic[next++], sizes[dim], [&] {
-          return "is out of range in dimension " + std::to_string(dim) + " of " + spell(type);
-        });
+        checker.requireBelow(dynamic[next++], sizes[dim], [&] { return outOfRange(type, dim); });
   }
 
   void dimension(Operation *op) {
@@ -141,10 +137,7 @@ public:
   }
 
   /// The op's own mask, and that of a `vector.mask` around it.
-  Value maskOf(Value own) {
-    auto masking = dyn_cast<vector::MaskOp>(checker.op->getParentOp());
-    return masking ? both(b, own, masking.getMask()) : own;
-  }
+  Value maskOf(Value own) { return b.both(own, getRootAndMask(checker.op).second); }
 
 private:
   /// The position of `indices` in row-major order.
@@ -195,8 +188,8 @@ private:
       isAccessed.push_back(count - 1);
     for (auto [dim, index, walk] : llvm::enumerate(indices, walks))
       checker.require(
-          claimsFor(sizes[dim], index, walk, shape), [&] { return outOfRange(base, dim); },
-          isAccessed);
+          claimsFor(sizes[dim], index, walk, shape),
+          [&] { return outOfRange(base.getType(), dim); }, isAccessed);
   }
 
   /// The shape of the set lanes, if they are known to form a box at the origin.
@@ -243,13 +236,13 @@ private:
         positions = arith::AddIOp::create(b, positions, vector::BroadcastOp::create(b, wide, ramp));
       }
       Value holds = isBelow(positions, size);
-      checker.require(inAllLanes(b, holds, mask), [&] { return outOfRange(base, dim); });
+      checker.require(inAllLanes(b, holds, mask), [&] { return outOfRange(base.getType(), dim); });
     }
   }
 
   Checker &checker;
   Knowledge &known;
-  ImplicitLocOpBuilder &b;
+  FoldingBuilder &b;
   /// The elements from the start of the accessed row to the end of the memref, if those count.
   std::optional<Polynomial> room;
 };

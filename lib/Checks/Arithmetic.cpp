@@ -21,9 +21,9 @@ bool mayBe(Checker &checker, Value integer, const Number &number) {
 }
 
 /// Only the least number is its own negative, apart from zero.
-Value isNotLeast(ImplicitLocOpBuilder &b, Value value) {
-  Value negative = SubIOp::create(b, constantLike(b, value, 0), value);
-  return compareTo(b, CmpIPredicate::sge, AndIOp::create(b, value, negative), 0);
+Value isNotLeast(FoldingBuilder &b, Value value) {
+  Value negative = SubIOp::create(b, b.integer(value.getType(), 0), value);
+  return b.is(AndIOp::create(b, value, negative), IntTest::sge, 0);
 }
 
 } // namespace
@@ -31,9 +31,9 @@ Value isNotLeast(ImplicitLocOpBuilder &b, Value value) {
 void checkDivision(Checker &checker) {
   using enum CmpIPredicate;
   Operation *op = checker.op;
-  ImplicitLocOpBuilder &b = checker.b;
+  FoldingBuilder &b = checker.b;
   bool isSigned = isa<DivSIOp, CeilDivSIOp, FloorDivSIOp, RemSIOp>(op);
-  if ((!isDivision(op) && !isa<math::IPowIOp>(op)) || isa<TensorType>(op->getResult(0).getType()))
+  if (!mayTrap(op) || isa<TensorType>(op->getResult(0).getType()))
     return;
   Value left = op->getOperand(0), right = op->getOperand(1);
   OpOperand &divisor = op->getOpOperand(1);
@@ -43,9 +43,7 @@ void checkDivision(Checker &checker) {
   if (isa<math::IPowIOp>(op)) {
     if (mayBe(checker, left, Number(0)) &&
         (bits > 64 || !checker.proves({checker.known.exact(right)})))
-      checker.protect(divisor,
-                      OrIOp::create(b, compareTo(b, ne, left, 0), compareTo(b, sge, right, 0)), 1,
-                      byZero);
+      checker.protect(divisor, OrIOp::create(b, b.is(left, ne, 0), b.is(right, sge, 0)), 1, byZero);
     return;
   }
   if (findOriginalName(op).starts_with("affine.") && isWord) {
@@ -60,22 +58,22 @@ void checkDivision(Checker &checker) {
         (!checker.isInFormula() || checker.known.depthOf(value) < checker.known.levels.size()))
       checker.require({value - 1}, byZero);
     else
-      checker.protect(divisor, compareTo(b, ne, right, 0), 1, byZero);
+      checker.protect(divisor, b.is(right, ne, 0), 1, byZero);
   }
   unsigned narrowest = getElementTypeOrSelf(left).isIndex() ? checker.options.indexBits : bits;
   if (!isSigned || !mayBe(checker, right, Number(-1)) ||
       !(mayBe(checker, left, Interval::ofSigned(bits).low) ||
         mayBe(checker, left, Interval::ofSigned(narrowest).low)))
     return;
-  Value isSafe = compareTo(b, ne, right, -1);
+  Value isSafe = b.is(right, ne, -1);
   if (!isa<RemSIOp>(op))
     return checker.protect(divisor, OrIOp::create(b, isSafe, isNotLeast(b, left)), 1,
                            [] { return "overflows"; });
   // The remainder by -1 is 0, as is that by 1. One bit has no other divisor.
   if (bits == 1)
-    op->setOperand(0, constantLike(b, left, 0));
+    op->setOperand(0, b.integer(left.getType(), 0));
   else
-    divisor.set(SelectOp::create(b, isSafe, divisor.get(), constantLike(b, right, 1)));
+    divisor.set(SelectOp::create(b, isSafe, divisor.get(), b.integer(right.getType(), 1)));
 }
 
 } // namespace pleat::checks

@@ -159,7 +159,7 @@ void Checker::protect(OpOperand &operand, Value holds, int64_t harmless, Fault f
     return;
   assertion->setAttr(kProtectedTag, b.getUnitAttr());
   Value value = operand.get();
-  operand.set(arith::SelectOp::create(b, holds, value, constantLike(b, value, harmless)));
+  operand.set(arith::SelectOp::create(b, holds, value, b.integer(value.getType(), harmless)));
 }
 
 } // namespace pleat::checks

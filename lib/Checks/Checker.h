@@ -10,6 +10,7 @@
 
 #include "Checks/Checks.h"
 #include "Checks/Tests.h"
+#include "Support/Steps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 
@@ -48,7 +49,7 @@ public:
   /// As they were before any was protected.
   llvm::SmallVector<mlir::Value> operands;
   /// Inserts before the op.
-  mlir::ImplicitLocOpBuilder b;
+  FoldingBuilder b;
   /// Whether requirements are tested even without `--check-bounds`.
   bool isMandatory = false;
 
@@ -109,11 +110,8 @@ private:
   llvm::DenseMap<mlir::Value, unsigned> suspects;
 };
 
-inline std::string outOfRange(mlir::Value base, size_t dim) {
-  std::string text;
-  llvm::raw_string_ostream(text) << "is out of range in dimension " << dim << " of "
-                                 << base.getType();
-  return text;
+inline std::string outOfRange(mlir::Type type, size_t dim) {
+  return "is out of range in dimension " + std::to_string(dim) + " of " + spell(type);
 }
 
 inline std::string mismatch(size_t operand, size_t dim) {

@@ -1,13 +1,11 @@
 // The walk over a function, in the order of its ops.
 
 #include "Checks/Checker.h"
-#include "Support/Steps.h"
 #include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;

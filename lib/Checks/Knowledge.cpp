@@ -1,5 +1,6 @@
 #include "Checks/Knowledge.h"
 
+#include "Support/Ops.h"
 #include "pleat/Dialect/Abstract/Abstract.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -47,10 +48,6 @@ Interval rangeOfType(Value integer) { return Interval::ofSigned(bitsOf(integer.g
 unsigned bitsOf(Type type) {
   Type element = getElementTypeOrSelf(type);
   return element.isIndex() ? 64 : element.isSignlessInteger() ? element.getIntOrFloatBitWidth() : 0;
-}
-
-bool isDivision(Operation *op) {
-  return isa<DivSIOp, DivUIOp, CeilDivSIOp, CeilDivUIOp, FloorDivSIOp, RemSIOp, RemUIOp>(op);
 }
 
 unsigned Knowledge::depthOf(const Polynomial &value) const {

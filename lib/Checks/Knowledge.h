@@ -138,8 +138,6 @@ private:
 /// The bits of an integer or of its elements, or 0 for another type. An `index` has 64.
 unsigned bitsOf(mlir::Type type);
 
-bool isDivision(mlir::Operation *op);
-
 } // namespace pleat::checks
 
 #endif // PLEAT_CHECKS_KNOWLEDGE_H

@@ -42,9 +42,8 @@ bool writes(OpOperand *use) {
 
 /// Fails before `op` unless `flag` holds true. Without a flag, it always fails.
 void failBefore(Operation *op, Value flag, StringRef fault) {
-  ImplicitLocOpBuilder b(op->getLoc(), findPlaceForChecks(op));
-  Value holds = flag ? memref::LoadOp::create(b, flag, ValueRange()).getResult()
-                     : arith::ConstantIntOp::create(b, 0, 1);
+  FoldingBuilder b(op->getLoc(), findPlaceForChecks(op));
+  Value holds = flag ? memref::LoadOp::create(b, flag, ValueRange()).getResult() : b.truth(false);
   cf::AssertOp::create(b, holds, ("'" + findOriginalName(op) + "' " + fault).str());
 }
 
@@ -64,14 +63,14 @@ void watchAllocation(Operation *alloc, SmallVectorImpl<Operation *> &needless) {
   });
   if (accesses.empty())
     return;
-  ImplicitLocOpBuilder b(alloc->getLoc(), alloc);
+  FoldingBuilder b(alloc);
   Value isLive = memref::AllocaOp::create(b, MemRefType::get({}, b.getI1Type()));
-  memref::StoreOp::create(b, arith::ConstantIntOp::create(b, 1, 1), isLive, ValueRange());
+  memref::StoreOp::create(b, b.truth(true), isLive, ValueRange());
   for (OpOperand *use : accesses)
     failBefore(use->getOwner(), isLive, "is given a buffer that has been freed");
   for (OpOperand *end : ends) {
     b.setInsertionPoint(end->getOwner());
-    memref::StoreOp::create(b, arith::ConstantIntOp::create(b, 0, 1), isLive, ValueRange());
+    memref::StoreOp::create(b, b.truth(false), isLive, ValueRange());
   }
   // Beside an end that is sure to come, another is a fault. The failure frees the buffer, once.
   const auto *last =

@@ -4,7 +4,6 @@
 #include "Checks/Checker.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -29,16 +28,15 @@ bool needsOnlyLowBits(OpOperand &use) {
 }
 
 /// `holds`, or else true where `index` has 64 bits, as on the host.
-Value orIsWide(ImplicitLocOpBuilder &b, Value holds, Value index) {
-  Value half = constantLike(b, index, 16);
-  Value odd = OrIOp::create(b, index, constantLike(b, index, 1));
-  Value isWide =
-      compareTo(b, CmpIPredicate::ne, ShLIOp::create(b, ShLIOp::create(b, odd, half), half), 0);
+Value orIsWide(FoldingBuilder &b, Value holds, Value index) {
+  Value half = b.integer(index.getType(), 16);
+  Value odd = OrIOp::create(b, index, b.integer(index.getType(), 1));
+  Value isWide = b.is(ShLIOp::create(b, ShLIOp::create(b, odd, half), half), IntTest::ne, 0);
   return holds ? OrIOp::create(b, holds, isWide) : isWide;
 }
 
 /// Whether `op` has the result that it would have with 64 bits, given that its operands do.
-Value isFaithful(ImplicitLocOpBuilder &b, Operation *op, unsigned indexBits) {
+Value isFaithful(FoldingBuilder &b, Operation *op, unsigned indexBits) {
   Value result = op->getResult(0);
   if (isa<AddIOp, SubIOp, MulIOp>(op))
     return staysInRange(b, op);
@@ -48,11 +46,12 @@ Value isFaithful(ImplicitLocOpBuilder &b, Operation *op, unsigned indexBits) {
   if (!isa<IndexCastOp, IndexCastUIOp>(op))
     return nullptr;
   Value source = op->getOperand(0);
-  Value shifted = isa<IndexCastOp>(op)
-                      ? AddIOp::create(b, source, constantLike(b, source, 1LL << (indexBits - 1)))
-                      : source;
+  Value shifted =
+      isa<IndexCastOp>(op)
+          ? AddIOp::create(b, source, b.integer(source.getType(), 1LL << (indexBits - 1)))
+          : source;
   auto most = static_cast<int64_t>(llvm::maxUIntN(indexBits - (isa<IndexCastOp>(op) ? 0 : 1)));
-  return orIsWide(b, compareTo(b, CmpIPredicate::ule, shifted, most), result);
+  return orIsWide(b, b.is(shifted, IntTest::ule, most), result);
 }
 
 std::string needsMoreBits() { return "needs an index of more than the 32 bits that a device has"; }
@@ -60,7 +59,7 @@ std::string needsMoreBits() { return "needs an index of more than the 32 bits th
 } // namespace
 
 void Narrowing::requireExact(Checker &checker, OpOperand &use) {
-  ImplicitLocOpBuilder &b = checker.b;
+  FoldingBuilder &b = checker.b;
   Interval word = Interval::ofSigned(checker.options.indexBits);
   // The other checks have tested the value that the source gives.
   Value value = checker.operands[use.getOperandNumber()];
@@ -69,12 +68,12 @@ void Narrowing::requireExact(Checker &checker, OpOperand &use) {
     return;
   // A large constant fails to compile if it ends up in a kernel. But the ends of the range become
   // the ends of the narrow one, which is right only for a comparison.
-  if (matchPattern(value, m_Constant())) {
+  if (isConstant(value)) {
     APInt number(64, 0);
     matchPattern(value, m_ConstantInt(&number));
     if ((number.isMaxSignedValue() && !isa<CmpIOp, MinSIOp>(checker.op)) ||
         (number.isMinSignedValue() && !isa<CmpIOp, MaxSIOp>(checker.op)))
-      checker.require(ConstantIntOp::create(b, 0, 1), needsMoreBits);
+      checker.require(b.truth(false), needsMoreBits);
     return;
   }
   SetVector<Value> chain;
@@ -89,17 +88,17 @@ void Narrowing::requireExact(Checker &checker, OpOperand &use) {
              number.isIntN(checker.options.indexBits);
     };
     if (isa<AndIOp>(op) && llvm::any_of(op->getOperands(), isMask)) {
-      holds = both(b, holds, compareTo(b, CmpIPredicate::sge, chain[next], 0));
+      holds = b.both(holds, b.is(chain[next], IntTest::sge, 0));
       continue;
     }
-    holds = both(b, holds, isFaithful(b, op, checker.options.indexBits));
+    holds = b.both(holds, isFaithful(b, op, checker.options.indexBits));
     for (Value operand : op->getOperands()) {
       if (!suspects.contains(operand))
         continue;
-      if (!matchPattern(operand, m_Constant()))
+      if (!isConstant(operand))
         chain.insert(operand);
       else
-        holds = both(b, holds, orIsWide(b, nullptr, chain[next]));
+        holds = b.both(holds, orIsWide(b, nullptr, chain[next]));
     }
   }
   if (holds)
@@ -108,7 +107,7 @@ void Narrowing::requireExact(Checker &checker, OpOperand &use) {
 
 void Narrowing::check(Checker &checker) {
   Operation *op = checker.op;
-  ImplicitLocOpBuilder &b = checker.b;
+  FoldingBuilder &b = checker.b;
   Knowledge &known = checker.known;
   unsigned bits = checker.options.indexBits, chain = 0;
   for (OpOperand &use : op->getOpOperands()) {
@@ -126,8 +125,7 @@ void Narrowing::check(Checker &checker) {
     Interval harmless = Interval::of(0, isAmount ? bits - 1 : llvm::maxIntN(64));
     if ((!isAmount && !isUnsigned) || known.facts.provesWithin(known.exact(use.get()), harmless))
       continue;
-    Value holds = isAmount ? compareTo(b, CmpIPredicate::ult, use.get(), bits)
-                           : compareTo(b, CmpIPredicate::sge, use.get(), 0);
+    Value holds = isAmount ? b.is(use.get(), IntTest::ult, bits) : b.is(use.get(), IntTest::sge, 0);
     // The op runs on the host only if all its operands are there.
     Value all = op->getNumOperands() == 1 ? use.get()
                                           : XOrIOp::create(b, op->getOperand(0), op->getOperand(1));
@@ -136,12 +134,12 @@ void Narrowing::check(Checker &checker) {
   if (auto view = dyn_cast<memref::ViewOp>(op);
       view && view.getType().getElementType().isIndex() &&
       !isa_and_present<memref::AllocOp, memref::AllocaOp>(view.getSource().getDefiningOp()))
-    checker.require(ConstantIntOp::create(b, 0, 1), needsMoreBits);
+    checker.require(b.truth(false), needsMoreBits);
   // The elements of a tensor are taken to fit.
   if (DenseIntElementsAttr all; matchPattern(op, m_Constant(&all)) && !op->use_empty() &&
                                 isa<TensorType>(all.getType()) && all.getElementType().isIndex() &&
                                 all.isSplat() && !all.getSplatValue<APInt>().isSignedIntN(bits))
-    checker.require(ConstantIntOp::create(b, 0, 1), needsMoreBits);
+    checker.require(b.truth(false), needsMoreBits);
   if (op->getNumResults() == 0 || !isIndexValue(op->getResult(0)))
     return;
   bool isCast = isa<IndexCastOp, IndexCastUIOp>(op) &&

@@ -1,5 +1,4 @@
 #include "Checks/Checker.h"
-#include "Support/Elements.h"
 #include "Support/Steps.h"
 #include "pleat/Shaped/Shaped.h"
 
@@ -19,20 +18,19 @@ using namespace mlir;
 namespace pleat::checks {
 namespace {
 
-Value spellInArith(ImplicitLocOpBuilder &b, Operation *op) {
+Value spellInArith(FoldingBuilder &b, Operation *op) {
   Type type = op->getResult(0).getType();
   if (isa<index::ConstantOp, index::BoolConstantOp>(op))
     return arith::ConstantOp::create(b, op->getAttrOfType<TypedAttr>("value"));
   if (isa<index::SizeOfOp>(op))
-    return arith::ConstantIndexOp::create(b, bitsOf(type));
+    return b.index(bitsOf(type));
   if (isa<index::CastSOp, index::CastUOp>(op)) {
     // Unlike these, the casts of arith take no integer that has a sign in its type.
     auto signless = [&](Type each) {
       return each.isInteger() ? b.getIntegerType(each.getIntOrFloatBitWidth()) : each;
     };
     auto relabel = [&](Value value, Type to) {
-      return value.getType() == to ? value
-                                   : UnrealizedConversionCastOp::create(b, to, value).getResult(0);
+      return value.getType() == to ? value : b.relabel(to, value);
     };
     Value source = relabel(op->getOperand(0), signless(op->getOperand(0).getType()));
     return relabel(isa<index::CastSOp>(op)
@@ -49,17 +47,17 @@ Value spellInArith(ImplicitLocOpBuilder &b, Operation *op) {
       ->getResult(0);
 }
 
+bool holdsIndices(Type type) { return getElementTypeOrSelf(type).isIndex(); }
+
 /// Whether `op` may need a test of each element.
 bool needsBody(Operation *op, const Options &options) {
-  auto isIndex = [](Type type) { return getElementTypeOrSelf(type).isIndex(); };
-  return (options.checkBounds && (isDivision(op) || isa<math::IPowIOp>(op))) ||
-         (options.indexBits < 64 && (llvm::any_of(op->getOperandTypes(), isIndex) ||
-                                     llvm::any_of(op->getResultTypes(), isIndex)));
+  return (options.checkBounds && mayTrap(op)) ||
+         (options.indexBits < 64 && touches(op, holdsIndices));
 }
 
 /// Gives an elementwise op on tensors, or a named linalg op, a body that checks can stand in.
 void openBody(Operation *op, const Options &options) {
-  ImplicitLocOpBuilder b(op->getLoc(), op);
+  FoldingBuilder b(op);
   auto named = dyn_cast<linalg::LinalgOp>(op);
   if (named && !isa<linalg::GenericOp>(op) &&
       llvm::any_of(named.getBlock()->without_terminator(),
@@ -71,7 +69,7 @@ void openBody(Operation *op, const Options &options) {
     for (Operation &inner : *generic.getBody())
       if (!inner.getLoc()->findInstanceOf<FileLineColLoc>())
         inner.setLoc(op->getLoc());
-    return IRRewriter(b).replaceOp(op, generic);
+    return replaceOp(op, generic);
   }
   if (!OpTrait::hasElementwiseMappableTraits(op) || op->getNumResults() != 1 ||
       !isa<RankedTensorType>(op->getResult(0).getType()) ||
@@ -105,7 +103,7 @@ void openBody(Operation *op, const Options &options) {
         scalar->getResult(0).setType(type.getElementType());
         linalg::YieldOp::create(body, loc, scalar->getResults());
       });
-  IRRewriter(b).replaceOp(op, generic);
+  replaceOp(op, generic);
 }
 
 /// Only a padding with one number is compiled so that it may be negative, and cut elements off.
@@ -119,12 +117,12 @@ void separateCuts(tensor::PadOp op) {
          return isa<arith::ConstantOp, tensor::YieldOp>(inner);
        })))
     return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  Value zero = arith::ConstantIndexOp::create(b, 0);
+  FoldingBuilder b(op);
+  Value zero = b.index(0);
   SmallVector<OpFoldResult> offsets, sizes;
   for (auto [dim, low, high] : llvm::enumerate(lows, highs)) {
-    Value before = getValueOrCreateConstantIndexOp(b, b.getLoc(), low);
-    Value after = getValueOrCreateConstantIndexOp(b, b.getLoc(), high);
+    Value before = b.valueOf(low);
+    Value after = b.valueOf(high);
     Value size = createDimOp(b, b.getLoc(), op.getSource(), static_cast<int64_t>(dim));
     Value total = arith::AddIOp::create(b, arith::AddIOp::create(b, size, before), after);
     auto clamp = [&](Value value, Value most) -> Value {
@@ -154,22 +152,8 @@ void widenIndices(Operation *op) {
            vector::OuterProductOp, vector::ReductionOp, vector::ScanOp>(op) ||
       !getElementTypeOrSelf(op->getResult(0)).isIndex())
     return;
-  Operation *whole = isa<vector::MaskOp>(op->getParentOp()) ? op->getParentOp() : op;
-  ImplicitLocOpBuilder b(op->getLoc(), whole);
-  auto wide = [&](Value value) { return withElement(value.getType(), b.getI64Type()); };
-  for (OpOperand &operand : op->getOpOperands())
-    if (getElementTypeOrSelf(operand.get()).isIndex())
-      operand.set(arith::IndexCastOp::create(b, wide(operand.get()), operand.get()));
-  b.setInsertionPointAfter(whole);
-  for (auto [inner, outer] : llvm::zip_equal(op->getResults(), whole->getResults())) {
-    Type type = outer.getType();
-    if (!getElementTypeOrSelf(type).isIndex())
-      continue;
-    inner.setType(wide(inner));
-    outer.setType(inner.getType());
-    auto narrow = arith::IndexCastOp::create(b, type, outer);
-    outer.replaceAllUsesExcept(narrow, narrow);
-  }
+  computeIn<arith::IndexCastOp, arith::IndexCastOp>(IntegerType::get(op->getContext(), 64), op,
+                                                    holdsIndices);
 }
 
 /// `arith`, in which the lane numbers are checked, takes no integer that has a sign of its own.
@@ -178,8 +162,7 @@ void makeLaneNumbersSignless(GatherOrScatter op) {
   VectorType type = op.getIndexVectorType();
   if (type.getElementType().isSignlessIntOrIndex())
     return;
-  Operation *parent = op->getParentOp();
-  ImplicitLocOpBuilder b(op.getLoc(), isa<vector::MaskOp>(parent) ? parent : op);
+  FoldingBuilder b(op.getLoc(), withItsMask(op));
   Value numbers = vector::BitCastOp::create(
       b, type.clone(b.getIntegerType(type.getElementTypeBitWidth())), op.getIndices());
   if (type.getElementType().isUnsignedInteger())
@@ -211,8 +194,8 @@ void dropPromises(Operation *op) {
 void prepare(ModuleOp module, const Options &options) {
   for (Operation *op : collect<Operation *>(module)) {
     if (isa<index::IndexDialect>(op->getDialect())) {
-      ImplicitLocOpBuilder b(op->getLoc(), op);
-      IRRewriter(b).replaceOp(op, spellInArith(b, op));
+      FoldingBuilder b(op);
+      replaceOp(op, spellInArith(b, op));
     } else if (options.checkBounds) {
       dropPromises(op);
     }

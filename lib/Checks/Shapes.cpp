@@ -8,7 +8,6 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -44,7 +43,7 @@ public:
     for (auto [dim, offset, length, stride, size] :
          llvm::enumerate(known.wrapping(op.getMixedOffsets()), lengths,
                          known.wrapping(op.getMixedStrides()), known.sizesOf(whole))) {
-      auto fault = [&] { return outOfRange(whole, dim); };
+      auto fault = [&] { return outOfRange(whole.getType(), dim); };
       bool moves = checker.proves({stride - 1}) || checker.proves({-1 - stride});
       checker.require({length, moves ? 0 : known.maxSize - length}, fault);
       Polynomial last = offset + known.product({length - 1, stride});
@@ -117,8 +116,7 @@ public:
       Value size = isa<TensorType>(shape.getType())
                        ? tensor::ExtractOp::create(b, shape, dim).getResult()
                        : memref::LoadOp::create(b, shape, dim);
-      return size.getType().isIndex() ? size
-                                      : arith::IndexCastOp::create(b, b.getIndexType(), size);
+      return b.castInteger(size, b.getIndexType());
     };
     auto fault = [] { return "is given a shape with another number of elements"; };
     auto type = dyn_cast<RankedShaped>(result().getType());
@@ -133,7 +131,7 @@ public:
         sizes.emplace_back(*extent.tryGetSize());
       else
         sizes.push_back(listed ? known.exact(listed.getElements()[dim])
-                               : known.exact(read(arith::ConstantIndexOp::create(b, position))));
+                               : known.exact(read(b.index(position))));
     }
     checker.requireEqual(known.product(sizes), countElements(source), fault);
     checkNewSizes(checker, result(), sizes);
@@ -255,45 +253,32 @@ private:
     checker.requireEqual(left, right, [&] { return mismatch(operand, dim); });
   }
 
-  /// A loop over `count` dimensions, that carries a value from `start`.
-  Value fold(Value count, Value start, function_ref<Value(Value, Value)> step) {
-    Value zero = arith::ConstantIndexOp::create(b, 0), one = arith::ConstantIndexOp::create(b, 1);
-    auto loop = scf::ForOp::create(b, zero, count, one, start);
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToStart(loop.getBody());
-    scf::YieldOp::create(b, step(loop.getInductionVar(), loop.getRegionIterArg(0)));
-    return loop.getResult(0);
-  }
-
   /// The product of `count` sizes. It is -1 if one of them is negative or too large.
   Polynomial multiply(Value count, function_ref<Value(Value)> sizeAt) {
     using enum arith::CmpIPredicate;
-    return known.exact(fold(count, arith::ConstantIndexOp::create(b, 1), [&](Value dim, Value all) {
+    return known.exact(b.accumulate(count, b.index(1), [&](Value dim, Value all) {
       Value size = sizeAt(dim);
       auto product = arith::MulIOp::create(b, all, size);
-      Value isSensible = both(b, compareTo(b, sge, all, 0), compareTo(b, ule, size, known.maxSize));
-      return arith::SelectOp::create(b, both(b, isSensible, staysInRange(b, product)), product,
-                                     constantLike(b, all, -1));
+      Value isSensible = b.both(b.is(all, sge, 0), b.is(size, ule, known.maxSize));
+      return arith::SelectOp::create(b, b.both(isSensible, staysInRange(b, product)), product,
+                                     b.integer(all.getType(), -1));
     }));
   }
 
   void alikeAtAnyRank(Value left, Value right) {
-    auto equal = [&](Value first, Value second) -> Value {
-      return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, first, second);
-    };
     auto fault = [] { return "is given operands of different shapes"; };
     Value rank = createRankOp(b, b.getLoc(), left);
-    checker.require(equal(rank, createRankOp(b, b.getLoc(), right)), fault);
+    checker.require(b.is(rank, IntTest::eq, createRankOp(b, b.getLoc(), right)), fault);
     auto step = [&](Value dim, Value earlier) {
       Value size = createDimOp(b, b.getLoc(), left, dim);
-      return both(b, earlier, equal(size, createDimOp(b, b.getLoc(), right, dim)));
+      return b.both(earlier, b.is(size, IntTest::eq, createDimOp(b, b.getLoc(), right, dim)));
     };
-    checker.require(fold(rank, arith::ConstantIntOp::create(b, 1, 1), step), fault);
+    checker.require(b.accumulate(rank, b.truth(true), step), fault);
   }
 
   Checker &checker;
   Knowledge &known;
-  ImplicitLocOpBuilder &b;
+  FoldingBuilder &b;
   /// Whether a slice may take an element more than once.
   bool repeats = false;
 };

@@ -69,26 +69,23 @@ bool repeatsLoop(AffineExpr index) {
 /// Whether `index` lies below `size` at every point, found by visiting them from `loop` on.
 Value tryEachPoint(Checker &checker, AffineExpr index, const Polynomials &extents, Value size,
                    SmallVector<Value> point) {
-  ImplicitLocOpBuilder &b = checker.b;
-  Value zero = arith::ConstantIndexOp::create(b, 0), one = arith::ConstantIndexOp::create(b, 1);
+  FoldingBuilder &b = checker.b;
+  Value zero = b.index(0);
   while (point.size() < extents.size() && !index.isFunctionOfDim(point.size()))
     point.push_back(zero);
   if (point.size() == extents.size())
     return arith::CmpIOp::create(b, arith::CmpIPredicate::ult,
                                  affine::expandAffineExpr(b, b.getLoc(), index, point, {}), size);
   Value end = checker.tests().evaluate(extents[point.size()]);
-  auto loop = scf::ForOp::create(b, zero, end, one, Value(arith::ConstantIntOp::create(b, 1, 1)));
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(loop.getBody());
-  point.push_back(loop.getInductionVar());
-  scf::YieldOp::create(
-      b, both(b, loop.getRegionIterArg(0), tryEachPoint(checker, index, extents, size, point)));
-  return loop.getResult(0);
+  return b.accumulate(end, b.truth(true), [&](Value counter, Value holds) {
+    point.push_back(counter);
+    return b.both(holds, tryEachPoint(checker, index, extents, size, point));
+  });
 }
 
 void checkIndex(Checker &checker, AffineExpr index, const Polynomials &extents,
                 const Polynomial &size, const Polynomials &hasPoints, Fault fault) {
-  ImplicitLocOpBuilder &b = checker.b;
+  FoldingBuilder &b = checker.b;
   std::optional<IndexBounds> bounds = findBounds(checker.known, index, extents);
   if (!bounds) {
     checker.require({-1}, [] { return "has an index that is not affine"; }, hasPoints);
@@ -102,14 +99,11 @@ void checkIndex(Checker &checker, AffineExpr index, const Polynomials &extents,
   if (checker.proves(fits, hasPoints))
     return;
   Value surelyFits = checker.tests().test(fits, hasPoints);
-  auto branch = scf::IfOp::create(b, b.getI1Type(), surelyFits, /*withElseRegion=*/true);
-  b.setInsertionPointToStart(branch.thenBlock());
-  scf::YieldOp::create(b, surelyFits);
-  b.setInsertionPointToStart(branch.elseBlock());
-  scf::YieldOp::create(b,
-                       tryEachPoint(checker, index, extents, checker.tests().evaluate(size), {}));
-  b.setInsertionPointAfter(branch);
-  checker.require(branch.getResult(0), fault);
+  auto visit = [&] {
+    return Values{tryEachPoint(checker, index, extents, checker.tests().evaluate(size), {})};
+  };
+  checker.require(
+      b.branch(surelyFits, b.getI1Type(), [&] { return Values{surelyFits}; }, visit)[0], fault);
 }
 
 /// The counters from zero to each of `extents`.
@@ -145,7 +139,7 @@ Level checkLoop(Checker &checker, LoopLikeOpInterface loop) {
       if (checker.options.checkBounds)
         checker.require(
             arith::OrIOp::create(
-                checker.b, compareTo(checker.b, isUnsigned ? ne : sgt, counted.getStep(), 0),
+                checker.b, checker.b.is(counted.getStep(), isUnsigned ? ne : sgt, 0),
                 arith::CmpIOp::create(checker.b, isUnsigned ? uge : sge, counted.getLowerBound(),
                                       counted.getUpperBound())),
             notPositive);

@@ -5,7 +5,6 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::arith;
@@ -14,72 +13,52 @@ namespace pleat::checks {
 
 using enum CmpIPredicate;
 
-Value both(ImplicitLocOpBuilder &b, Value left, Value right) {
-  if (!left || !right || left == right)
-    return left ? left : right;
-  return AndIOp::create(b, left, right);
-}
-
-Value constantLike(ImplicitLocOpBuilder &b, Value like, int64_t number) {
-  Type type = like.getType();
-  TypedAttr scalar = b.getIntegerAttr(getElementTypeOrSelf(type),
-                                      APInt(64, number, true).sextOrTrunc(bitsOf(type)));
-  auto vector = dyn_cast<VectorType>(type);
-  return ConstantOp::create(b, vector ? TypedAttr(SplatElementsAttr::get(vector, scalar)) : scalar);
-}
-
-Value compareTo(ImplicitLocOpBuilder &b, CmpIPredicate predicate, Value value, int64_t number) {
-  return CmpIOp::create(b, predicate, value, constantLike(b, value, number));
-}
-
-Value inAllLanes(ImplicitLocOpBuilder &b, Value holds, Value mask) {
+Value inAllLanes(FoldingBuilder &b, Value holds, Value mask) {
   auto type = dyn_cast<VectorType>(holds.getType());
   if (mask)
-    holds = SelectOp::create(b, mask, holds, constantLike(b, holds, 1));
+    holds = SelectOp::create(b, mask, holds, b.integer(holds.getType(), 1));
   if (!type)
     return holds;
   if (type.getRank() == 0)
     return vector::ExtractOp::create(b, holds);
-  return vector::MultiDimReductionOp::create(b, holds, ConstantIntOp::create(b, 1, 1),
-                                             SmallVector<bool>(type.getRank(), true),
-                                             vector::CombiningKind::AND);
+  return vector::MultiDimReductionOp::create(
+      b, holds, b.truth(true), SmallVector<bool>(type.getRank(), true), vector::CombiningKind::AND);
 }
 
-Value staysInRange(ImplicitLocOpBuilder &b, Operation *op) {
+Value staysInRange(FoldingBuilder &b, Operation *op) {
   Value left = op->getOperand(0), right = op->getOperand(1), result = op->getResult(0);
   if (!isa<MulIOp>(op)) {
     Value changed = XOrIOp::create(b, left, result);
     Value mixed = XOrIOp::create(b, right, isa<AddIOp>(op) ? result : left);
-    return compareTo(b, sge, AndIOp::create(b, changed, mixed), 0);
+    return b.is(AndIOp::create(b, changed, mixed), sge, 0);
   }
   if (getConstantIntValue(left))
     std::swap(left, right);
   if (getConstantIntValue(right).value_or(0) > 0)
     return CmpIOp::create(b, eq, DivSIOp::create(b, result, right), left);
   // Dividing by 0 or -1 could trap. Only the least number is its own negative, apart from zero.
-  Value isPositive = compareTo(b, sgt, right, 0);
-  Value divides = OrIOp::create(b, isPositive, compareTo(b, slt, right, -1));
-  Value divisor = SelectOp::create(b, divides, right, constantLike(b, right, 1));
+  Value isPositive = b.is(right, sgt, 0);
+  Value divides = OrIOp::create(b, isPositive, b.is(right, slt, -1));
+  Value divisor = SelectOp::create(b, divides, right, b.integer(right.getType(), 1));
   Value returns = CmpIOp::create(b, eq, DivSIOp::create(b, result, divisor), left);
   Value differs = CmpIOp::create(b, ne, result, left);
-  return SelectOp::create(b, divides, returns,
-                          OrIOp::create(b, differs, compareTo(b, eq, left, 0)));
+  return SelectOp::create(b, divides, returns, OrIOp::create(b, differs, b.is(left, eq, 0)));
 }
 
 TestBuilder::Computed TestBuilder::constant(const Number &number) {
   Interval all = Interval::ofSigned(64);
   Number wrapped = mod(number - all.low, all.high - all.low + 1) + all.low;
-  return {ConstantIndexOp::create(b, static_cast<int64_t>(wrapped)),
+  return {b.index(static_cast<int64_t>(wrapped)),
           {number, number},
-          wrapped == number ? Value() : ConstantIntOp::create(b, 0, 1)};
+          wrapped == number ? Value() : b.truth(false)};
 }
 
 template <typename Op>
 TestBuilder::Computed TestBuilder::combine(const Computed &left, const Computed &right,
                                            const Interval &range) {
   auto op = Op::create(b, left.value, right.value);
-  Value isExact = both(b, left.isExact, right.isExact);
-  return {op, range, word.contains(range) ? isExact : both(b, isExact, staysInRange(b, op))};
+  Value isExact = b.both(left.isExact, right.isExact);
+  return {op, range, word.contains(range) ? isExact : b.both(isExact, staysInRange(b, op))};
 }
 
 /// The value itself, unless it is made in a region that the test has left.
@@ -91,7 +70,7 @@ Value TestBuilder::repeat(const Source &source) {
   SmallVector<Value> operands;
   for (auto [type, operand] : llvm::zip_equal(op->getOperandTypes(), source.operands)) {
     Value index = evaluate(operand);
-    operands.push_back(type.isIndex() ? index : IndexCastOp::create(b, type, index));
+    operands.push_back(b.castInteger(index, type));
   }
   Operation *copy = b.clone(*op);
   copy->setOperands(operands);
@@ -118,13 +97,13 @@ TestBuilder::Computed TestBuilder::build(const Source &source) {
     break;
   }
   Computed left = sum(source.operands[0]), right = sum(source.operands[1]);
-  Value isExact = both(b, left.isExact, right.isExact);
+  Value isExact = b.both(left.isExact, right.isExact);
   if (source.kind == Source::Least)
     return {MinSIOp::create(b, left.value, right.value), {}, isExact};
   if (source.kind == Source::Most)
     return {MaxSIOp::create(b, left.value, right.value), {}, isExact};
   if (getConstantIntValue(right.value).value_or(0) < 1)
-    right.value = MaxSIOp::create(b, right.value, ConstantIndexOp::create(b, 1));
+    right.value = MaxSIOp::create(b, right.value, b.index(1));
   return {DivSIOp::create(b, left.value, right.value), {}, isExact};
 }
 
@@ -158,7 +137,7 @@ TestBuilder::Computed TestBuilder::sum(const Polynomial &value) {
 
 std::pair<Value, Value> TestBuilder::isNatural(const Polynomial &value) {
   if (std::optional<Number> number = value.getConstant())
-    return {ConstantIntOp::create(b, *number >= 0, 1), nullptr};
+    return {b.truth(*number >= 0), nullptr};
   // The term that may be largest has a side to itself, so that the other side rarely overflows.
   Polynomial widest;
   Number width(-1);
@@ -174,7 +153,7 @@ std::pair<Value, Value> TestBuilder::isNatural(const Polynomial &value) {
   Polynomial rest = value + (isStrict ? 1 : 0) + (isAdded ? 0 - widest : widest);
   Computed larger = sum(isAdded ? widest : rest), smaller = sum(isAdded ? 0 - rest : widest);
   return {CmpIOp::create(b, isStrict ? sgt : sge, larger.value, smaller.value),
-          both(b, larger.isExact, smaller.isExact)};
+          b.both(larger.isExact, smaller.isExact)};
 }
 
 Value TestBuilder::test(const Polynomials &claims, const Polynomials &conditions) {
@@ -188,12 +167,12 @@ Value TestBuilder::test(const Polynomials &claims, const Polynomials &conditions
       comparison.setPredicate(eq);
       ++claim;
     }
-    result = both(b, result, both(b, holds, isExact));
+    result = b.both(result, b.both(holds, isExact));
   }
   for (const Polynomial &condition : conditions) {
     auto [fails, isExact] = isNatural(-1 - condition);
     if (result)
-      result = OrIOp::create(b, result, both(b, fails, isExact));
+      result = OrIOp::create(b, result, b.both(fails, isExact));
   }
   return result;
 }

@@ -2,6 +2,7 @@
 #define PLEAT_CHECKS_TESTS_H
 
 #include "Checks/Knowledge.h"
+#include "Support/FoldingBuilder.h"
 
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 
@@ -11,7 +12,7 @@ namespace pleat::checks {
 class TestBuilder {
 public:
   /// An `index` has at least `indexBits` where the ops will run.
-  TestBuilder(Knowledge &known, mlir::ImplicitLocOpBuilder &b, unsigned indexBits)
+  TestBuilder(Knowledge &known, FoldingBuilder &b, unsigned indexBits)
       : known(known), b(b), word(Interval::ofSigned(indexBits)) {}
 
   /// Whether `claims` hold, or else `conditions` do not. Overflow never makes this true.
@@ -39,24 +40,16 @@ private:
   std::pair<mlir::Value, mlir::Value> isNatural(const Polynomial &value);
 
   Knowledge &known;
-  mlir::ImplicitLocOpBuilder &b;
+  FoldingBuilder &b;
   Interval word;
   llvm::DenseMap<Atom, Computed> built;
 };
 
-mlir::Value both(mlir::ImplicitLocOpBuilder &b, mlir::Value left, mlir::Value right);
-
-/// A constant of an integer type, or of a vector of them.
-mlir::Value constantLike(mlir::ImplicitLocOpBuilder &b, mlir::Value like, int64_t number);
-
-mlir::Value compareTo(mlir::ImplicitLocOpBuilder &b, mlir::arith::CmpIPredicate predicate,
-                      mlir::Value value, int64_t number);
-
 /// Whether `holds`, which may be a scalar, is true in every lane that `mask` enables.
-mlir::Value inAllLanes(mlir::ImplicitLocOpBuilder &b, mlir::Value holds, mlir::Value mask = {});
+mlir::Value inAllLanes(FoldingBuilder &b, mlir::Value holds, mlir::Value mask = {});
 
 /// Whether the sum, difference or product `op` has not overflowed, whatever the bits of its type.
-mlir::Value staysInRange(mlir::ImplicitLocOpBuilder &b, mlir::Operation *op);
+mlir::Value staysInRange(FoldingBuilder &b, mlir::Operation *op);
 
 } // namespace pleat::checks
 

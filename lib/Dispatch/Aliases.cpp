@@ -13,7 +13,7 @@ namespace {
 
 /// What a loop, a branch or a select may give as `buffer`. Nothing if that is an argument, a global
 /// or a new buffer, each of which differs from all that came before it.
-SmallVector<Value> sourcesOf(Value buffer) {
+Values sourcesOf(Value buffer) {
   Operation *op = buffer.getDefiningOp();
   if (auto select = dyn_cast_if_present<arith::SelectOp>(op))
     return {select.getTrueValue(), select.getFalseValue()};

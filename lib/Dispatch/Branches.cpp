@@ -1,8 +1,8 @@
 // SPIR-V and the host's steps have only loops and branches that nest.
 
 #include "Dispatch/Steps.h"
+#include "Support/FoldingBuilder.h"
 #include "Support/ParallelLoops.h"
-#include "Support/Regions.h"
 #include "Support/Steps.h"
 #include "Upstream/Rewrite.h"
 
@@ -19,22 +19,20 @@ Value flagOf(scf::IndexSwitchOp op) {
   return cast && width <= 64 && llvm::all_of(op.getCases(), fits) ? cast.getIn() : op.getArg();
 }
 
-void lowerSwitch(RewriterBase &rewriter, scf::IndexSwitchOp op) {
+void lowerSwitch(scf::IndexSwitchOp op) {
+  FoldingBuilder b(op);
   Value flag = flagOf(op);
   ValueRange results;
   Region *rest = nullptr;
   for (auto [number, region] : llvm::zip_equal(op.getCases(), op.getCaseRegions())) {
     if (rest)
-      rewriter.createBlock(rest);
-    Value wanted = arith::ConstantOp::create(rewriter, op.getLoc(),
-                                             rewriter.getIntegerAttr(flag.getType(), number));
-    Value matches =
-        arith::CmpIOp::create(rewriter, op.getLoc(), arith::CmpIPredicate::eq, flag, wanted);
-    auto branch = scf::IfOp::create(rewriter, op.getLoc(), op.getResultTypes(), matches,
+      b.createBlock(rest);
+    Value matches = b.is(flag, IntTest::eq, number);
+    auto branch = scf::IfOp::create(b, op.getResultTypes(), matches,
                                     /*addThenBlock=*/false, /*addElseBlock=*/false);
     branch.getThenRegion().takeBody(region);
     if (rest)
-      scf::YieldOp::create(rewriter, op.getLoc(), branch.getResults());
+      scf::YieldOp::create(b, branch.getResults());
     else
       results = branch.getResults();
     rest = &branch.getElseRegion();
@@ -42,13 +40,12 @@ void lowerSwitch(RewriterBase &rewriter, scf::IndexSwitchOp op) {
   if (!rest)
     return spliceRegion(op, op.getDefaultRegion());
   rest->takeBody(op.getDefaultRegion());
-  rewriter.replaceOp(op, results);
+  replaceOp(op, results);
 }
 
 } // namespace
 
 LogicalResult nestBranches(func::FuncOp function) {
-  IRRewriter rewriter(function.getContext());
   upstream::eraseUnreachableCode(function);
   for (Operation *op : collect<Operation *>(function)) {
     for (Region &region : op->getRegions()) {
@@ -61,11 +58,10 @@ LogicalResult nestBranches(func::FuncOp function) {
     }
   }
   for (Operation *op : collect<Operation *>(function)) {
-    rewriter.setInsertionPoint(op);
     if (isa<scf::ExecuteRegionOp, memref::AllocaScopeOp>(op))
       spliceRegion(op, op->getRegion(0));
     else if (auto choice = dyn_cast<scf::IndexSwitchOp>(op))
-      lowerSwitch(rewriter, choice);
+      lowerSwitch(choice);
     else if (auto loop = dyn_cast<scf::ParallelOp>(op))
       makeSequential(loop);
   }

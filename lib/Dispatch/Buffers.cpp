@@ -11,10 +11,6 @@ using namespace mlir;
 namespace pleat::dispatch {
 namespace {
 
-Value next(ImplicitLocOpBuilder &b, Value position) {
-  return folded<arith::AddIOp>(b, position, arith::ConstantIndexOp::create(b, 1));
-}
-
 VectorType flatten(VectorType type) {
   return VectorType::get(type.getNumElements(), type.getElementType());
 }
@@ -43,7 +39,7 @@ MemRefType bufferOf(Type scalar) { return MemRefType::get({ShapedType::kDynamic}
 
 bool isMemRef(Value value) { return isa<BaseMemRefType>(value.getType()); }
 
-Value loadElement(ImplicitLocOpBuilder &b, Type element, Value buffer, Value position) {
+Value loadElement(FoldingBuilder &b, Type element, Value buffer, Value position) {
   if (auto vector = dyn_cast<VectorType>(element)) {
     Value flat = vector::LoadOp::create(b, flatten(vector), buffer, position);
     return folded<vector::ShapeCastOp>(b, vector, flat);
@@ -51,11 +47,11 @@ Value loadElement(ImplicitLocOpBuilder &b, Type element, Value buffer, Value pos
   Value first = memref::LoadOp::create(b, buffer, position);
   if (!isa<ComplexType>(element))
     return first;
-  return complex::CreateOp::create(b, element, first,
-                                   memref::LoadOp::create(b, buffer, next(b, position)));
+  return complex::CreateOp::create(
+      b, element, first, memref::LoadOp::create(b, buffer, b.with<arith::AddIOp>(position, 1)));
 }
 
-void storeElement(ImplicitLocOpBuilder &b, Value element, Value buffer, Value position) {
+void storeElement(FoldingBuilder &b, Value element, Value buffer, Value position) {
   if (auto vector = dyn_cast<VectorType>(element.getType())) {
     if (vector.getRank() != 1)
       element = vector::ShapeCastOp::create(b, flatten(vector), element);
@@ -63,13 +59,13 @@ void storeElement(ImplicitLocOpBuilder &b, Value element, Value buffer, Value po
   } else if (isa<ComplexType>(element.getType())) {
     memref::StoreOp::create(b, complex::ReOp::create(b, element), buffer, position);
     Value imaginary = complex::ImOp::create(b, element);
-    memref::StoreOp::create(b, imaginary, buffer, next(b, position));
+    memref::StoreOp::create(b, imaginary, buffer, b.with<arith::AddIOp>(position, 1));
   } else {
     memref::StoreOp::create(b, element, buffer, position);
   }
 }
 
-Value takeRange(ImplicitLocOpBuilder &b, Value buffer, Value position, Value count) {
+Value takeRange(FoldingBuilder &b, Value buffer, Value position, Value count) {
   auto type =
       MemRefType::get({ShapedType::kDynamic}, cast<MemRefType>(buffer.getType()).getElementType(),
                       StridedLayoutAttr::get(b.getContext(), ShapedType::kDynamic, {1}));

@@ -5,6 +5,7 @@
 #define PLEAT_DISPATCH_BUFFERS_H
 
 #include "Support/Elements.h"
+#include "Support/FoldingBuilder.h"
 #include "Target/Device.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -24,13 +25,12 @@ mlir::MemRefType bufferOf(mlir::Type scalar);
 bool isMemRef(mlir::Value value);
 
 /// These access a scalar, a complex number or a vector, from the scalar at `position` on.
-mlir::Value loadElement(mlir::ImplicitLocOpBuilder &b, mlir::Type element, mlir::Value buffer,
+mlir::Value loadElement(FoldingBuilder &b, mlir::Type element, mlir::Value buffer,
                         mlir::Value position);
-void storeElement(mlir::ImplicitLocOpBuilder &b, mlir::Value element, mlir::Value buffer,
-                  mlir::Value position);
+void storeElement(FoldingBuilder &b, mlir::Value element, mlir::Value buffer, mlir::Value position);
 
 /// `count` scalars of `buffer`, from `position` on.
-mlir::Value takeRange(mlir::ImplicitLocOpBuilder &b, mlir::Value buffer, mlir::Value position,
+mlir::Value takeRange(FoldingBuilder &b, mlir::Value buffer, mlir::Value position,
                       mlir::Value count);
 
 /// Fails with a message at `loc` if the device cannot bind so large a buffer.

@@ -158,7 +158,7 @@ private:
   }
 
   LogicalResult addBlock(Block &block, json::Array &steps) {
-    DenseMap<Operation *, SmallVector<Value>> dying;
+    DenseMap<Operation *, Values> dying;
     auto planRelease = [&](ValueRange values, Operation *definition) {
       for (Value buffer : llvm::make_filter_range(values, isMemRef)) {
         Operation *last = findLastUse(buffer, block);

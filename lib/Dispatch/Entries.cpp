@@ -1,11 +1,11 @@
 // A device has no stack, so every call is inlined.
 
 #include "Dispatch/Steps.h"
+#include "Support/FoldingBuilder.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 
@@ -63,14 +63,7 @@ private:
     if (size > kMaxInlinedOps)
       return refuse(call) << "run this call: with all calls inlined, there are more than "
                           << kMaxInlinedOps << " ops";
-    IRRewriter rewriter(call);
-    IRMapping mapping;
-    mapping.map(callee.getArguments(), call.getOperands());
-    for (Operation &op : callee.front())
-      rewriter.clone(op, mapping);
-    Operation *end = call->getPrevNode();
-    rewriter.replaceOp(call, end->getOperands());
-    end->erase();
+    replaceOp(call, FoldingBuilder(call).cloneBlock(callee.front(), call.getOperands()));
     return success();
   }
 
@@ -81,13 +74,13 @@ private:
 
 /// Calls `shapes`, which may be null, and then `entry` on new buffers.
 func::FuncOp wrap(func::FuncOp entry, func::FuncOp shapes, size_t argumentCount) {
-  ImplicitLocOpBuilder b(entry.getLoc(), entry.getContext());
+  FoldingBuilder b(entry.getLoc(), entry.getContext());
   ArrayRef<Type> types = entry.getArgumentTypes();
   auto function = func::FuncOp::create(
       b.getLoc(), (entry.getName() + ".host").str(),
       b.getFunctionType(types.take_front(argumentCount), types.drop_front(argumentCount)));
   b.setInsertionPointToStart(function.addEntryBlock());
-  SmallVector<Value> operands(function.getArguments());
+  Values operands(function.getArguments());
   Value sizes;
   if (shapes) {
     sizes = memref::AllocOp::create(b, cast<MemRefType>(shapes.getArgumentTypes().back()));
@@ -97,9 +90,9 @@ func::FuncOp wrap(func::FuncOp entry, func::FuncOp shapes, size_t argumentCount)
   }
   int64_t taken = 0;
   for (Type type : function.getResultTypes()) {
-    SmallVector<Value> dynamic(cast<MemRefType>(type).getNumDynamicDims());
+    Values dynamic(cast<MemRefType>(type).getNumDynamicDims());
     for (Value &size : dynamic)
-      size = memref::LoadOp::create(b, sizes, Value(arith::ConstantIndexOp::create(b, taken++)));
+      size = memref::LoadOp::create(b, sizes, b.index(taken++));
     operands.push_back(memref::AllocOp::create(b, cast<MemRefType>(type), dynamic));
   }
   func::CallOp::create(b, entry, operands);

@@ -47,23 +47,20 @@ double boundTrips(Operation *op) {
 }
 
 Value makeStatus(func::FuncOp function) {
-  auto b = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
-  Value status = memref::AllocOp::create(b, bufferOf(b.getI32Type()),
-                                         Value(arith::ConstantIndexOp::create(b, WordCount)));
+  auto b = FoldingBuilder::atBlockBegin(function.getLoc(), &function.front());
+  Value status = memref::AllocOp::create(b, bufferOf(b.getI32Type()), b.index(WordCount));
   Value zero = arith::ConstantIntOp::create(b, 0, 32);
   for (Word word : {Failure, Halted, Zero})
-    storeElement(b, zero, status, arith::ConstantIndexOp::create(b, word));
+    storeElement(b, zero, status, b.index(word));
   return status;
 }
 
-Value read(ImplicitLocOpBuilder &b, Value status, Word word) {
-  return loadElement(b, b.getI32Type(), status, arith::ConstantIndexOp::create(b, word));
+Value read(FoldingBuilder &b, Value status, Word word) {
+  return loadElement(b, b.getI32Type(), status, b.index(word));
 }
 
-Value isClear(ImplicitLocOpBuilder &b, Value status, Word word = Failure) {
-  Value number = read(b, status, word);
-  return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, number,
-                               arith::ConstantIntOp::create(b, 0, 32));
+Value isClear(FoldingBuilder &b, Value status, Word word = Failure) {
+  return b.is(read(b, status, word), IntTest::eq, 0);
 }
 
 /// Makes `ops`, which are neighbours, run only until the function has halted.
@@ -71,7 +68,7 @@ void skipOnceHalted(ArrayRef<Operation *> ops, Value status) {
   if (llvm::all_of(ops, isPure))
     return;
   SetVector<Operation *> skipped;
-  SmallVector<Value> results;
+  Values results;
   Block *block = ops.front()->getBlock();
   Operation *end = ops.back()->getNextNode();
   for (Operation *op : ops) {
@@ -90,7 +87,7 @@ void skipOnceHalted(ArrayRef<Operation *> ops, Value status) {
     for (Value result : op->getResults())
       if (llvm::any_of(result.getUses(), isOutside))
         results.push_back(result);
-  ImplicitLocOpBuilder b(ops.front()->getLoc(), end);
+  FoldingBuilder b(ops.front()->getLoc(), end);
   auto branch = scf::IfOp::create(b, ValueRange(results).getTypes(), isClear(b, status, Halted),
                                   /*addThenBlock=*/true, /*addElseBlock=*/true);
   for (auto [result, outside] : llvm::zip_equal(results, branch.getResults()))
@@ -106,8 +103,7 @@ void skipOnceHalted(ArrayRef<Operation *> ops, Value status) {
 }
 
 bool halts(Operation *root) {
-  return root->walk([](cf::AssertOp op) { return WalkResult(success(op->hasAttr(kProtectedTag))); })
-      .wasInterrupted();
+  return anyOp(root, [](cf::AssertOp op) { return !op->hasAttr(kProtectedTag); });
 }
 
 /// Skips what follows each op that may halt. With `fromStart`, also what comes before the first.
@@ -127,20 +123,16 @@ void guard(Block &block, Value status, bool fromStart) {
   skipOnceHalted(stretch, status);
 }
 
-void enterIf(ImplicitLocOpBuilder &b, Value condition) {
-  b.setInsertionPointToStart(scf::IfOp::create(b, condition).thenBlock());
-}
-
 /// Once an invocation has spent its trips, each loop ends after one. So a last loop of two tells.
-Value ranAllLoops(ImplicitLocOpBuilder &b, Value status) {
+Value ranAllLoops(FoldingBuilder &b, Value status) {
   Value zero = arith::ConstantIntOp::create(b, 0, 32), one = arith::ConstantIntOp::create(b, 1, 32);
   Value unknown = read(b, status, Zero);
-  Value trips = arith::AddIOp::create(b, unknown, arith::ConstantIntOp::create(b, 2, 32));
+  Value trips = b.plus(unknown, arith::ConstantIntOp::create(b, 2, 32));
   auto loop = scf::ForOp::create(
       b, zero, trips, one, zero, [](OpBuilder &inside, Location loc, Value trip, ValueRange sum) {
         scf::YieldOp::create(inside, loc, Value(arith::AddIOp::create(inside, loc, sum[0], trip)));
       });
-  return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, loop.getResult(0), zero);
+  return b.is(loop.getResult(0), IntTest::ne, zero);
 }
 
 } // namespace
@@ -165,13 +157,13 @@ void Failures::lower(gpu::LaunchOp launch, HostFunction &function, const Device 
   // stay in step.
   if (collect<gpu::BarrierOp>(launch).empty()) {
     launch.walk([&](scf::ConditionOp test) {
-      ImplicitLocOpBuilder b(test.getLoc(), test);
+      FoldingBuilder b(test);
       test.getConditionMutable().set(
           arith::AndIOp::create(b, test.getCondition(), isClear(b, function.status)));
     });
   }
   if (mayBeCut) {
-    ImplicitLocOpBuilder b(launch.getLoc(), launch.getBody().front().getTerminator());
+    FoldingBuilder b(launch.getLoc(), launch.getBody().front().getTerminator());
     cf::AssertOp::create(b, ranAllLoops(b, function.status),
                          "this device cuts an invocation's loops off after " +
                              std::to_string(device.maxLoopTrips) +
@@ -179,15 +171,14 @@ void Failures::lower(gpu::LaunchOp launch, HostFunction &function, const Device 
         ->setAttr(kProtectedTag, b.getUnitAttr());
   }
   for (cf::AssertOp assertion : collect<cf::AssertOp>(launch)) {
-    ImplicitLocOpBuilder b(assertion.getLoc(), assertion);
-    enterIf(b, arith::XOrIOp::create(b, assertion.getArg(), arith::ConstantIntOp::create(b, 1, 1)));
+    FoldingBuilder b(assertion);
+    b.enterIf(arith::XOrIOp::create(b, assertion.getArg(), b.truth(true)));
     if (halts(assertion))
-      storeElement(b, arith::ConstantIntOp::create(b, 1, 32), function.status,
-                   arith::ConstantIndexOp::create(b, Halted));
-    enterIf(b, isClear(b, function.status));
+      storeElement(b, arith::ConstantIntOp::create(b, 1, 32), function.status, b.index(Halted));
+    b.enterIf(isClear(b, function.status));
     Value failure = arith::ConstantIntOp::create(
         b, number(describePlace(b.getLoc()) + assertion.getMsg().str()), 32);
-    storeElement(b, failure, function.status, arith::ConstantIndexOp::create(b, Failure));
+    storeElement(b, failure, function.status, b.index(Failure));
     assertion.erase();
   }
 }

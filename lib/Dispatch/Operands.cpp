@@ -12,14 +12,11 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
 namespace pleat::dispatch {
 namespace {
-
-using Values = SmallVector<Value>;
 
 /// In elements. It keeps every vector access as aligned as it was.
 constexpr int64_t kPackingStep = 16;
@@ -27,13 +24,12 @@ constexpr int64_t kPackingStep = 16;
 constexpr StringLiteral kTooWide = " does not fit the 32 bits that it has on a device";
 
 /// An `index` or an `i32` of the host as an `i32`. The call fails if it does not fit.
-Value asWord(ImplicitLocOpBuilder &host, Value value, const Twine &name) {
+Value asWord(FoldingBuilder &host, Value value, const Twine &name) {
   if (!value.getType().isIndex())
     return value;
   Value word = arith::IndexCastOp::create(host, host.getI32Type(), value);
   Value back = arith::IndexCastOp::create(host, value.getType(), word);
-  cf::AssertOp::create(host, arith::CmpIOp::create(host, arith::CmpIPredicate::eq, back, value),
-                       (name + kTooWide).str());
+  cf::AssertOp::create(host, host.is(back, IntTest::eq, value), (name + kTooWide).str());
   return word;
 }
 
@@ -45,37 +41,34 @@ bool reachesKernel(Value buffer) {
 }
 
 /// Launches a test that the high word of each index in `buffer` only extends the low one.
-void checkHighWords(ImplicitLocOpBuilder b, Value buffer, const Twine &name) {
+void checkHighWords(FoldingBuilder b, Value buffer, const Twine &name) {
   // The least that Vulkan guarantees.
   constexpr int64_t kInvocations = 128, kWorkgroups = 65535;
-  auto index = [&](int64_t number) -> Value { return arith::ConstantIndexOp::create(b, number); };
   Type word = b.getI32Type();
-  Value count = memref::DimOp::create(b, buffer, index(0)), one = index(1);
-  Value words = UnrealizedConversionCastOp::create(b, bufferOf(word), buffer).getResult(0);
-  Value width = index(kInvocations);
-  Value needed = arith::DivUIOp::create(b, arith::AddIOp::create(b, count, width), width);
-  Value groups = arith::MinUIOp::create(b, needed, index(kWorkgroups));
+  Value count = memref::DimOp::create(b, buffer, b.index(0)), one = b.index(1);
+  Value words = b.relabel(bufferOf(word), buffer);
+  Value width = b.index(kInvocations);
+  Value needed = arith::DivUIOp::create(b, b.plus(count, width), width);
+  Value groups = arith::MinUIOp::create(b, needed, b.index(kWorkgroups));
   auto launch = gpu::LaunchOp::create(b, groups, one, one, width, one, one);
   b.setInsertionPointToEnd(&launch.getBody().front());
-  Value start = arith::MulIOp::create(b, launch.getBlockIds().x, width);
-  start = arith::AddIOp::create(b, start, launch.getThreadIds().x);
-  auto loop =
-      scf::ForOp::create(b, start, count, arith::MulIOp::create(b, launch.getGridSize().x, width));
+  Value start = b.times(launch.getBlockIds().x, width);
+  start = b.plus(start, launch.getThreadIds().x);
+  auto loop = scf::ForOp::create(b, start, count, b.times(launch.getGridSize().x, width));
   gpu::TerminatorOp::create(b);
   b.setInsertionPointToStart(loop.getBody());
-  Value position = arith::AddIOp::create(b, loop.getInductionVar(), loop.getInductionVar());
+  Value position = b.plus(loop.getInductionVar(), loop.getInductionVar());
   Value low = loadElement(b, word, words, position);
-  Value high = loadElement(b, word, words, arith::AddIOp::create(b, position, one));
+  Value high = loadElement(b, word, words, b.plus(position, one));
   Value sign = arith::ShRSIOp::create(b, low, arith::ConstantIntOp::create(b, 31, 32));
-  cf::AssertOp::create(b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, high, sign),
-                       (name + kTooWide).str())
+  cf::AssertOp::create(b, b.is(high, IntTest::eq, sign), (name + kTooWide).str())
       ->setAttr(kProtectedTag, b.getUnitAttr());
 }
 
 class Fitter {
 public:
   Fitter(gpu::LaunchOp launch, Value status, const Device &device)
-      : launch(launch), status(status), device(device), host(launch.getLoc(), launch),
+      : launch(launch), status(status), device(device), host(launch),
         kernel(launch.getLoc(), launch.getContext()) {}
 
   LogicalResult run() {
@@ -97,10 +90,8 @@ public:
 private:
   /// Constants are copied into the kernel, and so are not among these.
   Values captured(bool buffers) {
-    SetVector<Value> values;
-    getUsedValuesDefinedAbove(launch.getBody(), values);
-    return llvm::filter_to_vector(values, [&](Value value) {
-      return isMemRef(value) == buffers && !matchPattern(value, m_Constant());
+    return llvm::filter_to_vector(findCaptured(launch.getBody()), [&](Value value) {
+      return isMemRef(value) == buffers && !isConstant(value);
     });
   }
 
@@ -128,7 +119,7 @@ private:
     replace(integer, [&]() -> Value {
       if (type.getIntOrFloatBitWidth() < 32)
         return arith::TruncIOp::create(kernel, type, arith::ExtUIOp::create(host, word, integer));
-      Value shift = arith::ConstantIntOp::create(host, type, 32);
+      Value shift = host.integer(type, 32);
       Value low = arith::TruncIOp::create(host, word, integer);
       Value high =
           arith::TruncIOp::create(host, word, arith::ShRUIOp::create(host, integer, shift));
@@ -138,17 +129,14 @@ private:
     });
   }
 
-  Value constant(int64_t number) { return arith::ConstantIndexOp::create(host, number); }
-
   void passInBuffer(ArrayRef<Value> words) {
     Type type = host.getI32Type();
-    Value buffer = memref::AllocOp::create(host, bufferOf(type), constant(std::ssize(words)));
+    Value buffer = memref::AllocOp::create(host, bufferOf(type), host.index(std::ssize(words)));
     for (auto [number, word] : llvm::enumerate(words)) {
-      Value position = constant(static_cast<int64_t>(number));
+      Value position = host.index(static_cast<int64_t>(number));
       storeElement(host, asWord(host, word, "an index"), buffer, position);
       replace(word, [&] {
-        return getValueOrCreateCastToIndexLike(kernel, kernel.getLoc(), word.getType(),
-                                               loadElement(kernel, type, buffer, position));
+        return kernel.castInteger(loadElement(kernel, type, buffer, position), word.getType());
       });
     }
   }
@@ -163,26 +151,24 @@ private:
         continue;
       }
       kernel.setInsertionPoint(view);
-      Value offset = folded<arith::AddIOp>(
-          kernel, position,
-          getValueOrCreateConstantIndexOp(kernel, view.getLoc(), view.getMixedOffsets()[0]));
+      Value offset = kernel.plus(position, kernel.valueOf(view.getMixedOffsets()[0]));
       MemRefType type = view.getType();
       type = MemRefType::get(type.getShape(), type.getElementType(),
                              StridedLayoutAttr::get(type.getContext(), ShapedType::kDynamic,
                                                     type.getStridesAndOffset().first));
-      view.replaceAllUsesWith(Value(memref::ReinterpretCastOp::create(
-          kernel, type, pack, OpFoldResult(offset), view.getMixedSizes(), view.getMixedStrides())));
-      view.erase();
+      replaceOp(view, Value(memref::ReinterpretCastOp::create(
+                          kernel, type, pack, OpFoldResult(offset), view.getMixedSizes(),
+                          view.getMixedStrides())));
     }
   }
 
   void packTogether(ArrayRef<Value> buffers) {
-    Values counts, positions{constant(0)};
+    Values counts, positions{host.index(0)};
     for (Value buffer : buffers) {
-      counts.push_back(folded<memref::DimOp>(host, buffer, constant(0)));
-      Value end = folded<arith::AddIOp>(host, positions.back(), counts.back());
-      end = folded<arith::AddIOp>(host, end, constant(kPackingStep - 1));
-      positions.push_back(folded<arith::AndIOp>(host, end, constant(-kPackingStep)));
+      counts.push_back(folded<memref::DimOp>(host, buffer, host.index(0)));
+      Value end = host.plus(positions.back(), counts.back());
+      end = host.plus(end, host.index(kPackingStep - 1));
+      positions.push_back(folded<arith::AndIOp>(host, end, host.index(-kPackingStep)));
     }
     Value pack =
         memref::AllocOp::create(host, cast<MemRefType>(buffers[0].getType()), positions.back());
@@ -190,7 +176,7 @@ private:
       Value own = takeRange(host, buffer, positions.front(), count);
       Value packed = takeRange(host, pack, position, count);
       memref::CopyOp::create(host, own, packed);
-      ImplicitLocOpBuilder afterwards(launch.getLoc(), launch->getNextNode());
+      FoldingBuilder afterwards(launch.getLoc(), launch->getNextNode());
       if (findUsage(buffer, launch).writes)
         memref::CopyOp::create(afterwards, packed, own);
       redirect(buffer, pack, position, count);
@@ -232,15 +218,15 @@ private:
   gpu::LaunchOp launch;
   Value status;
   const Device &device;
-  ImplicitLocOpBuilder host;
-  ImplicitLocOpBuilder kernel;
+  FoldingBuilder host;
+  FoldingBuilder kernel;
 };
 
 } // namespace
 
 void checkIndexArguments(const HostFunction &function) {
   func::FuncOp op = function.op;
-  auto host = ImplicitLocOpBuilder::atBlockBegin(op.getLoc(), &op.front());
+  auto host = FoldingBuilder::atBlockBegin(op.getLoc(), &op.front());
   for (auto [number, operand, buffer] : llvm::enumerate(
            function.signature.arguments, llvm::filter_to_vector(op.getArguments(), isMemRef))) {
     if (buffer.getType() != bufferOf(host.getIndexType()) || !reachesKernel(buffer))
@@ -249,7 +235,7 @@ void checkIndexArguments(const HostFunction &function) {
       checkHighWords(host, buffer, "an index in argument " + Twine(number));
       continue;
     }
-    Value zero = arith::ConstantIndexOp::create(host, 0);
+    Value zero = host.index(0);
     asWord(host, loadElement(host, zero.getType(), buffer, zero),
            "the index in argument " + Twine(number));
   }

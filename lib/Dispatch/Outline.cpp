@@ -7,9 +7,6 @@
 #include "Support/Sorting.h"
 #include "Support/Steps.h"
 
-#include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/RegionUtils.h"
-
 using namespace mlir;
 namespace json = llvm::json;
 
@@ -95,9 +92,7 @@ LogicalResult KernelOutliner::outline(gpu::LaunchOp launch, StringRef function) 
   if (failed(checkLimits(launch, size, device)))
     return failure();
 
-  SetVector<Value> captured;
-  getUsedValuesDefinedAbove(launch.getBody(), captured);
-  auto isConstant = [](Value value) { return matchPattern(value, m_Constant()); };
+  SetVector<Value> captured = findCaptured(launch.getBody());
   SmallVector<Value> operands = llvm::filter_to_vector(captured, std::not_fn(isConstant));
   sortBy(operands, std::not_fn(isMemRef));
 

@@ -13,7 +13,6 @@
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -44,8 +43,8 @@ public:
       if (failed(importValues(launch)))
         return failure();
     for (auto &[scalar, slots] : slotBuffers) {
-      ImplicitLocOpBuilder b(function.getLoc(), slots.buffer);
-      slots.buffer->setOperand(0, arith::ConstantIndexOp::create(b, slots.count));
+      FoldingBuilder b(function.getLoc(), slots.buffer);
+      slots.buffer->setOperand(0, b.index(slots.count));
     }
     for (gpu::LaunchOp launch : serial) {
       eraseDeadOps(launch);
@@ -115,10 +114,10 @@ private:
              << "a value of type " << value.getType() << " cannot pass between kernels";
     Slots &slots = slotBuffers[scalar];
     if (!slots.buffer) {
-      auto b = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
-      auto count = arith::ConstantIndexOp::create(b, 0);
-      slots.buffer = memref::AllocOp::create(b, bufferOf(scalar), Value(count));
-      host.insert(count);
+      auto b = FoldingBuilder::atBlockBegin(function.getLoc(), &function.front());
+      Value count = b.index(0);
+      slots.buffer = memref::AllocOp::create(b, bufferOf(scalar), count);
+      host.insert(count.getDefiningOp());
       host.insert(slots.buffer);
     }
     int64_t position = slots.count;
@@ -126,18 +125,12 @@ private:
     return Slot{slots.buffer, position};
   }
 
-  static ImplicitLocOpBuilder after(Value value) {
-    ImplicitLocOpBuilder b(value.getLoc(), value.getContext());
-    b.setInsertionPointAfterValue(value);
-    return b;
+  static void store(FoldingBuilder &b, Value value, const Slot &slot) {
+    storeElement(b, value, slot.buffer, b.index(slot.position));
   }
 
-  static void store(ImplicitLocOpBuilder &b, Value value, const Slot &slot) {
-    storeElement(b, value, slot.buffer, arith::ConstantIndexOp::create(b, slot.position));
-  }
-
-  static Value load(ImplicitLocOpBuilder &b, Type type, const Slot &slot) {
-    return loadElement(b, type, slot.buffer, arith::ConstantIndexOp::create(b, slot.position));
+  static Value load(FoldingBuilder &b, Type type, const Slot &slot) {
+    return loadElement(b, type, slot.buffer, b.index(slot.position));
   }
 
   /// Passes through a slot what the host's control flow carries but the host cannot hold. A
@@ -150,12 +143,12 @@ private:
     if (failed(slot))
       return failure();
     for (OpOperand *source : channel.sources) {
-      ImplicitLocOpBuilder b(source->getOwner()->getLoc(), source->getOwner());
+      FoldingBuilder b(source->getOwner()->getLoc(), source->getOwner());
       store(b, source->get(), *slot);
-      source->set(arith::ConstantIntOp::create(b, 0, 1));
+      source->set(b.truth(false));
     }
     for (Value value : channel.values) {
-      ImplicitLocOpBuilder b = after(value);
+      auto b = FoldingBuilder::after(value);
       value.replaceAllUsesWith(load(b, type, *slot));
       value.setType(b.getI1Type());
     }
@@ -177,7 +170,7 @@ private:
     Value &read = readBack[value];
     if (!read) {
       Slot slot = *makeSlot(value);
-      ImplicitLocOpBuilder b = after(value);
+      auto b = FoldingBuilder::after(value);
       store(b, value, slot);
       read = load(b, value.getType(), slot);
       host.insert(read.getDefiningOp());
@@ -215,8 +208,8 @@ private:
 
   void wrap(ArrayRef<Operation *> stretch, Operation *before) {
     const auto *work = llvm::find_if_not(stretch, isMemoryEffectFree);
-    ImplicitLocOpBuilder b((work == stretch.end() ? stretch.front() : *work)->getLoc(), before);
-    Value one = arith::ConstantIndexOp::create(b, 1);
+    FoldingBuilder b((work == stretch.end() ? stretch.front() : *work)->getLoc(), before);
+    Value one = b.index(1);
     auto launch = gpu::LaunchOp::create(b, one, one, one, one, one, one);
     b.setInsertionPointToEnd(&launch.getBody().front());
     Operation *end = gpu::TerminatorOp::create(b);
@@ -224,8 +217,6 @@ private:
       op->moveBefore(end);
     serial.push_back(launch);
   }
-
-  static bool isConstant(Value value) { return matchPattern(value, m_Constant()); }
 
   /// The ops that it takes to compute `value` from what the host has, or else too many.
   int costToRepeat(Value value) {
@@ -245,7 +236,7 @@ private:
   }
 
   /// A value for the builder's launch to use in place of one from outside.
-  FailureOr<Value> import(ImplicitLocOpBuilder &b, Value value, DenseMap<Value, Value> &imported) {
+  FailureOr<Value> import(FoldingBuilder &b, Value value, DenseMap<Value, Value> &imported) {
     if (Value known = imported.lookup(value))
       return known;
     Operation *op = value.getDefiningOp();
@@ -267,7 +258,7 @@ private:
       FailureOr<Slot> slot = makeSlot(value);
       if (failed(slot))
         return failure();
-      ImplicitLocOpBuilder atSource = after(value);
+      auto atSource = FoldingBuilder::after(value);
       store(atSource, value, spilled[value] = *slot);
     }
     return imported[value] = load(b, value.getType(), spilled[value]);
@@ -280,7 +271,7 @@ private:
         if (!launch.getBody().isAncestor(operand.get().getParentRegion()))
           uses.push_back(&operand);
     });
-    auto b = ImplicitLocOpBuilder::atBlockBegin(launch.getLoc(), &launch.getBody().front());
+    auto b = FoldingBuilder::atBlockBegin(launch.getLoc(), &launch.getBody().front());
     DenseMap<Value, Value> imported;
     for (OpOperand *use : uses) {
       FailureOr<Value> inside = import(b, use->get(), imported);
@@ -308,7 +299,7 @@ private:
           !llvm::all_of(alloc->getUsers(), [&](Operation *op) { return launch->isAncestor(op); }))
         continue;
       bytes += count * elementBytesOf(buffer);
-      auto b = ImplicitLocOpBuilder::atBlockBegin(alloc->getLoc(), &launch.getBody().front());
+      auto b = FoldingBuilder::atBlockBegin(alloc->getLoc(), &launch.getBody().front());
       buffer.replaceAllUsesWith(memref::AllocaOp::create(
           b, MemRefType::get({count}, cast<MemRefType>(buffer.getType()).getElementType())));
       alloc->erase();

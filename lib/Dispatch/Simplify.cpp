@@ -54,7 +54,7 @@ void forwardStores(memref::AllocOp alloc) {
 }
 
 bool holdsLaunch(Operation *op) {
-  return op->walk([](gpu::LaunchOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  return anyOp(op, [](gpu::LaunchOp) { return true; });
 }
 
 /// Takes an allocation out of the loops and branches that could otherwise run on the device.
@@ -74,11 +74,9 @@ void hoist(memref::AllocOp alloc) {
       upstream::hoistInvariants(loop);
       if (!loop.isDefinedOutsideOfLoop(count))
         return;
-      ImplicitLocOpBuilder b(alloc.getLoc(), loop);
-      Value runs = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, loop.getLowerBound(),
-                                         loop.getUpperBound());
-      alloc->setOperand(
-          0, arith::SelectOp::create(b, runs, count, arith::ConstantIndexOp::create(b, 0)));
+      FoldingBuilder b(alloc.getLoc(), loop);
+      Value runs = b.is(loop.getLowerBound(), IntTest::slt, loop.getUpperBound());
+      alloc->setOperand(0, b.select(runs, count, b.index(0)));
     }
     alloc->moveBefore(parent);
   }

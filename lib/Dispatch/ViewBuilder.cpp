@@ -6,7 +6,6 @@
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -38,14 +37,8 @@ bool needsSize(Operation *op) {
 } // namespace
 
 ViewBuilder::ViewBuilder(func::FuncOp function)
-    : ImplicitLocOpBuilder(function.getLoc(), function.getContext()),
+    : FoldingBuilder(function.getLoc(), function.getContext()),
       addressStep(chooseAddressStep(function)) {}
-
-Value ViewBuilder::index(int64_t number) { return arith::ConstantIndexOp::create(*this, number); }
-
-Value ViewBuilder::scale(Value value, int64_t factor) {
-  return folded<arith::MulIOp>(*this, value, index(factor));
-}
 
 bool ViewBuilder::isInLaunch() const {
   return getInsertionBlock()->getParent()->getParentOfType<gpu::LaunchOp>();
@@ -62,9 +55,8 @@ FailureOr<View> ViewBuilder::allocate(Type element, ArrayRef<Value> sizes) {
   Value count = index(countScalars(element));
   for (Value size : sizes) {
     Value factor = folded<arith::MinUIOp>(*this, size, most);
-    count = isOneInteger(count)
-                ? factor
-                : folded<arith::MinUIOp>(*this, folded<arith::MulIOp>(*this, count, factor), most);
+    count =
+        isOneInteger(count) ? factor : folded<arith::MinUIOp>(*this, times(count, factor), most);
   }
   if (!isInLaunch())
     return whole(memref::AllocOp::create(*this, bufferOf(scalarOf(element)), count), sizes);
@@ -83,14 +75,13 @@ Value ViewBuilder::retype(Value buffer, Type element) {
   // being packed.
   InsertionGuard guard(*this);
   setInsertionPointAfterValue(buffer);
-  return UnrealizedConversionCastOp::create(*this, type, buffer).getResult(0);
+  return relabel(type, buffer);
 }
 
 View ViewBuilder::viewBytes(const View &view, Value shift, Type element, ArrayRef<Value> sizes) {
-  Value bytes = folded<arith::AddIOp>(*this, view.start, shift);
+  Value bytes = plus(view.start, shift);
   Value unit = index(bytesOf(scalarOf(element)));
-  Value isAligned = folded<arith::CmpIOp>(*this, arith::CmpIPredicate::eq,
-                                          folded<arith::RemSIOp>(*this, bytes, unit), index(0));
+  Value isAligned = is(folded<arith::RemSIOp>(*this, bytes, unit), IntTest::eq, index(0));
   cf::AssertOp::create(*this, isAligned,
                        "on a device, a view must begin at a multiple of its element's size");
   return {retype(view.buffer, element), view.address, folded<arith::DivSIOp>(*this, bytes, unit),
@@ -98,12 +89,12 @@ View ViewBuilder::viewBytes(const View &view, Value shift, Type element, ArrayRe
 }
 
 Value ViewBuilder::positionOf(const View &view, Type element, ValueRange indices) {
-  return folded<arith::AddIOp>(*this, view.start,
-                               scale(view.placement.locate(*this, indices), countScalars(element)));
+  return plus(view.start,
+              with<arith::MulIOp>(view.placement.locate(*this, indices), countScalars(element)));
 }
 
 Value ViewBuilder::addressOf(const View &view, Type element) {
-  return folded<arith::AddIOp>(*this, view.address, scale(view.start, bytesOf(scalarOf(element))));
+  return plus(view.address, with<arith::MulIOp>(view.start, bytesOf(scalarOf(element))));
 }
 
 Value ViewBuilder::load(const View &view, Type element, ValueRange indices) {
@@ -116,7 +107,7 @@ void ViewBuilder::store(Value element, const View &view, ValueRange indices) {
 
 void ViewBuilder::copy(Type element, const View &from, const View &to, bool areDense) {
   ArrayRef<Value> sizes = from.placement.sizes;
-  Value count = scale(multiplyAll(*this, sizes), countScalars(element));
+  Value count = with<arith::MulIOp>(multiplyAll(*this, sizes), countScalars(element));
   bool isSmall = getConstantIntValue(count).value_or(kTooManyElements) <= kMaxCopyInKernel;
   if (areDense && !isInLaunch() &&
       (!isSmall || isa<func::FuncOp>(getInsertionBlock()->getParentOp()))) {
@@ -124,15 +115,14 @@ void ViewBuilder::copy(Type element, const View &from, const View &to, bool areD
     memref::CopyOp::create(*this, source, takeRange(*this, to.buffer, to.start, count));
     return;
   }
-  SmallVector<Value> zeros(sizes.size(), index(0)), ones(sizes.size(), index(1));
-  scf::buildLoopNest(
-      *this, getLoc(), zeros, sizes, ones,
-      [&](OpBuilder &, Location, ValueRange at) { store(load(from, element, at), to, at); });
+  InsertionGuard guard(*this);
+  Values at = llvm::map_to_vector(sizes, [&](Value size) { return enterLoop(size); });
+  store(load(from, element, at), to, at);
 }
 
 Value ViewBuilder::castFor(Operation *access, const View &view, MemRefType type) {
   const Placement &placement = view.placement;
-  Value offset = folded<arith::AddIOp>(*this, view.start, placement.offset);
+  Value offset = plus(view.start, placement.offset);
   auto flat = cast<MemRefType>(view.buffer.getType());
   if (type.getRank() == 1 && isZeroInteger(offset) && isOneInteger(placement.strides.front()) &&
       (type.hasStaticShape() ? type.getShape() == flat.getShape() : !needsSize(access)))

@@ -19,11 +19,9 @@ struct View {
 };
 
 /// Makes the views of one function, and the ops that use them. `element` is a memref's.
-class ViewBuilder : public mlir::ImplicitLocOpBuilder {
+class ViewBuilder : public FoldingBuilder {
 public:
   explicit ViewBuilder(mlir::func::FuncOp function);
-
-  mlir::Value index(int64_t number);
 
   /// Gives the buffer an address of its own.
   View whole(mlir::Value buffer, llvm::ArrayRef<mlir::Value> sizes);
@@ -45,7 +43,6 @@ public:
   mlir::Value castFor(mlir::Operation *access, const View &view, mlir::MemRefType type);
 
 private:
-  mlir::Value scale(mlir::Value value, int64_t factor);
   bool isInLaunch() const;
 
   int64_t addressStep;

@@ -6,7 +6,6 @@
 #include "Dispatch/Steps.h"
 #include "Dispatch/ViewBuilder.h"
 #include "Support/DeadOps.h"
-#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -18,8 +17,6 @@ using namespace mlir;
 
 namespace pleat::dispatch {
 namespace {
-
-using Values = SmallVector<Value>;
 
 Type elementOf(Value memref) { return cast<BaseMemRefType>(memref.getType()).getElementType(); }
 
@@ -58,10 +55,6 @@ public:
   }
 
 private:
-  Values valuesOf(ArrayRef<OpFoldResult> mixed) {
-    return getValueOrCreateConstantIndexOp(b, b.getLoc(), mixed);
-  }
-
   void define(Value memref, View view) {
     if (auto type = dyn_cast<MemRefType>(memref.getType()))
       view.placement.sharpen(b, type);
@@ -170,11 +163,8 @@ private:
   }
 
   LogicalResult lowerCarried(Operation *op) {
-    OperationState state(op->getLoc(), op->getName(), takeApart(op->getOperands()),
-                         takeTypesApart(op->getResultTypes()), op->getAttrs());
-    for (Region &region : op->getRegions())
-      state.addRegion()->takeBody(region);
-    Operation *flat = b.create(state);
+    Operation *flat =
+        rebuild(op, takeApart(op->getOperands()), takeTypesApart(op->getResultTypes()));
     putTogether(op->getResults(), flat->getResults());
     replaced.push_back(op);
     for (Region &region : flat->getRegions()) {
@@ -198,7 +188,7 @@ private:
     Values sizes;
     for (int64_t dim : llvm::seq(type.getRank())) {
       Value size = b.load(views[op.getShape()], elementOf(op.getShape()), b.index(dim));
-      sizes.push_back(getValueOrCreateCastToIndexLike(b, b.getLoc(), b.getIndexType(), size));
+      sizes.push_back(b.castInteger(size, b.getIndexType()));
     }
     view.placement = Placement::dense(b, sizes);
     return view;
@@ -216,7 +206,7 @@ private:
       hoisted->setAttr(kReadOnlyTag, b.getUnitAttr());
     return place->second =
                b.whole(b.retype(hoisted->getResult(0), elementOf(op)),
-                       valuesOf(getAsIndexOpFoldResult(b.getContext(), op.getType().getShape())));
+                       b.valuesOf(getAsIndexOpFoldResult(b.getContext(), op.getType().getShape())));
   }
 
   /// The view that is the one result of `op`.
@@ -233,10 +223,10 @@ private:
         .Case([&](memref::ViewOp view) {
           return b.viewBytes(
               source, view.getByteShift(), element,
-              valuesOf(getMixedValues(view.getType().getShape(), view.getSizes(), b)));
+              b.valuesOf(getMixedValues(view.getType().getShape(), view.getSizes(), b)));
         })
         .Case<memref::AllocOp, memref::AllocaOp>(
-            [&](auto alloc) { return b.allocate(element, valuesOf(alloc.getMixedSizes())); })
+            [&](auto alloc) { return b.allocate(element, b.valuesOf(alloc.getMixedSizes())); })
         .Case([&](ub::PoisonOp) { return b.allocate(element, b.index(0)); })
         .Case([&](vector::TypeCastOp) {
           source.start = b.positionOf(source, elementOf(op->getOperand(0)), {});
@@ -285,15 +275,14 @@ private:
   }
 
   /// Gives an access a memref that is cast straight from its buffer.
-  LogicalResult rebuild(OpOperand &operand) {
+  LogicalResult castOperand(OpOperand &operand) {
     Operation *op = operand.getOwner();
     auto type = dyn_cast<MemRefType>(operand.get().getType());
     if (!type || scalarOf(type.getElementType()) != type.getElementType())
       return refuseTypes(op);
     const View &view = views[operand.get()];
     // The mask's region may hold nothing but the access.
-    if (isa<vector::MaskOp>(op->getParentOp()))
-      b.setInsertionPoint(op->getParentOp());
+    b.setInsertionPoint(withItsMask(op));
     if (!isZeroInteger(view.start))
       op->removeAttr("alignment");
     operand.set(b.castFor(op, view, type));
@@ -322,8 +311,7 @@ private:
   }
 
   LogicalResult lower(Operation *op) {
-    b.setInsertionPoint(op);
-    b.setLoc(op->getLoc());
+    b.moveTo(op);
     if (auto launch = dyn_cast<gpu::LaunchOp>(op))
       return lowerLaunch(launch);
     Values memrefs = llvm::filter_to_vector(op->getOperands(), isMemRef);
@@ -348,7 +336,7 @@ private:
     if (auto select = dyn_cast<arith::SelectOp>(op)) {
       Values parts = takeApart(select.getTrueValue());
       for (auto [part, other] : llvm::zip_equal(parts, takeApart(select.getFalseValue())))
-        part = folded<arith::SelectOp>(b, select.getCondition(), part, other);
+        part = b.select(select.getCondition(), part, other);
       putTogether(op->getResults(), parts);
     } else if (auto results = op->getNumOperands() > 0 ? inspect(op) : std::nullopt) {
       for (auto [result, value] : llvm::zip_equal(op->getResults(), *results))
@@ -361,7 +349,7 @@ private:
       define(op->getResult(0), *view);
     } else {
       for (OpOperand &operand : op->getOpOperands())
-        if (isMemRef(operand.get()) && failed(rebuild(operand)))
+        if (isMemRef(operand.get()) && failed(castOperand(operand)))
           return failure();
       return lowerRegions(op);
     }

@@ -2,6 +2,7 @@
 
 #include "Support/Atomics.h"
 #include "Support/Elements.h"
+#include "Support/FoldingBuilder.h"
 #include "Support/Steps.h"
 #include "Upstream/Rewrite.h"
 
@@ -18,9 +19,6 @@ using namespace mlir;
 
 namespace pleat {
 namespace {
-
-using FloatTest = arith::CmpFPredicate;
-using IntTest = arith::CmpIPredicate;
 
 unsigned widthOf(Type type) { return getElementTypeOrSelf(type).getIntOrFloatBitWidth(); }
 
@@ -51,59 +49,57 @@ struct Encoding {
 };
 
 /// Builds scalar or vector arithmetic just before one op.
-class FloatEmulator {
+class FloatEmulator : FoldingBuilder {
 public:
-  explicit FloatEmulator(Operation *op) : b(op->getLoc(), op) {}
+  explicit FloatEmulator(Operation *op) : FoldingBuilder(op) {}
 
   /// From a small float to f32, which holds every one exactly.
   Value widen(Value small) {
     Encoding format(small.getType());
-    Type real = withElement(small.getType(), b.getF32Type());
-    Value bits = make<arith::ExtUIOp>(withElement(real, b.getI32Type()), bitsOf(small));
+    Type single = withElement(small.getType(), getF32Type());
+    Value bits = make<arith::ExtUIOp>(withElement(single, getI32Type()), bitsOf(small));
     int64_t sign = int64_t{1} << (format.width - 1);
     Value code = with<arith::AndIOp>(bits, sign - 1);
     Value shifted =
         with<arith::AddIOp>(code, int64_t{126 + format.minExponent} << format.fractionBits);
     Value normal =
-        make<arith::BitcastOp>(real, with<arith::ShLIOp>(shifted, 23 - format.fractionBits));
+        make<arith::BitcastOp>(single, with<arith::ShLIOp>(shifted, 23 - format.fractionBits));
     Value denormal = make<arith::MulFOp>(
-        make<arith::SIToFPOp>(real, code),
-        number(real, std::ldexp(1.0, format.minExponent - format.fractionBits)));
+        make<arith::SIToFPOp>(single, code),
+        real(single, std::ldexp(1.0, format.minExponent - format.fractionBits)));
     Value size =
         select(is(code, IntTest::ult, int64_t{1} << format.fractionBits), denormal, normal);
     size = select(format.hasOneZero ? is(bits, IntTest::eq, sign)
                                     : is(code, IntTest::ugt, format.largest),
-                  number(real, NAN), size);
+                  real(single, NAN), size);
     if (format.hasInfinity)
-      size = select(is(code, IntTest::eq, format.overflow), number(real, INFINITY), size);
+      size = select(is(code, IntTest::eq, format.overflow), real(single, INFINITY), size);
     return select(is(bits, IntTest::uge, sign), make<arith::NegFOp>(size), size);
   }
 
   /// From f32 or wider to a small float, to nearest even.
   Value narrow(Value wide, Type type) {
     Encoding format(type);
-    Encoding source(
-        withElement(type, widthOf(wide.getType()) == 32 ? b.getF32Type() : b.getF64Type()));
-    Type real = wide.getType();
+    Encoding source(withElement(type, widthOf(wide.getType()) == 32 ? getF32Type() : getF64Type()));
+    Type from = wide.getType();
     Value size = make<math::AbsFOp>(wide);
     Value bits = bitsOf(size);
     int dropped = source.fractionBits - format.fractionBits;
     Value odd = with<arith::AndIOp>(with<arith::ShRUIOp>(bits, dropped), 1);
-    Value rounded =
-        with<arith::AddIOp>(make<arith::AddIOp>(bits, odd), (int64_t{1} << (dropped - 1)) - 1);
+    Value rounded = with<arith::AddIOp>(plus(bits, odd), (int64_t{1} << (dropped - 1)) - 1);
     Value normal = with<arith::SubIOp>(with<arith::ShRUIOp>(rounded, dropped),
                                        int64_t{format.minExponent - source.minExponent}
                                            << format.fractionBits);
     // Adding a number whose last place is the smallest denormal does the rounding.
-    Value magic = number(real, std::ldexp(1.0, format.minExponent + dropped));
-    Value denormal = make<arith::SubIOp>(bitsOf(make<arith::AddFOp>(size, magic)), bitsOf(magic));
-    Value code =
-        select(compare(size, FloatTest::OLT, number(real, std::ldexp(1.0, format.minExponent))),
-               denormal, normal);
-    code = select(is(code, IntTest::ugt, format.largest), integer(code, format.overflow), code);
-    code = select(compare(size, FloatTest::UNO, size), integer(code, format.nan), code);
+    Value magic = real(from, std::ldexp(1.0, format.minExponent + dropped));
+    Value denormal = minus(bitsOf(make<arith::AddFOp>(size, magic)), bitsOf(magic));
+    Value code = select(is(size, FloatTest::OLT, real(from, std::ldexp(1.0, format.minExponent))),
+                        denormal, normal);
+    code = select(is(code, IntTest::ugt, format.largest), integer(code.getType(), format.overflow),
+                  code);
+    code = select(is(size, FloatTest::UNO, size), integer(code.getType(), format.nan), code);
     return withSignOf(
-        wide, make<arith::TruncIOp>(withElement(type, b.getIntegerType(format.width)), code), type);
+        wide, make<arith::TruncIOp>(withElement(type, getIntegerType(format.width)), code), type);
   }
 
   Value round(Value exact, Type type, arith::RoundingMode mode) {
@@ -115,7 +111,7 @@ public:
       return stepFrom(convert(exact, type), exact, mode);
     // The sign comes last, as a small float may lack a negative zero to step from or to.
     if (widthOf(exact.getType()) < 32)
-      exact = convert(exact, withElement(type, b.getF32Type()));
+      exact = convert(exact, withElement(type, getF32Type()));
     Value size = stepFrom(convert(make<math::AbsFOp>(exact), type), exact, mode);
     return withSignOf(exact, bitsOf(size), type);
   }
@@ -126,8 +122,8 @@ public:
       value = widen(value);
     unsigned width = widthOf(value.getType());
     if (isSmallFloat(type))
-      return narrow(
-          convert(value, withElement(type, width <= 32 ? b.getF32Type() : b.getF64Type())), type);
+      return narrow(convert(value, withElement(type, width <= 32 ? getF32Type() : getF64Type())),
+                    type);
     if (value.getType() == type)
       return value;
     return width < widthOf(type) ? make<arith::ExtFOp>(type, value)
@@ -135,34 +131,33 @@ public:
   }
 
   Value widenBFloat(Value half) {
-    Value bits = make<arith::ExtUIOp>(withElement(half.getType(), b.getI32Type()), bitsOf(half));
-    return make<arith::BitcastOp>(withElement(half.getType(), b.getF32Type()),
+    Value bits = make<arith::ExtUIOp>(withElement(half.getType(), getI32Type()), bitsOf(half));
+    return make<arith::BitcastOp>(withElement(half.getType(), getF32Type()),
                                   with<arith::ShLIOp>(bits, 16));
   }
 
   /// From f32 to the nearest even bf16, which is given both as such and as an f32.
-  std::pair<Value, Value> roundToBFloat(Value real, bool mayBeLongNaN) {
-    Value bits = bitsOf(real);
+  std::pair<Value, Value> roundToBFloat(Value single, bool mayBeLongNaN) {
+    Value bits = bitsOf(single);
     Value odd = with<arith::AndIOp>(with<arith::ShRUIOp>(bits, 16), 1);
-    bits = make<arith::AddIOp>(with<arith::AddIOp>(bits, 0x7fff), odd);
+    bits = plus(with<arith::AddIOp>(bits, 0x7fff), odd);
     if (mayBeLongNaN)
-      bits = select(compare(real, FloatTest::UNO, real), integer(bits, 0x7fc00000), bits);
-    Type type = real.getType();
+      bits = select(is(single, FloatTest::UNO, single), integer(bits.getType(), 0x7fc00000), bits);
+    Type type = single.getType();
     Value half =
-        make<arith::TruncIOp>(withElement(type, b.getI16Type()), with<arith::ShRUIOp>(bits, 16));
-    return {make<arith::BitcastOp>(withElement(type, b.getBF16Type()), half),
+        make<arith::TruncIOp>(withElement(type, getI16Type()), with<arith::ShRUIOp>(bits, 16));
+    return {make<arith::BitcastOp>(withElement(type, getBF16Type()), half),
             make<arith::BitcastOp>(type, with<arith::AndIOp>(bits, -0x10000))};
   }
 
-  /// Whether `real`, an f32 that holds a number of the type `small`, is normal in that type.
-  Value isNormal(Value real, Type small) {
+  /// Whether `single`, an f32 that holds a number of the type `small`, is normal in that type.
+  Value isNormal(Value single, Type small) {
     APFloat least = APFloat::getSmallestNormalized(
         cast<FloatType>(getElementTypeOrSelf(small)).getFloatSemantics());
-    Value size = make<math::AbsFOp>(real);
+    Value size = make<math::AbsFOp>(single);
     Value isLarge =
-        compare(size, FloatTest::OGE, number(real.getType(), FloatAttr::getValueAsDouble(least)));
-    return make<arith::AndIOp>(isLarge,
-                               compare(size, FloatTest::OLT, number(real.getType(), INFINITY)));
+        is(size, FloatTest::OGE, real(single.getType(), FloatAttr::getValueAsDouble(least)));
+    return make<arith::AndIOp>(isLarge, is(size, FloatTest::OLT, real(single.getType(), INFINITY)));
   }
 
   /// `x * y + z` for small floats held in f32. An inexact sum is made odd, so that it is no tie
@@ -175,22 +170,22 @@ public:
     Value error = make<arith::AddFOp>(lost, make<arith::SubFOp>(z, added));
     Value bits = bitsOf(sum);
     Value overshoots = with<arith::ShRUIOp>(make<arith::XOrIOp>(bits, bitsOf(error)), 31);
-    Value odd = make<arith::BitcastOp>(
-        sum.getType(), with<arith::OrIOp>(make<arith::SubIOp>(bits, overshoots), 1));
-    return select(compare(error, FloatTest::ONE, number(sum.getType(), 0)), odd, sum);
+    Value odd =
+        make<arith::BitcastOp>(sum.getType(), with<arith::OrIOp>(minus(bits, overshoots), 1));
+    return select(is(error, FloatTest::ONE, real(sum.getType(), 0)), odd, sum);
   }
 
   /// From a wider float to f32. An inexact result is made odd, so that rounding it again, in any
   /// direction, is like rounding `wide`.
   Value narrowToOdd(Value wide) {
-    Value nearest = make<arith::TruncFOp>(withElement(wide.getType(), b.getF32Type()), wide);
+    Value nearest = make<arith::TruncFOp>(withElement(wide.getType(), getF32Type()), wide);
     Value back = make<arith::ExtFOp>(wide.getType(), nearest);
     Value bits = bitsOf(nearest);
     Value got = make<math::AbsFOp>(back);
-    Value overshoots = compare(got, FloatTest::OGT, make<math::AbsFOp>(wide));
-    Value inward = make<arith::SubIOp>(bits, make<arith::ExtUIOp>(bits.getType(), overshoots));
+    Value overshoots = is(got, FloatTest::OGT, make<math::AbsFOp>(wide));
+    Value inward = minus(bits, make<arith::ExtUIOp>(bits.getType(), overshoots));
     Value odd = make<arith::BitcastOp>(nearest.getType(), with<arith::OrIOp>(inward, 1));
-    return select(compare(back, FloatTest::ONE, wide), odd, nearest);
+    return select(is(back, FloatTest::ONE, wide), odd, nearest);
   }
 
   /// Likewise for an integer, of which from 11 to 24 leading bits stay, so that f32 holds it.
@@ -199,15 +194,15 @@ public:
     constexpr unsigned kLeastKept = 11;
     unsigned width = widthOf(whole.getType());
     auto lowBits = [&](unsigned count) {
-      return constant(whole.getType(), b.getIntegerAttr(getElementTypeOrSelf(whole),
-                                                        APInt::getLowBitsSet(width, count)));
+      return uniform(whole.getType(), getIntegerAttr(getElementTypeOrSelf(whole),
+                                                     APInt::getLowBitsSet(width, count)));
     };
     Value size = isSigned ? make<math::AbsIOp>(whole) : whole;
     Value lost = lowBits(0);
     for (unsigned length = kMostKept; length < width; length += kMostKept - kLeastKept + 1)
       lost = select(make<arith::CmpIOp>(IntTest::ugt, size, lowBits(length)),
                     lowBits(length + 1 - kLeastKept), lost);
-    Value carried = make<arith::AddIOp>(make<arith::AndIOp>(whole, lost), lost);
+    Value carried = plus(make<arith::AndIOp>(whole, lost), lost);
     Value sticky = make<arith::OrIOp>(whole, carried);
     return make<arith::AndIOp>(sticky, make<arith::XOrIOp>(lost, lowBits(width)));
   }
@@ -216,7 +211,7 @@ public:
   Value bitcast(Value value, Type type) {
     if (auto from = dyn_cast<ComplexType>(value.getType())) {
       unsigned half = widthOf(from.getElementType());
-      Type whole = b.getIntegerType(2 * half);
+      Type whole = getIntegerType(2 * half);
       Value low = make<arith::ExtUIOp>(whole, bitsOf(make<complex::ReOp>(value)));
       Value high = make<arith::ExtUIOp>(whole, bitsOf(make<complex::ImOp>(value)));
       value = make<arith::OrIOp>(low, with<arith::ShLIOp>(high, half));
@@ -228,10 +223,10 @@ public:
     auto part = [&](int64_t shift) {
       Value bits = with<arith::ShRUIOp>(bitsOf(value), shift);
       return make<arith::BitcastOp>(to.getElementType(),
-                                    make<arith::TruncIOp>(b.getIntegerType(half), bits));
+                                    make<arith::TruncIOp>(getIntegerType(half), bits));
     };
-    Value real = part(0);
-    return make<complex::CreateOp>(to, real, part(half));
+    Value first = part(0);
+    return make<complex::CreateOp>(to, first, part(half));
   }
 
 private:
@@ -254,26 +249,26 @@ private:
     Value size = make<math::AbsFOp>(exact);
     auto sizeOf = [&](Value value) { return make<math::AbsFOp>(convert(value, exact.getType())); };
     Value got = sizeOf(nearest);
-    Value isTooLarge = compare(got, FloatTest::OGT, size);
+    Value isTooLarge = is(got, FloatTest::OGT, size);
     if (isSmallFloat(type)) {
       // Without infinity, a finite number overflows to NaN or stays at the largest.
       Encoding format(type);
-      Value isFinite = compare(size, FloatTest::OLT, number(size.getType(), INFINITY));
-      isTooLarge = make<arith::AndIOp>(isFinite, compare(got, FloatTest::UGT, size));
+      Value isFinite = is(size, FloatTest::OLT, real(size.getType(), INFINITY));
+      isTooLarge = make<arith::AndIOp>(isFinite, is(got, FloatTest::UGT, size));
       if (format.overflow == format.largest)
         larger = select(is(bits, IntTest::eq, format.largest), nearest, larger);
     }
     if (mode == arith::RoundingMode::to_nearest_away) {
-      Value isTie = compare(make<arith::SubFOp>(size, got), FloatTest::OEQ,
-                            make<arith::SubFOp>(sizeOf(larger), size));
+      Value isTie = is(make<arith::SubFOp>(size, got), FloatTest::OEQ,
+                       make<arith::SubFOp>(sizeOf(larger), size));
       return select(isTie, larger, nearest);
     }
     Value inward = select(isTooLarge, smaller, nearest);
     if (mode == arith::RoundingMode::toward_zero)
       return inward;
-    Value outward = select(compare(got, FloatTest::OLT, size), larger, nearest);
+    Value outward = select(is(got, FloatTest::OLT, size), larger, nearest);
     FloatTest goesOut = mode == arith::RoundingMode::upward ? FloatTest::OGT : FloatTest::OLT;
-    return select(compare(exact, goesOut, number(exact.getType(), 0)), outward, inward);
+    return select(is(exact, goesOut, real(exact.getType(), 0)), outward, inward);
   }
 
   /// Rounds the size of `exact` to a power of two. A tie goes up.
@@ -283,83 +278,25 @@ private:
     constexpr int64_t kNaN = 255;
     bool goesIn = mode == arith::RoundingMode::toward_zero || mode == arith::RoundingMode::downward;
     int64_t push = mode == arith::RoundingMode::upward ? kUnit - 1 : kUnit / 2;
-    Value bits = bitsOf(make<math::AbsFOp>(convert(exact, withElement(type, b.getF64Type()))));
+    Value bits = bitsOf(make<math::AbsFOp>(convert(exact, withElement(type, getF64Type()))));
     Value exponent =
         with<arith::ShRUIOp>(with<arith::AddIOp>(bits, goesIn ? 0 : push), kFractionBits);
     Value code = with<arith::MaxSIOp>(with<arith::SubIOp>(exponent, 1023 - 127), 0);
     code = with<arith::MinSIOp>(code, goesIn ? kNaN - 1 : kNaN);
-    code = select(is(bits, IntTest::uge, 0x7ff * kUnit), integer(code, kNaN), code);
+    code = select(is(bits, IntTest::uge, 0x7ff * kUnit), integer(code.getType(), kNaN), code);
     return make<arith::BitcastOp>(type,
-                                  make<arith::TruncIOp>(withElement(type, b.getI8Type()), code));
-  }
-
-  template <typename Op, typename... Operands>
-  Value make(Operands... operands) {
-    return Op::create(b, operands...);
-  }
-
-  template <typename Op>
-  Value with(Value left, int64_t right) {
-    return make<Op>(left, integer(left, right));
-  }
-
-  Value constant(Type type, TypedAttr element) {
-    auto vector = dyn_cast<VectorType>(type);
-    return make<arith::ConstantOp>(vector ? TypedAttr(DenseElementsAttr::get(vector, element))
-                                          : element);
-  }
-
-  Value integer(Value like, int64_t value) {
-    return constant(like.getType(), b.getIntegerAttr(getElementTypeOrSelf(like), value));
-  }
-
-  Value number(Type type, double value) {
-    return constant(type, b.getFloatAttr(getElementTypeOrSelf(type), value));
+                                  make<arith::TruncIOp>(withElement(type, getI8Type()), code));
   }
 
   Value bitsOf(Value value) {
     Type type = value.getType();
-    return make<arith::BitcastOp>(withElement(type, b.getIntegerType(widthOf(type))), value);
+    return make<arith::BitcastOp>(withElement(type, getIntegerType(widthOf(type))), value);
   }
-
-  Value is(Value left, IntTest test, int64_t right) {
-    return make<arith::CmpIOp>(test, left, integer(left, right));
-  }
-
-  Value compare(Value left, FloatTest test, Value right) {
-    return make<arith::CmpFOp>(test, left, right);
-  }
-
-  Value select(Value condition, Value then, Value otherwise) {
-    return make<arith::SelectOp>(condition, then, otherwise);
-  }
-
-  ImplicitLocOpBuilder b;
 };
-
-bool touchesSmallFloats(Operation *op) {
-  return llvm::any_of(op->getOperandTypes(), isSmallFloat) ||
-         llvm::any_of(op->getResultTypes(), isSmallFloat);
-}
 
 /// Makes `op` compute in f32, which has more than twice the precision, so rounding twice is safe.
 void computeInF32(Operation *op, function_ref<bool(Type)> isNarrow) {
-  // A `vector.mask` holds only its op, and gives that op's result.
-  Operation *whole = isa<vector::MaskOp>(op->getParentOp()) ? op->getParentOp() : op;
-  ImplicitLocOpBuilder b(op->getLoc(), whole);
-  for (OpOperand &operand : op->getOpOperands())
-    if (Type type = operand.get().getType(); isNarrow(type))
-      operand.set(arith::ExtFOp::create(b, withElement(type, b.getF32Type()), operand.get()));
-  b.setInsertionPointAfter(whole);
-  for (auto [inner, result] : llvm::zip_equal(op->getResults(), whole->getResults())) {
-    Type type = result.getType();
-    if (!isNarrow(type))
-      continue;
-    result.setType(withElement(type, b.getF32Type()));
-    inner.setType(result.getType());
-    auto rounded = arith::TruncFOp::create(b, type, result);
-    result.replaceAllUsesExcept(rounded, rounded);
-  }
+  computeIn<arith::ExtFOp, arith::TruncFOp>(Float32Type::get(op->getContext()), op, isNarrow);
 }
 
 void computeElementwise(Operation *op) {
@@ -371,19 +308,16 @@ void computeElementwise(Operation *op) {
   else if (isa<math::FmaOp, vector::FMAOp>(op))
     corrected =
         FloatEmulator(op).multiplyAdd(op->getOperand(0), op->getOperand(1), op->getOperand(2));
-  if (corrected) {
-    op->getResult(0).replaceAllUsesWith(corrected);
-    op->erase();
-  }
+  if (corrected)
+    replaceOp(op, corrected);
 }
 
 /// LLVM, devices and this file all reach the narrow floats by way of f32.
 void avoidRoundingTwice(Operation *op) {
   // This one has a formula that rounds once.
   if (auto fma = dyn_cast<vector::FMAOp>(op); fma && widthOf(fma.getType()) == 16) {
-    ImplicitLocOpBuilder b(op->getLoc(), op);
-    op->replaceAllUsesWith(math::FmaOp::create(b, fma.getLhs(), fma.getRhs(), fma.getAcc()));
-    return op->erase();
+    FoldingBuilder b(op);
+    return replaceOp(op, math::FmaOp::create(b, fma.getLhs(), fma.getRhs(), fma.getAcc()));
   }
   if (!isa<arith::SIToFPOp, arith::TruncFOp, arith::UIToFPOp>(op))
     return;
@@ -409,7 +343,7 @@ Value emulate(Operation *op) {
   if (truncation && truncation.getRoundingmode())
     return FloatEmulator(op).round(truncation.getIn(), truncation.getType(),
                                    *truncation.getRoundingmode());
-  if (isa<arith::ExtFOp, arith::TruncFOp>(op) && touchesSmallFloats(op))
+  if (isa<arith::ExtFOp, arith::TruncFOp>(op) && touches(op, isSmallFloat))
     return FloatEmulator(op).convert(op->getOperand(0), op->getResult(0).getType());
   return nullptr;
 }
@@ -422,7 +356,7 @@ LogicalResult emulateFloats(ModuleOp module) {
     if (isSmallFloat(op.getType()))
       spellOutUpdate(op);
   for (Operation *op : collect<Operation *>(module)) {
-    if (!touchesSmallFloats(op))
+    if (!touches(op, isSmallFloat))
       continue;
     // As upstream's emulation does, these round once, at the end.
     if (isa<vector::ContractionOp, vector::MultiDimReductionOp, vector::OuterProductOp,
@@ -440,14 +374,12 @@ LogicalResult emulateFloats(ModuleOp module) {
   // Scales are bare exponents, with neither sign nor zero, which `Encoding` does not describe.
   upstream::expand(module, upstream::Expansion::Scales, [](Operation *op) {
     return isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op) ||
-           (isa<arith::ExtFOp, arith::TruncFOp>(op) && touchesSmallFloats(op));
+           (isa<arith::ExtFOp, arith::TruncFOp>(op) && touches(op, isSmallFloat));
   });
 
   for (Operation *op : collect<Operation *>(module)) {
-    if (Value replacement = emulate(op)) {
-      op->getResult(0).replaceAllUsesWith(replacement);
-      op->erase();
-    }
+    if (Value replacement = emulate(op))
+      replaceOp(op, replacement);
   }
   return success();
 }
@@ -479,20 +411,16 @@ LogicalResult expandBFloat(ModuleOp module, bool isCPU) {
     if (computed.contains(op.getIn()) && op.getIn().getDefiningOp<arith::SelectOp>())
       wide = op.getIn();
     for (Operation *user : llvm::to_vector(op->getUsers())) {
-      if (isa<arith::ExtFOp>(user) && user->getResultTypes()[0] == wide.getType()) {
-        user->getResult(0).replaceAllUsesWith(wide);
-        user->erase();
-      }
+      if (isa<arith::ExtFOp>(user) && user->getResultTypes()[0] == wide.getType())
+        replaceOp(user, wide);
     }
-    op.replaceAllUsesWith(half);
-    op.erase();
+    replaceOp(op, half);
   }
   for (arith::ExtFOp op : collect<arith::ExtFOp>(module)) {
     if (!isBFloat(op.getIn().getType()))
       continue;
     FloatEmulator emulator(op);
-    op.replaceAllUsesWith(emulator.convert(emulator.widenBFloat(op.getIn()), op.getType()));
-    op.erase();
+    replaceOp(op, emulator.convert(emulator.widenBFloat(op.getIn()), op.getType()));
   }
   return success();
 }

@@ -2,6 +2,7 @@
 // type may wrap around first: i8 goes from 120 by 20 to -116. Such a loop counts its trips instead.
 
 #include "Load/Load.h"
+#include "Support/FoldingBuilder.h"
 #include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -29,17 +30,17 @@ bool mayWrap(scf::ForOp loop) {
 
 void countTrips(scf::ForOp loop) {
   using enum arith::CmpIPredicate;
-  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  FoldingBuilder b(loop);
   Value first = loop.getLowerBound(), end = loop.getUpperBound(), step = loop.getStep();
-  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(step.getType()));
-  Value one = arith::ConstantOp::create(b, b.getOneAttr(step.getType()));
+  Value zero = b.integer(step.getType(), 0);
+  Value one = b.integer(step.getType(), 1);
   // The span of a loop that runs fits its type as an unsigned number. A step of 0 must not trap.
-  Value span = folded<arith::SubIOp>(b, folded<arith::SubIOp>(b, end, first), one);
-  Value divisor = folded<arith::SelectOp>(b, folded<arith::CmpIOp>(b, eq, step, zero), one, step);
-  Value trips = folded<arith::AddIOp>(b, folded<arith::DivUIOp>(b, span, divisor), one);
-  Value runs = folded<arith::CmpIOp>(b, loop.getUnsignedCmp() ? ult : slt, first, end);
+  Value span = b.minus(b.minus(end, first), one);
+  Value divisor = b.select(b.is(step, eq, zero), one, step);
+  Value trips = b.plus(folded<arith::DivUIOp>(b, span, divisor), one);
+  Value runs = b.is(first, loop.getUnsignedCmp() ? ult : slt, end);
   loop.setLowerBound(zero);
-  loop.setUpperBound(folded<arith::SelectOp>(b, runs, trips, zero));
+  loop.setUpperBound(b.select(runs, trips, zero));
   loop.setStep(one);
   loop.setUnsignedCmp(true);
   b.setInsertionPointToStart(loop.getBody());

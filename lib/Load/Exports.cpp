@@ -1,5 +1,6 @@
 #include "ABI/Signature.h"
 #include "Load/Load.h"
+#include "Support/FoldingBuilder.h"
 #include "Support/Steps.h"
 #include "Upstream/Fold.h"
 #include "Upstream/Rewrite.h"
@@ -25,7 +26,7 @@ bool isDynamic(Type type) {
 /// Makes the function return the dynamic sizes of its results, in order, as one tensor.
 void returnSizes(func::FuncOp function) {
   for (func::ReturnOp ret : collect<func::ReturnOp>(function)) {
-    ImplicitLocOpBuilder builder(ret.getLoc(), ret);
+    FoldingBuilder builder(ret);
     SmallVector<Value> sizes;
     for (Value result : ret.getOperands())
       if (auto ranked = dyn_cast<TypedValue<RankedShaped>>(result))
@@ -50,9 +51,7 @@ bool touchesTheWorld(func::FuncOp function, SymbolTable &symbols, DenseSet<Opera
       return touchesTheWorld(symbols.lookup<func::FuncOp>(value.getValue()), symbols, seen);
     return isa<vector::PrintOp, LLVM::CallOp>(op);
   };
-  return function.isExternal() ||
-         function.walk([&](Operation *op) { return WalkResult(failure(touches(op))); })
-             .wasInterrupted();
+  return function.isExternal() || anyOp(function, touches);
 }
 
 /// Lets the function run in full and unnoticed: without its prints, on copies of its memrefs.
@@ -69,7 +68,7 @@ LogicalResult silence(func::FuncOp function, SymbolTable &symbols) {
     return emitError(function.getLoc(),
                      "cannot export this function: the shapes of its results can only be found by "
                      "running it, and it prints, calls external code or uses a mutable global");
-  auto builder = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
+  auto builder = FoldingBuilder::atBlockBegin(function.getLoc(), &function.front());
   for (BlockArgument argument : function.getArguments()) {
     auto type = dyn_cast<MemRefType>(argument.getType());
     if (!type || argument.use_empty())

@@ -3,7 +3,7 @@
 #include "Checks/Checks.h"
 #include "Dialect/Lanes/Vscale.h"
 #include "Load/ToTensor.h"
-#include "Support/Sizes.h"
+#include "Support/FoldingBuilder.h"
 #include "Support/Steps.h"
 #include "Support/VectorLength.h"
 #include "Upstream/Rewrite.h"
@@ -68,16 +68,10 @@ void printByRows(vector::PrintOp op) {
   auto type = op.getSource() ? dyn_cast<VectorType>(op.getPrintType()) : nullptr;
   if (!type || type.getNumScalableDims() < 2)
     return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  auto index = [&](int64_t number) -> Value { return arith::ConstantIndexOp::create(b, number); };
+  FoldingBuilder b(op);
   SmallVector<OpFoldResult> position;
-  for (int64_t dim : llvm::seq(type.getRank() - 1)) {
-    Value end = createVectorSize(b, type, dim);
-    Value begin = index(0);
-    auto loop = scf::ForOp::create(b, begin, end, index(1));
-    b.setInsertionPointToStart(loop.getBody());
-    position.push_back(loop.getInductionVar());
-  }
+  for (int64_t dim : llvm::seq(type.getRank() - 1))
+    position.push_back(b.enterLoop(b.sizeOf(type, dim)));
   Value row = vector::ExtractOp::create(b, op.getSource(), position);
   op->setOperand(0, row);
   op->moveAfter(row.getDefiningOp());
@@ -89,17 +83,15 @@ void leaveWithPoison(ub::UnreachableOp op) {
   auto function = dyn_cast<func::FuncOp>(parent);
   if (!function && !isa<scf::ExecuteRegionOp>(parent))
     return;
-  IRRewriter rewriter(op);
-  cf::AssertOp::create(rewriter, op.getLoc(),
-                       arith::ConstantIntOp::create(rewriter, op.getLoc(), 0, 1),
-                       "'ub.unreachable' is reached");
+  FoldingBuilder b(op);
+  cf::AssertOp::create(b, b.truth(false), "'ub.unreachable' is reached");
   SmallVector<Value> results = llvm::map_to_vector(
       function ? TypeRange(function.getResultTypes()) : TypeRange(parent->getResults()),
-      [&](Type type) -> Value { return ub::PoisonOp::create(rewriter, op.getLoc(), type); });
+      [&](Type type) -> Value { return ub::PoisonOp::create(b, type); });
   if (function)
-    rewriter.replaceOpWithNewOp<func::ReturnOp>(op, results);
+    replaceOp(op, func::ReturnOp::create(b, results));
   else
-    rewriter.replaceOpWithNewOp<scf::YieldOp>(op, results);
+    replaceOp(op, scf::YieldOp::create(b, results));
 }
 
 LogicalResult admit(ModuleOp module, const Target &target) {

@@ -2,6 +2,7 @@
 
 #include "Load/Load.h"
 #include "Support/Atomics.h"
+#include "Support/Placement.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
@@ -11,7 +12,6 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 
 using namespace mlir;
@@ -19,16 +19,11 @@ using namespace mlir;
 namespace pleat {
 namespace {
 
-Value constant(ImplicitLocOpBuilder &b, int64_t number) {
-  return arith::ConstantIndexOp::create(b, number);
-}
-
 /// The indices that lie `distance` elements after `start`, in row-major order.
-SmallVector<Value> advance(ImplicitLocOpBuilder &b, Value buffer, ValueRange start,
-                           Value distance) {
+SmallVector<Value> advance(FoldingBuilder &b, Value buffer, ValueRange start, Value distance) {
   SmallVector<Value> indices(start);
   for (size_t dim = indices.size(); dim-- > 0;) {
-    Value sum = arith::AddIOp::create(b, start[dim], distance);
+    Value sum = b.plus(start[dim], distance);
     Value size = memref::DimOp::create(b, buffer, static_cast<int64_t>(dim));
     indices[dim] = dim > 0 ? arith::RemUIOp::create(b, sum, size).getResult() : sum;
     if (dim > 0)
@@ -44,16 +39,14 @@ void expandDma(memref::DmaStartOp dma) {
         dyn_cast_if_present<IntegerAttr>(cast<MemRefType>(buffer.getType()).getMemorySpace());
     return space ? space.getValue().getSExtValue() : 0;
   };
-  ImplicitLocOpBuilder b(dma.getLoc(), dma);
-  auto loop = scf::ForOp::create(b, constant(b, 0), dma.getNumElements(), constant(b, 1));
-  b.setInsertionPointToStart(loop.getBody());
-  Value from = loop.getInductionVar();
+  FoldingBuilder b(dma);
+  Value from = b.enterLoop(dma.getNumElements());
   Value to = from;
   if (dma.isStrided()) {
     Value run = arith::DivUIOp::create(b, from, dma.getNumElementsPerStride());
     Value within = arith::RemUIOp::create(b, from, dma.getNumElementsPerStride());
     (speed(dma.getSrcMemRef()) <= speed(dma.getDstMemRef()) ? from : to) =
-        arith::AddIOp::create(b, arith::MulIOp::create(b, run, dma.getStride()), within);
+        b.plus(b.times(run, dma.getStride()), within);
   }
   Value element = memref::LoadOp::create(b, dma.getSrcMemRef(),
                                          advance(b, dma.getSrcMemRef(), dma.getSrcIndices(), from));
@@ -87,10 +80,8 @@ LogicalResult simplifyTypes(ModuleOp module) {
   replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);
   module.walk([](bufferization::AllocTensorOp op) { op.removeMemorySpaceAttr(); });
-  for (memref::MemorySpaceCastOp cast : collect<memref::MemorySpaceCastOp>(module)) {
-    cast.getResult().replaceAllUsesWith(cast.getSource());
-    cast.erase();
-  }
+  for (memref::MemorySpaceCastOp cast : collect<memref::MemorySpaceCastOp>(module))
+    replaceOp(cast, cast.getSource());
   return success();
 }
 
@@ -100,9 +91,9 @@ void flatten(Alloc alloc) {
   MemRefType type = alloc.getType();
   if (type.getLayout().isIdentity())
     return alloc.getSymbolOperandsMutable().clear();
-  ImplicitLocOpBuilder b(alloc.getLoc(), alloc);
-  Value zero = constant(b, 0);
-  Value one = constant(b, 1);
+  FoldingBuilder b(alloc);
+  Value zero = b.index(0);
+  Value one = b.index(1);
   AffineExpr layout = type.getLayout().getAffineMap().getResult(0);
   auto address = [&](std::optional<int64_t> unitDim) {
     SmallVector<Value> indices(type.getRank(), zero);
@@ -110,25 +101,17 @@ void flatten(Alloc alloc) {
       indices[*unitDim] = one;
     return affine::expandAffineExpr(b, b.getLoc(), layout, indices, alloc.getSymbolOperands());
   };
-  auto [staticStrides, staticOffset] = type.getStridesAndOffset();
-  auto mixed = [&](int64_t known, Value computed) {
-    return ShapedType::isStatic(known) ? OpFoldResult(b.getIndexAttr(known)) : computed;
-  };
-  SmallVector<OpFoldResult> sizes = getMixedValues(type.getShape(), alloc.getDynamicSizes(), b);
-  SmallVector<OpFoldResult> strides;
-  Value offset = address(std::nullopt);
-  Value span = arith::AddIOp::create(b, offset, one);
-  for (auto [dim, size] : llvm::enumerate(getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes))) {
-    Value stride = arith::SubIOp::create(b, address(dim), offset);
-    Value reach = arith::MulIOp::create(b, arith::SubIOp::create(b, size, one), stride);
-    span = arith::AddIOp::create(b, span, arith::MaxSIOp::create(b, reach, zero));
-    strides.push_back(mixed(staticStrides[dim], stride));
+  Placement placement{address(std::nullopt), b.valuesOf(alloc.getMixedSizes())};
+  Value span = b.plus(placement.offset, one);
+  for (auto [dim, size] : llvm::enumerate(placement.sizes)) {
+    Value stride = b.minus(address(dim), placement.offset);
+    Value reach = b.times(b.minus(size, one), stride);
+    span = b.plus(span, arith::MaxSIOp::create(b, reach, zero));
+    placement.strides.push_back(stride);
   }
   Value flat = Alloc::create(b, MemRefType::get({ShapedType::kDynamic}, type.getElementType()),
                              span, alloc.getAlignmentAttr());
-  alloc->replaceAllUsesWith(memref::ReinterpretCastOp::create(
-      b, type, flat, mixed(staticOffset, offset), sizes, strides));
-  alloc.erase();
+  replaceOp(alloc, placement.view(b, flat, type));
 }
 
 } // namespace

@@ -1,8 +1,8 @@
 // `vector.fma` and an outer product with a sum promise to round once. Their usual lowering keeps
 // that only where one instruction does the work; `math.fma` keeps it everywhere.
 
-#include "Dialect/Lanes/Transforms.h"
 #include "Load/Load.h"
+#include "Support/FoldingBuilder.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -21,7 +21,7 @@ bool lacksInstruction(VectorType type, const Target &target) {
 
 void spellOutSum(vector::OuterProductOp op) {
   auto [root, mask] = getRootAndMask(op);
-  ImplicitLocOpBuilder b(op.getLoc(), root);
+  FoldingBuilder b(op.getLoc(), root);
   VectorType type = op.getResultVectorType();
   Value left = op.getLhs();
   if (type.getRank() == 2) {
@@ -30,9 +30,7 @@ void spellOutSum(vector::OuterProductOp op) {
   }
   Value right = vector::BroadcastOp::create(b, type, op.getRhs());
   Value sum = math::FmaOp::create(b, left, right, op.getAcc());
-  root->getResult(0).replaceAllUsesWith(mask ? arith::SelectOp::create(b, mask, sum, op.getAcc())
-                                             : sum);
-  root->erase();
+  replaceOp(root, mask ? b.select(mask, sum, op.getAcc()) : sum);
 }
 
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "Load/Load.h"
 #include "Support/DeadOps.h"
+#include "Support/Ops.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Pass/Pass.h"
@@ -15,17 +16,13 @@ namespace pleat {
 
 namespace {
 
-WalkResult check(Location loc, TypeRange types) {
-  for (Type type : types) {
-    WalkResult result = type.walk([&](FloatType real) {
-      emitError(loc) << "this needs floating point, of type " << real
-                     << ", which --no-float forbids";
-      return WalkResult::interrupt();
-    });
-    if (result.wasInterrupted())
-      return result;
-  }
-  return WalkResult::advance();
+/// Reports the first of `types` that has floats in it.
+bool hasFloats(Location loc, TypeRange types) {
+  auto report = [&](FloatType real) {
+    emitError(loc) << "this needs floating point, of type " << real << ", which --no-float forbids";
+    return WalkResult::interrupt();
+  };
+  return llvm::any_of(types, [&](Type type) { return type.walk(report).wasInterrupted(); });
 }
 
 struct NoFloatPass : impl::NoFloatPassBase<NoFloatPass> {
@@ -33,15 +30,14 @@ struct NoFloatPass : impl::NoFloatPassBase<NoFloatPass> {
     ModuleOp module = getOperation();
     eraseDeadOps(module);
     // An op says more about the cause than a signature does, so ops come first.
-    auto checkOp = [](Operation *op) {
-      return check(op->getLoc(), op->getResultTypes()).wasInterrupted()
-                 ? WalkResult::interrupt()
-                 : check(op->getLoc(), op->getOperandTypes());
+    auto inOp = [](Operation *op) {
+      return hasFloats(op->getLoc(), op->getResultTypes()) ||
+             hasFloats(op->getLoc(), op->getOperandTypes());
     };
-    auto checkSignature = [](FunctionOpInterface function) {
-      return check(function.getLoc(), function.getFunctionType());
+    auto inSignature = [](FunctionOpInterface function) {
+      return hasFloats(function.getLoc(), function.getFunctionType());
     };
-    if (module.walk(checkOp).wasInterrupted() || module.walk(checkSignature).wasInterrupted())
+    if (anyOp(module, inOp) || anyOp(module, inSignature))
       signalPassFailure();
   }
 };

@@ -3,6 +3,7 @@
 
 #include "Load/Load.h"
 #include "Load/ToTensor.h"
+#include "Support/FoldingBuilder.h"
 #include "Support/ParallelLoops.h"
 #include "Support/Steps.h"
 #include "Upstream/Fold.h"
@@ -22,44 +23,37 @@ using namespace mlir;
 namespace pleat {
 namespace {
 
-SmallVector<Value> sizesOf(ImplicitLocOpBuilder &b, Value tensor) {
-  return getValueOrCreateConstantIndexOp(b, b.getLoc(), foldedSizes(b, b.getLoc(), tensor));
-}
-
-Value generate(ImplicitLocOpBuilder &b, RankedTensorType type, ValueRange sizes,
-               function_ref<Value(ImplicitLocOpBuilder &, ValueRange)> element) {
+Value generate(FoldingBuilder &b, RankedTensorType type, ValueRange sizes,
+               function_ref<Value(FoldingBuilder &, ValueRange)> element) {
   SmallVector<Value> dynamicSizes;
   for (auto [size, value] : llvm::zip_equal(type.getShape(), sizes))
     if (ShapedType::isDynamic(size))
       dynamicSizes.push_back(value);
   return tensor::GenerateOp::create(b, type, dynamicSizes,
                                     [&](OpBuilder &inner, Location loc, ValueRange at) {
-                                      ImplicitLocOpBuilder body(loc, inner);
+                                      FoldingBuilder body(loc, inner);
                                       tensor::YieldOp::create(body, element(body, at));
                                     });
 }
 
 /// `arith` takes only signless integers. The casts vanish in LLVM, which has no others.
-Value bitcast(ImplicitLocOpBuilder &b, Value value, Type type) {
+Value bitcast(FoldingBuilder &b, Value value, Type type) {
   auto signless = [&](Type t) {
     return t.isInteger() ? b.getIntegerType(t.getIntOrFloatBitWidth()) : t;
   };
-  auto relabel = [&](Value v, Type t) {
-    return v.getType() == t ? v : UnrealizedConversionCastOp::create(b, t, v).getResult(0);
-  };
+  auto relabel = [&](Value v, Type t) { return v.getType() == t ? v : b.relabel(t, v); };
   return relabel(
       folded<arith::BitcastOp>(b, signless(type), relabel(value, signless(value.getType()))), type);
 }
 
-Value expand(ImplicitLocOpBuilder &b, tensor::BitcastOp op) {
+Value expand(FoldingBuilder &b, tensor::BitcastOp op) {
   auto type = dyn_cast<RankedTensorType>(op.getType());
   if (!type || !op.getSource().getType().hasRank())
     return nullptr;
-  return generate(b, type, sizesOf(b, op.getSource()),
-                  [&](ImplicitLocOpBuilder &body, ValueRange at) {
-                    return bitcast(body, tensor::ExtractOp::create(body, op.getSource(), at),
-                                   type.getElementType());
-                  });
+  return generate(b, type, b.sizesOf(op.getSource()), [&](FoldingBuilder &body, ValueRange at) {
+    return bitcast(body, tensor::ExtractOp::create(body, op.getSource(), at),
+                   type.getElementType());
+  });
 }
 
 /// How a gather's result, or a scatter's source, lies in the whole tensor. Its leading dimensions
@@ -73,7 +67,7 @@ struct Slices {
   int64_t leading() const { return coordinates.getType().getRank() - 1; }
   bool keepsUnitDims() const { return slicesRank == leading() + wholeRank; }
 
-  SmallVector<Value> locate(ImplicitLocOpBuilder &b, ValueRange at) const {
+  SmallVector<Value> locate(FoldingBuilder &b, ValueRange at) const {
     SmallVector<Value> position;
     int64_t next = leading();
     for (int64_t dim = 0; dim < wholeRank; ++dim) {
@@ -84,48 +78,48 @@ struct Slices {
       }
       next += keepsUnitDims();
       SmallVector<Value> cell(at.take_front(leading()));
-      cell.push_back(arith::ConstantIndexOp::create(b, picked - dims.begin()));
-      position.push_back(getValueOrCreateCastToIndexLike(
-          b, b.getLoc(), b.getIndexType(), tensor::ExtractOp::create(b, coordinates, cell)));
+      cell.push_back(b.index(picked - dims.begin()));
+      position.push_back(
+          b.castInteger(tensor::ExtractOp::create(b, coordinates, cell), b.getIndexType()));
     }
     return position;
   }
 };
 
-Value expand(ImplicitLocOpBuilder &b, tensor::GatherOp op) {
+Value expand(FoldingBuilder &b, tensor::GatherOp op) {
   Slices slices{op.getIndices(), op.getGatherDims(), op.getSourceType().getRank(),
                 op.getType().getRank()};
-  SmallVector<Value> sizes = sizesOf(b, op.getIndices());
+  SmallVector<Value> sizes = b.sizesOf(op.getIndices());
   sizes.pop_back();
-  for (auto [dim, size] : llvm::enumerate(sizesOf(b, op.getSource()))) {
+  for (auto [dim, size] : llvm::enumerate(b.sizesOf(op.getSource()))) {
     if (!llvm::is_contained(slices.dims, static_cast<int64_t>(dim)))
       sizes.push_back(size);
     else if (slices.keepsUnitDims())
-      sizes.push_back(arith::ConstantIndexOp::create(b, 1));
+      sizes.push_back(b.index(1));
   }
-  return generate(b, op.getType(), sizes, [&](ImplicitLocOpBuilder &body, ValueRange at) -> Value {
+  return generate(b, op.getType(), sizes, [&](FoldingBuilder &body, ValueRange at) -> Value {
     return tensor::ExtractOp::create(body, op.getSource(), slices.locate(body, at));
   });
 }
 
-Value expand(ImplicitLocOpBuilder &b, tensor::ScatterOp op) {
+Value expand(FoldingBuilder &b, tensor::ScatterOp op) {
   int64_t rank = op.getSourceType().getRank();
   Slices slices{op.getIndices(), op.getScatterDims(), op.getDestType().getRank(), rank};
-  SmallVector<Value> zeros(rank, arith::ConstantIndexOp::create(b, 0));
-  SmallVector<Value> ones(rank, arith::ConstantIndexOp::create(b, 1));
+  SmallVector<Value> zeros(rank, b.index(0));
+  SmallVector<Value> ones(rank, b.index(1));
   auto insertOne = [&](OpBuilder &inner, Location loc, ValueRange at, ValueRange whole) {
-    ImplicitLocOpBuilder body(loc, inner);
+    FoldingBuilder body(loc, inner);
     Value element = tensor::ExtractOp::create(body, op.getSource(), at);
     return scf::ValueVector{
         tensor::InsertOp::create(body, element, whole.front(), slices.locate(body, at))};
   };
-  return scf::buildLoopNest(b, b.getLoc(), zeros, sizesOf(b, op.getSource()), ones, op.getDest(),
+  return scf::buildLoopNest(b, b.getLoc(), zeros, b.sizesOf(op.getSource()), ones, op.getDest(),
                             insertOne)
       .results.front();
 }
 
 /// A write inside `vector.mask` has no room for the copy that it may need.
-Value expand(ImplicitLocOpBuilder &b, vector::MaskOp op) {
+Value expand(FoldingBuilder &b, vector::MaskOp op) {
   auto write = dyn_cast_if_present<vector::TransferWriteOp>(op.getMaskableOp());
   if (!write || write->getNumResults() == 0)
     return nullptr;
@@ -134,11 +128,11 @@ Value expand(ImplicitLocOpBuilder &b, vector::MaskOp op) {
   return masked.getResult();
 }
 
-Value expand(ImplicitLocOpBuilder &b, ub::PoisonOp op) {
+Value expand(FoldingBuilder &b, ub::PoisonOp op) {
   auto type = dyn_cast<RankedTensorType>(op.getType());
   if (!type)
     return nullptr;
-  SmallVector<Value> sizes(type.getNumDynamicDims(), arith::ConstantIndexOp::create(b, 0));
+  SmallVector<Value> sizes(type.getNumDynamicDims(), b.index(0));
   return tensor::EmptyOp::create(b, type, sizes);
 }
 
@@ -148,25 +142,20 @@ void flattenUnranked(Operation *op) {
       !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) ||
       !llvm::all_of(op->getResultTypes(), llvm::IsaPred<UnrankedTensorType>))
     return;
-  ImplicitLocOpBuilder b(op->getLoc(), op);
+  FoldingBuilder b(op);
   auto rowOf = [](Type type) {
     return RankedTensorType::get({ShapedType::kDynamic}, getElementTypeOrSelf(type));
   };
   Value model = op->getOperand(0);
   Value rank = tensor::RankOp::create(b, model);
-  Value shape = generate(b, rowOf(b.getIndexType()), rank,
-                         [&](ImplicitLocOpBuilder &body, ValueRange at) -> Value {
-                           return tensor::DimOp::create(body, model, at.front());
-                         });
-  Value zero = arith::ConstantIndexOp::create(b, 0);
-  Value one = arith::ConstantIndexOp::create(b, 1);
-  auto multiply = [&](OpBuilder &body, Location loc, Value dim, ValueRange product) {
-    Value size = tensor::DimOp::create(body, loc, model, dim);
-    Value next = arith::MulIOp::create(body, loc, product.front(), size);
-    scf::YieldOp::create(body, loc, next);
-  };
-  Value length = tensor::FromElementsOp::create(
-      b, ValueRange(scf::ForOp::create(b, zero, rank, one, one, multiply).getResults()));
+  Value shape =
+      generate(b, rowOf(b.getIndexType()), rank, [&](FoldingBuilder &body, ValueRange at) -> Value {
+        return tensor::DimOp::create(body, model, at.front());
+      });
+  Value count = b.accumulate(rank, b.index(1), [&](Value dim, Value product) -> Value {
+    return arith::MulIOp::create(b, product, tensor::DimOp::create(b, model, dim));
+  });
+  Value length = tensor::FromElementsOp::create(b, ValueRange(count));
   for (OpOperand &operand : op->getOpOperands())
     operand.set(
         tensor::ReshapeOp::create(b, rowOf(operand.get().getType()), operand.get(), length));
@@ -191,7 +180,7 @@ void dispatch(func::CallIndirectOp call, ArrayRef<func::ConstantOp> constants) {
       numbers.push_back(static_cast<int64_t>(number));
   if (numbers.empty())
     return;
-  ImplicitLocOpBuilder b(call.getLoc(), call);
+  FoldingBuilder b(call);
   auto choice = scf::IndexSwitchOp::create(b, call.getResultTypes(), call.getCallee(),
                                            ArrayRef(numbers).drop_front(), numbers.size() - 1);
   for (auto [number, region] : llvm::zip_equal(numbers, choice->getRegions())) {
@@ -201,8 +190,7 @@ void dispatch(func::CallIndirectOp call, ArrayRef<func::ConstantOp> constants) {
         b, func::CallOp::create(b, callee.getValue(), call.getResultTypes(), call.getArgOperands())
                .getResults());
   }
-  call->replaceAllUsesWith(choice);
-  call.erase();
+  replaceOp(call, choice);
 }
 
 /// Bufferization must see each callee, so a function on tensors is passed around as a number.
@@ -215,20 +203,14 @@ void numberTensorFunctions(ModuleOp module) {
   for (func::CallIndirectOp call : collect<func::CallIndirectOp>(module))
     dispatch(call, constants);
   for (auto [number, constant] : llvm::enumerate(constants)) {
-    ImplicitLocOpBuilder b(constant.getLoc(), constant);
-    constant->replaceAllUsesWith(arith::ConstantIndexOp::create(b, static_cast<int64_t>(number)));
-    constant.erase();
+    FoldingBuilder b(constant);
+    replaceOp(constant, b.index(static_cast<int64_t>(number)));
   }
   auto retype = [&](Type type) -> Type {
     return isTensorFunction(type) ? IndexType::get(type.getContext()) : type;
   };
-  module.walk([&](Block *block) {
-    for (Value argument : block->getArguments())
-      argument.setType(retype(argument.getType()));
-    for (Operation &op : *block)
-      for (Value result : op.getResults())
-        result.setType(retype(result.getType()));
-  });
+  for (Value value : collectValues(module))
+    value.setType(retype(value.getType()));
   for (auto function : module.getOps<func::FuncOp>())
     function.setType(FunctionType::get(module.getContext(),
                                        llvm::map_to_vector(function.getArgumentTypes(), retype),
@@ -236,11 +218,7 @@ void numberTensorFunctions(ModuleOp module) {
 }
 
 bool usesTensors(Operation *root) {
-  auto inspect = [](Operation *op) {
-    return WalkResult(
-        failure(holdsTensor(op->getResultTypes()) || holdsTensor(op->getOperandTypes())));
-  };
-  return root->walk(inspect).wasInterrupted();
+  return anyOp(root, [](Operation *op) { return touches(op, llvm::IsaPred<TensorType>); });
 }
 
 /// Bufferization follows only structured control flow, and a region must end in one yield.
@@ -261,11 +239,9 @@ LogicalResult nestTensorBranches(ModuleOp module) {
         failed(structureControlFlow(op->getRegion(0))))
       return failure();
   module.walk([](ub::PoisonOp op) {
-    ImplicitLocOpBuilder b(op.getLoc(), op);
-    if (Value empty = expand(b, op)) {
-      op.replaceAllUsesWith(empty);
-      op.erase();
-    }
+    FoldingBuilder b(op);
+    if (Value empty = expand(b, op))
+      replaceOp(op, empty);
   });
   return success();
 }
@@ -279,20 +255,15 @@ LogicalResult expandTensorOps(ModuleOp module) {
       makeSequential(loop);
   if (failed(nestTensorBranches(module)))
     return failure();
-  module.walk([](Operation *op) {
-    ImplicitLocOpBuilder b(op->getLoc(), op->getContext());
+  module.getBody()->walk([](Operation *op) {
+    FoldingBuilder b(op);
     Value replacement =
         llvm::TypeSwitch<Operation *, Value>(op)
             .Case<tensor::BitcastOp, tensor::GatherOp, tensor::ScatterOp, vector::MaskOp>(
-                [&](auto known) {
-                  b.setInsertionPoint(op);
-                  return expand(b, known);
-                })
+                [&](auto known) { return expand(b, known); })
             .Default(Value());
-    if (replacement) {
-      op->getResult(0).replaceAllUsesWith(replacement);
-      op->erase();
-    }
+    if (replacement)
+      replaceOp(op, replacement);
   });
   return settleBufferTensors(module);
 }

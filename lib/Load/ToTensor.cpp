@@ -4,6 +4,7 @@
 
 #include "Load/ToTensor.h"
 
+#include "Support/FoldingBuilder.h"
 #include "Support/Memory.h"
 #include "Support/Steps.h"
 #include "Upstream/Fold.h"
@@ -158,7 +159,7 @@ LogicalResult followStores(ArrayRef<ToTensorOp> tensors, const Stores &stores) {
 }
 
 /// The part of a `writable` buffer that `tensor` is an update of, or null.
-Value findDestination(ImplicitLocOpBuilder &b, Value tensor) {
+Value findDestination(FoldingBuilder &b, Value tensor) {
   while (true) {
     auto result = dyn_cast<OpResult>(tensor);
     Operation *op = result ? result.getOwner() : tensor.getParentBlock()->getParentOp();
@@ -189,7 +190,7 @@ Value findDestination(ImplicitLocOpBuilder &b, Value tensor) {
 void materializeInBuffer(MaterializeInDestinationOp op) {
   if (op->getNumResults() == 0)
     return;
-  ImplicitLocOpBuilder b(op.getLoc(), op->getNextNode());
+  FoldingBuilder b(op.getLoc(), op->getNextNode());
   if (Value buffer = findDestination(b, op.getDest()))
     MaterializeInDestinationOp::create(b, TypeRange(), op.getSource(), buffer, /*restrict=*/false,
                                        /*writable=*/true);
@@ -207,10 +208,8 @@ void dropTensorDestinations(ModuleOp module) {
   for (MaterializeInDestinationOp op : collect<MaterializeInDestinationOp>(module)) {
     if (op->getNumResults() == 0)
       continue;
-    ImplicitLocOpBuilder b(op.getLoc(), op);
-    op->getResult(0).replaceAllUsesWith(
-        folded<tensor::CastOp>(b, op->getResultTypes()[0], op.getSource()));
-    op.erase();
+    FoldingBuilder b(op);
+    replaceOp(op, folded<tensor::CastOp>(b, op->getResultTypes()[0], op.getSource()));
   }
 }
 

@@ -3,12 +3,10 @@
 // start.
 
 #include "Load/Load.h"
+#include "Support/FoldingBuilder.h"
 
 #include "Support/Assertions.h"
-#include "Support/Sizes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
@@ -21,7 +19,7 @@ void maskBeforeStart(VectorTransferOpInterface op) {
   if (op->removeAttr(kStartsInsideTag) || isa<VectorType>(op.getShapedType().getElementType()))
     return;
   auto masking = dyn_cast<vector::MaskOp>(op->getParentOp());
-  ImplicitLocOpBuilder b(op.getLoc(), masking ? masking : op.getOperation());
+  FoldingBuilder b(op.getLoc(), withItsMask(op));
   AffineMap map = op.getPermutationMap();
   Value given = masking ? masking.getMask() : op.getMask();
   Value mask = given;
@@ -37,13 +35,12 @@ void maskBeforeStart(VectorTransferOpInterface op) {
     VectorType type = vector::inferTransferOpMaskType(op.getVectorType(), map);
     SmallVector<Value> sizes;
     for (size_t each : llvm::seq(type.getShape().size()))
-      sizes.push_back(createVectorSize(b, type, each));
-    Value start = arith::MaxSIOp::create(
-        b, index, arith::ConstantIndexOp::create(b, -std::numeric_limits<int32_t>::max()));
-    sizes[maskDim] = arith::SubIOp::create(b, arith::ConstantIndexOp::create(b, 0), start);
-    Value all = arith::ConstantOp::create(b, DenseElementsAttr::get(type, true));
+      sizes.push_back(b.sizeOf(type, each));
+    Value start = arith::MaxSIOp::create(b, index, b.index(-std::numeric_limits<int32_t>::max()));
+    sizes[maskDim] = b.minus(b.index(0), start);
+    Value all = b.integer(type, 1);
     Value inside = arith::XOrIOp::create(b, vector::CreateMaskOp::create(b, type, sizes), all);
-    mask = mask ? arith::AndIOp::create(b, mask, inside) : inside;
+    mask = b.both(mask, inside);
   }
   if (mask == given)
     return;

@@ -8,8 +8,6 @@
 #include "Registers/Steps.h"
 #include "Support/Sorting.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-
 using namespace mlir;
 
 namespace pleat::registers {

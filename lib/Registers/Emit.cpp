@@ -1,14 +1,12 @@
 // Replaces each vector by its registers. Old ops stay until the end, so that the analysis remains
 // valid. A movement is emitted when it is first needed, just after the last of its sources.
 
-#include "Dialect/Lanes/Transforms.h"
 #include "Registers/RegisterBuilder.h"
 #include "Registers/Report.h"
 #include "Registers/Signatures.h"
 #include "Registers/Steps.h"
 #include "Support/DeadOps.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -360,7 +358,7 @@ private:
         SmallVector<Value> values;
         for (auto [all, type] : llvm::zip_equal(operands, op->getOperandTypes()))
           values.push_back(orPoison(all[number], registerType(lanes, type), op));
-        if (lanes::mayTrap(op) && llvm::is_contained(slots, RegisterLayout::padding)) {
+        if (mayTrap(op) && llvm::is_contained(slots, RegisterLayout::padding)) {
           Value one = b.integers(getElementTypeOrSelf(values[0]), 1);
           auto ones = llvm::map_to_vector(
               slots, [&](int64_t element) { return element < 0 ? Lane{one} : Lane(); });

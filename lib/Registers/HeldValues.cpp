@@ -12,14 +12,9 @@ MovementReport describeLayouts(Operation *root, const Webs &webs) {
       report.held.push_back({value.getLoc(), type, placement.getLayout()});
   };
   // A walk, because the order of a map's keys differs from run to run.
-  root->walk([&](Block *block) {
-    SmallVector<Value> values(block->getArguments());
-    for (Operation &op : *block)
-      llvm::append_range(values, op.getResults());
-    for (Value value : values)
-      if (auto found = webs.placements.find(value); found != webs.placements.end())
-        add(value, found->second);
-  });
+  for (Value value : collectValues(root))
+    if (auto found = webs.placements.find(value); found != webs.placements.end())
+      add(value, found->second);
   for (const Demand &demand : webs.demands)
     if (!demand.store)
       add(demand.value, demand.placement);

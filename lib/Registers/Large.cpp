@@ -15,7 +15,6 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -32,8 +31,7 @@ bool hasLargeVector(Operation *op) {
     if (llvm::product_of(bounds) > kMaxUnrolledProducts)
       return true;
   }
-  return llvm::any_of(op->getOperandTypes(), isLarge) ||
-         llvm::any_of(op->getResultTypes(), isLarge);
+  return touches(op, isLarge);
 }
 
 Type inMemory(Type type) {
@@ -45,8 +43,7 @@ void receive(Value value) {
   Type type = value.getType();
   if (!isLarge(type))
     return;
-  VectorBuilder b(value.getLoc(), OpBuilder(value.getContext()));
-  b.setInsertionPointAfterValue(value);
+  VectorBuilder b(value.getLoc(), FoldingBuilder::after(value));
   value.setType(inMemory(type));
   Value loaded = b.readWhole(value, type);
   value.replaceAllUsesExcept(loaded, loaded.getDefiningOp());
@@ -96,8 +93,7 @@ public:
       if (!isOurs)
         continue;
       spent.push_back(op);
-      b.setInsertionPoint(op);
-      b.setLoc(op->getLoc());
+      b.moveTo(op);
       if (joins)
         pending.insert(op);
       else if (failed(expand(op)))

@@ -31,9 +31,7 @@ void widen(Operation *op, OpOperand &base, OpOperand *data = nullptr) {
   Type signless = b.getIntegerType(getElementBits(narrow));
   Type wide = b.getIntegerType(getLaneBits(narrow));
   // LLVM does not see the element type of a pointer.
-  base.set(
-      UnrealizedConversionCastOp::create(b, withElement(base.get().getType(), wide), base.get())
-          .getResult(0));
+  base.set(b.relabel(withElement(base.get().getType(), wide), base.get()));
   if (data) {
     Value value = b.recast(data->get(), signless);
     Type type = withElement(value.getType(), wide);

@@ -5,7 +5,6 @@
 #include "Support/ParallelLoops.h"
 #include "Support/Steps.h"
 
-#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -15,14 +14,12 @@ namespace pleat::registers {
 /// What threads share lies in a struct, which cannot hold a scalable vector.
 static void shareThroughMemory(Operation *loop) {
   Region &body = loop->getRegion(0);
-  SetVector<Value> shared;
-  getUsedValuesDefinedAbove(body, shared);
-  for (Value value : shared) {
+  for (Value value : findCaptured(body)) {
     if (!isScalable(value.getType()))
       continue;
     VectorBuilder b(&body.front().front());
     replaceAllUsesInRegionWith(value,
-                               matchPattern(value, m_Constant())
+                               isConstant(value)
                                    ? b.clone(*value.getDefiningOp())->getResult(0)
                                    : b.readWhole(b.keepInMemory(value), value.getType()),
                                body);

@@ -40,21 +40,11 @@ namespace {
 using namespace registers;
 
 LogicalResult checkVectors(ModuleOp module) {
-  auto check = [](Type type, Location loc) -> LogicalResult {
-    auto vector = dyn_cast<VectorType>(type);
-    if (vector && !lanes::hasLanes(vector))
-      return emitError(loc, "cannot compile ")
-             << type << ": it has more than " << lanes::maxLanes << " elements";
-    return success();
-  };
-  WalkResult result = module.walk([&](Block *block) -> WalkResult {
-    SmallVector<Value> values(block->getArguments());
-    for (Operation &op : *block)
-      llvm::append_range(values, op.getResults());
-    return success(llvm::all_of(
-        values, [&](Value value) { return succeeded(check(value.getType(), value.getLoc())); }));
-  });
-  return failure(result.wasInterrupted());
+  for (Value value : collectValues(module))
+    if (isa<VectorType>(value.getType()) && !lanes::hasLanes(value.getType()))
+      return emitError(value.getLoc(), "cannot compile ")
+             << value.getType() << ": it has more than " << lanes::maxLanes << " elements";
+  return success();
 }
 
 /// Upstream verifies a contraction of any two types.

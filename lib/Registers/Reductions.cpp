@@ -56,9 +56,7 @@ public:
       Value enabled;
       if (box) {
         for (int64_t loop : reduced)
-          enabled =
-              b.bothMasks(enabled, folded<arith::CmpIOp>(b, arith::CmpIPredicate::slt,
-                                                         b.index(at[loop]), box.getOperand(loop)));
+          enabled = b.both(enabled, b.is(b.index(at[loop]), IntTest::slt, box.getOperand(loop)));
       } else if (mask) {
         enabled = b.arrange(mask, kept, typeOf(kept, mask.getType()), at);
       }

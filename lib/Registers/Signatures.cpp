@@ -1,5 +1,7 @@
 #include "Registers/Signatures.h"
 
+#include "Support/Ops.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -37,12 +39,8 @@ void replacePassedOperands(Operation *op,
 }
 
 Operation *moveToCopy(Operation *op, TypeRange types) {
-  Operation *copy = Operation::create(op->getLoc(), op->getName(), types, op->getOperands(),
-                                      op->getDiscardableAttrDictionary(),
-                                      op->getPropertiesStorage(), {}, op->getNumRegions());
-  op->getBlock()->getOperations().insertAfter(op->getIterator(), copy);
-  for (auto [from, to] : llvm::zip_equal(op->getRegions(), copy->getRegions()))
-    to.takeBody(from);
+  Operation *copy = rebuild(op, op->getOperands(), types);
+  copy->moveAfter(op);
   return copy;
 }
 

@@ -23,7 +23,7 @@ constexpr int64_t kMaxUnrolledSteps = 64;
 
 /// `arith` takes only signless integers, so `op` is given those.
 void dropSignedness(Operation *op) {
-  Operation *root = lanes::getRootAndMask(op).first;
+  Operation *root = withItsMask(op);
   VectorBuilder b(root);
   auto retype = [&](Value value, Type element) -> Value {
     Type type = withElement(value.getType(), element);
@@ -86,10 +86,10 @@ void removeMask(MaskOp masking, const CodegenOptions &options) {
   if (masked) {
     TypeSwitch<Operation *>(masked)
         .Case<TransferReadOp, TransferWriteOp>([&](auto op) {
-          op.getMaskMutable().assign(b.bothMasks(op.getMask(), mask));
+          op.getMaskMutable().assign(b.both(op.getMask(), mask));
           mask = other ? lanes::spreadTransferMask(b, op, mask) : mask;
         })
-        .Case([&](GatherOp op) { op.getMaskMutable().set(b.bothMasks(op.getMask(), mask)); })
+        .Case([&](GatherOp op) { op.getMaskMutable().set(b.both(op.getMask(), mask)); })
         .Case<ReductionOp, MultiDimReductionOp>([&](auto op) {
           Value source = op->getOperand(0);
           Value neutral = b.neutral(op.getKind(), source.getType());
@@ -127,18 +127,15 @@ void printFrom(VectorBuilder &b, Value memory, SmallVector<Value> indices) {
     return;
   }
   PrintOp::create(b, PrintPunctuation::Open);
-  Value zero = b.index(0);
-  Value size = folded<memref::DimOp>(b, memory, b.index(std::ssize(indices)));
-  auto loop = scf::ForOp::create(b, zero, size, b.index(1));
-  b.setInsertionPointToStart(loop.getBody());
-  indices.push_back(loop.getInductionVar());
-  auto separate = scf::IfOp::create(
-      b, arith::CmpIOp::create(b, arith::CmpIPredicate::ne, indices.back(), zero));
-  b.setInsertionPointToStart(separate.thenBlock());
-  PrintOp::create(b, PrintPunctuation::Comma);
-  b.setInsertionPointAfter(separate);
-  printFrom(b, memory, indices);
-  b.setInsertionPointAfter(loop);
+  {
+    OpBuilder::InsertionGuard guard(b);
+    indices.push_back(b.enterLoop(foldedSize(b, b.getLoc(), memory, std::ssize(indices))));
+    auto separate = scf::IfOp::create(b, b.is(indices.back(), IntTest::ne, 0));
+    b.setInsertionPointToStart(separate.thenBlock());
+    PrintOp::create(b, PrintPunctuation::Comma);
+    b.setInsertionPointAfter(separate);
+    printFrom(b, memory, indices);
+  }
   PrintOp::create(b, PrintPunctuation::Close);
 }
 
@@ -203,8 +200,7 @@ void extractThroughMemory(ExtractOp op) {
   Box place = Box::whole(b, b.keepInMemory(op.getSource()));
   for (auto [index, position, size] :
        llvm::zip(place.indices, op.getMixedPosition(), op.getSourceVectorType().getShape()))
-    index = folded<arith::MinUIOp>(b, getValueOrCreateConstantIndexOp(b, b.getLoc(), position),
-                                   b.index(size - 1));
+    index = folded<arith::MinUIOp>(b, b.valueOf(position), b.index(size - 1));
   place.dims.erase(place.dims.begin(), place.dims.begin() + op.getNumIndices());
   replaceOp(op, b.reshape(place.read(b, shapeOf(op.getType())), op.getType()));
 }
@@ -216,11 +212,9 @@ void insertBySelecting(InsertOp op) {
       type.clone(b.getIntegerType(llvm::isInt<32>(type.getNumElements()) ? 32 : 64));
   Value mask;
   for (auto [dim, position] : llvm::enumerate(op.getMixedPosition())) {
-    Value wanted = b.castInteger(getValueOrCreateConstantIndexOp(b, b.getLoc(), position),
-                                 coordinates.getElementType());
-    mask = b.bothMasks(mask, arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
-                                                   b.coordinate(coordinates, dim),
-                                                   b.splat(wanted, coordinates)));
+    Value wanted = b.castInteger(b.valueOf(position), coordinates.getElementType());
+    mask = b.both(mask,
+                  b.is(b.coordinate(coordinates, dim), IntTest::eq, b.splat(wanted, coordinates)));
   }
   replaceOp(op, arith::SelectOp::create(b, mask, BroadcastOp::create(b, type, op.getValueToStore()),
                                         op.getDest())
@@ -230,7 +224,7 @@ void insertBySelecting(InsertOp op) {
 } // namespace
 
 void expandOuterProduct(OuterProductOp op) {
-  auto [root, mask] = lanes::getRootAndMask(op);
+  auto [root, mask] = getRootAndMask(op);
   VectorBuilder b(root);
   VectorType type = op.getResultVectorType();
   bool isAxpy = type.getRank() == 1;

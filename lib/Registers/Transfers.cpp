@@ -10,7 +10,6 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/Utils/Utils.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -63,8 +62,7 @@ Value viewAsScalars(VectorBuilder &b, Value memory) {
                      ? Count::term(countStoredElements(vector), vector.getNumScalableDims())
                      : getLaneCount(rows);
   auto scale = [&](OpFoldResult count) {
-    return getAsOpFoldResult(folded<arith::MulIOp>(
-        b, getValueOrCreateConstantIndexOp(b, b.getLoc(), count), b.count(padded)));
+    return getAsOpFoldResult(b.times(b.valueOf(count), b.count(padded)));
   };
   auto metadata = memref::ExtractStridedMetadataOp::create(b, memory);
   SmallVector<OpFoldResult> sizes = metadata.getConstifiedMixedSizes();
@@ -73,10 +71,8 @@ Value viewAsScalars(VectorBuilder &b, Value memory) {
     sizes.push_back(getAsOpFoldResult(b.count(size)));
     strides.push_back(getAsOpFoldResult(b.count(stride)));
   }
-  Value start = UnrealizedConversionCastOp::create(
-                    b, MemRefType::get({}, element, AffineMap(), type.getMemorySpace()),
-                    metadata.getBaseBuffer())
-                    .getResult(0);
+  Value start = b.relabel(MemRefType::get({}, element, AffineMap(), type.getMemorySpace()),
+                          metadata.getBaseBuffer());
   return memref::ReinterpretCastOp::create(b, start, scale(metadata.getConstifiedMixedOffset()),
                                            sizes, strides);
 }
@@ -113,7 +109,7 @@ Value maskFromStart(VectorBuilder &b, VectorType box, const Box &place, ArrayRef
     Value start = arith::MaxSIOp::create(b, place.indices[dim], b.index(INT32_MIN));
     before[along] = arith::SubIOp::create(b, b.index(0), start);
     Value early = b.maskBelow(box, before);
-    mask = b.bothMasks(mask, arith::XOrIOp::create(b, early, b.integers(early.getType(), 1)));
+    mask = b.both(mask, arith::XOrIOp::create(b, early, b.integers(early.getType(), 1)));
   }
   return mask;
 }
@@ -146,16 +142,16 @@ LogicalResult simplifyTransfer(VectorTransferOpInterface op) {
     shape.push_back(lanes::getShape(type)[*along]);
     bounds.emplace_back();
     if (isOuter && !op.isDimInBounds(*along))
-      bounds.back() = folded<arith::SubIOp>(b, folded<memref::DimOp>(b, place.memory, b.index(dim)),
-                                            place.indices[dim]);
+      bounds.back() =
+          b.minus(folded<memref::DimOp>(b, place.memory, b.index(dim)), place.indices[dim]);
   }
   VectorType box = lanes::getVectorType(shape, type.getElementType());
   Value mask = op.getMask();
   if (mask)
     mask = b.reshape(mask, box.clone(b.getI1Type()));
-  mask = b.bothMasks(mask, b.maskBelow(box, bounds));
+  mask = b.both(mask, b.maskBelow(box, bounds));
   if (isa<VectorType>(op.getShapedType().getElementType()))
-    mask = b.bothMasks(mask, maskFromStart(b, box, place, bounds));
+    mask = b.both(mask, maskFromStart(b, box, place, bounds));
 
   if (auto write = dyn_cast<TransferWriteOp>(*op)) {
     place.write(b, b.arrange(write.getVector(), order, box), mask);

@@ -1,6 +1,5 @@
 #include "Registers/VectorAccess.h"
 #include "Support/Sorting.h"
-#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -28,7 +27,7 @@ Box Box::whole(VectorBuilder &b, Value memory) {
 Box Box::moved(VectorBuilder &b, ValueRange offsets) const {
   Box place = *this;
   for (auto [dim, offset] : llvm::zip_equal(dims, offsets))
-    place.indices[dim] = folded<arith::AddIOp>(b, indices[dim], offset);
+    place.indices[dim] = b.plus(indices[dim], offset);
   return place;
 }
 
@@ -72,17 +71,14 @@ std::optional<VectorAccess> VectorAccess::of(Operation *op) {
 
 std::pair<Value, SmallVector<Value>> flatten(VectorBuilder &b, Value memory, ValueRange indices) {
   auto metadata = memref::ExtractStridedMetadataOp::create(b, memory);
-  auto valueOf = [&](OpFoldResult each) {
-    return getValueOrCreateConstantIndexOp(b, b.getLoc(), each);
-  };
-  SmallVector<Value> strides = llvm::map_to_vector(metadata.getConstifiedMixedStrides(), valueOf);
-  Value start = valueOf(metadata.getConstifiedMixedOffset());
+  Values strides = b.valuesOf(metadata.getConstifiedMixedStrides());
+  Value start = b.valueOf(metadata.getConstifiedMixedOffset());
   Value length = b.index(1);
   for (auto [index, size, stride] :
        llvm::zip_equal(indices, metadata.getConstifiedMixedSizes(), strides)) {
-    start = folded<arith::AddIOp>(b, start, folded<arith::MulIOp>(b, index, stride));
-    Value rest = folded<arith::SubIOp>(b, b.add(valueOf(size), -1), index);
-    length = folded<arith::AddIOp>(b, length, folded<arith::MulIOp>(b, rest, stride));
+    start = b.plus(start, b.times(index, stride));
+    Value rest = b.minus(b.add(b.valueOf(size), -1), index);
+    length = b.plus(length, b.times(rest, stride));
   }
   // A masked access may begin outside the memref, where the constants would not verify.
   auto known = [](Value value) {
@@ -100,7 +96,7 @@ Value getPointer(VectorBuilder &b, Value memory, ValueRange indices) {
   for (auto [index, stride] : llvm::zip_equal(indices, metadata.getStrides()))
     offset = arith::AddIOp::create(b, offset, arith::MulIOp::create(b, index, stride));
   Value base = memref::ExtractAlignedPointerAsIndexOp::create(b, memory);
-  Value bytes = folded<arith::MulIOp>(b, offset, b.index(getLaneBits(memory.getType()) / 8));
+  Value bytes = b.times(offset, b.index(getLaneBits(memory.getType()) / 8));
   Value address = b.castInteger(arith::AddIOp::create(b, base, bytes), b.getI64Type());
   return LLVM::IntToPtrOp::create(b, b.getType<LLVM::LLVMPointerType>(), address);
 }
@@ -165,7 +161,7 @@ Box Addresses::locate(VectorBuilder &b, int position) {
     if (ShapedType::isStatic(stride)) {
       known += step * stride;
     } else if (step != 0) {
-      Value term = folded<arith::MulIOp>(b, value, b.index(step));
+      Value term = b.times(value, b.index(step));
       unknown = unknown ? arith::AddIOp::create(b, unknown, term) : term;
     }
   }
@@ -177,9 +173,8 @@ Value Addresses::getOffsets(VectorBuilder &b) {
   VectorType type = access.type.clone(b.getIndexType());
   Value offsets = b.zero(type);
   for (auto [dim, stride] : llvm::enumerate(strideValues))
-    offsets = folded<arith::AddIOp>(
-        b, offsets, folded<arith::MulIOp>(b, b.coordinate(type, dim), b.splat(stride, type)));
-  return folded<arith::SubIOp>(b, offsets, b.splat(locate(b, 0).indices.back(), type));
+    offsets = b.plus(offsets, b.times(b.coordinate(type, dim), b.splat(stride, type)));
+  return b.minus(offsets, b.splat(locate(b, 0).indices.back(), type));
 }
 
 template <typename Op>

@@ -37,17 +37,9 @@ bool isLarge(Type type) {
   return isFixedVector(type) && countElements(type) > kMaxElementsInRegisters;
 }
 
-bool isScalable(Type type) {
-  auto vector = dyn_cast<VectorType>(type);
-  return vector && vector.isScalable();
-}
-
 bool isFixedVector(Type type) { return isa<VectorType>(type) && !isScalable(type); }
 
-bool touchesScalable(Operation *op) {
-  return llvm::any_of(op->getOperandTypes(), isScalable) ||
-         llvm::any_of(op->getResultTypes(), isScalable);
-}
+bool touchesScalable(Operation *op) { return touches(op, isScalable); }
 
 Type vectorOrScalar(ArrayRef<int64_t> shape, Type like) {
   Type element = getElementTypeOrSelf(like);
@@ -107,27 +99,20 @@ Region *getThreadScope(Region *region) {
   return region;
 }
 
-void replaceOp(Operation *op, ValueRange values) {
-  op->replaceAllUsesWith(values);
-  op->erase();
-}
-
 //===--- Constants and masks ---===//
-
-Value VectorBuilder::index(int64_t number) { return arith::ConstantIndexOp::create(*this, number); }
 
 Value VectorBuilder::count(const Count &number) {
   if (number.isFixed())
     return index(number.getCoefficient());
   Value leading = index(number.getCoefficient());
   for (unsigned power = 0; power < number.getDegree(); ++power)
-    leading = folded<arith::MulIOp>(*this, vector::VectorScaleOp::create(*this), leading);
+    leading = times(vector::VectorScaleOp::create(*this), leading);
   Count rest = number - Count::term(number.getCoefficient(), number.getDegree());
   return rest == 0 ? leading : arith::AddIOp::create(*this, leading, count(rest));
 }
 
 Value VectorBuilder::add(Value value, int64_t number) {
-  return number == 0 ? value : folded<arith::AddIOp>(*this, value, index(number));
+  return number == 0 ? value : plus(value, index(number));
 }
 
 Value VectorBuilder::constant(Type type, ArrayRef<Attribute> elements) {
@@ -139,7 +124,7 @@ Value VectorBuilder::constant(Type type, ArrayRef<Attribute> elements) {
   Value bits = arith::ConstantOp::create(
       *this, getIntegerAttr(getIntegerType(type.getIntOrFloatBitWidth()),
                             cast<IntegerAttr>(elements.front()).getValue()));
-  return UnrealizedConversionCastOp::create(*this, type, bits).getResult(0);
+  return relabel(type, bits);
 }
 
 Value VectorBuilder::integers(Type type, ArrayRef<int64_t> elements) {
@@ -162,18 +147,6 @@ Value VectorBuilder::splat(Value scalar, Type type) {
   return type == scalar.getType() ? scalar : vector::BroadcastOp::create(*this, type, scalar);
 }
 
-Value VectorBuilder::castInteger(Value value, Type element) {
-  Type from = getElementTypeOrSelf(value);
-  Type type = withElement(value.getType(), element);
-  if (from == element)
-    return value;
-  if (from.isIndex() || element.isIndex())
-    return folded<arith::IndexCastOp>(*this, type, value);
-  return from.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth()
-             ? folded<arith::ExtSIOp>(*this, type, value)
-             : folded<arith::TruncIOp>(*this, type, value);
-}
-
 Value VectorBuilder::recast(Value value, Type to) {
   Type from = getElementTypeOrSelf(value);
   if (from == to)
@@ -189,7 +162,7 @@ Value VectorBuilder::recast(Value value, Type to) {
     return folded<arith::BitcastOp>(*this, type, value);
   if (from.isFloat() || to.isFloat())
     return recast(recast(value, toBits), to);
-  return UnrealizedConversionCastOp::create(*this, type, value).getResult(0);
+  return relabel(type, value);
 }
 
 Value VectorBuilder::promote(Value value, Type element) {
@@ -229,8 +202,7 @@ Value VectorBuilder::maskBelow(ArrayRef<int64_t> shape, ArrayRef<Value> bounds) 
     Value clamped =
         folded<arith::MinSIOp>(*this, folded<arith::MaxSIOp>(*this, bound, index(0)), index(size));
     Value limit = splat(castInteger(clamped, type.getElementType()), type);
-    mask = bothMasks(mask, folded<arith::CmpIOp>(*this, arith::CmpIPredicate::slt,
-                                                 coordinate(type, dim), limit));
+    mask = both(mask, is(coordinate(type, dim), IntTest::slt, limit));
   }
   return mask;
 }
@@ -242,10 +214,6 @@ Value VectorBuilder::maskBelow(Type like, ArrayRef<Value> bounds) {
   for (auto [size, bound] : llvm::zip_equal(lanes::getShape(like), bounds))
     all.push_back(bound ? bound : count(size));
   return vector::CreateMaskOp::create(*this, cast<VectorType>(like).clone(getI1Type()), all);
-}
-
-Value VectorBuilder::bothMasks(Value first, Value second) {
-  return first && second ? folded<arith::AndIOp>(*this, first, second) : first ? first : second;
 }
 
 Value VectorBuilder::countSet(Value mask) {

@@ -3,6 +3,7 @@
 
 #include "Dialect/Lanes/Movement.h"
 #include "Support/Elements.h"
+#include "Support/FoldingBuilder.h"
 #include "pleat/Target/Target.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -20,7 +21,6 @@ constexpr int64_t kMaxElementsInRegisters = 512;
 llvm::ArrayRef<int64_t> shapeOf(mlir::Type type);
 int64_t countElements(mlir::Type type);
 bool isLarge(mlir::Type type);
-bool isScalable(mlir::Type type);
 bool isFixedVector(mlir::Type type);
 /// Whether an operand or a result of `op` is a scalable vector.
 bool touchesScalable(mlir::Operation *op);
@@ -50,14 +50,11 @@ mlir::Region *getThreadScope(mlir::Region *region);
 /// `flags` without the promises that a neutral value would break: it may be infinite, or NaN.
 mlir::arith::FastMathFlags admitNeutrals(mlir::arith::FastMathFlags flags);
 
-/// The low-level idioms that the steps share.
-class VectorBuilder : public mlir::ImplicitLocOpBuilder {
+/// The idioms for vectors that the steps share.
+class VectorBuilder : public FoldingBuilder {
 public:
-  /// Builds before `op`.
-  explicit VectorBuilder(mlir::Operation *op) : ImplicitLocOpBuilder(op->getLoc(), op) {}
-  VectorBuilder(mlir::Location loc, const mlir::OpBuilder &at) : ImplicitLocOpBuilder(loc, at) {}
+  using FoldingBuilder::FoldingBuilder;
 
-  mlir::Value index(int64_t number);
   mlir::Value count(const Count &number);
   mlir::Value add(mlir::Value value, int64_t number);
   /// A scalar or vector of `type` with these elements. A single one fills all lanes.
@@ -66,8 +63,6 @@ public:
   mlir::Value zero(mlir::Type type);
   mlir::Value poison(mlir::Type type);
   mlir::Value splat(mlir::Value scalar, mlir::Type type);
-  /// Gives an integer or index vector another such element type, extending the sign.
-  mlir::Value castInteger(mlir::Value value, mlir::Type element);
   /// The bits of `value` as elements of type `to`, cut or extended if that has another width.
   mlir::Value recast(mlir::Value value, mlir::Type to);
   /// Extends an operand of a contraction to the elements of its result.
@@ -79,8 +74,6 @@ public:
   mlir::Value maskBelow(llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<mlir::Value> bounds);
   /// As above, for the shape of `like`, which may be scalable or that of a scalar.
   mlir::Value maskBelow(mlir::Type like, llvm::ArrayRef<mlir::Value> bounds);
-  /// Either mask may be null.
-  mlir::Value bothMasks(mlir::Value first, mlir::Value second);
   /// How many lanes of a 1-D mask are set, as an index.
   mlir::Value countSet(mlir::Value mask);
 
@@ -112,8 +105,6 @@ public:
   mlir::Value readWhole(mlir::Value memory, mlir::Type type);
   void writeWhole(mlir::Value value, mlir::Value memory);
 };
-
-void replaceOp(mlir::Operation *op, mlir::ValueRange values);
 
 } // namespace pleat::registers
 

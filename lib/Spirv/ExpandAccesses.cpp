@@ -6,7 +6,6 @@
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -24,12 +23,8 @@ void expandCopy(memref::CopyOp op) {
   Values sizes = llvm::map_to_vector(llvm::seq(type.getRank()), [&](int64_t dim) -> Value {
     return memref::DimOp::create(b, op.getSource(), dim);
   });
-  scf::buildLoopNest(b, op.getLoc(), Values(sizes.size(), b.index(0)), sizes,
-                     Values(sizes.size(), b.index(1)),
-                     [&](OpBuilder &body, Location loc, ValueRange at) {
-                       Value element = memref::LoadOp::create(body, loc, op.getSource(), at);
-                       memref::StoreOp::create(body, loc, element, op.getTarget(), at);
-                     });
+  Values at = llvm::map_to_vector(sizes, [&](Value size) { return b.enterLoop(size); });
+  memref::StoreOp::create(b, memref::LoadOp::create(b, op.getSource(), at), op.getTarget(), at);
   op.erase();
 }
 
@@ -53,7 +48,7 @@ void expandByLanes(Op op, Value data, bool stores) {
     Values at = origin;
     Value offset = kIsIndexed ? b.resize(offsets[lane], b.getIndexType(), /*isSigned=*/true) : next;
     if (!at.empty())
-      at.back() = b.make<arith::AddIOp>(at.back(), offset);
+      at.back() = b.plus(at.back(), offset);
     Value &element = lanes[lane];
     if (stores)
       b.branch(
@@ -68,7 +63,7 @@ void expandByLanes(Op op, Value data, bool stores) {
           enabled, element.getType(),
           [&] { return Values{memref::LoadOp::create(b, op.getBase(), at)}; },
           [&] { return Values{element}; })[0];
-    next = b.make<arith::AddIOp>(next, kIsPacked ? b.resize(enabled, next.getType()) : b.index(1));
+    next = b.plus(next, kIsPacked ? b.resize(enabled, next.getType()) : b.index(1));
   }
   replaceOp(op, stores ? Values() : Values{b.join(lanes, data.getType())});
 }

@@ -89,7 +89,7 @@ Value countBits(KernelBuilder &b, Operation *op) {
   Value total = count(low);
   if (width > 32) {
     Value high = b.resize(b.with<ShRUIOp>(x, 32), b.getI32Type());
-    Value sum = b.make<AddIOp>(total, count(high));
+    Value sum = b.plus(total, count(high));
     total = isa<math::CtPopOp>(op) ? sum
                                    : b.select(b.is(isLeading ? high : low, IntTest::eq, 0), sum,
                                               isLeading ? count(high) : total);
@@ -106,7 +106,7 @@ Values multiplyInFull(KernelBuilder &b, Value x, Value y, bool isSigned) {
   int64_t carrier = width > 32 ? 64 : 32;
   x = b.resize(x, b.getIntegerType(carrier), isSigned);
   y = b.resize(y, b.getIntegerType(carrier), isSigned);
-  Value low = b.make<MulIOp>(x, y);
+  Value low = b.times(x, y);
   if (2 * width <= carrier)
     return {b.resize(low, element), b.resize(b.with<ShRUIOp>(low, width), element)};
   Value high;
@@ -117,15 +117,13 @@ Values multiplyInFull(KernelBuilder &b, Value x, Value y, bool isSigned) {
     // Not every driver has the instruction for 64 bits.
     auto top = [&](Value each) { return b.with<ShRUIOp>(each, 32); };
     auto bottom = [&](Value each) { return b.with<AndIOp>(each, 0xffffffff); };
-    auto mulAdd = [&](Value p, Value q, Value r) {
-      return b.make<AddIOp>(b.make<MulIOp>(p, q), r);
-    };
-    Value first = mulAdd(top(x), bottom(y), top(b.make<MulIOp>(bottom(x), bottom(y))));
+    auto mulAdd = [&](Value p, Value q, Value r) { return b.plus(b.times(p, q), r); };
+    Value first = mulAdd(top(x), bottom(y), top(b.times(bottom(x), bottom(y))));
     Value second = mulAdd(bottom(x), top(y), bottom(first));
-    high = mulAdd(top(x), top(y), b.make<AddIOp>(top(first), top(second)));
+    high = mulAdd(top(x), top(y), b.plus(top(first), top(second)));
     if (isSigned)
       for (auto [sign, other] : {std::pair(x, y), std::pair(y, x)})
-        high = b.make<SubIOp>(high, b.make<AndIOp>(b.with<ShRSIOp>(sign, 63), other));
+        high = b.minus(high, b.make<AndIOp>(b.with<ShRSIOp>(sign, 63), other));
   }
   if (width < carrier)
     high = b.make<OrIOp>(b.with<ShLIOp>(high, carrier - width), b.with<ShRUIOp>(low, width));
@@ -165,14 +163,13 @@ Value narrowFloat(KernelBuilder &b, Value wide, Type element) {
   int64_t dropped = element.isBF16() ? 16 : 13;
   Value odd = b.with<AndIOp>(b.with<ShRUIOp>(size, dropped), 1);
   int64_t addend = (int64_t{1} << (dropped - 1)) - 1 - (element.isBF16() ? 0 : kHalfRebias);
-  Value code = b.with<ShRUIOp>(b.with<AddIOp>(b.make<AddIOp>(size, odd), addend), dropped);
+  Value code = b.with<ShRUIOp>(b.with<AddIOp>(b.plus(size, odd), addend), dropped);
   if (element.isF16()) {
     // The last place of a half is the least denormal, so adding one does the rounding.
     Value half = b.real(wide.getType(), 0.5);
     Value sum = b.make<AddFOp>(absolute(b, wide), half);
     code = b.select(b.is(size, IntTest::ult, kHalfRebias + (1 << 23)),
-                    b.make<SubIOp>(b.bitsOf(sum), b.bitsOf(half)),
-                    b.with<MinUIOp>(code, kHalfInfinity));
+                    b.minus(b.bitsOf(sum), b.bitsOf(half)), b.with<MinUIOp>(code, kHalfInfinity));
   }
   code = b.select(b.is(size, IntTest::ugt, 0x7f800000),
                   b.integer(code.getType(), element.isBF16() ? 0x7fc0 : 0x7e00), code);
@@ -186,10 +183,10 @@ std::optional<Values> expandOp(KernelBuilder &b, Operation *each) {
       .Case([&](RemSIOp op) {
         // Vulkan leaves the remainder of a negative number undefined.
         Value quotient = b.make<DivSIOp>(op.getLhs(), op.getRhs());
-        return Values{b.make<SubIOp>(op.getLhs(), b.make<MulIOp>(quotient, op.getRhs()))};
+        return Values{b.minus(op.getLhs(), b.times(quotient, op.getRhs()))};
       })
       .Case([&](AddUIExtendedOp op) {
-        Value sum = b.make<AddIOp>(op.getLhs(), op.getRhs());
+        Value sum = b.plus(op.getLhs(), op.getRhs());
         return Values{sum, b.make<CmpIOp>(IntTest::ult, sum, op.getLhs())};
       })
       .Case<MulSIExtendedOp, MulUIExtendedOp>([&](auto op) {

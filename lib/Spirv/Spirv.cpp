@@ -2,6 +2,7 @@
 
 #include "Spirv/Steps.h"
 #include "Support/Kernels.h"
+#include "Support/Ops.h"
 #include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -65,8 +66,7 @@ LogicalResult checkFitsIndex(arith::ConstantOp op) {
 LogicalResult lower(Kernel &kernel, const Device &device, NamedAttrList &workspaces) {
   func::FuncOp function = kernel.function;
   Builder builder(function.getContext());
-  if (function.walk([](arith::ConstantOp op) { return WalkResult(checkFitsIndex(op)); })
-          .wasInterrupted())
+  if (anyOp(function, [](arith::ConstantOp op) { return failed(checkFitsIndex(op)); }))
     return failure();
   expandAccesses(function);
   if (failed(flattenViews(function)))

@@ -75,10 +75,6 @@ void widenCounter(scf::ForOp loop) {
   counter.replaceAllUsesExcept(truncated, truncated);
 }
 
-void expandWithUpstream(Operation *module) {
-  upstream::expand(module, {upstream::Expansion::Affine, upstream::Expansion::RoundedDivisions});
-}
-
 } // namespace
 
 FailureOr<std::vector<Kernel>> structureKernels(Operation *module) {
@@ -88,10 +84,11 @@ FailureOr<std::vector<Kernel>> structureKernels(Operation *module) {
       return refuse(source, "it must be a kernel with a known_block_size");
     kernels.push_back(makeFunction(source));
   }
+  using enum upstream::Expansion;
   // Each may make ops that the other expands.
-  expandWithUpstream(module);
+  upstream::expand(module, {Affine, RoundedDivisions});
   llvm::for_each(collect<scf::ForOp>(module), widenCounter);
-  expandWithUpstream(module);
+  upstream::expand(module, {Affine, RoundedDivisions});
   SymbolTable symbols(module);
   DenseSet<Operation *> callers;
   for (Kernel &kernel : kernels)

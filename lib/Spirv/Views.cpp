@@ -11,7 +11,6 @@
 #include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/DialectConversion.h"
@@ -90,8 +89,7 @@ public:
       if (isMemref(argument.getType()))
         views[argument] = addRoot(argument);
     for (Operation *op : ops) {
-      b.setInsertionPoint(op);
-      b.setLoc(op->getLoc());
+      b.moveTo(op);
       if (failed(visit(op)))
         return failure();
     }
@@ -190,7 +188,7 @@ private:
       return isa<UnrankedMemRefType>(type) ||
              (isMemref(type) && !cast<MemRefType>(type).isStrided());
     };
-    if (llvm::any_of(op->getResultTypes(), isOdd) || llvm::any_of(op->getOperandTypes(), isOdd))
+    if (touches(op, isOdd))
       return refuse(op, "a memref must have a rank and strides");
     if (isa<memref::AllocOp, memref::AllocaOp, memref::GetGlobalOp>(op))
       return hoist(op);
@@ -226,8 +224,7 @@ private:
       OpBuilder::InsertionGuard guard(b);
       b.setInsertionPoint(access.op);
       auto flat = MemRefType::get(ShapedType::kDynamic, getElementTypeOrSelf(access.memory->get()));
-      access.memory->set(
-          UnrealizedConversionCastOp::create(b, flat, roots[candidates.front()]).getResult(0));
+      access.memory->set(b.relabel(flat, roots[candidates.front()]));
       access.indices.assign(position);
       return access.op->getResults();
     };
@@ -243,8 +240,7 @@ private:
   void flatten(Operation *op) {
     KernelAccess access = *KernelAccess::of(op);
     const KernelView &view = views.at(access.memory->get());
-    b.setInsertionPoint(op);
-    b.setLoc(op->getLoc());
+    b.moveTo(op);
     Value position = view.placement.locate(b, OperandRange(access.indices));
     std::optional<int64_t> known = getConstantIntValue(view.root);
     ArrayRef<int64_t> candidates = known >= 0 ? ArrayRef<int64_t>(*known) : carried.getArrayRef();

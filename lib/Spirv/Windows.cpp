@@ -99,13 +99,8 @@ private:
     return success();
   }
 
-  void moveTo(Operation *op) {
-    b.setInsertionPoint(op);
-    b.setLoc(op->getLoc());
-  }
-
   UnitRun describe(const KernelAccess &access) {
-    moveTo(access.op);
+    b.moveTo(access.op);
     Type element = getElementTypeOrSelf(access.type);
     auto complex = dyn_cast<ComplexType>(element);
     Type unit = complex ? complex.getElementType() : element.isIndex() ? word : element;
@@ -346,7 +341,7 @@ private:
   }
 
   Values rewrite(const UnitRun &run) {
-    moveTo(run.access.op);
+    b.moveTo(run.access.op);
     Value result = run.access.isAtomic ? rewriteAtomic(run) : transferAll(run, run.access.stored);
     return result ? Values{result} : Values();
   }

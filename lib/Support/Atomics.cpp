@@ -1,5 +1,7 @@
 #include "Support/Atomics.h"
 
+#include "Support/Ops.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -15,8 +17,7 @@ void spellOutUpdate(memref::AtomicRMWOp op) {
   if (op.getKind() != arith::AtomicRMWKind::assign)
     next = arith::getReductionOp(op.getKind(), b, b.getLoc(), generic.getCurrentValue(), next);
   memref::AtomicYieldOp::create(b, next);
-  op->replaceAllUsesWith(generic);
-  op.erase();
+  replaceOp(op, generic);
 }
 
 void hoistUpdate(memref::GenericAtomicRMWOp op) {
@@ -42,8 +43,7 @@ void hoistUpdate(memref::GenericAtomicRMWOp op) {
   yield->erase();
   Block *again = b.createBlock(&loop.getAfter(), {}, op->getResultTypes(), op.getLoc());
   scf::YieldOp::create(b, again->getArguments());
-  op->replaceAllUsesWith(loop);
-  op.erase();
+  replaceOp(op, loop);
 }
 
 } // namespace pleat

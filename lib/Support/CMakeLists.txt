@@ -1,2 +1,4 @@
-pleat_library(PleatSupport Atomics.cpp Calls.cpp Elements.cpp LinalgLoops.cpp Memory.cpp ParallelLoops.cpp Placement.cpp
-              Programs.cpp Sizes.cpp Steps.cpp VectorLength.cpp LINK PleatUpstream)
+pleat_library(PleatSupport
+  Atomics.cpp Calls.cpp Elements.cpp FoldingBuilder.cpp LinalgLoops.cpp Memory.cpp Ops.cpp
+  ParallelLoops.cpp Placement.cpp Programs.cpp Steps.cpp VectorLength.cpp
+  LINK PleatUpstream)

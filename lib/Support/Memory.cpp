@@ -1,5 +1,7 @@
 #include "Support/Memory.h"
 
+#include "Support/Placement.h"
+
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -96,22 +98,19 @@ Value dropUnitDims(ImplicitLocOpBuilder &b, Value memref, ArrayRef<int64_t> shap
   if (type.getShape() == shape)
     return memref;
   auto layout = memref::ExtractStridedMetadataOp::create(b, memref);
-  auto mix = [&](int64_t known, Value value) {
-    return ShapedType::isStatic(known) ? OpFoldResult(b.getIndexAttr(known)) : value;
-  };
   auto [allStrides, offset] = type.getStridesAndOffset();
-  SmallVector<OpFoldResult> sizes, strides;
+  Placement kept{layout.getOffset()};
   SmallVector<int64_t> knownStrides;
   for (auto [dim, size] : llvm::enumerate(type.getShape())) {
-    if (sizes.size() == shape.size() || (size == 1 && shape[sizes.size()] != 1))
+    if (kept.sizes.size() == shape.size() || (size == 1 && shape[kept.sizes.size()] != 1))
       continue;
-    sizes.push_back(mix(shape[sizes.size()], layout.getSizes()[dim]));
-    strides.push_back(mix(knownStrides.emplace_back(allStrides[dim]), layout.getStrides()[dim]));
+    kept.sizes.push_back(layout.getSizes()[dim]);
+    kept.strides.push_back(layout.getStrides()[dim]);
+    knownStrides.push_back(allStrides[dim]);
   }
   auto viewed = MemRefType::get(shape, type.getElementType(),
                                 StridedLayoutAttr::get(b.getContext(), offset, knownStrides));
-  return memref::ReinterpretCastOp::create(b, viewed, layout.getBaseBuffer(),
-                                           mix(offset, layout.getOffset()), sizes, strides);
+  return kept.view(b, layout.getBaseBuffer(), viewed);
 }
 
 } // namespace pleat

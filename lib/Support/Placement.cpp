@@ -1,6 +1,5 @@
 #include "Support/Placement.h"
 
-#include "Upstream/Fold.h"
 #include "Upstream/Sizes.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -12,57 +11,45 @@ using namespace mlir;
 namespace pleat {
 namespace {
 
-Value isIndex(ImplicitLocOpBuilder &b, Value value, int64_t number) {
-  return folded<arith::CmpIOp>(b, arith::CmpIPredicate::eq, value,
-                               arith::ConstantIndexOp::create(b, number));
-}
-
-SmallVector<Value> rowMajorStrides(ImplicitLocOpBuilder &b, ArrayRef<Value> sizes, Value last) {
+SmallVector<Value> rowMajorStrides(FoldingBuilder &b, ArrayRef<Value> sizes, Value last) {
   SmallVector<Value> strides(sizes.size(), last);
   for (size_t dim = sizes.size(); dim-- > 1;)
-    strides[dim - 1] = folded<arith::MulIOp>(b, strides[dim], sizes[dim]);
+    strides[dim - 1] = b.times(strides[dim], sizes[dim]);
   return strides;
 }
 
-Placement placeSlice(ImplicitLocOpBuilder &b, memref::SubViewOp op, const Placement &whole) {
-  auto valueOf = [&](OpFoldResult mixed) {
-    return getValueOrCreateConstantIndexOp(b, b.getLoc(), mixed);
-  };
+Placement placeSlice(FoldingBuilder &b, memref::SubViewOp op, const Placement &whole) {
   Placement slice{whole.offset};
   llvm::SmallBitVector dropped = droppedDims(op, op.getType());
   for (auto [dim, offset, size, step, stride] : llvm::enumerate(
            op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides(), whole.strides)) {
-    slice.offset =
-        folded<arith::AddIOp>(b, slice.offset, folded<arith::MulIOp>(b, valueOf(offset), stride));
+    slice.offset = b.plus(slice.offset, b.times(b.valueOf(offset), stride));
     if (dropped.test(dim))
       continue;
-    slice.sizes.push_back(valueOf(size));
-    slice.strides.push_back(folded<arith::MulIOp>(b, valueOf(step), stride));
+    slice.sizes.push_back(b.valueOf(size));
+    slice.strides.push_back(b.times(b.valueOf(step), stride));
   }
   return slice;
 }
 
-Placement placeExpanded(ImplicitLocOpBuilder &b, memref::ExpandShapeOp op, const Placement &from) {
-  Placement to{from.offset, getValueOrCreateConstantIndexOp(
-                                b, b.getLoc(),
-                                getMixedValues(op.getStaticOutputShape(), op.getOutputShape(), b))};
+Placement placeExpanded(FoldingBuilder &b, memref::ExpandShapeOp op, const Placement &from) {
+  Placement to{from.offset,
+               b.valuesOf(getMixedValues(op.getStaticOutputShape(), op.getOutputShape(), b))};
   for (auto [group, stride] : llvm::zip(op.getReassociationIndices(), from.strides))
     to.strides.append(
         rowMajorStrides(b, ArrayRef(to.sizes).slice(group.front(), group.size()), stride));
-  to.strides.resize(to.sizes.size(), arith::ConstantIndexOp::create(b, 1));
+  to.strides.resize(to.sizes.size(), b.index(1));
   return to;
 }
 
-Placement placeCollapsed(ImplicitLocOpBuilder &b, memref::CollapseShapeOp op,
-                         const Placement &from) {
+Placement placeCollapsed(FoldingBuilder &b, memref::CollapseShapeOp op, const Placement &from) {
   Placement to{from.offset};
   for (const ReassociationIndices &group : op.getReassociationIndices()) {
     to.sizes.push_back(multiplyAll(b, ArrayRef(from.sizes).slice(group.front(), group.size())));
     // The stride of a dimension of size one means nothing.
     Value stride = from.strides[group.front()];
     for (int64_t dim : llvm::drop_begin(group))
-      stride =
-          folded<arith::SelectOp>(b, isIndex(b, from.sizes[dim], 1), stride, from.strides[dim]);
+      stride = b.select(b.is(from.sizes[dim], IntTest::eq, 1), stride, from.strides[dim]);
     to.strides.push_back(stride);
   }
   return op.getResultType().getLayout().isIdentity() ? Placement::dense(b, to.sizes) : to;
@@ -70,29 +57,28 @@ Placement placeCollapsed(ImplicitLocOpBuilder &b, memref::CollapseShapeOp op,
 
 } // namespace
 
-Placement Placement::dense(ImplicitLocOpBuilder &b, ArrayRef<Value> sizes) {
-  return {arith::ConstantIndexOp::create(b, 0), SmallVector<Value>(sizes),
-          rowMajorStrides(b, sizes, arith::ConstantIndexOp::create(b, 1))};
+Placement Placement::dense(FoldingBuilder &b, ArrayRef<Value> sizes) {
+  return {b.index(0), SmallVector<Value>(sizes), rowMajorStrides(b, sizes, b.index(1))};
 }
 
-Value Placement::locate(ImplicitLocOpBuilder &b, ValueRange indices) const {
+Value Placement::locate(FoldingBuilder &b, ValueRange indices) const {
   Value position = offset;
   for (auto [index, stride] : llvm::zip(indices, strides))
-    position = folded<arith::AddIOp>(b, position, folded<arith::MulIOp>(b, index, stride));
+    position = b.plus(position, b.times(index, stride));
   return position;
 }
 
-Value Placement::sizeOf(ImplicitLocOpBuilder &b, Value dim) const {
-  Value size = arith::ConstantIndexOp::create(b, 0);
+Value Placement::sizeOf(FoldingBuilder &b, Value dim) const {
+  Value size = b.index(0);
   for (auto [number, candidate] : llvm::enumerate(sizes))
-    size = folded<arith::SelectOp>(b, isIndex(b, dim, number), candidate, size);
+    size = b.select(b.is(dim, IntTest::eq, number), candidate, size);
   return size;
 }
 
-void Placement::sharpen(ImplicitLocOpBuilder &b, MemRefType type) {
+void Placement::sharpen(FoldingBuilder &b, MemRefType type) {
   auto prefer = [&](Value &value, int64_t known) {
     if (ShapedType::isStatic(known))
-      value = arith::ConstantIndexOp::create(b, known);
+      value = b.index(known);
   };
   auto [knownStrides, knownOffset] = type.getStridesAndOffset();
   sizes.resize(type.getRank(), offset);
@@ -104,18 +90,15 @@ void Placement::sharpen(ImplicitLocOpBuilder &b, MemRefType type) {
   }
 }
 
-std::optional<Placement> Placement::through(ImplicitLocOpBuilder &b, Operation *op) const {
-  auto valuesOf = [&](ArrayRef<OpFoldResult> mixed) {
-    return getValueOrCreateConstantIndexOp(b, b.getLoc(), mixed);
-  };
+std::optional<Placement> Placement::through(FoldingBuilder &b, Operation *op) const {
   return TypeSwitch<Operation *, std::optional<Placement>>(op)
       .Case<memref::CastOp, memref::AssumeAlignmentOp>([&](auto) { return *this; })
       .Case([&](memref::SubViewOp slice) { return placeSlice(b, slice, *this); })
       .Case([&](memref::ExpandShapeOp shape) { return placeExpanded(b, shape, *this); })
       .Case([&](memref::CollapseShapeOp shape) { return placeCollapsed(b, shape, *this); })
       .Case([&](memref::ReinterpretCastOp cast) {
-        return Placement{valuesOf(cast.getMixedOffsets()).front(), valuesOf(cast.getMixedSizes()),
-                         valuesOf(cast.getMixedStrides())};
+        return Placement{b.valuesOf(cast.getMixedOffsets()).front(),
+                         b.valuesOf(cast.getMixedSizes()), b.valuesOf(cast.getMixedStrides())};
       })
       .Case([&](memref::TransposeOp transpose) {
         return Placement{offset, applyPermutationMap<Value>(transpose.getPermutation(), sizes),
@@ -124,10 +107,22 @@ std::optional<Placement> Placement::through(ImplicitLocOpBuilder &b, Operation *
       .Default(std::nullopt);
 }
 
-Value multiplyAll(ImplicitLocOpBuilder &b, ArrayRef<Value> factors) {
-  Value product = arith::ConstantIndexOp::create(b, 1);
+Value Placement::view(ImplicitLocOpBuilder &b, Value memory, MemRefType type) const {
+  auto mix = [&](ArrayRef<int64_t> known, ArrayRef<Value> computed) {
+    SmallVector<OpFoldResult> mixed;
+    for (auto [number, value] : llvm::zip_equal(known, computed))
+      mixed.push_back(ShapedType::isStatic(number) ? OpFoldResult(b.getIndexAttr(number)) : value);
+    return mixed;
+  };
+  auto [knownStrides, knownOffset] = type.getStridesAndOffset();
+  return memref::ReinterpretCastOp::create(b, type, memory, mix(knownOffset, offset).front(),
+                                           mix(type.getShape(), sizes), mix(knownStrides, strides));
+}
+
+Value multiplyAll(FoldingBuilder &b, ArrayRef<Value> factors) {
+  Value product = b.index(1);
   for (Value factor : factors)
-    product = folded<arith::MulIOp>(b, product, factor);
+    product = b.times(product, factor);
   return product;
 }
 

@@ -1,6 +1,8 @@
 #ifndef PLEAT_SUPPORT_PLACEMENT_H
 #define PLEAT_SUPPORT_PLACEMENT_H
 
+#include "Support/FoldingBuilder.h"
+
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 
@@ -10,16 +12,18 @@ namespace pleat {
 /// `offset + i * strides`.
 struct Placement {
   /// In row-major order.
-  static Placement dense(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<mlir::Value> sizes);
+  static Placement dense(FoldingBuilder &b, llvm::ArrayRef<mlir::Value> sizes);
 
-  mlir::Value locate(mlir::ImplicitLocOpBuilder &b, mlir::ValueRange indices) const;
-  mlir::Value sizeOf(mlir::ImplicitLocOpBuilder &b, mlir::Value dim) const;
+  mlir::Value locate(FoldingBuilder &b, mlir::ValueRange indices) const;
+  mlir::Value sizeOf(FoldingBuilder &b, mlir::Value dim) const;
 
   /// Takes the rank of `type`, and a constant for each number that it knows.
-  void sharpen(mlir::ImplicitLocOpBuilder &b, mlir::MemRefType type);
+  void sharpen(FoldingBuilder &b, mlir::MemRefType type);
 
   /// The placement of the result of `op`, if that only shows these elements in another way.
-  std::optional<Placement> through(mlir::ImplicitLocOpBuilder &b, mlir::Operation *op) const;
+  std::optional<Placement> through(FoldingBuilder &b, mlir::Operation *op) const;
+  /// These elements of the allocation of `memory`, as a `type`, whose own numbers take precedence.
+  mlir::Value view(mlir::ImplicitLocOpBuilder &b, mlir::Value memory, mlir::MemRefType type) const;
 
   mlir::Value offset;
   llvm::SmallVector<mlir::Value> sizes;
@@ -27,7 +31,7 @@ struct Placement {
 };
 
 /// A folded product of indices.
-mlir::Value multiplyAll(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<mlir::Value> factors);
+mlir::Value multiplyAll(FoldingBuilder &b, llvm::ArrayRef<mlir::Value> factors);
 
 } // namespace pleat
 

@@ -1,5 +1,7 @@
 #include "Support/VectorLength.h"
 
+#include "Support/Ops.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/Matchers.h"
@@ -10,15 +12,7 @@ using namespace mlir;
 namespace pleat {
 namespace {
 
-bool isScalable(Type type) {
-  auto vector = dyn_cast<VectorType>(type);
-  return vector && vector.isScalable();
-}
-
-bool isPlainCall(Operation *op) {
-  return isa<func::CallOp>(op) && llvm::none_of(op->getOperandTypes(), isScalable) &&
-         llvm::none_of(op->getResultTypes(), isScalable);
-}
+bool isPlainCall(Operation *op) { return isa<func::CallOp>(op) && !touches(op, isScalable); }
 
 class Isolator {
 public:
@@ -90,20 +84,13 @@ private:
       for (Value result : op->getResults())
         if (llvm::any_of(result.getUses(), isOutside))
           results.push_back(result);
-    SetVector<Value> used;
-    function.walk([&](Operation *op) {
-      for (Value operand : op->getOperands())
-        if (!body.isAncestor(operand.getParentRegion()))
-          used.insert(operand);
-    });
     auto inside = OpBuilder::atBlockBegin(entry);
     SmallVector<Value> operands;
-    for (Value value : used) {
-      bool isConstant = matchPattern(value, m_Constant());
-      Value copy = isConstant ? Value(inside.clone(*value.getDefiningOp())->getResult(0))
-                              : entry->addArgument(value.getType(), value.getLoc());
+    for (Value value : findCaptured(body)) {
+      Value copy = isConstant(value) ? Value(inside.clone(*value.getDefiningOp())->getResult(0))
+                                     : entry->addArgument(value.getType(), value.getLoc());
       replaceAllUsesInRegionWith(value, copy, body);
-      if (!isConstant)
+      if (!isConstant(value))
         operands.push_back(value);
     }
     inside.setInsertionPointToEnd(entry);

@@ -7,4 +7,4 @@ pleat_library(PleatLanes
   Canonicalize.cpp Compose.cpp Dimensions.cpp Elementwise.cpp Frames.cpp Lanes.cpp Memory.cpp
   Movement.cpp Passes.cpp Spelling.cpp ToVector.cpp Unroll.cpp Vectorize.cpp Verifiers.cpp
   Vscale.cpp
-  LINK PleatLayout PleatUpstream DEPENDS PleatLanesGenerated)
+  LINK PleatLayout PleatSupport DEPENDS PleatLanesGenerated)

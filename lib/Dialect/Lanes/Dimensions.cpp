@@ -2,6 +2,7 @@
 // and masks.
 
 #include "Dialect/Lanes/Transforms.h"
+#include "Support/FoldingBuilder.h"
 #include "Upstream/Combine.h"
 #include "Upstream/Fold.h"
 
@@ -42,8 +43,7 @@ static void replaceReordered(OpBuilder &builder, Operation *old, Value value, co
   for (auto [place, dim] : llvm::enumerate(order))
     back.from[dim] = static_cast<int64_t>(place);
   Movement movement{{value}, back.toMap(getShape(value.getType()), getShape(type))};
-  old->getResult(0).replaceAllUsesWith(createView(builder, old->getLoc(), movement, type));
-  old->erase();
+  replaceOp(old, createView(builder, old->getLoc(), movement, type));
 }
 
 /// The order that sorts the dimensions of `type` as `map`, a permutation of a value of type
@@ -77,12 +77,6 @@ static Order getUserOrder(Value value) {
       view ? Movement{{value}, view.getMap().getValue()}.invert() : std::nullopt;
   return inverse ? getOrderIn(view.getType(), *inverse, value.getType())
                  : getPlainOrder(value.getType());
-}
-
-std::pair<Operation *, Value> getRootAndMask(Operation *op) {
-  if (auto masking = dyn_cast<vector::MaskOp>(op->getParentOp()))
-    return {masking, masking.getMask()};
-  return {op, Value()};
 }
 
 static bool foldIntoOp(vector::MultiDimReductionOp op) {
@@ -222,20 +216,16 @@ static Value moveMask(OpBuilder &builder, vector::ConstantMaskOp mask, const Axe
 
 static Value moveMask(OpBuilder &builder, vector::CreateMaskOp mask, const Axes &axes,
                       VectorType type) {
-  Location loc = mask.getLoc();
-  auto constant = [&](int64_t value) -> Value {
-    return arith::ConstantIndexOp::create(builder, loc, value);
-  };
+  FoldingBuilder b(mask.getLoc(), builder);
   SmallVector<Value> bounds;
   for (auto [size, from] : llvm::zip_equal(getShape(type), axes.from)) {
-    Value bound = from == Axes::none ? constant(size.getCoefficient()) : mask.getOperand(from);
+    Value bound = from == Axes::none ? b.index(size.getCoefficient()) : mask.getOperand(from);
     if (from == Axes::none && !size.isFixed()) {
-      bound =
-          arith::MulIOp::create(builder, loc, vector::VectorScaleOp::create(builder, loc), bound);
+      bound = arith::MulIOp::create(b, vector::VectorScaleOp::create(b), bound);
     } else if (from != Axes::none && axes.offsets[from] != 0) {
-      Value offset = constant(axes.offsets[from]);
-      bound = folded<arith::MaxSIOp>(builder, loc, bound, offset);
-      bound = folded<arith::SubIOp>(builder, loc, bound, offset);
+      Value offset = b.index(axes.offsets[from]);
+      bound = folded<arith::MaxSIOp>(b, bound, offset);
+      bound = b.minus(bound, offset);
     }
     bounds.push_back(bound);
   }
@@ -243,11 +233,10 @@ static Value moveMask(OpBuilder &builder, vector::CreateMaskOp mask, const Axes 
   for (auto [dim, offset] : llvm::enumerate(axes.offsets)) {
     if (llvm::is_contained(axes.from, dim))
       continue;
-    Value isOn = folded<arith::CmpIOp>(builder, loc, arith::CmpIPredicate::sgt,
-                                       mask.getOperand(dim), constant(offset));
-    bounds.back() = folded<arith::SelectOp>(builder, loc, isOn, bounds.back(), constant(0));
+    Value isOn = b.is(mask.getOperand(dim), IntTest::sgt, b.index(offset));
+    bounds.back() = b.select(isOn, bounds.back(), b.index(0));
   }
-  return vector::CreateMaskOp::create(builder, loc, type, bounds);
+  return vector::CreateMaskOp::create(b, type, bounds);
 }
 
 static bool foldIntoOp(ViewOp view) {
@@ -264,10 +253,8 @@ static bool foldIntoOp(ViewOp view) {
   OpBuilder builder(view);
   auto type = cast<VectorType>(view.getType());
   auto constant = dyn_cast<vector::ConstantMaskOp>(mask);
-  view.replaceAllUsesWith(constant
-                              ? moveMask(builder, constant, *axes, type)
-                              : moveMask(builder, cast<vector::CreateMaskOp>(mask), *axes, type));
-  view.erase();
+  replaceOp(view, constant ? moveMask(builder, constant, *axes, type)
+                           : moveMask(builder, cast<vector::CreateMaskOp>(mask), *axes, type));
   return true;
 }
 

@@ -1,6 +1,8 @@
 // Makes an elementwise op compute each lane that is needed once, and no other.
 
 #include "Dialect/Lanes/Transforms.h"
+#include "Support/Ops.h"
+#include "Support/Steps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -20,18 +22,12 @@ bool isElementwise(Operation *op) {
          OpTrait::hasElementwiseMappableTraits(op) && hasLanes(op->getResult(0).getType());
 }
 
-bool mayTrap(Operation *op) {
-  return isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::CeilDivSIOp,
-             arith::CeilDivUIOp, arith::FloorDivSIOp, math::IPowIOp>(op);
-}
-
 void legalizeScalarOp(Operation *op) {
   if (!isa<vector::FMAOp>(op) || isa<VectorType>(op->getResult(0).getType()))
     return;
   OpBuilder builder(op);
-  op->replaceAllUsesWith(math::FmaOp::create(builder, op->getLoc(), op->getOperand(0),
-                                             op->getOperand(1), op->getOperand(2)));
-  op->erase();
+  replaceOp(op, math::FmaOp::create(builder, op->getLoc(), op->getOperand(0), op->getOperand(1),
+                                    op->getOperand(2)));
 }
 
 bool isUniform(const Movement &movement) {
@@ -80,15 +76,6 @@ ViewOp getOnlyView(Value value) {
 void redirectViews(Value value, const IndexMap &map) {
   for (Operation *user : value.getUsers())
     cast<ViewOp>(user).setMapAttr(IndexMapAttr::get(value.getContext(), map));
-}
-
-static SmallVector<Operation *> collectElementwiseOps(Operation *function) {
-  SmallVector<Operation *> ops;
-  function->walk([&](Operation *op) {
-    if (isElementwise(op))
-      ops.push_back(op);
-  });
-  return ops;
 }
 
 static SmallVector<OpOperand *> getVectorOperands(Operation *op) {
@@ -167,7 +154,7 @@ static bool sinkRepeatsOf(Operation *op) {
 
 bool sinkRepeats(Operation *function) {
   bool changed = false;
-  for (Operation *op : collectElementwiseOps(function))
+  for (Operation *op : llvm::filter_to_vector(collect<Operation *>(function), isElementwise))
     changed |= sinkRepeatsOf(op);
   return changed;
 }
@@ -210,7 +197,8 @@ static bool hoistSliceOf(Operation *op) {
 
 bool hoistSlices(Operation *function) {
   bool changed = false;
-  SmallVector<Operation *> ops = collectElementwiseOps(function);
+  SmallVector<Operation *> ops =
+      llvm::filter_to_vector(collect<Operation *>(function), isElementwise);
   for (Operation *op : llvm::reverse(ops))
     changed |= hoistSliceOf(op);
   return changed;

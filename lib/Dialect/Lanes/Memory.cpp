@@ -5,6 +5,7 @@
 // or a broadcast to begin with, that becomes a view, which may cancel with others.
 
 #include "Dialect/Lanes/Transforms.h"
+#include "Support/FoldingBuilder.h"
 #include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -42,11 +43,9 @@ struct Footprint {
 
 static bool isRead(Operation *op) { return isa<vector::LoadOp, vector::TransferReadOp>(op); }
 
-static Operation *getRoot(Operation *op) { return getRootAndMask(op).first; }
-
 /// The value that `op` loads or stores.
 static Value getAccessedVector(Operation *op) {
-  return isRead(op) ? getRoot(op)->getResult(0) : op->getOperand(0);
+  return isRead(op) ? withItsMask(op)->getResult(0) : op->getOperand(0);
 }
 
 static std::optional<Footprint> getTransferFootprint(VectorTransferOpInterface transfer) {
@@ -106,7 +105,7 @@ static SmallVector<int64_t> getMemoryOrder(const Footprint &access) {
 }
 
 /// The mask of `after`. A transfer's mask has its dimensions in the order of memory.
-static Value moveMask(OpBuilder &builder, const Footprint &before, const Axes &axes,
+static Value moveMask(FoldingBuilder &b, const Footprint &before, const Axes &axes,
                       const Footprint &after) {
   SmallVector<int64_t> oldOrder = getMemoryOrder(before);
   Axes maskAxes;
@@ -119,8 +118,7 @@ static Value moveMask(OpBuilder &builder, const Footprint &before, const Axes &a
                                 ? Axes::none
                                 : llvm::find(oldOrder, axes.from[dim]) - oldOrder.begin());
   }
-  return applyMap(builder, before.mask, maskAxes.toMap(getShape(before.mask.getType()), shape),
-                  shape);
+  return applyMap(b, before.mask, maskAxes.toMap(getShape(before.mask.getType()), shape), shape);
 }
 
 Value spreadTransferMask(OpBuilder &builder, Operation *op, Value mask) {
@@ -135,7 +133,7 @@ Value spreadTransferMask(OpBuilder &builder, Operation *op, Value mask) {
 }
 
 /// Absorbs a map that keeps dimensions apart, by choosing other indices and dimensions.
-static std::optional<Footprint> absorbAxes(OpBuilder &builder, Operation *op,
+static std::optional<Footprint> absorbAxes(FoldingBuilder &b, Operation *op,
                                            const Footprint &before, const IndexMap &map,
                                            const Shape &shape) {
   std::optional<Axes> axes = Axes::match(map, before.shape, shape);
@@ -163,20 +161,17 @@ static std::optional<Footprint> absorbAxes(OpBuilder &builder, Operation *op,
       return std::nullopt;
   }
 
-  Location loc = op->getLoc();
   for (auto [dim, offset] : llvm::zip_equal(before.dims, axes->offsets))
     if (offset != 0)
-      after.indices[dim] = folded<arith::AddIOp>(
-          builder, loc, after.indices[dim], arith::ConstantIndexOp::create(builder, loc, offset));
+      after.indices[dim] = b.with<arith::AddIOp>(after.indices[dim], offset);
   if (before.mask)
-    after.mask = moveMask(builder, before, *axes, after);
+    after.mask = moveMask(b, before, *axes, after);
   return after;
 }
 
 /// Absorbs the flattening of rows that lie one after another in memory, by collapsing the memref.
-static std::optional<Footprint> absorbFlattening(OpBuilder &builder, Location loc,
-                                                 const Footprint &before, const IndexMap &map,
-                                                 const Shape &shape) {
+static std::optional<Footprint> absorbFlattening(FoldingBuilder &b, const Footprint &before,
+                                                 const IndexMap &map, const Shape &shape) {
   auto type = dyn_cast<MemRefType>(before.base.getType());
   if (!type || !type.getLayout().isIdentity() || !before.isPlain() || !before.walksLastDims() ||
       shape.size() != 1 || !map.isFixed() || map != IndexMap::identity(getLaneCount(before.shape)))
@@ -194,71 +189,66 @@ static std::optional<Footprint> absorbFlattening(OpBuilder &builder, Location lo
     groups.push_back({dim});
   for (int64_t dim = first + 1; dim < type.getRank(); ++dim) {
     groups.back().push_back(dim);
-    Value size = arith::ConstantIndexOp::create(builder, loc, type.getDimSize(dim));
-    Value row = folded<arith::MulIOp>(builder, loc, after.indices.back(), size);
-    after.indices.back() = folded<arith::AddIOp>(builder, loc, row, before.indices[dim]);
+    Value row = b.with<arith::MulIOp>(after.indices.back(), type.getDimSize(dim));
+    after.indices.back() = b.plus(row, before.indices[dim]);
   }
-  after.base = memref::CollapseShapeOp::create(builder, loc, before.base, groups);
+  after.base = memref::CollapseShapeOp::create(b, before.base, groups);
   return after;
 }
 
 /// The access that touches `map` of the lanes of `before`, as a value of shape `shape`.
-static std::optional<Footprint> absorb(OpBuilder &builder, Operation *op, const Footprint &before,
+static std::optional<Footprint> absorb(FoldingBuilder &b, Operation *op, const Footprint &before,
                                        const IndexMap &map, const Shape &shape) {
-  if (std::optional<Footprint> after = absorbAxes(builder, op, before, map, shape))
+  if (std::optional<Footprint> after = absorbAxes(b, op, before, map, shape))
     return after;
-  return absorbFlattening(builder, op->getLoc(), before, map, shape);
+  return absorbFlattening(b, before, map, shape);
 }
 
-static AffineMapAttr getPermutationMap(Builder &builder, const Footprint &access) {
+static AffineMapAttr getPermutationMap(FoldingBuilder &b, const Footprint &access) {
   SmallVector<unsigned> dims(access.dims.begin(), access.dims.end());
-  return AffineMapAttr::get(AffineMap::getMultiDimMapWithTargets(access.getBaseType().getRank(),
-                                                                 dims, builder.getContext()));
+  return AffineMapAttr::get(
+      AffineMap::getMultiDimMapWithTargets(access.getBaseType().getRank(), dims, b.getContext()));
 }
 
-static Value createRead(OpBuilder &builder, Operation *op, const Footprint &access,
-                        bool isAligned) {
-  Location loc = op->getLoc();
+static Value createRead(FoldingBuilder &b, Operation *op, const Footprint &access, bool isAligned) {
   if (access.shape.empty() && isa<TensorType>(access.base.getType()))
-    return tensor::ExtractOp::create(builder, loc, access.base, access.indices);
+    return tensor::ExtractOp::create(b, access.base, access.indices);
   if (access.shape.empty())
-    return memref::LoadOp::create(builder, loc, access.base, access.indices);
+    return memref::LoadOp::create(b, access.base, access.indices);
   VectorType type = getVectorType(access.shape, access.getBaseType().getElementType());
   if (auto load = dyn_cast<vector::LoadOp>(op))
-    return vector::LoadOp::create(builder, loc, type, access.base, access.indices,
-                                  load.getNontemporalAttr(),
+    return vector::LoadOp::create(b, type, access.base, access.indices, load.getNontemporalAttr(),
                                   isAligned ? load.getAlignmentAttr() : IntegerAttr());
-  return vector::TransferReadOp::create(builder, loc, type, access.base, access.indices,
-                                        getPermutationMap(builder, access),
+  return vector::TransferReadOp::create(b, type, access.base, access.indices,
+                                        getPermutationMap(b, access),
                                         cast<vector::TransferReadOp>(op).getPadding(), access.mask,
-                                        builder.getBoolArrayAttr(access.inBounds));
+                                        b.getBoolArrayAttr(access.inBounds));
 }
 
-static Operation *createWrite(OpBuilder &builder, Operation *op, const Footprint &access,
+static Operation *createWrite(FoldingBuilder &b, Operation *op, const Footprint &access,
                               Value value) {
-  Location loc = op->getLoc();
   if (access.shape.empty() && isa<TensorType>(access.base.getType()))
-    return tensor::InsertOp::create(builder, loc, value, access.base, access.indices);
+    return tensor::InsertOp::create(b, value, access.base, access.indices);
   if (access.shape.empty())
-    return memref::StoreOp::create(builder, loc, value, access.base, access.indices);
+    return memref::StoreOp::create(b, value, access.base, access.indices);
   if (auto store = dyn_cast<vector::StoreOp>(op))
-    return vector::StoreOp::create(builder, loc, value, access.base, access.indices,
+    return vector::StoreOp::create(b, value, access.base, access.indices,
                                    store.getNontemporalAttr(), store.getAlignmentAttr());
-  return vector::TransferWriteOp::create(builder, loc, value, access.base, access.indices,
-                                         getPermutationMap(builder, access), access.mask,
-                                         builder.getBoolArrayAttr(access.inBounds));
+  return vector::TransferWriteOp::create(b, value, access.base, access.indices,
+                                         getPermutationMap(b, access), access.mask,
+                                         b.getBoolArrayAttr(access.inBounds));
 }
 
 static bool foldIntoRead(Operation *op, const Footprint &before) {
   Value loaded = getAccessedVector(op);
   Count lanes = countLanes(loaded.getType());
-  OpBuilder builder(getRoot(op));
+  FoldingBuilder b(op->getLoc(), withItsMask(op));
   if (lanes == 1) {
     if (!before.isPlain())
       return false;
-    Value scalar = createRead(builder, op, {before.base, before.indices}, true);
+    Value scalar = createRead(b, op, {before.base, before.indices}, true);
     loaded.replaceAllUsesWith(
-        createView(builder, op->getLoc(), Movement::identity(scalar), loaded.getType()));
+        createView(b, op->getLoc(), Movement::identity(scalar), loaded.getType()));
     return true;
   }
 
@@ -272,11 +262,11 @@ static bool foldIntoRead(Operation *op, const Footprint &before) {
   if (map.getSize() == lanes ? map.isIdentity() && shape == before.shape
                              : !isCheapSlice(map, loaded.getType()))
     return false;
-  std::optional<Footprint> after = absorb(builder, op, before, map, shape);
+  std::optional<Footprint> after = absorb(b, op, before, map, shape);
   if (!after)
     return false;
   redirectViews(loaded, repeats->spread);
-  loaded.replaceAllUsesWith(createRead(builder, op, *after, map.getOffset() == 0));
+  loaded.replaceAllUsesWith(createRead(b, op, *after, map.getOffset() == 0));
   return true;
 }
 
@@ -288,12 +278,11 @@ static bool foldIntoWrite(Operation *op, const Footprint &before) {
   if (!map || (!isOneLane && movement.sources.front() == stored))
     return false;
   Shape shape = isOneLane ? Shape() : getShape(movement.sources.front().getType());
-  OpBuilder builder(getRoot(op));
-  std::optional<Footprint> after = absorb(builder, op, before, *map, shape);
+  FoldingBuilder b(op->getLoc(), withItsMask(op));
+  std::optional<Footprint> after = absorb(b, op, before, *map, shape);
   if (!after)
     return false;
-  getRoot(op)->replaceAllUsesWith(
-      createWrite(builder, op, *after, applyMap(builder, stored, *map, shape)));
+  withItsMask(op)->replaceAllUsesWith(createWrite(b, op, *after, applyMap(b, stored, *map, shape)));
   return true;
 }
 
@@ -318,14 +307,14 @@ static bool separateView(Operation *op, const Footprint &before) {
     axes.from[dim] = static_cast<int64_t>(place);
   }
   IndexMap map = axes.toMap(after.shape, before.shape);
-  OpBuilder builder(getRoot(op));
+  FoldingBuilder b(op->getLoc(), withItsMask(op));
   Value vector = getAccessedVector(op);
   if (isRead(op))
-    vector.replaceAllUsesWith(createView(
-        builder, op->getLoc(), {{createRead(builder, op, after, true)}, map}, vector.getType()));
+    vector.replaceAllUsesWith(
+        createView(b, op->getLoc(), {{createRead(b, op, after, true)}, map}, vector.getType()));
   else
-    getRoot(op)->replaceAllUsesWith(
-        createWrite(builder, op, after, applyMap(builder, vector, *map.invert(), after.shape)));
+    withItsMask(op)->replaceAllUsesWith(
+        createWrite(b, op, after, applyMap(b, vector, *map.invert(), after.shape)));
   return true;
 }
 
@@ -342,7 +331,7 @@ static bool replaceAccesses(Operation *function,
   for (Operation *op : ops) {
     std::optional<Footprint> access = getFootprint(op);
     if (access && replace(op, *access)) {
-      getRoot(op)->erase();
+      withItsMask(op)->erase();
       changed = true;
     }
   }

@@ -1,5 +1,7 @@
 #include "Dialect/Lanes/Movement.h"
 
+#include "Support/Ops.h"
+
 #include "Dialect/Lanes/Lanes.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -89,10 +91,7 @@ Movement Movement::fromLanes(ArrayRef<Lane> lanes) {
 }
 
 bool Movement::isFixed() const {
-  return map.isFixed() && llvm::none_of(sources, [](Value source) {
-           auto vector = dyn_cast<VectorType>(source.getType());
-           return vector && vector.isScalable();
-         });
+  return map.isFixed() && llvm::none_of(ValueRange(sources).getTypes(), isScalable);
 }
 
 bool Movement::isViewable() const {

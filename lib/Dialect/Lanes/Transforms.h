@@ -42,14 +42,10 @@ bool chooseFrames(mlir::Operation *function);
 
 //===--- Shared by the steps ---===//
 
-/// The op whose result stands for that of `op`, which is its `vector.mask` or itself, and the mask.
-std::pair<mlir::Operation *, mlir::Value> getRootAndMask(mlir::Operation *op);
 /// `mask`, which the transfer `op` takes in the order of memory, in the shape of its vector.
 mlir::Value spreadTransferMask(mlir::OpBuilder &builder, mlir::Operation *op, mlir::Value mask);
 /// Whether `op` computes each lane of its vector results from that lane of its operands.
 bool isElementwise(mlir::Operation *op);
-/// Whether the elementwise `op` may trap on a lane that the program does not compute.
-bool mayTrap(mlir::Operation *op);
 /// Replaces an elementwise op whose types have become scalars, if it only exists for vectors.
 void legalizeScalarOp(mlir::Operation *op);
 /// Whether all lanes of the traced `movement` are known to be equal.

@@ -2,13 +2,13 @@
 // each tile of a movement becomes a movement of the tiles that it reads.
 
 #include "Dialect/Lanes/Transforms.h"
+#include "Support/Ops.h"
 #include "Upstream/Rewrite.h"
 
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>
 
@@ -181,8 +181,7 @@ static void unrollReduction(vector::ReductionOp op, ArrayRef<int64_t> nativeShap
     Value part = spell(b, op.getLoc(), {{op.getVector()}, tiling.getTile(tile)}, tiling.tileType);
     result = vector::ReductionOp::create(b, op.getKind(), part, result, op.getFastmath());
   }
-  op.replaceAllUsesWith(result);
-  op.erase();
+  replaceOp(op, result);
 }
 
 LogicalResult unroll(Operation *function, ArrayRef<int64_t> nativeShape) {

@@ -1,4 +1,5 @@
 #include "Dialect/Lanes/Transforms.h"
+#include "Support/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -30,10 +31,10 @@ static void vectorize(TensorReshape op) {
                                      std::nullopt, SmallVector<bool>(from.getRank(), true));
   Value reshaped = VectorReshape::create(builder, loc, VectorType::get(to.getShape(), element),
                                          source, op.getReassociation());
-  op->replaceAllUsesWith(vector::TransferWriteOp::create(
-      builder, loc, reshaped, tensor::EmptyOp::create(builder, loc, to.getShape(), element),
-      SmallVector<Value>(to.getRank(), zero), SmallVector<bool>(to.getRank(), true)));
-  op.erase();
+  replaceOp(op, vector::TransferWriteOp::create(
+                    builder, loc, reshaped,
+                    tensor::EmptyOp::create(builder, loc, to.getShape(), element),
+                    SmallVector<Value>(to.getRank(), zero), SmallVector<bool>(to.getRank(), true)));
 }
 
 void vectorizeReshapes(Operation *function) {

@@ -1,6 +1,6 @@
 #include "Dialect/Lanes/Vscale.h"
 
-#include "Dialect/Lanes/Transforms.h"
+#include "Support/FoldingBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -137,7 +137,7 @@ private:
 
   /// Replaces the ops that have no form on vectors of a fixed size.
   void replaceScalableOnly(Operation *each) const {
-    ImplicitLocOpBuilder b(each->getLoc(), each);
+    FoldingBuilder b(each);
     auto sizeOf = [](Value vector) { return cast<VectorType>(vector.getType()).getDimSize(0); };
     auto insert = [&](Value part, Value whole, int64_t at) -> Value {
       if (at < 0 || at > sizeOf(whole) - sizeOf(part))
@@ -165,8 +165,7 @@ private:
             .Default(Value());
     if (!replacement)
       return;
-    each->getResult(0).replaceAllUsesWith(replacement);
-    each->erase();
+    replaceOp(each, replacement);
   }
 
   int64_t vscale;
@@ -188,14 +187,10 @@ bool hasMatchingShapes(Operation *each) {
 
 /// Upstream's verifiers compare sizes, and often overlook which of them scale.
 bool mayMixScalability(Operation *op) {
-  auto scales = [](Type type) {
-    return isa<VectorType>(type) && cast<VectorType>(type).isScalable();
-  };
   return isa_and_present<vector::VectorDialect>(op->getDialect()) &&
          !isa<vector::MaskOp, vector::YieldOp, vector::ScalableExtractOp, vector::ScalableInsertOp>(
              op) &&
-         (llvm::any_of(op->getOperandTypes(), scales) ||
-          llvm::any_of(op->getResultTypes(), scales));
+         touches(op, isScalable);
 }
 
 } // namespace

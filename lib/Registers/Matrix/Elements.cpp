@@ -56,8 +56,7 @@ bool Elements::isPointwise(Operation *op) {
 Value Elements::getBuffer(Value value) {
   if (Value known = buffers.lookup(value))
     return known;
-  MatrixBuilder b(value.getLoc(), OpBuilder(value.getContext()));
-  b.setInsertionPointAfterValue(value);
+  MatrixBuilder b(value.getLoc(), FoldingBuilder::after(value));
   Value buffer = b.allocateLanes(value.getType());
   if (!isMatrix(value.getType()))
     b.writeLanes(value, buffer);
@@ -90,10 +89,10 @@ Value Elements::compute(MatrixBuilder &b, Value result, Value lane) {
   if (isUniform(result))
     return b.constant(element, getConstant({result}));
   if (MatrixBuilder::hasBounds(result)) {
-    MatrixBuilder::Values coordinates = b.delinearize(lane, lanes::getShape(result.getType()));
+    Values coordinates = b.delinearize(lane, lanes::getShape(result.getType()));
     Value isSet;
     for (auto [coordinate, bound] : llvm::zip_equal(coordinates, b.getBounds(result)))
-      isSet = b.bothMasks(isSet, b.isBelow(coordinate, bound));
+      isSet = b.both(isSet, b.is(coordinate, IntTest::slt, bound));
     return isSet;
   }
   if (isLanewise(op)) {
@@ -148,7 +147,7 @@ Value Elements::computeMoved(MatrixBuilder &b, const lanes::Movement &movement, 
     Value within = b.minus(from, b.count(start));
     Value clamped = arith::MinUIOp::create(b, within, b.count(size - 1));
     Value candidate = get(b, source, clamped);
-    result = result ? b.choose(b.isEqual(within, clamped), candidate, result) : candidate;
+    result = result ? b.choose(b.is(within, IntTest::eq, clamped), candidate, result) : candidate;
     start = start + size;
   }
   return result;
@@ -160,12 +159,12 @@ Value Elements::computeInserted(MatrixBuilder &b, Operation *op, ArrayRef<Value>
   Shape whole = lanes::getShape(op->getOperand(1).getType());
   Shape part = lanes::getShape(op->getOperand(0).getType());
   part.insert(part.begin(), whole.size() - part.size(), 1);
-  MatrixBuilder::Values coordinates = b.delinearize(lane, whole);
+  Values coordinates = b.delinearize(lane, whole);
   Value isInside;
   for (auto [coordinate, offset, size] : llvm::zip(coordinates, offsets, part)) {
     Value within = b.minus(coordinate, offset);
     coordinate = arith::MinUIOp::create(b, within, b.count(size - 1));
-    isInside = b.bothMasks(isInside, b.isEqual(within, coordinate));
+    isInside = b.both(isInside, b.is(within, IntTest::eq, coordinate));
   }
   Value inserted = get(b, op->getOperand(0), b.linearize(coordinates, part));
   return b.choose(isInside, inserted, get(b, op->getOperand(1), lane));

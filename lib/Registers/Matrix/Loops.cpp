@@ -2,7 +2,6 @@
 // its value is defined anew, and may be passed on in place of the value, with one exception: the
 // argument of a block outlives the definition that it came from, so it is a copy.
 
-#include "Dialect/Lanes/Transforms.h"
 #include "Registers/Matrix/Elements.h"
 #include "Registers/Signatures.h"
 #include "Support/DeadOps.h"
@@ -11,7 +10,6 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -20,8 +18,6 @@ using namespace mlir::vector;
 
 namespace pleat::registers {
 namespace {
-
-using Values = MatrixBuilder::Values;
 
 MemRefType getBufferType(Type matrix) {
   return MemRefType::get(ShapedType::kDynamic, getElementTypeOrSelf(matrix));
@@ -36,7 +32,7 @@ Values project(AffineMap map, ValueRange coordinates) {
 void buildIf(MatrixBuilder &b, Value condition, function_ref<void()> body) {
   OpBuilder::InsertionGuard guard(b);
   if (condition)
-    b.setInsertionPointToStart(scf::IfOp::create(b, condition).thenBlock());
+    b.enterIf(condition);
   body();
 }
 
@@ -75,14 +71,13 @@ private:
   /// What `value` will be once its type is that of a buffer.
   Value receive(MatrixBuilder &b, Value value) {
     b.setInsertionPointAfterValue(value);
-    Value standIn =
-        UnrealizedConversionCastOp::create(b, getBufferType(value.getType()), value).getResult(0);
+    Value standIn = b.relabel(getBufferType(value.getType()), value);
     received.emplace_back(value, standIn);
     return standIn;
   }
 
   LogicalResult receiveBuffers(Operation *op) {
-    MatrixBuilder b(op->getLoc(), OpBuilder(op->getContext()));
+    MatrixBuilder b(op->getLoc(), op->getContext());
     auto function = dyn_cast<func::FuncOp>(op);
     if (function && !signatures.mayChange(op) &&
         llvm::any_of(
@@ -167,7 +162,7 @@ private:
   //===--- Ops ---===//
 
   LogicalResult lower(Operation *op) {
-    Operation *root = lanes::getRootAndMask(op).first;
+    Operation *root = withItsMask(op);
     MatrixBuilder b(root);
     if (auto ret = dyn_cast<func::ReturnOp>(op)) {
       lowerReturn(b, ret);
@@ -232,10 +227,10 @@ private:
       inMask.push_back(coordinates[along]);
       index = b.plus(index, coordinates[along]);
       if (!access.inBounds[along])
-        isEnabled =
-            b.bothMasks(isEnabled, b.isBelow(index, folded<memref::DimOp>(b, access.memory, dim)));
+        isEnabled = b.both(isEnabled,
+                           b.is(index, IntTest::slt, folded<memref::DimOp>(b, access.memory, dim)));
     }
-    return access.mask ? b.bothMasks(isEnabled, elements.getAt(b, access.mask, inMask)) : isEnabled;
+    return access.mask ? b.both(isEnabled, elements.getAt(b, access.mask, inMask)) : isEnabled;
   }
 
   void lowerAccess(MatrixBuilder &b, Operation *op, const MatrixAccess &access) {
@@ -288,7 +283,7 @@ private:
   /// Combines, in row-major order of `space`, each term into the lane that `map` gives.
   void reduce(MatrixBuilder &b, Operation *op, Value start, CombiningKind kind,
               ArrayRef<Count> space, AffineMap map, function_ref<Value(ValueRange)> term) {
-    auto [root, mask] = lanes::getRootAndMask(op);
+    auto [root, mask] = getRootAndMask(op);
     define(b, root->getResult(0), [&, mask = mask](Value buffer) {
       elements.copy(b, start, buffer);
       b.forEach(space, [&](ValueRange at) {

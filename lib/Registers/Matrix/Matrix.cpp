@@ -8,7 +8,6 @@
 #include "Target/Host.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace mlir::vector;
@@ -25,8 +24,7 @@ constexpr StringLiteral kUpstreamModes[] = {
 
 bool usesMatrices(func::FuncOp function) {
   return llvm::any_of(function.getArgumentTypes(), isMatrix) ||
-         function.walk([](Operation *op) { return WalkResult(failure(touchesMatrix(op))); })
-             .wasInterrupted();
+         anyOp(function, [](Operation *op) { return touchesMatrix(op); });
 }
 
 /// The tiles have a length of their own. A program that sees it, outside the functions that the
@@ -52,7 +50,7 @@ void chooseModes(ModuleOp module, const Target &target) {
 
 /// Rewrites a product of matrices that fits the tiles as a sum of outer products.
 void sumOuterProducts(ContractionOp op) {
-  auto [root, mask] = lanes::getRootAndMask(op);
+  auto [root, mask] = getRootAndMask(op);
   SmallVector<AffineMap, 4> maps = op.getIndexingMapsArray();
   auto hasTwoOfThree = [](AffineMap map) {
     return map.getNumDims() == 3 && map.getNumResults() == 2;
@@ -75,7 +73,7 @@ void sumOuterProducts(ContractionOp op) {
     return maps[side].getDimPosition(0) == depth ? operand : b.transposed(operand);
   };
   Value factors[] = {byDepth(left), byDepth(1 - left)};
-  MatrixBuilder::Values bounds = mask ? b.getBounds(mask) : MatrixBuilder::Values();
+  Values bounds = mask ? b.getBounds(mask) : Values();
   auto step = [&](Value number, Value sum) -> Value {
     auto take = [&](Value factor) {
       return b.promote(ExtractOp::create(b, factor, getAsOpFoldResult(number)),
@@ -85,7 +83,7 @@ void sumOuterProducts(ContractionOp op) {
     Value row = take(factors[1]);
     Value enabled;
     if (!bounds.empty()) {
-      Value isActive = b.isBelow(number, bounds[depth]);
+      Value isActive = b.is(number, IntTest::slt, bounds[depth]);
       Value height = b.choose(isActive, bounds[rows], b.index(0));
       enabled =
           CreateMaskOp::create(b, type.clone(b.getI1Type()), ValueRange{height, bounds[columns]});
@@ -100,19 +98,14 @@ void sumOuterProducts(ContractionOp op) {
     for (int64_t number : llvm::seq(steps.getCoefficient()))
       sum = step(b.index(number), sum);
   } else {
-    Value end = b.count(steps);
-    Value begin = b.index(0);
-    auto loop = scf::ForOp::create(b, begin, end, b.index(1), sum);
-    b.setInsertionPointToStart(loop.getBody());
-    scf::YieldOp::create(b, step(loop.getInductionVar(), loop.getRegionIterArg(0)));
-    sum = loop.getResult(0);
+    sum = b.accumulate(b.count(steps), sum, step);
   }
   replaceOp(root, sum);
 }
 
 /// Whether `op` is one instruction for each tile.
 bool fitsTiles(OuterProductOp op, const Target &target) {
-  Value mask = lanes::getRootAndMask(op).second;
+  Value mask = getRootAndMask(op).second;
   Type element = op.getResultVectorType().getElementType();
   return target.hasMatrixTiles && getTileLanes(op.getType()) &&
          op.getKind() == CombiningKind::ADD && (!mask || MatrixBuilder::hasBounds(mask)) &&

@@ -1,11 +1,9 @@
 #include "Registers/Matrix/MatrixBuilder.h"
 
-#include "Dialect/Lanes/Transforms.h"
 #include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -39,8 +37,7 @@ bool touchesMatrix(Operation *op) {
     if (exceeds(bounds, isCheap ? kMaxScalableProducts : kMaxScalableElements))
       return true;
   }
-  return llvm::any_of(op->getOperandTypes(), isMatrix) ||
-         llvm::any_of(op->getResultTypes(), isMatrix);
+  return touches(op, isMatrix);
 }
 
 std::optional<MatrixAccess> MatrixAccess::of(Operation *op) {
@@ -82,7 +79,7 @@ std::optional<MatrixAccess> MatrixAccess::of(Operation *op) {
 //===--- Indices ---===//
 
 Value MatrixBuilder::times(Value value, const Count &factor) {
-  return folded<arith::MulIOp>(*this, value, count(factor));
+  return FoldingBuilder::times(value, count(factor));
 }
 
 Value MatrixBuilder::divide(Value value, const Count &divisor) {
@@ -91,14 +88,6 @@ Value MatrixBuilder::divide(Value value, const Count &divisor) {
 
 Value MatrixBuilder::remainder(Value value, const Count &divisor) {
   return folded<arith::RemUIOp>(*this, value, count(divisor));
-}
-
-Value MatrixBuilder::isBelow(Value a, Value b) {
-  return folded<arith::CmpIOp>(*this, arith::CmpIPredicate::slt, a, b);
-}
-
-Value MatrixBuilder::isEqual(Value a, Value b) {
-  return folded<arith::CmpIOp>(*this, arith::CmpIPredicate::eq, a, b);
 }
 
 Value MatrixBuilder::choose(Value condition, Value chosen, Value other) {
@@ -112,7 +101,7 @@ Value MatrixBuilder::linearize(ValueRange coordinates, ArrayRef<Count> shape) {
   return lane;
 }
 
-MatrixBuilder::Values MatrixBuilder::delinearize(Value lane, ArrayRef<Count> shape) {
+Values MatrixBuilder::delinearize(Value lane, ArrayRef<Count> shape) {
   Values coordinates(shape.size(), lane);
   for (size_t dim = shape.size(); dim-- > 1;) {
     coordinates[dim - 1] = divide(coordinates[dim], shape[dim]);
@@ -121,26 +110,16 @@ MatrixBuilder::Values MatrixBuilder::delinearize(Value lane, ArrayRef<Count> sha
   return coordinates;
 }
 
-MatrixBuilder::Values MatrixBuilder::clampPosition(ArrayRef<OpFoldResult> position, Type whole) {
+Values MatrixBuilder::clampPosition(ArrayRef<OpFoldResult> position, Type whole) {
   Values coordinates;
-  for (auto [given, size] : llvm::zip(position, lanes::getShape(whole))) {
-    Value coordinate = getValueOrCreateConstantIndexOp(*this, getLoc(), given);
-    coordinates.push_back(folded<arith::MinUIOp>(*this, coordinate, count(size - 1)));
-  }
+  for (auto [given, size] : llvm::zip(position, lanes::getShape(whole)))
+    coordinates.push_back(make<arith::MinUIOp>(valueOf(given), count(size - 1)));
   return coordinates;
 }
 
 void MatrixBuilder::forEach(ArrayRef<Count> shape, function_ref<void(ValueRange)> body) {
   InsertionGuard guard(*this);
-  Values coordinates;
-  for (const Count &size : shape) {
-    Value end = count(size);
-    Value begin = index(0);
-    auto loop = scf::ForOp::create(*this, begin, end, index(1));
-    setInsertionPointToStart(loop.getBody());
-    coordinates.push_back(loop.getInductionVar());
-  }
-  body(coordinates);
+  body(llvm::map_to_vector(shape, [&](const Count &size) { return enterLoop(count(size)); }));
 }
 
 //===--- Vectors ---===//
@@ -149,7 +128,7 @@ bool MatrixBuilder::hasBounds(Value mask) {
   return isa_and_present<vector::CreateMaskOp, vector::ConstantMaskOp>(mask.getDefiningOp());
 }
 
-MatrixBuilder::Values MatrixBuilder::getBounds(Value mask) {
+Values MatrixBuilder::getBounds(Value mask) {
   if (auto dynamic = mask.getDefiningOp<vector::CreateMaskOp>())
     return dynamic.getOperands();
   auto constant = mask.getDefiningOp<vector::ConstantMaskOp>();

@@ -42,19 +42,10 @@ struct MatrixAccess {
 class MatrixBuilder : public VectorBuilder {
 public:
   using VectorBuilder::VectorBuilder;
-  using Values = llvm::SmallVector<mlir::Value>;
 
-  mlir::Value plus(mlir::Value a, mlir::Value b) {
-    return folded<mlir::arith::AddIOp>(*this, a, b);
-  }
-  mlir::Value minus(mlir::Value a, mlir::Value b) {
-    return folded<mlir::arith::SubIOp>(*this, a, b);
-  }
   mlir::Value times(mlir::Value value, const Count &factor);
   mlir::Value divide(mlir::Value value, const Count &divisor);
   mlir::Value remainder(mlir::Value value, const Count &divisor);
-  mlir::Value isBelow(mlir::Value a, mlir::Value b);
-  mlir::Value isEqual(mlir::Value a, mlir::Value b);
   mlir::Value choose(mlir::Value condition, mlir::Value chosen, mlir::Value other);
 
   /// The row-major number of the first lane that has these leading coordinates.

@@ -297,9 +297,9 @@ Value Slicer::compute(MatrixBuilder &b, Leaf part, const Slice &slice) {
   if (Attribute splat = getConstant({value}))
     return b.constant(type, splat);
   if (MatrixBuilder::hasBounds(value)) {
-    MatrixBuilder::Values bounds = b.getBounds(value);
+    Values bounds = b.getBounds(value);
     Value length = b.minus(folded<arith::MaxSIOp>(b, bounds[along], first), first);
-    Value isInside = b.isBelow(number, bounds[1 - along]);
+    Value isInside = b.is(number, IntTest::slt, bounds[1 - along]);
     return vector::CreateMaskOp::create(b, type, b.choose(isInside, length, b.index(0)));
   }
   if (Value source = getTransposed(value))

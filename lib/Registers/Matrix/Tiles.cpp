@@ -2,7 +2,6 @@
 // Elementwise ops, broadcasts, masks and transposes take none: they are computed slice by slice
 // where they are used. A matrix in tiles that some other op needs is also copied to memory.
 
-#include "Dialect/Lanes/Transforms.h"
 #include "Registers/Matrix/Residents.h"
 #include "Registers/VectorAccess.h"
 #include "Upstream/Fold.h"
@@ -15,8 +14,6 @@ using namespace mlir;
 
 namespace pleat::registers {
 namespace {
-
-using Values = MatrixBuilder::Values;
 
 /// Whether the rows or the columns of `access` are consecutive in memory, and a grid of tiles.
 bool fitsTiles(const MatrixAccess &access) {
@@ -85,7 +82,7 @@ private:
   }
 
   bool mapOuterProduct(MatrixBuilder &b, vector::OuterProductOp op) {
-    auto [root, mask] = lanes::getRootAndMask(op);
+    auto [root, mask] = getRootAndMask(op);
     Value sum = op.getAcc();
     if (!sum) {
       sum = b.neutral(vector::CombiningKind::ADD, op.getType());
@@ -124,8 +121,8 @@ private:
       };
       if (llvm::is_contained(access.inBounds, false)) {
         Value zero = b.index(0);
-        Value isInside = b.isBelow(zero, countLeft(across));
-        mask = b.bothMasks(
+        Value isInside = b.is(zero, IntTest::slt, countLeft(across));
+        mask = b.both(
             mask, vector::CreateMaskOp::create(b, VectorType::get(lanes, b.getI1Type(), true),
                                                b.choose(isInside, countLeft(1 - across), zero)));
       }
@@ -181,8 +178,9 @@ private:
     int64_t bands = type.getDimSize(0) / lanes;
     Value index = bands > 1 ? b.remainder(row, Count::term(lanes, 1)) : row;
     for (int64_t band : llvm::seq(bands)) {
-      Value isWanted =
-          bands > 1 ? b.isEqual(b.divide(row, Count::term(lanes, 1)), b.index(band)) : Value();
+      Value isWanted = bands > 1
+                           ? b.is(b.divide(row, Count::term(lanes, 1)), IntTest::eq, b.index(band))
+                           : Value();
       for (int64_t piece : llvm::seq(type.getDimSize(1) / lanes))
         body({false, band, index, piece}, isWanted);
     }

@@ -3,11 +3,8 @@
 #include "Registers/Scalable/Lowering.h"
 #include "Registers/Steps.h"
 #include "Support/Steps.h"
-#include "Upstream/Fold.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::vector;
@@ -47,8 +44,7 @@ static SmallVector<Address> getAddresses(LineBuilder &b, const VectorAccess &acc
       if (isRow)
         address.indices[dim] = b.add(address.indices[dim], coordinate);
       else if (coordinate != 0)
-        address.indices[0] = folded<arith::AddIOp>(
-            b, folded<arith::MulIOp>(b, strides[dim], b.index(coordinate)), address.indices[0]);
+        address.indices[0] = b.plus(b.times(strides[dim], b.index(coordinate)), address.indices[0]);
     }
     return address;
   });
@@ -144,7 +140,7 @@ static LogicalResult checkAllocation(Operation *op) {
 }
 
 LogicalResult flattenScalableElements(ModuleOp module) {
-  if (module.walk([](Operation *op) { return WalkResult(checkAllocation(op)); }).wasInterrupted())
+  if (anyOp(module, [](Operation *op) { return failed(checkAllocation(op)); }))
     return failure();
   for (TypeCastOp op : collect<TypeCastOp>(module)) {
     Type from = op.getMemRefType().getElementType();
@@ -162,10 +158,9 @@ LogicalResult flattenScalableElements(ModuleOp module) {
              << op.getMemRefType() << " to " << op.getType()
              << ": both must hold scalable vectors whose sizes are powers of two";
     VectorBuilder b(op);
-    Value start = UnrealizedConversionCastOp::create(
-                      b, MemRefType::get({}, to),
-                      memref::ExtractStridedMetadataOp::create(b, op.getMemref()).getBaseBuffer())
-                      .getResult(0);
+    Value start =
+        b.relabel(MemRefType::get({}, to),
+                  memref::ExtractStridedMetadataOp::create(b, op.getMemref()).getBaseBuffer());
     replaceOp(op,
               memref::ReinterpretCastOp::create(b, op.getType(), start, 0, op.getType().getShape(),
                                                 op.getType().getStridesAndOffset().first)

@@ -1,11 +1,8 @@
 // Elementwise ops, masks, reductions and scans on lines.
 
-#include "Dialect/Lanes/Transforms.h"
 #include "Registers/Scalable/Lowering.h"
-#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -15,8 +12,6 @@ using arith::FastMathFlags;
 using vector::CombiningKind;
 
 namespace pleat::registers::scalable {
-
-using Values = LineBuilder::Values;
 
 /// LLVM takes the other ops apart, which it cannot do with a scalable vector.
 static bool hasInstruction(Operation *op) {
@@ -73,7 +68,7 @@ void Lowering::lowerElementwise(LineBuilder &b, Operation *op) {
       continue;
     }
     auto lines = llvm::map_to_vector(operands, [&](const Lines &all) { return all[number]; });
-    if (lanes::mayTrap(op))
+    if (mayTrap(op))
       for (Line &line : lines)
         line = b.pad(line, b.integers(line.element(), 1));
     Lines computed;
@@ -120,9 +115,7 @@ static Lines spreadMask(LineBuilder &b, Line on, ArrayRef<int64_t> sizes, ValueR
       continue;
     for (Line outer : std::exchange(lines, {}))
       for (int64_t coordinate = 0; coordinate < size; ++coordinate)
-        lines.push_back(
-            b.select(folded<arith::CmpIOp>(b, CmpIPredicate::sgt, bounds[dim], b.index(coordinate)),
-                     outer, off));
+        lines.push_back(b.select(b.is(bounds[dim], IntTest::sgt, b.index(coordinate)), outer, off));
   }
   return lines;
 }
@@ -134,8 +127,7 @@ void Lowering::lowerMask(LineBuilder &b, Value mask, ValueRange bounds) {
   size_t along = getScalableDim(mask.getType());
   Value lanes = b.count(Count::term(cut.size, 1));
   Line on = bounds[along] ? b.below(bounds[along], cut.size)
-                          : b.fill(b.constant(b.getI1Type(), b.getBoolAttr(true)),
-                                   lineType(cut.size, b.getI1Type()));
+                          : b.fill(b.truth(true), lineType(cut.size, b.getI1Type()));
   hold(mask, spreadMask(b, on, shape, bounds, along));
 
   // A mask of whole records needs no interleave to become flat.
@@ -186,8 +178,7 @@ static Line scanLanes(LineBuilder &b, CombiningKind kind, Line line) {
   auto loop = scf::WhileOp::create(
       b, ValueRange(start).getTypes(), start,
       [&](OpBuilder &, Location, ValueRange state) {
-        scf::ConditionOp::create(b, arith::CmpIOp::create(b, CmpIPredicate::ult, state[1], lanes),
-                                 state);
+        scf::ConditionOp::create(b, b.is(state[1], IntTest::ult, lanes), state);
       },
       [&](OpBuilder &, Location, ValueRange state) {
         Line sums{state[0], line.type};

@@ -224,7 +224,7 @@ Value LineBuilder::getLane(Line line, Value lane) {
     return recast(keepScalar(extract(lane), line.element()), line.element());
   int limbs = getLaneBits(line.type) / 64;
   Type whole = getIntegerType(getLaneBits(line.type));
-  Value first = folded<arith::MulIOp>(*this, lane, index(limbs));
+  Value first = times(lane, index(limbs));
   Value bits = zero(whole);
   for (int limb = 0; limb < limbs; ++limb) {
     Value wide = arith::ExtUIOp::create(*this, whole, extract(add(first, limb)));
@@ -245,7 +245,7 @@ Line LineBuilder::setLane(Line line, Value lane, Value scalar) {
   int limbs = getLaneBits(line.type) / 64;
   Type whole = getIntegerType(getLaneBits(line.type));
   Value bits = castInteger(recast(scalar, bitsOf(line.element())), whole);
-  Value first = folded<arith::MulIOp>(*this, lane, index(limbs));
+  Value first = times(lane, index(limbs));
   for (int limb = 0; limb < limbs; ++limb)
     insert(
         castInteger(folded<arith::ShRUIOp>(*this, bits, integers(whole, 64 * limb)), getI64Type()),
@@ -253,8 +253,8 @@ Line LineBuilder::setLane(Line line, Value lane, Value scalar) {
   return line;
 }
 
-LineBuilder::Values LineBuilder::forEachLane(int64_t size, ValueRange state,
-                                             function_ref<Values(Value, ValueRange)> body) {
+Values LineBuilder::forEachLane(int64_t size, ValueRange state,
+                                function_ref<Values(Value, ValueRange)> body) {
   auto loop = scf::ForOp::create(*this, index(0), count(Count::term(size, 1)), index(1), state);
   machine.notes[loop] = {};
   InsertionGuard guard(*this);
@@ -291,8 +291,7 @@ Value LineBuilder::roundToBFloats(Value reals) {
   return castInteger(upperHalf(arith::AddIOp::create(*this, bits, half)), getI16Type());
 }
 
-LineBuilder::Values LineBuilder::computeWhole(ArrayRef<Line> operands, TypeRange elements,
-                                              Formula formula) {
+Values LineBuilder::computeWhole(ArrayRef<Line> operands, TypeRange elements, Formula formula) {
   constexpr int64_t kMaxOddLanes = 8;
   int64_t size = paddedSize(operands.front().size());
   bool hasOdd = llvm::any_of(elements, isOdd) ||

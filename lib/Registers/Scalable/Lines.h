@@ -86,7 +86,6 @@ public:
   LineBuilder(Machine &machine, mlir::Operation *before)
       : VectorBuilder(before), machine(machine) {}
 
-  using Values = llvm::SmallVector<mlir::Value>;
   using Formula = llvm::function_ref<Values(mlir::ValueRange)>;
 
   //===--- Lines.cpp ---===//

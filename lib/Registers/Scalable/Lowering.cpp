@@ -23,11 +23,6 @@ using namespace mlir::vector;
 namespace pleat::registers {
 namespace scalable {
 
-static bool touchesLines(Operation *op) {
-  return llvm::any_of(op->getOperandTypes(), hasLines) ||
-         llvm::any_of(op->getResultTypes(), hasLines);
-}
-
 //===--- Held values ---===//
 
 Lines Lowering::getLines(Value value, Cut cut) {
@@ -92,8 +87,7 @@ Cut Lowering::chooseCut(ValueRange values) {
 
 bool Lowering::replace(LineBuilder &b, Operation *each) {
   auto isForeign = [](Type type) { return isScalable(type) && !hasLines(type); };
-  if (llvm::any_of(each->getOperandTypes(), isForeign) ||
-      llvm::any_of(each->getResultTypes(), isForeign))
+  if (touches(each, isForeign))
     return false;
   Value result = each->getNumResults() > 0 ? each->getResult(0) : Value();
   bool isKnown = true;
@@ -154,7 +148,7 @@ bool Lowering::replace(LineBuilder &b, Operation *each) {
 }
 
 Operation *Lowering::visit(Operation *op) {
-  if (!touchesLines(op))
+  if (!touches(op, hasLines))
     return op;
   anchor = op;
   if (passesLines(op))
@@ -198,8 +192,7 @@ static void widenUnitBroadcast(BroadcastOp op) {
 
 /// LLVM turns the low bits of a lane into a lane of a vector of i1 or i4, and cannot load that.
 static void hideNarrowedScalars(func::FuncOp function) {
-  auto readsLane = [](ExtractOp op) { return WalkResult(failure(touchesScalable(op))); };
-  if (!function.walk(readsLane).wasInterrupted())
+  if (!anyOp(function, [](ExtractOp op) { return touchesScalable(op); }))
     return;
   function.walk([](arith::TruncIOp op) {
     auto type = dyn_cast<IntegerType>(op.getType());
@@ -258,7 +251,7 @@ LogicalResult lowerScalableVectors(ModuleOp module, const CodegenOptions &option
     return success();
   for (ContractionOp op : collect<ContractionOp>(module)) {
     OpBuilder builder(op);
-    if (scalable::touchesLines(op))
+    if (touches(op, scalable::hasLines))
       replaceOp(op, expandContraction(builder, op, {}, options));
   }
   if (options.threads > 1)

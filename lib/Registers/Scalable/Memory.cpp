@@ -2,11 +2,9 @@
 
 #include "Registers/Scalable/Lines.h"
 #include "Registers/VectorAccess.h"
-#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -26,7 +24,7 @@ Value LineBuilder::asHolders(Value memory) {
   Type held = holderOf(lineType(1, type.getElementType())).getElementType();
   if (held == type.getElementType())
     return memory;
-  return UnrealizedConversionCastOp::create(*this, Type(type.clone(held)), memory).getResult(0);
+  return relabel(Type(type.clone(held)), memory);
 }
 
 Value LineBuilder::getEnabled(Line mask, int64_t size) {
@@ -38,7 +36,7 @@ Value LineBuilder::getEnabled(Line mask, int64_t size) {
 }
 
 Address LineBuilder::advance(Address address, const Count &elements) {
-  address.indices.back() = folded<arith::AddIOp>(*this, address.indices.back(), count(elements));
+  address.indices.back() = plus(address.indices.back(), count(elements));
   return address;
 }
 
@@ -146,7 +144,7 @@ Value LineBuilder::joinFields(ValueRange fields) {
               fields);
 }
 
-LineBuilder::Values LineBuilder::splitFields(Value result, int64_t count) {
+Values LineBuilder::splitFields(Value result, int64_t count) {
   note(result, "ld", 0);
   Values fields;
   for (int64_t number = 0; number < count; ++number)
@@ -259,7 +257,7 @@ bool LineBuilder::storeFields(const Address &address, Line records) {
 /// Runs `access` on a view that begins at the element of `lane`, if that is enabled.
 static scf::IfOp accessLane(LineBuilder &b, Address address, Line offsets, Line mask, Value lane,
                             TypeRange results, function_ref<void(Value memory)> access) {
-  Value isOn = mask ? b.getLane(mask, lane) : b.constant(b.getI1Type(), b.getBoolAttr(true));
+  Value isOn = mask ? b.getLane(mask, lane) : b.truth(true);
   auto branch = scf::IfOp::create(b, results, isOn, /*withElseRegion=*/!results.empty());
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(branch.thenBlock());

@@ -4,7 +4,6 @@
 #include "Dialect/Lanes/Lanes.h"
 #include "Registers/Scalable/Lowering.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -147,22 +146,16 @@ void Lowering::lowerMovement(LineBuilder &b, Value result, const lanes::Movement
 /// at run time. Null for never.
 static Value isAt(LineBuilder &b, Type type, ArrayRef<int64_t> coordinates,
                   ArrayRef<OpFoldResult> position) {
-  Value all = b.constant(b.getI1Type(), b.getBoolAttr(true));
+  Value all = b.truth(true);
   for (auto [dim, wanted] : llvm::enumerate(position)) {
     std::optional<int64_t> known = getConstantIntValue(wanted);
     if (dim == getScalableDim(type) || known == coordinates[dim])
       continue;
     if (known)
       return nullptr;
-    all = b.bothMasks(arith::CmpIOp::create(b, arith::CmpIPredicate::eq, cast<Value>(wanted),
-                                            b.index(coordinates[dim])),
-                      all);
+    all = b.both(b.is(cast<Value>(wanted), IntTest::eq, b.index(coordinates[dim])), all);
   }
   return all;
-}
-
-static Value valueOf(LineBuilder &b, OpFoldResult position) {
-  return getValueOrCreateConstantIndexOp(b, b.getLoc(), position);
 }
 
 void Lowering::lowerExtract(LineBuilder &b, vector::ExtractOp op) {
@@ -182,7 +175,7 @@ void Lowering::lowerExtract(LineBuilder &b, vector::ExtractOp op) {
     part = part ? part : b.undefined(lines[0].type);
   if (hasLines(type))
     return hold(op, parts);
-  Value lane = valueOf(b, position[getScalableDim(whole)]);
+  Value lane = b.valueOf(position[getScalableDim(whole)]);
   op.replaceAllUsesWith(fromElements(
       b, llvm::map_to_vector(parts, [&](Line part) { return b.getLane(part, lane); }), type));
 }
@@ -208,7 +201,7 @@ void Lowering::lowerInsert(LineBuilder &b, Value result, Value part, Value dest,
       continue;
     Line changed = !given.empty()
                        ? given[getLineAt(part.getType(), within)]
-                       : b.setLane(line, valueOf(b, position[getScalableDim(type)]),
+                       : b.setLane(line, b.valueOf(position[getScalableDim(type)]),
                                    getElement(b, part, linearize(within, computeStrides(box))));
     line = b.select(isWanted, changed, line);
   }

@@ -5,7 +5,6 @@
 // Nothing here divides by vscale, which LLVM takes for a power of two although SVE once had others.
 
 #include "Registers/Scalable/Lines.h"
-#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -69,8 +68,7 @@ Line LineBuilder::permute(ArrayRef<Line> sources, int64_t size,
       Value element;
       for (auto [number, source] : llvm::enumerate(sources)) {
         Value at = indexOf(lane, static_cast<int64_t>(number));
-        Value isInside = arith::CmpIOp::create(*this, CmpIPredicate::ult, at,
-                                               count(Count::term(source.size(), 1)));
+        Value isInside = is(at, IntTest::ult, count(Count::term(source.size(), 1)));
         Value found = getLane(source, arith::SelectOp::create(*this, isInside, at, index(0)));
         element = element ? arith::SelectOp::create(*this, isInside, found, element) : found;
       }
@@ -82,13 +80,13 @@ Line LineBuilder::permute(ArrayRef<Line> sources, int64_t size,
   Value numbers = ramp(table).value;
   Value result = poison(lineType(std::max(paddedSize(size), step), table.getElementType()));
   for (int64_t to = 0; to < size; to += step) {
-    Value lanes = folded<arith::AddIOp>(*this, numbers, constantLike(numbers, Count::term(to, 1)));
+    Value lanes = plus(numbers, constantLike(numbers, Count::term(to, 1)));
     Value piece;
     for (auto [number, source] : llvm::enumerate(tables)) {
       Value at = indexOf(lanes, static_cast<int64_t>(number));
       for (int64_t from = 0; from < first.size(); from += step) {
         Values arguments{part(source, from, step),
-                         folded<arith::SubIOp>(*this, at, constantLike(at, Count::term(from, 1)))};
+                         minus(at, constantLike(at, Count::term(from, 1)))};
         if (lookup.takesLength) {
           arguments.insert(arguments.begin(), poison(table));
           arguments.push_back(integers(getI64Type(), -1));
@@ -138,8 +136,7 @@ Line LineBuilder::zipFields(ArrayRef<Line> fields) {
     if (repeats)
       return record;
     Value place = arith::RemUIOp::create(*this, lanes, constantLike(lanes, count));
-    Value isOwn =
-        arith::CmpIOp::create(*this, CmpIPredicate::eq, place, constantLike(lanes, field));
+    Value isOwn = is(place, IntTest::eq, constantLike(lanes, field));
     return arith::SelectOp::create(*this, isOwn, record, constantLike(lanes, -1)).getResult();
   });
 }
@@ -167,9 +164,7 @@ Lines LineBuilder::unzipFields(Line records, int64_t count) {
   }
   for (int64_t field = 0; field < count; ++field)
     fields[field] = permute(records, records.size() / count, [&](Value lanes, int64_t) {
-      return folded<arith::AddIOp>(*this,
-                                   folded<arith::MulIOp>(*this, lanes, constantLike(lanes, count)),
-                                   constantLike(lanes, field));
+      return plus(times(lanes, constantLike(lanes, count)), constantLike(lanes, field));
     });
   return fields;
 }
