@@ -6,7 +6,6 @@
 
 #include "Dialect/Lanes/Transforms.h"
 #include "Support/FoldingBuilder.h"
-#include "Upstream/Fold.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

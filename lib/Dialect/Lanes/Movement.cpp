@@ -1,8 +1,7 @@
 #include "Dialect/Lanes/Movement.h"
 
-#include "Support/Ops.h"
-
 #include "Dialect/Lanes/Lanes.h"
+#include "Support/Ops.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
