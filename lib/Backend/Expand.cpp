@@ -101,7 +101,7 @@ void printDigits(FoldingBuilder &b, Value number, bool isSigned) {
   using enum arith::CmpIPredicate;
   Type type = number.getType();
   Value zero = b.integer(type, 0);
-  Value one = b.truth(type);
+  Value one = b.integer(type, 1);
   Value ten = b.integer(type, 10);
   Value isNegative = b.is(number, isSigned ? slt : ult, zero);
   Value size = b.select(isNegative, b.minus(zero, number), number);

@@ -32,7 +32,7 @@ bool mayAlias(mlir::Operation *launch, mlir::Value buffer, llvm::ArrayRef<mlir::
 /// One value that `scf` ops pass around: the operands that set it, and the values that show it.
 struct Channel {
   llvm::SmallVector<mlir::OpOperand *> sources;
-  Values values;
+  llvm::SmallVector<mlir::Value> values;
 };
 
 llvm::SmallVector<Channel> channelsOf(mlir::Operation *op);

@@ -17,9 +17,8 @@ using Values = llvm::SmallVector<mlir::Value>;
 
 /// Builds arithmetic on scalars and vectors alike, and applies the listed folds as it goes.
 class FoldingBuilder : public mlir::ImplicitLocOpBuilder {
-  using Value = mlir::Value;
-
 public:
+  using Value = mlir::Value;
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
   explicit FoldingBuilder(mlir::Operation *before, Listener *listener = nullptr)
       : ImplicitLocOpBuilder(before->getLoc(), before, listener) {}

@@ -1,5 +1,6 @@
 #include "Dialect/Lanes/Vscale.h"
 
+#include "Dialect/Lanes/Lanes.h"
 #include "Support/FoldingBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
