@@ -9,9 +9,9 @@
 #include "Formula/Print.h"
 #include "Fusion/Assertions.h"
 #include "Fusion/Fusion.h"
-#include "Fusion/Passes.h"
 #include "Fusion/RaiseScan.h"
 #include "Fusion/TensorOps.h"
+#include "Schedule/Passes.h"
 #include "Support/DeadOps.h"
 #include "Support/Elements.h"
 #include "Support/LinalgLoops.h"
@@ -31,6 +31,10 @@
 using namespace mlir;
 
 namespace pleat::schedule {
+
+#define GEN_PASS_DEF_EMITKERNELSPASS
+#include "pleat/Passes.h.inc"
+
 namespace {
 
 using MemrefPair = std::pair<Value, Value>;
@@ -238,19 +242,13 @@ LogicalResult vectorizeScans(Operation *root, const CodegenOptions &options) {
       innermost, [&](scf::ForOp loop) { return succeeded(vectorizeScan(loop, options)); }));
 }
 
-class EmitKernelsPass : public PassWrapper<EmitKernelsPass, OperationPass<ModuleOp>> {
+class EmitKernelsPass : public impl::EmitKernelsPassBase<EmitKernelsPass> {
 public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(EmitKernelsPass)
-
   explicit EmitKernelsPass(CodegenOptions options) : options(std::move(options)) {}
-
-  StringRef getName() const override { return "EmitKernels"; }
 
   void getDependentDialects(DialectRegistry &registry) const override {
     insertShapedDependencies(registry);
-    registry.insert<affine::AffineDialect, arith::ArithDialect, cf::ControlFlowDialect,
-                    func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
-                    memref::MemRefDialect, scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
+    Base::getDependentDialects(registry);
     if (options.target.device)
       grid::insertDependencies(registry);
   }
