@@ -26,6 +26,7 @@ constexpr unsigned kStackBytes = 256U << 20;
 struct LastWords {
   std::array<char, 2048> what;
   std::array<char, 256> advice;
+  std::array<char, 1 << 16> notes;
 };
 
 /// In memory that both processes see.
@@ -73,7 +74,7 @@ int supervise(function_ref<int()> job) {
   if (WIFEXITED(status))
     return WEXITSTATUS(status);
   errs() << "error: " << lastWords()->what.data() << " (" << sigdescr_np(WTERMSIG(status)) << ")"
-         << lastWords()->advice.data() << "\n";
+         << lastWords()->advice.data() << "\n" << lastWords()->notes.data();
   return 1;
 }
 
@@ -81,6 +82,11 @@ void onCrashSay(const Twine &what, const Twine &advice) {
   LastWords &words = *lastWords();
   (void)std::snprintf(words.what.data(), words.what.size(), "%s", what.str().c_str());
   (void)std::snprintf(words.advice.data(), words.advice.size(), "%s", advice.str().c_str());
+}
+
+void onCrashNote(StringRef notes) {
+  LastWords &words = *lastWords();
+  (void)std::snprintf(words.notes.data(), words.notes.size(), "%s", notes.str().c_str());
 }
 
 } // namespace pleat

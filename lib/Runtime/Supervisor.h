@@ -12,6 +12,8 @@ int supervise(llvm::function_ref<int()> job);
 
 /// In the job: sets what to say if it crashes from here on. The signal's name goes between the two.
 void onCrashSay(const llvm::Twine &what, const llvm::Twine &advice);
+/// Lines to follow that message, whatever it is.
+void onCrashNote(llvm::StringRef notes);
 
 } // namespace pleat
 

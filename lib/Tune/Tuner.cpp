@@ -4,6 +4,7 @@
 #include "Tune/Tuner.h"
 
 #include "Explain/Findings.h"
+#include "Runtime/Supervisor.h"
 #include "Support/Sorting.h"
 #include "Tune/Descent.h"
 #include "Tune/Race.h"
@@ -174,6 +175,7 @@ private:
                                .wasUsed = true});
     }
     Build build;
+    onCrashNote(describe(challenges));
     if (Error error = compile(book).moveInto(build))
       mismatch = {"the program fails: " + StringRef(toString(std::move(error))).rtrim().str()};
     else
@@ -181,15 +183,29 @@ private:
     return mismatch ? nullptr : build;
   }
 
-  void complain(ArrayRef<Challenge> challenges, const Mismatch &mismatch) {
+  std::string describe(ArrayRef<Challenge> challenges) const {
+    std::string notes;
+    for (const auto &[key, pins] : challenges)
+      notes += formatv("note: the plan is {0}, for the formula {1} of {2}\n", onOneLine(pins), key,
+                       options.describe(*findGroup(best, key)));
+    return notes;
+  }
+
+  Error complain(ArrayRef<Challenge> challenges, const Mismatch &mismatch) {
+    if (!std::exchange(isKnownSteady, true)) {
+      Expected<Build> again = compile(nullptr);
+      if (!again)
+        return again.takeError();
+      if (results->check(*(*again)->kernel))
+        return createStringError(profiler.entry.place + "the results of @" + profiler.entry.name +
+                                 " change from run to run, so no plan can be checked");
+    }
     faults += mismatch.isCertain;
     errs() << profiler.entry.place
            << (mismatch.isCertain ? "error: a fault of the compiler: "
                                   : "warning: rounding or a fault of the compiler: ")
-           << "under a plan that is passed over, " << mismatch.message << "\n";
-    for (const auto &[key, pins] : challenges)
-      errs() << "note: the plan is " << onOneLine(pins) << ", for the formula " << key << " of "
-             << options.describe(*findGroup(best, key)) << "\n";
+           << "under a plan that is passed over, " << mismatch.message << "\n" << describe(challenges);
+    return Error::success();
   }
 
   void logTrial(const GroupReport &group, const ProfiledKernel &build, const Times &measured,
@@ -218,10 +234,8 @@ private:
       Error error = screen({challenges.begin(), middle});
       return error ? std::move(error) : screen({middle, challenges.end()});
     }
-    if (!build) {
-      complain(challenges, *mismatch);
-      return Error::success();
-    }
+    if (!build)
+      return complain(challenges, *mismatch);
     // A group's formula changes if an earlier one lays out its results in another way.
     erase_if(challenges, [&](const Challenge &each) {
       const GroupReport *group = findGroup(build, each.key);
@@ -253,10 +267,8 @@ private:
     while (!challenges.empty()) {
       std::optional<Mismatch> mismatch;
       Build build = compileWith(challenges, mismatch);
-      if (!build) {
-        complain(challenges, *mismatch);
-        break;
-      }
+      if (!build)
+        return complain(challenges, *mismatch);
       Race race(*best, *build);
       if (Error error = race.run(longTurns()))
         return error;
@@ -288,6 +300,7 @@ private:
   }
 
   Error finish(bool isExhausted) {
+    onCrashNote("");
     std::string verdict = "none is faster than the cost model's";
     if (any_of(best->groups, [&](const GroupReport &group) { return isTuned(group); })) {
       Race race(*untuned, *best);
@@ -321,6 +334,7 @@ private:
   std::optional<Results> results;
   std::map<std::string, Descent> descents;
   size_t timed = 0, faults = 0;
+  bool isKnownSteady = false;
 };
 
 } // namespace

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from differential import plans
 from differential.compilers import Pleat
 from differential.coverage import missing_ops
-from differential.judge import AGREEMENTS, FAULTS, judge, shrink
-from differential.programs import BATCH, LARGE, MACHINES, Call, Program, flags_for, kind_of
+from differential.judge import AGREEMENTS, FAULTS, compiler_of, judge, shrink
+from differential.programs import BATCH, FIRST_PLANNED, LARGE, MACHINES, PLANNED_BATCH, Call, Program, batch_of, flags_for, kind_of
 from support.sampling import rarely
 
 
@@ -27,6 +28,17 @@ def test_large_programs_agree_with_the_interpreter(build, kind):
     seeds = (seed for seed in range(100_000) if kind_of(seed) == kind)
     plain = (seed for seed in seeds if flags_for(seed, "native") == ["--target", "native"])
     assert check(build, [Program(next(plain)) for _ in range(5)]) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("target", "batch"),
+    [("native", 2), ("native", 3), ("native", 4), ("aarch64-sve", 2), ("vulkan", 3)],
+)
+def test_random_plans_agree_with_the_interpreter(build, target, batch):
+    seeds = batch_of(FIRST_PLANNED + batch * PLANNED_BATCH)[: 10 if target == "native" else 4]
+    programs = [Program(seed, target) for seed in seeds]
+    assert check(build, programs) > 0.7
+    assert any('"plan"' in plans.draw(compiler_of(build), program) for program in programs)
 
 
 @pytest.mark.parametrize(

@@ -60,12 +60,16 @@ def test_a_c_project_needs_only_the_tools(prefix, tmp_path):
         project(Dot LANGUAGES C)
         set(CMAKE_DISABLE_FIND_PACKAGE_MLIR ON)
         find_package(Pleat REQUIRED COMPONENTS Tools)
-        pleat_add_kernel(dot dot.mlir OPTIONS $<$<CONFIG:Debug>:--check-bounds>)
+        pleat_add_kernel(dot dot.mlir PLANS plans.json OPTIONS $<$<CONFIG:Debug>:--check-bounds>)
         add_executable(main dot.c)
         target_link_libraries(main PRIVATE dot)""")
+    (project / "plans.json").write_text('{"version": 1, "plans": []}')
     configure(project, prefix)
     call("ninja", "-C", "out", cwd=project)
     assert call(project / "out/main") == "32\n"
+    (project / "plans.json").write_text("[]")
+    assert "plans.json:1:1: error" in call("ninja", "-C", "out", cwd=project, status=1)
+    (project / "plans.json").write_text('{"version": 1, "plans": []}')
     (project / "dot.mlir").write_text("nonsense")
     assert "dot.mlir:1:1: error" in call("ninja", "-C", "out", cwd=project, status=1)
 

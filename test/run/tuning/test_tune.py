@@ -14,7 +14,14 @@ import pleat as package
 PROGRAM = Path(__file__).parent / "layer.mlir"
 STORED = Path(__file__).parents[1] / "stored" / "plans-v1.json"
 FOREIGN = {"about": "mine", "target": "some machine", "formula": "f", "plan": {"tile": [1, 2]}}
-# Each call gives other numbers, as a faulty compiler's code might.
+SUM = """func.func private @rand() -> i32
+func.func @f(%x: tensor<256xf32>) -> tensor<f32> {
+  CALL
+  %zero = arith.constant dense<0.0> : tensor<f32>
+  %sum = linalg.reduce { arith.addf } ins(%x : tensor<256xf32>) outs(%zero : tensor<f32>)
+      dimensions = [0]
+  return %sum : tensor<f32>
+}"""
 UNSTEADY = """func.func private @rand() -> i32
 func.func @f(%x: tensor<40x48xi32>, %y: tensor<48x56xi32>) -> tensor<40x56xi32> {
   %start = call @rand() : () -> i32
@@ -111,9 +118,9 @@ def test_an_illegal_edit_is_located(pleat, tmp_path, command):
     assert not (tmp_path / "out.json").exists()
 
 
-def test_a_search_times_new_plans_and_keeps_what_else_the_file_has(pleat, tmp_path):
+def test_a_search_times_new_plans_and_keeps_what_else_the_file_has(build, pleat, tmp_path):
     save(tmp_path / "p.json", [FOREIGN])
-    command = [pleat("target").args[0], "tune", PROGRAM, "-o=p.json", "--budget=1000"]
+    command = [build / "bin/pleat", "tune", PROGRAM, "-o=p.json", "--budget=1000"]
     with subprocess.Popen(
         [*command, "--trials=/dev/stdout"], cwd=tmp_path, stdout=subprocess.PIPE, text=True
     ) as process:
@@ -129,24 +136,34 @@ def test_a_search_times_new_plans_and_keeps_what_else_the_file_has(pleat, tmp_pa
     assert not pleat("check", PROGRAM, "--plans=p.json").stderr
 
 
-def test_a_search_ends_when_nothing_is_left_to_try(pleat):
-    done = pleat("tune", "-", "-o=-", "--budget=1000", input="func.func @f() { return }")
-    assert entries_of(done.stdout) == []
-    assert "no more are worth it" in done.stderr
+def test_a_program_with_nothing_to_tune_gets_an_empty_file(pleat):
+    source = 'func.func @f() { vector.print str "noise" return }'
+    assert entries_of(pleat("tune", "-", "-o=-", "--budget=1000", input=source).stdout) == []
 
 
-def test_a_plan_with_other_results_is_reported_and_not_kept(build, pleat, tmp_path):
-    (tmp_path / "f.mlir").write_text(UNSTEADY)
-    command = [build / "bin/pleat", "tune", "f.mlir", "-o=p.json", "--budget=1000"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
-        complaint = next(line for line in process.stderr if "error" in line)
-        note = process.stderr.readline()
-        process.terminate()
-    assert re.match(r"f.mlir:2:1: error: a fault of the compiler: .*output 0 differs", complaint)
-    assert re.match(r'note: the plan is {".*linalg.matmul', note)
-    kept = plans_of(entries_of((tmp_path / "p.json").read_text()))
-    assert kept
-    assert kept.items() <= plans_of(planned(pleat, program="f.mlir")).items()
+def test_a_program_that_never_gives_the_same_results_is_not_laid_at_the_compiler(pleat):
+    done = pleat("tune", "-", "-o=-", "--budget=1000", input=UNSTEADY, status=1)
+    assert "change from run to run" in done.stderr
+    assert "compiler" not in done.stderr
+
+
+@pytest.mark.parametrize("can_interpret", [False, True])
+def test_other_results_need_the_word_of_the_interpreter(pleat, tmp_path, can_interpret):
+    """All that is left of this sum is its roundings, so each order gives another."""
+    terms = np.random.default_rng(0).uniform(0, 1e9, 128).astype("f")
+    np.save(tmp_path / "x.npy", np.concatenate([terms, -np.sort(terms)]))
+    call = "" if can_interpret else "%r = call @rand() : () -> i32"
+    (tmp_path / "f.mlir").write_text(SUM.replace("CALL", call))
+    words = ["--input=x.npy", "--budget=1000", "--threads=1", "--trials=t.jsonl"]
+    log = pleat("tune", "f.mlir", "-o=p.json", *words).stderr
+    assert "no more are worth it" in log
+    pattern = r"warning: .* output 0 has .*\nnote: the plan is ({.*}), for .*linalg.reduce"
+    refused = [json.loads(plan) for plan in re.findall(pattern, log)]
+    assert bool(refused) != can_interpret
+    timed = [json.loads(line)["plan"] for line in (tmp_path / "t.jsonl").read_text().splitlines()]
+    assert len(timed) > can_interpret
+    [kept] = entries_of((tmp_path / "p.json").read_text())
+    assert kept["plan"] in timed
 
 
 @pytest.mark.parametrize(
