@@ -74,7 +74,8 @@ int supervise(function_ref<int()> job) {
   if (WIFEXITED(status))
     return WEXITSTATUS(status);
   errs() << "error: " << lastWords()->what.data() << " (" << sigdescr_np(WTERMSIG(status)) << ")"
-         << lastWords()->advice.data() << "\n" << lastWords()->notes.data();
+         << lastWords()->advice.data() << "\n"
+         << lastWords()->notes.data();
   return 1;
 }
 

@@ -204,7 +204,8 @@ private:
     errs() << profiler.entry.place
            << (mismatch.isCertain ? "error: a fault of the compiler: "
                                   : "warning: rounding or a fault of the compiler: ")
-           << "under a plan that is passed over, " << mismatch.message << "\n" << describe(challenges);
+           << "under a plan that is passed over, " << mismatch.message << "\n"
+           << describe(challenges);
     return Error::success();
   }
 
