@@ -72,7 +72,7 @@ def compare(case: Case, options: argparse.Namespace, folder: Path) -> float:
     changed = [key for key in tuned if tuned[key] != untuned.get(key)]
     if changed:
         turns = [(seconds(), seconds(f"--plans={file}")) for _ in range(options.rounds)]
-        before, after = map(min, zip(*turns, strict=True))
+        before, after = min(turn[0] for turn in turns), min(turn[1] for turn in turns)
     else:
         before = after = seconds()
     times = f"{1e6 * before:10.1f} {1e6 * after:10.1f}"

@@ -55,14 +55,14 @@ public:
   }
 
 private:
-  /// Keeps the first fault.
-  void fail(const char *at, const Twine &cause) {
+  /// Keeps the first fault, which is where `at` starts.
+  void fail(StringRef at, const Twine &cause) {
     if (!fault.empty())
       return;
     llvm::SourceMgr sources;
     sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(text, path, false), {});
     llvm::SMDiagnostic message =
-        sources.GetMessage(SMLoc::getFromPointer(at), llvm::SourceMgr::DK_Error, cause);
+        sources.GetMessage(SMLoc::getFromPointer(at.begin()), llvm::SourceMgr::DK_Error, cause);
     StringRef line = message.getLineContents();
     llvm::raw_string_ostream os(fault);
     if (line.size() > kLongestQuotedLine || line.contains('\0') || !llvm::json::isUTF8(line))
@@ -75,7 +75,7 @@ private:
   void checkEncoding() {
     size_t offset = text.size();
     (void)llvm::json::isUTF8(text, &offset);
-    fail(text.data() + std::min(offset, text.find('\0')),
+    fail(text.substr(std::min(offset, text.find('\0'))),
          "the file is not UTF-8 text; save it as UTF-8");
   }
 
@@ -90,7 +90,7 @@ private:
     // The parser has mostly read the character that it objects to.
     offset -= offset > 0 && offset < text.size() && cause != "Text after end of document";
     bool hasOddSpace = text.substr(offset).starts_with("\u00A0");
-    fail(text.data() + offset,
+    fail(text.substr(offset),
          "this is not valid JSON: " + (hasOddSpace ? "a non-breaking space" : cause.lower()));
   }
 
@@ -107,7 +107,7 @@ private:
     Span span{rest, here};
     if (rest.starts_with("{") || rest.starts_with("[")) {
       if (depth > kMostFileNesting)
-        fail(rest.data(), "brackets nest more than " + Twine(kMostFileNesting) + " deep");
+        fail(rest, "brackets nest more than " + Twine(kMostFileNesting) + " deep");
       advance(1);
       while (fault.empty() && rest.ltrim(kGaps).find_first_not_of("]}") == 0)
         span.items.push_back(outline(depth + 1));
@@ -127,13 +127,13 @@ private:
   ArrayRef<Span> itemsOf(const Span &list, StringRef what) {
     if (list.text.starts_with("["))
       return list.items;
-    fail(list.text.data(), what + " must be a list in [ ]");
+    fail(list.text, what + " must be a list in [ ]");
     return {};
   }
 
   SmallVector<NamedSpan> fieldsOf(const Span &object, StringRef what) {
     if (!object.text.starts_with("{")) {
-      fail(object.text.data(), what + " must be an object in { }");
+      fail(object.text, what + " must be an object in { }");
       return {};
     }
     SmallVector<NamedSpan> fields;
@@ -142,7 +142,7 @@ private:
       const Span &key = object.items[at];
       fields.push_back({key.value().getAsString()->str(), &key, &object.items[at + 1]});
       if (!seen.insert(fields.back().name).second)
-        fail(key.text.data(), key.text + " appears twice");
+        fail(key.text, key.text + " appears twice");
     }
     return fields;
   }
@@ -155,18 +155,18 @@ private:
       if (const auto *known = llvm::find(names, field.name); known != names.end())
         values[known - names.begin()] = field.value;
       else
-        fail(field.key->text.data(), field.key->text + " is no field of " + what + ", which has " +
-                                         llvm::join(names, ", "));
+        fail(field.key->text, field.key->text + " is no field of " + what + ", which has " +
+                                  llvm::join(names, ", "));
     }
     for (auto [name, value] : llvm::zip(names.take_front(required), values))
       if (!value)
-        fail(object.text.data(), what + " needs the field \"" + name + "\"");
+        fail(object.text, what + " needs the field \"" + name + "\"");
     return values;
   }
 
   std::string stringOf(const Span *span, StringRef name) {
     if (span && !span->text.starts_with("\""))
-      fail(span->text.data(), "\"" + name + "\" must be a string in quotes");
+      fail(span->text, "\"" + name + "\" must be a string in quotes");
     return span ? span->value().getAsString().value_or("").str() : "";
   }
 
@@ -188,11 +188,11 @@ private:
   void checkVersion(const Span &version) {
     int64_t number = version.value().getAsInteger().value_or(0);
     if (number > kFileVersion)
-      fail(version.text.data(),
+      fail(version.text,
            llvm::formatv("this file has version {0}, and needs a newer Pleat; this one reads {1}",
                          number, kFileVersion));
     else if (number < 1)
-      fail(version.text.data(), "\"version\" must be the number " + Twine(kFileVersion));
+      fail(version.text, "\"version\" must be the number " + Twine(kFileVersion));
   }
 
   void readBook(const Span &root, PlanBook &book) {
@@ -217,7 +217,7 @@ private:
       const PlanBook::Entry &entry = book.entries.back();
       auto [first, isNew] = lines.try_emplace({entry.target, entry.formula}, item.place.line);
       if (!isNew)
-        fail(item.text.data(),
+        fail(item.text,
              "the entry on line " + Twine(first->second) + " has the same target and formula");
     }
   }
