@@ -1,22 +1,28 @@
 #!/usr/bin/env python3
 """Reports each library's ops, bytes and dependencies, and fails on one against the layering.
 
-The layering is the order of lib/CMakeLists.txt. A library may depend only on those before it, no
-stage on another stage, and no dialect on anything but the foundations and other dialects. A
-dependency is an included header or a symbol that another library defines.
+The layering is the order of lib/CMakeLists.txt: a library may depend only on those before it, and
+`find_rule` has the rest. A dependency is an included header or a symbol that another library
+defines.
 """
 
 import argparse
 import re
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-STAGES = {"Load", "Bufferize", "Schedule", "Emulate", "Math", "Registers", "Backend"}
-STAGES |= {"Dispatch", "Spirv"}
-FOUNDATIONS = {"Layout", "Shaped", "Target", "Upstream"}
+# The scheduler's folders count as one stage.
+SCHEDULER = {"Formula", "Fusion", "Analysis", "Algorithms", "Plan", "Emit", "Schedule"}
+STAGES = {"Load", "Bufferize", "Dispatch", "Emulate", "Math", "Registers", "Backend", "Spirv"}
+FOUNDATIONS = {"Layout", "Upstream", "Shaped", "Target", "Support"}
+# These decide, and see none of what builds IR.
+PLANNERS = {"Analysis", "Algorithms", "Plan"}
+BUILDERS = ("Emit/", "Fusion/", "Formula/IndexBuilder.h")
+TOO_MANY_FILES = 100
 
 
 @dataclass
@@ -30,6 +36,16 @@ class Library:
     undefined: set[str] = field(default_factory=set)
     # For each library that this one needs, the first reason found.
     needs: dict[str, str] = field(default_factory=dict)
+    # Each header that it includes, even through another, and a file that does.
+    headers: dict[str, Path] = field(default_factory=dict)
+
+    @property
+    def top(self) -> str:
+        return self.folder.split("/")[0]
+
+    @property
+    def stage(self) -> str | None:
+        return "Schedule" if self.top in SCHEDULER else self.top if self.top in STAGES else None
 
 
 def declared_libraries(root: Path) -> list[Library]:
@@ -77,41 +93,68 @@ def included_headers(root: Path, sources: list[Path]) -> dict[str, Path]:
     return found
 
 
+def find_owner(libraries: list[Library], header: str) -> Library | None:
+    """The first library of the innermost folder that holds `header`."""
+    holders = [library for library in libraries if header.startswith(f"{library.folder}/")]
+    return max(holders, key=lambda library: len(library.folder), default=None)
+
+
 def find_dependencies(root: Path, libraries: list[Library]) -> None:
-    # A folder's headers count as those of its first library.
-    owners = {library.folder: library for library in reversed(libraries)}
+    files = {library.name: list(library.sources) for library in libraries}
+    for base in (root / "lib", root / "include/pleat"):
+        for path in sorted(base.rglob("*.h")):
+            if owner := find_owner(libraries, str(path.relative_to(base))):
+                files[owner.name].append(path)
     for library in libraries:
-        files = list(library.sources)
-        if owners[library.folder] is library:
-            for base in ("lib", "include/pleat"):
-                files += sorted((root / base / library.folder).rglob("*.h"))
-        for header, user in included_headers(root, files).items():
-            for folder, owner in owners.items():
-                if header.startswith(f"{folder}/") and owner is not library:
-                    library.needs.setdefault(owner.name, f"{user} includes {header}")
+        found = included_headers(root, files[library.name])
+        for header, user in found.items():
+            if (owner := find_owner(libraries, header)) and owner is not library:
+                library.needs.setdefault(owner.name, f"{user} includes {header}")
+        while found := {name: user for name, user in found.items() if name not in library.headers}:
+            library.headers |= found
+            paths = [root / "lib" / name for name in found]
+            found = included_headers(root, [path for path in paths if path.exists()])
         for other in libraries:
             if other is not library and (shared := library.undefined & other.defined):
                 library.needs.setdefault(other.name, f"it uses {min(shared)}")
 
 
-def find_violations(libraries: list[Library]) -> list[str]:
+def find_rule(library: Library, other: Library) -> str | None:
+    """Why `library` may not depend on `other`, which comes before it."""
+    if library.stage and other.stage and library.stage != other.stage:
+        return "which is part of another stage"
+    if library.top == "Dialect" and other.top not in FOUNDATIONS | {"Dialect"}:
+        return "which is neither a dialect nor a foundation"
+    if library.top in PLANNERS and f"{other.top}/" in BUILDERS:
+        return "which builds IR"
+    if {Path(library.folder).name, Path(other.folder).name} == {"Cpu", "Gpu"}:
+        return "which is for another kind of machine"
+    return None
+
+
+def find_violations(root: Path, libraries: list[Library]) -> list[str]:
     violations = []
     for position, library in enumerate(libraries):
         for other_position, other in enumerate(libraries):
             if other.name not in library.needs:
                 continue
-            is_dialect = [x.folder.startswith("Dialect/") for x in (library, other)]
-            if other_position > position:
-                rule = "which comes after it"
-            elif library.folder != other.folder and {library.folder, other.folder} <= STAGES:
-                rule = "which is another stage"
-            elif is_dialect[0] and not (is_dialect[1] or other.folder in FOUNDATIONS):
-                rule = "which is neither a dialect nor a foundation"
-            else:
-                continue
-            reason = library.needs[other.name]
-            violations.append(f"{library.name} depends on {other.name}, {rule}: {reason}")
-    return violations
+            rule = (
+                "which comes after it" if other_position > position else find_rule(library, other)
+            )
+            if rule:
+                reason = library.needs[other.name]
+                violations.append(f"{library.name} depends on {other.name}, {rule}: {reason}")
+        violations += [
+            f"{library.name} sees {header}, which builds IR: {user} includes it"
+            for header, user in library.headers.items()
+            if library.top in PLANNERS and header.startswith(BUILDERS)
+        ]
+    counts = Counter(path.parent for path in (root / "lib").rglob("*") if path.is_file())
+    return violations + [
+        f"{folder.relative_to(root)} has {count} files; split it"
+        for folder, count in counts.items()
+        if count >= TOO_MANY_FILES
+    ]
 
 
 def main() -> int:
@@ -136,7 +179,7 @@ def main() -> int:
         needs = " ".join(x.name.removeprefix("Pleat") for x in libraries if x.name in library.needs)
         name = library.name.removeprefix("Pleat")
         print(f"{name:<20}{library.ops:>5}{library.size:>11,}  {needs}".rstrip())
-    violations = find_violations(libraries)
+    violations = find_violations(arguments.source, libraries)
     for violation in violations:
         print(f"error: {violation}", file=sys.stderr)
     return 1 if violations else 0

@@ -44,17 +44,33 @@ def test_the_layering_holds(build):
 def test_a_dependency_against_the_layering_fails(build, tmp_path):
     for folder in ["lib", "include"]:
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    for source, header in [
-        ("Shaped/Extent.cpp", "pleat/Dialect/Abstract/Abstract.h"),
-        ("Math/Passes.cpp", "Schedule/Passes.h"),
-        ("Dialect/Compute/Op.cpp", "ABI/Signature.h"),
-    ]:
+    faults = [
+        ("Shaped/Extent.cpp", "pleat/Dialect/Abstract/Abstract.h", "which comes after it"),
+        ("Reference/Cell.cpp", "Checks/Checks.h", "which comes after it"),
+        ("Plan/Plan.cpp", "Plan/Cpu/Any.h", "which comes after it"),
+        ("Plan/Cpu/Any.h", "Emit/Emitter.h", "which comes after it"),
+        ("Plan/Choices.cpp", "Fusion/Fusion.h", "which builds IR"),
+        ("Emit/Gpu/Any.h", "Plan/Cpu/Any.h", "which is for another kind of machine"),
+        ("Emit/Cpu/Any.h", "Plan/Gpu/Any.h", "which is for another kind of machine"),
+        ("Math/Passes.cpp", "Formula/Stage.h", "which is part of another stage"),
+        ("Fusion/Group.cpp", "Bufferize/Sharing.h", "which is part of another stage"),
+        (
+            "Dialect/Compute/Op.cpp",
+            "ABI/Signature.h",
+            "which is neither a dialect nor a foundation",
+        ),
+    ]
+    indirect = [("Analysis/Any.h", "Formula/Any.h"), ("Formula/Any.h", "Formula/IndexBuilder.h")]
+    for source, header, *_ in faults + indirect:
         (tmp_path / "lib" / source).write_text(f'#include "{header}"\n')
+    for number in range(100):
+        (tmp_path / "lib/Layout" / f"{number}.h").touch()
     done = report(build, tmp_path)
     assert done.returncode == 1
-    assert "PleatShaped depends on PleatAbstract, which comes after it" in done.stderr
-    assert "PleatMath depends on PleatSchedule, which is another stage" in done.stderr
-    assert "PleatCompute depends on PleatABI, which is neither" in done.stderr
+    for source, header, rule in faults:
+        assert f"{rule}: lib/{source} includes {header.removeprefix('pleat/')}" in done.stderr
+    assert "PleatAnalysis sees Formula/IndexBuilder.h, which builds IR" in done.stderr
+    assert re.search(r"lib/Layout has \d+ files", done.stderr)
 
 
 def test_a_program_links_abstract_without_the_other_dialects(build):
