@@ -1,4 +1,3 @@
-add_subdirectory(../lib/Tune ../lib/Tune)
 pleat_executable(pleat pleat.cpp LINK PleatTune)
 pleat_executable(pleat-opt pleat-opt.cpp LINK PleatDriver)
 pleat_executable(pleat-lsp-server pleat-lsp-server.cpp LINK PleatDriver)
