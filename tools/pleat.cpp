@@ -133,7 +133,7 @@ struct CommandLine {
 
 Expected<std::vector<std::string>> parseStages(ArrayRef<std::string> names, const Target &target) {
   std::vector<std::string> stages;
-  for (const Stage &stage : pipeline()) {
+  for (const PipelineStage &stage : pipeline()) {
     stages.emplace_back(stage.name);
     if (!stage.serves(target) && is_contained(names, stage.name))
       errs() << "warning: this target has no stage '" << stage.name << "' to print after\n";

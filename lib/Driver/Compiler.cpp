@@ -180,7 +180,7 @@ Expected<Signature> Compiler::selectEntry(StringRef name) {
 }
 
 Error Compiler::runStages(function_ref<void(StringRef, ModuleOp)> afterEach, StringRef last) {
-  for (const Stage &stage : pipeline()) {
+  for (const PipelineStage &stage : pipeline()) {
     if (!stage.serves(options.codegen.target))
       continue;
     {

@@ -48,22 +48,22 @@ void buildMathStage(OpPassManager &pm, const CodegenOptions &options) {
   });
 }
 
-constexpr Stage kStages[] = {
+constexpr PipelineStage kStages[] = {
     {"load", "Check the program, inline tensor functions and make the entries", buildLoadStage},
     {"normalize", "Rewrite composite ops and tensor arithmetic to linalg", buildNormalizePipeline},
     {"group", "Gather the tensor ops that are computed together", buildGroupPipeline},
     {"bufferize", "Give tensors their memory, and free it", buildBufferizePipeline},
     {"schedule", "Turn linalg ops into tiled, vectorized and threaded loops", buildScheduleStage},
     {"dispatch", "Outline the kernels of a GPU, and describe what its host does",
-     buildDispatchPipeline, Stage::Targets::Gpus},
+     buildDispatchPipeline, PipelineStage::Targets::Gpus},
     {"lanes", "Bring vector data movement to its canonical form", buildLanesStage},
     {"math", "Expand small floats and math functions inline", buildMathStage},
     {"registers", "Choose layouts and shuffles, and leave only vectors that fit a register",
      buildRegistersPipeline},
     {"llvm", "Outline parallel loops and convert to the LLVM dialect", buildLLVMPipeline,
-     Stage::Targets::Cpus},
+     PipelineStage::Targets::Cpus},
     {"spirv", "Convert the kernels to the SPIR-V dialect", buildSpirvPipeline,
-     Stage::Targets::Gpus},
+     PipelineStage::Targets::Gpus},
 };
 
 struct StageOptions : PassPipelineOptions<StageOptions> {
@@ -81,7 +81,7 @@ struct StageOptions : PassPipelineOptions<StageOptions> {
   Option<std::string> plans{*this, "plans", llvm::cl::desc("A file of plans")};
 };
 
-LogicalResult addStage(const Stage &stage, OpPassManager &pm, StringRef text,
+LogicalResult addStage(const PipelineStage &stage, OpPassManager &pm, StringRef text,
                        function_ref<LogicalResult(const Twine &)> fail) {
   StageOptions parsed;
   if (failed(parsed.parseFromString(text)))
@@ -110,10 +110,10 @@ LogicalResult addStage(const Stage &stage, OpPassManager &pm, StringRef text,
 
 } // namespace
 
-ArrayRef<Stage> pipeline() { return kStages; }
+ArrayRef<PipelineStage> pipeline() { return kStages; }
 
 void registerStages() {
-  for (const Stage &stage : kStages)
+  for (const PipelineStage &stage : kStages)
     registerPassPipeline(("pleat-" + stage.name).str(), stage.summary,
                          [&stage](OpPassManager &pm, StringRef text,
                                   function_ref<LogicalResult(const Twine &)> fail) {

@@ -11,7 +11,7 @@ class OpPassManager;
 
 namespace pleat {
 
-struct Stage {
+struct PipelineStage {
   enum class Targets : uint8_t { All, Cpus, Gpus };
 
   bool serves(const Target &target) const {
@@ -26,7 +26,7 @@ struct Stage {
 };
 
 /// The way of a program from its source to the LLVM or SPIR-V dialect.
-llvm::ArrayRef<Stage> pipeline();
+llvm::ArrayRef<PipelineStage> pipeline();
 
 /// Makes each stage available as `--pleat-NAME`.
 void registerStages();

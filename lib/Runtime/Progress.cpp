@@ -21,8 +21,9 @@ constexpr size_t kOtherPhasesOfGpu = 2;
 } // namespace
 
 Progress::Progress(StringRef file, const Target &target)
-    : phaseCount(count_if(pipeline(), [&](const Stage &stage) { return stage.serves(target); }) +
-                 (target.device ? kOtherPhasesOfGpu : kOtherPhases)) {
+    : phaseCount(
+          count_if(pipeline(), [&](const PipelineStage &stage) { return stage.serves(target); }) +
+          (target.device ? kOtherPhasesOfGpu : kOtherPhases)) {
   uint64_t bytes = 0;
   isLarge = !sys::fs::file_size(file, bytes) && bytes > kLargeBytes;
 }
