@@ -5,6 +5,10 @@
 
 #include "Formula/IndexBuilder.h"
 
+namespace pleat {
+struct PlanMemory;
+} // namespace pleat
+
 namespace pleat::schedule {
 
 class ConstantPool;
@@ -63,6 +67,7 @@ public:
   /// Null where nothing is computed at compile time.
   ConstantPool *constants = nullptr;
   Outliner *outliner = nullptr;
+  PlanMemory *plans = nullptr;
 
 private:
   struct ScratchScope {

@@ -164,6 +164,7 @@ SmallVector<size_t> Choices::pickOrder(StringRef name, ArrayRef<StringRef> names
 void Choices::inPart(function_ref<void(Choices &)> planner) {
   Choices part;
   part.random = random;
+  part.recalls = recalls;
   if (given && made.parts.size() < given->parts.size())
     part.given = &given->parts[made.parts.size()];
   planner(part);
@@ -171,6 +172,26 @@ void Choices::inPart(function_ref<void(Choices &)> planner) {
   if (part.fault)
     refuse(part.fault->first, part.fault->second);
   made.parts.push_back(std::move(part.made));
+}
+
+void Choices::recall(PlanMemory &memory, StringRef key, function_ref<void(Choices &)> planner) {
+  if (given || random)
+    return planner(*this);
+  Choices own;
+  if (auto known = memory.plans.find(key); known != memory.plans.end()) {
+    own.given = &known->second;
+    own.recalls = true;
+    planner(own);
+    own.refuseLeftovers();
+    own.made = *own.given;
+  }
+  // A key may leave out something that decides what is legal.
+  if (!own.given || own.fault) {
+    planner(own = {});
+    memory.plans.try_emplace(key, own.made);
+  }
+  llvm::append_range(made.settings, own.made.settings);
+  llvm::append_range(made.parts, own.made.parts);
 }
 
 void Choices::dropAlternatives(StringRef name) {

@@ -32,6 +32,11 @@ struct Numbers {
   int64_t least = 1, most, unit = 1;
 };
 
+/// The cheapest plans that one compilation has found, as a model's layers repeat.
+struct PlanMemory {
+  llvm::StringMap<Plan> plans;
+};
+
 class Choices {
 public:
   /// Takes the cheapest everywhere, as when a planner asks what an option would cost.
@@ -52,6 +57,12 @@ public:
   /// Decides the next of the plan's parts.
   void inPart(llvm::function_ref<void(Choices &)> planner);
 
+  /// Runs `planner`, whose cheapest plan follows from `key`. If that is wanted and `memory` has it,
+  /// the answers come from there.
+  void recall(PlanMemory &memory, llvm::StringRef key, llvm::function_ref<void(Choices &)> planner);
+  /// Whether they do, so that the planner need not work out any cost.
+  bool isRecalled() const { return recalls; }
+
   /// Says that the other values of `name` would take the same time in this build.
   void dropAlternatives(llvm::StringRef name);
 
@@ -71,6 +82,7 @@ private:
 
   const Plan *given = nullptr;
   std::mt19937_64 *random = nullptr;
+  bool recalls = false;
   Plan made;
   llvm::SmallVector<std::string> asked;
   std::optional<std::pair<FilePlace, std::string>> fault;

@@ -163,7 +163,7 @@ std::string explainUnscheduled(linalg::LinalgOp op) {
 }
 
 Planning planningAt(Emitter &emitter, Operation *op) {
-  return {emitter.program, emitter.options,
+  return {emitter.program, emitter.options, *emitter.plans,
           !emitter.options.target.device && !op->getParentOfType<scf::ParallelOp>()};
 }
 
@@ -184,6 +184,8 @@ LogicalResult vectorizeScan(scf::ForOp loop, const CodegenOptions &options) {
   if (!raised)
     return success();
   Emitter emitter(raised->nest, program, options);
+  PlanMemory plans;
+  emitter.plans = &plans;
   for (auto [memref, buffer] : raised->buffers)
     *buffer = *emitter.wrap(memref);
   if (findScanLanes(program, raised->scan).empty())
@@ -287,6 +289,7 @@ private:
     ConstantPool constants;
     Outliner outliner;
     bool hasSeveralKernels;
+    PlanMemory plans;
   };
 
   LogicalResult replace(Operation *op, Shared &shared) {
@@ -298,6 +301,7 @@ private:
     Emitter emitter(op, program, options);
     emitter.symbols = &shared.symbols;
     emitter.constants = &shared.constants;
+    emitter.plans = &shared.plans;
     emitter.outliner = &shared.outliner;
     // In a loop, a kernel's scratch memory must be able to leave for the outside.
     bool mayOutline =

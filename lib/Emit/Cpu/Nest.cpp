@@ -10,6 +10,7 @@
 #include "Emit/Cpu/Tile.h"
 #include "Formula/Loops.h"
 #include "Formula/Print.h"
+#include "Plan/Cpu/Methods.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -227,7 +228,8 @@ void emitCopy(Emitter &emitter, const Stage &stage) {
     return;
   nameLoops(emitter.program, stage);
   Choices cheapest;
-  emitNest(emitter, planNest({emitter.program, emitter.options}, stage, cheapest));
+  emitNest(emitter, std::get<Nest>(planStage({emitter.program, emitter.options, *emitter.plans},
+                                             stage, cheapest)));
 }
 
 } // namespace pleat::schedule

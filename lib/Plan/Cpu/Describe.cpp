@@ -69,15 +69,16 @@ std::string spellNestWork(const Planning &planning, const Stage &stage, const Ti
     return spellWork(isStrided ? "shuffles" : "loads and stores", tile.lanes, tile.scale,
                      root->type);
   StringRef name = costliest->name->stripDialect();
-  for (const Node *operand : costliest->operands)
-    if (costliest->is<arith::AddFOp>() && operand->is<arith::MulFOp>() &&
-        !planning.options.strictFP)
-      for (Multiply multiply :
-           findMultiplies(operand->operands[0], operand->operands[1],
-                          tile.isScalable() ? kScalableRegister : planning.target().vectorBits,
-                          planning.target()))
-        if (multiply.instruction->shape != MultiplyShape::Outer)
-          name = multiply.instruction->name;
+  for (const Node *sum : reachableFrom(root))
+    for (const Node *operand : sum->operands)
+      if (sum->is<arith::AddFOp>() && operand->is<arith::MulFOp>() &&
+          costOf(*costliest->name) == 1 && !planning.options.strictFP)
+        for (Multiply multiply :
+             findMultiplies(operand->operands[0], operand->operands[1],
+                            tile.isScalable() ? kScalableRegister : planning.target().vectorBits,
+                            planning.target()))
+          if (multiply.instruction->shape != MultiplyShape::Outer)
+            std::tie(name, costliest) = std::pair(multiply.instruction->name, sum);
   return spellWork(name, tile.lanes, tile.scale, costliest->type);
 }
 

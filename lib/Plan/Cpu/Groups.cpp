@@ -13,7 +13,7 @@ namespace pleat::schedule {
 namespace {
 
 /// An algorithm must promise this much to be taken.
-constexpr double kAlgorithmDoubt = 1.15;
+constexpr double kAlgorithmDoubt = 1.1;
 
 std::vector<StageFacts> analyse(ArrayRef<Stage> stages, const CodegenOptions &options) {
   std::vector<StageFacts> facts;
@@ -88,16 +88,18 @@ Way chooseAlgorithm(const Planning &planning, const Band &band, ArrayRef<Buffer 
     std::vector<Stage> others = applyAlgorithm(planning, algorithm, stages);
     if (others.empty())
       continue;
+    rewritten.push_back(others);
+    Candidate &candidate = candidates.emplace_back(Candidate{algorithm.name, 2});
     Choices cheapest;
+    if (choices.isRecalled())
+      continue;
     if (!direct)
       direct = planKernel(planning, band, locals, cheapest);
     Way way = planRewritten(planning, others, foreign, cheapest);
     // Parts of a length that nobody knows seem more than the whole, as each count is a guess.
     double cycles =
         way.threadedCycles * (isUnbounded ? std::min(direct->cycles / way.cycles, 1.0) : 1);
-    candidates.push_back(
-        {algorithm.name, kAlgorithmDoubt * cycles / std::max(direct->threadedCycles, 1.0)});
-    rewritten.push_back(std::move(others));
+    candidate.cost = kAlgorithmDoubt * cycles / std::max(direct->threadedCycles, 1.0);
   }
   if (size_t chosen = choices.pick("algorithm", candidates))
     return planRewritten(planning, rewritten[chosen], foreign, choices);
@@ -113,16 +115,14 @@ LogicalResult planGroup(const Planning &planning, const Band &band, ArrayRef<Buf
   for (const Stage &stage : stages)
     nameLoops(planning.program, stage);
   GroupReport &report = group.report;
-  bool isWatched = options.plans || options.onGroup || options.profile;
-  if (isWatched) {
-    report.formula = printFormula(planning.program, stages, options);
-    report.key = keyOfFormula(report.formula);
-  }
+  report.formula = printFormula(planning.program, stages, options);
+  report.key = keyOfFormula(report.formula);
   Way way;
   Location place =
       stages.back().ops.empty() ? planning.program.location : stages.back().ops.front();
   FailureOr<Plan> plan = choosePlan(options, report.key, place, [&](Choices &choices) {
-    way = chooseAlgorithm(planning, band, locals, choices);
+    choices.recall(planning.memory, report.key + (planning.mayThread ? "" : " alone"),
+                   [&](Choices &own) { way = chooseAlgorithm(planning, band, locals, own); });
   });
   if (failed(plan))
     return failure();
@@ -131,7 +131,7 @@ LogicalResult planGroup(const Planning &planning, const Band &band, ArrayRef<Buf
   for (const Kernel &kernel : way.kernels) {
     way.between.append(kernel.whole);
     for (const PlannedStage &planned : kernel.stages)
-      if (isWatched)
+      if (options.onGroup)
         report.stages.push_back(describe(planning, planned));
   }
   group.starting.append(way.between);

@@ -10,76 +10,106 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
-class KernelPlanner {
-public:
-  KernelPlanner(const Planning &planning, const Band &band, ArrayRef<Buffer *> locals)
-      : planning(planning), program(planning.program), band(band), locals(locals) {}
+/// The cycles for a stage to start on a tile, which it cannot until the stores before it are done.
+constexpr double kStartCycles = 40;
+/// The share of the wait for a tile's memory that its arithmetic does not hide.
+constexpr double kTileWait = 0.6;
+/// The model must promise this much for the band's own tile or layout to be given up.
+constexpr double kTileDoubt = 1.12;
 
-  Kernel plan(Choices &choices);
-
-private:
-  void chooseTile(Choices &choices);
-  void chooseLayout(Stage &stage, Buffer &result, Choices &choices);
-  void placeTemporaries(Stage &stage, Choices &choices);
-  Stage confineToTile(Stage stage, size_t number);
-  void choosePrefetches(Choices &choices);
-  void addStage(const Planning &inside, size_t number, Choices &choices);
-
-  const Planning &planning;
-  Program &program;
-  const Band &band;
-  ArrayRef<Buffer *> locals;
-  ArrayRef<Level> levels;
-  SmallVector<Span> spans;
-  Index tiles = 1;
-  /// Each local temporary is planned as a copy, so that planning changes nothing.
-  Rewrite toCopies;
-  Kernel kernel;
+/// What a band's plan says, beside the plans of its stages.
+struct Sharing {
+  size_t levels = 0;
+  int64_t step = 1;
+  /// The loop along which the first stage's temporary lies. Null leaves it as it is.
+  Var layout = nullptr;
 };
 
-void KernelPlanner::chooseTile(Choices &choices) {
-  SmallVector<Candidate> depths{{"none", 1.5}};
-  for (auto [number, level] : llvm::enumerate(band.levels))
-    depths.push_back({level.vars.back()->name, number + 1 == band.bestLevels ? 1 : 1.5});
-  levels = ArrayRef(band.levels).take_front(choices.pick("share", depths));
-  if (levels.empty())
-    return;
-  int64_t best = band.steps[levels.size() - 1];
-  Numbers legal{.most = std::clamp<int64_t>(levels.back().vars.back()->extent.getRange().high, 1,
-                                            std::max<int64_t>(best, 1 << 16))};
-  int64_t step =
-      choices.pickNumber("step", legal, preferring(best, {2 * best, best / 2, 4 * best}, legal));
-  for (const Level &level : levels) {
-    Axis &axis = kernel.axes.emplace_back(
-        Axis{level.vars.back()->extent, &level == &levels.back() ? step : 1});
-    Index count = program.ceilDiv(axis.extent, axis.step.getOffset());
-    const Atom *position =
-        count == 1 ? nullptr
-                   : program.makeUnknown({0, std::max<int64_t>((count - 1).getRange().high, 0)});
-    kernel.positions.push_back(position);
-    spans.push_back(program.spanAt(position ? program.multiply(position, axis.step) : 0, axis));
-    tiles = program.multiply(tiles, count);
-  }
-}
-
-void KernelPlanner::chooseLayout(Stage &stage, Buffer &result, Choices &choices) {
+/// The loops along which the result of `stage` may lie, the present one first. None if it is no
+/// temporary of the band.
+SmallVector<Var> listLayouts(const Stage &stage, ArrayRef<Level> levels,
+                             ArrayRef<Buffer *> locals) {
   const Store &store = stage.stores.front();
   SmallVector<Var> loops;
-  SmallVector<Candidate> candidates;
+  bool hasPresent = false;
   for (Var var : stage.parallel) {
     const Index *index = llvm::find(store.indices, Index(var));
     if (index == store.indices.end() ||
         llvm::any_of(levels.drop_back(!levels.empty()),
                      [&](const Level &level) { return llvm::is_contained(level.vars, var); }))
       continue;
-    loops.push_back(var);
-    candidates.push_back({var->name, result.strides[index - store.indices.begin()] == 1 ? 1 : 2.0});
+    bool isPresent = store.buffer->strides[index - store.indices.begin()] == 1;
+    loops.insert(isPresent ? loops.begin() : loops.end(), var);
+    hasPresent |= isPresent;
   }
-  const Candidate *now =
-      llvm::find_if(candidates, [](const Candidate &each) { return each.cost == 1; });
-  if (now == candidates.end())
+  return hasPresent && stage.stores.size() == 1 && llvm::is_contained(locals, store.buffer)
+             ? loops
+             : SmallVector<Var>();
+}
+
+/// Plans the stages of a band whose shared loops are settled.
+class KernelPlanner {
+public:
+  /// `layoutCosts` go with the first stage's `listLayouts`.
+  KernelPlanner(const Planning &planning, const Band &band, ArrayRef<Buffer *> locals,
+                Sharing sharing, ArrayRef<double> layoutCosts = {});
+
+  Kernel plan(Choices &choices);
+
+private:
+  void chooseLayout(Stage &stage, Buffer &result, Choices &choices);
+  void placeTemporaries(Stage &stage, Choices &choices);
+  Stage confineToTile(Stage stage, size_t number);
+  void choosePrefetches(Choices &choices);
+  double countBytes(bool ofTile, bool withLocals) const;
+  void addStage(const Planning &inside, size_t number, Choices &choices);
+
+  const Planning &planning;
+  Program &program;
+  const Band &band;
+  ArrayRef<Buffer *> locals;
+  Sharing sharing;
+  ArrayRef<double> layoutCosts;
+  ArrayRef<Level> levels;
+  SmallVector<Span> spans;
+  Index tiles = 1;
+  /// As `tiles`, but the last along each loop counts for its share.
+  double wholeTiles = 1;
+  /// Each local temporary is planned as a copy, so that planning changes nothing.
+  Rewrite toCopies;
+  Kernel kernel;
+};
+
+KernelPlanner::KernelPlanner(const Planning &planning, const Band &band, ArrayRef<Buffer *> locals,
+                             Sharing sharing, ArrayRef<double> layoutCosts)
+    : planning(planning), program(planning.program), band(band), locals(locals), sharing(sharing),
+      layoutCosts(layoutCosts), levels(ArrayRef(band.levels).take_front(sharing.levels)) {
+  for (const Level &level : levels) {
+    int64_t step = &level == &levels.back() ? sharing.step : 1;
+    Axis &axis = kernel.axes.emplace_back(Axis{level.vars.back()->extent, step});
+    Index count = program.ceilDiv(axis.extent, step);
+    const Atom *position =
+        count == 1 ? nullptr
+                   : program.makeUnknown({0, std::max<int64_t>((count - 1).getRange().high, 0)});
+    kernel.positions.push_back(position);
+    spans.push_back(program.spanAt(position ? program.multiply(position, axis.step) : 0, axis));
+    tiles = program.multiply(tiles, count);
+    wholeTiles *= std::max(real(estimate(axis.extent)) / real(step), 1.0);
+  }
+}
+
+void KernelPlanner::chooseLayout(Stage &stage, Buffer &result, Choices &choices) {
+  SmallVector<Var> loops = listLayouts(stage, levels, locals);
+  if (loops.empty())
     return;
-  if (size_t chosen = choices.pick("layout", candidates); &candidates[chosen] != now)
+  bool isFirst = kernel.stages.empty();
+  SmallVector<Candidate> candidates;
+  for (auto [number, var] : llvm::enumerate(loops))
+    candidates.push_back(
+        {var->name, isFirst && !layoutCosts.empty() ? layoutCosts[number]
+                    : var == (isFirst && sharing.layout ? sharing.layout : loops.front()) ? 1
+                                                                                          : 2});
+  if (size_t chosen = choices.pick("layout", candidates))
     placeInnermost(program, stage, result, loops[chosen]);
 }
 
@@ -90,7 +120,7 @@ void KernelPlanner::placeTemporaries(Stage &stage, Choices &choices) {
       continue;
     Buffer *copy = toCopies.buffers[access.buffer] = program.makeBuffer(access.buffer->element, {});
     *copy = *access.buffer;
-    if (!access.load && stage.stores.size() == 1 && band.stages.size() > 1)
+    if (!access.load && band.stages.size() > 1)
       chooseLayout(stage, *copy, choices);
     bool shrinks = !levels.empty() && levels.front().slices.contains(access.buffer);
     (shrinks ? kernel.shrunk : kernel.whole).push_back(copy);
@@ -138,7 +168,7 @@ void KernelPlanner::choosePrefetches(Choices &choices) {
     return;
   int64_t work = estimatePoints(llvm::to_vector(llvm::concat<const Var>(
                      heaviest->stage.parallel, heaviest->stage.reduction))) /
-                 estimate(tiles);
+                 std::llround(wholeTiles);
   SmallVector<Prefetch, 0> found;
   for (auto [number, facts] : llvm::enumerate(band.stages)) {
     Blocks blocks{levels.back().vars[number],
@@ -165,24 +195,38 @@ void KernelPlanner::choosePrefetches(Choices &choices) {
   }
 }
 
+/// The bytes that one tile touches, or all of them.
+double KernelPlanner::countBytes(bool ofTile, bool withLocals) const {
+  llvm::SmallMapVector<Buffer *, double, 8> bytes;
+  for (auto [number, facts] : llvm::enumerate(band.stages)) {
+    for (const Access &access : facts.accesses) {
+      SmallVector<Var> vars;
+      program.addressOf(access).collectVars(vars);
+      double points = real(
+          std::min(estimatePoints(vars), estimateStride(program.countElements(*access.buffer))));
+      for (auto [level, axis] : llvm::zip_equal(levels, kernel.axes))
+        if (ofTile && llvm::is_contained(vars, level.vars[number]))
+          points *= std::min(real(level.coverages[number].sizeOf(axis.step.getOffset())) /
+                                 real(estimate(level.vars[number]->extent)),
+                             1.0);
+      if (withLocals || !llvm::is_contained(locals, access.buffer))
+        bytes[access.buffer] =
+            std::max(bytes[access.buffer], points * real(bytesOf(access.buffer->element)));
+    }
+  }
+  return llvm::sum_of(llvm::make_second_range(bytes), 0.0);
+}
+
 void KernelPlanner::addStage(const Planning &inside, size_t number, Choices &choices) {
-  const StageFacts &facts = band.stages[number];
-  Stage stage = facts.stage;
+  Stage stage = band.stages[number].stage;
   placeTemporaries(stage, choices);
   stage = mergeContiguousLoops(program, confineToTile(program.rewrite(stage, toCopies), number));
-  if (stage.isEmpty()) {
-    kernel.stages.emplace_back(Nest{stage});
-    return;
-  }
-  // The factors of a tile are other formulas than those of the whole.
-  kernel.stages.push_back(planStage(
-      inside, stage, facts.contraction ? findContraction(stage, planning.options) : std::nullopt,
-      choices));
+  kernel.stages.push_back(stage.isEmpty() ? Nest{stage} : planStage(inside, stage, choices));
   std::visit(
       [&](const auto &planned) {
-        kernel.cycles += planned.cycles * real(estimate(tiles));
-        kernel.threadedCycles +=
-            planned.cycles * real(estimate(tiles)) * shareOfTime(planned.work.mostThreads);
+        double cycles = (planned.cycles + kStartCycles) * wholeTiles;
+        kernel.cycles += cycles;
+        kernel.threadedCycles += cycles * shareOfTime(planned.work.mostThreads);
       },
       kernel.stages.back());
 }
@@ -192,8 +236,8 @@ Kernel KernelPlanner::plan(Choices &choices) {
     addStage(planning, 0, choices);
     return kernel;
   }
-  chooseTile(choices);
   Planning inside = planning;
+  inside.bytesInUse = countBytes(/*ofTile=*/true, /*withLocals=*/true);
   if (tiles != 1) {
     choosePrefetches(choices);
     inside.mayThread = false;
@@ -207,6 +251,11 @@ Kernel KernelPlanner::plan(Choices &choices) {
   if (tiles == 1)
     return kernel;
 
+  // The stages have counted on a tile that lies in cache, but each must first come there.
+  double outside = countBytes(/*ofTile=*/false, /*withLocals=*/false);
+  kernel.cycles += kTileWait * outside *
+                   (cyclesPerByte(planning.target(), outside + inside.bytesInUse) -
+                    cyclesPerByte(planning.target(), inside.bytesInUse));
   const Stage &heaviest =
       *llvm::max_element(stagesOf(band.stages), [&](const Stage &a, const Stage &b) {
         return estimateCycles(a, planning.target()) < estimateCycles(b, planning.target());
@@ -224,11 +273,64 @@ Kernel KernelPlanner::plan(Choices &choices) {
   return kernel;
 }
 
+/// Asks how many loops are shared, and the step of the last. The band has a rule for both, and its
+/// neighbours are priced by planning the stages for each.
+Kernel planBand(const Planning &planning, const Band &band, ArrayRef<Buffer *> locals,
+                Choices &choices) {
+  auto sharingOf = [&](size_t levels) {
+    return Sharing{levels, levels ? band.steps[levels - 1] : 1};
+  };
+  auto plan = [&](Sharing sharing) {
+    Choices cheapest;
+    return KernelPlanner(planning, band, locals, sharing).plan(cheapest);
+  };
+  Sharing rule = sharingOf(band.bestLevels);
+  Kernel ruled = choices.isRecalled() ? Kernel() : plan(rule);
+  bool isPriced = !choices.isRecalled() && llvm::none_of(band.stages, [&](const StageFacts &facts) {
+    return facts.isWideProduct() && isNearPeak(planning, facts.stage, ruled.cycles);
+  });
+  auto price = [&](Sharing sharing) {
+    if (sharing.levels == rule.levels && sharing.step == rule.step && !sharing.layout)
+      return 1.0;
+    return isPriced ? kTileDoubt * plan(sharing).threadedCycles / ruled.threadedCycles : 1.5;
+  };
+  // With one temporary, its layout decides what suits both stages.
+  auto priceLayouts = [&](Sharing sharing) {
+    SmallVector<Var> loops = listLayouts(band.stages.front().stage,
+                                         ArrayRef(band.levels).take_front(sharing.levels), locals);
+    SmallVector<double> costs{price(sharing)};
+    for (Var var : llvm::drop_begin(loops, !loops.empty()))
+      costs.push_back(band.stages.size() == 2 ? price({sharing.levels, sharing.step, var})
+                                              : 2 * costs.front());
+    return costs;
+  };
+
+  SmallVector<Candidate> depths;
+  for (size_t levels : llvm::seq(band.levels.size() + 1))
+    depths.push_back(
+        {levels ? band.levels[levels - 1].vars.back()->name : "none",
+         levels <= rule.levels + 1 ? std::ranges::min(priceLayouts(sharingOf(levels))) : kNever});
+  Sharing sharing = sharingOf(choices.pick("share", depths));
+  if (sharing.levels) {
+    int64_t extent = band.levels[sharing.levels - 1].vars.back()->extent.getRange().high,
+            first = sharing.step;
+    Numbers legal{.most = std::clamp<int64_t>(extent, 1, std::max<int64_t>(first, 1 << 16))};
+    SmallVector<Candidate> steps{{first, std::ranges::min(priceLayouts(sharing))}};
+    for (int64_t step : {2 * first, first / 2, 4 * first})
+      if (step >= 1 && step <= legal.most)
+        steps.push_back({step, price({sharing.levels, step})});
+    sharing.step = choices.pickNumber("step", legal, steps);
+  }
+  SmallVector<double> layoutCosts = priceLayouts(sharing);
+  return KernelPlanner(planning, band, locals, sharing, layoutCosts).plan(choices);
+}
+
 } // namespace
 
 Kernel planKernel(const Planning &planning, const Band &band, ArrayRef<Buffer *> locals,
                   Choices &choices) {
-  Kernel kernel = KernelPlanner(planning, band, locals).plan(choices);
+  Kernel kernel = band.stages.size() == 1 ? KernelPlanner(planning, band, locals, {}).plan(choices)
+                                          : planBand(planning, band, locals, choices);
   if (planning.options.threads == 1)
     for (StringRef setting : {"threads", "pieces"})
       choices.dropAlternatives(setting);

@@ -3,6 +3,9 @@
 #include "Analysis/Reordering.h"
 #include "Analysis/Search.h"
 #include "Formula/Cost.h"
+#include "Formula/Print.h"
+
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
@@ -45,33 +48,46 @@ Search planSearch(const Planning &planning, const Stage &stage, const Node *test
   return search;
 }
 
-} // namespace
-
-PlannedStage planStage(const Planning &planning, const Stage &stage,
-                       const std::optional<Contraction> &contraction, Choices &choices) {
+PlannedStage chooseMethod(const Planning &planning, const Stage &stage, Choices &choices) {
   bool isPlain =
       llvm::all_of(stage.stores, [](const Store &store) { return store.guards.empty(); }) &&
       !stage.reduction.empty() && estimatePoints(stage.reduction) > 0;
-  bool isProduct = isPlain && contraction && contraction->isSumOfProducts;
-  const Node *test = isPlain && !hasCombiners(stage, planning.options) &&
-                             isVectorizable(stage, stage.reduction.back())
-                         ? findSearchTest(planning.program, stage)
-                         : nullptr;
-  if (!isProduct && !test) {
+  auto priceNest = [&] {
+    Choices cheapest;
+    return choices.isRecalled() ? 1 : planNest(planning, stage, cheapest).cycles;
+  };
+  if (std::optional<Contraction> contraction = findContraction(stage, planning.options);
+      isPlain && contraction && contraction->isSumOfProducts) {
+    double cycles = choices.isRecalled() ? 1 : sketchProduct(planning, stage, *contraction).first;
+    if (choices.pick("method", {{"product", cycles},
+                                {"nest", isNearPeak(planning, stage, cycles) ? 2 * cycles
+                                                                             : priceNest()}}) == 0)
+      return planProduct(planning, stage, *contraction, choices);
+  } else if (const Node *test = isPlain && !hasCombiners(stage, planning.options) &&
+                                        isVectorizable(stage, stage.reduction.back())
+                                    ? findSearchTest(planning.program, stage)
+                                    : nullptr) {
+    Choices cheapest;
+    if (choices.pick("method", {{"search", planSearch(planning, stage, test, cheapest).cycles},
+                                {"nest", priceNest()}}) == 0)
+      return planSearch(planning, stage, test, choices);
+  } else {
     choices.pick("method", {{"nest", 1}});
-    return planNest(planning, stage, choices);
   }
-  Choices cheapest;
-  Candidate nest{"nest", planNest(planning, stage, cheapest).cycles};
-  if (isProduct &&
-      choices.pick("method",
-                   {{"product", sketchProduct(planning, stage, *contraction).first}, nest}) == 0)
-    return planProduct(planning, stage, *contraction, choices);
-  if (test &&
-      choices.pick("method",
-                   {{"search", planSearch(planning, stage, test, cheapest).cycles}, nest}) == 0)
-    return planSearch(planning, stage, test, choices);
   return planNest(planning, stage, choices);
+}
+
+} // namespace
+
+PlannedStage planStage(const Planning &planning, const Stage &stage, Choices &choices) {
+  PlannedStage planned;
+  std::string key =
+      llvm::formatv("{0}{1} {2} {3} {4}", printFormula(planning.program, stage, planning.options),
+                    planning.mayThread, planning.positions.size(), planning.fastest != nullptr,
+                    planning.bytesInUse);
+  choices.recall(planning.memory, key,
+                 [&](Choices &own) { planned = chooseMethod(planning, stage, own); });
+  return planned;
 }
 
 } // namespace pleat::schedule

@@ -26,8 +26,8 @@ struct Search {
 /// A stage with all that its plan says.
 using PlannedStage = std::variant<Nest, Product, Search>;
 
-PlannedStage planStage(const Planning &planning, const Stage &stage,
-                       const std::optional<Contraction> &contraction, Choices &choices);
+/// Its loops must have names.
+PlannedStage planStage(const Planning &planning, const Stage &stage, Choices &choices);
 
 /// For people.
 StageReport describe(const Planning &planning, const PlannedStage &planned);

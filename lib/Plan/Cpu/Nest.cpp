@@ -116,6 +116,8 @@ SmallVector<NestPlanner::Priced, 0> NestPlanner::listUnrollings(Tile tile) {
   model.setLanes(tile);
   mostCopies =
       std::clamp<int64_t>(std::llround(kMostTileInstructions / model.countInstructions()), 4, 64);
+  if (choices.isRecalled())
+    return {{tile, 1}};
   SmallVector<Priced, 0> priced;
   auto add = [&](const Tile &each) {
     int64_t copies = 1;

@@ -285,6 +285,8 @@ NestCost::Trip NestCost::costTrip(const Body &body, const Counts &copies, bool i
     shared += registersPerValue * real(copies[lane]);
   double temporaries =
       std::min(registersPerValue * (real(body.cost) / kOpsPerRegister - 1), registers / 2);
+  // So are the rows of a transposition.
+  shared += transposes && !stage.reduction.empty() ? real(side) * registersPerValue : 0;
   double spills =
       kSpillAccesses * std::max(alive + shared + std::max(temporaries, 0.0) - registers, 0.0);
 
@@ -377,7 +379,8 @@ double NestCost::costTraffic(ArrayRef<Counts> boxes) const {
       if (perByte.empty() || footprint.runs <= kFollowedRuns)
         runs = footprint;
     }
-    perByte.push_back(cyclesPerByte(target, inUse));
+    perByte.push_back(cyclesPerByte(
+        target, &box == &boxes.back() ? std::max(inUse, planning.bytesInUse) : inUse));
   }
   brought.append(count, 0);
   double cycles = 0;

@@ -44,7 +44,15 @@ Workload planWorkload(const Planning &planning, Choices &choices, const Index &c
 }
 
 double shareOfTime(int64_t threads) {
-  return (1 / real(std::min<int64_t>(threads, 2)) + 1 / real(std::min<int64_t>(threads, 16))) / 2;
+  return 0.4 + 0.3 / real(std::min<int64_t>(threads, 2)) +
+         0.3 / real(std::min<int64_t>(threads, 16));
+}
+
+bool isNearPeak(const Planning &planning, const Stage &stage, double cycles) {
+  constexpr double kNear = 1.25;
+  double bits = 8 * real(estimatePoints(stage.parallel)) * real(estimatePoints(stage.reduction)) *
+                real(bytesOf(stage.accumulators.front().self->type));
+  return cycles <= kNear * bits / planning.target().vectorBits / planning.core().multipliers;
 }
 
 bool pickFlag(Choices &choices, StringRef name, bool best) {

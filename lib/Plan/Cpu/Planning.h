@@ -21,6 +21,7 @@ struct Prefetch {
 struct Planning {
   Program &program;
   const CodegenOptions &options;
+  PlanMemory &memory;
   /// False in work that threads share already.
   bool mayThread = false;
   /// The positions of the tile, along the loops that the stage shares with others.
@@ -29,6 +30,8 @@ struct Planning {
   const Atom *fastest = nullptr;
   /// What the stage is to fetch for the next tile.
   llvm::ArrayRef<Prefetch> prefetches;
+  /// The bytes that it and the stages beside it touch in one tile.
+  double bytesInUse = 0;
 
   const Target &target() const { return options.target; }
   const Core &core() const { return *options.target.core; }
@@ -54,9 +57,13 @@ int64_t countPieces(const Planning &planning, const Index &cycles);
 Workload planWorkload(const Planning &planning, Choices &choices, const Index &cycles,
                       const Index &blocks, int64_t bestPieces);
 
-/// The share of one thread's time that is left with so many, on a small machine and on a large one.
-/// No plan depends on the real count, so no result does.
+/// The share of one thread's time that is left with up to so many, over machines of 1, 2 and 16
+/// cores. No plan depends on the real count, so no result does.
 double shareOfTime(int64_t threads);
+
+/// Whether `cycles` are so close to what the multipliers need for the sum of products `stage`, that
+/// no other plan is worth a thought.
+bool isNearPeak(const Planning &planning, const Stage &stage, double cycles);
 
 /// Asks a question of yes or no.
 bool pickFlag(Choices &choices, llvm::StringRef name, bool best);

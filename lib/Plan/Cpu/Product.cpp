@@ -268,17 +268,21 @@ Blocking BlockPlanner::complete(Blocking blocking, int from) const {
 }
 
 Blocking BlockPlanner::choose(Choices &choices) const {
-  Blocking now = complete(first, 0);
+  bool isPriced = !choices.isRecalled();
+  auto completed = [&](const Blocking &blocking, int from) {
+    return isPriced ? complete(blocking, from) : blocking;
+  };
+  Blocking now = completed(first, 0);
   SmallVector<Blocking> options;
   auto list = [&](Step step, auto spell) {
     options = vary(now, step);
     return llvm::map_to_vector(options, [&](const Blocking &each) {
-      return Candidate{spell(each), model.cycles(complete(each, step + 1))};
+      return Candidate{spell(each), isPriced ? model.cycles(complete(each, step + 1)) : 1};
     });
   };
   auto pickWord = [&](Step step, StringRef name, auto spell) {
     size_t chosen = choices.pick(name, list(step, spell));
-    now = complete(options[chosen], step + 1);
+    now = completed(options[chosen], step + 1);
   };
   pickWord(Left, "left", [](const Blocking &each) {
     return std::array{"in place", "packed", "interleaved"}[static_cast<int>(each.leftPacking)];
@@ -295,7 +299,7 @@ Blocking BlockPlanner::choose(Choices &choices) const {
         }));
     now.tileRows = tile[0];
     now.tileVectors = tile[1] / form.lanes;
-    now = complete(now, Stores);
+    now = completed(now, Stores);
   }
   pickWord(Stores, "stores",
            [](const Blocking &each) { return each.storesFromRegisters ? "registers" : "strips"; });
@@ -462,7 +466,8 @@ Product planProduct(const Planning &planning, const Stage &stage, const Contract
     columns.push_back({plain.column->name, kNever});
     for (const ProductForm &form : forms.emplace_back(listInstructions(planning, plain))) {
       instructions.back().push_back(
-          {form.multiply.instruction->name, BlockPlanner(planning, form).sketch()});
+          {form.multiply.instruction->name,
+           choices.isRecalled() ? 1 : BlockPlanner(planning, form).sketch()});
       columns.back().cost = std::min(columns.back().cost, instructions.back().back().cost);
     }
   }

@@ -26,6 +26,9 @@ constexpr double kLeftWait = 0.3, kRightWait = 0.6, kConstantWait = 0.5, kAheadW
 constexpr double kCopyFriction = 1.2, kStoreFriction = 1;
 /// What a line of the left factor costs, in lines, where each step needs another.
 constexpr double kStridedLines = 2;
+/// Where no mask suits their type, the elements at an edge are packed, and loaded in place, one by
+/// one.
+constexpr double kEdgePackCycles = 1.5, kEdgeLoadCycles = 0.7;
 /// A costlier epilogue finds no free registers beside the tile.
 constexpr int kRoomyEpilogue = 16;
 
@@ -90,9 +93,10 @@ ProductCost::ProductCost(const Planning &planning, const ProductForm &form, bool
   };
   left = describeFactor(form.left, form.depth.back(), form.row);
   right = describeFactor(form.right, form.column, form.depth.back());
-  leftAlongRows = !left.isContiguous && llvm::any_of(loadsUnder(form.left), [&](const Access &load) {
-    return program.addressOf(load).strideOf(form.row) == 1;
-  });
+  leftAlongRows =
+      !left.isContiguous && llvm::any_of(loadsUnder(form.left), [&](const Access &load) {
+        return program.addressOf(load).strideOf(form.row) == 1;
+      });
 
   const Node *init = form.stage.accumulators.front().init;
   Stage stores = epilogueOf(program, form.stage, init);
@@ -103,7 +107,8 @@ ProductCost::ProductCost(const Planning &planning, const ProductForm &form, bool
     result.copy = result.inPlace = kFreeLayoutCycles + epilogueCost / planning.core().vectorOps;
     result.isContiguous = true;
   }
-  firstPerByte = cyclesPerByte(planning.target(), left.bytes + right.bytes + result.bytes);
+  firstPerByte = cyclesPerByte(
+      planning.target(), std::max(left.bytes + right.bytes + result.bytes, planning.bytesInUse));
 }
 
 int64_t ProductCost::levelColumns(const Blocking &blocking) const {
@@ -133,7 +138,9 @@ double ProductCost::costStep(const Shape &shape, double vectors, double arriving
     arithmetic += vectors * (right.inPlace - 1 / core.loads);
 
   // Registers hold the left factor too, and what an instruction leaves to be added.
-  double registers = tall * vectors + (tall > 1 ? vectors : 0) + (isInterleaved && form.multipliesByLane ? loads - vectors : 0) + 1 + !instruction.accumulates + !!instruction.saturatesAt;
+  double registers = tall * vectors + (tall > 1 ? vectors : 0) +
+                     (isInterleaved && form.multipliesByLane ? loads - vectors : 0) + 1 +
+                     !instruction.accumulates + !!instruction.saturatesAt;
   double spilled =
       std::max(registers - real(countVectors(planning.target(), form.scale != 1)), 0.0);
   double addresses = isInterleaved ? 0 : std::max(tall - kAddressRegisters, 0.0);
@@ -179,7 +186,7 @@ double ProductCost::costTiles(const Shape &shape) const {
                   ? shape.tall * (result.canMask ? core.maskedStore : real(2 * width))
                   : 0;
     cycles += shape.rightPacking == RightPacking::InPlace
-                  ? depth * (right.canMask ? 1 / core.loads : real(2 * width))
+                  ? depth * (right.canMask ? 1 / core.loads : kEdgeLoadCycles * real(width))
                   : 0;
   }
   return shape.strips * cycles;
@@ -221,13 +228,17 @@ double ProductCost::costRight(const Shape &shape) const {
                 ? inRunsOf(target, firstPerByte, shape.panel * right.elementBytes)
                 : firstPerByte);
   case RightPacking::PerBlock: {
+    double edge = right.canMask && right.isContiguous ? 0
+                  : std::fmod(real(columns), shape.panel) > 0
+                      ? depth * shape.panel * kEdgePackCycles
+                      : 0;
     double perByte = firstPerByte;
     if ((right.isContiguous ? shape.columnBlocks : shape.depthBlocks) > 1)
       perByte = inRunsOf(target, perByte,
                          right.elementBytes *
                              (right.isContiguous ? shape.columnsPerBlock : shape.depthPerBlock));
     return shape.chunks *
-           (kCopyWait * bytes * perByte + depth * shape.columnBlocks * kCopyRowCycles +
+           (edge + kCopyWait * bytes * perByte + depth * shape.columnBlocks * kCopyRowCycles +
             packedVectors * (right.copy + vectorBytes * cyclesPerByte(target, shape.blockRoom)));
   }
   case RightPacking::Kept:
