@@ -8,6 +8,7 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
+constexpr double kAddressInstructions = 4;
 constexpr double kLoopInstructions = 3, kLoopEntryCycles = 2, kEdgeCycles = 2,
                  kHorizontalCycles = 1;
 /// No schedule keeps the busiest port busy all the time: this share of the other work delays it.
@@ -137,6 +138,8 @@ void NestCost::addWalk(Body &body, const Access &access) {
                                             program.substitute(address, {{var, 0}})) /
                                      extent |
                                  1;
+    if (!slope || !slope->getConstant())
+      walk.unknownStrides |= bitOf(walk.strides.size());
     // A computed index may go anywhere in its dimension.
     for (size_t number = 0; isGather && number < access.load->dims.size(); ++number)
       if (stride == 0 && access.load->operands[number]->dependsOn(var))
@@ -261,7 +264,10 @@ NestCost::Trip NestCost::costTrip(const Body &body, const Counts &copies, bool i
       llvm::sort(places);
       count = real(llvm::unique(places) - places.begin());
     }
-    double accesses = 1;
+    double accesses = 1, addresses = 1;
+    for (auto [position, each] : llvm::enumerate(copies))
+      addresses *= walk.unknownStrides & bitOf(position) ? real(each) : 1;
+    scalar += kAddressInstructions * (addresses - 1);
     if (isVector && walk.isVector) {
       count *= registersPerValue;
       shuffles +=

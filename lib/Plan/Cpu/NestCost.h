@@ -46,6 +46,8 @@ private:
     /// In elements. That of a loop in a quotient is an average.
     Counts strides;
     const Node *load;
+    /// The loops whose strides are not known. Each copy along them has an address of its own.
+    uint64_t unknownStrides = 0;
     /// Whether different points of a tile may meet at one address.
     bool overlaps = false;
     /// Set with the lanes: the instructions for each register, and the same if `across` is
