@@ -108,7 +108,7 @@ Ranking::Ranking(const Findings &findings, size_t mostGroups) {
   if (profile->clockSeconds > kNotableClock * profile->seconds)
     note += (note.empty() ? "" : " ") +
             ("Reading the clock took " + formatTime(profile->clockSeconds)) +
-            " more in each call; without --profile, bench times the call exactly.";
+            " more in each call, which is left out.";
 }
 
 std::string printPlanEntry(const FusionGroup &group, const Findings &findings) {

@@ -72,7 +72,7 @@ private:
   }
 
   std::string describeOps(const std::set<Mention> &ops, size_t most, StringRef indent) const {
-    std::vector<Item> items;
+    SmallVector<Item> items;
     for (const Mention &op : ops)
       items.push_back({kNoLimit - op.weight, (indent + op.place + op.label + "\n").str()});
     return bound(items, most, indent, "more op");

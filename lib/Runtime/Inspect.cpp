@@ -19,6 +19,24 @@ namespace pleat {
 namespace {
 
 constexpr double kBenchSeconds = 0.5;
+/// Where the clocks take more of a call than this, what is left after subtracting them is noise.
+constexpr double kMostClockShare = 0.25;
+
+/// Makes `profile` add up to the time of `plain`. The groups that were timed well keep their times.
+void fitTo(const Profile &plain, Profile &profile) {
+  double clear = 0;
+  for (const GroupProfile &group : profile.groups)
+    clear += group.isRough ? 0 : group.seconds;
+  double kept = std::min(clear, plain.seconds), blurred = profile.seconds - clear;
+  for (GroupProfile &group : profile.groups)
+    if (group.seconds > 0)
+      group.seconds *= !group.isRough ? kept / clear
+                       : blurred > 0  ? (plain.seconds - kept) / blurred
+                                      : 0;
+  profile.seconds = plain.seconds;
+  profile.bestSeconds = plain.bestSeconds;
+  profile.calls = plain.calls;
+}
 
 /// One compilation, and all that is heard of it.
 class Inspection {
@@ -161,6 +179,17 @@ Expected<explain::Findings> Inspection::profile() {
   Expected<Profile> measured = compiled->measure(kBenchSeconds);
   if (!measured)
     return measured.takeError();
+  if (measured->clockSeconds > kMostClockShare * measured->seconds) {
+    session.compiler.codegen().profile = false;
+    session.compiler.codegen().onMovement = nullptr;
+    profiler.request.compiler.codegen.onGroup = nullptr;
+    Expected<ProfiledKernel> unprobed = profiler.compile(options.plans);
+    Expected<Profile> plain =
+        unprobed ? unprobed->measure(kBenchSeconds / 2) : unprobed.takeError();
+    if (!plain)
+      return plain.takeError();
+    fitTo(*plain, *measured);
+  }
   heading = describeCalls(profiler.entry, *compiled->kernel, work, *measured);
   onCrashSay("the measurement of this machine's roof crashed", "");
   if (Error error = measureRoofs(*measured, options.target))
