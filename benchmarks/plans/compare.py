@@ -62,7 +62,7 @@ def compare(case: Case, options: argparse.Namespace, folder: Path) -> float:
         return {entry["formula"]: entry["plan"] for entry in json.loads(text)["plans"]}
 
     def seconds(*words: str) -> float:
-        number, unit = re.findall(r"([\d.]+) (\w+) \(median", pleat("bench", *words))[0]
+        number, unit = re.findall(r"; best ([\d.]+) (\w+)\)", pleat("bench", *words))[0]
         return float(number) * UNITS[unit]
 
     file, trials = folder / f"{case.name}.json", folder / f"{case.name}.trials.jsonl"

@@ -2,6 +2,7 @@
 
 #include "Analysis/Facts.h"
 #include "Analysis/Lookups.h"
+#include "Analysis/Strides.h"
 #include "Formula/Cost.h"
 #include "Formula/Loops.h"
 

@@ -1,6 +1,5 @@
 pleat_library(PleatAnalysis
   Contraction.cpp
-  Facts.cpp
   Lifetimes.cpp
   Lookups.cpp
   Multiplies.cpp

@@ -18,9 +18,6 @@ struct StageFacts {
   std::optional<Contraction> contraction;
 };
 
-/// The one of `loops` along which the largest source of `stage` is contiguous, if there is one.
-Var followSources(Program &program, const Stage &stage, llvm::ArrayRef<Var> loops);
-
 } // namespace pleat::schedule
 
 #endif // PLEAT_LIB_ANALYSIS_FACTS_H

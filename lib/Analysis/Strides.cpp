@@ -60,6 +60,12 @@ AccessPattern largestLoad(Program &program, ArrayRef<const Node *> roots) {
   return largest;
 }
 
+Var followSources(Program &program, const Stage &stage, ArrayRef<Var> loops) {
+  Index address = largestLoad(program, stage.getRoots()).address;
+  const Var *along = llvm::find_if(loops, [&](Var var) { return address.strideOf(var) == 1; });
+  return along == loops.end() ? nullptr : *along;
+}
+
 double shareOfLoads(Program &program, ArrayRef<Access> loads, Var var, int64_t copies) {
   std::set<std::pair<Buffer *, Index>> distinct;
   for (const Access &load : loads)

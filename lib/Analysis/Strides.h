@@ -27,6 +27,9 @@ AccessPattern patternOf(Program &program, const Store &store);
 /// The load under `roots` that reads the most memory.
 AccessPattern largestLoad(Program &program, llvm::ArrayRef<const Node *> roots);
 
+/// The one of `loops` along which the largest source of `stage` is contiguous, if there is one.
+Var followSources(Program &program, const Stage &stage, llvm::ArrayRef<Var> loops);
+
 /// The share of `loads` that is left if `copies` neighbouring points of `var` are computed at once.
 double shareOfLoads(Program &program, llvm::ArrayRef<Access> loads, Var var, int64_t copies);
 

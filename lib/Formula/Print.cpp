@@ -28,7 +28,7 @@ public:
       : program(program), options(options) {}
 
   void print(const Stage &stage);
-  std::string finish();
+  std::string finish(ArrayRef<Buffer *> locals);
 
 private:
   std::string nameOf(Buffer *buffer);
@@ -220,9 +220,12 @@ void FormulaPrinter::print(const Stage &stage) {
   }
 }
 
-std::string FormulaPrinter::finish() {
+std::string FormulaPrinter::finish(ArrayRef<Buffer *> locals) {
   auto types = llvm::map_to_vector(buffers.keys(), [&](Buffer *buffer) {
-    return nameOf(buffer) + (buffer->bytes.empty() ? ": " : ": const ") +
+    return nameOf(buffer) +
+           (llvm::is_contained(locals, buffer) ? ": local "
+            : buffer->bytes.empty()            ? ": "
+                                               : ": const ") +
            pleat::spell(buffer->element);
   });
   return text + llvm::join(types, ", ") + "\n";
@@ -257,11 +260,12 @@ std::string printLoops(const Stage &stage) {
          print(stage.reduction);
 }
 
-std::string printFormula(Program &program, ArrayRef<Stage> stages, const CodegenOptions &options) {
+std::string printFormula(Program &program, ArrayRef<Stage> stages, const CodegenOptions &options,
+                         ArrayRef<Buffer *> locals) {
   FormulaPrinter printer(program, options);
   for (const Stage &stage : stages)
     printer.print(stage);
-  return printer.finish();
+  return printer.finish(locals);
 }
 
 } // namespace pleat::schedule

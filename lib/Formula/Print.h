@@ -23,9 +23,9 @@ void nameLoops(Program &program, const Stage &stage);
 /// Such as `i < 64, j < ?; k < 16`, where the reduction follows the semicolon.
 std::string printLoops(const Stage &stage);
 
-/// Several lines, each with its newline. The loops must have names.
+/// Several lines, each with its newline. The loops must have names. No other stage uses `locals`.
 std::string printFormula(Program &program, llvm::ArrayRef<Stage> stages,
-                         const CodegenOptions &options);
+                         const CodegenOptions &options, llvm::ArrayRef<Buffer *> locals = {});
 
 } // namespace pleat::schedule
 

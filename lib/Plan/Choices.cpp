@@ -45,7 +45,8 @@ void Choices::refuse(FilePlace place, const Twine &why) {
 
 JsonValue Choices::decide(StringRef name, ArrayRef<Candidate> candidates, bool isOnlyOne,
                           Check check, function_ref<JsonValue()> draw) {
-  asked.push_back(name.str());
+  if (!llvm::is_contained(asked, name))
+    ignore(name);
   auto ranked = llvm::to_vector(llvm::make_pointer_range(candidates));
   sortBy(ranked, [](const Candidate *each) { return each->cost; });
   assert(check(ranked.front()->value).empty() && "the cheapest candidate is illegal");
@@ -133,7 +134,8 @@ SmallVector<int64_t> Choices::pickNumbers(StringRef name, ArrayRef<Numbers> lega
     int64_t most = drawNumber({smallest, mostProduct, smallest});
     while (llvm::product_of(numbers, 1.0) > static_cast<double>(most)) {
       size_t position = (*random)() % legal.size();
-      numbers[position] = least[position];
+      numbers[position] = std::max(
+          numbers[position] / legal[position].unit * 2 / 3 * legal[position].unit, least[position]);
     }
     return llvm::json::Array(numbers);
   };
@@ -183,7 +185,10 @@ void Choices::recall(PlanMemory &memory, StringRef key, function_ref<void(Choice
     own.recalls = true;
     planner(own);
     own.refuseLeftovers();
-    own.made = *own.given;
+    if (own.made == *own.given)
+      own.made = *own.given; // With its alternatives.
+    else
+      own.refuse({}, "");
   }
   // A key may leave out something that decides what is legal.
   if (!own.given || own.fault) {

@@ -63,6 +63,8 @@ public:
   /// Whether they do, so that the planner need not work out any cost.
   bool isRecalled() const { return recalls; }
 
+  /// Lets a given plan have the setting `name`, which has no effect here.
+  void ignore(llvm::StringRef name) { asked.push_back(name.str()); }
   /// Says that the other values of `name` would take the same time in this build.
   void dropAlternatives(llvm::StringRef name);
 

@@ -117,6 +117,13 @@ Error Kernel::allocateResults(const Signature &signature) {
 
 Error Kernel::call() { return check(function(argumentViews.data(), resultViews.data())); }
 
+void Kernel::swapOperands(Kernel &other) {
+  arguments.swap(other.arguments);
+  results.swap(other.results);
+  argumentViews.swap(other.argumentViews);
+  resultViews.swap(other.resultViews);
+}
+
 int64_t Kernel::countThreads(int64_t most) const {
   // Code that has no use for threads lacks the function.
   std::optional<orc::ExecutorAddr> count = expectedToOptional(jit->lookup("__pleat_count_threads"));

@@ -22,6 +22,8 @@ public:
   ~Kernel();
 
   llvm::Error call();
+  /// `other` is another build of the same function, with operands of the same sizes.
+  void swapOperands(Kernel &other);
   /// How many threads its largest loops get, if it was compiled for `most`.
   int64_t countThreads(int64_t most) const;
 

@@ -7,7 +7,7 @@ using namespace llvm;
 
 namespace pleat {
 
-Expected<Profile> ProfiledKernel::measure(double seconds) {
+Expected<Profile> ProfiledKernel::measure(double seconds, bool takesBest) {
   Probes probes(groups.size());
   Profile latest;
   std::vector<Profile> samples;
@@ -25,28 +25,30 @@ Expected<Profile> ProfiledKernel::measure(double seconds) {
   if (Error error = sampleCalls(call, seconds, keep))
     return error;
 
-  auto median = [&](auto figure) {
+  auto summarize = [&](auto figure) {
     std::vector<double> figures;
     transform(samples, std::back_inserter(figures), figure);
-    return medianOf(std::move(figures));
+    return takesBest ? std::ranges::min(figures) : medianOf(std::move(figures));
   };
   auto inside = [](const Profile &profile) {
     return sum_of(map_range(profile.groups, [](auto &group) { return group.seconds; }), 0.0);
   };
-  Profile profile{.clockSeconds = median([](auto &each) { return each.clockSeconds; }),
+  Profile profile{.clockSeconds = summarize([](auto &each) { return each.clockSeconds; }),
                   .calls = calls,
                   .threads = kernel->countThreads(threads)};
   for (size_t number = 0; number < groups.size(); ++number) {
     auto of = [&](auto GroupProfile::*figure) {
-      return median([&](auto &each) { return static_cast<double>(each.groups[number].*figure); });
+      return summarize(
+          [&](auto &each) { return static_cast<double>(each.groups[number].*figure); });
     };
     profile.groups.push_back({groups[number], of(&GroupProfile::calls), of(&GroupProfile::seconds),
                               of(&GroupProfile::operations), of(&GroupProfile::bytes),
                               of(&GroupProfile::isRough) > 0});
   }
   // So that the parts add up to the whole.
-  profile.seconds = inside(profile) +
-                    std::max(median([&](auto &each) { return each.seconds - inside(each); }), 0.0);
+  profile.seconds =
+      inside(profile) +
+      std::max(summarize([&](auto &each) { return each.seconds - inside(each); }), 0.0);
   profile.bestSeconds = profile.seconds;
   for (const Profile &sample : samples)
     profile.bestSeconds = std::min(profile.bestSeconds, std::max(sample.seconds, inside(sample)));

@@ -17,8 +17,9 @@ namespace pleat {
 /// A function that was compiled with a clock around each group, with its own copy of the arguments.
 class ProfiledKernel {
 public:
-  /// Calls it for about `seconds`, at least three times. The times are medians.
-  llvm::Expected<Profile> measure(double seconds);
+  /// Calls it for about `seconds`, at least three times. The times are medians, or with
+  /// `takesBest` the least, which other work on the machine disturbs less.
+  llvm::Expected<Profile> measure(double seconds, bool takesBest = false);
 
   /// It has been called once, and holds what that call left until `measure` calls it again.
   std::unique_ptr<Kernel> kernel;

@@ -25,11 +25,6 @@ llvm::SmallVector<Op> collect(mlir::Operation *root) {
   return ops;
 }
 
-/// A vector type with the elements of `type`.
-inline mlir::VectorType withShape(mlir::VectorType type, llvm::ArrayRef<int64_t> shape) {
-  return mlir::VectorType::get(shape, type.getElementType());
-}
-
 /// `file:line:column: `, or nothing where the location names no file.
 std::string describePlace(mlir::Location loc);
 

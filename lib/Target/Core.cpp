@@ -57,13 +57,15 @@ Core withMultiplies(ArrayRef<MultiplyInstruction> table, function_ref<bool(Strin
 
 Core Core::x86(function_ref<bool(StringRef)> has) {
   Core core = withMultiplies(kX86Multiplies, has);
+  core.prefetchesStores = has("+avx512bw");
+  core.prefetchesLoads = core.prefetchesStores || has("+clzero");
   // Only AMD's cores have this feature.
   if (has("+clzero")) {
     core.instructions = 6;
     core.vectorOps = 4;
     core.maskedStore = has("+avx512bw") ? 2 : 12;
-    core.l3Bytes = 16 << 20;
-    core.l3Rate = 20;
+    core.l3Bytes = 24 << 20;
+    core.l3Rate = 22;
     core.memoryRate = 8;
   }
   return core;

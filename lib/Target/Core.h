@@ -72,8 +72,12 @@ struct Core {
   /// The bytes that a cycle brings from each level.
   double l2Rate = 32, l3Rate = 12, memoryRate = 5;
 
+  /// Whether one core gets much more from the far caches if the code prefetches what it will load,
+  /// or store.
+  bool prefetchesLoads = false, prefetchesStores = false;
+
   /// The least work that is worth handing to a thread, which takes a few microseconds.
-  int64_t pieceCycles = 12'000;
+  int64_t pieceCycles = 16'000;
 };
 
 } // namespace pleat

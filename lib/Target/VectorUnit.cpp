@@ -100,10 +100,8 @@ VectorUnit VectorUnit::x86(llvm::function_ref<bool(llvm::StringRef)> has) {
   }
   if (has("+ssse3"))
     unit.byteLookup = "llvm.x86.ssse3.pshuf.b.128";
-  if (has("+avx512bw")) {
+  if (has("+avx512bw"))
     unit.floatLookup = "llvm.x86.avx512.permvar.sf.512";
-    unit.needsPrefetch = true;
-  }
   return unit;
 }
 

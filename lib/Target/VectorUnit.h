@@ -92,8 +92,6 @@ struct VectorUnit {
   llvm::StringRef byteLookup;
   /// The one that picks 16 floats from 16 by the low bits of their indices. Empty if there is none.
   llvm::StringRef floatLookup;
-  /// Whether one core gets much more from the far caches if the code prefetches.
-  bool needsPrefetch = false;
 };
 
 } // namespace pleat

@@ -5,16 +5,16 @@ using namespace llvm;
 namespace pleat::tune {
 namespace {
 
-constexpr double kTurnSeconds = 0.015;
+constexpr double kTurnSeconds = 0.01;
 /// `ProfiledKernel::measure` makes no fewer.
 constexpr double kFewestCalls = 3;
-/// Two builds of one plan often differ by less, as their data lie elsewhere.
+/// Two builds of one plan often differ by less.
 constexpr double kWinningRatio = 0.98;
 
 } // namespace
 
 Expected<Times> takeTurn(ProfiledKernel &build) {
-  Expected<Profile> profile = build.measure(kTurnSeconds);
+  Expected<Profile> profile = build.measure(kTurnSeconds, /*takesBest=*/true);
   if (!profile)
     return profile.takeError();
   Times times{{kWholeCall, profile->seconds}};
@@ -27,6 +27,8 @@ double secondsOfTurn(double call) { return std::max(kTurnSeconds, kFewestCalls *
 
 Error Race::run(int count) {
   while (count-- > 0) {
+    // Where an array lies can change a time by a third, so both get both places.
+    builds[0]->kernel->swapOperands(*builds[1]->kernel);
     size_t first = turns[0].size() % 2;
     for (size_t side : {first, 1 - first})
       if (Error error = takeTurn(*builds[side]).moveInto(turns[side].emplace_back()))
@@ -35,30 +37,30 @@ Error Race::run(int count) {
   return Error::success();
 }
 
-std::vector<double> Race::sortedRatios(StringRef key) const {
-  std::vector<double> ratios;
-  for (auto [old, fresh] : zip_equal(turns[0], turns[1]))
-    ratios.push_back(old.lookup(key) > 0 && fresh.contains(key)
-                         ? fresh.lookup(key) / old.lookup(key)
-                         : std::numeric_limits<double>::infinity());
-  sort(ratios);
-  return ratios;
+std::vector<double> Race::sortedTimes(size_t side, StringRef key) const {
+  std::vector<double> seconds;
+  for (const Times &turn : turns[side])
+    seconds.push_back(turn.lookup(key));
+  sort(seconds);
+  return seconds;
 }
 
-double Race::ratio(StringRef key) const { return sortedRatios(key)[turns[0].size() / 2]; }
+double Race::ratio(StringRef key) const {
+  double old = sortedTimes(0, key).front();
+  return old > 0 && turns[1].front().contains(key) ? sortedTimes(1, key).front() / old
+                                                   : std::numeric_limits<double>::infinity();
+}
 
 bool Race::isWon(StringRef key) const {
-  return ratio(key) < kWinningRatio && sortedRatios(key)[turns[0].size() * 3 / 4] < 1;
+  return ratio(key) < kWinningRatio && sortedTimes(1, key)[turns[1].size() / 3] <
+                                           kWinningRatio * sortedTimes(0, key)[turns[0].size() / 3];
 }
 
-Times Race::mediansOf(ArrayRef<Times> turns) {
-  Times medians;
-  for (StringRef key : turns.front().keys()) {
-    auto seconds = map_to_vector(turns, [&](const Times &turn) { return turn.lookup(key); });
-    sort(seconds);
-    medians[key] = seconds[seconds.size() / 2];
-  }
-  return medians;
+Times Race::bestOf(size_t side) const {
+  Times best;
+  for (StringRef key : turns[side].front().keys())
+    best[key] = sortedTimes(side, key).front();
+  return best;
 }
 
 } // namespace pleat::tune

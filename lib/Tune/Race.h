@@ -24,19 +24,19 @@ public:
   /// Gives each that many more turns.
   llvm::Error run(int count);
 
-  /// The challenger's time over the incumbent's, in the median turn. Infinite if either lacks
+  /// The challenger's time over the incumbent's, each in its best turn. Infinite if either lacks
   /// `key`.
   double ratio(llvm::StringRef key) const;
-  /// Whether the challenger is faster by a margin, and in most turns.
+  /// Whether the challenger is faster by a margin, also in a turn that is less lucky.
   bool isWon(llvm::StringRef key) const;
 
-  /// The medians.
-  Times incumbentTimes() const { return mediansOf(turns[0]); }
-  Times challengerTimes() const { return mediansOf(turns[1]); }
+  /// The best of each.
+  Times incumbentTimes() const { return bestOf(0); }
+  Times challengerTimes() const { return bestOf(1); }
 
 private:
-  static Times mediansOf(llvm::ArrayRef<Times> turns);
-  std::vector<double> sortedRatios(llvm::StringRef key) const;
+  Times bestOf(size_t side) const;
+  std::vector<double> sortedTimes(size_t side, llvm::StringRef key) const;
 
   std::array<ProfiledKernel *, 2> builds;
   std::array<std::vector<Times>, 2> turns;

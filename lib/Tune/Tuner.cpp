@@ -26,11 +26,11 @@ using explain::formatTime;
 constexpr double kLeastShare = 0.005;
 /// Of a challenger's time over the incumbent's: past the first, one turn is enough, and under the
 /// second it gets a longer race.
-constexpr double kHopelessRatio = 1.2, kPromisingRatio = 0.99;
+constexpr double kHopelessRatio = 1.3, kPromisingRatio = 0.99;
 /// A whole call may seem this much slower by chance.
 constexpr double kNoiseRatio = 1.015;
 /// A long race takes a tenth of the budget, within these.
-constexpr int kFewestTurns = 3, kMostTurns = 11;
+constexpr int kFewestTurns = 4, kMostTurns = 16;
 constexpr double kSecondsBetweenNews = 2;
 
 /// Pins to try for the groups with one key.
@@ -249,7 +249,7 @@ private:
     if (Error error = race.run(1))
       return error;
     if (any_of(challenges, [&](auto &each) { return race.ratio(each.key) < kHopelessRatio; }))
-      if (Error error = race.run(longTurns() > kFewestTurns ? 2 : 0))
+      if (Error error = race.run(longTurns() > kFewestTurns ? 3 : 1))
         return error;
     Times measured = race.challengerTimes();
     for (const Challenge &each : challenges)

@@ -16,7 +16,6 @@ struct Device;
 struct GroupReport;
 struct MovementReport;
 struct PlanBook;
-struct ScheduleReport;
 struct VectorUnit;
 
 /// The facts about a machine that passes decide by. No pass tests a target's name.
@@ -74,8 +73,6 @@ struct CodegenOptions {
   std::function<void(const GroupReport &)> onGroup;
   /// If set, is told what each movement of lanes became.
   std::function<void(const MovementReport &)> onMovement;
-  /// If set, is told how each run of tensor ops was fused and tiled.
-  std::function<void(const ScheduleReport &)> onSchedule;
 };
 
 } // namespace pleat

@@ -115,13 +115,14 @@ LogicalResult planGroup(const Planning &planning, const Band &band, ArrayRef<Buf
   for (const Stage &stage : stages)
     nameLoops(planning.program, stage);
   GroupReport &report = group.report;
-  report.formula = printFormula(planning.program, stages, options);
+  report.formula = printFormula(planning.program, stages, options, locals) +
+                   (planning.mayThread ? "" : "inside a parallel loop\n");
   report.key = keyOfFormula(report.formula);
   Way way;
   Location place =
       stages.back().ops.empty() ? planning.program.location : stages.back().ops.front();
   FailureOr<Plan> plan = choosePlan(options, report.key, place, [&](Choices &choices) {
-    choices.recall(planning.memory, report.key + (planning.mayThread ? "" : " alone"),
+    choices.recall(planning.memory, report.key,
                    [&](Choices &own) { way = chooseAlgorithm(planning, band, locals, own); });
   });
   if (failed(plan))

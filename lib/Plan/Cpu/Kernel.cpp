@@ -15,7 +15,10 @@ constexpr double kStartCycles = 40;
 /// The share of the wait for a tile's memory that its arithmetic does not hide.
 constexpr double kTileWait = 0.6;
 /// The model must promise this much for the band's own tile or layout to be given up.
-constexpr double kTileDoubt = 1.12;
+constexpr double kTileDoubt = 1.06;
+
+/// A temporary of a shorter step keeps a constant size, even if the whole is smaller.
+constexpr int64_t kMostSpareRows = 256;
 
 /// What a band's plan says, beside the plans of its stages.
 struct Sharing {
@@ -131,6 +134,9 @@ void KernelPlanner::placeTemporaries(Stage &stage, Choices &choices) {
       auto [dim, coverage] = level.slices.lookup(access.buffer);
       // Two levels that slice one dimension nest, and the inner one decides the size.
       copy->shape[dim] = coverage.sizeOf(axis.step.getOffset());
+      // A long step must not take more memory than the whole.
+      if (coverage.around.low == 0 && estimate(copy->shape[dim]) > kMostSpareRows)
+        copy->shape[dim] = program.min(copy->shape[dim], access.buffer->shape[dim]);
       origin[dim] = origin[dim] - span.origin * coverage.scale - coverage.around.low;
     }
     program.setDenseStrides(*copy);
@@ -187,9 +193,9 @@ void KernelPlanner::choosePrefetches(Choices &choices) {
     for (Prefetch &each : found)
       each.address = program.substitute(each.address, origin);
   }
-  if (!found.empty() &&
-      pickFlag(choices, "prefetch",
-               needsPrefetch(planning) && costOf(heaviest->stage.getRoots()) >= kLeastPacingCost)) {
+  if (pickPrefetch(choices, !found.empty(),
+                   planning.core().prefetchesLoads &&
+                       costOf(heaviest->stage.getRoots()) >= kLeastPacingCost)) {
     kernel.prefetches = found;
     kernel.pacer = heaviest - band.stages.begin();
   }
@@ -226,7 +232,7 @@ void KernelPlanner::addStage(const Planning &inside, size_t number, Choices &cho
       [&](const auto &planned) {
         double cycles = (planned.cycles + kStartCycles) * wholeTiles;
         kernel.cycles += cycles;
-        kernel.threadedCycles += cycles * shareOfTime(planned.work.mostThreads);
+        kernel.threadedCycles += shareCycles(planning, cycles, planned.work);
       },
       kernel.stages.back());
 }
@@ -269,7 +275,7 @@ Kernel KernelPlanner::plan(Choices &choices) {
                  });
   if (pickFlag(choices, "threads", countPieces(planning, cycles) > 1))
     kernel.work = planWorkload(planning, choices, cycles, tiles, repeats ? 1 : 4);
-  kernel.threadedCycles = kernel.cycles * shareOfTime(kernel.work.mostThreads);
+  kernel.threadedCycles = shareCycles(planning, kernel.cycles, kernel.work);
   return kernel;
 }
 

@@ -1,5 +1,6 @@
 #include "Plan/Cpu/Layouts.h"
 
+#include "Analysis/Strides.h"
 #include "Plan/Cpu/Product.h"
 
 using namespace mlir;

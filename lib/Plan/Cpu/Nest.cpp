@@ -4,6 +4,7 @@
 #include "Algorithms/Narrowing.h"
 #include "Analysis/Reordering.h"
 #include "Analysis/Shuffles.h"
+#include "Analysis/Strides.h"
 #include "Formula/Loops.h"
 #include "Plan/Cpu/NestCost.h"
 #include "Plan/Cpu/Prefetching.h"
@@ -24,7 +25,7 @@ constexpr int64_t kStreams = 8;
 /// The points of the lanes' loop that a large transposition covers before it moves across.
 constexpr int64_t kTransposedBlock = 64;
 /// The model must promise this much for the source's order, or a register's width, to be given up.
-constexpr double kDoubt = 1.15;
+constexpr double kDoubt = 1.05;
 /// Threads have enough blocks to stay level with so many.
 constexpr int64_t kEnoughBlocks = 64;
 
@@ -42,7 +43,7 @@ public:
     chooseBlocks();
     nest.cycles = model.cycles(nest.tile, nest.stage.parallel, nest.block, nest.streamedRows);
     if (StoreLeads leads = findStoreLeads(planning, nest.stage, nest.tile);
-        !leads.empty() && pickFlag(choices, "prefetch", needsPrefetch(planning)))
+        pickPrefetch(choices, !leads.empty(), planning.core().prefetchesStores))
       nest.leads = leads;
     if (planning.positions.empty() && !stage.parallel.empty())
       chooseThreads();
@@ -54,6 +55,7 @@ private:
 
   bool reducesAlong(Var var) const { return llvm::is_contained(stage.reduction, var); }
   Tile withLanes(Var var, bool isScalable) const;
+  SmallVector<Var> withInnermost(Var var) const;
   int64_t mostCopiesOf(Var var, const Tile &tile) const;
   bool mayStream(const Tile &tile) const;
   int64_t fitAccumulators(const Tile &tile) const;
@@ -89,6 +91,14 @@ Tile NestPlanner::withLanes(Var var, bool isScalable) const {
   return {var, std::max<int64_t>(std::min(lanes, enough), 2)};
 }
 
+/// An order of the parallel loops. Null gives the source's.
+SmallVector<Var> NestPlanner::withInnermost(Var var) const {
+  SmallVector<Var> order = stage.parallel;
+  if (auto *place = llvm::find(order, var); place != order.end())
+    std::rotate(place, place + 1, order.end());
+  return order;
+}
+
 int64_t NestPlanner::mostCopiesOf(Var var, const Tile &tile) const {
   // Unrolling any reduction loop but the innermost changes the order of its points.
   if (reducesAlong(var) && !reducesAlong(tile.lane) && var != stage.reduction.back())
@@ -119,6 +129,7 @@ SmallVector<NestPlanner::Priced, 0> NestPlanner::listUnrollings(Tile tile) {
   if (choices.isRecalled())
     return {{tile, 1}};
   SmallVector<Priced, 0> priced;
+  double doubt = 1;
   auto add = [&](const Tile &each) {
     int64_t copies = 1;
     for (auto [var, count] : each.unroll)
@@ -129,7 +140,12 @@ SmallVector<NestPlanner::Priced, 0> NestPlanner::listUnrollings(Tile tile) {
     if (isFar && mayStream(each))
       cycles =
           std::min(cycles, model.cycles(each, stage.parallel, fitAccumulators(each), kStreams));
-    priced.emplace_back(each, cycles);
+    if (isFar && model.across && stage.reduction.empty())
+      cycles = std::min(cycles, kDoubt * model.cycles(each,
+                                                      withInnermost(followSources(
+                                                          planning.program, stage, stage.parallel)),
+                                                      0, 0));
+    priced.emplace_back(each, cycles * doubt);
   };
   add(tile);
   if (!tile.lane)
@@ -144,6 +160,12 @@ SmallVector<NestPlanner::Priced, 0> NestPlanner::listUnrollings(Tile tile) {
       sides.pop_back();
   }
   for (int64_t side : llvm::SmallSetVector<int64_t, 4>(llvm::from_range, sides)) {
+    // Half a square is worth its narrower accesses only where arithmetic needs the registers.
+    doubt =
+        side < std::min(sides.front(), model.extentOf(model.across ? model.across : tile.lane)) &&
+                model.innerCost() <= kMostTransposedLanes
+            ? 1.4
+            : 1;
     Tile base = tile;
     if (model.across)
       base.unroll[model.across] = side;
@@ -249,9 +271,7 @@ void NestPlanner::chooseOrder() {
     if (innermost != stage.parallel.back() &&
         model.extentOf(innermost) <= nest.tile.sizeOf(innermost))
       continue;
-    SmallVector<Var> order = stage.parallel;
-    llvm::erase(order, innermost);
-    order.push_back(innermost);
+    SmallVector<Var> order = withInnermost(innermost);
     candidates.push_back(
         {llvm::json::Array(namesOf(order)),
          model.cycles(nest.tile, order, 0, 0) * (candidates.empty() ? 1 : kDoubt)});

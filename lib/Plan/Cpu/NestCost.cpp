@@ -8,24 +8,33 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
-constexpr double kAddressInstructions = 4;
-constexpr double kLoopInstructions = 3, kLoopEntryCycles = 2, kEdgeCycles = 2,
-                 kHorizontalCycles = 1;
-/// No schedule keeps the busiest port busy all the time: this share of the other work delays it.
-constexpr double kFriction = 0.3;
+// These are fitted to the trials of `pleat tune` on drawn shapes: see docs/plans.md.
+
+/// The instructions of a loop and of an address that has a register of its own, and the cycles to
+/// start a loop.
+constexpr double kLoopInstructions = 0.7, kAddressInstructions = 3.7, kLoopEntryCycles = 0.56;
+/// The share of the shuffles that end a sum, which the next tile does not hide.
+constexpr double kHorizontalShare = 0.34;
 /// Of two waits that overlap, this share of the shorter remains: for a sum, and for memory.
-constexpr double kBesideLatency = 0.2, kBesideMemory = 0.5;
-/// Each spilled register is loaded and stored so often, and a formula needs a register for so many
-/// ops.
-constexpr double kSpillAccesses = 1.5, kOpsPerRegister = 3;
+constexpr double kBesideLatency = 0.18, kBesideMemory = 0.22;
+/// How often a spilled register is loaded and stored, in a reduction and in a map.
+constexpr double kSpillAccesses = 3.7, kMapSpillAccesses = 2.6;
+/// A formula needs a register for so many ops, and for this share of what its copies have in
+/// common.
+constexpr double kOpsPerRegister = 2.1, kSharedAlive = 0.42;
 /// Longer code takes longer to compile, and crowds the cache of decoded instructions.
 constexpr double kCrowdingInstructions = 2500;
-/// A prefetcher follows so many runs of memory. One alone keeps this share of the bandwidth idle.
-constexpr double kFollowedRuns = 16, kIdleBandwidth = 0.15;
+/// What an access costs that finds its set of the first cache full.
+constexpr double kConflictCycles = 5, kCacheWays = 8;
+/// A prefetcher follows so many runs of memory, bridges such gaps, and needs so many bytes to get
+/// going on a run of loads, and of stores.
+constexpr double kFollowedRuns = 16, kBridgedBytes = 256, kLoadRunUp = 380, kStoreRunUp = 120;
+/// One run alone leaves a share of the bandwidth idle, and each past a few costs a little.
+constexpr double kIdleBandwidth = 0.23, kEasyRuns = 2.5, kUnfollowedShare = 0.0036;
 /// A line that is stored to comes and goes.
-constexpr double kStoredTraffic = 1.5;
-/// The share of what a lone loop of loads gets, from the caches.
-constexpr double kTrafficShare = 1;
+constexpr double kStoredTraffic = 2;
+/// The share of a cache's rate that a nest gets.
+constexpr double kTrafficShare = 0.72;
 /// Bounds that keep the model's own arithmetic small.
 constexpr double kMostCounted = 512;
 
@@ -42,6 +51,8 @@ struct Footprint {
   double runs = 1, length = 0;
   /// The bytes of a cache that they shut others out of.
   double room = 0;
+  /// The runs as a prefetcher sees them, and their length.
+  double streams = 1, streamLength = 0;
 
   double bytes() const { return runs * length; }
 };
@@ -53,10 +64,14 @@ Footprint measureFootprint(ArrayRef<int64_t> strides, ArrayRef<int64_t> box, int
     if (stride != 0 && points > 1)
       steps.emplace_back(std::abs(stride) * elementBytes, points);
   llvm::sort(steps);
-  Footprint footprint{.length = real(elementBytes)};
+  Footprint footprint{.length = real(elementBytes), .streamLength = real(elementBytes)};
   double line = real(target.cacheLineBytes), pitch = 0, reach = 0;
   int64_t alignment = 0;
   for (auto [step, points] : steps) {
+    if (footprint.streams == 1 && real(step) <= footprint.streamLength + kBridgedBytes)
+      footprint.streamLength += real(step) * real(points - 1);
+    else
+      footprint.streams *= real(points);
     if (pitch == 0 && real(step) <= std::max(footprint.length, line)) {
       footprint.length += real(step) * real(points - 1);
     } else if (pitch != 0 && real(step) <= reach) {
@@ -82,6 +97,10 @@ NestCost::NestCost(const Planning &planning, const Stage &stage)
       nodes(reachableFrom(stage.getRoots())), mayOverlap(stage.isIdempotent()) {
   for (Var var : loops)
     extents.push_back(std::max<int64_t>(extentOf(var), 1));
+  for (const Node *node : nodes)
+    for (const Index &guard : node->guards)
+      for (auto [position, var] : llvm::enumerate(loops))
+        guarded |= guard.dependsOn(var) ? bitOf(position) : 0;
   SmallVector<const Node *> updates, results;
   for (const Accumulator &accumulator : stage.accumulators) {
     updates.push_back(accumulator.update);
@@ -237,7 +256,7 @@ void NestCost::setLanes(const Tile &tile) {
 NestCost::Trip NestCost::costTrip(const Body &body, const Counts &copies, bool isVector,
                                   bool isMasked) const {
   const Core &core = planning.core();
-  double scalar = 0, loads = 0, stores = 0;
+  double reused = 0, scalar = 0, loads = 0, stores = 0;
   auto countOps = [&](const std::map<uint64_t, double> &costs) {
     double total = 0;
     for (auto [set, cost] : costs) {
@@ -264,6 +283,9 @@ NestCost::Trip NestCost::costTrip(const Body &body, const Counts &copies, bool i
       llvm::sort(places);
       count = real(llvm::unique(places) - places.begin());
     }
+    if (stage.reduction.empty() && walk.load && walk.isVector &&
+        count < real(std::ssize(walk.offsets)) * llvm::product_of(copies, 1.0))
+      reused += real(std::ssize(walk.offsets)) * registersPerValue;
     double accesses = 1, addresses = 1;
     for (auto [position, each] : llvm::enumerate(copies))
       addresses *= walk.unknownStrides & bitOf(position) ? real(each) : 1;
@@ -293,15 +315,17 @@ NestCost::Trip NestCost::costTrip(const Body &body, const Counts &copies, bool i
       std::min(registersPerValue * (real(body.cost) / kOpsPerRegister - 1), registers / 2);
   // So are the rows of a transposition.
   shared += transposes && !stage.reduction.empty() ? real(side) * registersPerValue : 0;
-  double spills =
-      kSpillAccesses * std::max(alive + shared + std::max(temporaries, 0.0) - registers, 0.0);
+  shared += kSharedAlive * reused;
+  double spills = (stage.reduction.empty() ? kMapSpillAccesses : kSpillAccesses) *
+                  std::max(alive + shared + std::max(temporaries, 0.0) - registers, 0.0);
 
   double vectorOps = multiplies + arithmetic + shuffles;
   double instructions = vectorOps + scalar + loads + stores + 2 * spills + kLoopInstructions;
   double busiest = std::max({std::max(multiplies, shuffles) / core.multipliers,
                              vectorOps / core.vectorOps, (loads + spills) / core.loads,
                              (stores + spills) / core.stores, instructions / core.instructions});
-  return {busiest + kFriction * instructions / core.instructions, instructions};
+  // No schedule keeps the busiest port busy all the time.
+  return {busiest + instructions / core.instructions, instructions, loads + stores};
 }
 
 NestCost::Trip NestCost::costTile(Counts copies, bool isVector, bool isMasked,
@@ -343,12 +367,13 @@ NestCost::Trip NestCost::costTile(Counts copies, bool isVector, bool isMasked,
   if (reducesLanes) {
     double shuffles = 2 * std::log2(real(lanes)) + chains * registersPerValue;
     bool isRagged = extents[lane] % lanes != 0;
-    cycles += results * kHorizontalCycles * (shuffles / core.multipliers + 1) +
+    cycles += results * kHorizontalShare * (shuffles / core.multipliers + 1) +
               (isRagged ? entries * rest.cycles * (canMask ? 1 : real(lanes)) : 0);
   }
   if (streamedRows)
     cycles += results * registersPerValue * (1 / core.loads + 1 / core.stores);
-  return {rounds * cycles + once.cycles, unrolled.instructions + once.instructions};
+  return {rounds * cycles + once.cycles, unrolled.instructions + once.instructions,
+          rounds * unrolledTrips * unrolled.accesses};
 }
 
 double NestCost::countBytes() const {
@@ -370,19 +395,22 @@ double NestCost::costTraffic(ArrayRef<Counts> boxes) const {
     for (const Walk &walk : body.walks)
       walks.push_back(&walk);
   size_t count = walks.size();
+  // The longest runs that come one after another, or a few side by side.
   SmallVector<Footprint> followed(count);
+  SmallVector<bool> isBroken(count);
   SmallVector<double, 8> perByte;
   SmallVector<double, 64> brought;
   for (const Counts &box : boxes) {
     double repeats = 1, inUse = 0;
     for (auto [extent, points] : llvm::zip_equal(extents, box))
       repeats *= real(extent) / real(points);
-    for (auto [walk, runs] : llvm::zip_equal(walks, followed)) {
+    for (auto [walk, runs, broken] : llvm::zip_equal(walks, followed, isBroken)) {
       Footprint footprint =
           measureFootprint(walk->strides, box, bytesOf(walk->buffer->element), target);
       inUse += footprint.room;
       brought.push_back(repeats * footprint.bytes() * (walk->load ? 1 : kStoredTraffic));
-      if (perByte.empty() || footprint.runs <= kFollowedRuns)
+      broken |= footprint.streams > kFollowedRuns;
+      if (perByte.empty() || !broken)
         runs = footprint;
     }
     perByte.push_back(cyclesPerByte(
@@ -395,7 +423,8 @@ double NestCost::costTraffic(ArrayRef<Counts> boxes) const {
       // What the next loop reuses comes from where this box fits, and so does all of the last.
       cycles +=
           std::max(brought[level * count + number] - brought[(level + 1) * count + number], 0.0) *
-          inRunsOf(target, perByte[level], runs.length);
+          inRunsOf(target, perByte[level], std::max(runs.streamLength, runs.length),
+                   walks[number]->load ? kLoadRunUp : kStoreRunUp);
   return cycles / kTrafficShare;
 }
 
@@ -407,27 +436,31 @@ double NestCost::cycles(const Tile &tile, ArrayRef<Var> order, int64_t block,
     box.push_back(std::min(tile.sizeOf(var), extent));
   }
   // Whole tiles take the fast version. What they leave goes a vector at a time.
-  double wholeTiles = 1, vectors = 1, perTile = 1, entries = 1;
+  double allTiles = 1, wholeTiles = 1, vectors = 1, perTile = 1, entries = 1;
   bool movesBack = mayOverlap && !isScalable && !streamedRows, isCovered = true;
   Counts careful = copies;
   for (Var var : order) {
     size_t position = positionOf(var);
     int64_t extent = extents[position], size = tile.sizeOf(var), whole = extent / size;
-    entries = extent > size ? wholeTiles : entries;
-    isCovered &= whole > 0 && (movesBack || extent % size == 0);
-    wholeTiles *= movesBack && whole > 0 ? ceilDiv(extent, size) : real(whole);
+    entries = extent > size ? allTiles : entries;
+    double trips = movesBack && whole > 0 ? ceilDiv(extent, size) : real(whole);
+    // A guard that fails in every tile stays in the fast version.
+    double edges = guarded & bitOf(position) && trips > 1 ? 2 : 0;
+    isCovered &= whole > 0 && (movesBack || extent % size == 0) && edges == 0;
+    allTiles *= trips;
+    wholeTiles *= trips - edges;
     vectors *= ceilDiv(extent, position == lane ? lanes : 1);
     perTile *= real(std::exchange(careful[position], 1));
   }
   Trip fast = costTile(copies, tile.lane, /*isMasked=*/false, streamedRows);
   double compute = wholeTiles * fast.cycles + entries * kLoopEntryCycles;
   if (!isCovered) {
-    bool isRagged = lane < stage.parallel.size() && extents[lane] % lanes != 0;
+    bool isRagged = lane < stage.parallel.size() && extents[lane] % lanes != 0 &&
+                    (!movesBack || extents[lane] < tile.sizeOf(tile.lane));
     bool isScalar = !canMask && lane < stage.parallel.size();
-    compute +=
-        std::max(vectors - wholeTiles * perTile, 0.0) *
-        (isScalar ? real(std::min(lanes, extents[lane])) : 1) *
-        (costTile(careful, tile.lane && !isScalar, isRagged, streamedRows).cycles + kEdgeCycles);
+    compute += (std::max(vectors, allTiles * perTile) - wholeTiles * perTile) *
+               (isScalar ? real(std::min(lanes, extents[lane])) : 1) *
+               costTile(careful, tile.lane && !isScalar, isRagged, streamedRows).cycles;
   }
 
   SmallVector<Counts> boxes;
@@ -449,12 +482,36 @@ double NestCost::cycles(const Tile &tile, ArrayRef<Var> order, int64_t block,
     grow(var, var == tile.lane && block && !streamedRows ? block : Range::kUnbounded);
   if (tile.lane)
     grow(tile.lane, Range::kUnbounded);
-  double sideBySide = 1;
-  for (Var var : stage.parallel)
-    sideBySide *= var == tile.lane ? 1 : real(tile.copiesOf(var));
-  sideBySide *= real(std::max<int64_t>(streamedRows, 1));
-  return overlap(compute * (1 + fast.instructions / kCrowdingInstructions),
-                 costTraffic(boxes) * (1 + kIdleBandwidth / sideBySide), kBesideMemory);
+  // The runs of memory that one trip of the innermost loop touches, and those that want one set of
+  // the first cache.
+  double runs = 0, rivals = 0;
+  for (const Walk &walk : bodies[0].walks) {
+    double own = 1, alike = 1;
+    int64_t bytes = bytesOf(walk.buffer->element), line = planning.target().cacheLineBytes;
+    for (auto [var, stride] : llvm::zip_equal(loops, walk.strides)) {
+      if (std::abs(stride) * bytes <= 2 * line)
+        continue;
+      double count =
+          real(streamedRows && var == stage.reduction.front() ? streamedRows : tile.sizeOf(var));
+      if (walk.offsets.size() > 1)
+        count += real((std::ranges::max(walk.offsets) - std::ranges::min(walk.offsets)) /
+                      std::abs(stride)) *
+                 (own == 1 && count > 1);
+      int64_t way = planning.target().l1Bytes / static_cast<int64_t>(kCacheWays),
+              shift = std::abs(stride) * bytes % way;
+      own *= count;
+      alike *= std::min(count,
+                        real(line) / real(std::max<int64_t>(std::min(shift, way - shift), 1)) + 1);
+    }
+    runs += own;
+    rivals += alike > 1.5 ? alike : 0;
+  }
+  compute += wholeTiles * fast.accesses * kConflictCycles *
+             std::max(1 - kCacheWays / std::max(rivals, 1.0), 0.0);
+  double traffic = costTraffic(boxes) *
+                   (1 + (stage.reduction.empty() ? 0 : kIdleBandwidth / std::max(runs, 1.0)) +
+                    kUnfollowedShare * std::max(runs - kEasyRuns, 0.0));
+  return overlap(compute * (1 + fast.instructions / kCrowdingInstructions), traffic, kBesideMemory);
 }
 
 } // namespace pleat::schedule

@@ -66,7 +66,7 @@ private:
   };
 
   struct Trip {
-    double cycles, instructions;
+    double cycles, instructions, accesses;
   };
 
   void addWalk(Body &body, const Access &access);
@@ -84,6 +84,8 @@ private:
   llvm::SmallVector<const Node *> nodes;
   std::array<Body, 2> bodies;
   bool mayOverlap;
+  /// The loops at whose ends a guard fails, as those of padding do.
+  uint64_t guarded = 0;
   double chainLatency = 1;
 
   // Set with the lanes.

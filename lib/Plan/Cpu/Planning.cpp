@@ -8,9 +8,7 @@ namespace pleat::schedule {
 namespace {
 
 /// A cache starts to miss at this share of its size, and has stopped hitting so much later.
-constexpr double kFirstMisses = 0.6, kMissingSpan = 0.9;
-/// What a prefetcher needs to get going, and the share of the second cache's cost that needs none.
-constexpr double kRunUpBytes = 400, kFollowedShare = 0.8;
+constexpr double kFirstMisses = 0.4, kMissingSpan = 1.2;
 
 } // namespace
 
@@ -43,13 +41,16 @@ Workload planWorkload(const Planning &planning, Choices &choices, const Index &c
   return work;
 }
 
-double shareOfTime(int64_t threads) {
-  return 0.4 + 0.3 / real(std::min<int64_t>(threads, 2)) +
-         0.3 / real(std::min<int64_t>(threads, 16));
+double shareCycles(const Planning &planning, double cycles, const Workload &work) {
+  auto with = [&](int64_t cores) {
+    int64_t threads = std::min(cores, work.mostThreads);
+    return cycles / real(threads) + (threads > 1 ? real(planning.core().pieceCycles) : 0);
+  };
+  return 0.4 * cycles + 0.3 * with(2) + 0.3 * with(16);
 }
 
 bool isNearPeak(const Planning &planning, const Stage &stage, double cycles) {
-  constexpr double kNear = 1.25;
+  constexpr double kNear = 1.6;
   double bits = 8 * real(estimatePoints(stage.parallel)) * real(estimatePoints(stage.reduction)) *
                 real(bytesOf(stage.accumulators.front().self->type));
   return cycles <= kNear * bits / planning.target().vectorBits / planning.core().multipliers;
@@ -57,6 +58,11 @@ bool isNearPeak(const Planning &planning, const Stage &stage, double cycles) {
 
 bool pickFlag(Choices &choices, StringRef name, bool best) {
   return choices.pick(name, {{best, 1}, {!best, 1}}) == 0 ? best : !best;
+}
+
+bool pickPrefetch(Choices &choices, bool isPossible, bool best) {
+  choices.ignore("prefetch");
+  return isPossible && pickFlag(choices, "prefetch", best);
 }
 
 SmallVector<Candidate> preferring(int64_t best, ArrayRef<int64_t> others, Numbers legal) {
@@ -77,9 +83,8 @@ double cyclesPerByte(const Target &target, double bytesInUse) {
          missing(core.l3Bytes) * (1 / core.memoryRate - 1 / core.l3Rate);
 }
 
-double inRunsOf(const Target &target, double cyclesPerByte, double run) {
-  return cyclesPerByte +
-         std::max(cyclesPerByte - kFollowedShare / target.core->l2Rate, 0.0) * kRunUpBytes / run;
+double inRunsOf(const Target &target, double cyclesPerByte, double run, double runUp) {
+  return cyclesPerByte + std::max(cyclesPerByte - 1 / target.core->l2Rate, 0.0) * runUp / run;
 }
 
 double roomOfRun(const Target &target, double run, int64_t pitch) {

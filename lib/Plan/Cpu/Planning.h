@@ -57,9 +57,9 @@ int64_t countPieces(const Planning &planning, const Index &cycles);
 Workload planWorkload(const Planning &planning, Choices &choices, const Index &cycles,
                       const Index &blocks, int64_t bestPieces);
 
-/// The share of one thread's time that is left with up to so many, over machines of 1, 2 and 16
-/// cores. No plan depends on the real count, so no result does.
-double shareOfTime(int64_t threads);
+/// What is left of `cycles` that threads share as `work` says, over machines of 1, 2 and 16 cores.
+/// No plan depends on the real count, so no result does.
+double shareCycles(const Planning &planning, double cycles, const Workload &work);
 
 /// Whether `cycles` are so close to what the multipliers need for the sum of products `stage`, that
 /// no other plan is worth a thought.
@@ -68,6 +68,10 @@ bool isNearPeak(const Planning &planning, const Stage &stage, double cycles);
 /// Asks a question of yes or no.
 bool pickFlag(Choices &choices, llvm::StringRef name, bool best);
 
+/// Whether there is anything to fetch depends on more than the formula, so any plan may have this
+/// setting.
+bool pickPrefetch(Choices &choices, bool isPossible, bool best);
+
 /// For a setting that a rule decides: `best` first, and then the others that are worth timing.
 llvm::SmallVector<Candidate> preferring(int64_t best, llvm::ArrayRef<int64_t> others,
                                         Numbers legal);
@@ -75,9 +79,9 @@ llvm::SmallVector<Candidate> preferring(int64_t best, llvm::ArrayRef<int64_t> ot
 /// The cycles that a byte takes to arrive, if it is one of so many that are in use.
 double cyclesPerByte(const Target &target, double bytesInUse);
 
-/// The same where it is read in separate runs of `run` bytes, on each of which a prefetcher starts
-/// anew.
-double inRunsOf(const Target &target, double cyclesPerByte, double run);
+/// The same where it comes in separate runs of `run` bytes, each of which takes as long to start as
+/// `runUp` bytes take to arrive.
+double inRunsOf(const Target &target, double cyclesPerByte, double run, double runUp);
 
 /// The bytes of a cache that each such run shuts others out of, where they lie `pitch` bytes apart.
 double roomOfRun(const Target &target, double run, int64_t pitch);

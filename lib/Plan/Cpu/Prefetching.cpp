@@ -1,7 +1,6 @@
 #include "Plan/Cpu/Prefetching.h"
 
 #include "Support/Elements.h"
-#include "Target/VectorUnit.h"
 
 using namespace mlir;
 
@@ -29,8 +28,6 @@ bool isUniform(const Index &index) {
 }
 
 } // namespace
-
-bool needsPrefetch(const Planning &planning) { return planning.target().vectorUnit->needsPrefetch; }
 
 void findNextBlock(const Planning &planning, ArrayRef<Access> accesses, const Blocks &blocks,
                    SmallVectorImpl<Prefetch> &found) {

@@ -13,9 +13,6 @@ namespace pleat::schedule {
 /// No tile asks for more cache lines of one buffer.
 constexpr int64_t kMaxTileLines = 32;
 
-/// Whether one core gets much more from the far caches if the code prefetches.
-bool needsPrefetch(const Planning &planning);
-
 /// Blocks of `step` points along a loop.
 struct Blocks {
   Var along;

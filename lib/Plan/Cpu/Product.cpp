@@ -154,7 +154,9 @@ BlockPlanner::BlockPlanner(const Planning &planning, const ProductForm &form, bo
   loops.insert_range(form.depth);
   int64_t bytes = estimatePoints(loops.getArrayRef()) * model.elementBytes, sourceBytes = 0;
   for (const Access &load : loadsUnder(form.right))
-    sourceBytes += std::ssize(load.buffer->bytes);
+    if (Range places = planning.program.addressOf(load).getRange(); !load.buffer->bytes.empty())
+      sourceBytes += std::min(places.high - places.low + 1, std::ssize(load.buffer->bytes)) *
+                     bytesOf(load.buffer->element);
   // Packing a window or a broadcast would multiply the constant's size.
   if (form.scale == 1 && isConstantMovement(form.right) && bytes <= 2 * sourceBytes &&
       llvm::all_of(loops, [](Var var) { return var->extent.getConstant().has_value(); }))
@@ -179,7 +181,7 @@ BlockPlanner::BlockPlanner(const Planning &planning, const ProductForm &form, bo
 int64_t BlockPlanner::mostDepth(const Blocking &blocking) const {
   return std::clamp<int64_t>(kMostPackedBytes / model.elementBytes / model.innerDepth /
                                  (blocking.tileVectors * form.lanes),
-                             1, form.depth.front()->extent.getRange().high);
+                             1, std::max<int64_t>(form.depth.front()->extent.getRange().high, 1));
 }
 
 int64_t BlockPlanner::mostColumns(const Blocking &blocking) const {
@@ -318,7 +320,9 @@ Blocking BlockPlanner::choose(Choices &choices) const {
 void chooseStrips(Product &product, const ProductCost &model, Choices &choices) {
   bool transposes = (!product.storesFromRegisters && !model.storesAlongColumns) ||
                     (product.leftPacking == LeftPacking::Packed && model.leftAlongRows);
-  int64_t tile = product.tileRows, square = std::lcm(tile, kTransposedRows);
+  int64_t tile = product.tileRows,
+          square = std::min(std::lcm(tile, kTransposedRows),
+                            llvm::divideCeilSigned(model.rows, tile) * tile);
   Numbers legal{tile, kTransposedRows * tile, tile};
   product.stripRows = choices.pickNumber(
       "strip", legal,
@@ -380,7 +384,9 @@ void choosePrefetches(const Planning &planning, Product &product, const ProductC
     strips.outer.push_back(product.row);
     findNextBlock(planning, accesses, strips, found);
   }
-  if (!found.empty() && pickFlag(choices, "prefetch", needsPrefetch(planning))) {
+  if (pickPrefetch(choices, !found.empty(),
+                   planning.core().prefetchesStores ||
+                       (planning.core().prefetchesLoads && ofRight > 0))) {
     product.nextRight.assign(found.begin(), found.begin() + ofRight);
     product.nextStrip.assign(found.begin() + ofRight, found.end());
   }
@@ -492,7 +498,7 @@ Product planProduct(const Planning &planning, const Stage &stage, const Contract
   if (planning.positions.empty())
     chooseSplit(planning, product, planner.model, choices);
   // For so few rows, reading the right factor once for each beats packing it.
-  if (form.row->extent.getRange().high == Range::kUnbounded &&
+  if (form.row->extent.getRange().high > INT32_MAX &&
       product.rightPacking == RightPacking::PerBlock) {
     Numbers legal{0, 64};
     product.fewRows = choices.pickNumber("few", legal, preferring(2, {0}, legal));

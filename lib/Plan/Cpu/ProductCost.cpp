@@ -10,25 +10,33 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
+// These are fitted to the trials of `pleat tune` on drawn shapes: see docs/plans.md.
+
 /// The cycles to transpose one vector, and to store one where any layout may be chosen.
-constexpr double kTransposeCycles = 3, kFreeLayoutCycles = 1.5;
+constexpr double kTransposeCycles = 2.6, kFreeLayoutCycles = 1.5;
 /// The cycles to start an inner loop, a register tile, a row of a copy, and a block.
-constexpr double kInnerLoopCycles = 2, kTileCycles = 12, kCopyRowCycles = 3, kBlockCycles = 30;
-constexpr double kStepInstructions = 3, kSpillCycles = 2, kAddressCycles = 0.3,
+constexpr double kInnerLoopCycles = 1, kTileCycles = 4, kCopyRowCycles = 1.1, kBlockCycles = 23;
+/// In each step: the instructions of the loop, and the cycles for a register that is spilled, and
+/// for a row past those that have address registers.
+constexpr double kStepInstructions = 3, kSpillCycles = 8, kAddressCycles = 0.14,
                  kAddressRegisters = 8;
-/// The share of the other instructions, and of the wait for the second cache, that delays a step.
-constexpr double kStepFriction = 0.12, kArrivalFriction = 0.12;
+/// The chance of a spill where a tile leaves no register spare.
+constexpr double kCrampedShare = 0.2;
+/// The share that delays a step: of its instructions, and of the wait for a packed and a scattered
+/// factor.
+constexpr double kStepFriction = 0.6, kArrivalFriction = 0.035, kScatteredFriction = 0.29;
 /// The share of a wait for memory that arithmetic does not hide: for a factor that is read in
-/// place, a constant, one that is fetched ahead, the result, the sums, and a copy.
-constexpr double kLeftWait = 0.3, kRightWait = 0.6, kConstantWait = 0.5, kAheadWait = 0.12,
-                 kResultWait = 0.7, kSumsWait = 0.8, kCopyWait = 1;
-/// What a copy and a tile's own stores take, beside their bare instructions.
-constexpr double kCopyFriction = 1.2, kStoreFriction = 1;
+/// place, a constant, one that is fetched ahead, the sums, a copy, and each row that a tile stores
+/// to.
+constexpr double kLeftWait = 0.19, kRightWait = 0.48, kConstantWait = 0.2, kAheadWait = 0.09,
+                 kSumsWait = 0.5, kCopyWait = 0.5, kRowWait = 0.3;
 /// What a line of the left factor costs, in lines, where each step needs another.
-constexpr double kStridedLines = 2;
+constexpr double kStridedLines = 1.7;
 /// Where no mask suits their type, the elements at an edge are packed, and loaded in place, one by
 /// one.
-constexpr double kEdgePackCycles = 1.5, kEdgeLoadCycles = 0.7;
+constexpr double kEdgePackCycles = 1.6, kEdgeLoadCycles = 0.32;
+/// What a prefetcher needs to get going on each run of memory.
+constexpr double kRunUpBytes = 220;
 /// A costlier epilogue finds no free registers beside the tile.
 constexpr int kRoomyEpilogue = 16;
 
@@ -68,7 +76,7 @@ ProductCost::Operand ProductCost::describe(ArrayRef<Access> accesses, int arithm
           estimateStride(program.slope(address, isWhole ? other : along).value_or(0)) * bytes;
     operand.bytes += touched * real(bytes);
   }
-  operand.copy = kCopyFriction * (copy + 1 / core.stores + arithmetic / core.vectorOps);
+  operand.copy = copy + 1 / core.stores + arithmetic / core.vectorOps;
   operand.inPlace = gather + arithmetic / core.vectorOps;
   return operand;
 }
@@ -141,14 +149,23 @@ double ProductCost::costStep(const Shape &shape, double vectors, double arriving
   double registers = tall * vectors + (tall > 1 ? vectors : 0) +
                      (isInterleaved && form.multipliesByLane ? loads - vectors : 0) + 1 +
                      !instruction.accumulates + !!instruction.saturatesAt;
-  double spilled =
-      std::max(registers - real(countVectors(planning.target(), form.scale != 1)), 0.0);
+  double spare = real(countVectors(planning.target(), form.scale != 1)) - registers,
+         spilled = std::max(-spare, 0.0);
+  // LLVM keeps masks and the places of scattered stores in registers too, and may spill a sum for
+  // them.
+  if (instruction.accumulates &&
+      spare < (shape.storesFromRegisters && !result.isContiguous ? 2 : 1))
+    spilled += kCrampedShare;
   double addresses = isInterleaved ? 0 : std::max(tall - kAddressRegisters, 0.0);
   double issue = instructions / core.instructions;
   return std::max({arithmetic, loads / core.loads, instruction.accumulates ? core.latency : 1,
                    issue, arriving}) +
-         kStepFriction * issue + kArrivalFriction * arriving + spilled * kSpillCycles +
-         addresses * kAddressCycles;
+         kStepFriction * issue +
+         (shape.rightPacking == RightPacking::InPlace && real(columns) > shape.panel
+              ? kScatteredFriction
+              : kArrivalFriction) *
+             arriving +
+         spilled * kSpillCycles + addresses * kAddressCycles;
 }
 
 /// Each strip reads the block of the right factor, and each panel the strip of the left.
@@ -168,10 +185,10 @@ double ProductCost::costTiles(const Shape &shape) const {
       (shape.leftPacking == LeftPacking::InPlace && !left.isContiguous
            ? kStridedLines * real(target.cacheLineBytes)
            : shape.tall * bytes);
-  double storing = kStoreFriction * ((shape.storesFromRegisters
-                                          ? result.inPlace * (epilogueCost > kRoomyEpilogue ? 2 : 1)
-                                          : 1 / core.stores) +
-                                     (shape.depthBlocks - 1) * (1 / core.loads + 1 / core.stores));
+  double storing =
+      (shape.storesFromRegisters ? result.inPlace * (epilogueCost > kRoomyEpilogue ? 2 : 1)
+                                 : 1 / core.stores) +
+      (shape.depthBlocks - 1) * (1 / core.loads + 1 / core.stores);
   auto costTile = [&](int64_t vectors) {
     double step = costStep(shape, real(vectors), real(vectors) * perVector + perStep) +
                   kInnerLoopCycles / innermostLoop;
@@ -201,14 +218,14 @@ double ProductCost::costLeft(const Shape &shape) const {
   if (shape.depthBlocks > 1 || !left.isContiguous)
     perByte = inRunsOf(target, perByte,
                        left.isContiguous ? shape.depthPerBlock * real(elementBytes)
-                                         : real(target.cacheLineBytes));
+                                         : real(target.cacheLineBytes),
+                       kRunUpBytes);
   if (shape.leftPacking == LeftPacking::InPlace)
     return kLeftWait * bytes * perByte;
   double copy = left.copy;
   // Interleaving transposes just where plain packing does not, and fills only some of the lanes.
   if (shape.leftPacking == LeftPacking::Interleaved)
-    copy = std::max(copy + (leftAlongRows ? -kTransposeCycles : kTransposeCycles) * kCopyFriction,
-                    1.0) *
+    copy = std::max(copy + (leftAlongRows ? -kTransposeCycles : kTransposeCycles), 1.0) *
            real(llvm::divideCeilSigned(shape.tileRows, form.lanes) * form.lanes) / shape.tall;
   return kCopyWait * bytes * perByte +
          shape.columnBlocks * real(rows) *
@@ -225,7 +242,7 @@ double ProductCost::costRight(const Shape &shape) const {
   case RightPacking::InPlace:
     return kRightWait * shape.chunks * bytes *
            (real(columns) > shape.panel
-                ? inRunsOf(target, firstPerByte, shape.panel * right.elementBytes)
+                ? inRunsOf(target, firstPerByte, shape.panel * right.elementBytes, kRunUpBytes)
                 : firstPerByte);
   case RightPacking::PerBlock: {
     double edge = right.canMask && right.isContiguous ? 0
@@ -236,7 +253,8 @@ double ProductCost::costRight(const Shape &shape) const {
     if ((right.isContiguous ? shape.columnBlocks : shape.depthBlocks) > 1)
       perByte = inRunsOf(target, perByte,
                          right.elementBytes *
-                             (right.isContiguous ? shape.columnsPerBlock : shape.depthPerBlock));
+                             (right.isContiguous ? shape.columnsPerBlock : shape.depthPerBlock),
+                         kRunUpBytes);
     return shape.chunks *
            (edge + kCopyWait * bytes * perByte + depth * shape.columnBlocks * kCopyRowCycles +
             packedVectors * (right.copy + vectorBytes * cyclesPerByte(target, shape.blockRoom)));
@@ -253,7 +271,7 @@ double ProductCost::costRight(const Shape &shape) const {
                  shape.depthBlocks * shape.columnBlocks > 1;
   return (isAhead ? kAheadWait : kConstantWait) * shape.chunks * packedVectors * vectorBytes *
          (isFar && shape.rightPacking == RightPacking::Constant
-              ? std::max(firstPerByte, 1 / planning.core().l3Rate)
+              ? std::max(firstPerByte, 2 / planning.core().l3Rate)
               : firstPerByte);
 }
 
@@ -263,11 +281,11 @@ double ProductCost::costResult(const Shape &shape) const {
   double sums = real(rows) * real(columns) * real(elementBytes),
          run = shape.columnsPerBlock * real(elementBytes);
   double perByte = !result.isContiguous
-                       ? inRunsOf(target, firstPerByte, real(target.cacheLineBytes))
-                   : shape.columnBlocks > 1 ? inRunsOf(target, firstPerByte, run)
+                       ? inRunsOf(target, firstPerByte, real(target.cacheLineBytes), kRunUpBytes)
+                   : shape.columnBlocks > 1 ? inRunsOf(target, firstPerByte, run, kRunUpBytes)
                                             : firstPerByte;
   double cycles =
-      kResultWait * result.bytes / batch * perByte +
+      (1 + kRowWait * shape.tall) * result.bytes / batch * perByte +
       kSumsWait * (shape.depthBlocks - 1) * 2 * sums *
           cyclesPerByte(target, sums / shape.columnBlocks / shape.chunks + shape.blockRoom);
   if (!shape.storesFromRegisters)
