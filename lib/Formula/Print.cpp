@@ -67,9 +67,9 @@ std::string FormulaPrinter::spell(const Atom *atom) {
   // However a size was computed, it is just a number here.
   if (atom->vars.empty())
     return Index(atom) == program.vscale ? "vscale" : "n" + std::to_string(sizes(atom));
-  std::string left = operand(atom->left);
-  return atom->kind == Atom::Product ? left + "*" + operand(atom->right)
-                                     : "(" + left + "/" + operand(atom->right) + ")";
+  std::string left = operand(atom->left), right = operand(atom->right);
+  return atom->kind == Atom::Product ? std::min(left, right) + "*" + std::max(left, right)
+                                     : "(" + left + "/" + right + ")";
 }
 
 std::string FormulaPrinter::spell(const Index &index) {

@@ -48,14 +48,14 @@ def read_log(path, target):
     return {r["seed"]: r for r in map(json.loads, lines) if r["target"] == target}
 
 
-def judge_seeds(build, target, seeds):
+def judge_seeds(build, target, seeds, lists_plans):
     programs = [Program(seed, target) for seed in seeds]
     records = [
         {"seed": p.seed, "target": target, "kind": p.kind, "digest": p.digest, **vars(verdict)}
         for p, verdict in zip(programs, judge(build, programs), strict=True)
     ]
     for program, record in zip(programs, records, strict=True):
-        if program.seed >= FIRST_PLANNED and (text := plans.draw(compiler_of(build), program)):
+        if lists_plans and (text := plans.draw(compiler_of(build), program)):
             record["plans"] = [entry["plan"] for entry in json.loads(text)["plans"]]
     return records
 
@@ -85,7 +85,10 @@ def campaign(options):
     if options.rewrites:
         os.environ["PLEAT_REWRITE_LOG"] = str(options.rewrites.resolve())
     pool = ProcessPoolExecutor(options.jobs)
-    jobs = [pool.submit(judge_seeds, options.build, options.target, b) for b in batches(pending)]
+    jobs = [
+        pool.submit(judge_seeds, options.build, options.target, batch, options.list_plans)
+        for batch in batches(pending)
+    ]
     try:
         for job in as_completed(jobs):
             for record in job.result():
@@ -137,6 +140,7 @@ def main():
     parser.add_argument("--build", type=lambda path: Path(path).resolve(), default=str(build))
     commands = parser.add_subparsers(required=True)
     run = commands.add_parser("run", help="judge many programs, and count the outcomes by kind")
+    run.add_argument("--list-plans", action="store_true", help="log them, and count their values")
     run.add_argument("--log", type=Path, help="add the verdicts to this file, and skip its seeds")
     run.add_argument("--retry", action="store_true", help="judge again those that did not agree")
     about = "note in this file the borrowed rewrites that fire, and list the others"

@@ -28,7 +28,9 @@ protected:
     });
   }
 
-  std::optional<Plan> choose() { return choosePlan(options, "key", mlir::UnknownLoc::get(&context), planner); }
+  std::optional<Plan> choose() {
+    return choosePlan(options, "key", mlir::UnknownLoc::get(&context), planner);
+  }
 
   std::string print(const Plan &given) {
     options.plans->entries = {{keyOfTarget(options.target), "key", "", given}};
@@ -52,31 +54,38 @@ TEST_F(ChoicesTest, TakesTheCheapestAndRanksWhatIsClose) {
 }
 
 TEST_F(ChoicesTest, CompletesAPartialPlan) {
-  EXPECT_TRUE(print({{{"side", "left"}, {"fixed", "only"}}}).starts_with(R"({"side": "left", "depth": 16,)"));
+  EXPECT_TRUE(print({{{"side", "left"}, {"fixed", "only"}}})
+                  .starts_with(R"({"side": "left", "depth": 16,)"));
 }
 
 TEST_F(ChoicesTest, SaysWhatWouldBeLegal) {
-  EXPECT_EQ(print({{{"side", 1}}}), R"("side" cannot be 1 here: it must be one of "left", "right", "never")");
-  EXPECT_EQ(print({{{"depth", 12}}}), R"("depth" cannot be 12 here: it must be a multiple of 8 from 8 to 64)");
-  EXPECT_EQ(print({{{"width", 4}}}), R"("width" is no setting of this plan, which has side, fixed, depth)");
-  EXPECT_EQ(print({.parts = {{{{"tile", llvm::json::Array{4, 2}}}}}}), R"("tile" cannot be [4, 2] here: the product must be at most 6)");
-  EXPECT_EQ(print({.parts = {{{{"order", llvm::json::Array{"i", "i"}}}}}}), R"("order" cannot be ["i", "i"] here: it must be an order of ["i", "j"])");
+  EXPECT_EQ(print({{{"side", 1}}}),
+            R"("side" cannot be 1 here: it must be one of "left", "right", "never")");
+  EXPECT_EQ(print({{{"depth", 12}}}),
+            R"("depth" cannot be 12 here: it must be a multiple of 8 from 8 to 64)");
+  EXPECT_EQ(print({{{"width", 4}}}),
+            R"("width" is no setting of this plan, which has side, fixed, depth)");
+  EXPECT_EQ(print({.parts = {{{{"tile", llvm::json::Array{4, 2}}}}}}),
+            R"("tile" cannot be [4, 2] here: the product must be at most 6)");
+  EXPECT_EQ(print({.parts = {{{{"order", llvm::json::Array{"i", "i"}}}}}}),
+            R"("order" cannot be ["i", "i"] here: it must be an order of ["i", "j"])");
   EXPECT_EQ(print({.parts = std::vector<Plan>(2)}), "this plan has too many parts: there can be 1");
   options.plans->isLenient = true;
   EXPECT_EQ(print({{{"depth", 12}}}), kCheapest);
 }
 
 TEST_F(ChoicesTest, DrawsEveryLegalPlanAndNoOther) {
-  options.plans->random.emplace(1);
+  // Sides, depths, tiles of at most 6, and orders.
+  constexpr int kLegal = 3 * 8 * 10 * 2;
   std::set<std::string> drawn;
-  for (int round = 0; round < 40000; ++round) {
+  for (int round = 0; round < 2'000'000 && std::ssize(drawn) < kLegal; ++round) {
     options.plans->entries.clear();
+    options.plans->random.emplace(round);
     Plan plan = choose().value_or(Plan());
     if (drawn.insert(printPlan(plan)).second)
       ASSERT_EQ(print(plan), printPlan(plan));
   }
-  // Sides, depths, tiles of at most 6, and orders.
-  EXPECT_EQ(drawn.size(), 3U * 8 * 10 * 2);
+  EXPECT_EQ(std::ssize(drawn), kLegal);
 }
 
 } // namespace

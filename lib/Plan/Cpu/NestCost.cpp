@@ -1,5 +1,6 @@
 #include "Plan/Cpu/NestCost.h"
 
+#include "Analysis/Lookups.h"
 #include "Analysis/Shuffles.h"
 #include "Formula/Cost.h"
 
@@ -13,6 +14,8 @@ namespace {
 /// The instructions of a loop and of an address that has a register of its own, and the cycles to
 /// start a loop.
 constexpr double kLoopInstructions = 0.7, kAddressInstructions = 3.7, kLoopEntryCycles = 0.56;
+/// What a shift of narrow lanes costs more if its amount is no constant.
+constexpr double kVariableShiftCost = 2;
 /// The share of the shuffles that end a sum, which the next tile does not hide.
 constexpr double kHorizontalShare = 0.34;
 /// Of two waits that overlap, this share of the shorter remains: for a sum, and for memory.
@@ -183,6 +186,8 @@ void NestCost::describe(Body &body, ArrayRef<const Node *> roots, bool hasStores
     sets[node] = set;
     if (node->kind == Node::Load)
       addWalk(body, {node->buffer, node->indices, node});
+    if (node->is<arith::ShRUIOp, arith::ShRSIOp>() && loadsUnder(node->operands[1]).empty())
+      body.shifting.append(node->operands[1]->vars);
     // A sum takes in a product that has as many copies.
     bool isFused =
         planning.target().hasFMA && node->is<arith::AddFOp>() &&
@@ -218,6 +223,9 @@ void NestCost::priceWalk(Walk &walk, const Tile &tile) {
                                     : stride == -1 && !isScalable ? 2
                                     : isNear && walk.load         ? real(2 * stride - 1)
                                                                   : oneByOne;
+  if (isGather && !isScalable && tile.lanes % kLookupEntries == 0 &&
+      findLookups(walk.load, tile.lane, planning.target()).contains(walk.load))
+    walk.cost = walk.transposedCost = 3;
   if (!slope || isGather || std::abs(stride) <= 1 || (isScalable && !isNear))
     return;
   for (Var var : loops) {
@@ -269,6 +277,9 @@ NestCost::Trip NestCost::costTrip(const Body &body, const Counts &copies, bool i
   };
   double multiplies = countOps(body.multiplies), arithmetic = countOps(body.arithmetic),
          shuffles = 0;
+  for (Var var : body.shifting)
+    if (size_t position = positionOf(var); position != lane && copies[position] < extents[position])
+      shuffles += kVariableShiftCost * registersPerValue * llvm::product_of(copies, 1.0);
   int64_t side = across ? copies[positionOf(across)] : 0;
   bool transposes = across && side >= std::min(kMinTransposedRun, extents[positionOf(across)]);
   for (const Walk &walk : body.walks) {

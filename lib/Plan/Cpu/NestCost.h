@@ -63,6 +63,8 @@ private:
     std::map<uint64_t, double> multiplies, arithmetic;
     llvm::SmallVector<Walk> walks;
     int cost = 0;
+    /// The loops that a shift's amount depends on. It is a constant where they are unrolled.
+    llvm::SmallVector<Var, 1> shifting;
   };
 
   struct Trip {

@@ -20,6 +20,8 @@ constexpr double kInnerLoopCycles = 1, kTileCycles = 4, kCopyRowCycles = 1.1, kB
 /// for a row past those that have address registers.
 constexpr double kStepInstructions = 3, kSpillCycles = 8, kAddressCycles = 0.14,
                  kAddressRegisters = 8;
+/// A tile with just enough sums to hide their latency loses every delay.
+constexpr double kLatencySlack = 1.25;
 /// The chance of a spill where a tile leaves no register spare.
 constexpr double kCrampedShare = 0.2;
 /// The share that delays a step: of its instructions, and of the wait for a packed and a scattered
@@ -158,8 +160,8 @@ double ProductCost::costStep(const Shape &shape, double vectors, double arriving
     spilled += kCrampedShare;
   double addresses = isInterleaved ? 0 : std::max(tall - kAddressRegisters, 0.0);
   double issue = instructions / core.instructions;
-  return std::max({arithmetic, loads / core.loads, instruction.accumulates ? core.latency : 1,
-                   issue, arriving}) +
+  return std::max({arithmetic, loads / core.loads,
+                   instruction.accumulates ? kLatencySlack * core.latency : 1, issue, arriving}) +
          kStepFriction * issue +
          (shape.rightPacking == RightPacking::InPlace && real(columns) > shape.panel
               ? kScatteredFriction

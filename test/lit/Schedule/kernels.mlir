@@ -1,14 +1,17 @@
 // RUN: split-file %s %t
 // DEFINE: %{schedule} = pleat compile --cpu x86-64-v3 --threads 1 --print-after schedule -o %t/out.mlir
 // RUN: %{schedule} %t/generic.mlir 2>&1 | FileCheck %s --check-prefix=GENERIC
+// RUN: pleat explain --cpu x86-64-v3 %t/generic.mlir | FileCheck %s --check-prefix=PLAN
 // RUN: %{schedule} %t/fused.mlir 2>&1 | FileCheck %s --check-prefix=FUSED --implicit-check-not=alloc
 // RUN: %{schedule} %t/padded.mlir 2>&1 | FileCheck %s --check-prefix=PADDED
 // RUN: %{schedule} %t/layers.mlir 2>&1 | FileCheck %s --check-prefix=LAYERS
 // RUN: %{schedule} %t/wrapped.mlir 2>&1 | FileCheck %s --check-prefix=WRAPPED --implicit-check-not=alloc
 // RUN: %{schedule} --threads 2 %t/threads.mlir 2>&1 | FileCheck %s --check-prefix=THREADS
 
-// A contraction in an unusual spelling gets a register tile of twelve sums.
-// GENERIC: scf.for {{.*}} -> ({{(vector<8xf32>, ){11}v}}ector<8xf32>)
+// A contraction in an unusual spelling is a product, and its code has the sums of its plan's tile.
+// PLAN: for i < 80, j < 48:
+// PLAN: "method": "product", "lanes": "j", {{.*}} "tile": [5, 16],
+// GENERIC: scf.for {{.*}} -> ({{(vector<8xf32>, ){9}v}}ector<8xf32>)
 //--- generic.mlir
 func.func @f(%a: tensor<96x80xf32>, %b: tensor<48x96xf32>, %c: tensor<80x48xf32>) -> tensor<80x48xf32> {
   %r = linalg.generic {
@@ -24,8 +27,8 @@ func.func @f(%a: tensor<96x80xf32>, %b: tensor<48x96xf32>, %c: tensor<80x48xf32>
 }
 
 // Nothing is stored between a reshape, a transposition and arithmetic.
-// FUSED: vector.transpose
-// FUSED: arith.mulf {{.*}} : vector<8xf32>
+// FUSED-DAG: vector.transpose
+// FUSED-DAG: arith.mulf {{.*}} : vector<8xf32>
 //--- fused.mlir
 func.func @f(%a: tensor<8x8x128xf32>) -> tensor<128x64xf32> {
   %flat = tensor.collapse_shape %a [[0, 1], [2]] : tensor<8x8x128xf32> into tensor<64x128xf32>

@@ -175,7 +175,10 @@ class Program:
 
     def write_large(self):
         kind = (LARGE | KERNELS)[self.kind]
-        steps = range(random.Random(f"steps {self.seed}").randint(1, kind.most_steps))
+        draw = random.Random(f"steps {self.seed}")
+        # Each step of a kernel is a product or the like, so most get only one.
+        is_short = self.kind in KERNELS and draw.random() < 0.7
+        steps = range(1 if is_short else draw.randint(1, kind.most_steps))
         self.labels = [str(step) for step in steps if str(step) not in self.omitted]
         writer = kind.writer(self.seed, self.is_strict)
         writer.values.append(writer.first())

@@ -134,6 +134,5 @@ def test_the_references_are_current(build, tmp_path):
         for folder in (tmp_path, ROOT / "docs/reference")
     )
     assert kept == made, "run scripts/reference.py"
-    sources = "".join(path.read_text() for path in ROOT.glob("lib/**/*.cpp"))
-    passes = re.findall(r'getArgument\(\) const override \{ return "(pleat-[\w-]+)"', sources)
+    passes = re.findall(r'Pass<"(pleat-[\w-]+)"', (ROOT / "include/pleat/Passes.td").read_text())
     assert passes and all(f"`--{name}`" in made["passes.md"] for name in passes)
