@@ -271,7 +271,7 @@ std::vector<External> NativeModule::externals() const {
     const GlobalValue *symbol = module->getNamedValue(external.name);
     return symbol && symbol->isDeclaration() && !symbol->use_empty() &&
            !symbol->getName().starts_with("llvm.") && !symbol->hasHiddenVisibility() &&
-           !(destination == Destination::Jit && symbol->getName().starts_with("pleat.probe."));
+           (destination != Destination::Jit || !symbol->getName().starts_with("pleat.probe."));
   });
   return used;
 }

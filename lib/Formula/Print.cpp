@@ -81,7 +81,7 @@ std::string FormulaPrinter::spell(const Index &index) {
   if (index.getOffset() != 0 || terms.empty())
     terms.emplace_back("", index.getOffset());
   std::string sum;
-  for (auto [name, factor] : terms) {
+  for (const auto &[name, factor] : terms) {
     sum += sum.empty() ? (factor < 0 ? "-" : "") : (factor < 0 ? " - " : " + ");
     std::string size = std::to_string(llvm::AbsoluteValue(factor));
     sum += name.empty() ? size : size == "1" ? name : size.append("*").append(name);

@@ -34,6 +34,8 @@ constexpr double kConflictCycles = 5, kCacheWays = 8;
 constexpr double kFollowedRuns = 16, kBridgedBytes = 256, kLoadRunUp = 380, kStoreRunUp = 120;
 /// One run alone leaves a share of the bandwidth idle, and each past a few costs a little.
 constexpr double kIdleBandwidth = 0.23, kEasyRuns = 2.5, kUnfollowedShare = 0.0036;
+/// A prefetcher follows each load by itself, and so does worse with one that hops from row to row.
+constexpr double kHoppingLoads = 1.1;
 /// A line that is stored to comes and goes.
 constexpr double kStoredTraffic = 2;
 /// The share of a cache's rate that a nest gets.
@@ -522,6 +524,8 @@ double NestCost::cycles(const Tile &tile, ArrayRef<Var> order, int64_t block,
   double traffic = costTraffic(boxes) *
                    (1 + (stage.reduction.empty() ? 0 : kIdleBandwidth / std::max(runs, 1.0)) +
                     kUnfollowedShare * std::max(runs - kEasyRuns, 0.0));
+  if (streamedRows && streamedRows > tile.copiesOf(stage.reduction.front()))
+    traffic *= kHoppingLoads;
   return overlap(compute * (1 + fast.instructions / kCrowdingInstructions), traffic, kBesideMemory);
 }
 

@@ -242,7 +242,8 @@ SmallVector<Blocking> BlockPlanner::vary(const Blocking &now, int step) const {
           std::min(levelStep(form.depth.front()->extent, limit, 1), mostDepth(now)));
     break;
   default:
-    for (int64_t eighths : {8, 6, 4, 3, 2, 1, 0}) {
+    // The left factor, the results and perhaps another thread need some of the cache too.
+    for (int64_t eighths : {5, 4, 3, 2, 1, 0}) {
       Blocking wider = now;
       wider.blockColumns = std::min(eighths ? cached * eighths / 8 / now.blockDepth
                                             : planning.target().l1Bytes / 2 / model.elementBytes /

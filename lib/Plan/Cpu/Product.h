@@ -69,6 +69,7 @@ struct Blocking {
 /// What threads share, beside the batch.
 enum class ProductSplit : uint8_t { None, Batch, Rows, Columns, Longer };
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): both are plain data, which the planner varies apart.
 struct Product : ProductForm, Blocking {
   /// What the sums start from. Any other start value of the stage is added at the end.
   const Node *start = nullptr;

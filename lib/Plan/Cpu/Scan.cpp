@@ -66,11 +66,17 @@ PlannedScan planScan(const Planning &planning, const Scan &scan, Choices &choice
     return address.dependsOn(lane) && address.strideOf(lane) != 1;
   });
   bool isCheap = costOf(stage.getRoots()) <= kMaxCheapStepCost;
-  int64_t vectors = transposes || !isCheap ? 1 : kColumnVectors, unroll = !transposes ? 1 : isCheap ? lanes : kMinTransposedRun;
+  int64_t vectors = transposes || !isCheap ? 1 : kColumnVectors, unroll = !transposes ? 1
+                                                                          : isCheap
+                                                                              ? lanes
+                                                                              : kMinTransposedRun;
   // A device's compiler is slow on long code.
-  Numbers few{.most = planning.target().device ? vectors : 8}, steps{.most = planning.target().device ? unroll : kMaxLanes};
-  PlannedScan planned{lane, choices.pickNumber("vectors", few, preferring(vectors, {1, 2}, few)), lanes};
-  planned.unroll = choices.pickNumber("unroll", steps, preferring(unroll, {kMinTransposedRun}, steps));
+  Numbers few{.most = planning.target().device ? vectors : 8},
+      steps{.most = planning.target().device ? unroll : kMaxLanes};
+  PlannedScan planned{lane, choices.pickNumber("vectors", few, preferring(vectors, {1, 2}, few)),
+                      lanes};
+  planned.unroll =
+      choices.pickNumber("unroll", steps, preferring(unroll, {kMinTransposedRun}, steps));
   planned.cycles = estimateCycles(stage, planning.target()) * (transposes ? 2 : 1);
   Index cycles =
       scaleCycles(program, planned.cycles,

@@ -130,7 +130,11 @@ def test_prefetching_kernels(run):
 @pytest.mark.parametrize("kernel", ["softmax", "batch_matmul", "nchw_to_nhwc"])
 def test_prefetches_follow_the_target(pleat, kernel):
     source = KERNELS / f"{kernel}.mlir"
-    for cpu, prefetches in [("skylake-avx512", True), ("znver3", kernel == "softmax"), ("haswell", False)]:
+    for cpu, prefetches in [
+        ("skylake-avx512", True),
+        ("znver3", kernel == "softmax"),
+        ("haswell", False),
+    ]:
         done = pleat("compile", source, "--cpu", cpu, "-o", "k.mlir", "--print-after", "schedule")
         assert ("memref.prefetch" in done.stdout + done.stderr) == prefetches
 
