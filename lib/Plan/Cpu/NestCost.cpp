@@ -36,6 +36,9 @@ constexpr double kFollowedRuns = 16, kBridgedBytes = 256, kLoadRunUp = 380, kSto
 constexpr double kIdleBandwidth = 0.23, kEasyRuns = 2.5, kUnfollowedShare = 0.0036;
 /// A prefetcher follows each load by itself, and so does worse with one that hops from row to row.
 constexpr double kHoppingLoads = 1.1;
+/// A load waits for any store whose address has the same low bits, as those of rows a page apart
+/// do.
+constexpr double kAliasingStores = 1.15;
 /// A line that is stored to comes and goes.
 constexpr double kStoredTraffic = 2;
 /// The share of a cache's rate that a nest gets.
@@ -498,6 +501,7 @@ double NestCost::cycles(const Tile &tile, ArrayRef<Var> order, int64_t block,
   // The runs of memory that one trip of the innermost loop touches, and those that want one set of
   // the first cache.
   double runs = 0, rivals = 0;
+  bool storesAlias = false;
   for (const Walk &walk : bodies[0].walks) {
     double own = 1, alike = 1;
     int64_t bytes = bytesOf(walk.buffer->element), line = planning.target().cacheLineBytes;
@@ -513,6 +517,7 @@ double NestCost::cycles(const Tile &tile, ArrayRef<Var> order, int64_t block,
       int64_t way = planning.target().l1Bytes / static_cast<int64_t>(kCacheWays),
               shift = std::abs(stride) * bytes % way;
       own *= count;
+      storesAlias |= !walk.load && shift == 0 && count > 1 && !across;
       alike *= std::min(count,
                         real(line) / real(std::max<int64_t>(std::min(shift, way - shift), 1)) + 1);
     }
@@ -524,6 +529,8 @@ double NestCost::cycles(const Tile &tile, ArrayRef<Var> order, int64_t block,
   double traffic = costTraffic(boxes) *
                    (1 + (stage.reduction.empty() ? 0 : kIdleBandwidth / std::max(runs, 1.0)) +
                     kUnfollowedShare * std::max(runs - kEasyRuns, 0.0));
+  if (storesAlias)
+    traffic *= kAliasingStores;
   if (streamedRows && streamedRows > tile.copiesOf(stage.reduction.front()))
     traffic *= kHoppingLoads;
   return overlap(compute * (1 + fast.instructions / kCrowdingInstructions), traffic, kBesideMemory);
