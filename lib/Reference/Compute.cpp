@@ -5,6 +5,8 @@
 
 #include "Dialect/Compute/Formula.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace pleat::reference {
@@ -32,12 +34,16 @@ private:
   Evaluator convert(Evaluator value, Type from, Type to, bool isUnsigned);
   Parts number(compute::Number value, Type type);
   Evaluator elementOf(unsigned use);
+  Evaluator lookUp(const compute::Structure::Lookup &lookup);
 
   Machine &m;
   compute::Structure structure;
   compute::Formula formula;
   Builder b;
   SmallVector<View> views;
+  Point extents;
+  /// The value of each bound term at the current point.
+  std::map<unsigned, Parts> locals;
 };
 
 Evaluator always(Parts value) {
@@ -58,6 +64,26 @@ Evaluator TableOp::elementOf(unsigned use) {
     const View &view = views[use];
     return Parts{m.read(view, positions[use]),
                  view.width > 1 ? m.read(view, positions[use], 1) : Cell()};
+  };
+}
+
+Evaluator TableOp::lookUp(const compute::Structure::Lookup &lookup) {
+  SmallVector<Evaluator> indices;
+  for (const auto &index : lookup.indices) {
+    if (const unsigned *value = std::get_if<unsigned>(&index))
+      indices.push_back(termAs(*value, b.getI64Type(), /*toUnsigned=*/false));
+    else
+      indices.emplace_back([expr = std::get<AffineExpr>(index)](Sizes point, const int64_t *) {
+        return Parts{Cell::of(evaluate(expr, point))};
+      });
+  }
+  return [this, indices, view = m.view(lookup.operand),
+          &whole = m.format(b.getI64Type())](Sizes point, const int64_t *positions) {
+    Point place;
+    for (const Evaluator &index : indices)
+      place.push_back(m.index(index(point, positions)[0], whole));
+    int64_t position = view.locate(place);
+    return Parts{m.read(view, position), view.width > 1 ? m.read(view, position, 1) : Cell()};
   };
 }
 
@@ -146,6 +172,18 @@ Evaluator TableOp::term(unsigned id) {
     return [loop = structure.getLoop(node)](Sizes point, const int64_t *) {
       return Parts{Cell::of(point[loop])};
     };
+  if (node.kind == Kind::Extent)
+    return always({Cell::of(extents[structure.getLoop(node)])});
+  if (node.kind == Kind::Lookup)
+    return lookUp(structure.getLookup(id));
+  if (node.kind == Kind::Local)
+    return [&value = locals[node.id]](Sizes, const int64_t *) { return value; };
+  if (node.kind == Kind::Bind)
+    return [&local = locals[node.operands[0]], value = term(node.operands[0]),
+            body = term(node.operands[1])](Sizes point, const int64_t *positions) {
+      local = value(point, positions);
+      return body(point, positions);
+    };
   if (node.kind != Kind::Call)
     return termAs(node.operands[0], typing.type,
                   typing.isUnsigned || formula.getTyping(node.operands[0]).isUnsigned);
@@ -173,10 +211,11 @@ void TableOp::run(compute::ComputeOp op) {
   views.push_back(output);
 
   LoopNest nest(structure.getNumLoops());
+  extents.resize(structure.getNumLoops());
   for (auto [use, view] : llvm::zip_equal(uses, views)) {
     for (auto [loop, size] : llvm::zip(use.spans, view.sizes))
       if (loop)
-        nest.span(*loop, size);
+        nest.span(*loop, extents[*loop] = size);
     nest.add(view, use.map, /*spans=*/false);
   }
 

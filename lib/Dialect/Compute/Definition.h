@@ -5,6 +5,7 @@
 
 #include "Dialect/Compute/Functions.h"
 
+#include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/SmallVector.h"
 
 #include <string>
@@ -18,8 +19,18 @@ using Number = std::variant<int64_t, double>;
 /// Stands for any number of loops.
 constexpr llvm::StringLiteral kEllipsis = "...";
 
-/// The attribute that makes an op read its integers as unsigned. Every op may have it.
+// The flags that every op may have.
+
+/// Integers are read without a sign.
 constexpr llvm::StringLiteral kUnsignedAttr = "unsigned";
+/// An input's `...` may be the last few of the op's, and have sizes of 1 that repeat.
+constexpr llvm::StringLiteral kBroadcastAttr = "broadcast";
+/// A float result is worked out in f32 at least.
+constexpr llvm::StringLiteral kWideAttr = "wide";
+
+/// The op that is in no table, and the attribute that has its definition.
+constexpr llvm::StringLiteral kFormulaOp = "formula";
+constexpr llvm::StringLiteral kDefinitionAttr = "def";
 
 /// An attribute that the op may carry.
 struct Parameter {
@@ -40,8 +51,18 @@ struct Term {
     Parameter,
     /// The position in loop `id`.
     Loop,
+    /// The extent of loop `id`.
+    Extent,
     /// The element at access `id`.
     Read,
+    /// The element of input `id` at the operands, among which is an `At`.
+    Lookup,
+    /// An index that is the operand's value.
+    At,
+    /// The second operand, under which a `Local` stands for the first.
+    Bind,
+    /// The value of term `id`, which is computed once.
+    Local,
     /// `function` of the operands.
     Call,
     /// The operand in the type `typeName`, or in the output's if that is empty.
@@ -56,6 +77,9 @@ struct Term {
   const Function *function = nullptr;
   std::string typeName;
   llvm::SmallVector<unsigned, 3> operands;
+
+  /// A number has no type of its own.
+  bool isNumber() const { return kind == Kind::Literal || kind == Kind::Parameter; }
 };
 
 /// An operand with its indices, such as `A[m, k]`.
@@ -87,6 +111,11 @@ struct Definition {
   unsigned value = 0;
   /// What joins it to the output; null for `=`.
   const Function *combiner = nullptr;
+  /// Whether this came from an op's attribute, and not from a table.
+  bool isInline = false;
+
+  /// Whether each element follows from those at the same place, so that others may call this.
+  bool isElementwise() const;
 };
 
 /// What is wrong with a text, and at which of its bytes.
@@ -95,8 +124,12 @@ struct Fault {
   std::string message;
 };
 
+/// The entry of a name, or null.
+using FindEntry = llvm::function_ref<const Definition *(llvm::StringRef)>;
+
 /// Fills all of `definition` but its parameters, which it uses.
-std::optional<Fault> parseDefinition(llvm::StringRef text, Definition &definition);
+std::optional<Fault> parseDefinition(llvm::StringRef text, Definition &definition,
+                                     FindEntry findEntry);
 
 /// Whether `text` can name an operand, a loop or a parameter.
 bool isIdentifier(llvm::StringRef text);

@@ -70,23 +70,40 @@ ComputeDialect::ComputeDialect(MLIRContext *context)
                        complex::ComplexDialect, linalg::LinalgDialect, math::MathDialect,
                        memref::MemRefDialect, scf::SCFDialect>();
   addInterfaces<abstract::AlwaysInline>();
+  addOp(kFormulaOp, nullptr);
   addOps(OpTable::builtin());
 }
 
-void ComputeDialect::addOps(const OpTable &table) {
-  for (const OpTable::Entry &entry : table.getEntries()) {
-    std::string name = (getDialectNamespace() + "." + entry.name).str();
-    std::optional<RegisteredOperationName> earlier =
-        RegisteredOperationName::lookup(name, getContext());
-    TypeID id = earlier ? earlier->getTypeID() : typeIDs.allocate();
-    if (!earlier)
-      RegisteredOperationName::insert(std::make_unique<NamedModel>(this, name, id), {});
-    definitions[id] = entry.definition;
-  }
+void ComputeDialect::addOp(StringRef name, std::shared_ptr<const Definition> definition) {
+  if (definitions.insert_or_assign(name, std::move(definition)).second)
+    RegisteredOperationName::insert(
+        std::make_unique<NamedModel>(this, (getDialectNamespace() + "." + name).str(),
+                                     typeIDs.allocate()),
+        {});
 }
 
-const Definition &ComputeDialect::getDefinition(OperationName name) const {
-  return *definitions.at(name.getTypeID());
+void ComputeDialect::addOps(const OpTable &table) {
+  for (const OpTable::Entry &entry : table.getEntries())
+    addOp(entry.name, entry.definition);
+}
+
+const Definition *ComputeDialect::findDefinition(Operation *op) {
+  if (const Definition *named = definitions.at(op->getName().stripDialect()).get())
+    return named;
+  auto text = op->getAttrOfType<StringAttr>(kDefinitionAttr);
+  if (!text)
+    return op->emitOpError("needs its definition, as the text 'def'"), nullptr;
+  std::lock_guard lock(formulasMutex);
+  if (auto known = formulas.find(text); known != formulas.end())
+    return known->second.get();
+  auto definition = std::make_shared<Definition>(Definition{.isInline = true});
+  if (std::optional<Fault> fault = parseDefinition(
+          text, *definition, [&](StringRef name) { return definitions.lookup(name).get(); })) {
+    op->emitOpError() << "has a fault at character " << fault->where - text.data() + 1
+                      << " of its definition: " << fault->message;
+    return nullptr;
+  }
+  return (formulas[text] = definition).get();
 }
 
 std::optional<Dialect::ParseOpHook> ComputeDialect::getParseOperationHook(StringRef) const {

@@ -4,11 +4,14 @@
 
 #include "Dialect/Compute/Formula.h"
 
+#include "Dialect/Compute/Lower.h"
 #include "pleat/Shaped/Shaped.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 
@@ -121,7 +124,9 @@ FailureOr<Formula> Formula::analyze(ComputeOp op, const Structure &structure) {
   Formula formula(op, structure);
   const Definition &definition = structure.getDefinition();
   Type output = withoutIndex(formula.outputType);
-  if (failed(formula.infer(definition.value, output, op->hasAttr(kUnsignedAttr))) ||
+  bool isWide = hasFlag(op, kWideAttr) && isa<FloatType>(output);
+  Type least = isWide ? widest(output, Float32Type::get(op.getContext())) : output;
+  if (failed(formula.infer(definition.value, least, op->hasAttr(kUnsignedAttr))) ||
       failed(formula.checkConversion(definition.value, output)))
     return failure();
   if (definition.combiner && chooseOp(*definition.combiner, output, false).empty())
@@ -144,7 +149,22 @@ LogicalResult Formula::infer(unsigned id, Type least, bool isUnsigned) {
   case Kind::Literal:
   case Kind::Parameter:
     return success();
+  case Kind::Lookup:
+    return inferLookup(id, isUnsigned);
+  case Kind::Bind:
+    if (failed(infer(node.operands[0], least, isUnsigned)) ||
+        failed(infer(node.operands[1], least, isUnsigned)))
+      return failure();
+    typing = typings[node.operands[1]];
+    return success();
+  case Kind::Local:
+    typing.type = typings[node.id].type;
+    typing.isUnsigned |= typings[node.id].isUnsigned;
+    return success();
+  case Kind::At:
+    llvm_unreachable("only a lookup has such an operand");
   case Kind::Loop:
+  case Kind::Extent:
     typing.type = IntegerType::get(op.getContext(), 64);
     return success();
   case Kind::Read:
@@ -166,6 +186,20 @@ LogicalResult Formula::infer(unsigned id, Type least, bool isUnsigned) {
     return success();
   }
   llvm_unreachable("unknown kind of term");
+}
+
+LogicalResult Formula::inferLookup(unsigned id, bool isUnsigned) {
+  const Structure::Lookup &lookup = structure->getLookup(id);
+  Type wholeNumber = IntegerType::get(op.getContext(), 64);
+  for (const auto &index : lookup.indices) {
+    const unsigned *value = std::get_if<unsigned>(&index);
+    if (value && failed(infer(*value, wholeNumber, isUnsigned)))
+      return failure();
+    if (Type type = value ? typings[*value].type : nullptr; type && !type.isInteger())
+      return op.emitOpError() << "needs an integer inside 'at', not " << type;
+  }
+  typings[id].type = withoutIndex(getScalarType(lookup.operand));
+  return success();
 }
 
 /// Sets the type and the signedness in which an operation on `operands` works.
@@ -241,6 +275,7 @@ LogicalResult Formula::inferCall(unsigned id, Type least, bool isUnsigned) {
     return op.emitOpError() << "cannot apply '" << function.name << "' to " << type;
   typing.type = function.kind == FunctionKind::Comparison      ? b.getI1Type()
                 : function.kind == FunctionKind::ComplexToReal ? realPart(type)
+                : function.kind == FunctionKind::RealToComplex ? ComplexType::get(type)
                                                                : type;
   return success();
 }
@@ -255,8 +290,8 @@ bool Formula::combinesUnsigned() const {
 class Formula::Emission {
 public:
   Emission(const Formula &formula, ImplicitLocOpBuilder &b, ValueRange elements,
-           function_ref<Value(unsigned)> position)
-      : formula(formula), b(b), elements(elements), position(position) {}
+           function_ref<Value(unsigned)> position, ArrayRef<OpFoldResult> extents)
+      : formula(formula), b(b), elements(elements), position(position), extents(extents) {}
 
   /// `toUnsigned` says how a float becomes an integer.
   Value emitAs(unsigned id, Type type, bool toUnsigned) {
@@ -267,6 +302,29 @@ public:
   }
 
 private:
+  Value emitLookup(const Structure::Lookup &lookup) {
+    SmallVector<Value> indices;
+    for (const auto &index : lookup.indices) {
+      if (const unsigned *value = std::get_if<unsigned>(&index)) {
+        indices.push_back(emitAs(*value, b.getIndexType(), /*toUnsigned=*/false));
+        continue;
+      }
+      SmallVector<OpFoldResult> loops;
+      for (unsigned loop : llvm::seq(formula.structure->getNumLoops()))
+        loops.push_back(std::get<AffineExpr>(index).isFunctionOfDim(loop)
+                            ? OpFoldResult(position(loop))
+                            : b.getIndexAttr(0));
+      indices.push_back(asValue(evaluate(b, std::get<AffineExpr>(index), loops)));
+    }
+    if (isa<MemRefType>(lookup.operand.getType()))
+      return memref::LoadOp::create(b, lookup.operand, indices);
+    return tensor::ExtractOp::create(b, lookup.operand, indices);
+  }
+
+  Value asValue(OpFoldResult index) {
+    return getValueOrCreateConstantIndexOp(b, b.getLoc(), index);
+  }
+
   Value emit(unsigned id) {
     const Term &node = formula.term(id);
     const Typing &typing = formula.typings[id];
@@ -274,6 +332,16 @@ private:
       return elements[node.id];
     if (node.kind == Kind::Loop)
       return position(formula.structure->getLoop(node));
+    if (node.kind == Kind::Extent)
+      return asValue(extents[formula.structure->getLoop(node)]);
+    if (node.kind == Kind::Lookup)
+      return emitLookup(formula.structure->getLookup(id));
+    if (node.kind == Kind::Local)
+      return locals.at(node.id);
+    if (node.kind == Kind::Bind) {
+      locals.insert({node.operands[0], emit(node.operands[0])});
+      return emit(node.operands[1]);
+    }
     if (node.kind != Kind::Call)
       return emitAs(node.operands[0], typing.type,
                     typing.isUnsigned || formula.typings[node.operands[0]].isUnsigned);
@@ -290,12 +358,14 @@ private:
   ImplicitLocOpBuilder &b;
   ValueRange elements;
   function_ref<Value(unsigned)> position;
+  ArrayRef<OpFoldResult> extents;
+  DenseMap<unsigned, Value> locals;
 };
 
 Value Formula::emit(ImplicitLocOpBuilder &b, ValueRange elements,
-                    function_ref<Value(unsigned)> position) const {
+                    function_ref<Value(unsigned)> position, ArrayRef<OpFoldResult> extents) const {
   const Definition &definition = structure->getDefinition();
-  Value value = Emission(*this, b, elements, position)
+  Value value = Emission(*this, b, elements, position, extents)
                     .emitAs(definition.value, outputType, combinesUnsigned());
   const Function *combiner = definition.combiner;
   if (!combiner)

@@ -15,9 +15,10 @@ public:
   static llvm::FailureOr<Formula> analyze(ComputeOp op, const Structure &structure);
 
   /// The new element of the output. `elements` has one for each use, and `position` gives the
-  /// value of a loop.
+  /// value of a loop. `extents` are needed only if the definition asks for one.
   mlir::Value emit(mlir::ImplicitLocOpBuilder &b, mlir::ValueRange elements,
-                   llvm::function_ref<mlir::Value(unsigned)> position) const;
+                   llvm::function_ref<mlir::Value(unsigned)> position,
+                   llvm::ArrayRef<mlir::OpFoldResult> extents) const;
 
   /// What a reduction starts from.
   mlir::Value emitIdentity(mlir::ImplicitLocOpBuilder &b) const;
@@ -41,6 +42,7 @@ private:
 
   llvm::LogicalResult infer(unsigned id, mlir::Type least, bool isUnsigned);
   llvm::LogicalResult inferCall(unsigned id, mlir::Type least, bool isUnsigned);
+  llvm::LogicalResult inferLookup(unsigned id, bool isUnsigned);
   void unify(llvm::ArrayRef<unsigned> operands, mlir::Type least, Typing &typing) const;
   llvm::LogicalResult checkConversion(unsigned id, mlir::Type to);
   const Term &term(unsigned id) const { return structure->getDefinition().terms[id]; }

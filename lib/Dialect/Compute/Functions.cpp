@@ -35,6 +35,8 @@ constexpr Function kFunctions[] = {
     {"ctpop", 1, "", "", "math.ctpop", "math.ctpop", Bitwise},
     {"re", 1, "", "complex.re", "", "", ComplexToReal},
     {"im", 1, "", "complex.im", "", "", ComplexToReal},
+    {"complex", 2, "complex.create", "", "", "", RealToComplex},
+    {"ipow", 2, "", "", "math.ipowi", "math.ipowi"},
     {"conj", 1, "", "complex.conj"},
     {"pow", 2, "math.powf", "complex.pow"},
     {"atan2", 2, "math.atan2", "complex.atan2"},

@@ -9,7 +9,14 @@ namespace pleat::compute {
 /// An operator or a function of the table language, with its op for each kind of number. An empty
 /// name means that there is none. A comparison has predicates in place of ops.
 struct Function {
-  enum class Kind : uint8_t { Arithmetic, Bitwise, ComplexToReal, Comparison, Select };
+  enum class Kind : uint8_t {
+    Arithmetic,
+    Bitwise,
+    ComplexToReal,
+    RealToComplex,
+    Comparison,
+    Select
+  };
 
   llvm::StringRef name;
   unsigned arity;

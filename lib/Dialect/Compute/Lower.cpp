@@ -120,6 +120,10 @@ Operation *buildGeneric(OpBuilder &builder, ComputeOp op, const Structure &struc
   SmallVector<Type> results(op->getNumResults(), output.getType());
   SmallVector<AffineMap> maps =
       llvm::map_to_vector(structure.getUses(), [](const Structure::Use &use) { return use.map; });
+  SmallVector<OpFoldResult> extents;
+  if (llvm::any_of(structure.getDefinition().terms,
+                   [](const Term &term) { return term.kind == Term::Kind::Extent; }))
+    extents = structure.createExtents(builder, op.getLoc());
   auto buildBody = [&](OpBuilder &inner, Location loc, ValueRange elements) {
     ImplicitLocOpBuilder b(loc, inner);
     auto position = [&](unsigned loop) -> Value {
@@ -129,7 +133,8 @@ Operation *buildGeneric(OpBuilder &builder, ComputeOp op, const Structure &struc
       return folded<arith::AddIOp>(b, index,
                                    getValueOrCreateConstantIndexOp(b, loc, offsets[loop]));
     };
-    linalg::YieldOp::create(b, Formula::analyze(op, structure)->emit(b, elements, position));
+    linalg::YieldOp::create(b,
+                            Formula::analyze(op, structure)->emit(b, elements, position, extents));
   };
   return linalg::GenericOp::create(builder, op.getLoc(), results, inputs, output, maps,
                                    structure.getIteratorTypes(), buildBody);

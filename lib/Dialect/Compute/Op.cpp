@@ -67,7 +67,9 @@ LogicalResult verifyAttributeNames(ComputeOp op, const Definition &definition) {
     StringRef name = attribute.getName();
     if (name == kUnsignedAttr && !isa<UnitAttr>(attribute.getValue()))
       return op.emitOpError("takes 'unsigned' without a value");
-    if (name != kUnsignedAttr && !name.contains('.') &&
+    bool isFlag = llvm::is_contained({kUnsignedAttr, kBroadcastAttr, kWideAttr}, name) &&
+                  isa<UnitAttr>(attribute.getValue());
+    if (!isFlag && !name.contains('.') && !(definition.isInline && name == kDefinitionAttr) &&
         llvm::none_of(definition.parameters, [&](const Parameter &p) { return p.name == name; }))
       return op.emitOpError() << "has no attribute '" << name << "'";
   }

@@ -42,7 +42,7 @@ public:
     return ops;
   }
 
-  Expected<OpTable::Entry> readEntry(const YamlNode &node) const {
+  Expected<OpTable::Entry> readEntry(const YamlNode &node, FindEntry findEntry) const {
     if (node.kind != Kind::Map)
       return fault(node, "expected an op, with a 'name' and a 'def'");
     if (Error error = checkKeys(node, {"name", "doc", "def", "attrs", "ins"}))
@@ -64,7 +64,7 @@ public:
       if (Error error = readParameters(*attrs, definition->parameters))
         return error;
     const YamlNode &formula = *node.find("def");
-    if (std::optional<Fault> bad = parseDefinition(formula.text, *definition)) {
+    if (std::optional<Fault> bad = parseDefinition(formula.text, *definition, findEntry)) {
       ptrdiff_t offset = formula.isVerbatim ? bad->where - formula.text.data() : 0;
       return file.makeError(SMLoc::getFromPointer(formula.place.getPointer() + offset),
                             bad->message);
@@ -125,11 +125,16 @@ private:
         !std::is_permutation(given.begin(), given.end(), names.begin(), names.end()))
       return fault(order, "'ins' must list each input once: " + join(names, ", "));
     std::vector<Input> inputs(names.size());
-    for (IndexedOperand &access : definition.accesses) {
-      const Input &input = definition.inputs[access.input];
-      access.input = find(given, input.name) - given.begin();
-      inputs[access.input] = input;
-    }
+    auto renumber = [&](unsigned &number) {
+      const Input &input = definition.inputs[number];
+      number = find(given, input.name) - given.begin();
+      inputs[number] = input;
+    };
+    for (IndexedOperand &access : definition.accesses)
+      renumber(access.input);
+    for (Term &term : definition.terms)
+      if (term.kind == Term::Kind::Lookup)
+        renumber(term.id);
     definition.inputs = std::move(inputs);
     return Error::success();
   }
@@ -162,18 +167,20 @@ void printEntry(raw_ostream &os, const OpTable::Entry &entry) {
 
 const OpTable &OpTable::builtin() {
   static const OpTable table = [] {
-    StringRef text =
-#include "Dialect/Compute/BuiltinTable.inc"
-        ;
     OpTable parsed;
-    if (Error error = parsed.add(MemoryBufferRef(text, "ops/builtin.yaml")))
-      report_fatal_error(std::move(error));
+    for (MemoryBufferRef file : std::initializer_list<MemoryBufferRef>{
+#include "Dialect/Compute/BuiltinTables.inc"
+         })
+      if (Error error = parsed.add(file, OpTable()))
+        report_fatal_error(std::move(error));
     return parsed;
   }();
   return table;
 }
 
-Error OpTable::add(MemoryBufferRef yaml) {
+Error OpTable::add(MemoryBufferRef yaml) { return add(yaml, builtin()); }
+
+Error OpTable::add(MemoryBufferRef yaml, const OpTable &base) {
   if (yaml.getBufferSize() > kMaxTableBytes)
     return createStringError(yaml.getBufferIdentifier() + ": error: a table has at most " +
                              Twine(kMaxTableBytes >> 20) + " MiB\n");
@@ -187,7 +194,10 @@ Error OpTable::add(MemoryBufferRef yaml) {
     return ops.takeError();
   OpTable grown = *this;
   for (const YamlNode *node : (*ops)->items) {
-    Expected<Entry> entry = reader.readEntry(*node);
+    Expected<Entry> entry = reader.readEntry(*node, [&](StringRef name) {
+      const Entry *callee = grown.lookup(name) ? grown.lookup(name) : base.lookup(name);
+      return callee ? callee->definition.get() : nullptr;
+    });
     if (!entry)
       return entry.takeError();
     if (!grown.positions.try_emplace(entry->name, grown.entries.size()).second)

@@ -1,5 +1,6 @@
-// definition := name indices? ("=" | "+=" | "*=" | "max=" | "min=") value ("over" name indices,+)?
-// indices    := "[" ("..." | sum),* "]"
+// definition := (name "=" value ";")* name indices? assignment value ("over" name indices,+)?
+// assignment := "=" | "+=" | "*=" | "max=" | "min="
+// indices    := "[" ("..." | "at" "(" value ")" | sum),* "]"
 // value      := sum (comparison sum)?
 // sum        := product (("+" | "-") product)*
 // product    := unary (("*" | "/" | "%") unary)*
@@ -7,6 +8,7 @@
 
 #include "Dialect/Compute/Definition.h"
 
+#include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -49,14 +51,17 @@ std::optional<unsigned> findNamed(const std::vector<Named> &items, StringRef nam
 /// After the first fault every token is the end of the text, so the descent unwinds by itself.
 class Parser {
 public:
-  Parser(StringRef text, Definition &result) : text(text), result(result) {
-    token = firstToken(text.ltrim());
-  }
+  Parser(StringRef text, Definition &result, FindEntry findEntry)
+      : text(text), result(result), findEntry(findEntry) {}
 
   std::optional<Fault> parse() {
+    // The output comes first, as its indices are the first loops.
+    size_t lastStatement = text.rfind(';') + 1;
+    token = firstToken(text.substr(lastStatement).ltrim());
     parseOutput();
     parseAssignment();
-    result.value = parseValue();
+    SmallVector<unsigned> bound = parseLocals(text.begin() + lastStatement);
+    result.value = bind(bound, parseValue());
     if (accept("over")) {
       do {
         StringRef name = expectName("an input");
@@ -161,6 +166,72 @@ private:
     result.combiner = findFunction(name);
   }
 
+  /// Reads the statements before `end`, and then goes on where it was.
+  SmallVector<unsigned> parseLocals(const char *end) {
+    SmallVector<unsigned> bound;
+    if (fault || end == text.begin())
+      return bound;
+    StringRef resume = std::exchange(token, firstToken(text.ltrim()));
+    while (token.begin() < end && !fault) {
+      StringRef name = expectName("a name for a value");
+      expect("=");
+      bound.push_back(parseValue());
+      if (name == result.output || findNamed(result.parameters, name) ||
+          findNamed(result.inputs, name) || !locals.try_emplace(name, bound.back()).second)
+        fail(name, "'" + name + "' already has a meaning");
+      expect(";");
+    }
+    token = fault ? token : resume;
+    return bound;
+  }
+
+  bool isLeaf(unsigned id) const { return result.terms[id].operands.empty(); }
+
+  /// A use of a value that `bind` will compute.
+  unsigned refer(unsigned value) {
+    return add(isLeaf(value) ? result.terms[value] : Term{.kind = Kind::Local, .id = value});
+  }
+
+  unsigned bind(ArrayRef<unsigned> values, unsigned body) {
+    for (unsigned value : reverse(values))
+      if (!isLeaf(value) && !result.terms[body].isNumber())
+        body = add({.kind = Kind::Bind, .operands = {value, body}});
+    return body;
+  }
+
+  /// Copies a term of `callee`. `copies` has those that are done.
+  unsigned instantiate(const Definition &callee, unsigned id, ArrayRef<unsigned> arguments,
+                       DenseMap<unsigned, unsigned> &copies) {
+    Term term = callee.terms[id];
+    if (fault)
+      return 0;
+    if (term.kind == Kind::Read)
+      return refer(arguments[callee.accesses[term.id].input]);
+    if (term.kind == Kind::Local)
+      return refer(copies.at(term.id));
+    if (term.kind == Kind::Parameter)
+      return add({.kind = Kind::Literal,
+                  .number = callee.parameters[term.id].defaults[std::get<int64_t>(term.number)]});
+    for (unsigned &operand : term.operands) {
+      unsigned copy = instantiate(callee, operand, arguments, copies);
+      operand = copies[unsigned{operand}] = copy;
+    }
+    return term.kind == Kind::Bind ? bind(term.operands[0], term.operands[1]) : add(term);
+  }
+
+  /// Horner's rule. The first argument is the variable, and the constant term follows.
+  unsigned expandPolynomial(ArrayRef<unsigned> arguments) {
+    unsigned sum = arguments.back();
+    for (unsigned coefficient : reverse(arguments.drop_front().drop_back()))
+      sum = add({.kind = Kind::Call,
+                 .function = findFunction("+"),
+                 .operands = {add({.kind = Kind::Call,
+                                   .function = findFunction("*"),
+                                   .operands = {sum, refer(arguments.front())}}),
+                              coefficient}});
+    return bind(arguments.front(), sum);
+  }
+
   bool dependsOnLoop(unsigned id) const {
     const Term &term = result.terms[id];
     return term.kind == Kind::Loop ||
@@ -217,7 +288,9 @@ private:
       return addLoop(name);
     if (accept("("))
       return parseCall(name);
-    return add({.kind = Kind::Read, .id = parseAccess(name, /*isRead=*/true)});
+    if (auto local = locals.find(name); local != locals.end())
+      return refer(local->second);
+    return add(parseAccess(name, /*isRead=*/true));
   }
 
   unsigned parseLiteral(bool isNegative) {
@@ -249,31 +322,53 @@ private:
   }
 
   unsigned parseCall(StringRef name) {
-    if (name == "index") {
+    if (name == "index" || name == "size") {
       unsigned loop = addLoop(expectName("the name of an index"));
+      result.terms[loop].kind = name == "size" ? Kind::Extent : Kind::Loop;
       expect(")");
       return loop;
     }
     Term term{.kind = Kind::Call, .function = findFunction(name)};
+    const Definition *callee = nullptr;
     if (name == kUnsignedAttr)
       term.kind = Kind::Unsigned;
     else if (name == "cast" || isTypeName(name))
       term = {.kind = Kind::Convert, .typeName = name == "cast" ? "" : name.str()};
-    else if (!term.function)
+    else if (!term.function && name != "poly" && !(callee = findEntry(name)))
       return fail(name, "there is no function or type '" + name + "'");
+    if (callee && !callee->isElementwise())
+      return fail(name, "'" + name + "' cannot be called, as it is not elementwise");
     do {
       term.operands.push_back(parseValue());
     } while (accept(","));
     expect(")");
-    unsigned arity = term.function ? term.function->arity : 1;
+    if (name == "poly")
+      return term.operands.size() < 2 ? fail(name, "'poly' takes a value and its coefficients")
+                                      : expandPolynomial(term.operands);
+    size_t arity = term.function ? term.function->arity : callee ? callee->inputs.size() : 1;
     if (term.operands.size() != arity)
       return fail(name, "'" + name + "' takes " + Twine(arity) +
                             (arity == 1 ? " argument" : " arguments") + ", but has " +
                             Twine(term.operands.size()));
-    return add(std::move(term));
+    if (!callee)
+      return add(std::move(term));
+    DenseMap<unsigned, unsigned> copies;
+    return bind(term.operands, instantiate(*callee, callee->value, term.operands, copies));
   }
 
-  unsigned parseAccess(StringRef name, bool isRead) {
+  unsigned parseIndex() {
+    if (token != "at" || firstToken(text.substr(token.end() - text.begin()).ltrim()) != "(") {
+      SaveAndRestore indexing(inIndex, true);
+      return parseSum();
+    }
+    take();
+    take();
+    unsigned value = parseValue();
+    expect(")");
+    return add({.kind = Kind::At, .operands = {value}});
+  }
+
+  Term parseAccess(StringRef name, bool isRead) {
     if (name == result.output)
       fail(name, "the output '" + name + "' cannot be read; '+=' accumulates into it");
     IndexedOperand access{.input = findNamed(result.inputs, name).value_or(result.inputs.size())};
@@ -283,13 +378,19 @@ private:
     }
     result.inputs[access.input].isRead |= isRead;
 
-    SaveAndRestore indexing(inIndex, true);
     bool hasEllipsis = false;
     parseBracketed([&] {
       if (token == kEllipsis && std::exchange(hasEllipsis, true))
         fail(token, "an operand can have only one '...'");
-      access.indices.push_back(token == kEllipsis ? addLoop(take()) : parseSum());
+      access.indices.push_back(token == kEllipsis ? addLoop(take()) : parseIndex());
     });
+    if (any_of(access.indices, [&](unsigned id) { return result.terms[id].kind == Kind::At; })) {
+      if (!isRead)
+        fail(name, "a window cannot be indexed with 'at'");
+      return {.kind = Kind::Lookup,
+              .id = access.input,
+              .operands = {access.indices.begin(), access.indices.end()}};
+    }
 
     std::string spelling(name.begin(), std::max(name.begin(), token.begin()));
     erase_if(spelling, isSpace);
@@ -298,7 +399,7 @@ private:
       spellings.push_back(std::move(spelling));
       result.accesses.push_back(std::move(access));
     }
-    return id;
+    return {.kind = Kind::Read, .id = id};
   }
 
   /// Whether some input has `loop`, by itself, as an index.
@@ -328,6 +429,9 @@ private:
 
   StringRef text;
   Definition &result;
+  FindEntry findEntry;
+  /// The term that each name stands for.
+  DenseMap<StringRef, unsigned> locals;
   /// The next one; empty at the end.
   StringRef token;
   std::optional<Fault> fault;
@@ -356,8 +460,17 @@ std::optional<Number> parseNumber(StringRef text) {
   return std::nullopt;
 }
 
-std::optional<Fault> parseDefinition(StringRef text, Definition &definition) {
-  return Parser(text, definition).parse();
+bool Definition::isElementwise() const {
+  // With no other loop, each access is to `X[...]`, to a scalar or to a fixed place.
+  auto isPlain = [&](const IndexedOperand &access) {
+    return all_of(access.indices, [&](unsigned id) { return terms[id].kind == Term::Kind::Loop; });
+  };
+  return !combiner && loops.size() == 1 && loops[0] == kEllipsis && all_of(accesses, isPlain) &&
+         none_of(terms, [](const Term &term) { return term.kind == Term::Kind::Lookup; });
+}
+
+std::optional<Fault> parseDefinition(StringRef text, Definition &definition, FindEntry findEntry) {
+  return Parser(text, definition, findEntry).parse();
 }
 
 } // namespace pleat::compute

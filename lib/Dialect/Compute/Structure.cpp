@@ -45,8 +45,7 @@ std::optional<Number> toNumber(Attribute attribute, bool isReal) {
 
 } // namespace
 
-Structure::Structure(ComputeOp op)
-    : definition(&cast<ComputeDialect>(op->getDialect())->getDefinition(op->getName())) {}
+bool hasFlag(ComputeOp op, StringRef name) { return op->hasAttrOfType<UnitAttr>(name); }
 
 LogicalResult Structure::readParameters(ComputeOp op) {
   for (const Parameter &parameter : definition->parameters) {
@@ -132,6 +131,28 @@ LogicalResult Structure::addUse(ComputeOp op, Value operand, StringRef name,
   return success();
 }
 
+LogicalResult Structure::addLookup(ComputeOp op, unsigned id) {
+  const Term &term = definition->terms[id];
+  Lookup &lookup = lookups[id] = {op.getInputs()[term.id]};
+  for (unsigned index : term.operands) {
+    const Term &each = definition->terms[index];
+    if (each.kind == Term::Kind::At) {
+      lookup.indices.emplace_back(each.operands[0]);
+    } else if (isEllipsis(index)) {
+      for (unsigned loop : llvm::seq(firstLoop[each.id], firstLoop[each.id + 1]))
+        lookup.indices.emplace_back(getAffineDimExpr(loop, op.getContext()));
+    } else if (FailureOr<AffineExpr> expr = toAffine(op, each); succeeded(expr)) {
+      lookup.indices.emplace_back(*expr);
+    } else {
+      return failure();
+    }
+  }
+  if (std::cmp_not_equal(lookup.indices.size(), rankOf(lookup.operand)))
+    return op.emitOpError() << "needs '" << definition->inputs[term.id].name << "' to have rank "
+                            << lookup.indices.size() << ", but it is " << lookup.operand.getType();
+  return success();
+}
+
 LogicalResult Structure::findSpans(ComputeOp op) {
   llvm::SmallBitVector hasExtent(getNumLoops());
   for (Use &use : uses) {
@@ -158,8 +179,11 @@ LogicalResult Structure::findSpans(ComputeOp op) {
 }
 
 FailureOr<Structure> Structure::analyze(ComputeOp op) {
-  Structure result(op);
-  const Definition &definition = *result.definition;
+  const Definition *found = cast<ComputeDialect>(op->getDialect())->findDefinition(op);
+  if (!found)
+    return failure();
+  const Definition &definition = *found;
+  Structure result(definition);
   if (op.getInputs().size() != definition.inputs.size()) {
     InFlightDiagnostic error = op.emitOpError("takes ins(");
     llvm::interleaveComma(definition.inputs, error, [&](const Input &in) { error << in.name; });
@@ -187,13 +211,24 @@ FailureOr<Structure> Structure::analyze(ComputeOp op) {
         indices.push_back(*expr);
       } else if (access.indices.size() > 1 || rankOf(operand) > 0) {
         // Otherwise a scalar stands for `X[...]`, and is broadcast.
-        llvm::append_range(indices,
-                           identity.getResults().slice(result.getLoop(term), ellipsisLoops));
+        int64_t own = rankOf(operand) + 1 - std::ssize(access.indices);
+        bool broadcasts = hasFlag(op, kBroadcastAttr) && own >= 0 && own <= ellipsisLoops;
+        for (AffineExpr loop : identity.getResults()
+                                   .slice(result.getLoop(term), ellipsisLoops)
+                                   .take_back(broadcasts ? own : ellipsisLoops)) {
+          bool repeats = broadcasts && cast<RankedShaped>(operand.getType())
+                                               .getDimSize(static_cast<int64_t>(indices.size()))
+                                               .tryGetSize() == 1;
+          indices.push_back(repeats ? getAffineConstantExpr(0, op.getContext()) : loop);
+        }
       }
     }
     if (failed(result.addUse(op, operand, definition.inputs[access.input].name, indices)))
       return failure();
   }
+  for (auto [id, term] : llvm::enumerate(definition.terms))
+    if (term.kind == Term::Kind::Lookup && failed(result.addLookup(op, id)))
+      return failure();
   if (failed(result.addUse(op, op.getOutput(), definition.output,
                            identity.getResults().take_front(result.getNumParallelLoops()))) ||
       failed(result.findSpans(op)))

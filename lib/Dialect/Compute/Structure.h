@@ -41,6 +41,15 @@ public:
   /// One for each access of the definition, and then the output.
   llvm::ArrayRef<Use> getUses() const { return uses; }
 
+  /// An input that is indexed by values.
+  struct Lookup {
+    mlir::Value operand;
+    /// For each dimension, a function of the loops, or the term that has the value.
+    llvm::SmallVector<std::variant<mlir::AffineExpr, unsigned>> indices;
+  };
+
+  const Lookup &getLookup(unsigned term) const { return lookups.at(term); }
+
   /// `extent - 1` for each loop, with the loop's dimension standing for its extent.
   llvm::SmallVector<mlir::AffineExpr> getLastPositions() const;
 
@@ -51,12 +60,13 @@ public:
                                                       mlir::Location loc) const;
 
 private:
-  explicit Structure(ComputeOp op);
+  explicit Structure(const Definition &definition) : definition(&definition) {}
 
   llvm::LogicalResult readParameters(ComputeOp op);
   llvm::FailureOr<mlir::AffineExpr> toAffine(ComputeOp op, const Term &term) const;
   llvm::LogicalResult addUse(ComputeOp op, mlir::Value operand, llvm::StringRef name,
                              llvm::ArrayRef<mlir::AffineExpr> indices);
+  llvm::LogicalResult addLookup(ComputeOp op, unsigned id);
   llvm::LogicalResult findSpans(ComputeOp op);
   int64_t countEllipsisLoops(ComputeOp op) const;
   bool isEllipsis(unsigned term) const;
@@ -66,7 +76,11 @@ private:
   /// For each loop of the definition, and then the number of loops.
   llvm::SmallVector<unsigned> firstLoop;
   llvm::SmallVector<Use> uses;
+  llvm::DenseMap<unsigned, Lookup> lookups;
 };
+
+/// Whether `op` has a flag. A table may also give that name to an attribute with a value.
+bool hasFlag(ComputeOp op, llvm::StringRef name);
 
 /// The least and the greatest value of `index`, given the last position of each loop. It is exact
 /// where no loop appears twice, taking `x % c` to reach `c - 1`.

@@ -78,7 +78,8 @@ struct Tile {
 
   bool usesPosition(unsigned id) const {
     const Term &term = structure.getDefinition().terms[id];
-    return term.kind == Term::Kind::Loop ||
+    return llvm::is_contained({Term::Kind::Loop, Term::Kind::Extent, Term::Kind::Lookup},
+                              term.kind) ||
            llvm::any_of(term.operands, [&](unsigned operand) { return usesPosition(operand); });
   }
 };

@@ -12,6 +12,8 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "mlir/Interfaces/TilingInterface.h"
 
+#include <mutex>
+
 namespace pleat::compute {
 
 /// Starts with the built-in table.
@@ -24,14 +26,20 @@ public:
   /// this before any such op is made.
   void addOps(const OpTable &table);
 
-  /// The definition of one of this dialect's registered ops.
-  const Definition &getDefinition(mlir::OperationName name) const;
+  /// That of one of this dialect's ops. Null, with an error, for a faulty `compute.formula`.
+  const Definition *findDefinition(mlir::Operation *op);
 
   std::optional<ParseOpHook> getParseOperationHook(llvm::StringRef name) const override;
 
 private:
+  void addOp(llvm::StringRef name, std::shared_ptr<const Definition> definition);
+
   mlir::TypeIDAllocator typeIDs;
-  llvm::DenseMap<mlir::TypeID, std::shared_ptr<const Definition>> definitions;
+  /// By name. That of `formula` is null.
+  llvm::StringMap<std::shared_ptr<const Definition>> definitions;
+  /// By text. Functions are verified in parallel.
+  llvm::DenseMap<mlir::Attribute, std::shared_ptr<const Definition>> formulas;
+  std::mutex formulasMutex;
 };
 
 /// Makes the dialect have the ops of `table` too, in each context that gets `registry`. The table

@@ -38,7 +38,7 @@ public:
   /// The newest version of the format. Every earlier one is read too.
   static constexpr int kVersion = 1;
 
-  /// The table that is embedded in the library.
+  /// The tables that are embedded in the library.
   static const OpTable &builtin();
 
   /// Adds the ops of one file. On an error it adds none, and the message has the place, the cause
@@ -52,6 +52,9 @@ public:
   const Entry *lookup(llvm::StringRef name) const;
 
 private:
+  /// Definitions may call earlier entries, and then those of `base`.
+  llvm::Error add(llvm::MemoryBufferRef yaml, const OpTable &base);
+
   std::vector<Entry> entries;
   llvm::StringMap<size_t> positions;
 };

@@ -61,7 +61,7 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
         return full(shape, 0 if x.splat is None else x.splat[()], x.dtype)
     if x.shape == shape:
         return x
-    source = x = x.reshaped_from or x
+    source = x = x if x.reshaped_from is None else x.reshaped_from
     if x.shape == shape:
         return x
     old, new = _match_groups(x.shape, shape) if x.shape and shape else ([], [])
