@@ -85,6 +85,31 @@ IRREGULAR = [
     ("O[i, j] = X[i, j / 2]", [x], x.repeat(2, 1)),
     ("O[i, j] = X[i, (j + 3) % 7]", [x], np.roll(x, -3, 1)),
 ]
+picks = random.integers(0, 5, 9)
+NAMES_AND_CALLS = [
+    ("d = X[...] - Y[...]; e = d * d; O[...] = e + d", [x, y], (x - y) ** 2 + x - y),
+    ("two = 2; v = X[i, k]; O[i] += v * v * two", [x], 2 * (x * x).sum(1)),
+    ("p = A[...] * B[...]; O[...] = p > 200", [a, b], a * b > 200),
+    (
+        "p = A[...] * B[...]; O[...] = select(p > 200, p, 0)",
+        [a, b],
+        (p := a.astype(np.int32) * b) * (p > 200),
+    ),
+    ("O[i, j] = sigmoid(X[i, j] + Y[0, j])", [x, y], 1 / (1 + np.exp(-x - y[0]))),
+    ("O[...] = clamp(hard_sigmoid(X[...]), 0.4, 0.6)", [x], np.clip(x / 6 + 0.5, 0.4, 0.6)),
+    ("O[...] = poly(X[...] * 2, 1, -2, Y[...])", [x, y], 1 - 4 * x + y * 4 * x * x),
+    ("O[i] += X[i, k] / size(k)", [x], x.mean(1)),
+    ("O[...] = complex(X[...], -Y[...])", [x, y], z.conj()),
+    ("O[...] = ipow(A[...], 3)", [a], a.astype(np.int32) ** 3),
+    ('formula {def = "O[j, i] = relu(X[i, j])"}', [x], x.T.clip(0)),
+]
+LOOKUPS = [
+    ("O[i, ...] = X[at(I[i]), ...]", [x, picks], x[picks]),
+    ("O[i, j] = X[at(4 - I[i]), 2 * j + 1]", [x, picks], x[4 - picks, 1::2]),
+    ("O[j] += X[at(I[k]), j]", [x, picks], x[picks].sum(0)),
+    ("O[i] = X[at(size(i) - 1 - index(i))]", [row], row[::-1]),
+    ("O[i] = T[at(unsigned(A[0, i]))]", [np.arange(256.0), a], ua[0].astype(np.float64)),
+]
 BEYOND_LINALG = [
     ("atan2", [y, x], np.arctan2(y, x)),
     ("transpose", [batch], batch.swapaxes(-1, -2)),
@@ -111,7 +136,7 @@ def write_program(cases, table):
     """One function for all the cases. Its inputs have dynamic shapes."""
     arguments, body, entries = [], [], []
     for number, (op, inputs, expected) in enumerate(cases):
-        if "=" in op:
+        if "=" in op.partition("{")[0]:
             entries.append(f"- name: case{number}\n  def: {op}\n")
             op = f"case{number}"
         names = [f"%in{number}_{index}" for index in range(len(inputs))]
@@ -146,6 +171,8 @@ def optimize(build, source, *flags, status=0):
         pytest.param(INDICES + IRREGULAR, "", id="indices"),
         pytest.param(INDICES, "4,2", id="indices-tiled"),
         pytest.param(IRREGULAR, "2", id="irregular-tiled"),
+        pytest.param(NAMES_AND_CALLS + LOOKUPS, "", id="names-calls-lookups"),
+        pytest.param(NAMES_AND_CALLS + LOOKUPS, "2,3", id="names-calls-lookups-tiled"),
         pytest.param(BEYOND_LINALG, "", id="builtin"),
         pytest.param(BEYOND_LINALG, "2,3,2", id="builtin-tiled"),
     ],
@@ -161,6 +188,51 @@ def test_against_numpy(run, build, tmp_path, cases, sizes):
     for (op, _, expected), result in zip(cases, results, strict=True):
         assert result.dtype == expected.dtype, op
         np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5, err_msg=op)
+
+
+def test_the_interpreter_knows_names_calls_and_lookups(pleat, tmp_path):
+    cases = NAMES_AND_CALLS + LOOKUPS
+    flags = ["--ops=ops.yaml"]
+    for number, array in enumerate(array for _, arrays, _ in cases for array in arrays):
+        np.save(tmp_path / f"{number}.npy", array)
+        flags.append(f"--input={number}.npy")
+    pleat("check", "-", *flags, input=write_program(cases, tmp_path / "ops.yaml"))
+
+
+@pytest.mark.parametrize("command", ["run", "check"])
+def test_a_lookup_is_checked(pleat, tmp_path, command):
+    source = write_program(LOOKUPS[:1], tmp_path / "ops.yaml")
+    np.save(tmp_path / "x.npy", x)
+    np.save(tmp_path / "i.npy", picks - 1)
+    flags = ["--ops=ops.yaml", "--input=x.npy", "--input=i.npy"]
+    done = pleat(command, "-", *flags, input=source, status=1)
+    assert "out of range" in done.stdout + done.stderr
+
+
+def test_flags_broadcast_and_widen(run):
+    source = """func.func @f(%x: tensor<5x1xf16>, %y: tensor<?xf16>) -> tensor<5x7xf16> {
+      %s = abstract.make() : !abstract.tensor<5x7xf16>
+      %r = compute.formula {def = "O[...] = X[...] * 4000 * Y[...] / 9000", broadcast, wide}
+        ins(%x, %y : tensor<5x1xf16>, tensor<?xf16>)
+        outs(%s : !abstract.tensor<5x7xf16>) -> tensor<5x7xf16>
+      return %r : tensor<5x7xf16> }"""
+    left, right = (x[:, :1] * 50).astype(np.float16), y[0].astype(np.float16)
+    [result] = run(source, left, right)
+    np.testing.assert_allclose(result, left.astype(np.float32) * right * 4 / 9, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("op", "message"),
+    [
+        ("formula", "needs its definition"),
+        ('formula {def = "O[i] = X[i] +"}', "character 14 of its definition: expected a value"),
+        ('formula {def = "O[i] = X[at(X[i])]"}', "needs an integer inside 'at'"),
+        ('formula {def = "O[i] = X[at(0), i]"}', "needs 'X' to have rank 2"),
+    ],
+)
+def test_a_faulty_formula_is_refused(pleat, tmp_path, op, message):
+    source = write_program([(op, [row], row)], tmp_path / "ops.yaml")
+    assert message in pleat("run", "-", input=source, status=1).stderr
 
 
 def test_a_loop_that_cannot_be_tiled_is_refused(build, tmp_path):
