@@ -107,9 +107,6 @@ ops:
   - name: min_number
     doc: The less, or the one that is not NaN.
     def: O[...] = select(or(X[...] != X[...], Y[...] < X[...]), Y[...], X[...])
-  - name: squared_distance
-    doc: The square of the magnitude of the difference.
-    def: d = abs(X[...] - Y[...]); O[...] = d * d
   - name: unbias
     doc: A sum of squares over its degrees of freedom.
     def: O[...] = X[...] / max(count[...] - correction[...], 0)

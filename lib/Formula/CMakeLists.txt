@@ -5,6 +5,7 @@ pleat_tablegen(PleatKernelOpsGen KernelOps.td
   KernelOps.cpp.inc "-gen-op-defs")
 
 pleat_library(PleatFormula
+  AssertedSizes.cpp
   Constants.cpp
   Cost.cpp
   Index.cpp

@@ -156,8 +156,8 @@ std::optional<int64_t> Index::strideOf(Var var) const {
 int64_t estimate(const Index &size) {
   if (std::optional<int64_t> known = size.getConstant())
     return *known;
-  int64_t bound = size.getRange().high;
-  return bound == kUnbounded ? kAssumedDynamicSize : std::max<int64_t>(bound, 1);
+  auto [least, bound] = size.getRange();
+  return bound == kUnbounded ? std::max(least, kAssumedDynamicSize) : std::max<int64_t>(bound, 1);
 }
 
 Atom &IndexSpace::makeAtom(Atom::Kind kind, Range range) {

@@ -1,5 +1,6 @@
 #include "Formula/IndexBuilder.h"
 
+#include "Formula/AssertedSizes.h"
 #include "Formula/Constants.h"
 #include "Upstream/Fold.h"
 #include "pleat/Shaped/Shaped.h"
@@ -11,10 +12,11 @@ using namespace mlir;
 
 namespace pleat::schedule {
 
+/// A larger bound is more likely a limit, and says nothing of the usual size.
+static constexpr int64_t kLargestTile = 4096;
+
 /// What a size cannot exceed, if it is that of a tile, which only the last trip cuts short.
 static int64_t boundOfSize(Value size, int depth = 3) {
-  // A larger bound is more likely a limit, and says nothing of the usual size.
-  constexpr int64_t kLargestTile = 4096;
   if (std::optional<int64_t> known = getConstantIntValue(size))
     return *known <= kLargestTile ? std::max<int64_t>(*known, 0) : Range::kUnbounded;
   Operation *op = size.getDefiningOp();
@@ -23,6 +25,45 @@ static int64_t boundOfSize(Value size, int depth = 3) {
   auto [low, high] = std::minmax(
       {boundOfSize(op->getOperand(0), depth - 1), boundOfSize(op->getOperand(1), depth - 1)});
   return isa<arith::MinSIOp>(op) ? low : high;
+}
+
+static Index makeSize(IndexBuilder &indexer, Value size, Range range) {
+  if (std::optional<int64_t> known = getConstantIntValue(size))
+    return *known;
+  auto [value, asserted] = findAssertedSize(size, indexer.builder);
+  if (asserted.high <= kLargestTile && asserted.high >= range.low)
+    range.high = std::min(range.high, asserted.high);
+  if (asserted.low <= range.high)
+    range.low = std::max(range.low, asserted.low);
+  return indexer.program.makeSymbol(value, range);
+}
+
+/// Sums and multiples of sizes are spelled out, to equal those that pads and reshapes derive.
+static std::optional<Index> spellSize(IndexBuilder &indexer, Value size, int depth = 6) {
+  constexpr int64_t kLargestFactor = 1 << 10;
+  if (std::optional<int64_t> known = getConstantIntValue(size))
+    return llvm::AbsoluteValue(*known) <= kLargestFactor ? std::optional<Index>(*known)
+                                                         : std::nullopt;
+  if (auto dim = size.getDefiningOp<memref::DimOp>())
+    if (std::optional<int64_t> position = dim.getConstantIndex())
+      if (auto type = dyn_cast<MemRefType>(dim.getSource().getType());
+          type && *position >= 0 && *position < type.getRank())
+        return indexer.sizeOf(dim.getSource(), *position);
+  Operation *op = size.getDefiningOp();
+  if (depth == 0 || !isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
+    return std::nullopt;
+  std::optional<Index> left = spellSize(indexer, op->getOperand(0), depth - 1);
+  std::optional<Index> right = left ? spellSize(indexer, op->getOperand(1), depth - 1) : left;
+  if (!right || (isa<arith::MulIOp>(op) && !left->getConstant() && !right->getConstant()))
+    return std::nullopt;
+  Index spelled = isa<arith::AddIOp>(op)   ? *left + *right
+                  : isa<arith::SubIOp>(op) ? *left - *right
+                                           : indexer.program.multiply(*left, *right);
+  // With sizes of at most 48 bits, such a sum cannot wrap around.
+  auto isSmall = [](int64_t number) { return llvm::AbsoluteValue(number) <= kLargestFactor; };
+  bool fits = spelled.getTerms().size() <= 8 && isSmall(spelled.getOffset()) &&
+              llvm::all_of(spelled.getTerms(), [&](Index::Term t) { return isSmall(t.factor); });
+  return fits ? std::optional(spelled) : std::nullopt;
 }
 
 IndexBuilder::IndexBuilder(Operation *before, Program &program, const CodegenOptions &options)
@@ -47,15 +88,8 @@ Value IndexBuilder::constant(TypedAttr value) {
 
 bool IndexBuilder::isAvailable(Value value) const {
   Operation *definition = value.getDefiningOp();
-  if (!definition)
-    return true;
-  Block *block = builder.getInsertionBlock();
-  Block::iterator point = builder.getInsertionPoint();
-  while (block && block != definition->getBlock()) {
-    point = block->getParentOp()->getIterator();
-    block = block->getParentOp()->getBlock();
-  }
-  return block && (point == block->end() || definition->isBeforeInBlock(&*point));
+  return !definition ||
+         runsBefore(definition, builder.getInsertionBlock(), builder.getInsertionPoint());
 }
 
 Value IndexBuilder::valueOf(const Atom *atom) {
@@ -146,26 +180,25 @@ Index IndexBuilder::floorDiv(const Index &index, const Index &divisor) {
 }
 
 Index IndexBuilder::sizeOf(Value shaped, unsigned dim) {
-  auto [place, isNew] = sizes.try_emplace({shaped, dim});
-  if (isNew) {
-    Value size = createDimOp(builder, builder.getLoc(), shaped, dim);
-    Value given = size;
-    if (auto slice = shaped.getDefiningOp<memref::SubViewOp>();
-        slice && slice.getType().isDynamicDim(dim))
-      given = slice.getSizes()[slice.getType().getDynamicDimIndex(dim)];
-    place->second = program.makeSymbol(size, {0, boundOfSize(given)});
-  }
-  return place->second;
+  if (auto known = sizes.find({shaped, dim}); known != sizes.end())
+    return known->second;
+  Value size = createDimOp(builder, builder.getLoc(), shaped, dim);
+  Value given = size;
+  if (auto slice = shaped.getDefiningOp<memref::SubViewOp>();
+      slice && slice.getType().isDynamicDim(dim))
+    given = slice.getSizes()[slice.getType().getDynamicDimIndex(dim)];
+  // A buffer that was allocated has the size that it was asked for.
+  auto own = size.getDefiningOp<memref::DimOp>();
+  std::optional<Index> spelled =
+      own && own.getSource() == shaped ? std::nullopt : spellSize(*this, size);
+  Index found = spelled ? *spelled : makeSize(*this, size, {0, boundOfSize(given)});
+  return sizes[{shaped, dim}] = found;
 }
 
 Index IndexBuilder::indexOf(Value scalar) {
   // Sizes are looked up by their source, so that equal sizes are equal indices.
-  if (auto dim = scalar.getDefiningOp<memref::DimOp>())
-    if (std::optional<int64_t> position = dim.getConstantIndex())
-      if (auto type = dyn_cast<MemRefType>(dim.getSource().getType());
-          type && *position >= 0 && *position < type.getRank())
-        return sizeOf(dim.getSource(), *position);
-  return program.makeSymbol(scalar, {.high = boundOfSize(scalar)});
+  std::optional<Index> spelled = spellSize(*this, scalar);
+  return spelled ? *spelled : makeSize(*this, scalar, {.high = boundOfSize(scalar)});
 }
 
 Buffer *IndexBuilder::wrap(Value memref) {

@@ -338,7 +338,19 @@ bool isLeftForConsumers(Operation *op) {
          llvm::all_of(op->getUsers(), isComputation);
 }
 
+/// Each op on dynamic sizes brings its own assertions, and most of them repeat others.
+void dropRepeatedAssertions(Block &block) {
+  DenseSet<Value> asserted;
+  for (cf::AssertOp op : llvm::make_early_inc_range(block.getOps<cf::AssertOp>())) {
+    auto test = op.getArg().getDefiningOp<arith::CmpIOp>();
+    if (!asserted.insert(op.getArg()).second ||
+        (test && test.getPredicate() == arith::CmpIPredicate::eq && test.getLhs() == test.getRhs()))
+      op.erase();
+  }
+}
+
 void formGroups(Block &block) {
+  dropRepeatedAssertions(block);
   GroupBuilder builder;
   for (Operation &op : llvm::make_early_inc_range(block)) {
     if (!isComputation(&op) && !isa<kernel::GroupOp>(op))

@@ -68,12 +68,13 @@ Indices undoCollapse(tensor::CollapseShapeOp op, const Indices &indices, Program
   Indices source(op.getSrcType().getRank());
   for (auto [group, index] : llvm::zip_equal(op.getReassociationIndices(), indices)) {
     Index rest = index;
-    for (int64_t dim : llvm::reverse(llvm::drop_begin(group))) {
+    ArrayRef<int64_t> dividing = getDividingDims(op, group);
+    for (int64_t dim : llvm::reverse(dividing)) {
       int64_t size = op.getSrcType().getDimSize(dim);
       source[dim] = program.mod(rest, size);
       rest = program.floorDiv(rest, size);
     }
-    source[group.front()] = rest;
+    source[group[group.size() - dividing.size() - 1]] = rest;
   }
   return source;
 }

@@ -86,11 +86,16 @@ bool isSchedulable(linalg::LinalgOp op) {
          llvm::all_of(*op.getBlock(), isScalarFormulaOp);
 }
 
+ArrayRef<int64_t> getDividingDims(tensor::CollapseShapeOp op, ArrayRef<int64_t> group) {
+  while (group.size() > 1 && op.getSrcType().getDimSize(group.front()) == 1)
+    group = group.drop_front();
+  return group.drop_front();
+}
+
 bool isView(Operation *op) {
   if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op)) {
-    // Undoing a collapse divides by all sizes of a group but the first.
     for (const ReassociationIndices &group : collapse.getReassociationIndices())
-      for (int64_t dim : llvm::drop_begin(group))
+      for (int64_t dim : getDividingDims(collapse, group))
         if (collapse.getSrcType().isDynamicDim(dim) || collapse.getSrcType().getDimSize(dim) == 0)
           return false;
     return hasPlainTypes(op);

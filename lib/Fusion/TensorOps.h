@@ -7,6 +7,7 @@
 #include "Support/Memory.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace pleat::schedule {
 
@@ -21,6 +22,10 @@ bool isSchedulable(mlir::linalg::LinalgOp op);
 
 /// Whether the strides that are known let two elements share an address.
 bool mayOverlapItself(mlir::MemRefType type);
+
+/// Undoing a collapse divides by the sizes of a group that follow the first one that is not 1.
+llvm::ArrayRef<int64_t> getDividingDims(mlir::tensor::CollapseShapeOp op,
+                                        llvm::ArrayRef<int64_t> group);
 
 /// Whether `op` only renumbers the elements of its first operand, by indices that we can write.
 bool isView(mlir::Operation *op);

@@ -200,6 +200,22 @@ def test_sizes_with_one_name_are_checked():
         pleat.compile(program.text, cache=False)(floats(2), floats(1))
 
 
+def test_declared_ranges_guide_the_plans_and_are_checked():
+    def layer(rows):
+        with b.Graph() as graph:
+            x, w = graph.argument("x", (rows, 64), b.F32), graph.argument("w", (64, 256), b.F32)
+            return graph.finish([b.matmul(x, w)]).text
+
+    few, any_count = layer(b.symbol("rows", 1, 2)), layer(b.symbol("rows"))
+    plans = [pleat.explain(text, cpu="x86-64-v3").groups[0].plan for text in (few, any_count)]
+    assert plans[0].get("tile", [1])[0] <= 2 < plans[1]["tile"][0]
+    product, w = pleat.compile(few, cache=False), floats(64, 256)
+    for x in (floats(1, 64), floats(2, 64)):
+        np.testing.assert_allclose(product(x, w), x @ w, atol=1e-4)
+    with pytest.raises(pleat.KernelError, match="must be at most 2"):
+        product(floats(3, 64), w)
+
+
 def test_symbolic_sizes_agree_with_integers():
     """Each simplification and each bound holds for every value of the symbols."""
     sizes, random = b.sizes, np.random.default_rng(1)

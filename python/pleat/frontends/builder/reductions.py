@@ -58,8 +58,10 @@ def variance(
 ) -> Tensor:
     """The mean is taken first, so that a large one costs no accuracy."""
     wide = widen(x)
-    squares = apply("squared_distance", wide, mean(wide, axes, keepdims=True))
-    total = reduce("sum", squares, axes, keepdims=keepdims, dtype=dtypes.real_type(wide.dtype))
+    deviation = wide - mean(wide, axes, keepdims=True)
+    if dtypes.is_complex(x.dtype):
+        deviation = apply("abs", deviation, dtype=dtypes.real_type(x.dtype))
+    total = reduce("sum", apply("square", deviation), axes, keepdims=keepdims)
     return cast(apply("unbias", total, count_of(x, axes), correction), dtypes.real_type(x.dtype))
 
 
