@@ -136,7 +136,7 @@ class Graph:
                 raise Unsupported(f"the size {size} does not fit 64 bits")
             return self.constant(f"arith.constant {size} : index")
         if known := self.block.find(size):
-            return known[0]
+            return str(known[0])
         if atom := sizes.as_atom(size):
             if isinstance(atom, Symbol):
                 raise Unsupported(f"nothing gives the size '{atom}' its value")

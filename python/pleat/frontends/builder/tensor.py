@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from pleat._types import Array
 from pleat.frontends import builder
 from pleat.frontends.builder import dtypes
 from pleat.frontends.builder.dtypes import BOOL, DType
@@ -27,7 +26,7 @@ class Tensor:
     shape: Shape
     dtype: DType
     # The value of every element, as an array of rank 0, if it is one known number.
-    splat: Array | None = None
+    splat: Any = None
     # A tensor with the same elements in the same order, so that reshapes compose.
     reshaped_from: "Tensor | None" = None
 

@@ -18,8 +18,8 @@ from pleat.frontends.builder.tensor import Operand, Tensor, spell_type
 MAX_INLINE_ELEMENTS = 256
 
 
-def to_element(number: Any, dtype: DType) -> Array:
-    """Integers wrap around, and floats are rounded."""
+def to_element(number: Any, dtype: DType) -> Any:
+    """An array of rank 0. Integers wrap around, and floats are rounded."""
     if dtypes.is_integer(dtype):
         if not np.isfinite(float(number)):
             raise Unsupported(f"{number} is no {dtype}")
