@@ -34,6 +34,7 @@ private:
   Evaluator convert(Evaluator value, Type from, Type to, bool isUnsigned);
   Parts number(compute::Number value, Type type);
   Evaluator elementOf(unsigned use);
+  Point inferSizes(RankedTensorType result);
   Evaluator lookUp(const compute::Structure::Lookup &lookup);
 
   Machine &m;
@@ -196,6 +197,31 @@ Evaluator TableOp::term(unsigned id) {
   return call(*node.function, operands, typing.operandType, typing.type, typing.isUnsigned);
 }
 
+/// A size that nothing states is the greatest with which every read stays inside.
+Point TableOp::inferSizes(RankedTensorType result) {
+  constexpr int64_t kOpen = ShapedType::kDynamic;
+  Point sizes(result.getShape());
+  sizes.resize(structure.getNumLoops(), kOpen);
+  for (auto [use, view] : llvm::zip(structure.getUses(), views))
+    for (auto [loop, size] : llvm::zip(use.spans, view.sizes))
+      if (loop && sizes[*loop] == kOpen)
+        sizes[*loop] = size;
+  Point found(ArrayRef(sizes).take_front(result.getRank()));
+  for (auto [operand, dim, index] : structure.getInputDimensions()) {
+    auto open = llvm::filter_to_vector(llvm::seq(found.size()), [&](size_t loop) {
+      return sizes[loop] == kOpen && index.isFunctionOfDim(loop);
+    });
+    if (open.size() != 1 || !compute::isIncreasingSum(index))
+      continue;
+    auto point = llvm::map_to_vector(sizes, [](int64_t n) { return n == kOpen ? 0 : n - 1; });
+    int64_t &count = point[open[0]];
+    while (evaluate(index, point) < m.view(operand).sizes[dim])
+      ++count;
+    found[open[0]] = found[open[0]] == kOpen ? count : std::min(found[open[0]], count);
+  }
+  return found;
+}
+
 void TableOp::run(compute::ComputeOp op) {
   const compute::Definition &definition = structure.getDefinition();
   ArrayRef<compute::Structure::Use> uses = structure.getUses();
@@ -205,9 +231,11 @@ void TableOp::run(compute::ComputeOp op) {
     if (!views.back().storage)
       views.back() = m.allocate(compute::getScalarType(use.operand), views.back().sizes);
   }
-  bool isAbstract = !m.view(op.getOutput()).storage;
-  View output =
-      isAbstract ? m.allocate(type, m.view(op.getOutput()).sizes) : m.writable(op.getOutput());
+  bool isAbstract = op.isInferred() || !m.view(op.getOutput()).storage;
+  View output = op.isInferred()
+                    ? m.allocate(type, inferSizes(cast<RankedTensorType>(op.getOutput().getType())))
+                : isAbstract ? m.allocate(type, m.view(op.getOutput()).sizes)
+                             : m.writable(op.getOutput());
   views.push_back(output);
 
   LoopNest nest(structure.getNumLoops());

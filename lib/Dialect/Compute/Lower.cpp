@@ -63,7 +63,7 @@ void assertSizes(ImplicitLocOpBuilder &b, ComputeOp op, const Structure &structu
   SmallVector<bool> isFixed = llvm::map_to_vector(
       structure.getStaticExtents(), [](std::optional<int64_t> e) { return e.has_value(); });
 
-  for (const Structure::Use &use : structure.getUses()) {
+  for (const Structure::Use &use : structure.getUses().drop_back(op.isInferred())) {
     for (auto [dim, index, loop] : llvm::enumerate(use.map.getResults(), use.spans)) {
       if (loop && !std::exchange(isFixed[*loop], true))
         continue;
@@ -99,6 +99,14 @@ Value buildSlice(ImplicitLocOpBuilder &b, Value operand, ArrayRef<OpFoldResult> 
   if (isa<MemRefType>(operand.getType()))
     return memref::SubViewOp::create(b, operand, starts, lengths, steps);
   return tensor::ExtractSliceOp::create(b, operand, starts, lengths, steps);
+}
+
+Value buildOutput(OpBuilder &builder, ComputeOp op, const Structure &structure) {
+  if (!op.isInferred())
+    return op.getOutput();
+  return abstract::MakeOp::create(builder, op.getLoc(),
+                                  abstract::getAbstractType(op.getOutput().getType()),
+                                  structure.createOutputSizes(builder, op.getLoc()));
 }
 
 Value buildInitialValue(OpBuilder &builder, ComputeOp op, const Structure &structure,
@@ -148,11 +156,13 @@ void lowerToLinalg(RewriterBase &rewriter, ComputeOp op) {
   assertSizes(b, op, structure);
   // Linalg would check the indices of even an empty loop against the operands.
   if (llvm::is_contained(structure.getStaticExtents(), 0)) {
-    Value initial = buildInitialValue(b, op, structure, op.getOutput());
+    Value initial = buildInitialValue(b, op, structure, buildOutput(b, op, structure));
     return rewriter.replaceOp(op, ValueRange(initial).take_front(op->getNumResults()));
   }
-  SmallVector<Value> operands = llvm::map_to_vector(
-      structure.getUses(), [&](const Structure::Use &use) { return trim(b, structure, use); });
+  SmallVector<Value> operands =
+      llvm::map_to_vector(structure.getUses().drop_back(),
+                          [&](const Structure::Use &use) { return trim(b, structure, use); });
+  operands.push_back(buildOutput(b, op, structure));
   rewriter.replaceOp(op, buildGeneric(b, op, structure, operands));
 }
 

@@ -14,6 +14,9 @@ mlir::Value buildSlice(mlir::ImplicitLocOpBuilder &b, mlir::Value operand,
                        llvm::ArrayRef<mlir::OpFoldResult> starts,
                        llvm::ArrayRef<mlir::OpFoldResult> lengths);
 
+/// The `outs` of `op`. If it has none, an abstract tensor with the sizes that its inputs imply.
+mlir::Value buildOutput(mlir::OpBuilder &builder, ComputeOp op, const Structure &structure);
+
 /// The tensor or memref that `op` starts from, given its `outs` or a tile of it.
 mlir::Value buildInitialValue(mlir::OpBuilder &builder, ComputeOp op, const Structure &structure,
                               mlir::Value output);

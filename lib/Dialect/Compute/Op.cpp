@@ -26,6 +26,9 @@ ParseResult parseOperands(OpAsmParser &parser, OperationState &state) {
 }
 
 LogicalResult verifyKinds(ComputeOp op) {
+  if (op.isInferred() &&
+      (op->getNumResults() != 1 || !isa<RankedTensorType>(op->getResultTypes()[0])))
+    return op.emitOpError("needs 'outs', or else a ranked tensor as its result");
   Type output = op.getOutput().getType();
   if (!isa<RankedTensorType, MemRefType, abstract::RankedType>(output))
     return op.emitOpError() << "needs a ranked tensor, memref or abstract tensor as 'outs', not "
@@ -47,7 +50,9 @@ LogicalResult verifyKinds(ComputeOp op) {
 }
 
 LogicalResult verifyElements(ComputeOp op, const Definition &definition) {
-  for (auto [index, operand] : llvm::enumerate(op->getOperands())) {
+  SmallVector<Value> operands(op.getInputs());
+  operands.push_back(op.getOutput());
+  for (auto [index, operand] : llvm::enumerate(operands)) {
     bool isInput = index < definition.inputs.size();
     if (isInput && !definition.inputs[index].isRead)
       continue;
@@ -67,7 +72,8 @@ LogicalResult verifyAttributeNames(ComputeOp op, const Definition &definition) {
     StringRef name = attribute.getName();
     if (name == kUnsignedAttr && !isa<UnitAttr>(attribute.getValue()))
       return op.emitOpError("takes 'unsigned' without a value");
-    bool isFlag = llvm::is_contained({kUnsignedAttr, kBroadcastAttr, kWideAttr}, name) &&
+    bool isFlag = llvm::is_contained(
+                      {kUnsignedAttr, kBroadcastAttr, kWideAttr, ComputeOp::kInferredAttr}, name) &&
                   isa<UnitAttr>(attribute.getValue());
     if (!isFlag && !name.contains('.') && !(definition.isInline && name == kDefinitionAttr) &&
         llvm::none_of(definition.parameters, [&](const Parameter &p) { return p.name == name; }))
@@ -129,19 +135,23 @@ ParseResult ComputeOp::parse(OpAsmParser &parser, OperationState &state) {
     return failure();
   size_t inputs = state.operands.size();
   SMLoc outs = parser.getCurrentLocation();
-  if (parser.parseKeyword("outs") || parseOperands(parser, state))
+  if (failed(parser.parseOptionalKeyword("outs")))
+    state.attributes.set(kInferredAttr, parser.getBuilder().getUnitAttr());
+  else if (parseOperands(parser, state))
     return failure();
-  if (state.operands.size() != inputs + 1)
+  else if (state.operands.size() != inputs + 1)
     return parser.emitError(outs, "takes one operand as 'outs'");
   return failure(parser.parseOptionalAttrDict(state.attributes) ||
                  parser.parseOptionalArrowTypeList(state.types));
 }
 
 void ComputeOp::print(OpAsmPrinter &printer) {
-  printer.printOptionalAttrDict((*this)->getAttrs());
+  printer.printOptionalAttrDict((*this)->getAttrs(),
+                                ArrayRef<StringRef>{kInferredAttr}.take_front(isInferred()));
   if (!getInputs().empty())
     printer << " ins(" << getInputs() << " : " << getInputs().getTypes() << ")";
-  printer << " outs(" << getOutput() << " : " << getOutput().getType() << ")";
+  if (!isInferred())
+    printer << " outs(" << getOutput() << " : " << getOutput().getType() << ")";
   printer.printOptionalArrowTypeList(getResultTypes());
 }
 
@@ -159,15 +169,14 @@ void ComputeOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effec
   for (OpOperand &operand : (*this)->getOpOperands())
     if (isa<MemRefType>(operand.get().getType()))
       effects.emplace_back(MemoryEffects::Read::get(), &operand);
-  if (isa<MemRefType>(getOutput().getType()))
+  if (!isInferred() && isa<MemRefType>(getOutput().getType()))
     effects.emplace_back(MemoryEffects::Write::get(), &(*this)->getOpOperands().back());
 }
 
 LogicalResult ComputeOp::reifyResultShapes(OpBuilder &builder,
                                            ReifiedRankedShapedTypeDims &shapes) {
   for (Type type : getResultTypes()) {
-    SmallVector<Value> sizes =
-        createDynamicSizes(builder, getLoc(), cast<TypedValue<RankedShaped>>(getOutput()));
+    SmallVector<Value> sizes = Structure::of(*this).createOutputSizes(builder, getLoc());
     shapes.push_back(getMixedValues(cast<RankedTensorType>(type).getShape(), sizes, builder));
   }
   return success();

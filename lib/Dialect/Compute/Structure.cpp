@@ -1,7 +1,9 @@
 #include "Dialect/Compute/Structure.h"
 
+#include "Upstream/Fold.h"
 #include "pleat/Shaped/Shaped.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/BuiltinAttributes.h"
 #include "llvm/ADT/SmallBitVector.h"
@@ -178,6 +180,48 @@ LogicalResult Structure::findSpans(ComputeOp op) {
   return success();
 }
 
+SmallVector<Structure::Dimension> Structure::getInputDimensions() const {
+  SmallVector<Dimension> dimensions;
+  for (const Use &use : ArrayRef(uses).drop_back())
+    for (unsigned dim : llvm::seq(use.map.getNumResults()))
+      dimensions.push_back({use.operand, dim, use.map.getResult(dim)});
+  for (const auto &[term, lookup] : lookups)
+    for (unsigned dim : llvm::seq<unsigned>(lookup.indices.size()))
+      if (const auto *index = std::get_if<AffineExpr>(&lookup.indices[dim]))
+        dimensions.push_back({lookup.operand, dim, *index});
+  return dimensions;
+}
+
+LogicalResult Structure::findFits(ComputeOp op) {
+  isInferred = true;
+  ArrayRef<Use> inputs = ArrayRef(uses).drop_back();
+  SmallVector<std::optional<int64_t>> extents = getStaticExtents();
+  auto isGiven = [&](unsigned loop) {
+    return extents[loop] || llvm::any_of(inputs, [&](const Use &use) {
+             return llvm::is_contained(use.spans, loop);
+           });
+  };
+  SmallVector<unsigned> open =
+      llvm::filter_to_vector(llvm::seq(getNumLoops()), std::not_fn(isGiven));
+  for (unsigned loop : open) {
+    for (const Dimension &dimension : getInputDimensions()) {
+      AffineExpr index = dimension.index;
+      if (!isIncreasingSum(index) ||
+          llvm::count_if(open, [&](unsigned other) { return index.isFunctionOfDim(other); }) > 1)
+        continue;
+      SmallVector<AffineExpr> last(getNumLoops(), getAffineConstantExpr(0, op.getContext()));
+      last[loop] = last[loop] + 1;
+      auto [least, greatest] = getBounds(index, last);
+      if (auto step = dyn_cast<AffineConstantExpr>(greatest - least); step && step.getValue() > 0)
+        fits.push_back({loop, dimension, step.getValue()});
+    }
+    if (fits.empty() || fits.back().loop != loop)
+      return op.emitOpError() << "needs 'outs', as no input tells the extent of '"
+                              << getLoopName(loop) << "'";
+  }
+  return success();
+}
+
 FailureOr<Structure> Structure::analyze(ComputeOp op) {
   const Definition *found = cast<ComputeDialect>(op->getDialect())->findDefinition(op);
   if (!found)
@@ -231,7 +275,7 @@ FailureOr<Structure> Structure::analyze(ComputeOp op) {
       return failure();
   if (failed(result.addUse(op, op.getOutput(), definition.output,
                            identity.getResults().take_front(result.getNumParallelLoops()))) ||
-      failed(result.findSpans(op)))
+      failed(result.findSpans(op)) || (op.isInferred() && failed(result.findFits(op))))
     return failure();
   return result;
 }
@@ -265,12 +309,42 @@ SmallVector<OpFoldResult> Structure::createExtents(OpBuilder &builder, Location 
   SmallVector<OpFoldResult> extents;
   for (std::optional<int64_t> extent : getStaticExtents())
     extents.push_back(extent ? builder.getIndexAttr(*extent) : OpFoldResult());
-  for (const Use &use : uses)
+  auto sizeOf = [&](Value operand, size_t dim) {
+    return getAsOpFoldResult(createDimOp(builder, loc, operand, static_cast<int64_t>(dim)));
+  };
+  for (const Use &use : ArrayRef(uses).drop_back(isInferred))
     for (auto [dim, loop] : llvm::enumerate(use.spans))
       if (loop && !extents[*loop])
-        extents[*loop] =
-            getAsOpFoldResult(createDimOp(builder, loc, use.operand, static_cast<int64_t>(dim)));
+        extents[*loop] = sizeOf(use.operand, dim);
+
+  // With the open loops at their first points, what is left of a dimension is room for steps.
+  SmallVector<OpFoldResult> given = llvm::map_to_vector(
+      extents, [&](OpFoldResult extent) { return extent ? extent : builder.getIndexAttr(1); });
+  ImplicitLocOpBuilder b(loc, builder);
+  auto asValue = [&](OpFoldResult size) { return getValueOrCreateConstantIndexOp(b, loc, size); };
+  for (const Fit &fit : fits) {
+    AffineExpr reach = getBounds(fit.dimension.index, getLastPositions()).second;
+    given.push_back(sizeOf(fit.dimension.operand, fit.dimension.number));
+    AffineExpr count = (b.getAffineDimExpr(getNumLoops()) - 1 - reach).floorDiv(fit.step) + 1;
+    Value extent = folded<arith::MaxSIOp>(b, asValue(foldedAffine(b, loc, count, given)),
+                                          asValue(b.getIndexAttr(0)));
+    given.pop_back();
+    if (extents[fit.loop])
+      extent = folded<arith::MinSIOp>(b, asValue(extents[fit.loop]), extent);
+    extents[fit.loop] = extent;
+  }
   return extents;
+}
+
+SmallVector<Value> Structure::createOutputSizes(OpBuilder &builder, Location loc) const {
+  auto output = cast<TypedValue<RankedShaped>>(uses.back().operand);
+  if (!isInferred)
+    return createDynamicSizes(builder, loc, output);
+  SmallVector<Value> sizes;
+  for (auto [size, extent] : llvm::zip(output.getType().getShape(), createExtents(builder, loc)))
+    if (!size.tryGetSize())
+      sizes.push_back(getValueOrCreateConstantIndexOp(builder, loc, extent));
+  return sizes;
 }
 
 std::pair<AffineExpr, AffineExpr> getBounds(AffineExpr index, ArrayRef<AffineExpr> last) {

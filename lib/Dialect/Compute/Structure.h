@@ -6,6 +6,8 @@
 
 #include "mlir/IR/AffineMap.h"
 
+#include <map>
+
 namespace pleat::compute {
 
 /// A definition as one op applies it: with that op's ranks and attributes.
@@ -50,6 +52,16 @@ public:
 
   const Lookup &getLookup(unsigned term) const { return lookups.at(term); }
 
+  /// A dimension of an input, with its index as a function of the loops.
+  struct Dimension {
+    mlir::Value operand;
+    unsigned number;
+    mlir::AffineExpr index;
+  };
+
+  /// All but those that are indexed by values.
+  llvm::SmallVector<Dimension> getInputDimensions() const;
+
   /// `extent - 1` for each loop, with the loop's dimension standing for its extent.
   llvm::SmallVector<mlir::AffineExpr> getLastPositions() const;
 
@@ -59,7 +71,18 @@ public:
   llvm::SmallVector<mlir::OpFoldResult> createExtents(mlir::OpBuilder &builder,
                                                       mlir::Location loc) const;
 
+  /// One for each dynamic dimension of the output.
+  llvm::SmallVector<mlir::Value> createOutputSizes(mlir::OpBuilder &builder,
+                                                   mlir::Location loc) const;
+
 private:
+  /// A loop that has its extent from where it slides: as many steps as fit in a dimension.
+  struct Fit {
+    unsigned loop;
+    Dimension dimension;
+    int64_t step;
+  };
+
   explicit Structure(const Definition &definition) : definition(&definition) {}
 
   llvm::LogicalResult readParameters(ComputeOp op);
@@ -68,6 +91,7 @@ private:
                              llvm::ArrayRef<mlir::AffineExpr> indices);
   llvm::LogicalResult addLookup(ComputeOp op, unsigned id);
   llvm::LogicalResult findSpans(ComputeOp op);
+  llvm::LogicalResult findFits(ComputeOp op);
   int64_t countEllipsisLoops(ComputeOp op) const;
   bool isEllipsis(unsigned term) const;
 
@@ -76,7 +100,10 @@ private:
   /// For each loop of the definition, and then the number of loops.
   llvm::SmallVector<unsigned> firstLoop;
   llvm::SmallVector<Use> uses;
-  llvm::DenseMap<unsigned, Lookup> lookups;
+  std::map<unsigned, Lookup> lookups;
+  /// Without `outs`, the last use is the result, whose sizes cannot be asked for.
+  bool isInferred = false;
+  llvm::SmallVector<Fit, 0> fits;
 };
 
 /// Whether `op` has a flag. A table may also give that name to an attribute with a value.

@@ -65,7 +65,8 @@ struct Tile {
       return op.emitOpError("needs 'scf.for' loops to carry the partial results of its reduction");
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPoint(nest.back());
-    nest.back().getInitArgsMutable()[0].set(buildInitialValue(b, op, structure, op.getOutput()));
+    nest.back().getInitArgsMutable()[0].set(
+        buildInitialValue(b, op, structure, buildOutput(b, op, structure)));
     return Value(nest.front().getRegionIterArg(0));
   }
 
@@ -123,6 +124,7 @@ FailureOr<TilingResult> ComputeOp::getTiledImplementation(OpBuilder &builder,
   Structure structure = Structure::of(*this);
   Tile tile{*this, structure, offsets, sizes};
   SmallVector<Structure::Use> uses(structure.getUses());
+  uses.back().operand = buildOutput(b, *this, structure);
   if (getNumResults() == 1 &&
       !llvm::all_of(offsets.drop_front(structure.getNumParallelLoops()), isZeroInteger)) {
     FailureOr<Value> carried = tile.carryPartialResults(b);
@@ -147,6 +149,8 @@ FailureOr<TilingResult> ComputeOp::getTiledImplementation(OpBuilder &builder,
       inputs[access.input] = slice;
     result.tiledOps.push_back(create(b, getLoc(), (*this)->getName().getStringRef(), inputs,
                                      slices.back(), (*this)->getAttrs()));
+    if (isInferred())
+      result.tiledOps.back()->removeAttr(kInferredAttr);
   } else {
     result.tiledOps.push_back(buildGeneric(b, *this, structure, slices, offsets));
   }

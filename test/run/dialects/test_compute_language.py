@@ -110,6 +110,7 @@ LOOKUPS = [
     ("O[i] = X[at(size(i) - 1 - index(i))]", [row], row[::-1]),
     ("O[i] = T[at(unsigned(A[0, i]))]", [np.arange(256.0), a], ua[0].astype(np.float64)),
 ]
+INFERRED = INDICES + REDUCTIONS + LOOKUPS[:2]
 BEYOND_LINALG = [
     ("atan2", [y, x], np.arctan2(y, x)),
     ("transpose", [batch], batch.swapaxes(-1, -2)),
@@ -132,8 +133,8 @@ def type_of(array, dynamic=False):
     return f"tensor<{''.join('?x' if dynamic else f'{n}x' for n in array.shape)}{element}>"
 
 
-def write_program(cases, table):
-    """One function for all the cases. Its inputs have dynamic shapes."""
+def write_program(cases, table, inferred=False):
+    """One function for all the cases. Its inputs and its inferred results have dynamic shapes."""
     arguments, body, entries = [], [], []
     for number, (op, inputs, expected) in enumerate(cases):
         if "=" in op.partition("{")[0]:
@@ -143,11 +144,13 @@ def write_program(cases, table):
         types = [type_of(array, dynamic=True) for array in inputs]
         arguments += map("{}: {}".format, names, types)
         ins = f"ins({', '.join(names)} : {', '.join(types)})" if inputs else ""
-        result = type_of(expected)
-        body.append(f"""%s{number} = abstract.make() : !abstract.{result}
-            %r{number} = compute.{op} {ins} outs(%s{number} : !abstract.{result}) -> {result}\n""")
+        result = type_of(expected, inferred)
+        outs = "" if inferred else f"outs(%s{number} : !abstract.{result})"
+        if outs:
+            body.append(f"%s{number} = abstract.make() : !abstract.{result}\n")
+        body.append(f"%r{number} = compute.{op} {ins} {outs} -> {result}\n")
     table.write_text("".join(entries) or "[]")
-    results = ", ".join(type_of(expected) for _, _, expected in cases)
+    results = ", ".join(type_of(expected, inferred) for _, _, expected in cases)
     return f"""func.func @f({", ".join(arguments)}) -> ({results}) {{
         {"".join(body)} return {", ".join(f"%r{n}" for n in range(len(cases)))} : {results} }}"""
 
@@ -177,9 +180,9 @@ def optimize(build, source, *flags, status=0):
         pytest.param(BEYOND_LINALG, "2,3,2", id="builtin-tiled"),
     ],
 )
-def test_against_numpy(run, build, tmp_path, cases, sizes):
+def test_against_numpy(run, build, tmp_path, cases, sizes, inferred=False):
     table = tmp_path / "ops.yaml"
-    source = write_program(cases, table)
+    source = write_program(cases, table, inferred)
     if sizes:
         source = optimize(build, source, f"--ops={table}", f"--pleat-tile-compute=sizes={sizes}")
     inputs = [array for _, arrays, _ in cases for array in arrays]
@@ -190,13 +193,25 @@ def test_against_numpy(run, build, tmp_path, cases, sizes):
         np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5, err_msg=op)
 
 
-def test_the_interpreter_knows_names_calls_and_lookups(pleat, tmp_path):
-    cases = NAMES_AND_CALLS + LOOKUPS
+@pytest.mark.parametrize("sizes", ["", "2,3,2"])
+def test_sizes_are_inferred_without_outs(run, build, tmp_path, sizes):
+    test_against_numpy(run, build, tmp_path, INFERRED, sizes, inferred=True)
+
+
+def test_a_size_that_no_input_tells_needs_outs(pleat, tmp_path):
+    source = write_program(IRREGULAR[:1], tmp_path / "ops.yaml", inferred=True)
+    message = pleat("run", "-", "--ops=ops.yaml", input=source, status=1).stderr
+    assert "no input tells the extent of 'j'" in message
+
+
+@pytest.mark.parametrize("inferred", [False, True])
+def test_the_interpreter_agrees(pleat, tmp_path, inferred):
+    cases = INFERRED if inferred else NAMES_AND_CALLS + LOOKUPS
     flags = ["--ops=ops.yaml"]
     for number, array in enumerate(array for _, arrays, _ in cases for array in arrays):
         np.save(tmp_path / f"{number}.npy", array)
         flags.append(f"--input={number}.npy")
-    pleat("check", "-", *flags, input=write_program(cases, tmp_path / "ops.yaml"))
+    pleat("check", "-", *flags, input=write_program(cases, tmp_path / "ops.yaml", inferred))
 
 
 @pytest.mark.parametrize("command", ["run", "check"])

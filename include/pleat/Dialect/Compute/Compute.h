@@ -75,8 +75,15 @@ public:
                           mlir::ValueRange inputs, mlir::Value output,
                           llvm::ArrayRef<mlir::NamedAttribute> attributes = {});
 
-  mlir::OperandRange getInputs() { return (*this)->getOperands().drop_back(); }
-  mlir::Value getOutput() { return (*this)->getOperands().back(); }
+  /// The flag of an op that has no `outs`, and takes the sizes of its result from its inputs.
+  static constexpr llvm::StringLiteral kInferredAttr = "inferred";
+  bool isInferred() { return (*this)->hasAttrOfType<mlir::UnitAttr>(kInferredAttr); }
+
+  mlir::OperandRange getInputs() { return (*this)->getOperands().drop_back(!isInferred()); }
+  /// The `outs`, or else the result.
+  mlir::Value getOutput() {
+    return isInferred() ? (*this)->getResult(0) : (*this)->getOperands().back();
+  }
 
   static mlir::ParseResult parse(mlir::OpAsmParser &parser, mlir::OperationState &state);
   void print(mlir::OpAsmPrinter &printer);

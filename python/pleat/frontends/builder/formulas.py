@@ -48,16 +48,18 @@ def _spell_attribute(name: str, value: Any) -> str:
 
 
 def compute(
-    name: str, inputs: Sequence[Input], shape: Shape, dtype: DType, **attributes: Any
+    name: str, inputs: Sequence[Input], shape: Shape, dtype: DType, /, **attributes: Any
 ) -> Tensor:
     """An attribute that is `True` is a flag, and one that is `False` is left out."""
     words = [_spell_attribute(k, v) for k, v in attributes.items() if v is not False]
-    output = abstract(shape, dtype)
     text = f"compute.{name}" + (f" {{{', '.join(words)}}}" if words else "")
     if inputs:
         text += f" ins({', '.join(i.name for i in inputs)} : {', '.join(i.type for i in inputs)})"
-    text += f" outs({output.name} : {output.type}) -> {spell_type(shape, dtype)}"
-    return current().tensor(text, shape, dtype)
+    # Dynamic sizes are given, so that those that are equal are one value.
+    if current().dynamic_sizes(shape) or not inputs:
+        output = abstract(shape, dtype)
+        text += f" outs({output.name} : {output.type})"
+    return current().tensor(f"{text} -> {spell_type(shape, dtype)}", shape, dtype)
 
 
 def formula(
