@@ -2,6 +2,8 @@
 
 #include "Backend/Backend.h"
 #include "Bufferize/Bufferize.h"
+#include "Checks/Checks.h"
+#include "Dialect/Array/Lower/Lower.h"
 #include "Dispatch/Dispatch.h"
 #include "Emulate/Floats.h"
 #include "Load/Load.h"
@@ -23,6 +25,10 @@ namespace pleat {
 namespace {
 
 void buildLoadStage(OpPassManager &pm, const CodegenOptions &options) {
+  addStep(pm, "lower-array", [options](ModuleOp module) {
+    checks::rememberNames(module);
+    return array::lowerArrayOps(module, options);
+  });
   buildLoadPipeline(pm, options);
   addStep(pm, "expand-complex", [](ModuleOp module) { return expandComplex(module); });
 }

@@ -4,6 +4,7 @@
 #include "Load/Load.h"
 #include "pleat/Dialect/Abstract/Abstract.h"
 #include "pleat/Dialect/Abstract/Passes.h"
+#include "pleat/Dialect/Array/Array.h"
 #include "pleat/Dialect/Compute/Passes.h"
 #include "pleat/Dialect/Lanes/Passes.h"
 #include "pleat/Math/Passes.h"
@@ -14,7 +15,7 @@ namespace pleat {
 
 void registerDialects(mlir::DialectRegistry &registry) {
   registerShapedModels(registry);
-  registry.insert<abstract::AbstractDialect, compute::ComputeDialect>();
+  registry.insert<abstract::AbstractDialect, array::ArrayDialect, compute::ComputeDialect>();
   registerLanesDialect(registry);
   registerRegistersDialect(registry);
   registerScheduleDialects(registry);

@@ -59,6 +59,7 @@ void addTransferRules(Rules &rules);
 void addReductionRules(Rules &rules);
 void addLibraryRules(Rules &rules);
 void addIntrinsicRules(Rules &rules);
+void addArrayRules(Rules &rules);
 
 /// One op, ready to run.
 struct Step {

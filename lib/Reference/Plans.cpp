@@ -65,7 +65,7 @@ const Rules &Rules::all() {
     for (auto *add :
          {addValueRules, addControlRules, addAffineRules, addTensorRules, addBufferRules,
           addBufferizationRules, addStructuredRules, addCompositeRules, addMovementRules,
-          addTransferRules, addReductionRules, addLibraryRules, addIntrinsicRules})
+          addTransferRules, addReductionRules, addLibraryRules, addIntrinsicRules, addArrayRules})
       add(rules);
     return rules;
   }();

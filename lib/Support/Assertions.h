@@ -14,6 +14,9 @@ constexpr llvm::StringLiteral kProtectedTag = "pleat.protected";
 /// On a `cf.assert` that fails with `Status::OutOfMemory`.
 constexpr llvm::StringLiteral kOutOfMemoryTag = "pleat.out_of_memory";
 
+/// On an op that Pleat has made, until the checks: it and all in it stay in range.
+constexpr llvm::StringLiteral kTrustedTag = "pleat.trusted";
+
 /// On a vector transfer: none of its indices is negative.
 constexpr llvm::StringLiteral kStartsInsideTag = "pleat.starts_inside";
 
