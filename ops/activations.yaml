@@ -44,3 +44,25 @@ ops:
   - name: mish
     doc: X times the hyperbolic tangent of its softplus.
     def: O[...] = X[...] * tanh(softplus(X[...]))
+
+  # Quantization
+
+  - name: quantize
+    doc: The nearest step, the even one of two, from its zero point and within low and high. NaN gives low.
+    def: O[...] = min(max_number(roundeven(X[...] / scale[...]) + zero[...], low[...]), high[...])
+  - name: dequantize
+    doc: The value of a step.
+    def: O[...] = (X[...] - zero[...]) * scale[...]
+    ins: [X, scale, zero]
+
+  # The weight of an element at a distance, in interpolation
+
+  - name: linear_weight
+    doc: A triangle that reaches one element to each side.
+    def: O[...] = max(1 - abs(X[...]), 0)
+  - name: cubic_weight
+    doc: Keys' cubic kernel, which has this slope at a distance of 1.
+    def: >-
+      d = abs(X[...]);
+      O[...] = select(d >= 2, 0, select(d > 1, slope * (d - 1) * (d - 2) * (d - 2), poly(d, 1, 0, -3 - slope, slope + 2)))
+    attrs: {slope: -0.75}

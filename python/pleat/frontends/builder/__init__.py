@@ -45,6 +45,7 @@ from pleat.frontends.builder.dtypes import (
     real_type,
     working_type,
 )
+from pleat.frontends.builder.duplicates import distinct
 from pleat.frontends.builder.elementwise import (
     apply,
     bitcast,
@@ -113,6 +114,7 @@ from pleat.frontends.builder.movement import (
     transpose,
     with_size,
 )
+from pleat.frontends.builder.patches import add_windows
 from pleat.frontends.builder.products import contract, conv, conv_transpose, einsum, matmul
 from pleat.frontends.builder.reductions import (
     along_channels,
@@ -129,6 +131,7 @@ from pleat.frontends.builder.reductions import (
     standardize,
     variance,
 )
+from pleat.frontends.builder.resampling import Kernel, grid_sample, resample, sample_at
 from pleat.frontends.builder.sizes import Shape, Size, Symbolic, broadcast_shapes, product, symbol
 from pleat.frontends.builder.special import (
     frexp,
@@ -140,6 +143,7 @@ from pleat.frontends.builder.special import (
     orthogonal_polynomial,
     polygamma,
 )
+from pleat.frontends.builder.sweeps import blank_stacks, put_row, stack_turns, sweep
 from pleat.frontends.builder.tensor import Operand, Tensor
 from pleat.frontends.builder.values import as_extent, check, constant, from_sizes, full, to_sizes
 from pleat.frontends.builder.windows import (
@@ -166,6 +170,7 @@ __all__ = [
     "Along",
     "DType",
     "Graph",
+    "Kernel",
     "Operand",
     "Pads",
     "Place",
@@ -174,6 +179,7 @@ __all__ = [
     "Symbolic",
     "Tensor",
     "Unsupported",
+    "add_windows",
     "align",
     "along_channels",
     "apply",
@@ -184,6 +190,7 @@ __all__ = [
     "batch_norm",
     "bitcast",
     "bits",
+    "blank_stacks",
     "broadcast_arrays",
     "broadcast_shapes",
     "broadcast_to",
@@ -203,6 +210,7 @@ __all__ = [
     "current",
     "det",
     "dilate",
+    "distinct",
     "distinct_axes",
     "drop_reduced",
     "einsum",
@@ -218,6 +226,7 @@ __all__ = [
     "full",
     "gather",
     "gcd",
+    "grid_sample",
     "householder_product",
     "identity_of",
     "igamma",
@@ -256,6 +265,7 @@ __all__ = [
     "polygamma",
     "positions",
     "product",
+    "put_row",
     "qr",
     "random_bits",
     "real",
@@ -263,10 +273,12 @@ __all__ = [
     "reduce",
     "reduce_window",
     "repeat",
+    "resample",
     "reshape",
     "resolve_slice",
     "rms_normalize",
     "same_pads",
+    "sample_at",
     "scan",
     "scan_extreme",
     "scatter",
@@ -282,8 +294,10 @@ __all__ = [
     "split_axis",
     "squeeze",
     "stack",
+    "stack_turns",
     "standardize",
     "swapaxes",
+    "sweep",
     "switch",
     "symbol",
     "take",

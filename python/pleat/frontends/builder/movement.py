@@ -167,7 +167,8 @@ def extract(
     _check_window(x.shape, starts, shape, steps)
     if shape == x.shape and all(start == 0 for start in starts):
         return x
-    if 0 in shape:
+    if 0 in shape or 0 in x.shape:
+        current().require(product(shape), "==", 0, "elements are taken from an empty tensor")
         return full(shape, 0, x.dtype)
     text = f"tensor.extract_slice {x.name}{_spell_window(starts, shape, steps)}"
     return current().tensor(f"{text} : {x.type} to {spell_type(shape, x.dtype)}", shape, x.dtype)

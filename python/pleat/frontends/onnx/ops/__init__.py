@@ -1,0 +1,41 @@
+"""The mappings of ONNX's ops. Each registers itself as its module is imported."""
+
+from pleat.frontends.onnx.ops import (
+    attention,
+    control,
+    detection,
+    elementwise,
+    indexing,
+    layers,
+    microsoft,
+    microsoft_attention,
+    packed,
+    quantization,
+    recurrent,
+    reductions,
+    resize,
+    sequences,
+    shapes,
+    signal,
+    sources,
+)
+
+__all__ = [
+    "attention",
+    "control",
+    "detection",
+    "elementwise",
+    "indexing",
+    "layers",
+    "microsoft",
+    "microsoft_attention",
+    "packed",
+    "quantization",
+    "recurrent",
+    "reductions",
+    "resize",
+    "sequences",
+    "shapes",
+    "signal",
+    "sources",
+]
