@@ -13,12 +13,12 @@ from pleat.frontends.builder.values import full
 
 
 def blank_stacks(count: Size, make_rows: Callable[[Size], State]) -> list[Tensor]:
-    """Room for `count` of what a turn makes. The turn is built only for its shapes."""
+    """Room for `count` of what a turn makes. The first turn is built for its shapes."""
     graph = current()
     with graph.inside(Block(graph.block)):
-        rows = make_rows(graph.bind(graph.new_value()))
+        rows = make_rows(0)
     if not all(graph.can_see(size) for row in rows for size in row.shape):
-        raise Unsupported("what a loop stacks has a shape that depends on the turn")
+        raise Unsupported("what a loop stacks has a shape that depends on data")
     return [full([count, *row.shape], 0, row.dtype) for row in rows]
 
 
