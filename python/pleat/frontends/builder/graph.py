@@ -52,6 +52,8 @@ class Graph:
         self.entry = self.block = Block()
         # Globals and functions besides `main`, by name.
         self.declarations: dict[str, str] = {}
+        # What every call checks a symbol to reach. Declaring that would simplify other sizes.
+        self.checked_lows: dict[Symbol, int] = {}
         self._numbers = itertools.count()
         self._arguments: dict[Tensor, str] = {}
         self._parameters: dict[str, tuple[Tensor, Callable[[], Any]]] = {}
@@ -183,8 +185,10 @@ class Graph:
 
     def bind(self, value: str, low: int = 0, high: int = MAX_SIZE, name: str = "n") -> Symbolic:
         """A size for an `index` that is sure to lie within these bounds."""
-        size = sizes.symbol(name, low, high)
-        self.block.known[size] = [value]
+        if not (known := self.block.find(key := (value, low, high))):
+            known = self.block.known[key] = [sizes.symbol(name, low, high)]
+            self.block.known[known[0]] = [value]
+        size: Symbolic = known[0]
         return size
 
     def can_see(self, size: Size) -> bool:
@@ -215,10 +219,20 @@ class Graph:
         low, high = sizes.bounds(right - left)
         if high < 0 or (relation == "==" and low > 0):
             raise Unsupported(f"{message} ({left} and {right})")
+        if low < 0 and self.block is self.entry:
+            self._note_low(right - left)
         if low < 0 or (relation == "==" and high > 0):
             self.fail_unless(
                 self.compare("eq" if relation == "==" else "sle", left, right), message
             )
+
+    def _note_low(self, margin: Size) -> None:
+        terms = dict(sizes.terms_of(margin))
+        offset = terms.pop((), 0)
+        match list(terms.items()):
+            case [((Symbol() as symbol,), factor)] if factor > 0:
+                least = -(offset // factor)
+                self.checked_lows[symbol] = max(least, self.checked_lows.get(symbol, least))
 
     def argument(self, name: str, shape: Sequence[Size], dtype: Any) -> Tensor:
         """The next argument. A size may be `a * symbol + b`, or use other arguments' symbols."""

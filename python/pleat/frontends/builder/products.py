@@ -13,8 +13,8 @@ from pleat.frontends.builder.errors import Unsupported
 from pleat.frontends.builder.formulas import access, formula, loops
 from pleat.frontends.builder.graph import current
 from pleat.frontends.builder.movement import (
-    dilate,
     flip,
+    insert,
     join_axes,
     pad,
     split_axis,
@@ -25,6 +25,7 @@ from pleat.frontends.builder.movement import (
 from pleat.frontends.builder.reductions import along_channels
 from pleat.frontends.builder.sizes import Size
 from pleat.frontends.builder.tensor import Tensor
+from pleat.frontends.builder.values import full
 from pleat.frontends.builder.windows import Pads, count_windows, spell_sliding
 
 Labels = Sequence[Hashable]
@@ -179,7 +180,9 @@ def conv_transpose(
         stride if dilation == 1 and taps % stride == 0 else 1
         for taps, stride, dilation in zip(weight.shape[2:], strides, dilations, strict=True)
     ]
-    x = dilate(x, [1, 1, *(stride // n for stride, n in zip(strides, phases, strict=True))])
+    steps = [1, 1, *(stride // n for stride, n in zip(strides, phases, strict=True))]
+    spread = [size * step for size, step in zip(x.shape, steps, strict=True)]
+    x = insert(full(spread, 0, dtype), x, [0] * x.ndim, steps)
     for axis in reversed(range(rank)):
         parts = [weight.shape[2 + axis] // phases[axis], phases[axis]]
         weight = flip(split_axis(weight, 2 + axis, parts), 3 + axis)
@@ -188,7 +191,8 @@ def conv_transpose(
     weight = join_axes(weight, 0, rank + 1)
     reach = [(taps - 1) * step for taps, step in zip(weight.shape[2:], dilations, strict=True)]
     options: dict[str, Any] = {"dilations": dilations, "groups": groups, "strides": [1] * rank}
-    y = conv(x, weight, pads=[(n, n) for n in reach], dtype=dtypes.working_type(dtype), **options)
+    around = [(n, n + 1 - step) for n, step in zip(reach, steps[2:], strict=True)]
+    y = conv(x, weight, pads=around, dtype=dtypes.working_type(dtype), **options)
     y = split_axis(y, 1, [filters, *phases])
     y = transpose(y, [0, 1, *(2 + axis + side for axis in range(rank) for side in (rank, 0))])
     for axis in range(rank):

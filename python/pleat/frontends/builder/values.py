@@ -119,10 +119,8 @@ def to_sizes(x: Tensor) -> list[Size]:
         element = graph.value(
             f"tensor.extract {x.name}[{', '.join(map(graph.index, place))}] : {x.type}"
         )
-        if not (known := graph.block.find(("size", element))):
-            size = graph.bind(graph.value(f"arith.index_cast {element} : i64 to index"), low, high)
-            known = graph.block.known["size", element] = [size]
-        found.append(known[0])
+        index = graph.value(f"arith.index_cast {element} : i64 to index")
+        found.append(graph.bind(index, low, high))
     return found
 
 
@@ -132,12 +130,9 @@ def as_extent(size: Size) -> Size:
     if sizes.surely_at_most(0, size):
         return size
     graph.require(0, "<=", size, "a size is negative")
-    if not (known := graph.block.find(("extent", size))):
-        high = min(sizes.bounds(size)[1], sizes.MAX_SIZE)
-        graph.require(size, "<=", high, "a size is too large")
-        known = graph.block.known["extent", size] = [graph.bind(graph.index(size), 0, high)]
-    extent: Size = known[0]
-    return extent
+    high = min(sizes.bounds(size)[1], sizes.MAX_SIZE)
+    graph.require(size, "<=", high, "a size is too large")
+    return graph.bind(graph.index(size), 0, high)
 
 
 def check(holds: Tensor, message: str) -> None:

@@ -89,14 +89,14 @@ def _initializers(graph: GraphProto) -> dict[str, Any]:
 
 
 class _Importer:
-    def __init__(self, file: File, model: ModelProto, graph: b.Graph) -> None:
+    def __init__(self, file: File, model: ModelProto, graph: b.Graph, lows: dict[str, int]) -> None:
         self.file, self.model, self.graph, self.storage = file, model, graph, Storage(file)
         self.functions = {
             (plain_domain(each.domain), printable(each.name), printable(each.overload)): each
             for each in model.functions
         }
         self.visits = SPARE_VISITS + VISITS_PER_NODE * count_nodes(model.graph, self.functions)
-        self.symbols: dict[str, Size] = {}
+        self.lows, self.symbols = lows, dict[str, b.Symbolic]()
 
     def import_main(self) -> Program:
         main, opsets = self.model.graph, _opsets(self.model)
@@ -143,10 +143,10 @@ class _Importer:
         for axis, dimension in enumerate(kind.tensor_type.shape.dim):
             if dimension.HasField("dim_value") and dimension.dim_value != -1:
                 shape.append(dimension.dim_value)
-            elif (name := printable(dimension.dim_param)) in _NAMELESS:
-                shape.append(b.symbol(f"{printable(info.name)}[{axis}]"))
-            else:
-                shape.append(self.symbols.setdefault(name, b.symbol(name)))
+                continue
+            if (name := printable(dimension.dim_param)) in _NAMELESS:
+                name = f"{printable(info.name)}.shape[{axis}]"
+            shape.append(self.symbols.setdefault(name, b.symbol(name, self.lows.get(name, 0))))
         check_shape(shape)
         dtype = element_type(kind.tensor_type.elem_type)
         return self.graph.argument(printable(info.name), shape, dtype)
@@ -263,10 +263,21 @@ class _Importer:
         return [self._find(name, scope) for name in results]
 
 
-def import_file(path: Path) -> Program:
-    model = read_model(file := File(path))
+def _import_once(
+    file: File, model: ModelProto, lows: dict[str, int]
+) -> tuple[Program, dict[str, int]]:
+    """Also gives the least values of the inputs' sizes with which a call can succeed."""
     with b.Graph() as graph:
         try:
-            return _Importer(file, model, graph).import_main()
+            program = (importer := _Importer(file, model, graph, lows)).import_main()
         except Unsupported as error:
-            raise fault(path, f"cannot compile the model: {error}") from None
+            raise fault(file.path, f"cannot compile the model: {error}") from None
+    checked = {b.sizes.of_atom(symbol): low for symbol, low in graph.checked_lows.items()}
+    return program, {name: checked[s] for name, s in importer.symbols.items() if s in checked}
+
+
+def import_file(path: Path) -> Program:
+    model = read_model(file := File(path))
+    program, lows = _import_once(file, model, {})
+    # Sizes such as `max(length - 1, 0)` vanish once a length is known not to be 0.
+    return _import_once(file, model, lows)[0] if lows else program

@@ -104,11 +104,7 @@ def _tame(size: Size) -> Size:
     if not isinstance(size, Symbolic) or not _is_unwieldy(size):
         return size
     graph, (low, high) = b.current(), sizes.bounds(size)
-    if not (found := graph.block.find(("tamed", size))):
-        found = [graph.bind(graph.index(size), max(low, -(2**63)), high)]
-        graph.block.known["tamed", size] = found
-    tamed: Size = found[0]
-    return tamed
+    return graph.bind(graph.index(size), max(low, -(2**63)), high)
 
 
 def within_limits(value: Value) -> Value:
