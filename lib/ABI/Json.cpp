@@ -18,15 +18,18 @@ json::Array describeOperands(ArrayRef<Operand> operands) {
   constexpr const char *kKinds[] = {"scalar", "vector", "tensor", "memref"};
   json::Array list;
   for (const Operand &operand : operands)
-    list.push_back(json::Object{{"type", asUnicode(operand.type)},
-                                {"kind", kKinds[static_cast<int>(operand.kind)]},
-                                {"dtype", operand.element.name()},
-                                {"bits", operand.valueBits},
-                                {"signless", operand.signless},
-                                {"shape", describeSizes(operand.shape)},
-                                {"strides", operand.strides.empty()
-                                                ? json::Value(nullptr)
-                                                : json::Value(describeSizes(operand.strides))}});
+    list.push_back(json::Object{
+        {"type", asUnicode(operand.type)},
+        {"name",
+         operand.name.empty() ? json::Value(nullptr) : json::Value(asUnicode(operand.name))},
+        {"updated", operand.isUpdated},
+        {"kind", kKinds[static_cast<int>(operand.kind)]},
+        {"dtype", operand.element.name()},
+        {"bits", operand.valueBits},
+        {"signless", operand.signless},
+        {"shape", describeSizes(operand.shape)},
+        {"strides", operand.strides.empty() ? json::Value(nullptr)
+                                            : json::Value(describeSizes(operand.strides))}});
   return list;
 }
 
@@ -41,6 +44,7 @@ void printSignatures(raw_ostream &os, ArrayRef<Signature> functions) {
   for (const Signature &function : functions)
     list.push_back(json::Object{{"name", asUnicode(function.name)},
                                 {"symbol", asUnicode(function.symbol())},
+                                {"data_dependent", function.sizing != Sizing::Early},
                                 {"arguments", describeOperands(function.arguments)},
                                 {"results", describeOperands(function.results)}});
   json::OStream(os, /*IndentSize=*/2).value(json::Object{{"functions", std::move(list)}});

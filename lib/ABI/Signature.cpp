@@ -1,8 +1,11 @@
 #include "ABI/Signature.h"
 
+#include "Support/Places.h"
+#include "Support/States.h"
 #include "Support/Steps.h"
 
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Support/DynamicLibrary.h"
 #include "llvm/Support/Regex.h"
@@ -13,37 +16,17 @@ using namespace mlir;
 namespace pleat {
 namespace {
 
-/// DLPack counts an element's bits in one byte.
-constexpr unsigned kWidestElement = 128;
-
-LogicalResult describeElement(Type type, Operand &operand) {
-  if (type.isIndex())
-    type = IntegerType::get(type.getContext(), 64);
-  if (auto integer = dyn_cast<IntegerType>(type)) {
-    unsigned width = integer.getWidth();
-    if (width == 0 || width > kWidestElement)
-      return failure();
-    TypeCode code = integer.isUnsigned() ? TypeCode::UInt : TypeCode::Int;
-    operand.element = {width == 1 ? TypeCode::Bool : code,
-                       static_cast<int>(llvm::PowerOf2Ceil(llvm::divideCeil(width, 8)))};
-    operand.valueBits = static_cast<int>(width);
-    operand.signless = integer.isSignless();
-    return success();
-  }
-  auto complex = dyn_cast<ComplexType>(type);
-  Type real = complex ? complex.getElementType() : type;
-  if (!real.isF32() && !real.isF64() && (complex || !(real.isF16() || real.isBF16())))
-    return failure();
-  TypeCode code = real.isBF16() ? TypeCode::BFloat : TypeCode::Float;
-  operand.valueBits = static_cast<int>(real.getIntOrFloatBitWidth()) * (complex ? 2 : 1);
-  operand.element = {complex ? TypeCode::Complex : code, operand.valueBits / 8};
-  return success();
-}
-
 std::optional<Operand> describeOperand(Type type, bool isArgument) {
-  Operand operand{.type = spell(type)};
-  if (failed(describeElement(getElementTypeOrSelf(type), operand)))
+  Type scalar = getElementTypeOrSelf(type);
+  std::optional<ElementType> element = ElementType::of(scalar);
+  if (!element)
     return std::nullopt;
+  Operand operand{.element = *element,
+                  .valueBits = scalar.isIntOrFloat()
+                                   ? static_cast<int>(scalar.getIntOrFloatBitWidth())
+                                   : 8 * element->bytes,
+                  .signless = scalar.isSignlessIntOrIndex(),
+                  .type = spell(type)};
   auto shaped = dyn_cast<ShapedType>(type);
   if (!shaped)
     return operand;
@@ -74,6 +57,51 @@ llvm::Error describeOperands(TypeRange types, bool areArguments, std::vector<Ope
   return llvm::Error::success();
 }
 
+Attribute findAttribute(ArrayAttr attributes, size_t number, StringRef name) {
+  return attributes ? cast<DictionaryAttr>(attributes[number]).get(name) : nullptr;
+}
+
+llvm::Error readNames(ArrayAttr attributes, bool areArguments, std::vector<Operand> &operands) {
+  llvm::StringSet<> taken;
+  for (auto [number, operand] : llvm::enumerate(operands)) {
+    Attribute name = findAttribute(attributes, number, kNameAttr);
+    if (name && !isa<StringAttr>(name))
+      return llvm::createStringError("'" + kNameAttr + "' must be a string");
+    operand.name = name ? cast<StringAttr>(name).str() : "";
+    if (areArguments && !operand.name.empty() && !taken.insert(operand.name).second)
+      return llvm::createStringError("two arguments are named '" + asPlainText(operand.name) + "'");
+  }
+  return llvm::Error::success();
+}
+
+/// Marks the arguments that are updated, and drops the results that update them.
+llvm::Error readUpdates(FunctionType type, ArrayAttr attributes, Signature &signature) {
+  std::vector<Operand> all = std::exchange(signature.results, {});
+  for (auto [number, result] : llvm::enumerate(type.getResults())) {
+    Attribute updates = findAttribute(attributes, number, kUpdatesAttr);
+    if (!updates) {
+      signature.results.push_back(std::move(all[number]));
+      continue;
+    }
+    std::string subject = "result " + std::to_string(number);
+    auto target = dyn_cast<IntegerAttr>(updates);
+    if (!target || target.getValue().uge(type.getNumInputs()))
+      return llvm::createStringError("'" + kUpdatesAttr + "' of " + subject +
+                                     " must be the number of an argument");
+    size_t index = target.getValue().getZExtValue();
+    Type state = type.getInput(index);
+    subject += " cannot update " + signature.describeArgument(index);
+    if (!isa<TensorType>(state) || !isa<TensorType>(result) ||
+        getElementTypeOrSelf(state) != getElementTypeOrSelf(result) ||
+        failed(verifyCompatibleShape(state, result)))
+      return llvm::createStringError(subject + ": '" + spell(result) + "' and '" + spell(state) +
+                                     "' must be tensors of one shape and type");
+    if (std::exchange(signature.arguments[index].isUpdated, true))
+      return llvm::createStringError(subject + ": an earlier result does");
+  }
+  return llvm::Error::success();
+}
+
 /// A symbol of such a name would replace the C library's, in compiled code and its caller alike.
 bool isCLibraryName(StringRef name) {
   // This machine's libraries stand in for the target's. Opening libm also gives libc.
@@ -90,13 +118,6 @@ bool isCLibraryName(StringRef name) {
 
 } // namespace
 
-std::string ElementType::name() const {
-  constexpr const char *kNames[] = {"int", "uint", "float", "opaque", "bfloat", "complex"};
-  if (code == TypeCode::Bool)
-    return "bool";
-  return kNames[static_cast<int>(code)] + std::to_string(8 * bytes);
-}
-
 bool Operand::hasStaticShape() const {
   return !llvm::is_contained(shape, kDynamic) && !llvm::is_contained(strides, kDynamic);
 }
@@ -106,11 +127,18 @@ bool Operand::accepts(ElementType given) const {
   return given == element || (signless && isInteger && given.bytes == element.bytes);
 }
 
-llvm::Expected<Signature> Signature::describe(StringRef name, FunctionType type) {
+llvm::Expected<Signature> Signature::describe(StringRef name, FunctionType type,
+                                              ArrayAttr argumentAttrs, ArrayAttr resultAttrs) {
   Signature signature{.name = name.str()};
   if (llvm::Error error = describeOperands(type.getInputs(), true, signature.arguments))
     return error;
   if (llvm::Error error = describeOperands(type.getResults(), false, signature.results))
+    return error;
+  if (llvm::Error error = readNames(argumentAttrs, true, signature.arguments))
+    return error;
+  if (llvm::Error error = readNames(resultAttrs, false, signature.results))
+    return error;
+  if (llvm::Error error = readUpdates(type, resultAttrs, signature))
     return error;
   return signature;
 }
@@ -118,11 +146,19 @@ llvm::Expected<Signature> Signature::describe(StringRef name, FunctionType type)
 Signature Signature::ofEntry(Operation *entry) {
   auto tag = entry->getAttrOfType<DictionaryAttr>(kEntryTag);
   Signature signature = llvm::cantFail(describe(
-      tag.getAs<StringAttr>("name"), cast<FunctionType>(tag.getAs<TypeAttr>("type").getValue())));
+      tag.getAs<StringAttr>("name"), cast<FunctionType>(tag.getAs<TypeAttr>("type").getValue()),
+      tag.getAs<ArrayAttr>("arg_attrs"), tag.getAs<ArrayAttr>("res_attrs")));
+  if (auto sizing = tag.getAs<IntegerAttr>("sizing"))
+    signature.sizing = static_cast<Sizing>(sizing.getInt());
   signature.place = describePlace(entry->getLoc());
   for (int32_t index : tag.getAs<DenseI32ArrayAttr>("shapes_read").asArrayRef())
     signature.arguments[index].givesShapes = true;
   return signature;
+}
+
+std::string Signature::describeArgument(size_t number) const {
+  const std::string &own = arguments[number].name;
+  return "argument " + std::to_string(number) + (own.empty() ? "" : " '" + asPlainText(own) + "'");
 }
 
 bool Signature::hasBareSymbol() const {

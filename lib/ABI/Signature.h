@@ -8,6 +8,7 @@
 #define PLEAT_ABI_SIGNATURE_H
 
 #include "mlir/IR/BuiltinTypes.h"
+#include "llvm/ADT/APFloat.h"
 #include "llvm/Support/Error.h"
 
 #include <string>
@@ -15,8 +16,11 @@
 
 namespace pleat {
 
-/// On an entry: a dictionary of the exported `name`, the source's function `type`, and
-/// `shapes_read`, the arguments on whose data the result shapes depend.
+/// On an argument or a result of the source.
+constexpr llvm::StringLiteral kNameAttr = "pleat.name";
+/// On an entry: a dictionary of the exported `name`, the source's function `type` with its
+/// `arg_attrs` and `res_attrs`, the `sizing`, and `shapes_read`, the arguments on whose data the
+/// result shapes depend.
 constexpr llvm::StringLiteral kEntryTag = "pleat.entry";
 /// On a shape function: the exported name. It returns the results' dynamic sizes as one tensor.
 constexpr llvm::StringLiteral kShapesTag = "pleat.shapes";
@@ -32,19 +36,50 @@ enum class Status : uint8_t {
   Assertion = 2,
   OutOfMemory = 3,
   UnsupportedCpu = 4,
+  SizesUnknown = 5,
 };
 
 /// DLPack's type codes.
-enum class TypeCode : uint8_t { Int = 0, UInt = 1, Float = 2, BFloat = 4, Complex = 5, Bool = 6 };
+enum class TypeCode : uint8_t {
+  Int = 0,
+  UInt = 1,
+  Float = 2,
+  Opaque = 3,
+  BFloat = 4,
+  Complex = 5,
+  Bool = 6,
+  /// The floats of eight bits or fewer follow.
+  FirstSmallFloat = 7,
+};
+
+/// When the dynamic sizes of a function's results are found.
+enum class Sizing : uint8_t {
+  /// Before it runs, by its shape function.
+  Early,
+  /// As it runs. In place of each such result, the entry takes a slot for a memref, and stores one
+  /// there that it has allocated. Without a shape function, `pleat_f_shapes` makes a trial run.
+  Late,
+  /// Likewise, but a trial run would be noticed.
+  OnlyLate,
+};
 
 /// An element as it lies in memory.
 struct ElementType {
   TypeCode code = TypeCode::Float;
   int bytes = 4;
 
+  /// Nothing for a type that cannot cross the boundary.
+  static std::optional<ElementType> of(mlir::Type type);
+
   bool operator==(const ElementType &) const = default;
-  /// As NumPy names it, such as `float32`.
+  /// As NumPy or ml_dtypes names it, such as `float32`.
   std::string name() const;
+  bool isInteger() const { return code <= TypeCode::UInt || code == TypeCode::Bool; }
+  bool isSmallFloat() const { return code >= TypeCode::FirstSmallFloat; }
+  /// The size of a number, or of each part of a complex one, and the format of such a float.
+  int partBytes() const { return code == TypeCode::Complex ? bytes / 2 : bytes; }
+  const llvm::fltSemantics &semantics() const;
+  llvm::APFloat readFloat(const char *at) const;
 };
 
 /// One argument or result.
@@ -67,14 +102,22 @@ struct Operand {
   bool givesShapes = false;
   /// As the source spells it.
   std::string type;
+  /// Any bytes, or none.
+  std::string name;
+  /// Whether this is a tensor argument that the call replaces.
+  bool isUpdated = false;
 
+  /// Of an argument.
+  bool isWritten() const { return isUpdated || kind == Kind::MemRef; }
   bool hasStaticShape() const;
   bool accepts(ElementType given) const;
 };
 
 struct Signature {
-  /// Describes a function of the given type, or says which type cannot cross the boundary.
-  static llvm::Expected<Signature> describe(llvm::StringRef name, mlir::FunctionType type);
+  /// Describes a function of the given type, or says which type or attribute is wrong.
+  static llvm::Expected<Signature> describe(llvm::StringRef name, mlir::FunctionType type,
+                                            mlir::ArrayAttr argumentAttrs = {},
+                                            mlir::ArrayAttr resultAttrs = {});
   /// Reads `kEntryTag` on `entry`.
   static Signature ofEntry(mlir::Operation *entry);
 
@@ -82,8 +125,16 @@ struct Signature {
   /// Where the function stands in the source, as a prefix for messages.
   std::string place;
   std::vector<Operand> arguments;
+  /// Without those that update an argument.
   std::vector<Operand> results;
+  Sizing sizing = Sizing::Early;
 
+  /// Whether the entry allocates `result`.
+  bool allocates(const Operand &result) const {
+    return sizing != Sizing::Early && !result.hasStaticShape();
+  }
+  /// Such as `argument 0 'input_ids'`.
+  std::string describeArgument(size_t number) const;
   /// Whether objects also hold a symbol `name` that takes bare pointers.
   bool hasBareSymbol() const;
   /// `pleat_NAME` and the suffix, as a C identifier.

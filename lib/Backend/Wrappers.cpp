@@ -2,6 +2,7 @@
 
 #include "Backend/Frames.h"
 #include "Backend/Rows.h"
+#include "Support/Places.h"
 
 using namespace llvm;
 
@@ -16,6 +17,16 @@ constexpr int64_t kUnaskedStackBytes = 8 << 10;
 SmallVector<const Operand *> operandsOf(const Signature &signature) {
   return to_vector(
       make_pointer_range(concat<const Operand>(signature.arguments, signature.results)));
+}
+
+/// The same as the entry takes them: a slot, of rank 0, stands for a result that it allocates.
+SmallVector<const Operand *> passedOperandsOf(const Signature &signature) {
+  static const Operand kSlot;
+  SmallVector<const Operand *> operands = operandsOf(signature);
+  for (const Operand *&result : drop_begin(operands, signature.arguments.size()))
+    if (signature.allocates(*result))
+      result = &kSlot;
+  return operands;
 }
 
 /// Memref arguments may overlap each other. No other operand overlaps a written one.
@@ -53,7 +64,8 @@ Function *startFunction(RowBuilder &b, const Twine &name, Type *result, size_t p
 class AdapterBuilder {
 public:
   AdapterBuilder(const Signature &signature, Module &module, const FallibleVariants &variants)
-      : signature(signature), variants(variants), operands(operandsOf(signature)), b(module) {}
+      : signature(signature), variants(variants), operands(passedOperandsOf(signature)), b(module) {
+  }
 
   /// Tells LLVM what the checks of the operands establish.
   void markDisjoint(Function *entry) const {
@@ -167,11 +179,14 @@ Constant *describeOperand(RowBuilder &b, const Signature &signature, const Opera
   auto numbers = [&](ArrayRef<int64_t> values) {
     return values.empty() ? b.null() : b.addressOf(ConstantDataArray::get(b.getContext(), values));
   };
+  bool isResult = index >= signature.arguments.size();
   int flags = (operand.signless ? kSignless : 0) | (operand.givesShapes ? kGivesShapes : 0) |
-              (mayAlias(signature, index) ? kWritten | kMayAlias : 0) |
-              (index < signature.arguments.size() ? 0 : kWritten);
-  return b.row({b.string(operand.type), numbers(operand.shape), numbers(operand.strides),
-                b.getInt32(operand.shape.size()),
+              (mayAlias(signature, index) ? kMayAlias : 0) |
+              (isResult || operand.isWritten() ? kWritten : 0) |
+              (isResult && signature.allocates(operand) ? kAllocated : 0);
+  return b.row({b.string(operand.type),
+                operand.name.empty() ? b.null() : b.string(asPlainText(operand.name)),
+                numbers(operand.shape), numbers(operand.strides), b.getInt32(operand.shape.size()),
                 b.getInt32(static_cast<uint32_t>(operand.element.code)),
                 b.getInt32(operand.element.bytes), b.getInt32(flags)});
 }
@@ -201,7 +216,8 @@ Constant *describeFunction(RowBuilder &b, const Signature &signature, Adapters a
       b.row({b.string(signature.name), b.addressOf(b.row(operands)), adapters.run,
              b.orNull(adapters.findShapes), hasStack, b.getInt64(need.bytes),
              b.getInt32(signature.arguments.size()), b.getInt32(operands.size()),
-             b.getInt32(fields), b.getInt32(countDynamicSizes(signature)), b.getInt64(number)}));
+             b.getInt32(fields), b.getInt32(countDynamicSizes(signature)), b.getInt64(number),
+             b.getInt64(static_cast<uint64_t>(signature.sizing))}));
 }
 
 /// Passes its parameters and `row` on to a support routine. That takes no instruction which a CPU
@@ -237,7 +253,7 @@ Expected<Adapters> addAdapters(const Signature &signature, Function *entry, Func
 }
 
 Error addWrappers(Module &module, ArrayRef<Signature> signatures, ArrayRef<Adapters> adapters) {
-  constexpr StringLiteral kSuffixes[] = {"", "_shapes", "_error"};
+  constexpr StringLiteral kSuffixes[] = {"", "_shapes", "_allocating", "_error"};
   RowBuilder b(module);
   Frames frames;
   frames.describeAll(module);

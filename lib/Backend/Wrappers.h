@@ -11,7 +11,7 @@ namespace pleat {
 /// An exported function as the support routines call it; see `support::FunctionRow`.
 struct Adapters {
   llvm::Function *run;
-  /// Null where all results have static shapes.
+  /// Null where there is no shape function.
   llvm::Function *findShapes;
 };
 
@@ -20,7 +20,7 @@ llvm::Expected<Adapters> addAdapters(const Signature &signature, llvm::Function 
                                      llvm::Function *shapes, const FallibleVariants &variants,
                                      bool withBareSymbol);
 
-/// Defines `pleat_f`, `pleat_f_shapes` and `pleat_f_error`. Runs after LLVM's optimizer.
+/// Defines `pleat_f` and the symbols beside it. Runs after LLVM's optimizer.
 llvm::Error addWrappers(llvm::Module &module, llvm::ArrayRef<Signature> signatures,
                         llvm::ArrayRef<Adapters> adapters);
 

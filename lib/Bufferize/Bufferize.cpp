@@ -34,10 +34,8 @@ static LogicalResult run(ModuleOp module, const Target &target) {
     return failure();
   SmallVector<std::pair<func::FuncOp, unsigned>> entries;
   for (auto function : module.getOps<func::FuncOp>()) {
-    if (function->hasAttr(kEntryTag) || function->hasAttr(kShapesTag)) {
-      entries.emplace_back(function, function.getNumResults());
-      passOperandsInMemory(function, symbols);
-    }
+    if (function->hasAttr(kEntryTag) || function->hasAttr(kShapesTag))
+      entries.emplace_back(function, passOperandsInMemory(function, symbols));
   }
   freeForgottenBuffers(module, symbols);
   forwardDestinations(module);

@@ -3,6 +3,7 @@
 #include "Bufferize/Sharing.h"
 #include "Bufferize/Steps.h"
 #include "Support/Placement.h"
+#include "Support/States.h"
 #include "Support/Steps.h"
 #include "pleat/Shaped/Shaped.h"
 
@@ -30,6 +31,12 @@ SmallVector<Value> origin(FoldingBuilder &b, VectorType type) {
 }
 
 Value load(FoldingBuilder &b, Value buffer, Type type) {
+  if (isa<TensorType>(type)) {
+    auto state = bufferization::ToTensorOp::create(b, type, buffer, /*restrict=*/true,
+                                                   /*writeable=*/true);
+    state->setAttr(kStateTag, b.getUnitAttr());
+    return state;
+  }
   auto vector = dyn_cast<VectorType>(type);
   if (!vector)
     return memref::LoadOp::create(b, buffer, ValueRange());
@@ -38,12 +45,12 @@ Value load(FoldingBuilder &b, Value buffer, Type type) {
                                         ArrayRef(inBounds));
 }
 
-void store(FoldingBuilder &b, Value value, Value buffer) {
+void store(FoldingBuilder &b, Value value, Value buffer, StringRef tag) {
   Type type = value.getType();
   if (isa<TensorType>(type)) {
     bufferization::MaterializeInDestinationOp::create(b, TypeRange(), value, buffer,
                                                       /*restrict=*/false, /*writable=*/true)
-        ->setAttr(kResultTag, b.getUnitAttr());
+        ->setAttr(tag, b.getUnitAttr());
   } else if (isa<MemRefType>(type)) {
     memref::CopyOp::create(b, value, buffer);
   } else if (auto vector = dyn_cast<VectorType>(type)) {
@@ -95,14 +102,41 @@ Operation *findFree(memref::AllocOp alloc) {
   return free == users.end() ? nullptr : *free;
 }
 
+/// Gives the caller the source of `copy`, or a copy of it. Its target is now a slot for a `type`.
+void handOver(memref::CopyOp copy, MemRefType type, bool mayMove) {
+  Value slot = copy->getOperand(1);
+  FoldingBuilder b(copy);
+  Value made = copy.getSource();
+  memref::AllocOp alloc = wholeAllocation(made);
+  if (Operation *free = mayMove && alloc ? findFree(alloc) : nullptr) {
+    free->erase();
+  } else {
+    Values sizes;
+    for (auto [size, known] : llvm::zip_equal(b.sizesOf(made), type.getShape()))
+      if (ShapedType::isDynamic(known))
+        sizes.push_back(size);
+    made = alloc = memref::AllocOp::create(b, type, sizes);
+    memref::CopyOp::create(b, copy.getSource(), made);
+  }
+  memref::StoreOp::create(b, castTo(b, made, type), slot, ValueRange());
+  copy.erase();
+  // The caller also frees it after a failure, and so learns of it at once, as an empty view.
+  b.setInsertionPointAfter(alloc);
+  Values none;
+  for (int64_t size : type.getShape())
+    none.push_back(b.index(ShapedType::isDynamic(size) ? 0 : size));
+  memref::StoreOp::create(b, viewRowMajor(b, alloc, Value(), type.getShape(), none), slot,
+                          ValueRange());
+}
+
 } // namespace
 
-void passOperandsInMemory(func::FuncOp entry, SymbolTable &symbols) {
+unsigned passOperandsInMemory(func::FuncOp entry, SymbolTable &symbols) {
   Block &body = entry.front();
   auto b = FoldingBuilder::atBlockBegin(entry.getLoc(), &body);
   for (BlockArgument argument : body.getArguments()) {
     Type type = argument.getType();
-    if (isa<TensorType, MemRefType>(type))
+    if (isa<TensorType, MemRefType>(type) && !isState(argument))
       continue;
     SmallVector<OpOperand *> uses(llvm::make_pointer_range(argument.getUses()));
     argument.setType(bufferFor(type));
@@ -115,13 +149,20 @@ void passOperandsInMemory(func::FuncOp entry, SymbolTable &symbols) {
 
   SmallVector<DictionaryAttr> attributes;
   entry.getAllArgAttrs(attributes);
-  SmallVector<Value> results;
-  for (Type type : entry.getResultTypes())
-    results.push_back(body.addArgument(bufferFor(type), entry.getLoc()));
+  SmallVector<std::pair<unsigned, Value>> results, states;
+  for (auto [number, type] : llvm::enumerate(entry.getResultTypes())) {
+    if (Value state = findState(entry, number))
+      states.emplace_back(number, state);
+    else
+      results.emplace_back(number, body.addArgument(bufferFor(type), entry.getLoc()));
+  }
   for (func::ReturnOp ret : collect<func::ReturnOp>(entry)) {
     b.moveTo(ret);
-    for (auto [value, buffer] : llvm::zip_equal(ret.getOperands(), results))
-      store(b, value, buffer);
+    for (auto [number, buffer] : results)
+      store(b, ret.getOperand(number), buffer, kResultTag);
+    // These come last, as a result may be the old value of a state.
+    for (auto [number, buffer] : states)
+      store(b, ret.getOperand(number), buffer, kStateTag);
     freeIfMadeIn(b, ret.getOperands(), entry, symbols);
     ret->setOperands({});
   }
@@ -129,19 +170,28 @@ void passOperandsInMemory(func::FuncOp entry, SymbolTable &symbols) {
   entry.setType(b.getFunctionType(body.getArgumentTypes(), {}));
   attributes.resize(body.getNumArguments(), b.getDictionaryAttr({}));
   entry.setAllArgAttrs(attributes);
+  return results.size();
 }
 
 void computeIntoResults(func::FuncOp entry, unsigned results) {
   // The caller's buffers are aligned for one element only.
   bool mayMove = entry.getBody().hasOneBlock() && collect<memref::AssumeAlignmentOp>(entry).empty();
+  bool isLate = entry->hasAttr(kEntryTag) && Signature::ofEntry(entry).sizing != Sizing::Early;
   for (auto [number, result] : llvm::enumerate(entry.getArguments().take_back(results))) {
     SmallVector<memref::CopyOp> copies;
     for (Operation *user : result.getUsers())
       if (auto copy = dyn_cast<memref::CopyOp>(user); copy && copy.getTarget() == result)
         copies.push_back(copy);
+    auto type = cast<MemRefType>(result.getType());
+    if (isLate && !type.hasStaticShape()) {
+      result.setType(MemRefType::get({}, type));
+      for (memref::CopyOp copy : copies)
+        handOver(copy, type, mayMove);
+      continue;
+    }
     for (memref::CopyOp copy : copies) {
       FoldingBuilder b(copy);
-      if (!cast<MemRefType>(result.getType()).hasStaticShape())
+      if (!type.hasStaticShape())
         for (auto [computed, given] :
              llvm::zip_equal(b.sizesOf(copy.getSource()), b.sizesOf(result)))
           requireEqual(b, computed, given, number);
@@ -154,6 +204,7 @@ void computeIntoResults(func::FuncOp entry, unsigned results) {
       copy.erase();
     }
   }
+  entry.setType(entry.getFunctionType().clone(entry.front().getArgumentTypes(), {}));
 }
 
 } // namespace pleat::bufferize

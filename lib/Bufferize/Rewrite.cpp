@@ -251,7 +251,8 @@ private:
           spentOps.push_back(op);
         })
         .Case([&](bufferization::MaterializeInDestinationOp store) {
-          if (lookUp(store.getSource()) != store.getDest())
+          if (lookUp(store.getSource()) != store.getDest() &&
+              !sharing.settled.contains(&store.getSourceMutable()))
             memref::CopyOp::create(b, lookUp(store.getSource()), store.getDest());
           spentOps.push_back(op);
         })

@@ -5,6 +5,7 @@
 #include "Bufferize/Steps.h"
 #include "Support/Calls.h"
 #include "Support/Memory.h"
+#include "Support/States.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -176,7 +177,7 @@ private:
     occupancy.hold(granted.emplace_back(use.get()), 1);
     // `restrict` says nothing of the tensors that lack it, nor of a forwarded destination.
     Buffer &target = bufferOf(use.get());
-    if (target.memref)
+    if (target.memref && !states.contains(target.memref))
       detachIf([&](Buffer &other) {
         if (other.origin.getDefiningOp<bufferization::ToTensorOp>().getRestrict())
           return &other != &target && other.memref == target.memref;
@@ -261,6 +262,8 @@ private:
     Buffer &buffer = occupancy.borrow(op, op.getBuffer());
     buffer.isWritable = op.getRestrict() && op.getWritable();
     claims.own(buffer);
+    if (op->hasAttr(kStateTag))
+      states[op.getBuffer()] = &buffer;
     // A tensor without a rank is always dense, which such a memref need not be.
     if (!isa<MemRefType>(op.getBuffer().getType()))
       detach(buffer);
@@ -274,7 +277,7 @@ private:
   void detachIf(function_ref<bool(Buffer &)> isHit) {
     changesMemrefs = true;
     for (Buffer *buffer : llvm::to_vector(occupancy.occupiedMemrefs()))
-      if (isHit(*buffer))
+      if (!states.contains(buffer->memref) && isHit(*buffer))
         detach(*buffer);
   }
 
@@ -285,6 +288,14 @@ private:
 
   void visitStore(bufferization::MaterializeInDestinationOp op) {
     const Site &site = siteOf(op.getSource());
+    if (op->hasAttr(kStateTag)) {
+      Buffer *state = states.lookup(op.getDest());
+      if (state && site.soleBuffer() == state && !site.unshaped().parent)
+        sharing.settled.insert(&op.getSourceMutable());
+      else if (state && !state->occupants.empty())
+        detach(*state);
+      return;
+    }
     bool isThere = !site.parent && site.soleBuffer() && site.soleBuffer()->memref == op.getDest();
     // What was stored is to stay, whatever becomes of the tensor.
     if (isThere)
@@ -510,6 +521,8 @@ private:
   DenseMap<Operation *, SetVector<Value>> captures;
   /// The operands that have been granted to the op at hand.
   SmallVector<Value> granted;
+  /// The buffers of an entry's states, by their memrefs. Only its own last store can hit one.
+  DenseMap<Value, Buffer *> states;
   bool changesMemrefs = false;
 };
 

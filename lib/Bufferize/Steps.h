@@ -32,8 +32,9 @@ mlir::LogicalResult separateBuffers(mlir::ModuleOp module, mlir::SymbolTable &sy
 bool isEndOfView(mlir::Operation *op);
 bool needsDenseSource(mlir::bufferization::ToBufferOp op);
 
-/// Passes an entry's results, and its scalar and vector arguments, through memrefs.
-void passOperandsInMemory(mlir::func::FuncOp entry, mlir::SymbolTable &symbols);
+/// Passes an entry's results, and its scalar and vector arguments, through memrefs. Stores the
+/// new value of each state in its place. Gives the number of arguments that it has added.
+unsigned passOperandsInMemory(mlir::func::FuncOp entry, mlir::SymbolTable &symbols);
 
 /// Frees those of `memrefs` that were allocated as `maker` ran, which is an entry or gives them.
 void freeIfMadeIn(FoldingBuilder &b, mlir::ValueRange memrefs, mlir::Operation *maker,
@@ -61,7 +62,7 @@ TensorBuffers rewriteToMemrefs(mlir::ModuleOp module, const Sharing &sharing, in
 void recycleCarriedBuffers(const TensorBuffers &buffers);
 
 /// Checks the sizes of the last `results` arguments, and computes into them in place of the buffers
-/// that would be copied there.
+/// that would be copied there. A result whose sizes are found late is handed to the caller instead.
 void computeIntoResults(mlir::func::FuncOp entry, unsigned results);
 
 } // namespace pleat::bufferize

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -107,7 +108,8 @@ private:
     }
     if (auto tied = dyn_cast<DestinationStyleOpInterface>(op); tied && tied.getNumDpsInits() > 0)
       return tied.getTiedOpOperand(result)->get();
-    if (op->hasTrait<OpTrait::Elementwise>() && isa<RankedTensorType>(op->getOperand(0).getType()))
+    if ((op->hasTrait<OpTrait::Elementwise>() || isa<tensor::BitcastOp>(op)) &&
+        isa<RankedTensorType>(op->getOperand(0).getType()))
       return op->getOperand(0);
     return nullptr;
   }

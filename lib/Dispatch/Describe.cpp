@@ -88,7 +88,7 @@ private:
       json::Object argument = describeOperand(operand, name, describeAll(operand.shape, "_size"));
       if (!operand.strides.empty())
         argument["strides"] = describeAll(operand.strides, "_stride");
-      argument["writable"] = operand.kind == Operand::Kind::MemRef;
+      argument["writable"] = operand.isWritten();
       described.push_back(std::move(argument));
       if (operand.hasStaticShape() &&
           failed(checkFits(function.op.getLoc(), llvm::product_of(operand.shape),

@@ -74,7 +74,7 @@ private:
                                              : body.addArgument(b.getIndexType(), b.getLoc());
         });
       };
-      if (operand.kind != Operand::Kind::MemRef)
+      if (!operand.isWritten())
         readOnly.push_back(body.getNumArguments() - count);
       Value buffer = body.addArgument(bufferOf(scalarOf(elementOf(argument))), b.getLoc());
       View view = b.whole(buffer, takeAll(operand.shape));

@@ -166,7 +166,8 @@ Expected<Signature> Compiler::selectEntry(StringRef name) {
     return createStringError(path + ": there is no function @" + wanted +
                              "; choose one with --entry: " + listNames(defined));
   func::FuncOp entry = *found;
-  Expected<Signature> signature = Signature::describe(entry.getName(), entry.getFunctionType());
+  Expected<Signature> signature = Signature::describe(
+      entry.getName(), entry.getFunctionType(), entry.getArgAttrsAttr(), entry.getResAttrsAttr());
   if (!signature)
     return createStringError(describePlace(entry.getLoc()) + "cannot call @" + wanted + ": " +
                              llvm::toString(signature.takeError()));

@@ -176,9 +176,20 @@ Stage unrollSmallReduction(Program &program, Stage stage) {
 
 void fuseSmallReductions(Program &program) {
   DenseMap<Buffer *, int> accesses;
-  for (const Stage &stage : program.stages)
+  // A read cannot be put off past a stage that overwrites what it reads.
+  DenseSet<Buffer *> overwritten;
+  for (const Stage &stage : program.stages) {
+    for (const Store &store : stage.stores)
+      if (accesses.contains(store.buffer))
+        overwritten.insert(store.buffer);
     for (const Access &access : accessesOf(stage))
       ++accesses[access.buffer];
+  }
+  auto readsOverwritten = [&](const Stage &stage) {
+    return llvm::any_of(accessesOf(stage), [&](const Access &access) {
+      return access.buffer->memory && overwritten.contains(access.buffer);
+    });
+  };
 
   // Readers find their producers here, which are then left without stores.
   DenseMap<Buffer *, std::pair<Stage *, Stage>> producers;
@@ -211,7 +222,8 @@ void fuseSmallReductions(Program &program) {
     if (fused.getRoots() != flat.getRoots())
       stage = fused;
     Buffer *result = stage.stores.front().buffer;
-    if (stage.stores.size() == 1 && !result->memory && accesses[result] == 2 && fillsBuffer(stage))
+    if (stage.stores.size() == 1 && !result->memory && accesses[result] == 2 &&
+        fillsBuffer(stage) && !readsOverwritten(stage))
       producers.try_emplace(result, &stage, fused);
   }
   std::erase_if(program.stages, [](const Stage &stage) { return stage.stores.empty(); });

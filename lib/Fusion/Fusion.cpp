@@ -425,9 +425,13 @@ void StageBuilder::finish() {
 }
 
 /// `original` is what `output` held before the group ran. A stage may read an element just before
-/// it overwrites it; any other read needs a copy.
+/// it overwrites it, and on a CPU so may the stages before that one; any other read needs a copy.
 void StageBuilder::preserveOverwritten(Buffer *original, Buffer *output) {
-  bool isSafe = llvm::all_of(program.stages, [&](const Stage &stage) {
+  auto first = llvm::find_if(program.stages, [&](const Stage &stage) {
+    return indexer.options.target.device ||
+           llvm::any_of(stage.stores, [&](const Store &store) { return store.buffer == output; });
+  });
+  bool isSafe = std::all_of(first, program.stages.end(), [&](const Stage &stage) {
     return llvm::all_of(loadsUnder(stage.getRoots()), [&](const Access &load) {
       return load.buffer != original || llvm::any_of(stage.stores, [&](const Store &store) {
                return store.buffer == output && load.load->operands.empty() &&

@@ -6,6 +6,7 @@
 #include "Fusion/Passes.h"
 #include "Fusion/TensorOps.h"
 #include "Support/Memory.h"
+#include "Support/States.h"
 #include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -33,7 +34,8 @@ constexpr int kMaxTensorsInALoop = 32;
 bool isReadOnly(Value tensor) {
   if (auto argument = dyn_cast<BlockArgument>(tensor)) {
     auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
-    return function && function.isPublic() && argument.getOwner()->isEntryBlock();
+    return function && function.isPublic() && argument.getOwner()->isEntryBlock() &&
+           !isState(tensor);
   }
   if (auto toTensor = tensor.getDefiningOp<bufferization::ToTensorOp>())
     return !toTensor.getWritable();
@@ -126,7 +128,7 @@ private:
           }).wasInterrupted())
       close();
     auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
-    if (linalgOp && !getReducedLoops(linalgOp).empty())
+    if (linalgOp && (!getReducedLoops(linalgOp).empty() || isState(linalgOp.getDpsInits()[0])))
       streams.clear();
     if (std::ssize(streams) >= kMaxTensorsInALoop)
       close();
@@ -157,7 +159,7 @@ private:
                        SetVector<Operation *> &body) const;
 
   SetVector<Operation *> members;
-  /// What the members since the last reduction read from outside.
+  /// What the members since the last reduction or new state read from outside.
   DenseSet<Value> streams;
 };
 

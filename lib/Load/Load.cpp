@@ -2,6 +2,7 @@
 
 #include "Checks/Checks.h"
 #include "Dialect/Lanes/Vscale.h"
+#include "Load/Boundary.h"
 #include "Load/ToTensor.h"
 #include "Support/FoldingBuilder.h"
 #include "Support/Steps.h"
@@ -149,18 +150,19 @@ void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
                                   .vscaleIsFixed = !changesVectorLength(module)});
     return success();
   });
-  addStep(pm, "prepare-exports", [](ModuleOp module) {
+  addStep(pm, "prepare-exports", [target = options.target](ModuleOp module) {
     maskEarlyLanes(module);
     keepCountersFromWrapping(module);
     dropTensorDestinations(module);
     inlineTensorFunctions(module);
-    return prepareExports(module);
+    return prepareExports(module, target);
   });
   pm.addPass(upstream::createEraseUnusedSymbolsPass());
   pm.addPass(abstract::createAbstractUnreadPass());
   pm.addPass(abstract::createLowerAbstractPass());
   // Shape functions and abstract ops bring tensors of their own.
   addStep(pm, "nest-tensor-branches", nestTensorBranches);
+  addStep(pm, "aim-at-states", aimAtStates);
   addStep(pm, "isolate-length-changes", isolateLengthChanges);
 }
 

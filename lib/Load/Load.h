@@ -50,7 +50,7 @@ void inlineTensorFunctions(mlir::ModuleOp module);
 bool holdsTensor(mlir::TypeRange types);
 
 /// Makes the entries and shape functions. Only tagged functions stay public.
-mlir::LogicalResult prepareExports(mlir::ModuleOp module);
+mlir::LogicalResult prepareExports(mlir::ModuleOp module, const Target &target);
 
 } // namespace pleat
 

@@ -36,26 +36,6 @@ Value generate(FoldingBuilder &b, RankedTensorType type, ValueRange sizes,
                                     });
 }
 
-/// `arith` takes only signless integers. The casts vanish in LLVM, which has no others.
-Value bitcast(FoldingBuilder &b, Value value, Type type) {
-  auto signless = [&](Type t) {
-    return t.isInteger() ? b.getIntegerType(t.getIntOrFloatBitWidth()) : t;
-  };
-  auto relabel = [&](Value v, Type t) { return v.getType() == t ? v : b.relabel(t, v); };
-  return relabel(
-      folded<arith::BitcastOp>(b, signless(type), relabel(value, signless(value.getType()))), type);
-}
-
-Value expand(FoldingBuilder &b, tensor::BitcastOp op) {
-  auto type = dyn_cast<RankedTensorType>(op.getType());
-  if (!type || !op.getSource().getType().hasRank())
-    return nullptr;
-  return generate(b, type, b.sizesOf(op.getSource()), [&](FoldingBuilder &body, ValueRange at) {
-    return bitcast(body, tensor::ExtractOp::create(body, op.getSource(), at),
-                   type.getElementType());
-  });
-}
-
 /// How a gather's result, or a scatter's source, lies in the whole tensor. Its leading dimensions
 /// pick a row of `coordinates`, which gives the positions along `dims`; the others follow.
 struct Slices {
@@ -257,11 +237,10 @@ LogicalResult expandTensorOps(ModuleOp module) {
     return failure();
   module.getBody()->walk([](Operation *op) {
     FoldingBuilder b(op);
-    Value replacement =
-        llvm::TypeSwitch<Operation *, Value>(op)
-            .Case<tensor::BitcastOp, tensor::GatherOp, tensor::ScatterOp, vector::MaskOp>(
-                [&](auto known) { return expand(b, known); })
-            .Default(Value());
+    Value replacement = llvm::TypeSwitch<Operation *, Value>(op)
+                            .Case<tensor::GatherOp, tensor::ScatterOp, vector::MaskOp>(
+                                [&](auto known) { return expand(b, known); })
+                            .Default(Value());
     if (replacement)
       replaceOp(op, replacement);
   });

@@ -96,10 +96,22 @@ void callEntry(Machine &m, func::FuncOp function, ArrayRef<Data> given) {
     arguments.push_back(passArgument(m, type, data, shared));
   }
   Datums results = m.call(function, arguments);
-  for (auto [number, type, result] : llvm::enumerate(function.getResultTypes(), results))
-    addOutput(m, type, result, function, "gives result " + Twine(number));
+  SmallVector<bool> isUpdated(arguments.size());
+  for (auto [number, type, result] : llvm::enumerate(function.getResultTypes(), results)) {
+    auto updates = function.getResultAttrOfType<IntegerAttr>(number, "pleat.updates");
+    size_t state = updates ? updates.getValue().getLimitedValue() : given.size();
+    if (state >= given.size()) {
+      addOutput(m, type, result, function, "gives result " + Twine(m.outcome.outputs.size()));
+      continue;
+    }
+    if (Sizes(result.view.sizes) != Sizes(given[state].shape))
+      stop(Fault::Kind::Assertion,
+           "gives argument " + Twine(state) + " a new value of sizes " + quote(result.view.sizes));
+    arguments[state] = result;
+    isUpdated[state] = true;
+  }
   for (auto [number, type, argument] : llvm::enumerate(function.getArgumentTypes(), arguments))
-    if (isa<MemRefType>(type))
+    if (isa<MemRefType>(type) || isUpdated[number])
       addOutput(m, type, argument, function, "leaves argument " + Twine(number));
 }
 

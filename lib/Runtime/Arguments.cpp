@@ -20,17 +20,18 @@ bool suits(const Array &array, const Operand &operand) {
 
 void fillRandomly(Array &array, int valueBits, bool areWhole, std::mt19937 &random) {
   ElementType element = array.element();
-  int bytes = partBytesOf(element);
-  bool isInteger = is_contained({TypeCode::Int, TypeCode::UInt, TypeCode::Bool}, element.code);
+  int bytes = element.partBytes();
   // Conversion is slow, so the elements are drawn from a pool.
   SmallVector<APInt> pool;
   for (int index = 0; index < 4096; ++index) {
     APFloat number(areWhole ? std::uniform_int_distribution(-3, 3)(random)
                             : std::uniform_real_distribution(-1.0, 1.0)(random));
     bool inexact = false;
-    number.convert(semanticsOf(element), APFloat::rmNearestTiesToEven, &inexact);
-    pool.push_back(isInteger ? APInt(8 * bytes, random() % (valueBits == 1 ? 2 : 4))
-                             : number.bitcastToAPInt());
+    if (!APFloat::semanticsHasSignedRepr(element.semantics()))
+      number = abs(number);
+    number.convert(element.semantics(), APFloat::rmNearestTiesToEven, &inexact);
+    pool.push_back(element.isInteger() ? APInt(8 * bytes, random() % (valueBits == 1 ? 2 : 4))
+                                       : number.bitcastToAPInt().zext(8 * bytes));
   }
   for (size_t at = 0; at < array.bytes().size(); at += bytes)
     StoreIntToMemory(pool[random() % pool.size()], reinterpret_cast<uint8_t *>(&array.bytes()[at]),
@@ -53,10 +54,15 @@ Expected<std::vector<Array>> readArguments(const Signature &function, ArrayRef<s
     Expected<Array> array = parseNpy((*file)->getBuffer());
     if (!array)
       return createFileError(path, array.takeError());
+    // The file does not say which of the types of ml_dtypes it holds.
+    if (array->element().code == TypeCode::Opaque &&
+        (operand.element.isSmallFloat() || (operand.valueBits > 1 && operand.valueBits < 8)))
+      array->reinterpret(operand.element);
     if (!suits(*array, operand))
       return createFileError(
-          path, createStringError(formatv("it holds {0}, but argument {1} of @{2} is {3}",
-                                          array->describe(), index, function.name, operand.type)));
+          path, createStringError(formatv("it holds {0}, but {1} of @{2} is {3}", array->describe(),
+                                          function.describeArgument(index), function.name,
+                                          operand.type)));
     arrays.push_back(std::move(*array));
   }
   return arrays;

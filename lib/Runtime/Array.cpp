@@ -23,8 +23,8 @@ APInt loadBits(const char *at, int bytes) {
 }
 
 void printFloat(raw_ostream &os, const char *at, ElementType type, bool isScalar) {
-  int bytes = partBytesOf(type);
-  double value = APFloat(semanticsOf(type), loadBits(at, bytes)).convertToDouble();
+  int bytes = type.partBytes();
+  double value = type.readFloat(at).convertToDouble();
   if (isScalar) {
     os << value;
     return;
@@ -38,24 +38,15 @@ void printFloat(raw_ostream &os, const char *at, ElementType type, bool isScalar
 }
 
 void printElement(raw_ostream &os, const char *at, ElementType type, bool isScalar) {
-  switch (type.code) {
-  case TypeCode::Int:
-  case TypeCode::UInt:
-  case TypeCode::Bool:
-    loadBits(at, type.bytes).print(os, type.code == TypeCode::Int);
-    return;
-  case TypeCode::Float:
-  case TypeCode::BFloat:
-    printFloat(os, at, type, isScalar);
-    return;
-  case TypeCode::Complex:
-    os << "(";
-    printFloat(os, at, type, isScalar);
-    os << ", ";
-    printFloat(os, at + type.bytes / 2, type, isScalar);
-    os << ")";
-    return;
-  }
+  if (type.isInteger())
+    return loadBits(at, type.bytes).print(os, type.code == TypeCode::Int);
+  if (type.code != TypeCode::Complex)
+    return printFloat(os, at, type, isScalar);
+  os << "(";
+  printFloat(os, at, type, isScalar);
+  os << ", ";
+  printFloat(os, at + type.partBytes(), type, isScalar);
+  os << ")";
 }
 
 std::string describeArray(ElementType element, ArrayRef<int64_t> shape) {
@@ -64,17 +55,22 @@ std::string describeArray(ElementType element, ArrayRef<int64_t> shape) {
 
 } // namespace
 
-int partBytesOf(ElementType element) {
-  return element.code == TypeCode::Complex ? element.bytes / 2 : element.bytes;
+void Array::Unmap::operator()(char *start) const {
+  if (length > 0)
+    munmap(start, length);
+  else
+    std::free(start); // NOLINT(cppcoreguidelines-no-malloc)
 }
 
-const fltSemantics &semanticsOf(ElementType element) {
-  if (partBytesOf(element) == 2)
-    return element.code == TypeCode::BFloat ? APFloat::BFloat() : APFloat::IEEEhalf();
-  return partBytesOf(element) == 4 ? APFloat::IEEEsingle() : APFloat::IEEEdouble();
+Array Array::adopt(ElementType element, const DLTensor &result) {
+  Array array;
+  array.type = element;
+  array.sizes.assign(result.shape, result.shape + result.ndim);
+  array.mapping = {static_cast<char *>(result.data), {0}};
+  array.data = array.mapping.get() + result.byte_offset;
+  array.byteCount = product_of(array.sizes, int64_t{element.bytes});
+  return array;
 }
-
-void Array::Unmap::operator()(char *start) const { munmap(start, length); }
 
 Expected<Array> Array::allocate(ElementType element, ArrayRef<int64_t> shape) {
   auto refuse = [&] {

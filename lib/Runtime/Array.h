@@ -12,8 +12,12 @@ class Array {
 public:
   /// An array of zeros.
   static llvm::Expected<Array> allocate(ElementType element, llvm::ArrayRef<int64_t> shape);
+  /// Takes over a result of `pleat_f_allocating`.
+  static Array adopt(ElementType element, const DLTensor &result);
 
   ElementType element() const { return type; }
+  /// Gives a meaning to elements that a file has as plain bytes.
+  void reinterpret(ElementType element) { type = element; }
   llvm::ArrayRef<int64_t> shape() const { return sizes; }
   int64_t size() const { return static_cast<int64_t>(byteCount) / type.bytes; }
   llvm::MutableArrayRef<char> bytes() { return {data, byteCount}; }
@@ -23,7 +27,7 @@ public:
   std::string describe() const;
   DLTensor view();
 
-  /// Extends integers such as i4, of which only the low bits count, over their whole element.
+  /// Extends numbers such as i4, of which only the low bits count, over their whole element.
   void extendFrom(int valueBits);
 
   /// A scalar as `mlir-runner` prints it; anything else in nested brackets, a row on each line.
@@ -31,6 +35,7 @@ public:
 
 private:
   struct Unmap {
+    /// 0 for memory from `malloc`.
     size_t length;
     void operator()(char *start) const;
   };
@@ -45,10 +50,6 @@ private:
 };
 
 llvm::Expected<std::vector<Array>> copyArrays(llvm::ArrayRef<Array> arrays);
-
-/// The size of a number, or of each part of a complex one, and the format of such a float.
-int partBytesOf(ElementType element);
-const llvm::fltSemantics &semanticsOf(ElementType element);
 
 /// Reads a NumPy file of version 1, 2 or 3, in either order of bytes and of dimensions.
 llvm::Expected<Array> parseNpy(llvm::StringRef file);

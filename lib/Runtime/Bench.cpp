@@ -20,11 +20,18 @@ constexpr int64_t kBenchSize = 256;
 } // namespace
 
 Expected<double> timeCalls(Kernel &kernel, int64_t calls) {
-  auto start = std::chrono::steady_clock::now();
-  for (int64_t call = 0; call < calls; ++call)
-    if (Error error = kernel.call())
-      return error;
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  // A state that drifted would make each call another one, or a cache run full.
+  int64_t batch = kernel.remembersStates() ? 1 : calls;
+  std::chrono::duration<double> taken{};
+  for (int64_t done = 0; done < calls; done += batch) {
+    kernel.rewind();
+    auto start = std::chrono::steady_clock::now();
+    for (int64_t call = 0; call < batch; ++call)
+      if (Error error = kernel.call())
+        return error;
+    taken += std::chrono::steady_clock::now() - start;
+  }
+  return taken.count();
 }
 
 Error sampleCalls(TimedCalls call, double seconds, function_ref<void(int64_t, double)> onBatch) {

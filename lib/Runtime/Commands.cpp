@@ -16,16 +16,14 @@ using namespace llvm;
 namespace pleat {
 namespace {
 
-bool isMemRef(const Operand &operand) { return operand.kind == Operand::Kind::MemRef; }
-
 Error checkOutputCount(const Signature &entry, size_t outputs) {
   size_t results = entry.results.size();
-  size_t memrefs = count_if(entry.arguments, isMemRef);
-  if (outputs == 0 || outputs == results || outputs == results + memrefs)
+  size_t written = count_if(entry.arguments, std::mem_fn(&Operand::isWritten));
+  if (outputs == 0 || outputs == results || outputs == results + written)
     return Error::success();
   return createStringError(formatv(
       "{0}@{1} has {2} result(s){3}, but got {4} --output file(s)", entry.place, entry.name,
-      results, memrefs > 0 ? formatv(" and {0} memref argument(s)", memrefs).str() : "", outputs));
+      results, written > 0 ? formatv(" and updates {0} argument(s)", written).str() : "", outputs));
 }
 
 Error deliver(std::vector<Array> &arguments, std::vector<Array> &results, const Signature &entry,
@@ -50,7 +48,7 @@ Error deliver(std::vector<Array> &arguments, std::vector<Array> &results, const 
   if (paths.empty())
     return printAfterProgram(print);
   for (auto [array, operand] : zip_equal(arguments, entry.arguments))
-    if (isMemRef(operand))
+    if (operand.isWritten())
       add(array, operand);
   if (Error error = flushProgramOutput())
     return error;

@@ -143,8 +143,10 @@ Expected<std::vector<Array>> emulate(const Target &target, std::optional<int> ve
   // Where Debian's cross packages put the target's libraries.
   if (std::string root = "/usr/" + machine + "-linux-gnu"; !getenv("QEMU_LD_PREFIX"))
     append_values(command, "-L", root);
-  append_values(command, launcher.path().str(), function.symbol(), function.symbol("_shapes"),
-                function.symbol("_error"), request.path().str(), reply.path().str());
+  bool isEarly = function.sizing == Sizing::Early;
+  append_values(command, launcher.path().str(), function.symbol(isEarly ? "" : "_allocating"),
+                isEarly ? function.symbol("_shapes") : "", function.symbol("_error"),
+                request.path().str(), reply.path().str());
   std::string problem;
   int status = sys::ExecuteAndWait(*qemu, SmallVector<StringRef>(command.begin(), command.end()),
                                    std::nullopt, {}, 0, 0, &problem);

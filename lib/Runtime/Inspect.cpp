@@ -160,6 +160,8 @@ Expected<std::string> Inspection::bench() {
   auto kernel = session.loadKernel(*entry, *artifact, std::move(*arguments));
   if (!kernel)
     return kernel.takeError();
+  if (Error error = (*kernel)->rememberStates(*entry))
+    return error;
   return time(**kernel, [&](int64_t calls) { return timeCalls(**kernel, calls); });
 }
 

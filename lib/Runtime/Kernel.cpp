@@ -14,6 +14,9 @@ using namespace llvm;
 namespace pleat {
 namespace {
 
+/// States are compared and put back in blocks of this size.
+constexpr size_t kBlockBytes = 256;
+
 /// A CPU's other features serve the system, or are reached only through intrinsics.
 bool isUsedByCompiledCode(StringRef feature) {
   return feature.starts_with("avx") || feature.starts_with("sse") || feature.starts_with("fma") ||
@@ -101,12 +104,14 @@ Error Kernel::link(const Artifact &artifact) {
 }
 
 Error Kernel::allocateResults(const Signature &signature) {
-  std::vector<Operand> operands = signature.results;
-  for (Operand &operand : operands)
+  resultTypes = signature.results;
+  for (Operand &operand : resultTypes)
     resultViews.push_back({.device = {kDLCPU, 0}, .shape = operand.shape.data()});
+  if (signature.sizing != Sizing::Early)
+    return lookUp(*jit, signature.symbol("_allocating"), allocating);
   if (Error failure = check(shapes(argumentViews.data(), resultViews.data())))
     return failure;
-  for (auto [operand, view] : zip_equal(operands, resultViews)) {
+  for (auto [operand, view] : zip_equal(resultTypes, resultViews)) {
     Expected<Array> result = Array::allocate(operand.element, operand.shape);
     if (!result)
       return createStringError(signature.place + toString(result.takeError()));
@@ -115,13 +120,58 @@ Error Kernel::allocateResults(const Signature &signature) {
   return Error::success();
 }
 
-Error Kernel::call() { return check(function(argumentViews.data(), resultViews.data())); }
+Error Kernel::call() {
+  hasRun = true;
+  return allocating ? callAllocating() : check(function(argumentViews.data(), resultViews.data()));
+}
+
+Error Kernel::callAllocating() {
+  results.clear();
+  if (Error failure = check(allocating(argumentViews.data(), resultViews.data())))
+    return failure;
+  for (auto [operand, view] : zip_equal(resultTypes, resultViews))
+    results.push_back(Array::adopt(operand.element, view));
+  return Error::success();
+}
+
+Error Kernel::rememberStates(const Signature &signature) {
+  for (auto [number, operand] : enumerate(signature.arguments)) {
+    if (!operand.isUpdated)
+      continue;
+    Expected<std::vector<Array>> copies = copyArrays(arguments[number]);
+    if (!copies)
+      return copies.takeError();
+    snapshots.push_back({number, std::move(copies->front())});
+  }
+  return Error::success();
+}
+
+void Kernel::rewind() {
+  if (!std::exchange(hasRun, false))
+    return;
+  // Each call starts alike and so changes the same bytes, which of a large cache are few.
+  for (auto &[number, original, changed] : snapshots) {
+    MutableArrayRef<char> now = arguments[number].bytes();
+    auto blockAt = [&](size_t at) { return original.bytes().slice(at).take_front(kBlockBytes); };
+    if (!changed) {
+      changed.emplace();
+      for (size_t at = 0; at < now.size(); at += kBlockBytes)
+        if (!now.slice(at).take_front(kBlockBytes).equals(blockAt(at)))
+          changed->push_back(at);
+    }
+    for (size_t at : *changed)
+      copy(blockAt(at), &now[at]);
+  }
+}
 
 void Kernel::swapOperands(Kernel &other) {
   arguments.swap(other.arguments);
   results.swap(other.results);
   argumentViews.swap(other.argumentViews);
   resultViews.swap(other.resultViews);
+  resultTypes.swap(other.resultTypes);
+  snapshots.swap(other.snapshots);
+  std::swap(hasRun, other.hasRun);
 }
 
 int64_t Kernel::countThreads(int64_t most) const {

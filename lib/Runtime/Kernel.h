@@ -16,12 +16,17 @@ llvm::Error checkRunsHere(const Target &target);
 /// One compiled function, loaded into this process with its operands.
 class Kernel {
 public:
-  /// Loads an artifact of `Format::Jit` with one function, and allocates its results.
+  /// Loads an artifact of `Format::Jit` with one function, and allocates its results if
+  /// their sizes are known before it runs.
   static llvm::Expected<std::unique_ptr<Kernel>> load(const Artifact &artifact,
                                                       std::vector<Array> arguments);
   ~Kernel();
 
   llvm::Error call();
+  /// From here on, `rewind` puts the updated arguments back as they are now.
+  llvm::Error rememberStates(const Signature &signature);
+  void rewind();
+  bool remembersStates() const { return !snapshots.empty(); }
   /// `other` is another build of the same function, with operands of the same sizes.
   void swapOperands(Kernel &other);
   /// How many threads its largest loops get, if it was compiled for `most`.
@@ -31,7 +36,15 @@ public:
   std::vector<Array> results;
 
 private:
+  /// An updated argument as it was, and where a call changes it, once that is known.
+  struct Snapshot {
+    size_t argument;
+    Array original;
+    std::optional<std::vector<size_t>> changedBlocks;
+  };
+
   Kernel();
+  llvm::Error callAllocating();
   llvm::Error link(const Artifact &artifact);
   llvm::Error allocateResults(const Signature &signature);
   llvm::Error check(int status) const;
@@ -39,7 +52,12 @@ private:
   std::unique_ptr<llvm::orc::LLJIT> jit;
   int (*function)(const DLTensor *, const DLTensor *) = nullptr;
   int (*shapes)(const DLTensor *, DLTensor *) = nullptr;
+  /// Null unless the sizes of the results are found as it runs.
+  int (*allocating)(const DLTensor *, DLTensor *) = nullptr;
   const char *(*error)() = nullptr;
+  std::vector<Operand> resultTypes;
+  std::vector<Snapshot> snapshots;
+  bool hasRun = false;
   std::vector<DLTensor> argumentViews;
   std::vector<DLTensor> resultViews;
 };

@@ -1,5 +1,6 @@
 // Calls one compiled function on an emulated machine: launcher CALL SHAPES ERROR REQUEST REPLY.
-// The first three name the function's symbols. Numbers in the two files are of 64 bits.
+// The first three name the function's symbols. If SHAPES is empty, CALL allocates the results.
+// Numbers in the two files are of 64 bits.
 //
 //   request   the counts of arguments and of results; for each argument its type's code and bits,
 //             its rank, its sizes and its bytes; for each result its rank
@@ -79,7 +80,7 @@ int main(int count, char **words) {
   const char *(*error)(void) = dlsym(RTLD_DEFAULT, words[3]);
   FILE *request = fopen(words[4], "rb");
   FILE *reply = fopen(words[5], "wb");
-  require(count == 6 && call && shapes && error && request && reply);
+  require(count == 6 && call && (shapes || !*words[2]) && error && request && reply);
   static const int kCrashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
   for (size_t i = 0; i < sizeof kCrashes / sizeof *kCrashes; ++i)
     signal(kCrashes[i], flushAndExit);
@@ -101,8 +102,8 @@ int main(int count, char **words) {
   for (Tensor *tensor = results; tensor != end; ++tensor)
     readRank(request, tensor);
 
-  int64_t status = shapes(arguments, results);
-  for (Tensor *tensor = results; status == 0 && tensor != end; ++tensor)
+  int64_t status = shapes ? shapes(arguments, results) : 0;
+  for (Tensor *tensor = results; shapes && status == 0 && tensor != end; ++tensor)
     allocate(tensor);
   if (status == 0)
     status = call(arguments, results);
@@ -112,7 +113,7 @@ int main(int count, char **words) {
     fputs(error(), reply);
   for (Tensor *tensor = results; status == 0 && tensor != end; ++tensor) {
     fwrite(tensor->shape, sizeof(int64_t), tensor->rank, reply);
-    fwrite(tensor->data, 1, countBytes(tensor), reply);
+    fwrite((char *)tensor->data + tensor->byteOffset, 1, countBytes(tensor), reply);
   }
   for (Tensor *tensor = arguments; status == 0 && tensor != results; ++tensor)
     fwrite(tensor->data, 1, countBytes(tensor), reply);

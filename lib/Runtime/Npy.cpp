@@ -18,7 +18,8 @@ constexpr size_t kHeaderAlignment = 64;
 constexpr size_t kLongestHeader = 10000;
 constexpr size_t kMaxDimensions = 64;
 
-/// NumPy has no bf16; the `ml_dtypes` package saves it as two raw bytes.
+/// NumPy has no bf16; the `ml_dtypes` package saves it as two raw bytes, and its smaller types as
+/// one.
 constexpr std::pair<char, TypeCode> kKinds[] = {{'i', TypeCode::Int},   {'u', TypeCode::UInt},
                                                 {'f', TypeCode::Float}, {'c', TypeCode::Complex},
                                                 {'b', TypeCode::Bool},  {'V', TypeCode::BFloat}};
@@ -45,10 +46,11 @@ Error parseElement(StringRef descr, Header &header) {
   const auto *kind = find_if(kKinds, [&](const auto &k) { return rest.starts_with(k.first); });
   uint8_t bytes = 0;
   if (kind == std::end(kKinds) || rest.drop_front().getAsInteger(10, bytes) || bytes > 16 ||
-      !isPowerOf2_32(bytes) || (kind->second == TypeCode::BFloat && bytes != 2) ||
+      !isPowerOf2_32(bytes) || (kind->second == TypeCode::BFloat && bytes > 2) ||
       (kind->second == TypeCode::Complex && bytes < 8))
     return createStringError("its element type '" + descr + "' is not a number that Pleat has");
-  header.element = {kind->second, bytes};
+  bool isRaw = bytes == 1 && is_contained({TypeCode::BFloat, TypeCode::Float}, kind->second);
+  header.element = {isRaw ? TypeCode::Opaque : kind->second, bytes};
   return Error::success();
 }
 
@@ -96,7 +98,7 @@ void copyFromColumnMajor(StringRef source, Array &array) {
 }
 
 void swapBytes(Array &array) {
-  int width = partBytesOf(array.element());
+  int width = array.element().partBytes();
   for (char *at = array.bytes().begin(); at != array.bytes().end(); at += width)
     std::reverse(at, at + width);
 }
@@ -139,7 +141,8 @@ Expected<Array> parseNpy(StringRef file) {
 
 void writeNpy(const Array &array, raw_ostream &os) {
   ElementType element = array.element();
-  const auto *kind = find_if(kKinds, [&](const auto &k) { return k.second == element.code; });
+  TypeCode code = element.isSmallFloat() ? TypeCode::BFloat : element.code;
+  const auto *kind = find_if(kKinds, [&](const auto &k) { return k.second == code; });
   std::string header;
   raw_string_ostream text(header);
   text << "{'descr': '" << (element.bytes == 1 ? '|' : '<') << kind->first << element.bytes

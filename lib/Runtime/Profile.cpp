@@ -91,6 +91,8 @@ Expected<ProfiledKernel> Profiler::compile(std::shared_ptr<PlanBook> plans) {
     return copies.takeError();
   if (Error error = session.loadKernel(entry, *artifact, std::move(*copies)).moveInto(made.kernel))
     return error;
+  if (Error error = made.kernel->rememberStates(entry))
+    return error;
   if (Error error = made.kernel->call())
     return error;
   return made;

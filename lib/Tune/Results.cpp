@@ -2,6 +2,7 @@
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/APFloat.h"
+#include "llvm/Support/Endian.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
@@ -26,12 +27,9 @@ bool hasFloats(mlir::ModuleOp program) {
 }
 
 double floatAt(StringRef bytes, size_t at, ElementType element) {
-  int width = partBytesOf(element);
-  uint64_t bits = 0;
-  std::memcpy(&bits, &bytes.data()[at], width);
-  if (width == sizeof(float))
-    return bit_cast<float>(static_cast<uint32_t>(bits));
-  return APFloat(semanticsOf(element), APInt(8 * width, bits)).convertToDouble();
+  if (element.partBytes() == sizeof(float))
+    return support::endian::read<float>(&bytes.data()[at], endianness::native);
+  return element.readFloat(&bytes.data()[at]).convertToDouble();
 }
 
 /// With `mayRound`, floats must agree in half their bits, counted from the larger of the number and
@@ -42,15 +40,15 @@ std::optional<std::string> findOutlier(StringRef wanted, StringRef given, Elemen
     return std::nullopt;
   if (wanted.size() != given.size())
     return "has another size";
-  if (is_contained({TypeCode::Int, TypeCode::UInt, TypeCode::Bool}, element.code))
+  if (element.isInteger())
     return formatv("differs in element {0}",
                    (llvm::mismatch(wanted, given).first - wanted.begin()) / element.bytes);
-  size_t width = partBytesOf(element);
+  size_t width = element.partBytes();
   double typical = 0;
   for (size_t at = 0; at < wanted.size(); at += width)
     if (double number = floatAt(wanted, at, element); std::isfinite(number))
       typical += std::abs(number) / wanted.size() * width;
-  double share = mayRound ? std::exp2(APFloat::semanticsPrecision(semanticsOf(element)) / -2.0) : 0;
+  double share = mayRound ? std::exp2(APFloat::semanticsPrecision(element.semantics()) / -2.0) : 0;
   for (size_t at = 0; at < wanted.size(); at += width) {
     double right = floatAt(wanted, at, element), number = floatAt(given, at, element);
     bool agrees = std::isnan(right) ? std::isnan(number)
@@ -77,7 +75,7 @@ SmallVector<Array *> Results::outputsOf(Kernel &kernel) const {
   for (auto [array, operand] : zip_equal(kernel.results, profiler.entry.results))
     outputs.emplace_back(&array)->extendFrom(operand.valueBits);
   for (auto [array, operand] : zip_equal(kernel.arguments, profiler.entry.arguments))
-    if (operand.kind == Operand::Kind::MemRef)
+    if (operand.isWritten())
       outputs.emplace_back(&array)->extendFrom(operand.valueBits);
   return outputs;
 }

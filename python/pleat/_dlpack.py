@@ -4,7 +4,7 @@ A capsule is only read, and never consumed: its own destructor ends the loan whe
 """
 
 import ctypes
-from types import SimpleNamespace
+import weakref
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,21 @@ import numpy as np
 from pleat._errors import OperandError
 from pleat._types import Array
 
-BFLOAT = 4
+# The codes of the floats that NumPy has from ml_dtypes, and does not export.
+FLOAT_CODES = {
+    "bfloat16": 4,
+    "float8_e3m4": 7,
+    "float8_e4m3": 8,
+    "float8_e4m3b11fnuz": 9,
+    "float8_e4m3fn": 10,
+    "float8_e4m3fnuz": 11,
+    "float8_e5m2": 12,
+    "float8_e5m2fnuz": 13,
+    "float8_e8m0fnu": 14,
+    "float6_e2m3fn": 15,
+    "float6_e3m2fn": 16,
+    "float4_e2m1fn": 17,
+}
 # kDLCPU, and the memory that CUDA and ROCm pin.
 HOST_DEVICES = (1, 3, 11)
 READ_ONLY, IS_COPY = 1, 2
@@ -54,12 +68,21 @@ _get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_cha
 )
 
 
+_free = ctypes.CFUNCTYPE(None, ctypes.c_size_t)(("free", ctypes.CDLL(None)))
+
+
 def _export(array: Any) -> object:
     try:
         return array.__dlpack__(max_version=(1, 0))
     except TypeError:
         # The standard's way to find a producer from before version 1.
         return array.__dlpack__()
+
+
+def read_capsule(capsule: object, loans: list[object]) -> Tensor:
+    """Of a capsule from before version 1."""
+    loans.append(capsule)
+    return Tensor.from_address(_get_pointer(capsule, b"dltensor"))
 
 
 def borrow(array: Any, loans: list[object], *, writable: bool) -> Tensor:
@@ -86,38 +109,49 @@ def borrow(array: Any, loans: list[object], *, writable: bool) -> Tensor:
 def _borrow_unusual(
     array: Array, loans: list[object], error: BufferError, *, writable: bool
 ) -> Tensor:
-    """NumPy exports no bfloat16, no other byte order and no field of packed records."""
-    if array.dtype.name == "bfloat16":
-        tensor = borrow(array.view(np.uint16), loans, writable=writable)
-        tensor.code = BFLOAT
-        return tensor
+    """NumPy exports no other byte order and no field of packed records."""
     native = array.dtype.newbyteorder("=")
     if writable or (array.dtype == native and array.flags.c_contiguous):
         raise OperandError(f"cannot be shared: {error}") from error
     return borrow(array.astype(native, order="C"), loans, writable=False)
 
 
+class _Memory:
+    """What an array of NumPy takes for its base."""
+
+    def __init__(self, tensor: Tensor, itemsize: int) -> None:
+        steps = tensor.strides and tuple(itemsize * n for n in tensor.strides[: tensor.ndim])
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data + tensor.byte_offset, False),
+            "shape": tuple(tensor.shape[: tensor.ndim]),
+            "strides": steps or None,
+            "typestr": "<c16" if itemsize == 16 else f"<u{itemsize}",
+        }
+
+
 def view(tensor: Tensor, dtype: np.dtype[Any]) -> Array:
     """The same memory, with elements of the same size."""
-    strides = tensor.strides and tuple(dtype.itemsize * n for n in tensor.strides[: tensor.ndim])
-    interface = {
-        "version": 3,
-        "data": (tensor.data + tensor.byte_offset, False),
-        "shape": tuple(tensor.shape[: tensor.ndim]),
-        "strides": strides or None,
-        "typestr": dtype.str,
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
+    return np.asarray(_Memory(tensor, dtype.itemsize)).view(dtype)
 
 
-def compact(tensor: Tensor, loans: list[object]) -> bool:
-    """Points `tensor` at a copy, and says so, unless it is aligned and in row-major order."""
+def take_over(tensor: Tensor, dtype: np.dtype[Any]) -> Array:
+    """A result from `malloc`, which is freed with the last view of the array."""
+    memory = _Memory(tensor, dtype.itemsize)
+    weakref.finalize(memory, _free, tensor.data).atexit = False
+    return np.asarray(memory).view(dtype)
+
+
+def compact(tensor: Tensor) -> tuple[Array, Array] | None:
+    """Points `tensor` at a copy, unless it is aligned and in row-major order.
+
+    Gives the elements where they were, and the copy.
+    """
     if tensor.device_type not in HOST_DEVICES or tensor.bits % 8 or not tensor.data:
-        return False
-    size = tensor.bits // 8 * tensor.lanes
-    array = view(tensor, np.dtype("c16" if size == 16 else f"u{size}"))
+        return None
+    array = np.asarray(_Memory(tensor, tensor.bits // 8 * tensor.lanes))
     if array.flags.c_contiguous and array.flags.aligned:
-        return False
-    loans.append(copy := array.copy())
+        return None
+    copy = array.copy()
     tensor.data, tensor.byte_offset, tensor.strides = copy.ctypes.data, 0, None
-    return True
+    return array, copy

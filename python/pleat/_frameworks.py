@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from pleat._dlpack import FLOAT_CODES
 from pleat._errors import OperandError
-from pleat._types import Array
+from pleat._types import NARROW_INTEGERS, Array
 
 CACHE_LINE = 64
 # Alignment is not worth its microsecond for less.
@@ -16,6 +17,35 @@ MIN_ALIGNED_BYTES = 4096
 
 def _is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def export_plain_tensor(value: Any) -> object:
+    """The capsule of an ordinary tensor of PyTorch, which `__dlpack__` is slow to give, or None."""
+    torch = sys.modules.get("torch")
+    if torch is None or type(value) not in (torch.Tensor, torch.nn.Parameter):
+        return None
+    if (value.requires_grad and torch.is_grad_enabled()) or value.is_neg() or value.is_conj():
+        return None
+    try:
+        return torch.to_dlpack(value) if value.is_cpu else None
+    except (BufferError, RuntimeError):
+        return None
+
+
+def as_bits(array: Any) -> tuple[Any, str | None]:
+    """If DLPack cannot carry its elements one to a byte, the array's bits and its type's name."""
+    if isinstance(array, np.ndarray):
+        name = array.dtype.type.__name__
+        if (name in FLOAT_CODES or name in NARROW_INTEGERS) and array.dtype.isnative:
+            return array.view(f"u{array.itemsize}"), name
+    elif _is_instance(array, "torch", "Tensor"):
+        if (name := str(array.dtype).removeprefix("torch.")) in NARROW_INTEGERS:
+            return array.view(sys.modules["torch"].uint8), name
+    elif _is_instance(array, "jax", "Array"):
+        name = array.dtype.type.__name__
+        if name in NARROW_INTEGERS or name.startswith(("float4_", "float6_")):
+            return as_bits(np.asarray(array))
+    return array, None
 
 
 def prepare(array: Any, *, writable: bool) -> Any:
@@ -54,15 +84,18 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def adopt(result: Array, like: Any) -> Any:
-    """`result` as an array of the library that `like` belongs to."""
+    """`result` as an array of the library that `like` belongs to, if that has its type."""
     if _is_instance(like, "torch", "Tensor"):
         torch = sys.modules["torch"]
-        if result.dtype.name == "bfloat16":
-            return torch.from_numpy(result.view(np.int16)).view(torch.bfloat16)
-        return torch.from_numpy(result)
+        bits, name = as_bits(result)
+        if name is None:
+            return torch.from_numpy(result)
+        if hasattr(torch, name):
+            return torch.from_numpy(bits).view(getattr(torch, name))
     if _is_instance(like, "jax", "Array"):
         jax = sys.modules["jax"]
         # Without jax_enable_x64, JAX would silently narrow the elements.
-        if jax.dtypes.canonicalize_dtype(result.dtype) == result.dtype:
+        is_known = not result.dtype.type.__name__.startswith("float6_")
+        if is_known and jax.dtypes.canonicalize_dtype(result.dtype) == result.dtype:
             return jax.device_put(result, like.device)
     return result

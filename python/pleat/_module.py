@@ -2,16 +2,16 @@
 
 import ctypes
 import inspect
+import keyword
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from pleat._dlpack import Tensor, borrow, compact, view
+from pleat._dlpack import Tensor, take_over, view
 from pleat._errors import KernelError, OperandError
-from pleat._frameworks import adopt, adopt_thread_limit, allocate, note_write, prepare
+from pleat._frameworks import adopt, adopt_thread_limit, allocate, note_write
 from pleat._library import Library
-from pleat._types import OperandType, box, extend, numpy_dtype, parse_type
+from pleat._operands import UINT, Operands
+from pleat._types import OperandType, extend, find_dtype, narrow_name, numpy_dtype, parse_type
 
 BAD_OPERAND, OUT_OF_MEMORY = 1, 3
 
@@ -30,61 +30,52 @@ class Function:
         self.name = self.__name__ = entry["name"]
         self.arguments = tuple(map(parse_type, entry["arguments"]))
         self.results = tuple(map(parse_type, entry["results"]))
-        self._memrefs = [i for i, operand in enumerate(self.arguments) if operand.kind == "memref"]
+        self._written = [i for i, x in enumerate(self.arguments) if x.updated or x.kind == "memref"]
+        self._numbers = {x.name: i for i, x in enumerate(self.arguments) if x.name is not None}
         self._library = library
         symbol, pointers = entry["symbol"], [ctypes.c_void_p] * 2
         self._run = library.find(symbol, ctypes.c_int, *pointers)
         self._find_shapes = library.find(f"{symbol}_shapes", ctypes.c_int, *pointers)
+        self._run_allocating = None
+        if entry.get("data_dependent"):
+            self._run_allocating = library.find(f"{symbol}_allocating", ctypes.c_int, *pointers)
         self._get_message = library.find(f"{symbol}_error", ctypes.c_char_p)
         shapes: Any = tuple(result.shape for result in self.results)
         self._static_shapes = None if any(None in shape for shape in shapes) else shapes
 
-    def __call__(self, *arguments: Any, out: Any = None) -> Any:
-        """Gives None, the one result, or a tuple. `out` is an array, or one for each result."""
-        loans: list[object] = []
-        given = self._borrow_all("argument", self.arguments, arguments, loans)
-        if out is None:
-            results: Sequence[Any] = [
-                allocate(shape, numpy_dtype(result))
-                for shape, result in zip(self._shapes(given, loans), self.results, strict=True)
-            ]
-        else:
-            results = out if isinstance(out, tuple | list) else [out]
-        made = self._borrow_all("result", self.results, results, loans)
-        for index in self._memrefs:
-            note_write(arguments[index])
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        """Gives None, the one result, or a tuple.
+
+        `out` is an array, or one for each result, unless it names an argument that is still wanted.
+        """
+        out = named.pop("out", None) if self._numbers.get("out", -1) < len(arguments) else None
+        if named:
+            arguments = self._bind(arguments, named)
+        given = Operands(self.name, "argument", self.arguments, arguments)
         if out is not None:
-            for result in results:
-                note_write(result)
-        adopt_thread_limit()
-        self._invoke(self._run, given, made, loans)
+            results = self._fill(given, arguments, out if isinstance(out, tuple | list) else [out])
+        else:
+            results = self._compute(given, arguments)
+        return results[0] if len(results) == 1 else tuple(results) or None
 
-        values = []
-        for value, tensor, result in zip(results, made, self.results, strict=True):
-            if result.bits < tensor.bits and tensor.data:
-                extend(view(tensor, numpy_dtype(result)), result.bits)
-            if out is None and result.kind == "scalar":
-                value = value.item()
-            elif out is None:
-                value = adopt(value, next((x for x in arguments if hasattr(x, "__dlpack__")), None))
-            values.append(value)
-        return values[0] if len(values) == 1 else tuple(values) or None
-
-    def shapes(self, *arguments: Any) -> tuple[Shape, ...]:
-        """The shape of each result, without computing it."""
-        loans: list[object] = []
-        return self._ask_shapes(
-            self._borrow_all("argument", self.arguments, arguments, loans), loans
-        )
+    def shapes(self, /, *arguments: Any, **named: Any) -> tuple[Shape, ...]:
+        """The shape of each result, without computing more than that takes."""
+        arguments = self._bind(arguments, named) if named else arguments
+        return self._ask_shapes(Operands(self.name, "argument", self.arguments, arguments))
 
     @property
     def __signature__(self) -> inspect.Signature:
         parameter = inspect.Parameter
+        names = [argument.name or "" for argument in self.arguments]
+        kind: Any = parameter.POSITIONAL_OR_KEYWORD
+        if not all(name.isidentifier() and not keyword.iskeyword(name) for name in names):
+            names, kind = [f"arg{index}" for index in range(len(names))], parameter.POSITIONAL_ONLY
         parameters = [
-            parameter(f"arg{index}", parameter.POSITIONAL_ONLY, annotation=argument)
-            for index, argument in enumerate(self.arguments)
+            parameter(name, kind, annotation=argument)
+            for name, argument in zip(names, self.arguments, strict=True)
         ]
-        parameters.append(parameter("out", parameter.KEYWORD_ONLY, default=None))
+        if "out" not in names:
+            parameters.append(parameter("out", parameter.KEYWORD_ONLY, default=None))
         returned = self.results[0] if len(self.results) == 1 else self.results or None
         return inspect.Signature(parameters, return_annotation=returned)
 
@@ -96,53 +87,81 @@ class Function:
         arguments, results = (", ".join(map(repr, x)) for x in (self.arguments, self.results))
         return f"<pleat.Function {self.name}({arguments}) -> ({results})>"
 
-    def _borrow_all(
-        self, role: str, types: Sequence[OperandType], values: Sequence[Any], loans: list[object]
-    ) -> Tensors:
-        if len(values) != len(types):
-            raise OperandError(f"@{self.name} has {len(types)} {role}(s), but got {len(values)}")
-        tensors = (Tensor * len(types))()
-        for index, (value, operand) in enumerate(zip(values, types, strict=True)):
-            writable = role == "result" or operand.kind == "memref"
-            try:
-                if type(value) is np.ndarray:
-                    array = value
-                elif hasattr(value, "__dlpack__"):
-                    array = prepare(value, writable=writable)
-                elif not operand.shape and not writable:
-                    array = box(value, operand)
-                else:
-                    raise OperandError(f"was given {type(value).__name__}, which is no array")
-                tensors[index] = borrow(array, loans, writable=writable)
-            except OperandError as error:
-                subject = f"{role} {index} of @{self.name} ({operand.type})"
-                raise OperandError(f"{subject} {error}") from None
+    def _bind(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+        for name in named:
+            if name not in self._numbers:
+                known = list(self._numbers)
+                raise OperandError(f"@{self.name} has no argument {name!r}; it has {known}")
+            if self._numbers[name] < len(arguments):
+                raise OperandError(f"@{self.name} got argument {name!r} twice")
+        rest = list(enumerate(self.arguments))[len(arguments) :]
+        if missing := [x.name or index for index, x in rest if x.name not in named]:
+            raise OperandError(f"@{self.name} lacks the argument(s) {missing}")
+        return (*arguments, *(named[x.name or ""] for _, x in rest))
+
+    def _compute(self, given: Operands, arguments: Sequence[Any]) -> list[Any]:
+        dtypes = list(map(numpy_dtype, self.results))
+        if self._run_allocating is None:
+            shapes = self._ask_shapes(given) if self._static_shapes is None else self._static_shapes
+            arrays = list(map(allocate, shapes, dtypes))
+            made = Operands(self.name, "result", self.results, arrays)
+            self._execute(self._run, given, made.tensors, arguments)
+        else:
+            tensors = self._make_room_for_shapes()
+            self._execute(self._run_allocating, given, tensors, arguments)
+            arrays = list(map(take_over, tensors, dtypes))
+        like = next((x for x in arguments if hasattr(x, "__dlpack__")), None)
+        values = []
+        for array, result in zip(arrays, self.results, strict=True):
+            if result.bits < 8 * array.itemsize:
+                if result.kind != "scalar" and (name := narrow_name(result)):
+                    array = array.view(find_dtype(name))
+                extend(array, result.bits)
+            values.append(array.item() if result.kind == "scalar" else adopt(array, like))
+        return values
+
+    def _fill(self, given: Operands, arguments: Sequence[Any], out: Sequence[Any]) -> Sequence[Any]:
+        made = Operands(self.name, "result", self.results, out)
+        for array in out:
+            note_write(array)
+        self._execute(self._run, given, made.tensors, arguments)
+        for tensor, result in zip(made.tensors, self.results, strict=True):
+            if result.bits < tensor.bits and tensor.data:
+                extend(view(tensor, numpy_dtype(result)), result.bits)
+        return out
+
+    def _execute(
+        self, function: Callable[..., int], given: Operands, made: Tensors, arguments: Sequence[Any]
+    ) -> None:
+        for index in self._written:
+            note_write(arguments[index])
+        adopt_thread_limit()
+        self._invoke(function, given, made)
+        for index in self._written:
+            # The code leaves the sign in the spare bits, which an array of bytes would show.
+            operand = self.arguments[index]
+            if operand.updated and 1 < operand.bits < 8:
+                tensor = given.tensors[index]
+                if tensor.code == UINT and tensor.data:
+                    extend(view(tensor, find_dtype("uint8")), operand.bits)
+        given.copy_back()
+
+    def _make_room_for_shapes(self) -> Tensors:
+        tensors = (Tensor * len(self.results))()
+        for tensor, result in zip(tensors, self.results, strict=True):
+            tensor.shape = (ctypes.c_int64 * len(result.shape))()
         return tensors
 
-    def _shapes(self, given: Tensors, loans: list[object]) -> tuple[Shape, ...]:
-        return (
-            self._ask_shapes(given, loans) if self._static_shapes is None else self._static_shapes
-        )
+    def _ask_shapes(self, given: Operands) -> tuple[Shape, ...]:
+        described = self._make_room_for_shapes()
+        self._invoke(self._find_shapes, given, described)
+        return tuple(tuple(tensor.shape[: tensor.ndim]) for tensor in described)
 
-    def _ask_shapes(self, given: Tensors, loans: list[object]) -> tuple[Shape, ...]:
-        sizes = [(ctypes.c_int64 * len(result.shape))() for result in self.results]
-        described = (Tensor * len(sizes))()
-        for tensor, shape in zip(described, sizes, strict=True):
-            tensor.shape = shape
-        self._invoke(self._find_shapes, given, described, loans)
-        return tuple(tuple(shape) for shape in sizes)
-
-    def _invoke(
-        self, function: Callable[..., int], given: Tensors, made: Tensors, loans: list[object]
-    ) -> None:
-        status = function(given, made)
+    def _invoke(self, function: Callable[..., int], given: Operands, made: Tensors) -> None:
+        status = function(given.tensors, made)
         # The function checks layouts before it does anything, so the usual call need not.
-        if status == BAD_OPERAND and sum(
-            compact(tensor, loans)
-            for tensor, operand in zip(given, self.arguments, strict=True)
-            if operand.kind != "memref"
-        ):
-            status = function(given, made)
+        if status == BAD_OPERAND and given.compact():
+            status = function(given.tensors, made)
         if status != 0:
             kind = {BAD_OPERAND: OperandError, OUT_OF_MEMORY: MemoryError}.get(status, KernelError)
             raise kind(self._get_message().decode(errors="replace"))
@@ -167,11 +186,11 @@ class Module:
         """Python asks only for what is no function."""
         raise AttributeError(name if name.startswith("_") else self.__describe_missing(name))
 
-    def __call__(self, *arguments: Any, out: Any = None) -> Any:
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         name = next(iter(self)) if len(self) == 1 else "main"
         if name not in self.__functions:
             raise TypeError(self.__describe_missing(name))
-        return self.__functions[name](*arguments, out=out)
+        return self.__functions[name](*arguments, **named)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.__functions)

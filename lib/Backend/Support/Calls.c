@@ -1,4 +1,4 @@
-// The three exported symbols of each function, which only add their row of the table and jump here.
+// The exported symbols of each function, which only add their row of the table and jump here.
 
 #include "FloatMode.h"
 #include "Support.h"
@@ -8,8 +8,8 @@
 typedef struct FunctionRow Function;
 typedef struct OperandRow Operand;
 
-enum { kBadOperand = 1, kOutOfMemory = 3, kUnsupportedCpu = 4 };
-enum { kBoolCode = 6 };
+enum { kBadOperand = 1, kOutOfMemory = 3, kUnsupportedCpu = 4, kSizesUnknown = 5 };
+enum { kBoolCode = 6, kCacheLine = 64 };
 constexpr int64_t kDynamic = INT64_MIN;
 /// The checks of bounds count on this limit, for each size and for their product.
 constexpr int64_t kMostElements = 1L << 48;
@@ -41,6 +41,8 @@ static void appendRole(const Function *function, int index) {
   bool isResult = index >= function->argumentCount;
   append(function, isResult ? "result %d" : "argument %d",
          isResult ? index - function->argumentCount : index);
+  if (function->operands[index].name)
+    append(function, " '%.120s'", function->operands[index].name);
 }
 
 static int refuse(const Function *function, int index, const char *fault) {
@@ -52,9 +54,15 @@ static int refuse(const Function *function, int index, const char *fault) {
 
 static int refuseType(const Function *function, int index, const DLTensor *tensor) {
   static const char names[][8] = {"int", "uint", "float", "opaque", "bfloat", "complex", "bool"};
+  static const char smallFloats[][16] = {"8_e3m4",     "8_e4m3",   "8_e4m3b11fnuz", "8_e4m3fn",
+                                         "8_e4m3fnuz", "8_e5m2",   "8_e5m2fnuz",    "8_e8m0fnu",
+                                         "6_e2m3fn",   "6_e3m2fn", "4_e2m1fn"};
+  unsigned code = tensor->dtype.code, small = code - kBoolCode - 1;
   refuse(function, index, "was given ");
-  append(function, "%s%d", tensor->dtype.code <= kBoolCode ? names[tensor->dtype.code] : "unknown",
-         tensor->dtype.bits);
+  if (small < sizeof smallFloats / sizeof *smallFloats)
+    append(function, tensor->dtype.bits == 8 ? "float%s" : "packed float%s", smallFloats[small]);
+  else
+    append(function, "%s%d", code <= kBoolCode ? names[code] : "unknown", tensor->dtype.bits);
   if (tensor->dtype.lanes != 1)
     append(function, "x%d", tensor->dtype.lanes);
   append(function, " of shape [");
@@ -89,6 +97,24 @@ static bool isTooLarge(const DLTensor *tensor) {
       count = INT64_MAX;
   }
   return count > kMostElements;
+}
+
+/// `tensors` are all the arguments, or all the results.
+static int checkType(const Function *function, int index, const DLTensor *tensors) {
+  if (!tensors)
+    return refuse(function, index, "is missing");
+  tensors += index < function->argumentCount ? index : index - function->argumentCount;
+  if (!hasType(tensors, &function->operands[index]))
+    return refuseType(function, index, tensors);
+  return isTooLarge(tensors) ? refuse(function, index, "has more elements than memory can hold")
+                             : 0;
+}
+
+static size_t bytesOf(const DLTensor *tensor) {
+  size_t bytes = tensor->dtype.bits / 8;
+  for (int dim = 0; dim < tensor->ndim; ++dim)
+    bytes *= tensor->shape[dim];
+  return bytes;
 }
 
 /// The addresses from a tensor's lowest byte to just past its highest; both 0 if it is empty.
@@ -144,17 +170,40 @@ static int64_t *addFields(int64_t *fields, const DLTensor *tensor, const Operand
   return fields;
 }
 
-static int checkOverlaps(const Function *function, const Extent *extents, int count) {
-  const Operand *operands = function->operands;
-  for (int i = 0; i < count; ++i) {
-    for (int j = 0; operands[i].flags & kWritten && j < count; ++j) {
-      if (i != j && !(operands[i].flags & operands[j].flags & kMayAlias) &&
-          extents[i].begin < extents[j].end && extents[j].begin < extents[i].end) {
-        refuse(function, i, "overlaps ");
-        appendRole(function, j);
-        return kBadOperand;
-      }
+/// Shell's sort, as a model may have thousands of operands.
+static void sortByBegin(int *order, int count, const Extent *extents) {
+  for (int gap = count / 2; gap > 0; gap = gap == 2 ? 1 : gap * 5 / 11) {
+    for (int i = gap; i < count; ++i) {
+      int moved = order[i], at = i;
+      for (; at >= gap && extents[order[at - gap]].begin > extents[moved].begin; at -= gap)
+        order[at] = order[at - gap];
+      order[at] = moved;
     }
+  }
+}
+
+static int checkOverlaps(const Function *function, const Extent *extents, int count) {
+  enum { kRead, kShared, kSole, kKinds };
+  int order[count + 1];
+  for (int i = 0; i < count; ++i)
+    order[i] = i;
+  sortByBegin(order, count, extents);
+  // Of each kind, the operand that reaches furthest so far.
+  int furthest[kKinds] = {-1, -1, -1};
+  for (int place = 0; place < count; ++place) {
+    int i = order[place], flags = function->operands[i].flags;
+    int own = flags & kMayAlias ? kShared : flags & kWritten ? kSole : kRead;
+    for (int kind = 0; kind < kKinds; ++kind) {
+      int j = furthest[kind];
+      if (j < 0 || extents[j].end <= extents[i].begin || (kind == own && own != kSole))
+        continue;
+      bool isFirst = kind == kRead || (own != kRead && i < j);
+      refuse(function, isFirst ? i : j, "overlaps ");
+      appendRole(function, isFirst ? j : i);
+      return kBadOperand;
+    }
+    if (furthest[own] < 0 || extents[furthest[own]].end < extents[i].end)
+      furthest[own] = i;
   }
   return 0;
 }
@@ -175,10 +224,22 @@ static int checkMachine(const Function *function) {
   return kOutOfMemory;
 }
 
+/// A result that the code has allocated: a memref's descriptor, whose strides follow its sizes.
+typedef struct {
+  char *block;
+  char *data;
+  int64_t offset;
+  int64_t sizes[];
+} Slot;
+
+static int wordsOfSlot(const Operand *operand) {
+  return operand->flags & kAllocated ? 3 + 2 * operand->rank : 0;
+}
+
 /// Checks the operands, and runs the function or, given a place for `sizes`, its shape function.
 /// The memory of an argument then matters only if it gives shapes.
 static int call(const Function *function, const DLTensor *args, const DLTensor *results,
-                int64_t *sizes) {
+                int64_t *sizes, int64_t *slots) {
   int status = checkMachine(function);
   if (status != 0)
     return status;
@@ -189,14 +250,16 @@ static int call(const Function *function, const DLTensor *args, const DLTensor *
   for (int i = 0; i < count; ++i) {
     const Operand *operand = &function->operands[i];
     bool isResult = i >= function->argumentCount;
-    if (!(isResult ? results : args))
-      return refuse(function, i, "is missing");
+    status = checkType(function, i, isResult ? results : args);
+    if (status != 0)
+      return status;
     const DLTensor *tensor = isResult ? &results[i - function->argumentCount] : &args[i];
-    if (!hasType(tensor, operand))
-      return refuseType(function, i, tensor);
-    if (isTooLarge(tensor))
-      return refuse(function, i, "has more elements than memory can hold");
-    next = addFields(next, tensor, operand);
+    if (operand->flags & kAllocated) {
+      *next++ = (uintptr_t)slots;
+      slots += wordsOfSlot(operand);
+    } else {
+      next = addFields(next, tensor, operand);
+    }
     extents[i] = (Extent){0, 0};
     if (sizes && !(operand->flags & kGivesShapes))
       continue;
@@ -220,16 +283,46 @@ static int call(const Function *function, const DLTensor *args, const DLTensor *
   return failure[0];
 }
 
-int __pleat_call(const DLTensor *args, const DLTensor *results, const Function *function) {
-  return call(function, args, results, NULL);
+/// Runs a function that allocates results. With `keeps`, they take the place of the empty ones that
+/// are given, even after a failure. Otherwise they are copied there.
+static int callLate(const Function *function, const DLTensor *args, DLTensor *results, bool keeps) {
+  int words = 0;
+  for (int i = function->argumentCount; i < function->operandCount; ++i)
+    words += wordsOfSlot(&function->operands[i]);
+  int64_t slots[words + 1];
+  memset(slots, 0, sizeof slots);
+  int status = call(function, args, results, NULL, slots);
+  int64_t *next = slots;
+  for (int i = function->argumentCount; i < function->operandCount; ++i) {
+    const Operand *operand = &function->operands[i];
+    const Slot *slot = (const Slot *)next;
+    next += wordsOfSlot(operand);
+    if (!(operand->flags & kAllocated) || !slot->block)
+      continue;
+    DLTensor *result = &results[i - function->argumentCount];
+    if (keeps) {
+      result->data = slot->block;
+      result->byte_offset = slot->data - slot->block;
+      memcpy(result->shape, slot->sizes, operand->rank * sizeof(int64_t));
+      continue;
+    }
+    for (int dim = 0; dim < operand->rank && status == 0; ++dim)
+      if (result->shape[dim] != slot->sizes[dim])
+        status = refuse(function, i, "does not have the shape that the arguments give it");
+    if (status == 0 && bytesOf(result) > 0)
+      memcpy((char *)result->data + result->byte_offset, slot->data, bytesOf(result));
+    free(slot->block);
+  }
+  return status;
 }
 
-int __pleat_call_shapes(const DLTensor *args, DLTensor *results, const Function *function) {
-  int64_t sizes[function->dynamicSizeCount + 1];
-  int status = call(function, args, NULL, sizes);
-  if (status != 0)
-    return status;
-  const int64_t *next = sizes;
+int __pleat_call(const DLTensor *args, const DLTensor *results, const Function *function) {
+  return function->sizing == kEarly ? call(function, args, results, NULL, NULL)
+                                    : callLate(function, args, (DLTensor *)results, false);
+}
+
+/// `sizes` are the dynamic ones. Without them, each is 0.
+static int describeResults(const Function *function, DLTensor *results, const int64_t *sizes) {
   for (int i = function->argumentCount; i < function->operandCount; ++i, ++results) {
     const Operand *operand = &function->operands[i];
     if (!results)
@@ -237,7 +330,7 @@ int __pleat_call_shapes(const DLTensor *args, DLTensor *results, const Function 
     results->ndim = operand->rank;
     results->dtype = (DLDataType){operand->code, 8 * operand->bytes, 1};
     for (int dim = 0; dim < operand->rank; ++dim) {
-      int64_t size = operand->shape[dim] == kDynamic ? *next++ : operand->shape[dim];
+      int64_t size = operand->shape[dim] != kDynamic ? operand->shape[dim] : sizes ? *sizes++ : 0;
       if (size < 0)
         return refuse(function, i, "would have a negative size");
       if (results->shape)
@@ -245,6 +338,119 @@ int __pleat_call_shapes(const DLTensor *args, DLTensor *results, const Function 
     }
   }
   return 0;
+}
+
+static int askShapeFunction(const Function *function, const DLTensor *args, DLTensor *results) {
+  int64_t sizes[function->dynamicSizeCount + 1];
+  int status = call(function, args, NULL, sizes, NULL);
+  return status != 0 ? status : describeResults(function, results, sizes);
+}
+
+static int refuseToAllocate(const Function *function, int index) {
+  refuse(function, index, "cannot be allocated");
+  return kOutOfMemory;
+}
+
+/// Runs the function on results of its own, and describes them in `results`. Unless it `keeps`
+/// them, it frees them and leaves only their shapes.
+static int callAllocating(const Function *function, const DLTensor *args, DLTensor *results,
+                          bool keeps) {
+  const Operand *operands = function->operands + function->argumentCount;
+  int count = function->operandCount - function->argumentCount, ranks = 0;
+  if (count > 0 && !results)
+    return refuse(function, function->argumentCount, "is missing");
+  for (int i = 0; i < count; ++i)
+    ranks += operands[i].rank;
+  DLTensor made[count + 1];
+  int64_t shapes[ranks + 1];
+  for (int i = 0, used = 0; i < count; used += operands[i++].rank)
+    made[i] = (DLTensor){.device = {kDLCPU, 0}, .shape = shapes + used};
+  bool isEarly = function->sizing == kEarly;
+  int status =
+      isEarly ? askShapeFunction(function, args, made) : describeResults(function, made, NULL);
+  for (int i = 0; i < count && status == 0; ++i) {
+    if (operands[i].flags & kAllocated)
+      continue;
+    made[i].data = isTooLarge(&made[i]) ? NULL : malloc(bytesOf(&made[i]) + kCacheLine);
+    made[i].byte_offset = -(uintptr_t)made[i].data % kCacheLine;
+    if (!made[i].data)
+      status = refuseToAllocate(function, function->argumentCount + i);
+  }
+  if (status == 0)
+    status =
+        isEarly ? call(function, args, made, NULL, NULL) : callLate(function, args, made, true);
+  for (int i = 0; i < count; ++i) {
+    if (status != 0 || !keeps) {
+      free(made[i].data);
+      made[i].data = NULL;
+    }
+    if (status == 0 && results[i].shape)
+      memcpy(results[i].shape, made[i].shape, made[i].ndim * sizeof(int64_t));
+    made[i].shape = results[i].shape;
+    if (keeps) {
+      results[i] = made[i];
+    } else {
+      results[i].ndim = made[i].ndim;
+      results[i].dtype = made[i].dtype;
+    }
+  }
+  return status;
+}
+
+int __pleat_call_allocating(const DLTensor *args, DLTensor *results, const Function *function) {
+  return callAllocating(function, args, results, true);
+}
+
+/// Points an argument at a copy if the function would write to it, and at zeros if it has no data
+/// and the shapes need none. Leaves that memory in `block`.
+static int standIn(const Function *function, int index, DLTensor *tensor, void **block) {
+  const Operand *operand = &function->operands[index];
+  Extent extent = {0, 0};
+  if (!tensor->data && !(operand->flags & kGivesShapes)) {
+    tensor->data = *block = calloc(bytesOf(tensor) + 1, 1);
+    tensor->byte_offset = 0;
+    tensor->strides = NULL;
+  } else if (operand->flags & kWritten && !measure(tensor, operand, &extent) && extent.end) {
+    tensor->byte_offset += (uintptr_t)tensor->data - extent.begin;
+    tensor->data = *block = malloc(extent.end - extent.begin);
+    if (*block)
+      memcpy(*block, (void *)extent.begin, extent.end - extent.begin);
+  } else {
+    return 0;
+  }
+  return *block ? 0 : refuseToAllocate(function, index);
+}
+
+static int makeTrialRun(const Function *function, const DLTensor *args, DLTensor *results) {
+  DLTensor copies[function->argumentCount + 1];
+  void *blocks[function->argumentCount + 1];
+  int status = 0, count = 0;
+  for (; count < function->argumentCount && status == 0; ++count) {
+    blocks[count] = NULL;
+    status = checkType(function, count, args);
+    if (status == 0) {
+      copies[count] = args[count];
+      status = standIn(function, count, &copies[count], &blocks[count]);
+    }
+  }
+  if (status == 0)
+    status = callAllocating(function, copies, results, false);
+  while (count-- > 0)
+    free(blocks[count]);
+  return status;
+}
+
+int __pleat_call_shapes(const DLTensor *args, DLTensor *results, const Function *function) {
+  if (function->findShapes || function->sizing == kEarly)
+    return askShapeFunction(function, args, results);
+  if (function->sizing == kLate)
+    return makeTrialRun(function, args, results);
+  startMessage(function);
+  append(function,
+         "the shapes of the results of @%s can only be found by running it, and it calls external "
+         "code or uses a mutable global; let the call allocate them",
+         function->name);
+  return kSizesUnknown;
 }
 
 const char *__pleat_call_error(const Function *function) {

@@ -8,6 +8,8 @@
 #include <stdint.h>
 
 void abort(void);
+void *malloc(size_t bytes);
+void *calloc(size_t count, size_t bytes);
 void free(void *block);
 char *getenv(const char *name);
 long strtol(const char *text, char **end, int base);

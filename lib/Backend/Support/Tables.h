@@ -9,11 +9,23 @@
 namespace pleat::support {
 #endif
 
-enum OperandFlag : uint8_t { kSignless = 1, kWritten = 2, kMayAlias = 4, kGivesShapes = 8 };
+enum OperandFlag : uint8_t {
+  kSignless = 1,
+  kWritten = 2,
+  kMayAlias = 4,
+  kGivesShapes = 8,
+  /// A result that the code allocates. Its one field is the address of a slot for a memref.
+  kAllocated = 16,
+};
+
+/// As `pleat::Sizing`.
+enum SizingCode : uint8_t { kEarly, kLate, kOnlyLate };
 
 /// What a function expects of one operand.
 struct OperandRow {
   const char *type;
+  /// May be null.
+  const char *name;
   const int64_t *shape;
   /// Null for row-major order.
   const int64_t *strides;
@@ -41,6 +53,7 @@ struct FunctionRow {
   int32_t dynamicSizeCount;
   /// Which of the thread's messages is this function's.
   int64_t number;
+  int64_t sizing;
 };
 
 /// Where the machine tells of its features, besides the leaves of x86's `cpuid`.

@@ -166,7 +166,7 @@ private:
         prints[print] = &probe;
     }
     function.walk([&](func::ReturnOp end) { end.getOperandsMutable().append(exposed); });
-    size_t own = function.getNumResults();
+    size_t own = trial.entry.results.size();
     for (Value value : exposed)
       (void)function.insertResult(function.getNumResults(), value.getType(), nullptr);
 

@@ -23,6 +23,8 @@ Verdict judgeStage(const Trial &trial, func::FuncOp function, const reference::O
   size_t arguments = inputs.size(), results = trial.entry.results.size();
   bool isInMemory = function.getNumResults() == 0 &&
                     llvm::all_of(function.getArgumentTypes(), llvm::IsaPred<MemRefType>);
+  if (isInMemory && Signature::ofEntry(function).sizing != Sizing::Early)
+    return {"is not interpreted: it hands its own memory to the caller"};
   for (size_t number = 0; isInMemory && number < results; ++number)
     inputs.push_back({.shape = expected.outputs[number].shape, .isBlank = true});
   // Only the values count here, as those of one run that the source's bounds must hold.
@@ -41,7 +43,7 @@ Verdict judgeStage(const Trial &trial, func::FuncOp function, const reference::O
   for (size_t number = 0; number < (isInMemory ? results : outcome.outputs.size()); ++number)
     outputs.push_back(&outcome.outputs[isInMemory ? arguments + number : number]);
   for (auto [number, operand] : llvm::enumerate(trial.entry.arguments))
-    if (isInMemory && operand.kind == Operand::Kind::MemRef)
+    if (isInMemory && operand.isWritten())
       outputs.push_back(&outcome.outputs[number]);
   SmallVector<reference::Data> data;
   for (auto [output, wanted] : llvm::zip_equal(outputs, expected.outputs)) {

@@ -88,7 +88,7 @@ llvm::Expected<Run> Trial::run(ModuleOp program) {
   if (llvm::Error error = captureOutput(call).moveInto(run.printed))
     return error;
   for (auto [argument, operand] : llvm::zip(copies, signature->arguments))
-    if (operand.kind == Operand::Kind::MemRef)
+    if (operand.isWritten())
       run.outputs.push_back(std::move(argument));
   return run;
 }
@@ -103,8 +103,8 @@ std::optional<reference::Finding> findDifference(const Signature &entry,
   for (size_t number : llvm::seq(entry.results.size()))
     names.push_back("gives result " + std::to_string(number));
   for (auto [number, operand] : llvm::enumerate(entry.arguments))
-    if (operand.kind == Operand::Kind::MemRef)
-      names.push_back("leaves argument " + std::to_string(number));
+    if (operand.isWritten())
+      names.push_back("leaves " + entry.describeArgument(number));
   for (auto [name, wanted, given] : llvm::zip_equal(names, expected.outputs, outputs))
     if (std::optional<std::string> difference = findDifference(wanted, given))
       return reference::Finding{nullptr, name + " that " + *difference};

@@ -130,6 +130,11 @@ Expected<double> Launcher::call(int64_t times) {
   for (int64_t done = 0; done < times; ++done) {
     for (const Object &result : objectsOf(*function, "results"))
       buffers.erase(textOf(result, "buffer"));
+    for (auto [argument, array, operand] :
+         zip_equal(objectsOf(*function, "arguments"), arguments, signature.arguments))
+      if (operand.isUpdated)
+        if (Error error = gpu->upload(bufferOf(argument), 0, array.bytes()))
+          return error;
     if (Error error = runAll(*function->getArray("steps")))
       return error;
   }

@@ -48,3 +48,8 @@ def test_any_name_makes_a_valid_header(pleat, tmp_path):
     )
     assert run_c(tmp_path, "main.c", "k.o") == ""
     output_of(tmp_path, "clang++-22", "-fsyntax-only", "-Werror", "-xc++", "k.h")
+
+
+def test_a_library_allocates_results(pleat, tmp_path):
+    pleat("compile", HERE / "allocating.mlir", "-o", "k.so", "--header", "allocating.h")
+    assert run_c(tmp_path, HERE / "allocating.c", "./k.so") == "done\n"
