@@ -8,6 +8,7 @@ from pleat._compile import compile
 from pleat._errors import CompileError, CompileWarning, Error, KernelError, OperandError
 from pleat._module import Function, Module
 from pleat._report import Report, explain, profile
+from pleat._torch import from_torch
 from pleat._tune import tune
 from pleat._types import OperandType
 
@@ -24,6 +25,7 @@ __all__ = [
     "Report",
     "compile",
     "explain",
+    "from_torch",
     "profile",
     "tune",
 ]

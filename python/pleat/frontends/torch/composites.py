@@ -1,0 +1,55 @@
+"""Decompositions that PyTorch lacks, in its own ops. A result that is `None` is not computed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def _linear_cross_entropy(
+    x: Tensor,
+    matrix: Tensor,
+    target: Tensor,
+    bias: Tensor | None,
+    weight: Tensor | None,
+    reduction: str,
+    ignored: int,
+    smoothing: float,
+    *_: Any,
+) -> Any:
+    dtype = torch.promote_types(x.dtype, torch.float32)
+    wide, matrix, bias, weight = (t if t is None else t.to(dtype) for t in (x, matrix, bias, weight))
+    loss = functional.cross_entropy(
+        functional.linear(wide, matrix, bias),
+        target.to(dtype) if target.is_floating_point() else target,
+        weight,
+        ignore_index=ignored,
+        reduction=reduction,
+        label_smoothing=smoothing,
+    )
+    return loss.to(x.dtype), None, None, None
+
+
+def _unreduced_linear_cross_entropy(*arguments: Any) -> Any:
+    return _linear_cross_entropy(*arguments[:5], "none", arguments[5], 0.0)[0]
+
+
+def _polar(a: Tensor) -> Any:
+    u, values, vh = torch.linalg.svd(a, full_matrices=False)
+    return u @ vh, vh.mH @ (values.unsqueeze(-1) * vh)
+
+
+def _all_close(x: Tensor, y: Tensor, *tolerances: Any) -> Any:
+    return torch.isclose(x, y, *tolerances).all()
+
+
+COMPOSITES: dict[str, Callable[..., Any]] = {
+    "aten.allclose.default": _all_close,
+    "aten.linalg_polar.default": _polar,
+    "torch_nn._linear_cross_entropy_batch_chunked.default": _linear_cross_entropy,
+    "torch_nn._linear_cross_entropy_batch_chunked_no_reduction.default": (
+        _unreduced_linear_cross_entropy
+    ),
+}

@@ -1,0 +1,45 @@
+"""PyTorch's element types and tensors, as NumPy's."""
+
+from functools import cache
+
+import numpy as np
+import torch
+
+from pleat._types import Array
+from pleat.frontends import builder as b
+
+
+@cache
+def numpy_type(dtype: torch.dtype) -> b.DType:
+    """Both libraries have the same names for the types that they share."""
+    try:
+        return np.dtype(str(dtype).removeprefix("torch."))
+    except TypeError:
+        raise b.Unsupported(f"there are no tensors of {dtype}") from None
+
+
+def torch_type(dtype: b.DType) -> torch.dtype:
+    found: torch.dtype = getattr(torch, dtype.name)
+    return found
+
+
+def as_array(tensor: torch.Tensor) -> Array:
+    """The same memory, unless the tensor is a conjugated or negated view."""
+    plain = tensor.detach().resolve_conj().resolve_neg()
+    if plain.is_complex():
+        return plain.numpy()
+    same_width = getattr(torch, f"int{8 * plain.element_size()}")
+    return plain.view(same_width).numpy().view(numpy_type(plain.dtype))
+
+
+def promote(*operands: b.Operand) -> b.DType:
+    """The type in which PyTorch compares two operands."""
+    examples = (
+        torch.empty([1][: x.ndim], dtype=torch_type(x.dtype), device="meta")
+        if isinstance(x, b.Tensor)
+        else 1
+        if isinstance(x, b.Symbolic)
+        else x
+        for x in operands
+    )
+    return numpy_type(torch.result_type(*examples))

@@ -1,0 +1,27 @@
+"""The rules that translate ATen's ops. Importing a module registers its own."""
+
+from pleat.frontends.torch.ops import (
+    counting,
+    indexing,
+    layers,
+    linear_algebra,
+    pointwise,
+    pooling,
+    recurrent,
+    reductions,
+    sampling,
+    shapes,
+)
+
+__all__ = [
+    "counting",
+    "indexing",
+    "layers",
+    "linear_algebra",
+    "pointwise",
+    "pooling",
+    "recurrent",
+    "reductions",
+    "sampling",
+    "shapes",
+]
