@@ -7,6 +7,7 @@
 #include "Runtime/OutputFiles.h"
 #include "Runtime/Supervisor.h"
 #include "Runtime/Vulkan/Facts.h"
+#include "Runtime/WeightSource.h"
 #include "Tune/Command.h"
 #include "Upstream/Rewrite.h"
 
@@ -68,6 +69,8 @@ struct CommandLine {
                                cl::desc("The next argument")};
   cl::list<std::string> outputs{"output", cl::value_desc("R.npy"), cl::sub(run),
                                 cl::desc("Where the next result goes (default: printed)")};
+  cl::opt<std::string> weights{"weights", cl::value_desc("W.safetensors"), cl::sub(all),
+                               cl::desc("The program's parameters: a file, an index or a folder")};
   cl::opt<bool> stages{"stages", cl::sub(check),
                        cl::desc("Also interpret the program after each stage")};
   cl::opt<std::string> output{"o", cl::Required, cl::value_desc("OUT"), cl::sub(compile),
@@ -76,6 +79,8 @@ struct CommandLine {
                               cl::desc("Also write a C header")};
   cl::opt<std::string> signatures{"signatures", cl::value_desc("OUT.json"), cl::sub(compile),
                                   cl::desc("Also describe the functions in JSON")};
+  cl::opt<std::string> prefix{"prefix", cl::value_desc("TEXT"), cl::sub(compile),
+                              cl::desc("Start the name of each exported function with this")};
   cl::opt<std::string> page{"o", cl::value_desc("OUT.html"), cl::sub(explain),
                             cl::desc("Write a page in place of text")};
   cl::opt<bool> profile{"profile", cl::sub(reporting),
@@ -165,6 +170,7 @@ Error checkDistinct(const Request &request, const CommandLine &line) {
       {request.file == "-" ? "/dev/stdin" : request.file, "the program"}};
   for (const std::string &table : line.tables)
     inputs.emplace_back(table, "a table of ops");
+  inputs.emplace_back(request.weights, "the weights");
   // `tune` may update the plans that it starts from.
   if (!line.tune || !sys::fs::equivalent(line.plans, line.tuned))
     inputs.emplace_back(line.plans, "the plans");
@@ -180,6 +186,8 @@ Error checkDistinct(const Request &request, const CommandLine &line) {
   if (request.format == Format::Spirv)
     for (const char *suffix : {kDescriptionSuffix, kDataSuffix})
       paths.push_back(request.outputs.front() + suffix);
+  if (line.compile && !request.weights.empty())
+    paths.push_back(request.outputs.front() + kWeightsSuffix);
   StringSet<> places;
   for (const std::string &path : paths) {
     if (isStream(path))
@@ -233,7 +241,10 @@ Expected<Request> makeRequest(const CommandLine &line) {
                   .inputs = {line.inputs.begin(), line.inputs.end()},
                   .outputs = {line.outputs.begin(), line.outputs.end()},
                   .header = line.header,
-                  .signatures = line.signatures};
+                  .signatures = line.signatures,
+                  .prefix = line.prefix,
+                  .weights = line.weights,
+                  .drawsWeights = !line.run && !line.compile};
   if (line.threads < 1 || line.threads > kMaxThreads)
     return createStringError("--threads must be from 1 to " + Twine(kMaxThreads));
   if (Error error = Target::lookup(line.target, line.cpu).moveInto(request.compiler.codegen.target))

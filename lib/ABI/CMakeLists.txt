@@ -1,1 +1,1 @@
-pleat_library(PleatABI Elements.cpp Header.cpp Json.cpp Signature.cpp LINK PleatSupport)
+pleat_library(PleatABI Elements.cpp Header.cpp Json.cpp Parameters.cpp Signature.cpp LINK PleatSupport)

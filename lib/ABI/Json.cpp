@@ -39,7 +39,8 @@ std::string asUnicode(StringRef text) {
   return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
 }
 
-void printSignatures(raw_ostream &os, ArrayRef<Signature> functions) {
+void printSignatures(raw_ostream &os, ArrayRef<Signature> functions,
+                     const std::optional<Parameters> &parameters) {
   json::Array list;
   for (const Signature &function : functions)
     list.push_back(json::Object{{"name", asUnicode(function.name)},
@@ -47,7 +48,15 @@ void printSignatures(raw_ostream &os, ArrayRef<Signature> functions) {
                                 {"data_dependent", function.sizing != Sizing::Early},
                                 {"arguments", describeOperands(function.arguments)},
                                 {"results", describeOperands(function.results)}});
-  json::OStream(os, /*IndentSize=*/2).value(json::Object{{"functions", std::move(list)}});
+  json::Object all{{"functions", std::move(list)}};
+  if (parameters)
+    all["parameters"] =
+        describeOperands(map_to_vector<0>(parameters->list, [](const Parameter &each) {
+          Operand named = each.operand;
+          named.name = each.name;
+          return named;
+        }));
+  json::OStream(os, /*IndentSize=*/2).value(std::move(all));
   os << "\n";
 }
 

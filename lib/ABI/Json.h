@@ -1,7 +1,7 @@
 #ifndef PLEAT_ABI_JSON_H
 #define PLEAT_ABI_JSON_H
 
-#include "ABI/Signature.h"
+#include "ABI/Parameters.h"
 
 namespace pleat {
 
@@ -9,7 +9,8 @@ namespace pleat {
 std::string asUnicode(llvm::StringRef text);
 
 /// The functions' operands for a caller that reads no C; see docs/calling-convention.md.
-void printSignatures(llvm::raw_ostream &os, llvm::ArrayRef<Signature> functions);
+void printSignatures(llvm::raw_ostream &os, llvm::ArrayRef<Signature> functions,
+                     const std::optional<Parameters> &parameters);
 
 } // namespace pleat
 

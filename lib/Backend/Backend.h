@@ -1,7 +1,7 @@
 #ifndef PLEAT_BACKEND_BACKEND_H
 #define PLEAT_BACKEND_BACKEND_H
 
-#include "ABI/Signature.h"
+#include "ABI/Parameters.h"
 #include "pleat/Target/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -39,6 +39,7 @@ constexpr llvm::StringLiteral kAllocators[] = {"aligned_alloc", "calloc",       
                                                "malloc",        "posix_memalign", "realloc"};
 
 struct Adapters;
+class WeightLinker;
 
 /// What the machine code is for.
 enum class Destination : uint8_t { Object, SharedLibrary, Jit };
@@ -60,6 +61,8 @@ public:
   llvm::ArrayRef<Signature> signatures() const { return exported; }
   /// Call after `optimize`.
   std::vector<External> externals() const;
+  /// Likewise. Nothing for a program that declares none.
+  std::optional<Parameters> parameters() const;
 
 private:
   NativeModule();
@@ -73,6 +76,7 @@ private:
   std::unique_ptr<llvm::Module> module;
   std::vector<Signature> exported;
   std::vector<Adapters> adapters;
+  std::unique_ptr<WeightLinker> weightLinker;
   std::vector<External> declared;
   /// Assembly.
   std::string support;

@@ -2,7 +2,7 @@
 # reads it. A file may call only those after it.
 find_program(PLEAT_CLANG clang PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 find_path(PLEAT_DLPACK_DIR dlpack/dlpack.h REQUIRED)
-set(support_files Calls Features Failures Roaming Stack Imports Threads Pool Cpus Copies Print
+set(support_files Calls Weights Features Failures Roaming Stack Imports Threads Pool Cpus Copies Print
                   BFloats)
 set(x86_64_flags -march=x86-64)
 set(aarch64_flags -march=armv8-a -mno-outline-atomics)
@@ -26,8 +26,8 @@ endforeach()
 pleat_library(PleatBackend Atomics.cpp Batches.cpp BFloats.cpp Codegen.cpp Constants.cpp Data.cpp
               Effort.cpp Expand.cpp Failures.cpp Features.cpp Frames.cpp Launches.cpp Link.cpp Machines.cpp Masks.cpp
               MultiplyAdds.cpp Optimizer.cpp Parallel.cpp Poison.cpp Roaming.cpp Routines.cpp Stack.cpp
-              Streaming.cpp Symbols.cpp ToLLVM.cpp Wrappers.cpp
-              LINK PleatABI PleatTarget ${CMAKE_DL_LIBS})
+              Streaming.cpp Symbols.cpp ToLLVM.cpp Weights.cpp Wrappers.cpp
+              LINK PleatABI PleatTarget PleatWeights ${CMAKE_DL_LIBS})
 
 list(JOIN CMAKE_C_IMPLICIT_LINK_DIRECTORIES ":" system_library_dirs)
 file(CONFIGURE OUTPUT Paths.h CONTENT [[

@@ -1,6 +1,8 @@
+#include "ABI/Json.h"
 #include "Backend/Backend.h"
 #include "Backend/Effort.h"
 #include "Backend/Steps.h"
+#include "Backend/Weights.h"
 #include "Backend/Wrappers.h"
 #include "Support/Steps.h"
 #include "Support/VectorLength.h"
@@ -94,6 +96,18 @@ bool usesBFloat(const Module &module) {
   });
 }
 
+/// What `pleat.load` reads.
+void addDescription(Module &module, ArrayRef<Signature> functions,
+                    const std::optional<Parameters> &parameters) {
+  std::string json;
+  raw_string_ostream os(json);
+  printSignatures(os, functions, parameters);
+  Constant *text = ConstantDataArray::getString(module.getContext(), json);
+  module.insertGlobalVariable(new GlobalVariable(text->getType(), /*isConstant=*/true,
+                                                 GlobalValue::ExternalLinkage, text,
+                                                 "_pleat_signatures"));
+}
+
 void recordError(const DiagnosticInfo *info, void *complaints) {
   if (info->getSeverity() != DS_Error)
     return;
@@ -130,6 +144,8 @@ Expected<std::unique_ptr<NativeModule>> NativeModule::translate(mlir::ModuleOp s
     return createStringError("cannot translate the program to LLVM IR");
   Module &module = *native->module;
 
+  if (weights::hasWeights(source))
+    native->weightLinker = std::make_unique<WeightLinker>(source, module);
   freezeDecisions(module);
   batchChecks(module);
   StringMap<Function *> shapeFunctions;
@@ -161,8 +177,11 @@ Expected<std::unique_ptr<NativeModule>> NativeModule::translate(mlir::ModuleOp s
     callThroughAddresses(module, findImports(target, native->externals(), libraries));
   for (auto [signature, entry] : zip_equal(native->exported, entries))
     if (Error error = addAdapters(signature, entry, shapeFunctions.lookup(signature.name), variants,
-                                  destination == Destination::Object)
+                                  destination == Destination::Object && !native->weightLinker)
                           .moveInto(native->adapters.emplace_back()))
+      return error;
+  if (native->weightLinker)
+    if (Error error = native->weightLinker->addAdapters(native->adapters, variants))
       return error;
   setAttributes(module, target);
   describeMachine(module, target);
@@ -194,8 +213,12 @@ Error NativeModule::optimize() {
   spellAlternatingMasks(*module);
   addStreamingRoutines(*module);
 
-  if (Error error = addWrappers(*module, exported, adapters))
+  if (Error error = addWrappers(*module, exported, adapters, weightLinker != nullptr))
     return error;
+  if (weightLinker)
+    weightLinker->addTable();
+  if (destination == Destination::SharedLibrary)
+    addDescription(*module, exported, parameters());
   // Before version 8.1, qemu does not tell that it has RISC-V's vectors.
   bool isTold = !isEmulated() || !module->getTargetTriple().isRISCV();
   requireFeatures(*module, isTold ? machine->getMCSubtargetInfo() : nullptr);
@@ -206,6 +229,10 @@ Error NativeModule::optimize() {
   support = pickSupport(*module, exported.size(), destination == Destination::Jit);
   setAttributes(*module, target);
   return Error::success();
+}
+
+std::optional<Parameters> NativeModule::parameters() const {
+  return weightLinker ? std::optional(weightLinker->parameters) : std::nullopt;
 }
 
 bool NativeModule::isEmulated() const {

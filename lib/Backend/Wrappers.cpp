@@ -225,7 +225,8 @@ Constant *describeFunction(RowBuilder &b, const Signature &signature, Adapters a
 void defineJump(RowBuilder &b, const Signature &signature, StringRef suffix, Constant *row) {
   bool givesMessage = suffix == "_error";
   Type *result = givesMessage ? cast<Type>(b.getPtrTy()) : b.getInt32Ty();
-  Function *function = startFunction(b, signature.symbol(suffix), result, givesMessage ? 0 : 2);
+  size_t count = givesMessage ? 0 : suffix == "_load" ? 1 : suffix == "_save" ? 3 : 2;
+  Function *function = startFunction(b, signature.symbol(suffix), result, count);
   SmallVector<Value *> arguments(make_pointer_range(function->args()));
   arguments.push_back(row);
   auto *type =
@@ -252,20 +253,23 @@ Expected<Adapters> addAdapters(const Signature &signature, Function *entry, Func
                   shapes ? builder.defineFindShapes(shapes) : nullptr};
 }
 
-Error addWrappers(Module &module, ArrayRef<Signature> signatures, ArrayRef<Adapters> adapters) {
-  constexpr StringLiteral kSuffixes[] = {"", "_shapes", "_allocating", "_error"};
+Error addWrappers(Module &module, ArrayRef<Signature> signatures, ArrayRef<Adapters> adapters,
+                  bool hasWeights) {
+  SmallVector<StringRef> suffixes{"", "_shapes", "_allocating", "_error"};
+  if (hasWeights)
+    suffixes.append({"_load", "_prepare", "_save"});
   RowBuilder b(module);
   Frames frames;
   frames.describeAll(module);
   for (auto [number, signature, own] : enumerate(signatures, adapters)) {
     Constant *row = describeFunction(b, signature, own, number, frames);
-    for (StringRef suffix : kSuffixes) {
+    for (StringRef suffix : suffixes) {
       if (Error error = reserveSymbol(module, signature, signature.symbol(suffix)))
         return error;
       defineJump(b, signature, suffix, row);
     }
     // `dlsym` also finds each by the function's own name.
-    for (StringRef suffix : kSuffixes) {
+    for (StringRef suffix : suffixes) {
       std::string spelled = "pleat_" + signature.name + suffix.str();
       if (!isLinkable(spelled) || module.getNamedValue(spelled))
         continue;

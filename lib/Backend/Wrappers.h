@@ -22,7 +22,7 @@ llvm::Expected<Adapters> addAdapters(const Signature &signature, llvm::Function 
 
 /// Defines `pleat_f` and the symbols beside it. Runs after LLVM's optimizer.
 llvm::Error addWrappers(llvm::Module &module, llvm::ArrayRef<Signature> signatures,
-                        llvm::ArrayRef<Adapters> adapters);
+                        llvm::ArrayRef<Adapters> adapters, bool hasWeights);
 
 } // namespace pleat
 

@@ -6,6 +6,7 @@
 #include "Support/Steps.h"
 #include "Support/VectorLength.h"
 #include "Upstream/Rewrite.h"
+#include "Weights/Table.h"
 
 #include "mlir/Pass/PassManager.h"
 
@@ -34,7 +35,8 @@ static LogicalResult run(ModuleOp module, const Target &target) {
     return failure();
   SmallVector<std::pair<func::FuncOp, unsigned>> entries;
   for (auto function : module.getOps<func::FuncOp>()) {
-    if (function->hasAttr(kEntryTag) || function->hasAttr(kShapesTag))
+    if (function->hasAttr(kEntryTag) || function->hasAttr(kShapesTag) ||
+        function->hasAttr(weights::kStepTag))
       entries.emplace_back(function, passOperandsInMemory(function, symbols));
   }
   freeForgottenBuffers(module, symbols);

@@ -7,6 +7,7 @@
 #include "Load/Load.h"
 #include "Spirv/Spirv.h"
 #include "Support/Steps.h"
+#include "Weights/Layout.h"
 #include "pleat/Dialect/Compute/Passes.h"
 #include "pleat/Driver/Registration.h"
 
@@ -221,7 +222,7 @@ Expected<Artifact> Compiler::generateCode(Format format) {
     if (Error error = native->optimize())
       return error;
   }
-  Artifact artifact{.functions = native->signatures().vec()};
+  Artifact artifact{.functions = native->signatures().vec(), .parameters = native->parameters()};
   if (format == Format::LlvmIr) {
     artifact.bytes = native->text();
     return artifact;
@@ -266,6 +267,8 @@ Expected<Artifact> Compiler::compile(Format format) {
   for (Operation &op : module->getOps())
     if (op.hasAttr(kEntryTag))
       artifact.functions.push_back(Signature::ofEntry(&op));
+  if (weights::hasWeights(*module))
+    artifact.parameters = weights::Layout(*module).listParameters();
   return artifact;
 }
 

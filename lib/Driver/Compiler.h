@@ -1,7 +1,7 @@
 #ifndef PLEAT_DRIVER_COMPILER_H
 #define PLEAT_DRIVER_COMPILER_H
 
-#include "ABI/Signature.h"
+#include "ABI/Parameters.h"
 #include "pleat/Dialect/Compute/OpTable.h"
 #include "pleat/Target/Target.h"
 
@@ -37,6 +37,8 @@ struct Artifact {
   /// For `Format::Jit`, an object file.
   std::string bytes;
   std::vector<Signature> functions;
+  /// Nothing for a program that declares none.
+  std::optional<Parameters> parameters;
   /// For `Format::Jit`, the libraries to load first.
   std::vector<std::string> libraries;
   /// For a GPU, the JSON that tells a host how to run it, and the data of its globals.

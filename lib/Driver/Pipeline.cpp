@@ -11,6 +11,8 @@
 #include "Plan/PlanFile.h"
 #include "Spirv/Spirv.h"
 #include "Support/Steps.h"
+#include "Weights/Passes.h"
+#include "Weights/Table.h"
 #include "pleat/Dialect/Lanes/Passes.h"
 #include "pleat/Math/Passes.h"
 #include "pleat/Registers/Passes.h"
@@ -30,11 +32,19 @@ void buildLoadStage(OpPassManager &pm, const CodegenOptions &options) {
     return array::lowerArrayOps(module, options);
   });
   buildLoadPipeline(pm, options);
+  addStep(pm, "hoist-preparations", [](ModuleOp module) {
+    weights::hoistPreparations(module);
+    return success();
+  });
   addStep(pm, "expand-complex", [](ModuleOp module) { return expandComplex(module); });
 }
 
 void buildScheduleStage(OpPassManager &pm, const CodegenOptions &options) {
   buildSchedulePipeline(pm, options);
+  addStep(pm, "detach-weights", [](ModuleOp module) {
+    weights::detachWeights(module);
+    return success();
+  });
   if (options.plans)
     addStep(pm, "warn-of-unused-plans", [options](ModuleOp module) {
       warnOfUnusedPlans(*options.plans, options.target, module.getContext());

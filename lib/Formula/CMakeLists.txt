@@ -14,5 +14,5 @@ pleat_library(PleatFormula
   Loops.cpp
   Print.cpp
   Stage.cpp
-  LINK PleatShaped PleatSupport PleatTarget
+  LINK PleatShaped PleatSupport PleatTarget PleatWeights
   DEPENDS PleatKernelOpsGen)

@@ -1,6 +1,7 @@
 #include "Formula/Constants.h"
 
 #include "Formula/Cost.h"
+#include "Weights/Table.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -35,7 +36,7 @@ bool isConstantMovement(const Node *formula) {
 
 const Node *foldLoad(Program &program, const Node *node) {
   if (node->kind != Node::Load || !node->vars.empty() || !node->guards.empty() ||
-      !node->type.isSignlessIntOrFloat() || !isConstantMovement(node))
+      !node->type.isSignlessIntOrFloat() || !isConstantMovement(node) || holdsWeight(*node->buffer))
     return nullptr;
   ArrayRef<char> bytes = node->buffer->bytes;
   int64_t width = bytesOf(node->type);
@@ -54,13 +55,15 @@ ArrayRef<char> contentsOf(Value memref, SymbolTable &symbols) {
   ElementsAttr value = global ? global.getConstantInitValue() : nullptr;
   if (!value || !isWholeBytes(value.getElementType()) || !use.getType().getLayout().isIdentity())
     return {};
+  int64_t size = value.getNumElements() * bytesOf(value.getElementType());
+  if (weights::isWeight(value))
+    return {static_cast<const char *>(nullptr), static_cast<size_t>(size)};
   ArrayRef<char> bytes;
   if (auto dense = dyn_cast<DenseIntOrFPElementsAttr>(value))
     bytes = dense.getRawData();
   else if (auto resource = dyn_cast<DenseResourceElementsAttr>(value))
     bytes = resource.getData();
   // A splat holds one element only.
-  int64_t size = value.getNumElements() * bytesOf(value.getElementType());
   return std::ssize(bytes) == size ? bytes : ArrayRef<char>();
 }
 

@@ -16,7 +16,12 @@ bool isConstantMovement(const Node *formula);
 /// The number that `node` loads, if that is one element of a constant buffer. Otherwise null.
 const Node *foldLoad(Program &program, const Node *node);
 
-/// The contents of `memref`, if it is a constant global of whole bytes.
+/// Whether `buffer` is constant, but its contents arrive only as the program is loaded.
+inline bool holdsWeight(const Buffer &buffer) {
+  return !buffer.bytes.empty() && !buffer.bytes.data();
+}
+
+/// `Buffer::bytes` for `memref`, if it is a constant global of whole bytes.
 llvm::ArrayRef<char> contentsOf(mlir::Value memref, mlir::SymbolTable &symbols);
 
 } // namespace pleat::schedule

@@ -8,6 +8,7 @@
 #include "Support/Steps.h"
 #include "Support/VectorLength.h"
 #include "Upstream/Rewrite.h"
+#include "Weights/Passes.h"
 #include "pleat/Dialect/Abstract/Passes.h"
 #include "pleat/Dialect/Compute/Passes.h"
 
@@ -26,9 +27,9 @@ namespace pleat {
 namespace {
 
 constexpr StringLiteral kInputDialects[] = {
-    "abstract", "affine", "arith", "bufferization", "builtin", "cf",   "complex", "compute",
-    "func",     "index",  "lanes", "linalg",        "llvm",    "math", "memref",  "scf",
-    "tensor",   "ub",     "vector"};
+    "abstract", "affine",     "arith", "bufferization", "builtin", "cf",    "complex",
+    "compute",  "func",       "index", "lanes",         "linalg",  "llvm",  "math",
+    "memref",   "ml_program", "scf",   "tensor",        "ub",      "vector"};
 
 bool isTransformOp(Operation *op) { return op->getName().getDialectNamespace() == "transform"; }
 
@@ -112,7 +113,7 @@ LogicalResult admit(ModuleOp module, const Target &target) {
   keepMultiplyAddsFused(module, target);
   // Buffers of tensors are freed after their last use in any case.
   module.walk([](bufferization::DeallocTensorOp op) { op.erase(); });
-  return success();
+  return weights::lowerConstantGlobals(module, /*isForDevice=*/target.device != nullptr);
 }
 
 } // namespace
@@ -151,6 +152,7 @@ void buildLoadPipeline(OpPassManager &pm, const CodegenOptions &options) {
     return success();
   });
   addStep(pm, "prepare-exports", [target = options.target](ModuleOp module) {
+    weights::lowerMutableGlobals(module);
     maskEarlyLanes(module);
     keepCountersFromWrapping(module);
     dropTensorDestinations(module);

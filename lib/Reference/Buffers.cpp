@@ -1,7 +1,8 @@
-// The ops of `memref`.
+// The ops of `memref`, and the globals of `ml_program`.
 
 #include "Reference/Machine.h"
 
+#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
@@ -41,6 +42,36 @@ View globalBuffer(Machine &m, memref::GetGlobalOp op) {
   if (global.getConstant())
     buffer.storage->kind = StorageKind::Constant;
   return m.statics[global] = buffer;
+}
+
+ml_program::GlobalOp globalOf(Machine &m, Operation *access) {
+  return cast<ml_program::GlobalOp>(
+      m.lookUp(access, access->getAttrOfType<SymbolRefAttr>("global").getLeafReference()));
+}
+
+/// A global without a value starts as zeros.
+View initialValueOf(Machine &m, ml_program::GlobalOp global) {
+  Type type = global.getType();
+  Attribute value = global.getValueAttr();
+  if (isa_and_present<IntegerAttr, FloatAttr>(value))
+    value = DenseElementsAttr::get(RankedTensorType::get({}, type), value);
+  if (auto elements = dyn_cast_if_present<ElementsAttr>(value))
+    return m.constant(elements);
+  if (auto tensor = dyn_cast<TensorType>(type); value || (tensor && !tensor.hasStaticShape()))
+    refuse("needs a value for @" + global.getSymName());
+  View zeros = m.allocate(type);
+  for (int64_t at = 0; at < zeros.storage->size; ++at)
+    zeros.storage->set(at, zeros.format->fromBits(APInt::getZero(zeros.format->width)));
+  return zeros;
+}
+
+void loadGlobal(Machine &m, Operation *load) {
+  ml_program::GlobalOp global = globalOf(m, load);
+  if (!m.statics.contains(global))
+    m.statics[global] = initialValueOf(m, global);
+  View value = m.statics[global];
+  m.define(load->getResult(0),
+           global.getType().isIntOrIndexOrFloat() ? Datum(value.get(0)) : Datum(value));
 }
 
 View viewBytes(Machine &m, memref::ViewOp op) {
@@ -209,6 +240,10 @@ void addBufferRules(Rules &rules) {
   rules.add<ReallocOp>([](Machine &m, auto op) { m.define(op, reallocate(m, op)); });
   rules.add<DeallocOp>([](Machine &m, auto op) { freeBuffer(m.view(op.getMemref())); });
   rules.add<GetGlobalOp>([](Machine &m, auto op) { m.define(op, globalBuffer(m, op)); });
+  rules.add<ml_program::GlobalLoadOp, ml_program::GlobalLoadConstOp>(
+      [](Machine &m, auto op) { loadGlobal(m, op); });
+  rules.add<ml_program::GlobalStoreOp>(
+      [](Machine &m, auto op) { m.statics[globalOf(m, op)] = m.lanes(op.getValue()); });
 
   rules.add<LoadOp>([](Machine &m, auto) { m.loadElement(); });
   rules.add<StoreOp>([](Machine &m, auto op) {

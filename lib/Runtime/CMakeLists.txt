@@ -1,6 +1,6 @@
 pleat_library(PleatRuntime Arguments.cpp Array.cpp Bench.cpp Commands.cpp Emulator.cpp Inspect.cpp
               Kernel.cpp Npy.cpp OutputFiles.cpp Probes.cpp Profile.cpp Progress.cpp Roof.cpp
-              Session.cpp Supervisor.cpp TargetFacts.cpp Work.cpp
+              Safetensors.cpp Session.cpp Supervisor.cpp TargetFacts.cpp WeightSource.cpp Work.cpp
               Check/Blame.cpp Check/Command.cpp Check/Stages.cpp Check/Trial.cpp
               Vulkan/Devices.cpp Vulkan/Facts.cpp Vulkan/Gpu.cpp
               Vulkan/Launcher.cpp LINK PleatDriver PleatExplain PleatReference)

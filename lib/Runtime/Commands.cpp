@@ -1,5 +1,6 @@
 #include "Runtime/Commands.h"
 
+#include "ABI/Header.h"
 #include "ABI/Json.h"
 #include "Backend/Backend.h"
 #include "Runtime/Arguments.h"
@@ -9,6 +10,7 @@
 #include "Runtime/Vulkan/Facts.h"
 #include "Runtime/Vulkan/Launcher.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace llvm;
@@ -56,6 +58,19 @@ Error deliver(std::vector<Array> &arguments, std::vector<Array> &results, const 
   for (auto [path, array] : zip(paths, arrays))
     files.push_back({path, [array](raw_ostream &os) { writeNpy(*array, os); }});
   return writeAll(files);
+}
+
+/// Every model's function is `main`, so two in one executable need names of their own.
+Error addPrefix(mlir::ModuleOp program, StringRef prefix) {
+  mlir::SymbolTable symbols(program);
+  for (auto function : program.getOps<mlir::func::FuncOp>()) {
+    if (prefix.empty() || function.isExternal() || !function.isPublic())
+      continue;
+    std::string name = (prefix + function.getName()).str();
+    if (symbols.lookup(name) || failed(symbols.rename(function, name)))
+      return createStringError("--prefix cannot name a function @" + name + ", which is taken");
+  }
+  return Error::success();
 }
 
 } // namespace
@@ -117,6 +132,8 @@ Error compileCommand(const Request &request) {
   Session session(request);
   if (Error error = session.load())
     return error;
+  if (Error error = addPrefix(session.compiler.program(), request.prefix))
+    return error;
   Expected<Artifact> artifact = session.compile();
   if (!artifact)
     return artifact.takeError();
@@ -129,13 +146,25 @@ Error compileCommand(const Request &request) {
   if (!artifact->data.empty())
     files.push_back(
         {request.outputs.front() + kDataSuffix, [&](raw_ostream &os) { os << artifact->data; }});
+  if (artifact->parameters && !artifact->functions.empty() && !request.weights.empty() &&
+      request.format != Format::Mlir) {
+    if (Error error = session.weights.check(artifact->parameters->list))
+      return error;
+    onCrashSay(request.file + ": the preparation of its weights crashed", "");
+    files.push_back({.path = request.outputs.front() + kWeightsSuffix, .fill = [&](int file) {
+                       return session.weights.writeFile(*artifact, request.format,
+                                                        request.compiler.codegen.target, file);
+                     }});
+  }
   if (!request.header.empty())
     files.push_back({request.header, [&](raw_ostream &os) {
-                       os << generateHeader(artifact->functions, /*withBareSymbols=*/!isLibrary);
+                       os << generateHeader(artifact->functions, artifact->parameters,
+                                            /*withBareSymbols=*/!isLibrary);
                      }});
   if (!request.signatures.empty())
-    files.push_back(
-        {request.signatures, [&](raw_ostream &os) { printSignatures(os, artifact->functions); }});
+    files.push_back({request.signatures, [&](raw_ostream &os) {
+                       printSignatures(os, artifact->functions, artifact->parameters);
+                     }});
   return writeAll(files);
 }
 

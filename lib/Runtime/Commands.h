@@ -32,6 +32,11 @@ struct Request {
   /// The length of the emulated machine's scalable registers, if one was asked for.
   std::optional<int> vectorBits;
   std::string signatures;
+  /// Starts the name of each function that `compile` exports.
+  std::string prefix;
+  /// The safetensors that hold the program's parameters, and whether random ones will do instead.
+  std::string weights;
+  bool drawsWeights = false;
   /// The GPU that `useDevice` found.
   std::shared_ptr<const vulkan::PhysicalDevice> device;
 };

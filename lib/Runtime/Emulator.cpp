@@ -2,6 +2,8 @@
 #include "Runtime/Paths.h"
 
 #include "Backend/Backend.h"
+#include "Runtime/OutputFiles.h"
+#include "Runtime/WeightSource.h"
 #include "Support/Programs.h"
 
 #include "llvm/Support/DataExtractor.h"
@@ -117,7 +119,8 @@ bool needsEmulator(const Target &target, std::optional<int> vectorBits) {
 }
 
 Expected<std::vector<Array>> emulate(const Target &target, std::optional<int> vectorBits,
-                                     const Artifact &artifact, std::vector<Array> &arguments) {
+                                     const Artifact &artifact, std::vector<Array> &arguments,
+                                     const WeightSource &weights) {
   const Signature &function = artifact.functions.front();
   std::string machine = Triple(target.triple).getArchName().str();
   Expected<std::string> qemu = findProgram("qemu-" + machine, "qemu-user");
@@ -147,6 +150,16 @@ Expected<std::vector<Array>> emulate(const Target &target, std::optional<int> ve
   append_values(command, launcher.path().str(), function.symbol(isEarly ? "" : "_allocating"),
                 isEarly ? function.symbol("_shapes") : "", function.symbol("_error"),
                 request.path().str(), reply.path().str());
+  ScratchFile parameters;
+  if (artifact.parameters) {
+    if (Error error =
+            joinErrors(weights.check(artifact.parameters->list), parameters.create("bin")))
+      return error;
+    auto fill = [&](int file) { return weights.writeUnprepared(*artifact.parameters, file); };
+    if (Error error = writeAll({{.path = parameters.path().str(), .fill = fill}}))
+      return error;
+    append_values(command, function.symbol("_load"), parameters.path().str());
+  }
   std::string problem;
   int status = sys::ExecuteAndWait(*qemu, SmallVector<StringRef>(command.begin(), command.end()),
                                    std::nullopt, {}, 0, 0, &problem);

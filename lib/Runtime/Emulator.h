@@ -6,6 +6,8 @@
 
 namespace pleat {
 
+class WeightSource;
+
 constexpr int kDefaultVectorBits = 256;
 
 /// Fails unless the emulator can give `target` vector registers of this length.
@@ -17,7 +19,8 @@ bool needsEmulator(const Target &target, std::optional<int> vectorBits);
 /// Calls the one function of an artifact of `Format::Jit` under qemu, and gives its results. What
 /// it prints goes to standard output, and what it writes to its arguments is copied back.
 llvm::Expected<std::vector<Array>> emulate(const Target &target, std::optional<int> vectorBits,
-                                           const Artifact &artifact, std::vector<Array> &arguments);
+                                           const Artifact &artifact, std::vector<Array> &arguments,
+                                           const WeightSource &weights);
 
 } // namespace pleat
 

@@ -2,6 +2,7 @@
 
 #include "Backend/Backend.h"
 #include "Runtime/Probes.h"
+#include "Runtime/WeightSource.h"
 
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
@@ -56,18 +57,27 @@ Error checkRunsHere(const Target &target) {
 Kernel::Kernel() = default;
 
 Kernel::~Kernel() {
-  if (function)
-    callIfDefined(*jit, "__pleat_close_pool");
+  if (!function)
+    return;
+  callIfDefined(*jit, "__pleat_close_weights");
+  callIfDefined(*jit, "__pleat_close_pool");
 }
 
-Expected<std::unique_ptr<Kernel>> Kernel::load(const Artifact &artifact,
-                                               std::vector<Array> arguments) {
+Expected<std::unique_ptr<Kernel>>
+Kernel::load(const Artifact &artifact, std::vector<Array> arguments, const WeightSource *weights) {
   std::unique_ptr<Kernel> kernel(new Kernel());
   kernel->arguments = std::move(arguments);
   for (Array &argument : kernel->arguments)
     kernel->argumentViews.push_back(argument.view());
   if (Error error = kernel->link(artifact))
     return error;
+  if (artifact.parameters) {
+    PrepareWeights *prepare = nullptr;
+    if (Error error = lookUp(*kernel->jit, artifact.functions.front().symbol("_prepare"), prepare))
+      return error;
+    if (Error error = weights->feed(*artifact.parameters, prepare, kernel->error))
+      return error;
+  }
   if (Error error = kernel->allocateResults(artifact.functions.front()))
     return error;
   return kernel;

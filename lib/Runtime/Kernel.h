@@ -10,6 +10,8 @@ class LLJIT;
 
 namespace pleat {
 
+class WeightSource;
+
 /// Fails if this machine lacks instructions that code for `target` may use.
 llvm::Error checkRunsHere(const Target &target);
 
@@ -19,7 +21,8 @@ public:
   /// Loads an artifact of `Format::Jit` with one function, and allocates its results if
   /// their sizes are known before it runs.
   static llvm::Expected<std::unique_ptr<Kernel>> load(const Artifact &artifact,
-                                                      std::vector<Array> arguments);
+                                                      std::vector<Array> arguments,
+                                                      const WeightSource *weights = nullptr);
   ~Kernel();
 
   llvm::Error call();

@@ -1,5 +1,6 @@
 // Calls one compiled function on an emulated machine: launcher CALL SHAPES ERROR REQUEST REPLY.
 // The first three name the function's symbols. If SHAPES is empty, CALL allocates the results.
+// A program with weights takes two more words: the symbol that loads them, and their file.
 // Numbers in the two files are of 64 bits.
 //
 //   request   the counts of arguments and of results; for each argument its type's code and bits,
@@ -80,7 +81,7 @@ int main(int count, char **words) {
   const char *(*error)(void) = dlsym(RTLD_DEFAULT, words[3]);
   FILE *request = fopen(words[4], "rb");
   FILE *reply = fopen(words[5], "wb");
-  require(count == 6 && call && (shapes || !*words[2]) && error && request && reply);
+  require(count >= 6 && call && (shapes || !*words[2]) && error && request && reply);
   static const int kCrashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
   for (size_t i = 0; i < sizeof kCrashes / sizeof *kCrashes; ++i)
     signal(kCrashes[i], flushAndExit);
@@ -102,7 +103,10 @@ int main(int count, char **words) {
   for (Tensor *tensor = results; tensor != end; ++tensor)
     readRank(request, tensor);
 
-  int64_t status = shapes ? shapes(arguments, results) : 0;
+  int (*load)(const char *) = count == 8 ? dlsym(RTLD_DEFAULT, words[6]) : NULL;
+  int64_t status = load ? load(words[7]) : 0;
+  if (status == 0 && shapes)
+    status = shapes(arguments, results);
   for (Tensor *tensor = results; shapes && status == 0 && tensor != end; ++tensor)
     allocate(tensor);
   if (status == 0)

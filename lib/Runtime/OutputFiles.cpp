@@ -57,7 +57,10 @@ std::error_code copyAccess(const std::string &path, const fs::file_status &old, 
   return fs::setPermissions(draft, mode);
 }
 
-Error writeThrough(const OutputFile &output, raw_fd_ostream &os) {
+Error writeThrough(const OutputFile &output, int descriptor) {
+  if (output.fill)
+    return output.fill(descriptor);
+  raw_fd_ostream os(descriptor, /*shouldClose=*/false);
   output.write(os);
   os.flush();
   std::error_code error = os.error();
@@ -66,13 +69,14 @@ Error writeThrough(const OutputFile &output, raw_fd_ostream &os) {
 }
 
 Error writeStream(const OutputFile &output) {
-  if (std::optional<int> descriptor = findDescriptor(output.path)) {
-    raw_fd_ostream os(*descriptor, /*shouldClose=*/false);
-    return writeThrough(output, os);
-  }
-  std::error_code error;
-  raw_fd_ostream os(output.path, error);
-  return error ? errorCodeToError(error) : writeThrough(output, os);
+  if (std::optional<int> descriptor =
+          output.path == "-" ? STDOUT_FILENO : findDescriptor(output.path))
+    return writeThrough(output, *descriptor);
+  int descriptor = -1;
+  if (std::error_code error = fs::openFileForWrite(output.path, descriptor))
+    return errorCodeToError(error);
+  scope_exit closeFile([&] { close(descriptor); });
+  return writeThrough(output, descriptor);
 }
 
 Error writeDraft(const OutputFile &output, std::vector<Draft> &drafts) {
@@ -92,11 +96,11 @@ Error writeDraft(const OutputFile &output, std::vector<Draft> &drafts) {
     return errorCodeToError(error);
   sys::RemoveFileOnSignal(path);
   drafts.push_back({path.str().str(), destination});
-  raw_fd_ostream os(descriptor, /*shouldClose=*/true);
+  scope_exit closeFile([&] { close(descriptor); });
   if (replaces)
     if (std::error_code error = copyAccess(destination, old, descriptor))
       return errorCodeToError(error);
-  return writeThrough(output, os);
+  return writeThrough(output, descriptor);
 }
 
 } // namespace

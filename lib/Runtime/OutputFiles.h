@@ -13,6 +13,8 @@ struct OutputFile {
   std::string path;
   std::function<void(llvm::raw_ostream &)> write;
   bool isExecutable = false;
+  /// In place of `write`, for contents that may fail to be made.
+  std::function<llvm::Error(int descriptor)> fill;
 };
 
 /// The one name of the file that writing `path` makes or replaces. A symbolic link stays.

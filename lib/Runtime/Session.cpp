@@ -23,7 +23,18 @@ static CompilerOptions withPhaseReports(const Request &request) {
 }
 
 Session::Session(const Request &request)
-    : request(request), compiler(withPhaseReports(request), errs()) {}
+    : request(request), compiler(withPhaseReports(request), errs()), weights(request.drawsWeights) {
+}
+
+Error Session::load() {
+  if (Error error = compiler.load(request.file))
+    return error;
+  if (Error error = request.weights.empty() ? Error::success() : weights.open(request.weights))
+    return error;
+  // A device prepares no weights, so its parameters become constants.
+  return request.compiler.codegen.target.device ? weights.embed(compiler.program()).takeError()
+                                                : Error::success();
+}
 
 Expected<Signature> Session::loadEntry() {
   if (Error error = load())
@@ -53,7 +64,7 @@ Expected<std::unique_ptr<Kernel>> Session::loadKernel(const Signature &entry,
              request.compiler.codegen.checkBounds
                  ? ""
                  : "; --check-bounds=false turned off the checks that may find the cause");
-  return Kernel::load(artifact, std::move(arguments));
+  return Kernel::load(artifact, std::move(arguments), &weights);
 }
 
 Expected<std::unique_ptr<vulkan::Launcher>>
@@ -85,7 +96,7 @@ Expected<std::vector<Array>> Session::call(const Signature &entry, Artifact arti
   }
   if (const Target &target = request.compiler.codegen.target;
       needsEmulator(target, request.vectorBits))
-    return emulate(target, request.vectorBits, artifact, arguments);
+    return emulate(target, request.vectorBits, artifact, arguments, weights);
   Expected<std::unique_ptr<Kernel>> kernel = loadKernel(entry, artifact, std::move(arguments));
   if (!kernel)
     return kernel.takeError();

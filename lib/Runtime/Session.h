@@ -3,6 +3,7 @@
 
 #include "Runtime/Array.h"
 #include "Runtime/Commands.h"
+#include "Runtime/WeightSource.h"
 
 namespace pleat {
 
@@ -17,7 +18,8 @@ class Session {
 public:
   explicit Session(const Request &request);
 
-  llvm::Error load() { return compiler.load(request.file); }
+  /// Reads the program, and the list of its weights.
+  llvm::Error load();
   llvm::Expected<Signature> loadEntry();
 
   llvm::Expected<Artifact> compile();
@@ -37,6 +39,7 @@ public:
 
   const Request &request;
   Compiler compiler;
+  WeightSource weights;
 };
 
 } // namespace pleat

@@ -162,6 +162,19 @@ std::string explainUnscheduled(linalg::LinalgOp op) {
   return "it is no formula that writes each element of its result exactly once";
 }
 
+bool isInStep(Operation *op) {
+  return op && (op->hasAttr(weights::kStepTag) || isInStep(op->getParentOp()));
+}
+
+/// What prepares the weights is no part of a call, so it is neither reported, timed nor tuned.
+CodegenOptions optionsAt(Operation *op, CodegenOptions options) {
+  if (isInStep(op)) {
+    options.onGroup = nullptr;
+    options.profile = false;
+  }
+  return options;
+}
+
 Planning planningAt(Emitter &emitter, Operation *op) {
   return {emitter.program, emitter.options, *emitter.plans,
           !emitter.options.target.device && !op->getParentOfType<scf::ParallelOp>()};
@@ -240,8 +253,9 @@ LogicalResult vectorizeScan(scf::ForOp loop, const CodegenOptions &options) {
 LogicalResult vectorizeScans(Operation *root, const CodegenOptions &options) {
   SmallVector<scf::ForOp> innermost = collect<scf::ForOp>(root);
   llvm::erase_if(innermost, [](scf::ForOp loop) { return collect<scf::ForOp>(loop).size() > 1; });
-  return success(llvm::all_of(
-      innermost, [&](scf::ForOp loop) { return succeeded(vectorizeScan(loop, options)); }));
+  return success(llvm::all_of(innermost, [&](scf::ForOp loop) {
+    return succeeded(vectorizeScan(loop, optionsAt(loop, options)));
+  }));
 }
 
 class EmitKernelsPass : public impl::EmitKernelsPassBase<EmitKernelsPass> {
@@ -272,8 +286,9 @@ public:
     for (Operation *op : llvm::reverse(kernels))
       if (failed(replace(op, shared)))
         return signalPassFailure();
-    if (options.profile)
-      for (func::FuncOp function : functions)
+    shared.constants.table.commit();
+    for (func::FuncOp function : functions)
+      if (options.profile && !isInStep(function))
         timeOwnLoops(function.getBody(), options);
     if (options.target.device)
       grid::launchParallelLoops(getOperation(), options);
@@ -298,7 +313,8 @@ private:
     if (auto copy = dyn_cast<memref::CopyOp>(op))
       return replaceCopy(copy, shared);
     Program program(op->getLoc());
-    Emitter emitter(op, program, options);
+    CodegenOptions own = optionsAt(op, options);
+    Emitter emitter(op, program, own);
     emitter.symbols = &shared.symbols;
     emitter.constants = &shared.constants;
     emitter.plans = &shared.plans;

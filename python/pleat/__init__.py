@@ -5,7 +5,15 @@
 """
 
 from pleat._compile import compile
-from pleat._errors import CompileError, CompileWarning, Error, KernelError, OperandError
+from pleat._errors import (
+    CompileError,
+    CompileWarning,
+    Error,
+    KernelError,
+    OperandError,
+    WeightsError,
+)
+from pleat._load import load
 from pleat._module import Function, Module
 from pleat._report import Report, explain, profile
 from pleat._torch import from_torch
@@ -23,9 +31,11 @@ __all__ = [
     "OperandError",
     "OperandType",
     "Report",
+    "WeightsError",
     "compile",
     "explain",
     "from_torch",
+    "load",
     "profile",
     "tune",
 ]

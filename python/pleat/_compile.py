@@ -1,24 +1,29 @@
 """From a program and options to a loaded module, by way of the cache."""
 
+import contextlib
 import hashlib
+import importlib
 import json
 import os
 import tempfile
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
-from pleat import _cache
+from pleat import _cache, _safetensors
 from pleat._compiler import find_compiler, hash_file, identify, resolve_target, run_compiler, stamp
 from pleat._errors import CompileError, CompileWarning
-from pleat._library import Library
+from pleat._load import open_module
 from pleat._module import Module
+from pleat._program import Program
+from pleat._weights import Weights
 
 PathLike = str | os.PathLike[str]
+Source = PathLike | bytes | Program
 # Of the layout of an entry in the cache.
-FORMAT = 1
+FORMAT = 2
 
 
 class Options(TypedDict, total=False):
@@ -75,11 +80,11 @@ class Job:
         return run_compiler(self.compiler, words, text)
 
     def build(self) -> bytes:
-        """One line of JSON with the functions and the warnings, and then the shared library."""
+        """One line of JSON with the C header and the warnings, and then the shared library."""
         with tempfile.TemporaryDirectory(prefix="pleat-") as folder:
             library = Path(folder, "program.so").absolute()
-            signatures, log = self.run("compile", [f"-o={library}", "--signatures=-"])
-            heading = json.dumps(json.loads(signatures) | {"warnings": log})
+            header, log = self.run("compile", [f"-o={library}", "--header=-"])
+            heading = json.dumps({"header": header + "\n", "warnings": log})
             return heading.encode() + b"\n" + library.read_bytes()
 
 
@@ -100,6 +105,28 @@ def _find_program(source: PathLike | bytes) -> bytes | Path:
     ):
         return source.encode()
     return _find_files(Path(source))[0]
+
+
+def open_source(source: Source, weights: Weights | None) -> tuple[PathLike | bytes, Weights | None]:
+    """A program that the compiler reads, and `weights` or else the source's own."""
+    if not isinstance(source, bytes | Program):
+        name = os.fspath(source)
+        if name.endswith(".onnx") and "\n" not in name:
+            source = importlib.import_module("pleat.frontends.onnx").import_model(source)
+    if isinstance(source, Program):
+        return source.text.encode(), source.weights if weights is None else weights
+    return source, weights
+
+
+@contextlib.contextmanager
+def pass_weights(weights: Weights | None) -> Iterator[list[str]]:
+    """Gives the words that pass them to `pleat`."""
+    if not isinstance(weights, Mapping):
+        yield [] if weights is None else [f"--weights={os.fspath(weights)}"]
+        return
+    with tempfile.TemporaryDirectory(prefix="pleat-") as folder:
+        _safetensors.write(path := Path(folder, "weights.safetensors"), weights)
+        yield [f"--weights={path}"]
 
 
 def _build_through_cache(job: Job, folder: Path) -> bytes:
@@ -142,14 +169,20 @@ def prepare_job(source: PathLike | bytes, **options: Unpack[Options]) -> Job:
 
 
 def compile(
-    source: PathLike | bytes, *, cache: bool | PathLike = True, **options: Unpack[Options]
+    source: Source,
+    *,
+    weights: Weights | None = None,
+    cache: bool | PathLike = True,
+    **options: Unpack[Options],
 ) -> Module:
     """Compiles the public functions of `source`: MLIR as text or bytes, or the path of a file.
 
+    `weights` has the program's parameters by name: a mapping to arrays, or the path of safetensors.
     The options are those of `pleat compile`. `cache` is a folder, True for the default one, or
     False. A program or an option that the compiler refuses raises `CompileError`.
     """
-    job = prepare_job(source, **options)
+    program, weights = open_source(source, weights)
+    job = prepare_job(program, **options)
     if (runs := job.target["runs here"]) != "yes":
         raise CompileError(f"error: this process cannot call the code ({runs})")
 
@@ -162,4 +195,7 @@ def compile(
     description = json.loads(heading)
     if description["warnings"]:
         warnings.warn(description["warnings"], CompileWarning, stacklevel=2)
-    return Module(Library(code, job.libraries), description["functions"])
+    module = open_module(code, job.libraries, description["header"])
+    if weights is not None:
+        Module.load_weights(module, weights)
+    return module

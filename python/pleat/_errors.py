@@ -19,5 +19,9 @@ class KernelError(Error, RuntimeError):
     """An assertion or a check failed as the function ran, or this CPU cannot run it."""
 
 
+class WeightsError(Error, ValueError):
+    """The weights do not suit the program, are damaged, or have not been loaded."""
+
+
 class CompileWarning(UserWarning):
     """What the compiler printed about a program that it accepted."""

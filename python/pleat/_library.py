@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import mmap
 import os
 import weakref
 from collections.abc import Callable, Sequence
@@ -12,6 +13,13 @@ from pleat._compiler import stamp
 from pleat._errors import Error
 
 _dlclose = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(("dlclose", ctypes.CDLL(None)))
+# Python's own map would hold a descriptor open for each library.
+_mmap = ctypes.CFUNCTYPE(
+    ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long
+)(("mmap", ctypes.CDLL(None)))
+_munmap = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t)(
+    ("munmap", ctypes.CDLL(None))
+)
 _loads = itertools.count(1)
 # The size and time that each of the `shared_libs` had as it was last loaded.
 _stamps: dict[Path, object] = {}
@@ -39,7 +47,10 @@ def _refuse_if_stale(path: Path) -> None:
 class Library:
     """Each is a private copy, so it has its own globals and needs nothing of the cache."""
 
-    def __init__(self, code: bytes, shared_libs: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, code: bytes, shared_libs: Sequence[Path] = (), header: str | None = None
+    ) -> None:
+        self.header = header
         for path in shared_libs:
             _refuse_if_stale(path)
         # A temporary folder may be mounted `noexec`.
@@ -50,7 +61,21 @@ class Library:
                 self._handle = ctypes.CDLL(_name_anew(file.fileno()))
             except OSError as error:
                 raise Error(f"cannot load the compiled program: {error}") from error
-        weakref.finalize(self, _dlclose, self._handle._handle).atexit = False
+            weakref.finalize(self, _dlclose, self._handle._handle).atexit = False
+            start = _mmap(None, len(code), mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+        if start == ctypes.c_void_p(-1).value:
+            raise MemoryError("cannot map the compiled program")
+        weakref.finalize(self, _munmap, start, len(code)).atexit = False
+        # The file, in the pages that the loader uses too.
+        self.code = (ctypes.c_char * len(code)).from_address(start)
+
+    def read_description(self) -> bytes:
+        """What `pleat compile --signatures` writes."""
+        try:
+            text = ctypes.c_char.in_dll(self._handle, "_pleat_signatures")
+        except ValueError:
+            raise Error("the library does not describe itself; compile it again") from None
+        return ctypes.string_at(ctypes.addressof(text))
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("cannot pickle a compiled program; call pleat.compile in each process")

@@ -1,17 +1,22 @@
 """The callables of a compiled program; see docs/calling-convention.md for what they wrap."""
 
+import contextlib
 import ctypes
 import inspect
 import keyword
+import os
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from pleat._dlpack import Tensor, take_over, view
-from pleat._errors import KernelError, OperandError
+from pleat._errors import Error, KernelError, OperandError, WeightsError
 from pleat._frameworks import adopt, adopt_thread_limit, allocate, note_write
 from pleat._library import Library
 from pleat._operands import UINT, Operands
+from pleat._safetensors import replacing
 from pleat._types import OperandType, extend, find_dtype, narrow_name, numpy_dtype, parse_type
+from pleat._weights import BAD_WEIGHTS, SUFFIX, Parameters, Weights
 
 BAD_OPERAND, OUT_OF_MEMORY = 1, 3
 
@@ -163,7 +168,11 @@ class Function:
         if status == BAD_OPERAND and given.compact():
             status = function(given.tensors, made)
         if status != 0:
-            kind = {BAD_OPERAND: OperandError, OUT_OF_MEMORY: MemoryError}.get(status, KernelError)
+            kind = {
+                BAD_OPERAND: OperandError,
+                OUT_OF_MEMORY: MemoryError,
+                BAD_WEIGHTS: WeightsError,
+            }.get(status, KernelError)
             raise kind(self._get_message().decode(errors="replace"))
 
 
@@ -173,9 +182,37 @@ class Module:
     Calling the module calls its only function, or else `main`.
     """
 
-    def __init__(self, library: Library, entries: list[dict[str, Any]]) -> None:
+    def __init__(
+        self, library: Library, entries: list[dict[str, Any]], parameters: Parameters | None = None
+    ) -> None:
+        self.__library, self.__parameters = library, parameters
+        self.parameters = dict(sorted(parameters.types.items())) if parameters else {}
         self.__functions = {entry["name"]: Function(library, entry) for entry in entries}
-        vars(self).update({k: v for k, v in self.__functions.items() if k not in vars(self)})
+        vars(self).update(
+            {k: v for k, v in self.__functions.items() if not k.startswith("_Module__")}
+        )
+
+    def load_weights(self, weights: Weights) -> None:
+        """Takes a snapshot of other weights: a mapping to arrays, safetensors, or what `save` wrote.
+
+        Calls on other threads end with the old ones, which also stay if this raises.
+        """
+        if self.__parameters:
+            self.__parameters.load(weights)
+
+    def save(
+        self, path: str | os.PathLike[str], *, header: str | os.PathLike[str] | None = None
+    ) -> None:
+        """Writes the library, its weights beside it and perhaps a C header, as `pleat compile` does."""
+        with contextlib.ExitStack() as files:
+            files.enter_context(replacing(Path(path), 0o777)).write(self.__library.code)
+            if header is not None:
+                if self.__library.header is None:
+                    raise Error("a module from pleat.load has no header")
+                files.enter_context(replacing(Path(header))).write(self.__library.header.encode())
+            if self.__parameters:
+                file = files.enter_context(replacing(Path(os.fspath(path) + SUFFIX)))
+                self.__parameters.save(file.fileno())
 
     def __getitem__(self, name: str) -> Function:
         if name not in self.__functions:

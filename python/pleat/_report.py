@@ -10,8 +10,9 @@ from typing import Any, Literal, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pleat._compile import Options, PathLike, prepare_job
+from pleat._compile import Options, PathLike, Source, open_source, pass_weights, prepare_job
 from pleat._errors import CompileWarning
+from pleat._weights import Weights
 
 
 @dataclass(frozen=True)
@@ -160,24 +161,31 @@ def _ask(source: PathLike | bytes, words: list[str], entry: str | None, options:
 
 
 def explain(
-    source: PathLike | bytes, *, entry: str | None = None, **options: Unpack[Options]
+    source: Source,
+    *,
+    entry: str | None = None,
+    weights: Weights | None = None,
+    **options: Unpack[Options],
 ) -> Report:
-    """Tells how `source` is compiled, or only its function `entry`. Nothing runs.
+    """Tells how `source` is compiled, or only its function `entry`. Nothing runs, and
+    the report does not depend on `weights`.
 
     The options are those of `compile` but `cache`, and the target may be any.
     """
-    return _ask(source, [], entry, options)
+    return _ask(open_source(source, weights)[0], [], entry, options)
 
 
 def profile(
-    source: PathLike | bytes,
+    source: Source,
     *arguments: ArrayLike,
     entry: str | None = None,
+    weights: Weights | None = None,
     **options: Unpack[Options],
 ) -> Report:
-    """Tells what `explain` does, and times each group, on `arguments` or else on random ones.
+    """Tells what `explain` does, and times each group, on `arguments` and `weights` or random ones.
 
     The program runs in the compiler's process, so a failure there also raises `CompileError`.
     """
-    with tempfile.TemporaryDirectory(prefix="pleat-") as folder:
-        return _ask(source, ["--profile", *save_inputs(arguments, folder)], entry, options)
+    program, weights = open_source(source, weights)
+    with tempfile.TemporaryDirectory(prefix="pleat-") as folder, pass_weights(weights) as given:
+        return _ask(program, ["--profile", *given, *save_inputs(arguments, folder)], entry, options)

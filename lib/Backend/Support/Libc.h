@@ -10,6 +10,7 @@
 void abort(void);
 void *malloc(size_t bytes);
 void *calloc(size_t count, size_t bytes);
+void *aligned_alloc(size_t alignment, size_t bytes);
 void free(void *block);
 char *getenv(const char *name);
 long strtol(const char *text, char **end, int base);
@@ -69,6 +70,17 @@ enum { PROT_READ = 1, PROT_WRITE = 2, MAP_PRIVATE = 2, MAP_ANONYMOUS = 0x20 };
 #define MAP_FAILED ((void *)-1)
 void *mmap(void *place, size_t bytes, int protection, int flags, int descriptor, long offset);
 int munmap(void *place, size_t bytes);
+int mprotect(void *place, size_t bytes, int protection);
+enum { MAP_POPULATE = 0x8000, MADV_HUGEPAGE = 14, MADV_WIPEONFORK = 18 };
+int madvise(void *place, size_t bytes, int advice);
+
+enum { O_RDONLY = 0, O_NONBLOCK = 0x800, O_CLOEXEC = 0x80000, SEEK_END = 2 };
+int open(const char *path, int flags, ...);
+long lseek(int descriptor, long offset, int whence);
+long pread(int descriptor, void *data, size_t bytes, long position);
+long write(int descriptor, const void *data, size_t bytes);
+int close(int descriptor);
+int usleep(unsigned microseconds);
 
 int getpid(void);
 int sched_getaffinity(int thread, size_t bytes, uint64_t *mask);

@@ -56,6 +56,33 @@ struct FunctionRow {
   int64_t sizing;
 };
 
+/// One weight: a parameter, or what a step makes of earlier weights.
+struct WeightRow {
+  /// Null for the result of a step.
+  const char *name;
+  /// Its fields are the addresses of its inputs and of its result.
+  void (*step)(const int64_t *fields, const char **failure);
+  const int32_t *inputs;
+  int64_t bytes;
+  /// In the block that the program reads, or -1 if only steps read it.
+  int64_t offset;
+  int32_t inputCount;
+  /// The last row that is made of it, or else its own.
+  int32_t lastReader;
+};
+
+struct WeightTable {
+  const struct WeightRow *rows;
+  int64_t count;
+  int64_t blockBytes;
+  /// Of all parameters, each padded as in a file.
+  int64_t parameterBytes;
+  uint64_t fingerprint;
+  int64_t stackBytes;
+  /// Whether the program stores to any.
+  int64_t isWritten;
+};
+
 /// Where the machine tells of its features, besides the leaves of x86's `cpuid`.
 enum FeatureSource : int8_t {
   kSavedRegisters = -1, ///< x86's XCR0

@@ -118,8 +118,12 @@ void ProductEmitter::packWhole() {
   shape.append(extentsOf(product.depth));
   shape.push_back(panelWidth);
   packedRight = program.makeBuffer(type, shape);
-  Stage pack = packingOf(product.right, packedBatch, {0, product.column->extent}, product.depth);
-  if (product.rightPacking == RightPacking::Constant)
+  bool isConstant = product.rightPacking == RightPacking::Constant;
+  Stage pack = packingOf(isConstant ? keepInsideWeights(program, product.right) : product.right,
+                         packedBatch, {0, product.column->extent}, product.depth);
+  if (isConstant && readsWeights(product.right))
+    return emitter.constants->defer(emitter, pack, [&] { emitCopy(emitter, pack); });
+  if (isConstant)
     return emitter.constants->fold(emitter, pack);
   emitter.allocateScratch(*packedRight);
   emitter.when(emitter.isFirstTile, [&] { emitCopy(emitter, pack); });

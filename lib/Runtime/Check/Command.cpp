@@ -188,5 +188,11 @@ llvm::Error pleat::checkCommand(const Request &request) {
   llvm::Expected<Signature> entry = session.loadEntry();
   if (!entry)
     return entry.takeError();
+  // Each is read once, here.
+  llvm::Expected<WeightSource::Replaced> replaced =
+      session.weights.embed(session.compiler.program());
+  if (!replaced)
+    return replaced.takeError();
+  WeightSource::restore(*replaced);
   return check::Checker(session, *entry).checkAll();
 }

@@ -63,6 +63,9 @@ llvm::Expected<std::string> findFirstWrongStage(Trial &trial, ModuleOp program,
                                                 raw_ostream &os) {
   std::string first;
   trial.session.compiler.restart(program.clone());
+  // The interpreter knows no steps, so here parameters go through the stages as constants.
+  if (llvm::Error error = trial.session.weights.embed(trial.session.compiler.program()).takeError())
+    return error;
   auto judge = [&](StringRef stage, ModuleOp output) {
     auto functions = output.getOps<func::FuncOp>();
     auto entry = llvm::find_if(functions, [](Operation *op) { return op->hasAttr(kEntryTag); });

@@ -64,7 +64,11 @@ reference::Outcome Trial::interpret(ModuleOp program, int64_t maxSteps) const {
   onCrashSay(entry.place + "the interpreter crashed on @" + entry.name, "");
   reference::Options limited = options;
   limited.maxSteps = maxSteps;
-  return reference::interpret(findEntry(program), inputs(), limited);
+  // The interpreter sees parameters as values, and the compiler must not.
+  WeightSource::Replaced replaced = llvm::cantFail(session.weights.embed(program));
+  reference::Outcome outcome = reference::interpret(findEntry(program), inputs(), limited);
+  WeightSource::restore(replaced);
+  return outcome;
 }
 
 llvm::Expected<Run> Trial::run(ModuleOp program) {

@@ -1,0 +1,142 @@
+"""Gives a loaded library its weights; see docs/weights.md."""
+
+import ctypes
+import difflib
+import math
+import os
+import re
+from collections.abc import Callable, Generator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pleat import _safetensors
+from pleat._errors import KernelError, OperandError, WeightsError
+from pleat._frameworks import adopt_thread_limit
+from pleat._library import Library
+from pleat._safetensors import Stored
+from pleat._snapshots import Held, describe
+from pleat._types import NARROW_INTEGERS, OperandType, holds, parse_type
+
+Weights = str | os.PathLike[str] | Mapping[str, Any]
+
+# What `pleat compile` adds to the name of a library, for the file of its weights.
+SUFFIX = ".weights"
+OUT_OF_MEMORY, BAD_WEIGHTS = 3, 6
+MAX_LISTED_FAULTS = 20
+# It is given more than the address to fill, but a generator takes one value.
+_Fetch = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
+
+
+def _is_prepared(path: Path) -> bool:
+    if path.is_dir():
+        return False
+    with _safetensors.open_regular(path) as file:
+        return path.suffix == SUFFIX or b'"format":"pleat-weights"' in file.read(64)
+
+
+def _count_bytes(dtype: str) -> int:
+    """Types of fewer bits take a byte."""
+    bits = re.search(r"\d+", dtype)
+    return max(int(bits[0]) // 8, 1) if bits else 1
+
+
+def _suits(item: Stored | Held, wanted: OperandType) -> bool:
+    if item.shape != wanted.shape or item.dtype == wanted.dtype:
+        return item.shape == wanted.shape
+    if item.dtype in NARROW_INTEGERS:
+        return holds(wanted, item.dtype)
+    if not re.fullmatch(r"u?int\d+", item.dtype):
+        return False
+    # A file has no name for some small floats.
+    is_raw = isinstance(item, Stored) and item.dtype == "uint8" and "float" in wanted.dtype
+    return (wanted.signless or is_raw) and _count_bytes(item.dtype) == _count_bytes(wanted.dtype)
+
+
+class Parameters:
+    """The named inputs of a library's weights, and the ways to give them."""
+
+    def __init__(self, library: Library, symbol: str, entries: list[dict[str, Any]]) -> None:
+        # In the order in which the library asks for them.
+        self.types = {entry["name"]: parse_type(entry) for entry in entries}
+        self._library = library
+        status, pointer = ctypes.c_int, ctypes.c_void_p
+        self._load = library.find(f"{symbol}_load", status, ctypes.c_char_p)
+        self._prepare = library.find(f"{symbol}_prepare", status, _Fetch, pointer)
+        self._save = library.find(f"{symbol}_save", status, ctypes.c_int, pointer, pointer)
+        self._get_message: Callable[[], bytes] = library.find(f"{symbol}_error", ctypes.c_char_p)
+
+    def load(self, weights: Weights) -> None:
+        adopt_thread_limit()
+        if isinstance(weights, Mapping):
+            self._feed(weights, "the weights")
+        elif _is_prepared(path := Path(weights)):
+            self._check(self._load(os.fsencode(path)))
+        else:
+            with _safetensors.read(path) as tensors:
+                self._feed(tensors, f"the weights in {str(path)!r}")
+
+    def save(self, descriptor: int) -> None:
+        self._check(self._save(descriptor, None, None))
+
+    def _check(self, status: int) -> None:
+        if status != 0:
+            kind = {OUT_OF_MEMORY: MemoryError, BAD_WEIGHTS: WeightsError}.get(status, KernelError)
+            raise kind(self._get_message().decode(errors="replace"))
+
+    def _fetch(self, weights: Mapping[str, Any], name: str) -> Stored | Held:
+        """Raises `OperandError` unless the item suits its parameter."""
+        value = weights[name]
+        item = value if isinstance(value, Stored) else describe(value)
+        if not _suits(item, self.types[name]):
+            raise OperandError(f"was given {item.dtype} of shape {list(item.shape)}")
+        return item
+
+    def _serve(
+        self, weights: Mapping[str, Any], errors: list[BaseException]
+    ) -> Generator[int, int, None]:
+        """The callback. A function would take a signal's exception before it got to its `try`, and
+        ctypes would then make up a status."""
+        try:
+            address = yield 0
+            for name, wanted in self.types.items():
+                size = math.prod(n or 0 for n in wanted.shape) * _count_bytes(wanted.dtype)
+                room = memoryview((ctypes.c_uint8 * size).from_address(address)).cast("B")
+                self._fetch(weights, name).copy_to(room)
+                address = yield 0
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            errors.append(error)
+        yield 1
+
+    def _feed(self, weights: Mapping[str, Any], subject: str) -> None:
+        # A Mapping's own test for a name fetches the item.
+        given = set(weights)
+        errors: list[BaseException] = []
+        if given >= self.types.keys():
+            server = self._serve(weights, errors)
+            next(server)
+            status = self._prepare(_Fetch(server.send), None)
+            server.close()
+            if not errors:
+                return self._check(status)
+            if not isinstance(errors[0], OperandError):
+                raise errors.pop()
+        faults = self._list_faults(weights, given)
+        if len(faults) > MAX_LISTED_FAULTS:
+            faults[MAX_LISTED_FAULTS:] = [f"and {len(faults) - MAX_LISTED_FAULTS} more"]
+        raise WeightsError("\n  ".join([f"{subject} do not suit the program:", *faults]))
+
+    def _list_faults(self, weights: Mapping[str, Any], given: set[str]) -> list[str]:
+        faults: list[str] = []
+        spare = [name for name in given - self.types.keys() if isinstance(name, str)]
+        for name, wanted in sorted(self.types.items()):
+            try:
+                if name not in given:
+                    is_shown = len(faults) < MAX_LISTED_FAULTS
+                    close = difflib.get_close_matches(name, spare, 1) if is_shown else []
+                    raise OperandError("is missing" + (f"; there is {close[0]!r}" if close else ""))
+                self._fetch(weights, name)
+            except OperandError as error:
+                faults.append(f"{name!r} ({wanted.type}) {error}")
+        return faults
