@@ -296,7 +296,8 @@ bool StageBuilder::shouldInline(Operation *op, ArrayRef<Demand> places) {
         return place.reuse.window || (place.reuse.broadcast && !(place.reuse.packed && isPackable));
       }))
     return false;
-  return places.size() == 1 || (places.size() <= kMaxRepeats && cost <= kRepeatableCost);
+  return places.size() == 1 ||
+         (places.size() <= kMaxRepeats && cost <= kRepeatableCost && !epilogues.contains(op));
 }
 
 void StageBuilder::inlineInto(Operation *op, const Demand &place) {

@@ -38,6 +38,7 @@ private:
     Substitution batch;
     Span columns;
     SmallVector<Var> depth;
+    Index depthOrigin;
     const Node *left, *right;
     /// Where the block starts in the packed factor.
     Indices packedOrigin;
@@ -51,10 +52,12 @@ private:
     Index firstSum;
   };
 
-  bool packsLeft() const { return product.leftPacking != LeftPacking::InPlace; }
   bool interleavesRows() const { return product.leftPacking == LeftPacking::Interleaved; }
   Stage packingOf(const Node *right, ArrayRef<Var> batch, const Span &columns, ArrayRef<Var> depth);
-  void packWhole();
+  void packConstant(const Stage &pack);
+  void packWholeLeft();
+  void packWholeRight();
+  Indices placeInWholeLeft(const Block &block, const Index &top, int64_t offset);
   Index inWholePanels(const Index &step);
   void allocateScratch();
   void emitShare(const Substitution &batch, const Span &rows, const Span &columns);
@@ -77,8 +80,8 @@ private:
   Type type;
   Index vectorWidth, panelWidth;
   Index blockColumns, blockPanels;
-  /// The batch loops that index a right factor that is packed whole.
-  SmallVector<Var> packedBatch;
+  /// The batch loops that index a factor that is packed whole.
+  SmallVector<Var> leftBatch, rightBatch;
   Buffer *packedLeft = nullptr, *packedRight = nullptr, *sums = nullptr;
   SmallVector<Stream, 0> streams;
 };
@@ -109,10 +112,49 @@ Stage ProductEmitter::packingOf(const Node *right, ArrayRef<Var> batch, const Sp
   return panel->extent == 1 ? program.replaceVar(pack, panel, 0) : pack;
 }
 
-void ProductEmitter::packWhole() {
-  packedBatch =
+void ProductEmitter::packConstant(const Stage &pack) {
+  if (readsWeights(pack.stores.front().value))
+    emitter.constants->defer(emitter, pack, [&] { emitCopy(emitter, pack); });
+  else
+    emitter.constants->fold(emitter, pack);
+}
+
+/// As [batch..., register tile, depth..., row in the tile], with the last row repeated past the
+/// edge.
+void ProductEmitter::packWholeLeft() {
+  const Index &rows = product.row->extent;
+  leftBatch =
+      llvm::filter_to_vector(product.batch, [&](Var var) { return product.left->dependsOn(var); });
+  Var tile = program.makeLoop(program.ceilDiv(rows, product.tileRows));
+  Var within = program.makeLoop(product.tileRows);
+  Index row = Index(tile) * product.tileRows + within, exists = rows - 1 - row;
+  const Node *left = keepInsideWeights(program, product.left);
+  const Node *value = program.rewrite(left, {{{product.row, row}}});
+  if (!rows.isMultipleOf(product.tileRows))
+    value = program.choose({exists}, program.rewrite(value, {.protect = exists}),
+                           program.rewrite(left, {{{product.row, rows - 1}}}));
+  Stage pack{.parallel = leftBatch};
+  pack.parallel.push_back(tile);
+  pack.parallel.append(product.depth);
+  pack.parallel.push_back(within);
+  packedLeft = program.makeBuffer(type, extentsOf(pack.parallel));
+  pack.stores.push_back({packedLeft, surround({}, pack.parallel), value});
+  packConstant(pack);
+}
+
+/// Of the constant left factor, in the register tile that starts at row `top`.
+Indices ProductEmitter::placeInWholeLeft(const Block &block, const Index &top, int64_t offset) {
+  Indices place = llvm::map_to_vector<4>(leftBatch, [&](Var var) { return block.batch.at(var); });
+  place.push_back(emitter.floorDiv(top, product.tileRows));
+  place = surround(place, block.depth, Index(offset));
+  place[leftBatch.size() + 1] = place[leftBatch.size() + 1] + block.depthOrigin;
+  return place;
+}
+
+void ProductEmitter::packWholeRight() {
+  rightBatch =
       llvm::filter_to_vector(product.batch, [&](Var var) { return product.right->dependsOn(var); });
-  Indices shape = extentsOf(packedBatch);
+  Indices shape = extentsOf(rightBatch);
   shape.push_back(emitter.computeForScratch(
       [&] { return emitter.ceilDiv(product.column->extent, panelWidth); }));
   shape.append(extentsOf(product.depth));
@@ -120,11 +162,9 @@ void ProductEmitter::packWhole() {
   packedRight = program.makeBuffer(type, shape);
   bool isConstant = product.rightPacking == RightPacking::Constant;
   Stage pack = packingOf(isConstant ? keepInsideWeights(program, product.right) : product.right,
-                         packedBatch, {0, product.column->extent}, product.depth);
-  if (isConstant && readsWeights(product.right))
-    return emitter.constants->defer(emitter, pack, [&] { emitCopy(emitter, pack); });
+                         rightBatch, {0, product.column->extent}, product.depth);
   if (isConstant)
-    return emitter.constants->fold(emitter, pack);
+    return packConstant(pack);
   emitter.allocateScratch(*packedRight);
   emitter.when(emitter.isFirstTile, [&] { emitCopy(emitter, pack); });
 }
@@ -141,7 +181,9 @@ void ProductEmitter::emit() {
   blockPanels =
       emitter.computeForScratch([&] { return emitter.ceilDiv(product.blockColumns, panelWidth); });
   if (product.rightPacking == RightPacking::Constant || product.rightPacking == RightPacking::Kept)
-    packWhole();
+    packWholeRight();
+  if (product.leftPacking == LeftPacking::Constant)
+    packWholeLeft();
 
   auto axes = llvm::map_to_vector(product.batch, [](Var var) { return Axis{var->extent}; });
   Axis rows{product.row->extent, product.tileRows}, columns{product.column->extent, panelWidth};
@@ -188,7 +230,7 @@ void ProductEmitter::allocateScratch() {
   };
   if (product.rightPacking == RightPacking::PerBlock)
     packedRight = emitter.makeScratch(type, shape(blockPanels, panelWidth));
-  if (packsLeft()) {
+  if (product.packsStrips()) {
     packedLeft = program.makeBuffer(type, shape(Index(product.stripRows), {}));
     if (interleavesRows()) {
       packedLeft->shape.front() =
@@ -211,7 +253,7 @@ void ProductEmitter::emitColumnBlock(const Substitution &batch, const Span &chun
   const Index &extent = product.depth.front()->extent;
   emitter.loop(
       0, emitter.max(extent, 1), product.blockDepth, {}, [&](const Index &origin, ValueRange) {
-        Block block{batch, columns, product.depth};
+        Block block{batch, columns, product.depth, origin};
         block.depth[0] =
             program.makeLoop(extent.isMultipleOf(product.blockDepth) && extent.getConstant()
                                  ? product.blockDepth
@@ -224,14 +266,14 @@ void ProductEmitter::emitColumnBlock(const Substitution &batch, const Span &chun
         if (product.rightPacking == RightPacking::PerBlock) {
           emitCopy(emitter, packingOf(block.right, {}, columns, block.depth));
         } else if (packedRight) {
-          for (Var var : packedBatch)
+          for (Var var : rightBatch)
             block.packedOrigin.push_back(batch.at(var));
           block.packedOrigin.append({emitter.floorDiv(columns.origin, panelWidth), origin});
         }
         block.packedOrigin.resize(packedRight ? packedRight->shape.size() : 0);
         block.isFirst = emitter.allHold(Index(0) - origin);
         block.isLast = emitter.allHold(origin + product.blockDepth - extent);
-        if (product.prefetchesConstant) {
+        if (product.prefetchesRight()) {
           int64_t elements = product.blockColumns * product.blockDepth *
                              estimatePoints(ArrayRef(block.depth).drop_front());
           startStreams(
@@ -252,7 +294,16 @@ void ProductEmitter::emitStrip(const Block &block, const Span &chunk, const Span
   Substitution place = block.batch;
   place[product.row] = origin;
   startStreams(emitter, product.nextStrip, place, streams);
-  if (packsLeft()) {
+  if (product.prefetchesLeft()) {
+    Substitution start;
+    for (Var var : block.depth)
+      start[var] = 0;
+    Index next =
+        program.addressOf(*packedLeft, placeInWholeLeft(block, origin + product.stripRows, 0));
+    startStreams(emitter, {{packedLeft, next, 1 / real(estimate(block.columns.size))}}, start,
+                 streams);
+  }
+  if (product.packsStrips()) {
     Var row = program.makeLoop(local.size);
     Stage pack{.parallel = {row}};
     pack.parallel.append(block.depth);
@@ -301,7 +352,7 @@ const Node *ProductEmitter::leftAt(const Block &block, const Index &row) {
 
 const Node *ProductEmitter::packedRightAt(const Block &block, const Index &panel,
                                           const Index &column) {
-  Indices place = surround(surround(Indices(packedBatch.size()), {}, panel), block.depth, column);
+  Indices place = surround(surround(Indices(rightBatch.size()), {}, panel), block.depth, column);
   for (auto [index, origin] : llvm::zip_equal(place, block.packedOrigin))
     index = index + origin;
   return program.load(packedRight, place);
@@ -337,8 +388,11 @@ void ProductEmitter::emitRegisterTiles(const Block &block, const Span &strip,
       rows.positions.push_back(strip.origin + row);
       if (interleavesRows())
         row = top + offset;
-      rows.lefts.push_back(packsLeft() ? program.load(packedLeft, surround({row}, block.depth))
-                                       : leftAt(block, strip.origin + row));
+      rows.lefts.push_back(
+          product.leftPacking == LeftPacking::Constant
+              ? program.load(packedLeft, placeInWholeLeft(block, strip.origin + top, offset))
+          : product.packsStrips() ? program.load(packedLeft, surround({row}, block.depth))
+                                  : leftAt(block, strip.origin + row));
     }
     emitPanels(block, rows);
     return Values();

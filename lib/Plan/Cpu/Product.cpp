@@ -121,6 +121,8 @@ private:
 
   SmallVector<Blocking> vary(const Blocking &now, int step) const;
   Blocking complete(Blocking blocking, int from) const;
+  SmallVector<Var> loopsOf(const Node *factor) const;
+  bool mayPackOnce(const Node *factor) const;
   bool mayKeep() const;
   int64_t mostDepth(const Blocking &blocking) const;
   int64_t mostColumns(const Blocking &blocking) const;
@@ -132,6 +134,25 @@ private:
   bool mayStoreFromRegisters = false;
   Blocking first;
 };
+
+SmallVector<Var> BlockPlanner::loopsOf(const Node *factor) const {
+  SetVector<Var> loops(llvm::from_range, factor->vars);
+  loops.insert_range(form.depth);
+  return llvm::to_vector(loops);
+}
+
+bool BlockPlanner::mayPackOnce(const Node *factor) const {
+  SmallVector<Var> loops = loopsOf(factor);
+  int64_t sourceBytes = 0;
+  for (const Access &load : loadsUnder(factor))
+    if (Range places = planning.program.addressOf(load).getRange(); !load.buffer->bytes.empty())
+      sourceBytes += std::min(places.high - places.low + 1, std::ssize(load.buffer->bytes)) *
+                     bytesOf(load.buffer->element);
+  // Packing a window or a broadcast would multiply the constant's size.
+  return form.scale == 1 && isConstantMovement(factor) &&
+         estimatePoints(loops) * model.elementBytes <= 2 * sourceBytes &&
+         llvm::all_of(loops, [](Var var) { return var->extent.getConstant().has_value(); });
+}
 
 /// Whether the right factor is the same from each tile of the shared loops to the next.
 bool BlockPlanner::mayKeep() const {
@@ -150,22 +171,16 @@ bool BlockPlanner::mayKeep() const {
 
 BlockPlanner::BlockPlanner(const Planning &planning, const ProductForm &form, bool mayChooseLayout)
     : model(planning, form, mayChooseLayout), planning(planning), form(form) {
-  SetVector<Var> loops(llvm::from_range, form.right->vars);
-  loops.insert_range(form.depth);
-  int64_t bytes = estimatePoints(loops.getArrayRef()) * model.elementBytes, sourceBytes = 0;
-  for (const Access &load : loadsUnder(form.right))
-    if (Range places = planning.program.addressOf(load).getRange(); !load.buffer->bytes.empty())
-      sourceBytes += std::min(places.high - places.low + 1, std::ssize(load.buffer->bytes)) *
-                     bytesOf(load.buffer->element);
-  // Packing a window or a broadcast would multiply the constant's size.
-  if (form.scale == 1 && isConstantMovement(form.right) && bytes <= 2 * sourceBytes &&
-      llvm::all_of(loops, [](Var var) { return var->extent.getConstant().has_value(); }))
+  if (mayPackOnce(form.right))
     rights.insert(rights.begin(), RightPacking::Constant);
-  else if (mayKeep() && bytes <= kMostPackedBytes)
+  else if (mayKeep() &&
+           estimatePoints(loopsOf(form.right)) * model.elementBytes <= kMostPackedBytes)
     rights.insert(rights.begin(), RightPacking::Kept);
 
   if (!form.usesMatrixTiles()) {
     lefts = {LeftPacking::InPlace, LeftPacking::Packed, LeftPacking::Interleaved};
+    if (!form.multipliesByLane && form.row->extent.getConstant() && mayPackOnce(form.left))
+      lefts.insert(lefts.begin(), LeftPacking::Constant);
     if (isVectorizable(Stage{.stores = {{.value = form.right}}}, form.column))
       rights.push_back(RightPacking::InPlace);
     mayStoreFromRegisters = isVectorizable(
@@ -233,7 +248,8 @@ SmallVector<Blocking> BlockPlanner::vary(const Blocking &now, int step) const {
   case Ahead:
     add(&Blocking::prefetchesConstant, false);
     add(&Blocking::prefetchesConstant,
-        now.rightPacking == RightPacking::Constant && !form.usesMatrixTiles());
+        (now.rightPacking == RightPacking::Constant || now.leftPacking == LeftPacking::Constant) &&
+            !form.usesMatrixTiles());
     break;
   case Depth:
     for (int64_t limit = std::max<int64_t>(cached / 2 / panel, 1);
@@ -288,7 +304,8 @@ Blocking BlockPlanner::choose(Choices &choices) const {
     now = completed(options[chosen], step + 1);
   };
   pickWord(Left, "left", [](const Blocking &each) {
-    return std::array{"in place", "packed", "interleaved"}[static_cast<int>(each.leftPacking)];
+    return std::array{"in place", "packed", "interleaved",
+                      "constant"}[static_cast<int>(each.leftPacking)];
   });
   pickWord(Right, "right", [](const Blocking &each) {
     return std::array{"in place", "packed", "kept",
@@ -406,11 +423,10 @@ void chooseSplit(const Planning &planning, Product &product, const ProductCost &
       int64_t units = llvm::divideCeilSigned(model.rows, rowUnit) *
                       llvm::divideCeilSigned(model.columns, columnUnit);
       double products = std::ceil(real(batch) * real(units) / real(threads)) / real(units);
-      double fetch =
-          rowUnit < model.rows ? real(model.columns)
-          : columnUnit < model.columns
-              ? real(model.rows) * (product.leftPacking == LeftPacking::InPlace ? 0.5 : 2)
-              : 0;
+      double fetch = rowUnit < model.rows ? real(model.columns)
+                     : columnUnit < model.columns
+                         ? real(model.rows) * (product.packsStrips() ? 2 : 0.5)
+                         : 0;
       total += products * real(model.rows) * real(model.columns) +
                (batch % threads ? kRowsPerFetch * fetch * (1 - 1 / real(threads)) : 0);
     }

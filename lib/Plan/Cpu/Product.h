@@ -43,13 +43,14 @@ enum class LeftPacking : uint8_t {
   InPlace,
   Packed,      ///< A strip of rows at a time.
   Interleaved, ///< The same, with the rows side by side at each point of the depth.
+  Constant,    ///< Whole, before any call, with the rows of each register tile side by side.
 };
 
 enum class RightPacking : uint8_t {
   InPlace,
   PerBlock, ///< A block at a time, just before it is used.
   Kept,     ///< Whole, by the first of the tiles of shared loops that have it in common.
-  Constant, ///< Whole, at compile time.
+  Constant, ///< Whole, before any call.
 };
 
 /// What a product's cost depends on, beside its form. Columns are counted as at a `scale` of 1.
@@ -60,10 +61,18 @@ struct Blocking {
   int64_t tileRows = 1, tileVectors = 1;
   /// Whether the register tile makes the stage's stores. Otherwise each strip does, from its sums.
   bool storesFromRegisters = false;
-  /// Whether the next block of a constant is fetched during this one.
+  /// Whether the next block or strip of a constant is fetched during this one.
   bool prefetchesConstant = false;
   /// The depth counts points of its outermost loop.
   int64_t blockDepth = 1, blockColumns = 1;
+
+  bool packsStrips() const {
+    return leftPacking == LeftPacking::Packed || leftPacking == LeftPacking::Interleaved;
+  }
+  bool prefetchesRight() const {
+    return prefetchesConstant && rightPacking == RightPacking::Constant;
+  }
+  bool prefetchesLeft() const { return prefetchesConstant && !prefetchesRight(); }
 };
 
 /// What threads share, beside the batch.

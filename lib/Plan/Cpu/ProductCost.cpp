@@ -1,6 +1,7 @@
 #include "Plan/Cpu/ProductCost.h"
 
 #include "Analysis/Shuffles.h"
+#include "Formula/Constants.h"
 #include "Formula/Cost.h"
 #include "Formula/Loops.h"
 #include "Target/VectorUnit.h"
@@ -103,6 +104,7 @@ ProductCost::ProductCost(const Planning &planning, const ProductForm &form, bool
   };
   left = describeFactor(form.left, form.depth.back(), form.row);
   right = describeFactor(form.right, form.column, form.depth.back());
+  isLeftConstant = isConstantMovement(form.left);
   leftAlongRows =
       !left.isContiguous && llvm::any_of(loadsUnder(form.left), [&](const Access &load) {
         return program.addressOf(load).strideOf(form.row) == 1;
@@ -158,7 +160,9 @@ double ProductCost::costStep(const Shape &shape, double vectors, double arriving
   if (instruction.accumulates &&
       spare < (shape.storesFromRegisters && !result.isContiguous ? 2 : 1))
     spilled += kCrampedShare;
-  double addresses = isInterleaved ? 0 : std::max(tall - kAddressRegisters, 0.0);
+  double addresses = isInterleaved || shape.leftPacking == LeftPacking::Constant
+                         ? 0
+                         : std::max(tall - kAddressRegisters, 0.0);
   double issue = instructions / core.instructions;
   return std::max({arithmetic, loads / core.loads,
                    instruction.accumulates ? kLatencySlack * core.latency : 1, issue, arriving}) +
@@ -177,7 +181,7 @@ double ProductCost::costTiles(const Shape &shape) const {
   double bytes = real(elementBytes);
   double perVector =
       real(width) * bytes *
-      cyclesPerByte(target, shape.blockRoom * (1 + shape.prefetchesConstant) + shape.stripRoom);
+      cyclesPerByte(target, shape.blockRoom * (1 + shape.prefetchesRight()) + shape.stripRoom);
   if (shape.rightPacking == RightPacking::InPlace)
     perVector = real(width) * right.elementBytes *
                 cyclesPerByte(target, shape.blockRoom + shape.stripRoom) *
@@ -211,12 +215,20 @@ double ProductCost::costTiles(const Shape &shape) const {
   return shape.strips * cycles;
 }
 
+/// Other layers push a model's weights out of the near caches.
+double ProductCost::costFirstOfConstant(double bytes) const {
+  bool isFar = bytes > real(planning.target().l2Bytes) / 2;
+  return isFar ? std::max(firstPerByte, 2 / planning.core().l3Rate) : firstPerByte;
+}
+
 /// The left factor comes by once for each block of columns.
 double ProductCost::costLeft(const Shape &shape) const {
   const Target &target = planning.target();
   double bytes = std::min(real(rows) * depth * left.elementBytes, left.bytes);
-  double perByte =
-      firstPerByte + (shape.columnBlocks - 1) * cyclesPerByte(target, bytes + shape.blockRoom);
+  double perByte = (isLeftConstant ? costFirstOfConstant(left.bytes) : firstPerByte) +
+                   (shape.columnBlocks - 1) * cyclesPerByte(target, bytes + shape.blockRoom);
+  if (shape.leftPacking == LeftPacking::Constant)
+    return (shape.prefetchesLeft() ? kAheadWait : kLeftWait) * bytes * perByte;
   if (shape.depthBlocks > 1 || !left.isContiguous)
     perByte = inRunsOf(target, perByte,
                        left.isContiguous ? shape.depthPerBlock * real(elementBytes)
@@ -265,15 +277,13 @@ double ProductCost::costRight(const Shape &shape) const {
   case RightPacking::Constant:
     break;
   }
-  // Other layers push a model's weights out of the near caches.
-  bool isFar = packedVectors * vectorBytes > real(target.l2Bytes) / 2;
   // Blocks of several panels and part of the depth do not lie one after another.
-  bool isAhead = shape.prefetchesConstant && shape.strips > 1 &&
+  bool isAhead = shape.prefetchesRight() && shape.strips > 1 &&
                  (shape.depthBlocks == 1 || shape.columnsPerBlock <= shape.panel) &&
                  shape.depthBlocks * shape.columnBlocks > 1;
   return (isAhead ? kAheadWait : kConstantWait) * shape.chunks * packedVectors * vectorBytes *
-         (isFar && shape.rightPacking == RightPacking::Constant
-              ? std::max(firstPerByte, 2 / planning.core().l3Rate)
+         (shape.rightPacking == RightPacking::Constant
+              ? costFirstOfConstant(packedVectors * vectorBytes)
               : firstPerByte);
 }
 

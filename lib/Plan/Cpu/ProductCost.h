@@ -48,6 +48,7 @@ private:
   Operand describe(llvm::ArrayRef<Access> accesses, int arithmetic, Var along, Var other) const;
   double costStep(const Shape &shape, double vectors, double arriving) const;
   double costTiles(const Shape &shape) const;
+  double costFirstOfConstant(double bytes) const;
   double costLeft(const Shape &shape) const;
   double costRight(const Shape &shape) const;
   double costResult(const Shape &shape) const;
@@ -59,6 +60,7 @@ private:
   /// The columns of one vector.
   int64_t width;
   int epilogueCost;
+  bool isLeftConstant;
   /// What a byte costs when it is first read.
   double firstPerByte;
 };
