@@ -13,6 +13,7 @@ from pleat._errors import (
     OperandError,
     WeightsError,
 )
+from pleat._jax import from_jax
 from pleat._load import load
 from pleat._module import Function, Module
 from pleat._report import Report, explain, profile
@@ -34,6 +35,7 @@ __all__ = [
     "WeightsError",
     "compile",
     "explain",
+    "from_jax",
     "from_torch",
     "load",
     "profile",

@@ -143,6 +143,7 @@ from pleat.frontends.builder.special import (
     orthogonal_polynomial,
     polygamma,
 )
+from pleat.frontends.builder.spectra import eigh, svd
 from pleat.frontends.builder.sweeps import blank_stacks, put_row, stack_turns, sweep
 from pleat.frontends.builder.tensor import Operand, Tensor
 from pleat.frontends.builder.values import as_extent, check, constant, from_sizes, full, to_sizes
@@ -213,6 +214,7 @@ __all__ = [
     "distinct",
     "distinct_axes",
     "drop_reduced",
+    "eigh",
     "einsum",
     "eq",
     "expand_dims",
@@ -296,6 +298,7 @@ __all__ = [
     "stack",
     "stack_turns",
     "standardize",
+    "svd",
     "swapaxes",
     "sweep",
     "switch",
