@@ -2,6 +2,7 @@
 // reads the buffer as it is then, or as it last was. docs/memory.md has the other rules.
 
 #include "Reference/Machine.h"
+#include "Support/Snapshots.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -103,7 +104,7 @@ void materializeTensor(Machine &m, bufferization::MaterializeInDestinationOp op)
 void refreshTensors(Machine &m, Operation *op) {
   for (OpOperand &use : op->getOpOperands()) {
     auto root = use.get().getDefiningOp<bufferization::ToTensorOp>();
-    if (!root)
+    if (!root || root->hasAttr(kSnapshotTag))
       continue;
     const View &buffer = m.view(root.getBuffer());
     Storage &memory = *buffer.storage;
@@ -127,6 +128,8 @@ void addBufferizationRules(Rules &rules) {
   rules.add<ToTensorOp>([](Machine &m, auto op) {
     const View &buffer = m.view(op.getBuffer());
     buffer.requireLive();
+    if (op->hasAttr(kSnapshotTag))
+      return m.define(op, m.copyOf(buffer));
     buffer.storage->isWatched = true;
     m.define(op, buffer);
   });

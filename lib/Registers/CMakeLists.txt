@@ -8,4 +8,4 @@ pleat_library(PleatRegisters
   Scalable/Memory.cpp Scalable/Movements.cpp Scalable/Passing.cpp Scalable/Permute.cpp
   Shuffles/Gather.cpp Shuffles/Network.cpp Shuffles/Plan.cpp Shuffles/Planner.cpp
   Shuffles/Selector.cpp
-  LINK PleatABI PleatRegistersDialect PleatSupport PleatTarget)
+  LINK PleatABI PleatRegistersDialect PleatSupport PleatTarget PleatWeights)

@@ -9,6 +9,7 @@
 #include "Registers/VectorBuilder.h"
 #include "Support/VectorLength.h"
 #include "Upstream/Rewrite.h"
+#include "Weights/Table.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -177,7 +178,16 @@ void registerRegistersPasses() {
 
 void buildRegistersPipeline(OpPassManager &pm, const CodegenOptions &options) {
   auto pass = std::make_unique<LowerToRegistersPass>();
-  pass->given = options;
+  CodegenOptions own = options;
+  // What prepares the weights costs a call nothing.
+  if (options.onMovement)
+    own.onMovement = [tell = options.onMovement](MovementReport report) {
+      llvm::erase_if(report.held,
+                     [](const HeldValue &value) { return weights::isInPreparation(value.place); });
+      if (llvm::none_of(report.places, weights::isInPreparation))
+        tell(report);
+    };
+  pass->given = own;
   pm.addPass(std::move(pass));
 }
 

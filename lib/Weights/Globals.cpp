@@ -2,6 +2,7 @@
 
 #include "ABI/Parameters.h"
 #include "Support/Ops.h"
+#include "Support/Snapshots.h"
 #include "Support/Steps.h"
 #include "Weights/Passes.h"
 #include "Weights/Table.h"
@@ -102,9 +103,10 @@ void accessMemory(Operation *op, Value memory) {
   if (!isa<TensorType>(load.getType()))
     return replaceOp(op, memref::LoadOp::create(b, memory, ValueRange()).getOperation());
   bool isSpare = isReplacedNext(load);
-  replaceOp(op, bufferization::ToTensorOp::create(b, load.getType(), memory, /*restrict=*/isSpare,
-                                                  /*writable=*/isSpare)
-                    .getOperation());
+  Operation *tensor = bufferization::ToTensorOp::create(b, load.getType(), memory,
+                                                        /*restrict=*/isSpare, /*writable=*/isSpare);
+  tensor->setAttr(kSnapshotTag, b.getUnitAttr());
+  replaceOp(op, tensor);
 }
 
 } // namespace

@@ -16,7 +16,27 @@ const void *resourceOf(Attribute weight) {
   return cast<DenseResourceElementsAttr>(weight).getRawHandle().getResource();
 }
 
+/// A kernel that a step shares with the program's own functions counts as theirs.
+void markPreparations(ModuleOp module) {
+  DenseSet<StringRef> called, shared;
+  module.walk([&](func::CallOp call) {
+    (call->getParentOfType<FunctionOpInterface>()->hasAttr(kStepTag) ? called : shared)
+        .insert(call.getCallee());
+  });
+  Attribute mark = StringAttr::get(module.getContext(), kStepTag);
+  for (auto function : module.getOps<func::FuncOp>())
+    if (function->hasAttr(kStepTag) ||
+        (called.contains(function.getName()) && !shared.contains(function.getName())))
+      function.walk(
+          [&](Operation *op) { op->setLoc(FusedLoc::get(op->getLoc(), mark, op->getContext())); });
+}
+
 } // namespace
+
+bool isInPreparation(Location place) {
+  auto fused = place->findInstanceOf<FusedLoc>();
+  return fused && fused.getMetadata() == StringAttr::get(place.getContext(), kStepTag);
+}
 
 bool isWeight(Attribute value) {
   auto resource = dyn_cast_if_present<DenseResourceElementsAttr>(value);
@@ -121,6 +141,8 @@ std::vector<bool> Table::findNeeded() const {
 }
 
 void detachWeights(ModuleOp module) {
+  if (!hasWeights(module))
+    return;
   Table table(module);
   for (auto global : module.getOps<memref::GlobalOp>()) {
     if (!isWeight(global.getInitialValueAttr()))
@@ -138,6 +160,7 @@ void detachWeights(ModuleOp module) {
   for (auto function : llvm::make_early_inc_range(module.getOps<func::FuncOp>()))
     if (function->hasAttr(kStepTag) && !steps.contains(numberOfStep(function)))
       function.erase();
+  markPreparations(module);
   table.commit();
 }
 

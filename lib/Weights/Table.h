@@ -74,6 +74,9 @@ private:
 /// elements of constants. Erases the steps that nothing needs.
 void detachWeights(mlir::ModuleOp module);
 
+/// From then on, whether an op at `place` runs only as the weights are prepared.
+bool isInPreparation(mlir::Location place);
+
 } // namespace pleat::weights
 
 #endif // PLEAT_WEIGHTS_TABLE_H

@@ -193,7 +193,7 @@ class Module:
         )
 
     def load_weights(self, weights: Weights) -> None:
-        """Takes a snapshot of other weights: a mapping to arrays, safetensors, or what `save` wrote.
+        """Takes a snapshot of other weights: a mapping to arrays, or the path of a file.
 
         Calls on other threads end with the old ones, which also stay if this raises.
         """
@@ -203,7 +203,7 @@ class Module:
     def save(
         self, path: str | os.PathLike[str], *, header: str | os.PathLike[str] | None = None
     ) -> None:
-        """Writes the library, its weights beside it and perhaps a C header, as `pleat compile` does."""
+        """Writes the library, its weights and perhaps a C header, as `pleat compile` does."""
         with contextlib.ExitStack() as files:
             files.enter_context(replacing(Path(path), 0o777)).write(self.__library.code)
             if header is not None:

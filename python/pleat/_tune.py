@@ -21,7 +21,7 @@ def tune(
 ) -> str:
     """Searches for about `budget` seconds, and saves the fastest plans in `output`, for `plans=`.
 
-    The function runs on `arguments` and `weights`, or else on random ones. Gives the search's report.
+    The function runs on `arguments` and `weights`, or on random ones. Gives the search's report.
     """
     words = [f"-o={output}", f"--budget={budget}", *([f"--entry={entry}"] if entry else [])]
     program, weights = open_source(source, weights)

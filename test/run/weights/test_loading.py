@@ -258,5 +258,5 @@ def test_the_reports_take_weights(tmp_path):
     pleat.tune(whole, tmp_path / "plans.json", X, budget=0.2)
     tuned = pleat.compile(whole, plans=tmp_path / "plans.json")
     assert_array_equal(tuned(X), apply_layers(X, whole.weights))
-    with pytest.raises(pleat.CompileError, match="'w0'.* is missing"):
+    with pytest.raises(pleat.CompileError, match=r"'w0'.* is missing"):
         pleat.profile(whole, X, weights={"b0": X[0]})

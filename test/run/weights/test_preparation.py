@@ -64,6 +64,11 @@ def test_a_parameter_gets_the_plan_of_a_constant():
     assert_array_equal(pleat.compile(inlined)(x), apply_layers(x, weights))
 
 
+def test_the_shuffles_of_packing_are_not_reported():
+    report = pleat.explain(dense_layers(1, 48, 96)[0])
+    assert not any(movement.shuffles for movement in report.movements)
+
+
 def test_identical_layers_share_their_steps(build, tmp_path):
     def count_functions(layers):
         (tmp_path / "in.mlir").write_text(dense_layers(layers, 48, 96)[0])
@@ -122,7 +127,8 @@ def test_a_table_of_positions_is_computed_at_load():
     t = "tensor<50x16xf32>"
     body = f"""
       %none = tensor.empty() : {t}
-      %angles = linalg.generic {{indexing_maps = [affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i, j)>],
+      %angles = linalg.generic {{indexing_maps = [affine_map<(i, j) -> (j)>,
+                                                  affine_map<(i, j) -> (i, j)>],
                                  iterator_types = ["parallel", "parallel"]}}
           ins(%rate : tensor<16xf32>) outs(%none : {t}) {{
       ^bb0(%r: f32, %o: f32):
@@ -147,7 +153,7 @@ def test_a_lookup_that_every_call_makes_fails_the_load():
     t = "tensor<3xf32>"
     body = gather("tensor<1000xf32>", "tensor<3xi32>", t) + f"\nreturn %picked : {t}"
     module = pleat.compile(program(weights, f"() -> {t}", body), weights=weights)
-    with pytest.raises(pleat.KernelError, match="tensor.extract"):
+    with pytest.raises(pleat.KernelError, match=r"tensor\.extract"):
         module.load_weights(weights | {"at": np.int32([5, 1 << 30, 0])})
     assert_array_equal(module(), weights["table"][weights["at"]])
 
