@@ -77,6 +77,15 @@ public:
     return select(is(bits, IntTest::uge, sign), make<arith::NegFOp>(size), size);
   }
 
+  /// The least scale is a denormal of f32, which upstream takes for zero.
+  Value widenScale(Value scale) {
+    constexpr int64_t kNaN = 255, kFirstFractionBit = 1 << 22;
+    Type single = withElement(scale.getType(), getF32Type());
+    Value code = make<arith::ExtUIOp>(withElement(single, getI32Type()), bitsOf(scale));
+    Value bits = with<arith::MaxUIOp>(with<arith::ShLIOp>(code, 23), kFirstFractionBit);
+    return select(is(code, IntTest::eq, kNaN), real(single, NAN), make<arith::BitcastOp>(single, bits));
+  }
+
   /// From f32 or wider to a small float, to nearest even.
   Value narrow(Value wide, Type type) {
     Encoding format(type);
@@ -372,6 +381,9 @@ LogicalResult emulateFloats(ModuleOp module) {
   }
 
   // Scales are bare exponents, with neither sign nor zero, which `Encoding` does not describe.
+  for (arith::ExtFOp op : collect<arith::ExtFOp>(module))
+    if (FloatEmulator b(op); isa<Float8E8M0FNUType>(getElementTypeOrSelf(op.getIn())))
+      replaceOp(op, b.convert(b.widenScale(op.getIn()), op.getType()));
   upstream::expand(module, upstream::Expansion::Scales, [](Operation *op) {
     return isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op) ||
            (isa<arith::ExtFOp, arith::TruncFOp>(op) && touches(op, isSmallFloat));
