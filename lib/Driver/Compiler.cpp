@@ -6,6 +6,7 @@
 #include "Driver/Pipeline.h"
 #include "Load/Load.h"
 #include "Spirv/Spirv.h"
+#include "Support/Places.h"
 #include "Support/Steps.h"
 #include "Weights/Layout.h"
 #include "pleat/Dialect/Compute/Passes.h"
@@ -54,9 +55,12 @@ void print(const Diagnostic &diagnostic, llvm::SourceMgr &sources, StringRef pat
       llvm::SourceMgr::DK_Note, llvm::SourceMgr::DK_Warning, llvm::SourceMgr::DK_Error,
       llvm::SourceMgr::DK_Remark};
   llvm::SourceMgr::DiagKind kind = kKinds[static_cast<int>(diagnostic.getSeverity())];
-  auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
+  FileLineColLoc place = findLine(diagnostic.getLocation());
   llvm::SMDiagnostic message(path, kind, diagnostic.str());
-  if (place && place.getLine() > 0) {
+  if (!findLayer(diagnostic.getLocation()).empty()) {
+    message = llvm::SMDiagnostic(StringRef(describePlace(diagnostic.getLocation())).drop_back(2),
+                                 kind, diagnostic.str());
+  } else if (place && place.getLine() > 0) {
     llvm::SMLoc at;
     if (place.getFilename() == path)
       at = sources.FindLocForLineAndColumn(1, place.getLine(), place.getColumn());

@@ -185,6 +185,7 @@ void Recorder::foldGroups() {
     group.copies.push_back(copy.copies.front());
     group.allOps.merge(copy.allOps);
     group.cycles += copy.cycles;
+    group.share += copy.share;
     // Where sizes are dynamic, copies may differ in their work.
     if (copy.whole.seconds * static_cast<double>(group.copies.size() - 1) > group.whole.seconds) {
       group.whole.roof = copy.whole.roof;
@@ -196,7 +197,7 @@ void Recorder::foldGroups() {
   }
 }
 
-void Recorder::rankGroups() {
+void Recorder::shareCosts() {
   auto costOf = [&](const FusionGroup &group) {
     return findings.profile ? group.whole.seconds : group.cycles;
   };
@@ -207,7 +208,23 @@ void Recorder::rankGroups() {
   }
   for (FusionGroup &group : findings.groups)
     group.share = total > 0 && std::isfinite(total) ? costOf(group) / total : 0;
-  sortBy(findings.groups, [](const FusionGroup &group) { return -group.share; });
+}
+
+void Recorder::rankLayers() {
+  llvm::StringMap<size_t> numbers;
+  for (const FusionGroup &group : findings.groups) {
+    const Mention &op = group.copies.front();
+    size_t number = numbers.try_emplace(op.layer, findings.layers.size()).first->second;
+    if (number == findings.layers.size())
+      findings.layers.push_back({op});
+    LayerCost &layer = findings.layers[number];
+    layer.share += group.share;
+    if (op.weight > layer.op.weight)
+      layer.op = op;
+  }
+  if (numbers.size() == numbers.count(""))
+    findings.layers.clear();
+  sortBy(findings.layers, [](const LayerCost &layer) { return -layer.share; });
 }
 
 Findings Recorder::finish(const CodegenOptions &options, std::optional<Profile> profile) {
@@ -222,8 +239,10 @@ Findings Recorder::finish(const CodegenOptions &options, std::optional<Profile> 
   });
   findings.profile = std::move(profile);
   addScalarNests(options.target);
+  shareCosts();
+  rankLayers();
   foldGroups();
-  rankGroups();
+  sortBy(findings.groups, [](const FusionGroup &group) { return -group.share; });
   sortBy(findings.layouts, [](const SharedLayout &each) { return *each.values.begin(); });
   for (const registers::Explanation::Item &item : movements.list())
     findings.movements.push_back({item, source.mention(item.place)});

@@ -48,6 +48,13 @@ struct Movement : registers::Explanation::Item {
   Mention op;
 };
 
+/// The groups whose main ops come from one layer of a model.
+struct LayerCost {
+  /// The costliest of those ops. Its layer is empty for the groups that have none.
+  Mention op;
+  double share = 0;
+};
+
 struct Findings {
   /// Such as `x86_64 znver3, 256-bit vectors, up to 2 threads`.
   std::string machine;
@@ -55,6 +62,8 @@ struct Findings {
   std::string target;
   /// The costliest first.
   std::vector<FusionGroup> groups;
+  /// Likewise. Empty if no op names a layer.
+  std::vector<LayerCost> layers;
   /// Its groups are not to be used: those above have their figures.
   std::optional<Profile> profile;
   double secondsOutside = 0;
@@ -79,7 +88,8 @@ private:
   double estimateRuns(mlir::Operation *parent);
   void addScalarNests(const Target &target);
   void foldGroups();
-  void rankGroups();
+  void shareCosts();
+  void rankLayers();
 
   const Source &source;
   registers::Explanation movements;
@@ -99,13 +109,18 @@ std::string formatTime(double seconds);
 struct Ranking {
   /// After `mostGroups`, one row stands for the rest.
   Ranking(const Findings &findings, size_t mostGroups);
+  /// The same for the layers.
+  static Ranking ofLayers(const Findings &findings, size_t mostLayers);
 
   std::string caption;
   /// The first has the headings, and those of the groups follow. Each ends with an op and a place.
   std::vector<std::vector<std::string>> rows;
   /// How many columns, from the left, hold numbers.
-  size_t figures;
+  size_t figures = 0;
   std::string note;
+
+private:
+  Ranking() = default;
 };
 
 /// The entry that gives the group its plan, in a file of plans.

@@ -11,18 +11,19 @@ namespace {
 
 constexpr int kJsonVersion = 1;
 
+json::Value textOrNull(StringRef text) {
+  return text.empty() ? json::Value(nullptr) : json::Value(asUnicode(text));
+}
+
 json::Value toData(const Mention &op) {
   return json::Object{{"place", asUnicode(StringRef(op.place).rtrim(": "))},
+{"layer", textOrNull(op.layer)},
                       {"label", asUnicode(op.label)}};
 }
 
 template <typename Mentions>
 json::Array listData(const Mentions &ops) {
   return json::Array(map_range(ops, toData));
-}
-
-json::Value textOrNull(StringRef text) {
-  return text.empty() ? json::Value(nullptr) : json::Value(asUnicode(text));
 }
 
 json::Value describeTiming(const FusionGroup &group) {
@@ -70,7 +71,12 @@ void printJson(raw_ostream &os, const Findings &findings) {
                           {"clock_seconds", profile->clockSeconds},
                           {"calls", profile->calls},
                           {"threads", profile->threads}};
-  json::Array scalars, movements, layouts;
+  json::Array layers, scalars, movements, layouts;
+  for (const LayerCost &layer : findings.layers)
+    layers.push_back(json::Object{
+        {"name", textOrNull(layer.op.layer)},
+        {"share", layer.share},
+        {"seconds", findings.profile ? json::Value(layer.share * findings.profile->seconds) : nullptr}});
   for (const auto &[op, reason] : findings.scalars)
     scalars.push_back(json::Object{{"op", toData(op)}, {"reason", asUnicode(reason)}});
   for (const Movement &movement : findings.movements)
@@ -91,6 +97,7 @@ void printJson(raw_ostream &os, const Findings &findings) {
       for (const FusionGroup &group : findings.groups)
         out.object([&] { printGroupData(out, group, findings.profile.has_value()); });
     });
+    out.attribute("layers", std::move(layers));
     out.attribute("scalars", std::move(scalars));
     out.attribute("movements", std::move(movements));
     out.attribute("layouts", std::move(layouts));

@@ -54,6 +54,8 @@ public:
        << R"(<p id="filter" hidden>Only line <b></b> is shown. <button>Show all</button></p>)";
     if (!findings.groups.empty() || findings.profile)
       printTable(Ranking(findings, findings.groups.size()));
+    if (!findings.layers.empty())
+      printLayers(Ranking::ofLayers(findings, findings.layers.size()));
     section("groups", "Fusion groups and plans", "No tensor op was scheduled.", findings.groups,
             &PagePrinter::printGroup);
     section("scalar", "What stayed scalar", "Nothing stayed scalar.", findings.scalars,
@@ -94,9 +96,28 @@ private:
        << "</b>";
   }
 
-  /// The source beside it shows the places.
+  void printCells(const Ranking &ranking, ArrayRef<std::string> row) {
+    for (auto [column, cell] : enumerate(row.drop_front())) {
+      os << (column + 1 < ranking.figures ? "<td class=\"figure\">" : "<td>");
+      printAsText(os, cell);
+    }
+    os << "\n";
+  }
+
+  void printLayers(const Ranking &ranking) {
+    os << "<section id=\"layers\" class=\"ranking\">";
+    element("h2", ranking.caption);
+    os << "<div><table>\n";
+    for (const std::vector<std::string> &row : ranking.rows) {
+      os << "<tr><th>";
+      printCells(ranking, row);
+    }
+    os << "</table></div></section>\n";
+  }
+
+  /// The source beside it shows the places, unless they are layers.
   void printTable(const Ranking &ranking) {
-    os << "<section id=\"ranking\">";
+    os << "<section id=\"ranking\" class=\"ranking\">";
     element("h2", ranking.caption);
     os << "<div><table>\n";
     for (auto [index, row] : enumerate(ranking.rows)) {
@@ -107,11 +128,7 @@ private:
         printBadge(group);
         os << "</a><meter value=\"" << format("%.3f", group.share) << "\"></meter>";
       }
-      for (auto [column, cell] : enumerate(ArrayRef(row).drop_front().drop_back())) {
-        os << (column + 1 < ranking.figures ? "<td class=\"figure\">" : "<td>");
-        printAsText(os, cell);
-      }
-      os << "\n";
+      printCells(ranking, ArrayRef(row).drop_back(source.listsLayers ? 0 : 1));
     }
     os << "</table></div>";
     element("small", ranking.note);
@@ -148,7 +165,7 @@ private:
   void printMention(const Mention &mention) {
     if (mention.line > 0) {
       os << R"(<a class="op" href="#L)" << mention.line << "\">";
-      element("small", std::to_string(mention.line));
+      element("small", source.listsLayers ? mention.layer : std::to_string(mention.line));
       element("code", mention.label);
       os << "</a> ";
     } else {

@@ -111,6 +111,32 @@ Ranking::Ranking(const Findings &findings, size_t mostGroups) {
             " more in each call, which is left out.";
 }
 
+Ranking Ranking::ofLayers(const Findings &findings, size_t mostLayers) {
+  const std::optional<Profile> &profile = findings.profile;
+  ArrayRef<LayerCost> layers = findings.layers;
+  Ranking ranking;
+  ranking.caption = count(std::ssize(layers), "layer") + (profile ? ", by time" : ", by estimated cost");
+  ranking.figures = profile ? 3 : 2;
+  auto add = [&](std::string number, std::string share, std::string time, std::string op, std::string layer) {
+    std::vector<std::string> &row = ranking.rows.emplace_back();
+    append_values(row, std::move(number), std::move(share));
+    if (profile)
+      row.push_back(std::move(time));
+    append_values(row, std::move(op), std::move(layer));
+  };
+  auto timeOf = [&](double share) { return formatTime(profile ? share * profile->seconds : 0); };
+  add("#", "share", "time", "op", "layer");
+  for (auto [index, layer] : enumerate(layers.take_front(mostLayers)))
+    add(std::to_string(index + 1), formatShare(layer.share), timeOf(layer.share), layer.op.label,
+        layer.op.layer.empty() ? "(none)" : layer.op.layer);
+  if (layers.size() > mostLayers) {
+    ArrayRef<LayerCost> rest = layers.drop_front(mostLayers);
+    double share = sum_of(map_range(rest, [](const LayerCost &each) { return each.share; }), 0.0);
+    add("", formatShare(share), timeOf(share), "", count(std::ssize(rest), "more layer") + " (--all)");
+  }
+  return ranking;
+}
+
 std::string printPlanEntry(const FusionGroup &group, const Findings &findings) {
   return formatv(R"({{"target": {0}, "formula": {1},)"
                  "\n"

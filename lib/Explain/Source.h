@@ -16,8 +16,9 @@ struct Mention {
   /// In the source's lines, counted from 1; 0 for a place outside them.
   unsigned line = 0;
   unsigned column = 0;
-  /// `file:line:column: `, or nothing.
+  /// `file:line:column: `, with or in place of that the layer, or nothing.
   std::string place;
+  std::string layer;
   /// Such as `%sum = arith.addf`.
   std::string label;
   /// Greater for an op that is likelier to do most of the work of its group.
@@ -32,7 +33,7 @@ class Source {
 public:
   /// `program` was just read from `file`, and no script has changed it. With `mustShow`, a program
   /// whose locations do not point into its own text, such as bytecode, is printed, and its
-  /// locations then point into the print.
+  /// locations then point into the print. The lines of an imported model are its layers.
   Source(mlir::ModuleOp program, llvm::MemoryBufferRef file, bool mustShow);
   Source(const Source &) = delete;
   Source &operator=(const Source &) = delete;
@@ -43,6 +44,7 @@ public:
 
   std::string name;
   std::vector<llvm::StringRef> lines;
+  bool listsLayers = false;
 
 private:
   struct Op {
@@ -52,9 +54,12 @@ private:
   };
 
   bool contains(mlir::Location loc) const;
+  bool isImported(mlir::ModuleOp program) const;
+  void listLayers(mlir::ModuleOp program);
 
   std::string printed;
   llvm::DenseMap<mlir::Attribute, Op> ops;
+  llvm::StringMap<unsigned> layerLines;
 };
 
 } // namespace pleat::explain

@@ -140,10 +140,7 @@ private:
   std::map<Mention, size_t> ranks;
 };
 
-} // namespace
-
-void printRanking(raw_ostream &os, const Findings &findings, bool printsAll) {
-  Ranking ranking(findings, printsAll ? kNoLimit : kMostRanked);
+void printTable(raw_ostream &os, const Ranking &ranking) {
   std::vector<size_t> widths(ranking.rows.front().size());
   for (const std::vector<std::string> &row : ranking.rows)
     for (auto [width, cell] : zip_equal(widths, row))
@@ -159,6 +156,15 @@ void printRanking(raw_ostream &os, const Findings &findings, bool printsAll) {
   }
   if (!ranking.note.empty())
     os << ranking.note << "\n";
+}
+
+} // namespace
+
+void printRanking(raw_ostream &os, const Findings &findings, bool printsAll) {
+  size_t most = printsAll ? kNoLimit : kMostRanked;
+  printTable(os, Ranking(findings, most));
+  if (!findings.layers.empty())
+    printTable(os << "\n", Ranking::ofLayers(findings, most));
 }
 
 void printText(raw_ostream &os, const Findings &findings, bool printsAll) {

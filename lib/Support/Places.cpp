@@ -26,4 +26,13 @@ std::string findLayer(Location loc) {
   return named ? asPlainText(named.getName()) : "";
 }
 
+FileLineColLoc findLine(Location loc) {
+  auto named = loc->findInstanceOf<NameLoc>();
+  auto own = named ? named.getChildLoc()->findInstanceOf<FileLineColLoc>() : nullptr;
+  // The line of an inlined helper says nothing of the layer that called it.
+  if (own || (named && loc->findInstanceOf<CallSiteLoc>()))
+    return own;
+  return loc->findInstanceOf<FileLineColLoc>();
+}
+
 } // namespace pleat

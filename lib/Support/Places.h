@@ -13,6 +13,9 @@ std::string asPlainText(llvm::StringRef name);
 /// The layer that an op came from, as plain text, or nothing. Of a call site, the callee's counts.
 std::string findLayer(mlir::Location loc);
 
+/// The line that an op came from, or null. An op with a layer has that layer's line or none.
+mlir::FileLineColLoc findLine(mlir::Location loc);
+
 } // namespace pleat
 
 #endif // PLEAT_SUPPORT_PLACES_H

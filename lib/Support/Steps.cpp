@@ -1,5 +1,7 @@
 #include "Support/Steps.h"
 
+#include "Support/Places.h"
+
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -44,12 +46,15 @@ void addStep(OpPassManager &pm, StringLiteral name, std::function<LogicalResult(
 }
 
 std::string describePlace(Location loc) {
-  auto place = loc->findInstanceOf<FileLineColLoc>();
-  if (!place)
-    return "";
-  return (place.getFilename().getValue() + ":" + Twine(place.getLine()) + ":" +
-          Twine(place.getColumn()) + ": ")
-      .str();
+  std::string file;
+  if (FileLineColLoc place = findLine(loc))
+    file = (place.getFilename().getValue() + ":" + Twine(place.getLine()) + ":" +
+            Twine(place.getColumn()))
+               .str();
+  std::string layer = findLayer(loc);
+  if (layer.empty())
+    return file.empty() ? "" : file + ": ";
+  return layer + (file.empty() ? "" : " (" + asPlainText(file) + ")") + ": ";
 }
 
 } // namespace pleat

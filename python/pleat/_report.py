@@ -21,6 +21,16 @@ class Op:
 
     place: str
     label: str
+    layer: str | None = None
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The groups whose main ops come from one layer of a model, or with no `name`, from none."""
+
+    name: str | None
+    share: float
+    seconds: float | None
 
 
 @dataclass(frozen=True)
@@ -119,11 +129,13 @@ class Report:
     scalars: tuple[Scalar, ...]
     movements: tuple[Movement, ...]
     layouts: tuple[Layout, ...]
+    layers: tuple[Layer, ...] = ()
 
 
 _PARTS: dict[str, type] = {
     "copies": Op,
     "groups": Group,
+    "layers": Layer,
     "layouts": Layout,
     "movements": Movement,
     "op": Op,

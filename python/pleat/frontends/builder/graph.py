@@ -58,7 +58,8 @@ class Graph:
         self._arguments: dict[Tensor, str] = {}
         self._parameters: dict[str, tuple[Tensor, Callable[[], Any]]] = {}
         self._locations: dict[str, str] = {}
-        self._place = self._location = ""
+        # A line of the text that is written here would tell the model's user nothing.
+        self._place, self._location = "", " loc(unknown)"
         self._refusals: dict[str, list[str]] = {}
         # Dimensions of arguments that wait for the values of their symbols.
         self._unchecked: list[tuple[str, Size, str]] = []
@@ -242,6 +243,7 @@ class Graph:
         if any(isinstance(size, Symbolic) for size in shape):
             ends = (min(max(end, 0), MAX_SIZE) for size in shape for end in sizes.bounds(size))
             attributes.append(f"pleat.ranges = array<i64: {', '.join(map(str, ends))}>")
+            attributes.append(f"pleat.sizes = [{', '.join(quote(str(size)) for size in shape)}]")
         tensor = Tensor(value, shape, dtype)
         if outer != tensor.type:
             tensor = self.tensor(f"tensor.bitcast {value} : {outer} to {tensor.type}", shape, dtype)
@@ -319,7 +321,7 @@ class Graph:
             ),
             *self.declarations.values(),
             f"func.func @main({', '.join(self._arguments.values())}) -> ({signature}) {{",
-            f"{self.entry.render()}}}\n",
+            f"{self.entry.render()}}} loc(unknown)\n",
         ]
         return Program("\n".join(lines), _Weights({name: each[1] for name, each in used.items()}))
 
