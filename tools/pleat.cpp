@@ -4,6 +4,7 @@
 #include "Registers/Report.h"
 #include "Runtime/Commands.h"
 #include "Runtime/Emulator.h"
+#include "Runtime/Models.h"
 #include "Runtime/OutputFiles.h"
 #include "Runtime/Supervisor.h"
 #include "Runtime/Vulkan/Facts.h"
@@ -26,7 +27,7 @@ constexpr int kBadProgram = 1;
 constexpr int kBadUsage = 2;
 
 constexpr StringLiteral kUsage =
-    R"(Pleat compiles MLIR tensor and vector programs to fast native code.
+    R"(Pleat compiles ONNX models and MLIR tensor programs to fast native code.
 
   pleat run     FILE [--entry NAME] [--input A.npy]... [--output R.npy]...
   pleat bench   FILE [--entry NAME] [--input A.npy]... [--profile]
@@ -39,7 +40,7 @@ constexpr StringLiteral kUsage =
   pleat devices [--device N|NAME]
   pleat rewrites
 
-FILE is MLIR text or bytecode, or - for standard input.
+FILE is MLIR text or bytecode, a model that ends in .onnx, or - for standard input.
 pleat COMMAND --help lists the options, and pleat --version gives the version.
 )";
 
@@ -65,8 +66,16 @@ struct CommandLine {
   cl::opt<std::string> file{cl::Positional, cl::Required, cl::desc("FILE"), cl::sub(all)};
   cl::opt<std::string> entry{"entry", cl::value_desc("NAME"), cl::sub(calling), cl::sub(explain),
                              cl::desc("The function (default: the only public one, else main)")};
-  cl::list<std::string> inputs{"input", cl::value_desc("A.npy"), cl::sub(calling), cl::sub(explain),
-                               cl::desc("The next argument")};
+  cl::list<std::string> inputs{"input", cl::value_desc("[NAME=]A.npy"), cl::sub(calling),
+                               cl::sub(explain),
+                               cl::desc("The next argument, or the one of that name")};
+  cl::list<std::string> sizes{"size",
+                              cl::CommaSeparated,
+                              cl::value_desc("NAME=N,..."),
+                              cl::sub(reporting),
+                              cl::sub(check),
+                              cl::sub(tune),
+                              cl::desc("The dynamic sizes of random arguments")};
   cl::list<std::string> outputs{"output", cl::value_desc("R.npy"), cl::sub(run),
                                 cl::desc("Where the next result goes (default: printed)")};
   cl::opt<std::string> weights{"weights", cl::value_desc("W.safetensors"), cl::sub(all),
@@ -165,9 +174,12 @@ Expected<Format> parseFormat(StringRef path) {
 }
 
 /// No output may replace a file that the compiler reads, or another output.
-Error checkDistinct(const Request &request, const CommandLine &line) {
+Error checkDistinct(const Request &request, const CommandLine &line,
+                    ArrayRef<std::string> externalData = {}) {
   std::vector<std::pair<std::string, StringRef>> inputs{
       {request.file == "-" ? "/dev/stdin" : request.file, "the program"}};
+  for (const std::string &path : externalData)
+    inputs.emplace_back(path, "the model's external data");
   for (const std::string &table : line.tables)
     inputs.emplace_back(table, "a table of ops");
   inputs.emplace_back(request.weights, "the weights");
@@ -175,8 +187,9 @@ Error checkDistinct(const Request &request, const CommandLine &line) {
   if (!line.tune || !sys::fs::equivalent(line.plans, line.tuned))
     inputs.emplace_back(line.plans, "the plans");
   if (line.tune)
-    for (const std::string &input : request.inputs)
-      inputs.emplace_back(input, "an input");
+    for (StringRef input : request.inputs)
+      for (; !input.empty(); input = input.split('=').second)
+        inputs.emplace_back(input, "an input");
   for (const std::string &library : request.compiler.sharedLibraries)
     inputs.emplace_back(library, "one of the --shared-libs");
   std::vector<std::string> paths = request.outputs;
@@ -239,6 +252,7 @@ Expected<Request> makeRequest(const CommandLine &line) {
                   .printsAll = line.whole,
                   .entry = line.entry,
                   .inputs = {line.inputs.begin(), line.inputs.end()},
+                  .sizes = {line.sizes.begin(), line.sizes.end()},
                   .outputs = {line.outputs.begin(), line.outputs.end()},
                   .header = line.header,
                   .signatures = line.signatures,
@@ -264,8 +278,8 @@ Expected<Request> makeRequest(const CommandLine &line) {
     if (Error error = parseFormat(line.output).moveInto(request.format))
       return error;
   }
-  if (line.explain && !line.profile && !line.inputs.empty())
-    return createStringError("explain takes --input only with --profile");
+  if (line.explain && !line.profile && !(line.inputs.empty() && line.sizes.empty()))
+    return createStringError("explain takes --size and --input only with --profile");
   if (line.tune) {
     request.outputs = {line.tuned};
     if (!(line.budget >= 0))
@@ -315,6 +329,19 @@ int report(Error error, int status) {
   return status;
 }
 
+/// Gives the request the model's program, and its weights unless it has others or needs none.
+int useModel(const CommandLine &line, Request &request) {
+  bool needsWeights = !line.explain || line.profile || request.compiler.codegen.target.device;
+  Expected<ImportedModel> model =
+      importModel(request.file, needsWeights && request.weights.empty());
+  if (!model)
+    return report(model.takeError(), kBadProgram);
+  request.imported = model->program;
+  if (request.weights.empty())
+    request.weights = model->weights;
+  return report(checkDistinct(request, line, model->sources), kBadUsage);
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
@@ -359,6 +386,8 @@ int main(int argc, char **argv) {
   request->compiler.ops = table;
   if (Error error = readPlanBook(line, request->compiler.codegen.plans))
     return report(std::move(error), kBadProgram);
+  if (int status = isModel(request->file) ? useModel(line, *request) : 0)
+    return status;
   auto *perform = line.run       ? runCommand
                   : line.bench   ? benchCommand
                   : line.check   ? checkCommand

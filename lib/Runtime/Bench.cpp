@@ -72,13 +72,10 @@ Error checkHasClock(const Request &request) {
   return Error::success();
 }
 
-Expected<std::vector<Array>> argumentsToTime(const Request &request, const Signature &entry) {
-  if (!request.inputs.empty())
-    return readArguments(entry, request.inputs);
-  if (any_of(entry.arguments,
-             [](const Operand &operand) { return is_contained(operand.shape, Operand::kDynamic); }))
-    errs() << "note: each dynamic size is " << kBenchSize << "; give --input files for others\n";
-  return randomArguments(entry, kBenchSize);
+Expected<std::vector<Array>> argumentsToTime(const Request &request, const Signature &entry,
+                                             mlir::ModuleOp program) {
+  return completeArguments(request, entry, program,
+                           {.dynamicSize = kBenchSize, .notesSizes = true});
 }
 
 } // namespace pleat

@@ -22,8 +22,9 @@ double medianOf(std::vector<double> samples);
 /// Fails if the request's code would run where it cannot be timed.
 llvm::Error checkHasClock(const Request &request);
 
-/// The request's inputs, or else random ones.
-llvm::Expected<std::vector<Array>> argumentsToTime(const Request &request, const Signature &entry);
+/// The request's inputs, and random ones for the rest.
+llvm::Expected<std::vector<Array>> argumentsToTime(const Request &request, const Signature &entry,
+                                                   mlir::ModuleOp program);
 
 } // namespace pleat
 

@@ -1,5 +1,5 @@
 pleat_library(PleatRuntime Arguments.cpp Array.cpp Bench.cpp Commands.cpp Emulator.cpp Inspect.cpp
-              Kernel.cpp Npy.cpp OutputFiles.cpp Probes.cpp Profile.cpp Progress.cpp Roof.cpp
+              Kernel.cpp Models.cpp Npy.cpp OutputFiles.cpp Probes.cpp Profile.cpp Progress.cpp Roof.cpp
               Safetensors.cpp Session.cpp Supervisor.cpp TargetFacts.cpp WeightSource.cpp Work.cpp
               Check/Blame.cpp Check/Command.cpp Check/Stages.cpp Check/Trial.cpp
               Vulkan/Devices.cpp Vulkan/Facts.cpp Vulkan/Gpu.cpp

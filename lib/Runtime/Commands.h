@@ -17,6 +17,8 @@ constexpr const char *kDataSuffix = ".bin";
 
 struct Request {
   std::string file;
+  /// The path of the program that was made of `file`, if that is a model.
+  std::string imported;
   CompilerOptions compiler;
   bool timing = false;
   /// Whether `check` also interprets the program after each stage.
@@ -25,6 +27,8 @@ struct Request {
   bool printsJson = false, printsAll = false;
   std::string entry;
   std::vector<std::string> inputs;
+  /// Of random arguments, each as `NAME=N`.
+  std::vector<std::string> sizes;
   /// The results of `run`, or the one file of `compile` or `explain`.
   std::vector<std::string> outputs;
   Format format = Format::Jit;

@@ -129,7 +129,8 @@ Expected<std::string> Inspection::bench() {
   Expected<Signature> entry = session.loadEntry();
   if (!entry)
     return entry.takeError();
-  Expected<std::vector<Array>> arguments = argumentsToTime(session.request, *entry);
+  Expected<std::vector<Array>> arguments =
+      argumentsToTime(session.request, *entry, session.compiler.program());
   if (!arguments)
     return arguments.takeError();
   Work work = countWrittenWork(*entry, *arguments);

@@ -69,7 +69,7 @@ Error Profiler::load() {
   if (Error error = session.loadEntry().moveInto(entry))
     return error;
   program = session.compiler.program().clone();
-  return argumentsToTime(request, entry).moveInto(arguments);
+  return argumentsToTime(request, entry, *program).moveInto(arguments);
 }
 
 Expected<ProfiledKernel> Profiler::compile(std::shared_ptr<PlanBook> plans) {

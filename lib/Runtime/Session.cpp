@@ -26,8 +26,16 @@ Session::Session(const Request &request)
     : request(request), compiler(withPhaseReports(request), errs()), weights(request.drawsWeights) {
 }
 
+static Error loadProgram(Compiler &compiler, const Request &request) {
+  if (request.imported.empty())
+    return compiler.load(request.file);
+  ErrorOr<std::unique_ptr<MemoryBuffer>> text = MemoryBuffer::getFile(request.imported);
+  return text ? compiler.load(MemoryBuffer::getMemBufferCopy((*text)->getBuffer(), request.file))
+              : createFileError(request.file, text.getError());
+}
+
 Error Session::load() {
-  if (Error error = compiler.load(request.file))
+  if (Error error = loadProgram(compiler, request))
     return error;
   if (Error error = request.weights.empty() ? Error::success() : weights.open(request.weights))
     return error;

@@ -61,15 +61,18 @@ public:
         source(session.compiler.program().clone()) {}
 
   llvm::Error checkAll() {
-    if (!request.inputs.empty() || entry.arguments.empty())
+    auto draw = [&](bool areWhole) {
+      return completeArguments(request, entry, *source, {kRandomSize, areWhole});
+    };
+    if (request.inputs.size() >= entry.arguments.size())
       return check(readArguments(entry, request.inputs), "", /*isOptional=*/false);
-    if (llvm::Error error = check(randomArguments(entry, kRandomSize), " on random inputs",
+    if (llvm::Error error = check(draw(/*areWhole=*/false), " on random inputs",
                                   /*isOptional=*/false))
       return error;
     // Sums of small whole numbers are exact in any order, so these pin down far more.
-    return isAllExact ? llvm::Error::success()
-                      : check(randomArguments(entry, kRandomSize, /*areWhole=*/true),
-                              " on random whole numbers", /*isOptional=*/true);
+    return isAllExact
+               ? llvm::Error::success()
+               : check(draw(/*areWhole=*/true), " on random whole numbers", /*isOptional=*/true);
   }
 
 private:

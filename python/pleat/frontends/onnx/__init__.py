@@ -7,6 +7,7 @@ import onnx
 
 from pleat._program import Program
 from pleat.frontends.onnx import ops
+from pleat.frontends.onnx.files import File
 from pleat.frontends.onnx.importer import import_file
 from pleat.frontends.onnx.signatures import HANDLERS, has_body, spell_op
 
@@ -18,7 +19,7 @@ def import_model(path: str | os.PathLike[str]) -> Program:
 
     Whatever is wrong with the file, or cannot be compiled, is a `CompileError`.
     """
-    return import_file(Path(path))
+    return import_file(File(Path(path)))
 
 
 def supported_ops() -> list[str]:

@@ -41,6 +41,8 @@ class File:
         if not stat.S_ISREG(status.st_mode):
             raise fault(path, "this is not a regular file")
         self.size, self._version = status.st_size, _version(status)
+        # The files that `beside` has given.
+        self.neighbours: set[Path] = set()
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -69,5 +71,6 @@ class File:
             other = File(folder / relative)
             is_inside = other.target.is_relative_to(os.path.realpath(folder))
             if is_inside or other.target.parent == self.target.parent:
+                self.neighbours.add(other.target)
                 return other
         raise fault(self.path, f"the external data '{location}' lies outside the model's folder")

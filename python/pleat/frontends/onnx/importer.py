@@ -276,8 +276,8 @@ def _import_once(
     return program, {name: checked[s] for name, s in importer.symbols.items() if s in checked}
 
 
-def import_file(path: Path) -> Program:
-    model = read_model(file := File(path))
+def import_file(file: File) -> Program:
+    model = read_model(file)
     program, lows = _import_once(file, model, {})
     # Sizes such as `max(length - 1, 0)` vanish once a length is known not to be 0.
     return _import_once(file, model, lows)[0] if lows else program
