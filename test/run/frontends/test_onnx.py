@@ -174,6 +174,8 @@ def test_a_detectors_last_ops(tmp_path):
         flat = Squeeze(column, axes)
         images = Cast <to = 7> (flat)
         y_aligned = RoiAlign <output_height = 2, output_width = 3> (x, corners, images)
+        y_mean = AveragePool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 0, 1, 0],
+                              ceil_mode = 1, count_include_pad = 1> (x)
         y_resized = Resize <mode = "linear", axes = [2, 3]> (x, , , sizes)
     }}"""
     rois = np.float32([[0, 1, 0.2, 6, 7], [1, 3, 2, 12, 4], [1, 0, 0, 1, 1]])

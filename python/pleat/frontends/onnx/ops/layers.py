@@ -132,6 +132,9 @@ def max_pool(n: Node) -> tuple[Tensor, ...]:
 @op("AveragePool")
 def average_pool(n: Node) -> Tensor:
     window, options, pads = _pool_options(n)
+    # The standard does not say whether what `ceil_mode` adds counts as padding. PyTorch, which
+    # exports such pools, leaves it out. It has no dilated ones, and ONNX's tests of those count it.
+    pads = options["pads"] if max(options["dilations"]) > 1 else pads
     counted = pads if n.attr.get("count_include_pad") else None
     return b.average_pool(n[0], window, counted_pads=counted, **options)
 
