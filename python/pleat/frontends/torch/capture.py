@@ -21,6 +21,8 @@ from pleat.frontends.torch.symbols import expression, limits
 
 # PyTorch takes a dynamic size to be at least this while it traces, and lets less pass in a call.
 TRACED_MINIMUM = 2
+# Left whole, it would hide that it writes its running statistics.
+_INSTANCE_NORM = torch.ops.aten.instance_norm.default
 
 
 @dataclass
@@ -120,7 +122,7 @@ def _export(flat: _Flat, examples: dict[str, Any], shapes: dict[str, Any]) -> An
     updates = None if _uses_autocast(exported) else make_functional(exported.graph_module)
     if updates is not None:
         return exported, updates
-    exported = exported.run_decompositions({})
+    exported = exported.run_decompositions({_INSTANCE_NORM: _INSTANCE_NORM.decompose})
     signature, graph = exported.graph_signature, exported.graph
     sources = zip(signature.input_specs, graph.find_nodes(op="placeholder"), strict=True)
     by_target = {spec.target or node.name: node for spec, node in sources}

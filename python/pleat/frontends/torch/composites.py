@@ -47,6 +47,7 @@ def _all_close(x: Tensor, y: Tensor, *tolerances: Any) -> Any:
 
 COMPOSITES: dict[str, Callable[..., Any]] = {
     "aten.allclose.default": _all_close,
+    "aten.isclose.default": torch._refs.isclose,
     "aten.linalg_polar.default": _polar,
     "torch_nn._linear_cross_entropy_batch_chunked.default": _linear_cross_entropy,
     "torch_nn._linear_cross_entropy_batch_chunked_no_reduction.default": (

@@ -14,7 +14,6 @@ from torch._decomp import decomposition_table
 from torch._dispatch.python import enable_python_dispatcher
 from torch._guards import detect_fake_mode
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -122,8 +121,7 @@ def trace(decomposition: Callable[..., Any], args: Any, kwargs: Any, expected: A
                 found.result = decomposition(*args, **kwargs)
         except _Mutation:
             with _Recorder() as recorder:
-                options = {"mode": FunctionalTensorMode(), "propagate_input_mutations": True}
-                found.result = dispatch_functionalize(decomposition, **options)(*args, **kwargs)
+                found.result = torch.func.functionalize(decomposition)(*args, **kwargs)
     if found.result is NotImplemented:
         raise b.Unsupported("PyTorch has no decomposition for these arguments")
     if shapes and (shapes.replacements.keys() - fixed) & shapes.backed_var_to_val.keys():

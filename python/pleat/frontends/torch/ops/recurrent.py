@@ -74,3 +74,33 @@ def _recur(
             halves += rows
         x = b.concatenate(halves, -1)
     return [b.swapaxes(x, 0, 1) if is_batch_first else x, *map(b.stack, zip(*ends, strict=True))]
+
+
+@translates("_ctc_loss")
+def _ctc_loss(
+    call: Call, scores: Tensor, targets: Tensor, steps: Any, lengths: Any, blank: int, _: bool
+) -> Any:
+    """The forward algorithm over the labels, with a blank before and after each."""
+    steps, lengths = (x.astype(b.I64) if isinstance(x, Tensor) else b.from_sizes(x) for x in (steps, lengths))
+    steps, lengths = (b.reshape(x, [scores.shape[1], 1]) for x in (steps, lengths))
+    b.check(b.reduce("min", (steps >= 0) & (steps <= scores.shape[0])), "an input length is wrong")
+    places, never = b.positions(2 * targets.shape[-1] + 1, 1, 2), float("-inf")
+    is_label = b.eq(places & 1, 1) & (places / 2 < lengths)
+    first = b.scan("sum", lengths, 0, exclusive=True) if targets.ndim == 1 else lengths * 0
+    # The label in front stands for the blanks.
+    chosen = b.where(is_label, first + places / 2 + 1, 0)
+    rows = [b.Along(0)] * (targets.ndim - 1)
+    labels = b.gather(b.pad(targets.astype(b.I64), [(1, 0)], blank), [*rows, chosen], chosen.shape)
+    may_skip = b.ne(labels, b.pad(labels, [(2, -2)], blank))
+
+    def advance(turn: b.Size, state: list[Tensor]) -> list[Tensor]:
+        (paths,) = state
+        skipped = b.where(may_skip, b.pad(paths, [(2, -2)], never), never)
+        moved = b.apply("log_add_exp", b.pad(paths, [(1, -1)], never), skipped)
+        own = b.take_along_axis(b.pick(scores, 0, turn), labels, 1)
+        return [b.where(steps > turn, b.apply("log_add_exp", paths, moved) + own, paths)]
+
+    start = b.broadcast_to(b.where(b.eq(places, 0), 0, never, scores.dtype), labels.shape)
+    (paths,) = b.for_loop(scores.shape[0], advance, [start])
+    ends = (b.take_along_axis(b.pad(paths, [(1, 0)], never), 2 * lengths + n, 1) for n in (0, 1))
+    return -b.squeeze(b.apply("log_add_exp", *ends), 1), None

@@ -135,7 +135,17 @@ def _slice(call: Call, x: Tensor, axis: int, start: Any, stop: Any, step: Size) 
         traced = call.translation.symbols.number(call.expected.shape[axis])
         b.current().require(count, "==", traced, "a slice is not as long as when it was traced")
         count = traced
+    _learn_offset(call, axis, first)
     return b.narrow(x, axis, first, count, 1 if count == 1 else step)
+
+
+def _learn_offset(call: Call, axis: int, first: Size) -> None:
+    """A view that starts at a place that depends on data has a new symbol for its offset."""
+    fake, symbols = call.arguments[0], call.translation.symbols
+    offset, stride = fake.storage_offset(), fake.stride(axis)
+    if symbols.knows(offset) and symbols.knows(stride) and not symbols.knows(call.expected.storage_offset()):
+        moved = symbols.number(offset) + first * symbols.number(stride)
+        symbols.learn(call.expected.storage_offset(), moved)
 
 
 def _resolve(size: Size, start: Any, stop: Any, step: Size) -> tuple[Size, Size]:
@@ -155,6 +165,7 @@ def _slice_scatter(
 
 @translates("select.int")
 def _select(call: Call, x: Tensor, axis: int, index: Size) -> Tensor:
+    _learn_offset(call, axis, b.count_from_front(index, x.shape[axis]))
     return b.pick(x, axis, index)
 
 
