@@ -1,6 +1,7 @@
 // The walk over a function, in the order of its ops.
 
 #include "Checks/Checker.h"
+#include "Support/Assertions.h"
 #include "pleat/Shaped/Shaped.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -8,6 +9,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -37,6 +39,8 @@ private:
   static constexpr int64_t kMaxSize = int64_t{1} << 48;
 
   void visit(Operation *op) {
+    bool isTrusted = op->removeDiscardableAttr(kTrustedTag) != nullptr;
+    llvm::SaveAndRestore scope(options.checkBounds, options.checkBounds && !isTrusted);
     Checker checker(known, options, op);
     if (options.checkBounds) {
       checkAccess(checker);
@@ -128,7 +132,7 @@ private:
     return origin;
   }
 
-  const Options &options;
+  Options options;
   Knowledge known;
   Narrowing narrowing;
   DenseMap<Value, Value> origins;

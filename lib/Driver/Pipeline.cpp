@@ -11,6 +11,7 @@
 #include "Plan/PlanFile.h"
 #include "Spirv/Spirv.h"
 #include "Support/Steps.h"
+#include "Tosa/Lower.h"
 #include "Weights/Passes.h"
 #include "Weights/Table.h"
 #include "pleat/Dialect/Lanes/Passes.h"
@@ -27,6 +28,7 @@ namespace pleat {
 namespace {
 
 void buildLoadStage(OpPassManager &pm, const CodegenOptions &options) {
+  addStep(pm, "lower-tosa", lowerTosa);
   addStep(pm, "lower-array", [options](ModuleOp module) {
     checks::rememberNames(module);
     return array::lowerArrayOps(module, options);

@@ -1,2 +1,2 @@
 pleat_library(PleatUpstream Borrowed.cpp Buffers.cpp Combine.cpp ControlFlow.cpp Driver.cpp
-              Fold.cpp List.cpp Log.cpp Sizes.cpp Values.cpp)
+              Fold.cpp List.cpp Log.cpp Sizes.cpp Tosa.cpp Values.cpp)

@@ -6,7 +6,8 @@
 // A constant's folder, through which `matchPattern` reads it, only returns its attribute.
 //
 // Three groups of patterns fold what they build: affine-index-ops its arithmetic on indices,
-// winograd an `affine.apply` of a loop's counter, and vector-to-llvm a shuffle of one lane.
+// winograd an `affine.apply` of a loop's counter, and vector-to-llvm a shuffle of one lane. Those
+// of `tosa` fold their arithmetic on sizes and their casts.
 
 #include "Upstream/List.h"
 
@@ -21,6 +22,11 @@
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/TosaToArith/TosaToArith.h"
+#include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
+#include "mlir/Conversion/TosaToMLProgram/TosaToMLProgram.h"
+#include "mlir/Conversion/TosaToSCF/TosaToSCF.h"
+#include "mlir/Conversion/TosaToTensor/TosaToTensor.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/Affine/Transforms/Transforms.h"
@@ -31,6 +37,7 @@
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/Tosa/Transforms/Passes.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -178,6 +185,17 @@ ArrayRef<PatternGroup<Conversion, const TypeConverter *>> conversions() {
       {"memref-to-llvm", LLVM, [](auto &to, auto *types) { populateFinalizeMemRefToLLVMConversionPatterns(toLLVM(types), to); }},
       {"ub-to-llvm", LLVM, [](auto &to, auto *types) { ub::populateUBToLLVMConversionPatterns(toLLVM(types), to); }},
       {"vector-to-llvm", LLVM, [](auto &to, auto *types) { populateVectorToLLVMConversionPatterns(toLLVM(types), to); }},
+      // These run one after another.
+      {"tosa-to-scf", Tosa, [](auto &to, auto *) { tosa::populateTosaToSCFConversionPatterns(&to); }},
+      {"tosa-to-ml-program", Tosa, [](auto &to, auto *) { tosa::populateTosaToMLProgramConversionPatterns(&to); }},
+      {"tosa-transposed-convolutions", Tosa, [](auto &to, auto *) { tosa::populateTosaDecomposeTransposeConv(to.getContext(), to); }},
+      {"tosa-to-named-linalg", Tosa, [](auto &to, auto *types) { tosa::populateTosaToLinalgNamedConversionPatterns(*types, &to, {}); }},
+      {"tosa-to-linalg", Tosa, [](auto &to, auto *types) { tosa::populateTosaToLinalgConversionPatterns(*types, &to); }},
+      {"tosa-to-tensor", Tosa, [](auto &to, auto *types) { tosa::populateTosaToTensorConversionPatterns(*types, &to); }},
+      {"tosa-to-arith", Tosa, [](auto &to, auto *) {
+         tosa::populateTosaToArithConversionPatterns(&to);
+         tosa::populateTosaRescaleToArithConversionPatterns(&to);
+       }},
   };
   return list;
 }

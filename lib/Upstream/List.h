@@ -27,7 +27,7 @@ struct PatternGroup {
   void (*add)(mlir::RewritePatternSet &, Context...);
 };
 
-enum class Conversion : uint8_t { Calls, Branches, Declarations, LLVM };
+enum class Conversion : uint8_t { Calls, Branches, Declarations, LLVM, Tosa };
 
 llvm::ArrayRef<PatternGroup<Expansion>> expansions();
 llvm::ArrayRef<PatternGroup<Conversion, const mlir::TypeConverter *>> conversions();

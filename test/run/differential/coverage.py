@@ -6,7 +6,7 @@ import subprocess
 from .reference import executed_ops
 
 # These have random tests of their own.
-OWN_DIALECTS = ("abstract", "compute", "kernel", "lanes", "registers")
+OWN_DIALECTS = ("abstract", "array", "compute", "kernel", "lanes", "registers")
 
 
 def run(build, tool, *words):
@@ -26,6 +26,6 @@ def missing_ops(build, programs):
 def idle_rewrites(build, log):
     """The borrowed rewrites that no compiler with this PLEAT_REWRITE_LOG has applied."""
     fired = set(log.read_text().splitlines()) if log.exists() else set()
-    return [
-        name for name in run(build, "pleat", "rewrites").stdout.splitlines() if name not in fired
-    ]
+    listed = run(build, "pleat", "rewrites").stdout.splitlines()
+    # The interpreter has no `tosa`, whose lowering is tested against NumPy.
+    return [name for name in listed if name not in fired and not name.startswith("tosa-")]

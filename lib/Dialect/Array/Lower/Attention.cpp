@@ -11,6 +11,11 @@ using namespace mlir;
 namespace pleat::array {
 namespace {
 
+/// Each block of a causal attention has code of its own, and packs its keys anew.
+constexpr int64_t kMinCausalBlock = 128;
+constexpr int64_t kMaxCausalBlocks = 4;
+constexpr int64_t kCausalGrain = 16;
+
 class Attender {
 public:
   Attender(Routine &b, AttentionOp op)
@@ -19,11 +24,55 @@ public:
         headDim(op.getQuery().getType().getRank() - 3) {}
 
   Value run() {
-    Value depth = b.sizesOf(query).back();
     groupHeads();
-    rows = b.sizesOf(query);
-    rows.pop_back();
-    Value keys = b.sizesOf(op.getKey())[headDim + 1], width = b.sizesOf(op.getValue()).back();
+    int64_t length = tensorTypeOf(query).getShape().drop_back().back();
+    int64_t blocks = std::min(length / kMinCausalBlock, kMaxCausalBlocks);
+    Value result = op.getCausal() && blocks > 1 && !b.options.target.device
+                       ? attendInBlocks(length, blocks)
+                       : attend({query, op.getKey(), op.getValue(), mask});
+    return isGrouped ? b.join(result, headDim, 2) : result;
+  }
+
+private:
+  /// Some queries, of which the first has the number `first`, and all that they may see.
+  struct Part {
+    Value query, key, value, mask;
+    int64_t first = 0;
+  };
+
+  /// Each block of queries leaves out the keys after its last.
+  Value attendInBlocks(int64_t length, int64_t blocks) {
+    Values sizes = b.sizesOf(query);
+    sizes.back() = b.sizesOf(op.getValue()).back();
+    int64_t row = std::ssize(sizes) - 2, keyRow = headDim + 1;
+    Value keys = b.sizesOf(op.getKey())[keyRow], result = b.empty(sizes, element);
+    b.require(b.is(b.sizesOf(op.getValue())[keyRow], IntTest::eq, keys),
+              "has different counts of keys and of values");
+    if (mask) {
+      Values scores = sizes;
+      scores.back() = keys;
+      b.requireSizes(mask, scores, /*broadcasts=*/true);
+    }
+    int64_t step = llvm::alignToPowerOf2(llvm::divideCeilSigned(length, blocks), kCausalGrain);
+    for (int64_t first = 0; first < length; first += step) {
+      int64_t end = std::min(first + step, length);
+      Value start = b.index(first), count = b.index(end - first), zero = b.index(0);
+      Value seen = b.least(keys, b.index(end));
+      Part part{b.slice(query, row, start, count), b.slice(op.getKey(), keyRow, zero, seen),
+                b.slice(op.getValue(), keyRow, zero, seen), mask, first};
+      if (mask && tensorTypeOf(mask).getDimSize(row) != 1)
+        part.mask = b.slice(part.mask, row, start, count);
+      if (mask && tensorTypeOf(mask).getDimSize(row + 1) != 1)
+        part.mask = b.slice(part.mask, row + 1, zero, seen);
+      result = b.paste(attend(part), result, row, start);
+    }
+    return result;
+  }
+
+  Value attend(const Part &part) {
+    rows = b.sizesOf(part.query);
+    Value depth = rows.pop_back_val();
+    Value keys = b.sizesOf(part.key)[headDim + 1], width = b.sizesOf(part.value).back();
     // The loops are those of the rows, then the columns of the result, and then the one reduced.
     int64_t column = std::ssize(rows), reduced = column + 1;
     auto sumProducts = [&](Value columns, Value left, const Operand &right) {
@@ -33,7 +82,7 @@ public:
         return b.add(x[2], b.multiply(convertTo(b, x[0], working), convertTo(b, x[1], working)));
       });
     };
-    Value scores = adjust(sumProducts(keys, query, factor(op.getKey(), column, reduced)), depth);
+    Value scores = adjust(sumProducts(keys, part.query, factor(part.key, column, reduced)), depth, part);
 
     // From the least finite number, so that the weights of a row that is all hidden are 0.
     APFloat lowest = APFloat::getLargest(cast<FloatType>(working).getFloatSemantics(), true);
@@ -45,15 +94,13 @@ public:
     });
     Value totals = b.reduce(b.filled(rows, b.real(working, 0)), Operand(weights),
                             [&](ValueRange x) { return b.add(x[0], x[1]); });
-    Value sums = sumProducts(width, weights, factor(op.getValue(), reduced, column));
-    Value result = b.map(rowsOf(width), element, {sums, totals}, [&](ValueRange x) {
+    Value sums = sumProducts(width, weights, factor(part.value, reduced, column));
+    return b.map(rowsOf(width), element, {sums, totals}, [&](ValueRange x) {
       Value zero = b.real(working, 0), mean = b.make<arith::DivFOp>(x[0], x[1]);
       return convertTo(b, b.select(b.is(x[1], FloatTest::OEQ, zero), zero, mean), element);
     });
-    return isGrouped ? b.join(result, headDim, 2) : result;
   }
 
-private:
   Values rowsOf(Value columns) const {
     Values sizes = rows;
     sizes.push_back(columns);
@@ -95,7 +142,7 @@ private:
     return operand;
   }
 
-  Value adjust(Value products, Value depth) {
+  Value adjust(Value products, Value depth, const Part &part) {
     Value scale;
     if (std::optional<APFloat> given = op.getScale()) {
       scale = b.real(working, given->convertToDouble());
@@ -106,7 +153,7 @@ private:
     Values sizes = b.sizesOf(products);
     SmallVector<Operand> inputs{products};
     if (mask)
-      inputs.emplace_back(mask, broadcastTo(mask, sizes));
+      inputs.emplace_back(part.mask, broadcastTo(part.mask, sizes));
     return b.map(sizes, working, inputs, [&](ValueRange x) {
       Value score = b.multiply(x[0], scale);
       if (std::optional<APFloat> given = op.getSoftcap()) {
@@ -119,7 +166,7 @@ private:
       else if (mask)
         score = b.add(score, convertTo(b, x[1], working));
       if (int64_t last = std::ssize(rows); op.getCausal())
-        isSeen = b.both(isSeen, b.is(b.position(last), IntTest::sle, b.position(last - 1)));
+        isSeen = b.both(isSeen, b.is(b.position(last), IntTest::sle, b.plus(b.position(last - 1), part.first)));
       Value hidden = b.real(working, -std::numeric_limits<double>::infinity());
       return isSeen ? b.select(isSeen, score, hidden) : score;
     });
@@ -132,7 +179,7 @@ private:
   /// -1 if there are no heads.
   int64_t headDim;
   bool isGrouped = false;
-  /// The sizes of the query, but for the last.
+  /// The sizes of the queries at hand, but for the last.
   Values rows;
 };
 

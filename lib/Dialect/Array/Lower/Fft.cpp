@@ -5,7 +5,6 @@
 #include "Dialect/Array/Lower/Lowerings.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <numbers>
@@ -343,20 +342,6 @@ private:
 
   //===--- Bluestein's convolution ---===//
 
-  /// The `sizes` elements of a matrix from its row `firstRow` on.
-  Value cut(Value matrix, Value firstRow, ValueRange sizes) {
-    SmallVector<OpFoldResult> offsets{getAsOpFoldResult(firstRow), b.getIndexAttr(0)};
-    return b.trust(tensor::ExtractSliceOp::create(b, matrix, offsets, getAsOpFoldResult(sizes),
-                                                  SmallVector<OpFoldResult>(2, b.getIndexAttr(1))));
-  }
-
-  Value paste(Value part, Value matrix, Value row) {
-    SmallVector<OpFoldResult> offsets{getAsOpFoldResult(row), b.getIndexAttr(0)};
-    return b.trust(tensor::InsertSliceOp::create(b, part, matrix, offsets,
-                                                 foldedSizes(b, b.getLoc(), part),
-                                                 SmallVector<OpFoldResult>(2, b.getIndexAttr(1))));
-  }
-
   /// With c[j] = exp(-pi i j^2 / n), the transform is c times the convolution of c x with conj(c).
   Complex convolve(Complex rows) {
     Values sizes = b.sizesOf(rows.re);
@@ -382,7 +367,7 @@ private:
     b.trust(filter.re);
     auto stack = [&](Value signals, Value last) {
       Value zeros = b.filled({b.plus(count, 1), padded}, b.real(element, 0));
-      return paste(last, paste(signals, zeros, zero), count);
+      return b.paste(last, b.paste(signals, zeros, 0, zero), 0, count);
     };
     Complex signals = timesChirp(rows);
     ArrayRef<int64_t> radices = kRadices;
@@ -390,14 +375,14 @@ private:
         factorize(padded, radices.take_front(isConstant(padded) ? kDynamicRadices : kBinaryRadices));
     Complex all = runPasses({stack(signals.re, filter.re), stack(signals.im, filter.im)}, factors);
     auto response = [&](Value part) {
-      return Operand(cut(part, count, {one, padded}), {Operand::kFirst, 1});
+      return Operand(b.slice(part, 0, count, one), {Operand::kFirst, 1});
     };
     Complex filtered = map({count, padded},
-                           {cut(all.re, zero, {count, padded}), cut(all.im, zero, {count, padded}),
+                           {b.slice(all.re, 0, zero, count), b.slice(all.im, 0, zero, count),
                             response(all.re), response(all.im)},
                            [&](ValueRange x) { return times({x[0], x[1]}, {x[2], x[3]}); });
     Complex back = runPasses(filtered.swapped(), factors).swapped();
-    return timesChirp({cut(back.re, zero, sizes), cut(back.im, zero, sizes)});
+    return timesChirp({b.slice(back.re, 1, zero, length), b.slice(back.im, 1, zero, length)});
   }
 
   Routine &b;

@@ -3,7 +3,6 @@
 
 #include "Dialect/Array/Lower/Lowerings.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -40,9 +39,7 @@ Values lower(Routine &b, NonzeroOp op) {
              [&] { b.loop(at, b.plus(at, width), 1, visit); });
     });
   });
-  SmallVector<OpFoldResult> zeros(2, b.getIndexAttr(0)), ones(2, b.getIndexAttr(1));
-  SmallVector<OpFoldResult> kept{count, getAsOpFoldResult(rank)};
-  return {b.trust(tensor::ExtractSliceOp::create(b, places, zeros, kept, ones))};
+  return {b.slice(places, 0, b.index(0), count)};
 }
 
 } // namespace pleat::array

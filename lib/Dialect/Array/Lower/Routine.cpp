@@ -2,6 +2,7 @@
 
 #include "Support/Assertions.h"
 
+#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -17,6 +18,9 @@ namespace {
 constexpr int64_t kCyclesOfAPiece = 32'000;
 constexpr int64_t kMaxPieces = 64;
 constexpr int64_t kMaxLanes = 16;
+/// These loops have their vectors already, and LLVM would take long to unroll them.
+constexpr StringLiteral kFinishedLoop =
+    "#llvm.loop_annotation<unroll = <disable = true>, isVectorized = true>";
 
 /// Each dimension alone, but for the `count` that start at `dim`.
 SmallVector<ReassociationIndices> groupsWith(int64_t rank, int64_t dim, int64_t count) {
@@ -32,6 +36,17 @@ SmallVector<ReassociationIndices> groupsWith(int64_t rank, int64_t dim, int64_t 
 RankedTensorType typeWithSizes(ArrayRef<OpFoldResult> sizes, Type element) {
   return RankedTensorType::get(decomposeMixedValues(sizes).first, element);
 }
+
+/// Of a slice that starts at 0 but in one dimension.
+struct Placement {
+  Placement(size_t rank, int64_t dim, Value start)
+      : offsets(rank, getAsIndexOpFoldResult(start.getContext(), 0)),
+        steps(rank, getAsIndexOpFoldResult(start.getContext(), 1)) {
+    offsets[dim] = getAsOpFoldResult(start);
+  }
+
+  SmallVector<OpFoldResult> offsets, steps;
+};
 
 } // namespace
 
@@ -170,6 +185,19 @@ Value Routine::trust(Value value) {
   return value;
 }
 
+Value Routine::slice(Value tensor, int64_t dim, Value start, Value count) {
+  SmallVector<OpFoldResult> sizes = foldedSizes(*this, getLoc(), tensor);
+  sizes[dim] = getAsOpFoldResult(count);
+  Placement place(sizes.size(), dim, start);
+  return trust(tensor::ExtractSliceOp::create(*this, tensor, place.offsets, sizes, place.steps));
+}
+
+Value Routine::paste(Value part, Value whole, int64_t dim, Value start) {
+  SmallVector<OpFoldResult> sizes = foldedSizes(*this, getLoc(), part);
+  Placement place(sizes.size(), dim, start);
+  return trust(tensor::InsertSliceOp::create(*this, part, whole, place.offsets, sizes, place.steps));
+}
+
 Value Routine::split(Value tensor, int64_t dim, ValueRange parts) {
   if (parts.size() == 1)
     return tensor;
@@ -229,6 +257,7 @@ void Routine::loop(Value begin, Value end, int64_t step, Body body) {
   if (std::optional<int64_t> length = getConstantIntValue(minus(end, begin)); length && *length <= 0)
     return;
   auto op = scf::ForOp::create(*this, begin, end, index(step));
+  op->setDiscardableAttr("loop_annotation", parseAttribute(kFinishedLoop, getContext()));
   Block *block = op.getBody();
   Values before = state();
   for (Variable *variable : variables)
@@ -340,11 +369,9 @@ void Routine::share(const Sharing &sharing, ArrayRef<Variable *> outputs,
   Value length = isAlone ? sharing.count : minus(boundary(plus(op.getInductionVar(0), 1)), begin);
   SmallVector<tensor::ExtractSliceOp> parts;
   for (auto [output, shared, size] : llvm::zip_equal(outputs, op.getRegionIterArgs(), sizes)) {
-    SmallVector<OpFoldResult> offsets(size.size(), getIndexAttr(0));
-    offsets[sharing.dim] = getAsOpFoldResult(begin);
     size[sharing.dim] = getAsOpFoldResult(length);
-    parts.push_back(tensor::ExtractSliceOp::create(
-        *this, shared, offsets, size, SmallVector<OpFoldResult>(size.size(), getIndexAttr(1))));
+    Placement place(size.size(), sharing.dim, begin);
+    parts.push_back(tensor::ExtractSliceOp::create(*this, shared, place.offsets, size, place.steps));
     output->value = parts.back();
   }
   body(begin, length);

@@ -99,6 +99,11 @@ public:
   /// Leaves the accesses of the op that makes `value` unchecked.
   Value trust(Value value);
 
+  /// The `count` positions of dimension `dim` from `start` on, which must exist.
+  Value slice(Value tensor, int64_t dim, Value start, Value count);
+  /// `whole`, with `part` at `start` of dimension `dim` and at 0 of the others. It must fit.
+  Value paste(Value part, Value whole, int64_t dim, Value start);
+
   /// Joins the first dimensions into one, which leaves two.
   Value joinRows(Value tensor);
   /// Undoes that. `leading` are the sizes of the dimensions that were joined.

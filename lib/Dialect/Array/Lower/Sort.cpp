@@ -21,6 +21,8 @@ constexpr int64_t kBuckets = 1 << kDigitBits;
 constexpr int64_t kMaxRankedLength = 128;
 /// A selection from no more elements than this sorts them all.
 constexpr int64_t kMaxUnfilteredLength = 32;
+constexpr int64_t kMaxRankedSlots = 64;
+constexpr int64_t kBatch = 4;
 constexpr int64_t kMaxSortedLength = std::numeric_limits<int32_t>::max();
 constexpr int64_t kCyclesToSort = 24;
 constexpr int64_t kCyclesToFilter = 1;
@@ -136,13 +138,17 @@ private:
     b.loopInVectors(b.index(0), b.index(kDigits * kBuckets), lanes, [&](Value at, int64_t width) {
       b.store(b.splat(b.integer(word, 0), width), counts, at);
     });
-    b.loop(count, [&](Value number) {
-      auto [bits, at] = fetch(number);
-      Value high = b.with<arith::ShLIOp>(b.castInteger(bits, item, false), kWordBits);
-      Value both = b.make<arith::OrIOp>(high, b.castInteger(at, item));
-      b.store(both, items, b.plus(start, number));
-      for (int64_t digit : llvm::seq(kDigits))
-        takeNext(bucketOf(both, b.index(digit)));
+    inBatches(count, [&](ArrayRef<Value> numbers) {
+      Values packed = llvm::map_to_vector(numbers, [&](Value number) {
+        auto [bits, at] = fetch(number);
+        Value high = b.with<arith::ShLIOp>(b.castInteger(bits, item, false), kWordBits);
+        return b.make<arith::OrIOp>(high, b.castInteger(at, item));
+      });
+      for (auto [each, number] : llvm::zip_equal(packed, numbers)) {
+        b.store(each, items, b.plus(start, number));
+        for (int64_t digit : llvm::seq(kDigits))
+          takeNext(bucketOf(each, b.index(digit)));
+      }
     });
     b.loop(b.index(kDigits), [&](Value digit) {
       Value sharingFirst = b.load(counts, bucketOf(b.load(items, Value(start)), digit));
@@ -174,11 +180,24 @@ private:
   /// Moves each item to the other half, at the place that follows from its number and itself.
   void move(Value count, function_ref<Value(Value, Value)> placeOf) {
     Value target = otherHalf();
-    b.loop(count, [&](Value number) {
-      Value moved = b.load(items, b.plus(start, number));
-      b.store(moved, items, b.plus(target, placeOf(number, moved)));
+    inBatches(count, [&](ArrayRef<Value> numbers) {
+      Values moved, places;
+      for (Value number : numbers)
+        moved.push_back(b.load(items, b.plus(start, number)));
+      for (auto [number, each] : llvm::zip_equal(numbers, moved))
+        places.push_back(placeOf(number, each));
+      for (auto [each, place] : llvm::zip_equal(moved, places))
+        b.store(each, items, b.plus(target, place));
     });
     start = target;
+  }
+
+  /// A CPU that sees a load meet an earlier store makes it wait for the addresses of all those
+  /// before it. So a few loads go first, and their stores follow.
+  void inBatches(Value count, function_ref<void(ArrayRef<Value>)> body) {
+    b.loopInVectors(b.index(0), count, kBatch, [&](Value first, int64_t width) {
+      body(llvm::map_to_vector(llvm::seq(width), [&](int64_t n) { return b.plus(first, n); }));
+    });
   }
 
   Routine &b;
@@ -217,20 +236,11 @@ public:
         b.store(b.make<arith::MinUIOp>(b.load(minima, slot, lanes), next), minima, slot);
       });
     });
-    // The greatest number that fewer than `k` minima are below, a bit at a time.
+    // The greatest number that fewer than `k` minima are below.
     Variable bound(b, b.integer(type, 0));
-    int64_t bits = type.getIntOrFloatBitWidth();
-    b.loop(b.index(bits), [&](Value done) {
-      Value shift = b.castInteger(b.minus(b.index(bits - 1), done), type);
-      Value trial = b.plus(bound, b.make<arith::ShLIOp>(b.integer(type, 1), shift));
-      Variable below(b, b.integer(VectorType::get(lanes, type), 0));
-      b.loop(b.index(0), slots, lanes, [&](Value slot) {
-        Value isBelow = b.is(b.load(minima, slot, lanes), IntTest::ult, b.splat(trial, lanes));
-        below = b.minus(below, b.castInteger(isBelow, type));
-      });
-      Value all = vector::ReductionOp::create(b, vector::CombiningKind::ADD, Value(below));
-      bound = b.select(b.is(b.toIndex(all), IntTest::ult, k), trial, bound);
-    });
+    b.when(
+        b.is(slots, IntTest::ule, kMaxRankedSlots), [&] { tryEachMinimum(bound); },
+        [&] { tryEachBit(bound); });
     return bound;
   }
 
@@ -258,6 +268,38 @@ public:
   }
 
 private:
+  Value zeros() { return b.integer(VectorType::get(lanes, type), 0); }
+  Value countIf(Value count, Value holds) { return b.minus(count, b.castInteger(holds, type)); }
+
+  void tryEachMinimum(Variable &bound) {
+    b.loop(b.index(0), slots, lanes, [&](Value first) {
+      Value trials = b.load(minima, first, lanes);
+      Variable below(b, zeros());
+      b.loop(slots, [&](Value slot) {
+        below = countIf(below, b.is(b.splat(b.load(minima, slot), lanes), IntTest::ult, trials));
+      });
+      Value fit = b.is(below, IntTest::slt, b.splat(b.castInteger(k, type), lanes));
+      Value best = vector::ReductionOp::create(b, vector::CombiningKind::MAXUI,
+                                               b.select(fit, trials, zeros()));
+      bound = b.make<arith::MaxUIOp>(Value(bound), best);
+    });
+  }
+
+  void tryEachBit(Variable &bound) {
+    int64_t bits = type.getIntOrFloatBitWidth();
+    b.loop(b.index(bits), [&](Value done) {
+      Value shift = b.castInteger(b.minus(b.index(bits - 1), done), type);
+      Value trial = b.plus(bound, b.make<arith::ShLIOp>(b.integer(type, 1), shift));
+      Variable below(b, zeros());
+      b.loop(b.index(0), slots, lanes, [&](Value slot) {
+        below =
+            countIf(below, b.is(b.load(minima, slot, lanes), IntTest::ult, b.splat(trial, lanes)));
+      });
+      Value all = vector::ReductionOp::create(b, vector::CombiningKind::ADD, Value(below));
+      bound = b.select(b.is(b.toIndex(all), IntTest::ult, k), trial, bound);
+    });
+  }
+
   Routine &b;
   Value keys;
   Type type;

@@ -33,6 +33,7 @@ _COMBINERS = {"sum": "add", "prod": "mul", "logsumexp": "logaddexp"}
 
 # The seed, and the count of the draws since it was set.
 _STATE, _STATE_TYPE = "pleat.random_state", "memref<2xi64>"
+_DRAWS_AT_ONCE = 256
 _STATE_DECLARATIONS = f"""memref.global "private" @{_STATE} : {_STATE_TYPE} = dense<0>
 func.func @seed(%seed: i64) {{
   %state = memref.get_global @{_STATE} : {_STATE_TYPE}
@@ -303,8 +304,8 @@ def _halves(x: Tensor) -> tuple[Tensor, Tensor]:
     return cast(x >> 32, U32), cast(x, U32)
 
 
-def _next_key() -> tuple[Tensor, Tensor]:
-    """A function of the seed and of the count of draws, which grows by one."""
+def _advance_state() -> tuple[Tensor, Tensor]:
+    """The seed, and the first of some numbers that no other draw gets."""
     graph = current()
     graph.declarations[_STATE] = _STATE_DECLARATIONS
     state = graph.constant(f"memref.get_global @{_STATE} : {_STATE_TYPE}")
@@ -315,7 +316,17 @@ def _next_key() -> tuple[Tensor, Tensor]:
         [before] = graph.emit(text, has_effect=True)
         return graph.tensor(f"tensor.from_elements {before} : tensor<i64>", (), U64)
 
-    return threefry(_halves(add_to(0, 0)), _halves(add_to(1, 1)))
+    return add_to(0, 0), add_to(1, _DRAWS_AT_ONCE)
+
+
+def _next_key() -> tuple[Tensor, Tensor]:
+    """Nothing is fused across an update of the state, so the draws of a block share one."""
+    spare = current().block.known.setdefault(_STATE, [])
+    if not spare:
+        seed, first = _advance_state()
+        spare += [(seed, first, number) for number in reversed(range(_DRAWS_AT_ONCE))]
+    seed, first, number = spare.pop()
+    return threefry(_halves(seed), _halves(first + number))
 
 
 def _draw(shape: Sequence[Size], key: Tensor | None) -> tuple[Tensor, Tensor]:

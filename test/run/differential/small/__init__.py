@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from . import buffers, control, scalars, structured, tensors, vectors
+from . import arrays, buffers, control, scalars, structured, tensors, vectors
 from .writer import Writer
 
 __all__ = [
     "PROFILES",
     "Writer",
+    "arrays",
     "buffers",
     "control",
     "scalars",
@@ -58,6 +59,7 @@ PROFILES = {
         ranks=(2, 3, 3, 4, 4),
     ),
     "structured": Profile(weighted(structured=6, views=2, scalars=1), steps=(1, 2, 2, 3)),
+    "arrays": Profile(weighted(arrays=8, views=2, updates=1, control=2), steps=(1, 2, 2, 3)),
     "buffers": Profile(
         weighted(buffers=14, bridges=4, structured=2, transfers=2, updates=1, control=2),
         steps=(2, 3, 3, 4, 5),

@@ -1,0 +1,1 @@
+pleat_library(PleatTosa Lower.cpp LINK PleatArray PleatSupport)
