@@ -91,6 +91,8 @@ class Translation:
         self.turns: list[b.Operand] = []
         # The nodes that could not be translated, each with the reason.
         self.refused: dict[Node, str] = {}
+        # The results that were used, though their op's rule does not compute them.
+        self.missing: set[Node] = set()
         self._root, self._depth, self._nesting = root, 0, 0
         self._draws = itertools.count()
         self._traces: dict[tuple[Any, str], decomposition.Trace] = {}
@@ -161,6 +163,7 @@ class Translation:
 
         def look_up(source: Node) -> Any:
             if isinstance(value := values[source], _Missing):
+                self.missing.update([source] if value.reason else [])
                 raise b.Unsupported(value.reason) if value.reason else _Told
             return value
 

@@ -2,6 +2,7 @@
 
 from pleat.frontends.torch.ops import (
     counting,
+    gradients,
     indexing,
     layers,
     linear_algebra,
@@ -15,6 +16,7 @@ from pleat.frontends.torch.ops import (
 
 __all__ = [
     "counting",
+    "gradients",
     "indexing",
     "layers",
     "linear_algebra",
