@@ -5,6 +5,8 @@ import argparse
 import re
 import subprocess
 import sys
+import textwrap
+from importlib import import_module
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -37,10 +39,23 @@ def compute_page(build: Path) -> str:
         attributes = ", ".join(f"`{line.replace('defaults to', '=')}`" for line in defaults)
         rows.append((f"`{head}`", " ".join(doc), f"`{definition}`", attributes))
     return (
-        NOTICE.format("ops/builtin.yaml") + "# 'compute' Dialect\n\n"
+        NOTICE.format("ops/*.yaml") + "# 'compute' Dialect\n\n"
         "The built-in ops, in [the table language](../compute-dialect.md#definitions). "
         "Each attribute is shown with its default.\n\n" + table(*rows)
     )
+
+
+def model_ops_page() -> str:
+    text = NOTICE.format("the importers' tables") + "# The ops of models\n"
+    for name, title, rest in [
+        ("torch", "PyTorch", "Any other op works if PyTorch's decompositions lead to these."),
+        ("onnx", "ONNX", "Any other op works if its function body is made of these."),
+        ("jax", "JAX", "These are primitives, of which JAX's functions are made."),
+    ]:
+        ops = sorted(import_module(f"pleat.frontends.{name}").supported_ops(), key=str.lower)
+        listing = textwrap.fill(", ".join(f"`{op}`" for op in ops), 100, break_on_hyphens=False)
+        text += f"\n## {title}\n\nThe importer maps these {len(ops)}. {rest}\n\n{listing}\n"
+    return text
 
 
 def registered(listing: str) -> list[tuple[str, str, list[tuple[str, str]]]]:
@@ -81,6 +96,8 @@ def passes_page(tools: Path, build: Path) -> str:
 def make_pages(build: Path) -> dict[str, str]:
     tools = Path((build / "test/llvm-tools-dir").read_text())
     pages = {"compute.md": compute_page(build), "passes.md": passes_page(tools, build)}
+    sys.path.insert(0, str(ROOT / "python"))
+    pages["model-ops.md"] = model_ops_page()
     for source in ROOT.glob("include/pleat/Dialect/*/*.td"):
         pages[f"{source.parent.name.lower()}.md"] = dialect_page(tools, source)
     return pages

@@ -94,7 +94,7 @@ CASES: dict[str, Case] = {
     "cumsum": (lambda x: x.cumsum(-1), floats(8, 4096)),
     "gelu_erf": (lambda x: jax.nn.gelu(x, approximate=False), floats(64)),
     "erf": (lax.erf, floats(64)),
-    "random_raw_key": (lambda key: jax.random.uniform(key, (64,)), np.uint32([1, 2])),
+    "random_raw_key": (lambda key: jax.random.uniform(key, (64,)), np.array([1, 2], np.uint32)),
     "uint8": (lambda x: x // 3 + 1, np.arange(0, 256, 4, dtype=np.uint8)),
     "fft": (lambda x: jnp.fft.fft(x).real, floats(64)),
     "mlp_grad": (
@@ -166,7 +166,7 @@ CASES: dict[str, Case] = {
 }
 
 
-def pleat(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
+def pleat(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     library = import_module("pleat")
     try:
         return library.from_jax(function, args, cache=False)
@@ -174,7 +174,7 @@ def pleat(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., 
         raise Refused(error) from error
 
 
-def jit(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
+def jit(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     return jax.jit(function)
 
 

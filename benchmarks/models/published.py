@@ -30,7 +30,11 @@ def sentences(batch: int, length: int) -> Feed:
 def phonemes(count: int) -> Feed:
     """With no noise, the speech and its length are a function of the phonemes."""
     ids = np.random.default_rng(0).integers(14, 60, (1, count))
-    return {"input": ids, "input_lengths": np.array([count]), "scales": np.float32([0, 1, 0])}
+    return {
+        "input": ids,
+        "input_lengths": np.array([count]),
+        "scales": np.array([0, 1, 0], np.float32),
+    }
 
 
 # The repository, the file, the relative RMS difference allowed from ONNX Runtime, and the inputs.

@@ -42,6 +42,7 @@ def as_complex(parts: Any) -> Any:
 
 
 def cases() -> Iterator[Case]:
+    shape: tuple[int, ...]
     for shape in [(1, 1_000_000), (1000, 1000), (16384, 32)]:
         yield Case(
             f"stable argsort of {shape}",
@@ -82,7 +83,11 @@ def cases() -> Iterator[Case]:
             torch.fft.fft,
             np.fft.fft,
         )
-    for queries, heads, keys, causal in [(512, 8, 512, False), (512, 8, 512, True), (1, 2, 2048, False)]:
+    for queries, heads, keys, causal in [
+        (512, 8, 512, False),
+        (512, 8, 512, True),
+        (1, 2, 2048, False),
+    ]:
         yield Case(
             f"{'causal ' * causal}attention of (8, {queries}, 64) to ({heads}, {keys}, 64)",
             [floats(1, 8, queries, 64), floats(1, heads, keys, 64), floats(1, heads, keys, 64)],
@@ -122,13 +127,21 @@ def main() -> None:
         if arguments.only not in case.name:
             continue
         with b.Graph() as graph:
-            operands = [graph.argument(f"x{n}", x.shape, x.dtype) for n, x in enumerate(case.inputs)]
+            operands = [
+                graph.argument(f"x{n}", x.shape, x.dtype) for n, x in enumerate(case.inputs)
+            ]
             program = graph.finish([case.build(*operands)])
         compiled = pleat.compile(program.text, threads=arguments.threads)
         tensors = [torch.from_numpy(x) for x in case.inputs]
         expected = case.torch(*tensors).numpy()
-        np.testing.assert_allclose(compiled(*case.inputs), expected, atol=1e-5 * abs(expected).max())
-        runs = [(compiled, case.inputs), (case.torch, tensors), (case.numpy, case.inputs)]
+        np.testing.assert_allclose(
+            compiled(*case.inputs), expected, atol=1e-5 * abs(expected).max()
+        )
+        runs: list[tuple[Any, list[Any]]] = [
+            (compiled, case.inputs),
+            (case.torch, tensors),
+            (case.numpy, case.inputs),
+        ]
         print(f"| {case.name} | {' | '.join(best_time(*run) for run in runs)} |", flush=True)
 
 

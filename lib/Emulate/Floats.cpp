@@ -83,7 +83,8 @@ public:
     Type single = withElement(scale.getType(), getF32Type());
     Value code = make<arith::ExtUIOp>(withElement(single, getI32Type()), bitsOf(scale));
     Value bits = with<arith::MaxUIOp>(with<arith::ShLIOp>(code, 23), kFirstFractionBit);
-    return select(is(code, IntTest::eq, kNaN), real(single, NAN), make<arith::BitcastOp>(single, bits));
+    return select(is(code, IntTest::eq, kNaN), real(single, NAN),
+                  make<arith::BitcastOp>(single, bits));
   }
 
   /// From f32 or wider to a small float, to nearest even.

@@ -17,7 +17,7 @@ json::Value textOrNull(StringRef text) {
 
 json::Value toData(const Mention &op) {
   return json::Object{{"place", asUnicode(StringRef(op.place).rtrim(": "))},
-{"layer", textOrNull(op.layer)},
+                      {"layer", textOrNull(op.layer)},
                       {"label", asUnicode(op.label)}};
 }
 
@@ -76,7 +76,8 @@ void printJson(raw_ostream &os, const Findings &findings) {
     layers.push_back(json::Object{
         {"name", textOrNull(layer.op.layer)},
         {"share", layer.share},
-        {"seconds", findings.profile ? json::Value(layer.share * findings.profile->seconds) : nullptr}});
+        {"seconds",
+         findings.profile ? json::Value(layer.share * findings.profile->seconds) : nullptr}});
   for (const auto &[op, reason] : findings.scalars)
     scalars.push_back(json::Object{{"op", toData(op)}, {"reason", asUnicode(reason)}});
   for (const Movement &movement : findings.movements)

@@ -115,9 +115,11 @@ Ranking Ranking::ofLayers(const Findings &findings, size_t mostLayers) {
   const std::optional<Profile> &profile = findings.profile;
   ArrayRef<LayerCost> layers = findings.layers;
   Ranking ranking;
-  ranking.caption = count(std::ssize(layers), "layer") + (profile ? ", by time" : ", by estimated cost");
+  ranking.caption =
+      count(std::ssize(layers), "layer") + (profile ? ", by time" : ", by estimated cost");
   ranking.figures = profile ? 3 : 2;
-  auto add = [&](std::string number, std::string share, std::string time, std::string op, std::string layer) {
+  auto add = [&](std::string number, std::string share, std::string time, std::string op,
+                 std::string layer) {
     std::vector<std::string> &row = ranking.rows.emplace_back();
     append_values(row, std::move(number), std::move(share));
     if (profile)
@@ -132,7 +134,8 @@ Ranking Ranking::ofLayers(const Findings &findings, size_t mostLayers) {
   if (layers.size() > mostLayers) {
     ArrayRef<LayerCost> rest = layers.drop_front(mostLayers);
     double share = sum_of(map_range(rest, [](const LayerCost &each) { return each.share; }), 0.0);
-    add("", formatShare(share), timeOf(share), "", count(std::ssize(rest), "more layer") + " (--all)");
+    add("", formatShare(share), timeOf(share), "",
+        count(std::ssize(rest), "more layer") + " (--all)");
   }
   return ranking;
 }

@@ -72,7 +72,8 @@ Source::Source(ModuleOp program, llvm::MemoryBufferRef file, bool mustShow)
   if (isImported(program)) {
     listLayers(program);
     text = printed;
-  } else if (mustShow && (text.empty() || program.walk<WalkOrder::PreOrder>(findStray).wasInterrupted())) {
+  } else if (mustShow &&
+             (text.empty() || program.walk<WalkOrder::PreOrder>(findStray).wasInterrupted())) {
     name += " (as printed)";
     llvm::raw_string_ostream os(printed);
     generateLocationsFromIR(

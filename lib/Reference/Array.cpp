@@ -59,7 +59,8 @@ StringRef opOf(Combiner combiner, Type type, bool isUnsigned) {
 //===--- Sorting ---===//
 
 /// NaN is greater than any number.
-std::weak_ordering compareKeys(const Format &format, const Cell &a, const Cell &b, bool isUnsigned) {
+std::weak_ordering compareKeys(const Format &format, const Cell &a, const Cell &b,
+                               bool isUnsigned) {
   if (!format.isFloat()) {
     APInt x = format.toBits(a), y = format.toBits(b);
     return isUnsigned || format.width == 1 ? x.getZExtValue() <=> y.getZExtValue()
@@ -269,13 +270,15 @@ private:
     if (op.getCausal() && number > start[row])
       return hidden;
     bool isAdded = mask.storage && mask.format->isFloat();
-    if (mask.storage && !isAdded && !m.truth(m.read(mask, locateInRow(mask, start, column, number))))
+    if (mask.storage && !isAdded &&
+        !m.truth(m.read(mask, locateInRow(mask, start, column, number))))
       return hidden;
     int64_t depth = query.sizes[column];
     for (int64_t place : llvm::seq(depth))
-      sum = add(sum, multiply(read(query, start, place), read(key, partnerOf(start, number), place)));
-    Cell root = m.scalar("math.sqrt", 1, working)(
-        this->number(static_cast<double>(std::max<int64_t>(depth, 1))));
+      sum =
+          add(sum, multiply(read(query, start, place), read(key, partnerOf(start, number), place)));
+    Cell root = m.scalar("math.sqrt", 1,
+                         working)(this->number(static_cast<double>(std::max<int64_t>(depth, 1))));
     std::optional<APFloat> scale = op.getScale(), cap = op.getSoftcap();
     sum = multiply(sum, scale ? format.round(*scale) : divide(this->number(1), root));
     if (cap)
@@ -296,8 +299,8 @@ private:
     for (int64_t place : llvm::seq(output.sizes[column])) {
       Cell sum = number(0);
       for (auto [each, weight] : llvm::enumerate(weights))
-        sum = add(sum, multiply(weight, read(value, partnerOf(start, static_cast<int64_t>(each)),
-                                             place)));
+        sum = add(sum, multiply(weight,
+                                read(value, partnerOf(start, static_cast<int64_t>(each)), place)));
       bool seesNone = total.isKnown() && format.toDouble(total) == 0;
       output.set(locateInRow(output, start, column, place),
                  changeFormat(m, seesNone ? number(0) : divide(sum, total), working, type));
@@ -362,7 +365,8 @@ void runFft(Machine &m, array::FftOp op) {
     }
     // Each level of a fast transform errs by a few roundings of the norm of the result.
     auto norm = static_cast<double>(std::sqrt(energy * length));
-    double error = spread + 8 * std::log2(4.0 * length) * (format.unit * norm + length * format.least);
+    double error =
+        spread + 8 * std::log2(4.0 * length) * (format.unit * norm + length * format.least);
     Signal y = unknown ? Signal(length) : transformSignal(x, op.getInverse() ? 1 : -1);
     for (auto [place, each] : llvm::enumerate(y))
       for (auto [output, part] : llvm::zip_equal(outputs, std::array{each.real(), each.imag()}))

@@ -52,8 +52,9 @@ std::optional<std::string> findInstaller(StringRef prefix) {
   for (sys::fs::directory_iterator each(prefix + "/lib", error), end; !error && each != end;
        each.increment(error)) {
     StringRef version = sys::path::filename(each->path());
-    if (!version.starts_with("python3") || !(sys::fs::exists(each->path() + "/site-packages/pleat") ||
-                                             sys::fs::exists(each->path() + "/dist-packages/pleat")))
+    if (!version.starts_with("python3") ||
+        !(sys::fs::exists(each->path() + "/site-packages/pleat") ||
+          sys::fs::exists(each->path() + "/dist-packages/pleat")))
       continue;
     // That of `pip install --user` lies elsewhere.
     std::string own = (prefix + "/bin/" + version).str();
@@ -170,7 +171,8 @@ Error explainFailure(StringRef model, const Python &python, int status, StringRe
   };
   if (WIFSIGNALED(status))
     return refuse(Twine(" was killed (") + sigdescr_np(WTERMSIG(status)) + ")");
-  if (StringRef missing = log.rsplit("ModuleNotFoundError: No module named '").second; !missing.empty())
+  if (StringRef missing = log.rsplit("ModuleNotFoundError: No module named '").second;
+      !missing.empty())
     return refuse(" has no module '" + missing.split('\'').first + "'; " + kInstallAdvice);
   if (log.contains("error: "))
     return make_error<DiagnosedError>(log.str());
@@ -203,8 +205,12 @@ Expected<ImportedModel> importModel(StringRef model, bool withWeights) {
   Python python = findPython();
   std::string program = folder + "/model.mlir", weights = folder + "/model.safetensors";
   // With -P, no module comes from the working folder, which may be that of a stranger's model.
-  std::vector<std::string> command{python.program, "-P", "-m", "pleat.frontends.onnx",
-                                   "--program=" + program, "--sources=" + folder + "/sources"};
+  std::vector<std::string> command{python.program,
+                                   "-P",
+                                   "-m",
+                                   "pleat.frontends.onnx",
+                                   "--program=" + program,
+                                   "--sources=" + folder + "/sources"};
   if (withWeights)
     command.push_back("--weights=" + weights);
   append_values(command, "--", model.str());

@@ -87,8 +87,8 @@ void lowerTosaRealFft(tosa::RFFT2dOp op) {
   if (!getElementTypeOrSelf(real).isF32())
     return;
   FoldingBuilder b(op);
-  Value zeros = tensor::SplatOp::create(b, real.getType(), b.real(b.getF32Type(), 0),
-                                        b.dynamicSizesOf(real));
+  Value zeros =
+      tensor::SplatOp::create(b, real.getType(), b.real(b.getF32Type(), 0), b.dynamicSizesOf(real));
   SmallVector<OpFoldResult> sizes = foldedSizes(b, op.getLoc(), real);
   sizes[2] = getAsOpFoldResult(b.plus(b.with<arith::DivUIOp>(b.valueOf(sizes[2]), 2), b.index(1)));
   Values parts = transformAlong(b, {real, zeros}, 2, /*isInverse=*/false);

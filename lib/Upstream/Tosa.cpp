@@ -38,8 +38,9 @@ LogicalResult convertSelected(ModuleOp module, Selector selects) {
 LogicalResult convertExtremes(ModuleOp module) {
   DenseSet<Operation *> earlier;
   module.walk([&](arith::ConstantOp constant) { earlier.insert(constant); });
-  if (failed(convertSelected(module, llvm::IsaPred<tosa::ArgMaxOp, tosa::MaxPool2dOp,
-                                                   tosa::ReduceMaxOp, tosa::ReduceMinOp>)))
+  if (failed(convertSelected(
+          module,
+          llvm::IsaPred<tosa::ArgMaxOp, tosa::MaxPool2dOp, tosa::ReduceMaxOp, tosa::ReduceMinOp>)))
     return failure();
   module.walk([&](arith::ConstantOp constant) {
     auto start = dyn_cast<FloatAttr>(constant.getValue());

@@ -33,4 +33,6 @@ def from_torch(
         raise TypeError(f"args must be a tuple of examples, and not a {type(args).__name__}")
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    return CompiledModule(module, args, dict(kwargs or {}), dynamic_shapes, donate, cache, **options)
+    return CompiledModule(
+        module, args, dict(kwargs or {}), dynamic_shapes, donate, cache, **options
+    )

@@ -26,7 +26,8 @@ TEST(CheckTest, NamesTheOpAndTheStageThatChangeAValue) {
   Session session(request);
   Signature entry = llvm::cantFail(session.loadEntry());
   mlir::OwningOpRef<mlir::ModuleOp> source = session.compiler.program().clone();
-  check::Trial trial(session, entry, llvm::cantFail(randomArguments(entry, 1)));
+  check::Trial trial(session, entry,
+                     llvm::cantFail(completeArguments(request, entry, *source, {1})));
   auto findStage = [&] {
     return llvm::cantFail(
         check::findFirstWrongStage(trial, *source, trial.interpret(*source), llvm::nulls()));

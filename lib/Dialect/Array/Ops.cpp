@@ -125,7 +125,8 @@ LogicalResult ScatterOp::verify() {
   return success(
       succeeded(checkDistinct(*this, "indexed", getIndexed(), target.getRank())) &&
       succeeded(checkDistinct(*this, "along", getAlong(), updates.getRank(), kNoDimension)) &&
-      succeeded(checkType(*this, "an update", getUpdates(), updates.clone(target.getElementType()))) &&
+      succeeded(
+          checkType(*this, "an update", getUpdates(), updates.clone(target.getElementType()))) &&
       succeeded(checkShape(*this, "a target", getTarget(), target.getShape())) &&
       succeeded(checkType(*this, "a result", getResult(), target)));
 }

@@ -51,7 +51,8 @@ def integer_function(name):
 
 NAMED = r"""
 func.func @main(%a: tensor<f32> {pleat.name = "out"}, %b: tensor<f32> {pleat.name = "self"},
-                %c: tensor<f32> {pleat.name = "*/ a.b\0A??/"}) -> (tensor<f32> {pleat.name = "\FF\\"}) {
+                %c: tensor<f32> {pleat.name = "*/ a.b\0A??/"})
+        -> (tensor<f32> {pleat.name = "\FF\\"}) {
   %d = arith.subf %a, %b : tensor<f32>
   %e = arith.divf %d, %c : tensor<f32>
   return %e : tensor<f32>

@@ -110,7 +110,8 @@ def test_a_signal_during_the_import_leaves_no_file(build, environment, tmp_path)
 
 
 def test_inputs_by_name(pleat, tmp_path):
-    source = """func.func @f(%a: f32 {pleat.name = "a"}, %b: tensor<?xf32> {pleat.name = "b"}) -> f32 {
+    source = """func.func @f(%a: f32 {pleat.name = "a"}, %b: tensor<?xf32> {pleat.name = "b"})
+        -> f32 {
       return %a : f32
     }"""
     np.save(tmp_path / "b=1.npy", np.float32(1))

@@ -86,7 +86,12 @@ def test_check_covers_a_program(pleat):
 
 
 def test_depthwise_and_transposed_convolutions(compare):
-    x, filters, weights, bias = floats(1, 4, 5, 3), floats(3, 3, 3, 1), floats(3, 3, 3, 3), floats(3)
+    x, filters, weights, bias = (
+        floats(1, 4, 5, 3),
+        floats(3, 3, 3, 1),
+        floats(3, 3, 3, 3),
+        floats(3),
+    )
     spread = np.zeros((1, 9, 11, 3), "f4") + bias
     for i, j in np.ndindex(3, 3):
         spread[:, i : i + 7 : 2, j : j + 9 : 2] += x @ weights[:, i, j].T

@@ -1,4 +1,4 @@
-"""ONNX graphs against ONNX Runtime: dynamic sizes, control flow, and what the standard's tests lack."""
+"""ONNX graphs against ONNX Runtime: dynamic sizes, loops, and what the standard's tests lack."""
 
 import subprocess
 import sys
@@ -30,7 +30,8 @@ def test_a_sample_of_the_standards_own_tests():
 
 def test_computed_shapes_stay_exact(tmp_path):
     text = f"""g (float[batch, length, 8] x, int64[batch, length] ids) => () {{
-        {ints("zero", 0)} {ints("one", 1)} {ints("two", 2)} {ints("open", -1)} {ints("heads", 2, -1)}
+        {ints("zero", 0)} {ints("one", 1)} {ints("two", 2)} {ints("open", -1)}
+        {ints("heads", 2, -1)}
         shape = Shape(x)
         front = Slice(shape, zero, two)
         length = Gather(shape, one)
@@ -93,7 +94,8 @@ def test_branches_and_loops(tmp_path):
                 u = ReduceSum <keepdims = 0> (t)
             }>
         y_doubled, y_each = Loop(turns, flag, w) <
-            body = tested (int64 i, bool c, float[1, 3] s) => (bool d, float[1, 3] t, float[n, 3] u) {
+            body = tested (int64 i, bool c, float[1, 3] s)
+                => (bool d, float[1, 3] t, float[n, 3] u) {
                 t = Add(s, s)
                 size = ReduceL1 <keepdims = 0> (t)
                 most = Constant <value = float {100}> ()
@@ -164,7 +166,8 @@ def test_recurrent_layers_with_lengths(tmp_path):
 
 
 def test_a_detectors_last_ops(tmp_path):
-    text = f"""g (float[b, n, 4] boxes, float[b, 2, n] scores, float[b, 2, h, w] x, float[r, 5] rois)
+    text = f"""g (float[b, n, 4] boxes, float[b, 2, n] scores, float[b, 2, h, w] x,
+        float[r, 5] rois)
       => () {{
         {ints("most", 4)} {ints("parts", 1, 4)} {ints("sizes", 4, 9)} {ints("axes", 1)}
         overlap = Constant <value = float[1] {{0.2}}> ()
@@ -188,7 +191,8 @@ def test_quantized_products(tmp_path):
         y_product = MatMulInteger(bytes, w, zero, zeros)
         y_conv = ConvInteger <pads = [1, 0, 1, 2]> (bytes, filters, zero, middle)
         y_fused = com.microsoft.DynamicQuantizeMatMul(x, w, scales, zeros, scales)
-        y_blocks = com.microsoft.MatMulNBits <K = 16, N = 6, block_size = 16> (x, codes, steps, offsets)
+        y_blocks = com.microsoft.MatMulNBits <K = 16, N = 6, block_size = 16>
+            (x, codes, steps, offsets)
     }"""
     weights = {"w": integers(-64, 64, 16, 6, dtype="i1"), "zeros": integers(-9, 9, 6, dtype="i1")}
     weights |= {"filters": integers(0, 256, 3, 2, 3, 3, dtype="u1"), "middle": np.array(99, "u1")}
@@ -201,7 +205,8 @@ def test_packed_formats(tmp_path):
     """Bytes below 0x7C keep the scales finite."""
     inputs = ", ".join(f"uint8[{2 * size}] x{i}" for i, (size, _) in enumerate(FORMATS.values()))
     nodes = "\n".join(
-        f'y{i} = DequantizePacked <format = "{name}", shape = [2, {256 if "_k" in name else 32}]> (x{i})'
+        f'y{i} = DequantizePacked <format = "{name}", shape = [2, {256 if "_k" in name else 32}]>'
+        f" (x{i})"
         for i, name in enumerate(FORMATS)
     )
     model = parse(f"g ({inputs}) => () {{ {nodes} }}", 29)
@@ -215,7 +220,8 @@ def test_the_ops_of_onnx_runtimes_optimizer(tmp_path):
         y_a = com.microsoft.Attention <num_heads = 2> (y_x, w, bias, y_lengths)
         y_n, , , y_sum = com.microsoft.SkipLayerNormalization(y_a, y_x, v, v, v)
         y_g = com.microsoft.FastGelu(y_n, v)
-        y_m = com.microsoft.MultiHeadAttention <num_heads = 2, unidirectional = 1> (y_g, y_x, y_a, bias, mask)
+        y_m = com.microsoft.MultiHeadAttention <num_heads = 2, unidirectional = 1>
+            (y_g, y_x, y_a, bias, mask)
         y_r = SimplifiedLayerNormalization(y_m, v)
         y_p = com.microsoft.FusedMatMul <transA = 1, alpha = 0.5> (y_r, y_g)
     }"""
@@ -225,7 +231,8 @@ def test_the_ops_of_onnx_runtimes_optimizer(tmp_path):
 
 
 def test_grouped_attention_with_a_cache(tmp_path):
-    text = """g (float[b, n, 64] x, float[b, 1, p, 16] k, float[b, 1, p, 16] v, int32[b] last, int32 total)
+    text = """g (float[b, n, 64] x, float[b, 1, p, 16] k, float[b, 1, p, 16] v,
+        int32[b] last, int32 total)
       => () {
         y, y_k, y_v = com.microsoft.GroupQueryAttention
             <num_heads = 2, kv_num_heads = 1, do_rotary = 1, local_window_size = 3>
@@ -234,7 +241,12 @@ def test_grouped_attention_with_a_cache(tmp_path):
         y_turned = com.microsoft.RotaryEmbedding <interleaved = 1> (x, start, cos, sin)
     }"""
     calls = [
-        [floats(2, n, 64), *floats(2, 2, 1, past, 16), np.int32([past + n - 1] * 2), np.array(past + n, "i4")]
+        [
+            floats(2, n, 64),
+            *floats(2, 2, 1, past, 16),
+            np.int32([past + n - 1] * 2),
+            np.array(past + n, "i4"),
+        ]
         for n, past in ((5, 0), (1, 5))
     ]
     agree(parse(text, cos=floats(9, 8), sin=floats(9, 8)), tmp_path, *calls)

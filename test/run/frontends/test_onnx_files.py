@@ -44,7 +44,9 @@ def refusal(model, folder):
 def test_weights_are_not_read_while_importing(tmp_path):
     large = floats(2048, 2048)
     model = parse("g (float[1, 2048] x) => () { y = MatMul(x, w) }")
-    constant = onnx.helper.make_node("Constant", [], ["w"], value=onnx.numpy_helper.from_array(large))
+    constant = onnx.helper.make_node(
+        "Constant", [], ["w"], value=onnx.numpy_helper.from_array(large)
+    )
     model.graph.node.append(constant)
     path = save(model, tmp_path)
     tracemalloc.start()
@@ -66,7 +68,9 @@ def test_each_encoding_of_a_large_tensor(tmp_path, dtype, is_raw):
     model = parse("g () => () { y = Identity(w) }", 21)
     listed = onnx.helper.make_tensor("w", code, array.shape, array)
     model.graph.initializer.append(onnx.numpy_helper.from_array(array, "w") if is_raw else listed)
-    np.testing.assert_array_equal(import_model(save(model, tmp_path)).weights["w"], array, strict=True)
+    np.testing.assert_array_equal(
+        import_model(save(model, tmp_path)).weights["w"], array, strict=True
+    )
 
 
 def test_a_sparse_initializer(tmp_path):
@@ -121,7 +125,12 @@ def test_bad_external_data(tmp_path, entries, message):
 
 @pytest.mark.parametrize(
     ("dims", "message"),
-    [([40, 31], "damaged"), ([2**20, 2**20], "damaged"), ([2**40] * 2, "shape"), ([-40, -30], "shape")],
+    [
+        ([40, 31], "damaged"),
+        ([2**20, 2**20], "damaged"),
+        ([2**40] * 2, "shape"),
+        ([-40, -30], "shape"),
+    ],
 )
 def test_dimensions_that_the_data_does_not_have(tmp_path, dims, message):
     model = product()

@@ -9,10 +9,10 @@ import sys
 
 import pytest
 import torch
-from frontends.torch_support import agree, assert_same, draw
 from torch import nn
 
 import pleat
+from frontends.torch_support import agree, assert_same, draw
 
 pytestmark = pytest.mark.usefixtures("python_package")
 Pair = collections.namedtuple("Pair", "first second")
@@ -32,7 +32,11 @@ def test_importing_pleat_imports_no_torch():
 def test_structures_keywords_and_constants():
     def function(batch, scale=2, *, shift=None, mode="sum"):
         total = batch["x"] * scale + batch["pair"].second[0] + shift
-        return {"pair": Pair(total, [None, 3]), "scores": Scores(total.sum(), mode), "x": batch["x"]}
+        return {
+            "pair": Pair(total, [None, 3]),
+            "scores": Scores(total.sum(), mode),
+            "x": batch["x"],
+        }
 
     batch = {"x": draw(3), "pair": Pair(7, [draw(2, 3)])}
     compiled = pleat.from_torch(function, (batch, 2), kwargs={"shift": draw(1)})
@@ -103,7 +107,9 @@ def test_buffers_and_arguments_are_updated_in_place():
         assert same is total
         means.append(mean)
         expected.append(eager(draw(5, 3, seed=step), wanted)[0].detach())
-    assert_same([means, total, module.state_dict()], [expected, wanted.detach(), eager.state_dict()])
+    assert_same(
+        [means, total, module.state_dict()], [expected, wanted.detach(), eager.state_dict()]
+    )
     assert module.history.data_ptr() == address
 
 
@@ -195,7 +201,13 @@ def test_random_ops_follow_the_seed():
     def function(x):
         kept = nn.functional.dropout(x, 0.25)
         choices = torch.multinomial(torch.tensor([1.0, 0.0, 3.0]), 4000, replacement=True)
-        return kept, *(torch.rand_like(x) for _ in "ab"), torch.randn(4000), torch.randperm(50), choices
+        return (
+            kept,
+            *(torch.rand_like(x) for _ in "ab"),
+            torch.randn(4000),
+            torch.randperm(50),
+            choices,
+        )
 
     x = torch.ones(4000)
     compiled = pleat.from_torch(function, (x,))
@@ -206,7 +218,13 @@ def test_random_ops_follow_the_seed():
     assert not any(map(torch.equal, first, second))
     kept, uniform, other, normal, order, choices = first
     assert_same(kept.unique(), torch.tensor([0, 4 / 3]))
-    statistics = [kept.mean(), uniform.mean(), (uniform * other).mean(), normal.mean(), normal.std()]
+    statistics = [
+        kept.mean(),
+        uniform.mean(),
+        (uniform * other).mean(),
+        normal.mean(),
+        normal.std(),
+    ]
     assert_same(torch.stack(statistics), torch.tensor([1, 0.5, 0.25, 0, 1]), 0.04)
     assert_same(order.sort().values, torch.arange(50))
     assert_same(choices.bincount() / 4000, torch.tensor([0.25, 0, 0.75]), 0.02)
@@ -238,7 +256,11 @@ def test_one_error_lists_all_unsupported_ops():
     }
     with pytest.raises(pleat.CompileError) as caught:
         pleat.from_torch(nn.Sequential(collections.OrderedDict(layers)), (draw(3, 3),))
-    found = re.findall(r"^(\w+) \(.*test_torch_calls.py:\d+\): error: cannot compile ([\w.]+)", str(caught.value), re.M)
+    found = re.findall(
+        r"^(\w+) \(.*test_torch_calls.py:\d+\): error: cannot compile ([\w.]+)",
+        str(caught.value),
+        re.M,
+    )
     assert len(found) == len(str(caught.value).splitlines())
     assert sorted(found) == [
         ("first", "pleat_test.opaque.default"),

@@ -5,11 +5,11 @@ import copy
 import pytest
 import torch
 import transformers
-from frontends.torch_support import agree, assert_same, draw
 from torch import nn
 from torch.export import Dim
 
 import pleat
+from frontends.torch_support import agree, assert_same, draw
 
 pytestmark = pytest.mark.usefixtures("python_package")
 SIZES = {
@@ -56,7 +56,9 @@ def test_a_decoder_gives_and_grows_its_cache(llama):
     expected = llama(prompt).past_key_values
     assert type(cache) is type(expected)
     shapes = {"past_key_values": {2: Dim("past", max=99)}}
-    step = pleat.from_torch(llama, (tokens(1, 1),), kwargs={"past_key_values": cache}, dynamic_shapes=shapes)
+    step = pleat.from_torch(
+        llama, (tokens(1, 1),), kwargs={"past_key_values": cache}, dynamic_shapes=shapes
+    )
     for seed in range(3):
         token = tokens(1, 1, seed=seed)
         actual = step(token, past_key_values=cache)
@@ -84,7 +86,12 @@ def test_a_convolutional_network():
         *(nn.Conv2d(3, 8, 3, 2, 1), nn.BatchNorm2d(8), nn.ReLU6(inplace=True)),
         *(nn.Conv2d(8, 8, 3, padding="same", groups=8), nn.GroupNorm(2, 8), nn.SiLU(inplace=True)),
         *(nn.ConvTranspose2d(8, 4, 4, 2, 1), nn.InstanceNorm2d(4, track_running_stats=True)),
-        *(nn.AvgPool2d(3, 2, ceil_mode=True), nn.Dropout(inplace=True), nn.Flatten(), nn.LazyLinear(5)),
+        *(
+            nn.AvgPool2d(3, 2, ceil_mode=True),
+            nn.Dropout(inplace=True),
+            nn.Flatten(),
+            nn.LazyLinear(5),
+        ),
     )
     model(draw(4, 3, 12, 12))
     x = draw(2, 3, 12, 12)

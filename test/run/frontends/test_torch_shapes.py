@@ -2,13 +2,13 @@
 
 import pytest
 import torch
-from frontends.torch_support import agree, assert_same, draw
 from torch import nn
 from torch._higher_order_ops import associative_scan, scan, while_loop
 from torch.export import Dim
 from torch.nn import functional
 
 import pleat
+from frontends.torch_support import agree, assert_same, draw
 
 pytestmark = pytest.mark.usefixtures("python_package")
 
@@ -32,7 +32,9 @@ def test_one_compilation_serves_every_size():
 
 
 def test_an_example_may_have_a_dynamic_size_of_one():
-    module = nn.Sequential(nn.Conv2d(2, 3, 3, padding=1), nn.MaxPool2d(2), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    module = nn.Sequential(
+        nn.Conv2d(2, 3, 3, padding=1), nn.MaxPool2d(2), nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    )
     shapes = ({0: Dim("batch"), 2: Dim.AUTO, 3: Dim.AUTO},)
     agree(module, (draw(1, 2, 8, 8),), (draw(3, 2, 11, 6),), dynamic_shapes=shapes)
 
@@ -42,7 +44,7 @@ def test_what_the_trace_assumed_is_checked():
         return x * 2 if x.shape[0] % 3 == 1 else x
 
     compiled = agree(function, (draw(4),), (draw(7),), dynamic_shapes=({0: Dim.AUTO},))
-    with pytest.raises(pleat.Error, match="traced only where|Runtime assertion"):
+    with pytest.raises(pleat.Error, match=r"traced only where|Runtime assertion"):
         compiled(draw(5))
     with pytest.raises(pleat.CompileError, match="cannot trace"):
         pleat.from_torch(lambda x: x.reshape(4), (draw(4),), dynamic_shapes=({0: Dim("n")},))
@@ -61,7 +63,11 @@ def test_integers_and_variadic_arguments_may_be_dynamic():
 def test_resizing_with_dynamic_sizes():
     def function(x):
         halved = functional.interpolate(x, scale_factor=0.5, mode="bilinear")
-        return halved, functional.interpolate(x, scale_factor=2), functional.adaptive_avg_pool2d(x, 3)
+        return (
+            halved,
+            functional.interpolate(x, scale_factor=2),
+            functional.adaptive_avg_pool2d(x, 3),
+        )
 
     shapes = ({2: Dim.AUTO, 3: Dim.AUTO},)
     agree(function, (draw(1, 2, 8, 10),), (draw(1, 2, 13, 7),), dynamic_shapes=shapes)
@@ -75,7 +81,11 @@ def test_sizes_that_depend_on_data():
         return chosen * 2, chosen.mean(), x.nonzero(), x.unique(), x[start:stop], torch.ones(stop)
 
     x = draw(6, dtype=torch.int64).float() - 4
-    calls = [(x, torch.tensor([1, 4])), (-x.abs(), torch.tensor([-2, 6])), (x * 0, torch.tensor([3, 0]))]
+    calls = [
+        (x, torch.tensor([1, 4])),
+        (-x.abs(), torch.tensor([-2, 6])),
+        (x * 0, torch.tensor([3, 0])),
+    ]
     compiled = agree(function, *calls)
     for stop in (7, -1):
         with pytest.raises(pleat.KernelError):

@@ -82,7 +82,8 @@ private:
         return b.add(x[2], b.multiply(convertTo(b, x[0], working), convertTo(b, x[1], working)));
       });
     };
-    Value scores = adjust(sumProducts(keys, part.query, factor(part.key, column, reduced)), depth, part);
+    Value scores =
+        adjust(sumProducts(keys, part.query, factor(part.key, column, reduced)), depth, part);
 
     // From the least finite number, so that the weights of a row that is all hidden are 0.
     APFloat lowest = APFloat::getLargest(cast<FloatType>(working).getFloatSemantics(), true);
@@ -166,7 +167,8 @@ private:
       else if (mask)
         score = b.add(score, convertTo(b, x[1], working));
       if (int64_t last = std::ssize(rows); op.getCausal())
-        isSeen = b.both(isSeen, b.is(b.position(last), IntTest::sle, b.plus(b.position(last - 1), part.first)));
+        isSeen = b.both(
+            isSeen, b.is(b.position(last), IntTest::sle, b.plus(b.position(last - 1), part.first)));
       Value hidden = b.real(working, -std::numeric_limits<double>::infinity());
       return isSeen ? b.select(isSeen, score, hidden) : score;
     });

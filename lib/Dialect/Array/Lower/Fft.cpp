@@ -41,8 +41,8 @@ public:
   Complex transform(Complex rows) {
     Value length = b.sizesOf(rows.re)[1];
     ArrayRef<int64_t> radices = kRadices;
-    Factors factors = factorize(length, isConstant(length) ? radices
-                                                           : radices.take_front(kDynamicRadices));
+    Factors factors =
+        factorize(length, isConstant(length) ? radices : radices.take_front(kDynamicRadices));
     Variable re(b, rows.re), im(b, rows.im);
     auto give = [&](Complex result) {
       re = b.castTo(result.re, rows.re.getType());
@@ -303,9 +303,8 @@ private:
     b.when(
         b.is(block.width, IntTest::eq, 1),
         [&] {
-          b.loopInVectors(zero, block.length, lanes, [&](Value at, int64_t width) {
-            write(read(zero, at, width), zero, at);
-          });
+          b.loopInVectors(zero, block.length, lanes,
+                          [&](Value at, int64_t width) { write(read(zero, at, width), zero, at); });
         },
         [&] {
           b.loop(block.width, [&](Value row) {
@@ -371,8 +370,8 @@ private:
     };
     Complex signals = timesChirp(rows);
     ArrayRef<int64_t> radices = kRadices;
-    Factors factors =
-        factorize(padded, radices.take_front(isConstant(padded) ? kDynamicRadices : kBinaryRadices));
+    Factors factors = factorize(
+        padded, radices.take_front(isConstant(padded) ? kDynamicRadices : kBinaryRadices));
     Complex all = runPasses({stack(signals.re, filter.re), stack(signals.im, filter.im)}, factors);
     auto response = [&](Value part) {
       return Operand(b.slice(part, 0, count, one), {Operand::kFirst, 1});

@@ -35,10 +35,11 @@ Value applyByType(Routine &b, Value x, Value y, bool isUnsigned) {
 
 void lowerOp(Operation *op, const CodegenOptions &options) {
   Routine b(op, options);
-  Values results = TypeSwitch<Operation *, Values>(op)
-                       .Case<SortOp, TopKOp, ScatterOp, ScanOp, AttentionOp, FftOp, ThreefryOp,
-                             NonzeroOp>([&](auto known) { return lower(b, known); })
-                       .DefaultUnreachable("each op has a lowering");
+  Values results =
+      TypeSwitch<Operation *, Values>(op)
+          .Case<SortOp, TopKOp, ScatterOp, ScanOp, AttentionOp, FftOp, ThreefryOp, NonzeroOp>(
+              [&](auto known) { return lower(b, known); })
+          .DefaultUnreachable("each op has a lowering");
   for (auto [value, type] : llvm::zip_equal(results, op->getResultTypes()))
     value = b.castTo(value, type);
   replaceOp(op, results);

@@ -124,7 +124,8 @@ Value Routine::load(Value tensor, ValueRange at, int64_t lanes) {
 
 void Routine::store(Value numbers, Variable &tensor, ValueRange at) {
   if (isa<VectorType>(numbers.getType()))
-    tensor = vector::TransferWriteOp::create(*this, numbers, tensor, at, ArrayRef(true)).getResult();
+    tensor =
+        vector::TransferWriteOp::create(*this, numbers, tensor, at, ArrayRef(true)).getResult();
   else
     tensor = tensor::InsertOp::create(*this, numbers, tensor, at).getResult();
 }
@@ -195,7 +196,8 @@ Value Routine::slice(Value tensor, int64_t dim, Value start, Value count) {
 Value Routine::paste(Value part, Value whole, int64_t dim, Value start) {
   SmallVector<OpFoldResult> sizes = foldedSizes(*this, getLoc(), part);
   Placement place(sizes.size(), dim, start);
-  return trust(tensor::InsertSliceOp::create(*this, part, whole, place.offsets, sizes, place.steps));
+  return trust(
+      tensor::InsertSliceOp::create(*this, part, whole, place.offsets, sizes, place.steps));
 }
 
 Value Routine::split(Value tensor, int64_t dim, ValueRange parts) {
@@ -208,10 +210,10 @@ Value Routine::split(Value tensor, int64_t dim, ValueRange parts) {
   shape[dim] = getConstantIntValues(added) ? llvm::product_of(*getConstantIntValues(added))
                                            : ShapedType::kDynamic;
   sizes.insert(sizes.erase(sizes.begin() + dim), added.begin(), added.end());
-  return trust(tensor::ExpandShapeOp::create(
-      *this, typeWithSizes(sizes, getElementTypeOrSelf(tensor)),
-      castTo(tensor, tensorTypeOf(tensor).clone(shape)),
-      groupsWith(std::ssize(sizes), dim, std::ssize(parts)), sizes));
+  return trust(
+      tensor::ExpandShapeOp::create(*this, typeWithSizes(sizes, getElementTypeOrSelf(tensor)),
+                                    castTo(tensor, tensorTypeOf(tensor).clone(shape)),
+                                    groupsWith(std::ssize(sizes), dim, std::ssize(parts)), sizes));
 }
 
 Value Routine::join(Value tensor, int64_t dim, int64_t count) {
@@ -254,7 +256,8 @@ void Routine::carry(Operation *op, ValueRange more, ArrayRef<Variable *> changed
 }
 
 void Routine::loop(Value begin, Value end, int64_t step, Body body) {
-  if (std::optional<int64_t> length = getConstantIntValue(minus(end, begin)); length && *length <= 0)
+  if (std::optional<int64_t> length = getConstantIntValue(minus(end, begin));
+      length && *length <= 0)
     return;
   auto op = scf::ForOp::create(*this, begin, end, index(step));
   op->setDiscardableAttr("loop_annotation", parseAttribute(kFinishedLoop, getContext()));
@@ -352,7 +355,8 @@ void Routine::share(const Sharing &sharing, ArrayRef<Variable *> outputs,
   Values wholes = llvm::map_to_vector(outputs, [](Variable *each) { return each->value; });
   // Even a single trip of an `scf.forall` shows that the results have the sizes of the outputs.
   bool isAlone = isOneInteger(pieces);
-  if (isAlone && llvm::all_of(wholes, [](Value each) { return tensorTypeOf(each).hasStaticShape(); }))
+  if (isAlone &&
+      llvm::all_of(wholes, [](Value each) { return tensorTypeOf(each).hasStaticShape(); }))
     return body(index(0), sharing.count);
 
   SmallVector<SmallVector<OpFoldResult>> sizes;
@@ -371,7 +375,8 @@ void Routine::share(const Sharing &sharing, ArrayRef<Variable *> outputs,
   for (auto [output, shared, size] : llvm::zip_equal(outputs, op.getRegionIterArgs(), sizes)) {
     size[sharing.dim] = getAsOpFoldResult(length);
     Placement place(size.size(), sharing.dim, begin);
-    parts.push_back(tensor::ExtractSliceOp::create(*this, shared, place.offsets, size, place.steps));
+    parts.push_back(
+        tensor::ExtractSliceOp::create(*this, shared, place.offsets, size, place.steps));
     output->value = parts.back();
   }
   body(begin, length);

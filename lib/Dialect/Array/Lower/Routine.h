@@ -68,7 +68,9 @@ public:
   using FoldingBuilder::plus;
   using FoldingBuilder::times;
   /// Of a number that is not negative.
-  Value roundDown(Value x, int64_t unit) { return times(with<mlir::arith::DivUIOp>(x, unit), unit); }
+  Value roundDown(Value x, int64_t unit) {
+    return times(with<mlir::arith::DivUIOp>(x, unit), unit);
+  }
   Value product(mlir::ValueRange sizes);
   Value toIndex(Value number) { return castInteger(number, getIndexType()); }
   Value toReal(Value index, mlir::Type element);

@@ -86,8 +86,7 @@ public:
           Value bits = b.castInteger(b.with<arith::ShRUIOp>(b.load(key, {row, at}), shift), word);
           return std::pair(bits, at);
         };
-        b.when(
-            isShort, [&] { sortByRanks(count, fetch); }, [&] { sortByDigits(count, fetch); });
+        b.when(isShort, [&] { sortByRanks(count, fetch); }, [&] { sortByDigits(count, fetch); });
         isWhole = false;
       }
     }
@@ -314,15 +313,15 @@ Value findOrder(Routine &b, ArrayRef<Key> keys, int64_t axis, bool isDescending,
   Value length = sizes.back(), wanted = k ? k : length;
   b.require(b.is(length, IntTest::ule, kMaxSortedLength), "has 2^31 or more elements in a row");
   Values ordered = llvm::map_to_vector(keys, [&](Key key) {
-    return b.joinRows(b.map(
-        sizes, orderedTypeOf(getElementTypeOrSelf(key.tensor)),
-        Operand(key.tensor, loopsEndingIn(axis, std::ssize(sizes))),
-        [&](ValueRange x) { return toOrdered(b, x[0], key.isUnsigned, isDescending); }));
+    return b.joinRows(
+        b.map(sizes, orderedTypeOf(getElementTypeOrSelf(key.tensor)),
+              Operand(key.tensor, loopsEndingIn(axis, std::ssize(sizes))),
+              [&](ValueRange x) { return toOrdered(b, x[0], key.isUnsigned, isDescending); }));
   });
   ValueRange leading = ValueRange(sizes).drop_back();
   Value rows = b.product(leading);
-  Value cycles = b.times(rows, b.plus(b.times(wanted, kCyclesToSort),
-                                      b.times(length, k ? kCyclesToFilter : 0)));
+  Value cycles = b.times(
+      rows, b.plus(b.times(wanted, kCyclesToSort), b.times(length, k ? kCyclesToFilter : 0)));
   Variable order(b, b.empty({rows, wanted}, b.getI32Type()));
   b.share({rows, cycles}, &order, [&](Value firstRow, Value ownRows) {
     RowSorter sorter(b, ordered, length);

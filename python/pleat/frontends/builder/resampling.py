@@ -82,7 +82,7 @@ def sample_at(
 ) -> Tensor:
     """`x` is [batch, channels, ...], and has [batch, ...] coordinates for each further axis.
 
-    The mirrors of `reflection` stand on the outer elements if `align_corners`, and else beside them.
+    The mirrors of `reflection` stand on the outer elements if `align_corners`, or beside them.
     """
     if len(coordinates) != x.ndim - 2:
         raise Unsupported(f"{len(coordinates)} coordinates are no place in {list(x.shape)}")
@@ -115,7 +115,7 @@ def sample_at(
 def grid_sample(
     x: Tensor, grid: Tensor, kernel: Kernel, padding: Padding, align_corners: bool
 ) -> Tensor:
-    """The last axis of `grid` holds coordinates from -1 to 1, that of the last axis of `x` first."""
+    """The last axis of `grid` has coordinates from -1 to 1, that of the last axis of `x` first."""
     grid, coordinates = current().retype(grid, [*grid.shape[:-1], x.ndim - 2]), []
     for axis, size in enumerate(x.shape[2:]):
         shifted = widen(pick(grid, -1, x.ndim - 3 - axis)) + 1

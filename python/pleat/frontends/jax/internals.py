@@ -44,7 +44,8 @@ def variables_of(dimension: Any) -> set[str]:
 
 def bounds_of(name: str, scope: Any) -> tuple[float, float]:
     variable = shape_poly._DimExpr._from_var(name, scope)
-    return shape_poly._bounds_decision(variable, shape_poly.BoundsPrecision.BEST)
+    low, high = shape_poly._bounds_decision(variable, shape_poly.BoundsPrecision.BEST)
+    return low, high
 
 
 def constraints_of(scope: Any) -> Iterator[tuple[Any, bool, Any, str]]:

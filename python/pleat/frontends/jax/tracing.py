@@ -73,7 +73,7 @@ class Arguments:
         leaves, tree = jax.tree.flatten(self._normalize(args, kwargs))
         if tree != self.tree:
             raise OperandError(f"the arguments are {tree}, but were compiled as {self.tree}")
-        return leaves
+        return list(leaves)
 
 
 @dataclass(frozen=True)

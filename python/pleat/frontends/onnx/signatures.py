@@ -68,7 +68,7 @@ class Signature:
             if name not in given and formal.is_required:
                 raise Unsupported(f"its attribute '{name}' is missing")
             if name in given and given[name].type != formal.type:
-                kind = AttributeProto.AttributeType.Name(formal.type)  # type: ignore[arg-type]
+                kind = AttributeProto.AttributeType.Name(formal.type)
                 raise Unsupported(f"its attribute '{name}' is not of the type {kind}")
             values[name] = _attribute_value(given[name]) if name in given else formal.default
         return values
@@ -140,9 +140,7 @@ def spell_op(domain: str, name: str) -> str:
 
 
 def has_body(schema: OpSchema | None) -> bool:
-    return schema is not None and bool(
-        schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
-    )
+    return schema is not None and bool(schema.has_function or schema.has_context_dependent_function)
 
 
 @lru_cache(1024)

@@ -92,7 +92,7 @@ class Storage:
 
     def _decode(self, tensor: TensorProto, name: str) -> Array:
         try:
-            array = numpy_helper.to_array(tensor)
+            array = np.asarray(numpy_helper.to_array(tensor))
         except (ValueError, TypeError, IndexError, OverflowError) as error:
             raise self._damaged(name, error) from None
         return array.view(np.uint8) != 0 if array.dtype == b.BOOL else array

@@ -73,7 +73,8 @@ def element_type(code: int) -> DType:
         raise Unsupported("there are no tensors of strings")
     if code not in onnx.helper.get_all_tensor_dtypes():
         raise Unsupported(f"{code} is no element type")
-    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code))
+    dtype: DType = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code))
+    return dtype
 
 
 def check_shape(shape: Sequence[Size]) -> None:

@@ -53,7 +53,7 @@ def compile_graph(
     options: Mapping[str, Any] | None = None,
     **_: Any,
 ) -> Any:
-    """`options` are those of `pleat.compile`. The other settings of `torch.compile` are Inductor's."""
+    """`options` are those of `pleat.compile`. `torch.compile`'s other settings are Inductor's."""
     options = dict(options or {})
     # A wrong option is an error, and no reason to leave the graph to PyTorch.
     prepare_job(b"", **{name: value for name, value in options.items() if name != "cache"})

@@ -110,7 +110,7 @@ def _uses_autocast(exported: ExportedProgram) -> bool:
     return torch.is_autocast_enabled("cpu") or any(
         getattr(node.target, "__name__", "") == "wrap_with_autocast" and node.args[2]
         for graph in graphs
-        for node in graph.nodes  # type: ignore[union-attr]
+        for node in graph.nodes
     )
 
 
@@ -126,7 +126,7 @@ def _export(flat: _Flat, examples: dict[str, Any], shapes: dict[str, Any]) -> An
     signature, graph = exported.graph_signature, exported.graph
     sources = zip(signature.input_specs, graph.find_nodes(op="placeholder"), strict=True)
     by_target = {spec.target or node.name: node for spec, node in sources}
-    pairs = zip(signature.output_specs, graph.output_node().args[0], strict=True)  # type: ignore[arg-type]
+    pairs = zip(signature.output_specs, graph.output_node().args[0], strict=True)
     return exported, {by_target[s.target]: x for s, x in pairs if "MUTATION" in s.kind.name}
 
 
@@ -135,7 +135,7 @@ def _declare_symbols(captured: Captured, shapes: dict[str, Any]) -> None:
         fake = node.meta.get("val")
         dims = dynamic_axes(shapes.get(path)) if isinstance(fake, torch.Tensor) else {}
         for axis, dim in dims.items():
-            size, root = fake.shape[axis], getattr(dim, "root", dim)  # type: ignore[union-attr]
+            size, root = fake.shape[axis], getattr(dim, "root", dim)
             for symbol in expression(size).free_symbols if isinstance(size, torch.SymInt) else ():
                 known = size.node.shape_env.var_to_range[symbol]
                 low, high = limits(known, 0, b.sizes.MAX_SIZE)
@@ -144,7 +144,9 @@ def _declare_symbols(captured: Captured, shapes: dict[str, Any]) -> None:
                 captured.symbols.setdefault(symbol, (name, low, high))
 
 
-def _capture(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any], declared: Any) -> Captured:
+def _capture(
+    module: Any, args: Sequence[Any], kwargs: Mapping[str, Any], declared: Any
+) -> Captured:
     if isinstance(owner := owner_of(module), torch.nn.Module):
         for name, tensor in itertools.chain(owner.named_parameters(), owner.named_buffers()):
             if tensor.device.type != "cpu":
@@ -164,12 +166,12 @@ def _capture(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any], declar
         for axis in dynamic_axes(entry)
     )
     flat = _Flat(owner, lambda leaves: _call_flat(module, outline, len(args), leaves))
-    with torch.no_grad(), shape_options.patch(backed_size_oblivious=has_small_example):  # type: ignore[attr-defined]
+    with torch.no_grad(), shape_options.patch(backed_size_oblivious=has_small_example):
         exported, updates = _export(flat, examples, shapes)
 
     signature, graph = exported.graph_signature, exported.graph
     placeholders = graph.find_nodes(op="placeholder")
-    pairs = zip(signature.output_specs, graph.output_node().args[0], strict=True)  # type: ignore[arg-type]
+    pairs = zip(signature.output_specs, graph.output_node().args[0], strict=True)
     outputs = [value for spec, value in pairs if spec.kind == OutputKind.USER_OUTPUT]
     inputs = placeholders[len(placeholders) - len(examples) :]
     captured = Captured(exported, outline, examples, inputs, outputs, updates)

@@ -20,7 +20,9 @@ def _linear_cross_entropy(
     *_: Any,
 ) -> Any:
     dtype = torch.promote_types(x.dtype, torch.float32)
-    wide, matrix, bias, weight = (t if t is None else t.to(dtype) for t in (x, matrix, bias, weight))
+    wide, matrix, bias, weight = (
+        t if t is None else t.to(dtype) for t in (x, matrix, bias, weight)
+    )
     loss = functional.cross_entropy(
         functional.linear(wide, matrix, bias),
         target.to(dtype) if target.is_floating_point() else target,

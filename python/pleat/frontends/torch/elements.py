@@ -27,9 +27,9 @@ def as_array(tensor: torch.Tensor) -> Array:
     """The same memory, unless the tensor is a conjugated or negated view."""
     plain = tensor.detach().resolve_conj().resolve_neg()
     if plain.is_complex():
-        return plain.numpy()
+        return np.asarray(plain)
     same_width = getattr(torch, f"int{8 * plain.element_size()}")
-    return plain.view(same_width).numpy().view(numpy_type(plain.dtype))
+    return np.asarray(plain.view(same_width)).view(numpy_type(plain.dtype))
 
 
 def promote(*operands: b.Operand) -> b.DType:

@@ -113,7 +113,7 @@ class _Importer:
             self.values[node] = None
             if node in captured.updates:
                 self._add_state(path, node)
-                written.add(tensor.untyped_storage().data_ptr())
+                written.add(held[spec.target].untyped_storage().data_ptr())
             elif isinstance(tensor, torch.Tensor):
                 weights.setdefault(id(tensor), []).append(path)
                 used += [(node, tensor, spec.kind)] * bool(node.users)
@@ -130,7 +130,9 @@ class _Importer:
     def _add_argument(self, name: str, node: Node) -> None:
         self.arguments.append(node)
         try:
-            self.values[node] = self.translation.argument(name, node.meta["val"], self.captured.symbols)
+            self.values[node] = self.translation.argument(
+                name, node.meta["val"], self.captured.symbols
+            )
         except b.Unsupported as error:
             self.graph.refuse(f"this argument: {error}")
             self.values[node] = MISSING
@@ -138,17 +140,25 @@ class _Importer:
     def _add_state(self, path: str, node: Node) -> None:
         with self.graph.at(path):
             if not isinstance(self.source.find(path), torch.Tensor):
-                self.graph.refuse("a write to a tensor that is neither an argument nor an attribute")
+                self.graph.refuse(
+                    "a write to a tensor that is neither an argument nor an attribute"
+                )
             self.binding.state.append(path)
             self._add_argument(f"self.{path}", node)
 
     def _add_weight(self, paths: list[str], tensor: torch.Tensor, kind: InputKind) -> b.Tensor:
-        if type(tensor) not in (torch.Tensor, torch.nn.Parameter) and hasattr(tensor, "__tensor_flatten__"):
+        if type(tensor) not in (torch.Tensor, torch.nn.Parameter) and hasattr(
+            tensor, "__tensor_flatten__"
+        ):
             raise b.Unsupported(f"it is a {type(tensor).__name__}")
         if tensor.layout != torch.strided or tensor.is_quantized or not tensor.is_cpu:
             raise b.Unsupported("it is no dense tensor on the CPU")
         dtype, is_attribute = numpy_type(tensor.dtype), self.source.find(paths[0]) is tensor
-        if kind == InputKind.CONSTANT_TENSOR and not is_attribute and tensor.numel() <= MAX_INLINE_ELEMENTS:
+        if (
+            kind == InputKind.CONSTANT_TENSOR
+            and not is_attribute
+            and tensor.numel() <= MAX_INLINE_ELEMENTS
+        ):
             return b.constant(as_array(tensor))
         self.binding.weights[paths[0]] = paths
         fetch = partial(self.source.fetch, paths[0], None if is_attribute else tensor)
@@ -175,12 +185,17 @@ class _Importer:
                 order = memory_order(example)
                 if order is None or example.storage_offset():
                     with self.graph.at(name):
-                        self.graph.refuse("as_strided of an argument that is part of a larger tensor")
+                        self.graph.refuse(
+                            "as_strided of an argument that is part of a larger tensor"
+                        )
                 self.binding.layouts[index] = order or []
 
     def finish(self, donated: Sequence[int]) -> Program:
         captured, binding = self.captured, self.binding
-        module, nodes = captured.exported.graph_module, [*captured.outputs, *captured.updates.values()]
+        module, nodes = (
+            captured.exported.graph_module,
+            [*captured.outputs, *captured.updates.values()],
+        )
         module.graph.output_node().args = (tuple(nodes),)
         inputs = [self.values[node] for node in module.graph.find_nodes(op="placeholder")]
         values = self.translation.run(module, inputs)
@@ -195,7 +210,9 @@ class _Importer:
             if path in binding.state
         }
         self._donate([i for i in donated if i not in updates], values, homes)
-        updates |= {index: values[place] for place, index in homes.items() if index in binding.donated}
+        updates |= {
+            index: values[place] for place, index in homes.items() if index in binding.donated
+        }
 
         results, names = list[b.Tensor](), list[str]()
         for place, (node, value) in enumerate(zip(captured.outputs, values, strict=False)):
@@ -217,7 +234,9 @@ class _Importer:
             for place, node in enumerate(self.captured.outputs):
                 for index in offered if place not in homes else ():
                     old, new = self.values[self.arguments[index]], values[place]
-                    is_tensor = isinstance(node, Node) and isinstance(node.meta["val"], torch.Tensor)
+                    is_tensor = isinstance(node, Node) and isinstance(
+                        node.meta["val"], torch.Tensor
+                    )
                     if not is_tensor or (old.shape, old.dtype) != (new.shape, new.dtype):
                         continue
                     if not is_strict or _origin(node) is self.arguments[index]:
@@ -235,7 +254,9 @@ def _number_type(fake: Any) -> type | None:
     return None if isinstance(fake, torch.Tensor) else kinds.get(type(fake), type(fake))
 
 
-def import_captured(captured: Captured, owner: Any, donated: Sequence[int]) -> tuple[Program, Binding, Source]:
+def import_captured(
+    captured: Captured, owner: Any, donated: Sequence[int]
+) -> tuple[Program, Binding, Source]:
     """`donated` are places among the leaves of the arguments."""
     with b.Graph() as graph:
         importer = _Importer(graph, captured, owner)

@@ -37,7 +37,7 @@ def _extent(x: torch.Tensor) -> tuple[int, int]:
 
 
 def _separate(operands: list[Any], donated: Sequence[int]) -> None:
-    """A donated tensor is copied if it is strided, or if another argument has some of its memory."""
+    """A donated tensor is copied if it is strided, or shares memory with another argument."""
     extents = sorted((*_extent(x), i) for i, x in enumerate(operands) if torch.is_tensor(x))
     shared, farthest = set[int](), (0, -1)
     for start, end, index in extents:
@@ -79,7 +79,9 @@ class CompiledModule:
         are_tensors = [isinstance(x, torch.Tensor) for x in captured.examples.values()]
         children = captured.outline.arguments.children
         donated = [i for name in given for i in _tensor_leaves(children[name], are_tensors)]
-        self.program, self._binding, self._source = import_captured(captured, owner_of(module), donated)
+        self.program, self._binding, self._source = import_captured(
+            captured, owner_of(module), donated
+        )
         del captured
         self.module = _compile.compile(self.program, cache=cache, **options)
         self._function = self.module["main"]
@@ -101,22 +103,30 @@ class CompiledModule:
             return output.number(value.item())
         return value if isinstance(value, torch.Tensor) else adopt(value, _ANY_TENSOR)
 
-    def _take_apart(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
+    def _take_apart(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[list[Any], list[Any]]:
         """The function's arguments, and the parts of the call's that `Given` counts."""
         binding, operands, parts = self._binding, list[Any](), list[Any]()
         tree, named = binding.outline.arguments, self._parameters.name(args, kwargs)
         if named.keys() != tree.children.keys():
             named = self._parameters.complete(named, tree.children)
         trees.match(tree, named, "", operands, parts)
-        for name, value, is_tensor in zip(binding.names, operands, binding.are_tensors, strict=True):
+        for name, value, is_tensor in zip(
+            binding.names, operands, binding.are_tensors, strict=True
+        ):
             if not isinstance(value, torch.Tensor if is_tensor else int):
                 wanted = "a tensor" if is_tensor else "an integer"
                 raise OperandError(f"'{name}' must be {wanted}, and is a {type(value).__name__}")
         for index, order in binding.layouts.items():
             value = operands[index]
-            if value.ndim == len(order) and (value.storage_offset() or not value.permute(order).is_contiguous()):
+            if value.ndim == len(order) and (
+                value.storage_offset() or not value.permute(order).is_contiguous()
+            ):
                 name = binding.names[index]
-                raise OperandError(f"'{name}' must lie in memory as its example did, for as_strided")
+                raise OperandError(
+                    f"'{name}' must lie in memory as its example did, for as_strided"
+                )
         operands += map(self._source.find, binding.state)
         operands = [x.detach() if getattr(x, "requires_grad", False) else x for x in operands]
         if binding.donated:
@@ -127,12 +137,14 @@ class CompiledModule:
         """Takes a snapshot of a `state_dict`, or else of the module's own, without compiling."""
         replacements = {}
         if weights is not None:
-            saved = getattr(self._source.owner, "state_dict", dict)().keys()
+            saved = set(getattr(self._source.owner, "state_dict", set)())
             for path, aliases in self._binding.weights.items():
                 if (name := next((each for each in aliases if each in weights), None)) is not None:
                     replacements[path] = weights[name]
                 elif path in saved:
-                    raise _errors.WeightsError(f"the weights do not suit the program: {path!r} is missing")
+                    raise _errors.WeightsError(
+                        f"the weights do not suit the program: {path!r} is missing"
+                    )
         self._source.replacements = replacements
         try:
             self.module.load_weights(self.program.weights)
@@ -153,4 +165,5 @@ class CompiledModule:
         return _report.profile(self.program, *arrays, **self._options)
 
     def __repr__(self) -> str:
-        return f"<pleat module of {type(self._source.owner).__name__}({', '.join(self._binding.names)})>"
+        kind, names = type(self._source.owner).__name__, ", ".join(self._binding.names)
+        return f"<pleat module of {kind}({names})>"

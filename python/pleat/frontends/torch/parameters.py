@@ -67,7 +67,7 @@ class Parameters:
             shapes |= dict(zip(rest, shapes.pop(self._rest) or [None] * len(rest), strict=True))
         if self._others in shapes and self._others not in named:
             shapes |= shapes.pop(self._others) or {}
-        return shapes
+        return dict(shapes)
 
 
 def _lists_arguments(entry: Any, count: int) -> bool:
@@ -97,7 +97,9 @@ def _collect(value: Any, entry: Any, path: str, found: dict[str, Any]) -> None:
             entry = dict(zip(children, entry, strict=True))
         for key, child in entry.items():
             if key not in children:
-                raise ValueError(f"dynamic_shapes names '{trees.child_path(path, key)}', no argument")
+                raise ValueError(
+                    f"dynamic_shapes names '{trees.child_path(path, key)}', no argument"
+                )
             _collect(children[key], child, trees.child_path(path, key), found)
 
 
@@ -106,7 +108,7 @@ def shapes_by_path(module: Any, args: Any, kwargs: Any, shapes: Any) -> dict[str
     parameters, found = Parameters(module), dict[str, Any]()
     named = parameters.name(args, kwargs)
     if isinstance(shapes, AdditionalInputs):
-        shapes = shapes.dynamic_shapes(module, args, kwargs)  # type: ignore[no-untyped-call]
+        shapes = shapes.dynamic_shapes(module, args, kwargs)
     if shapes is not None and not isinstance(shapes, ShapesCollection):
         shapes = parameters.name_shapes(named, shapes)
     _collect(named, shapes, "", found)

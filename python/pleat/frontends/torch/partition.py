@@ -72,7 +72,7 @@ def _find_last_views(nodes: Sequence[Node]) -> list[Node]:
 
 
 def _can_update(copy: Node, position: Mapping[Node, int], run: Sequence[Node]) -> bool:
-    """Whether a compiled run can write an input in place: it must see that memory as nothing else."""
+    """Whether a run can write an input in place: it must see that memory as nothing else."""
     target = copy.all_input_nodes[0]
     if target.op != "placeholder" or not is_dense(value_of(target)):
         return False

@@ -50,7 +50,9 @@ def is_dense(fake: torch.Tensor) -> bool:
 def _order_of(fake: torch.Tensor) -> Order:
     """The axes as they lie in memory, so that a transposed tensor comes and goes with no copy."""
     order = memory_order(fake) or range(fake.ndim)
-    long = [axis for axis in order if not isinstance(fake.shape[axis], int) or fake.shape[axis] != 1]
+    long = [
+        axis for axis in order if not isinstance(fake.shape[axis], int) or fake.shape[axis] != 1
+    ]
     return tuple(range(fake.ndim) if long == sorted(long) else order)
 
 
@@ -227,7 +229,9 @@ class Segment:
         count = len(self.outputs)
         del self._results[count:]
         targets = [self._declared[copy.all_input_nodes[0]] for copy in self.copies]
-        return graph.finish(tensors[:count], updates=list(zip(targets, tensors[count:], strict=True)))
+        return graph.finish(
+            tensors[:count], updates=list(zip(targets, tensors[count:], strict=True))
+        )
 
     def _blame(self, error: Exception) -> Refused:
         """An op is also at fault if it leaves out a result that is used, or has a refused body."""
@@ -236,7 +240,9 @@ class Segment:
             missing = [x for x in copy.all_input_nodes if x in self._translation.missing]
             for each in [x.all_input_nodes[0] for x in missing] or [copy]:
                 nodes.append(self._originals.get(each))
-                reasons.append(f"{each.target}: not all its results are computed" if missing else reason)
+                reasons.append(
+                    f"{each.target}: not all its results are computed" if missing else reason
+                )
         found = [node for node in nodes if node in members]
         holders = [x for x in self._run if isinstance(x.target, torch._ops.HigherOrderOperator)]
         return Refused(found or holders or self._run, reasons or [str(error).partition("\n")[0]])

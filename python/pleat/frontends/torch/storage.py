@@ -11,7 +11,7 @@ from pleat.frontends import builder as b
 
 
 def storage_of(fake: torch.Tensor) -> StorageWeakRef:
-    return StorageWeakRef(fake.untyped_storage())  # type: ignore[no-untyped-call]
+    return StorageWeakRef(fake.untyped_storage())
 
 
 def memory_order(tensor: torch.Tensor) -> list[int] | None:

@@ -109,8 +109,10 @@ class Translation:
             dtype = b.F64 if is_float else b.I64 if is_integer else b.BOOL
             return self.conform(graph.argument(name, (), dtype), fake)
         for axis, size in enumerate(fake.shape):
-            for symbol in [] if self.symbols.knows(size) else self.symbols.unknown(expression(size)):
-                interval = size.node.shape_env.var_to_range[symbol]  # type: ignore[attr-defined]
+            for symbol in (
+                [] if self.symbols.knows(size) else self.symbols.unknown(expression(size))
+            ):
+                interval = size.node.shape_env.var_to_range[symbol]
                 default = f"{name}.shape[{axis}]", *limits(interval, 0, b.sizes.MAX_SIZE)
                 self.symbols.values[symbol] = b.symbol(*(declared or {}).get(symbol, default))
         return graph.argument(name, self.symbols.shape(fake), numpy_type(fake.dtype))
@@ -157,9 +159,12 @@ class Translation:
         if isinstance(target, OpOverload):
             if not find_rule(target) and not decomposition.find_decomposition(target):
                 raise _NoTranslation(target)
-        elif isinstance(expected, _NUMBERS) and self.symbols.knows(expected):
-            if target is not operator.getitem:
-                return self.symbols.number(expected)
+        elif (
+            isinstance(expected, _NUMBERS)
+            and self.symbols.knows(expected)
+            and target is not operator.getitem
+        ):
+            return self.symbols.number(expected)
 
         def look_up(source: Node) -> Any:
             if isinstance(value := values[source], _Missing):
@@ -173,10 +178,14 @@ class Translation:
         if target is operator.getitem:
             return args[0][args[1]]
         if isinstance(target, OpOverload):
-            return self.call(target, (args, kwargs), map_arg((node.args, node.kwargs), _fake), expected)
+            return self.call(
+                target, (args, kwargs), map_arg((node.args, node.kwargs), _fake), expected
+            )
         if isinstance(target, HigherOrderOperator) and target.name() in control.RULES:
             fakes = map_arg(node.args, _fake)
-            results = control.RULES[target.name()](Call(self, target, fakes, expected), *args, **kwargs)
+            results = control.RULES[target.name()](
+                Call(self, target, fakes, expected), *args, **kwargs
+            )
             return results if expected is None else self.conform(results, expected)
         raise _NoTranslation(target)
 
@@ -222,7 +231,7 @@ class Translation:
             raise _NoTranslation(op)
         key = op, decomposition.signature(fakes)
         if key not in self._traces:
-            self._traces[key] = decomposition.trace(spelling, *fakes, expected)
+            self._traces[key] = decomposition.trace(spelling, fakes[0], fakes[1], expected)
         trace, given, described = self._traces[key], list[Any](), list[Any]()
         map_leaves(values, given.append)
         map_leaves(fakes, described.append)

@@ -78,7 +78,8 @@ def open_container(value: Any) -> tuple[Any, Any, dict[Any, Any]] | None:
         return node, context, dict(zip(keys, children, strict=True))
     if isinstance(value, (*_CONSTANTS, torch.nn.Module)):
         return None
-    is_plain = type(value).__new__ in (object.__new__, types.SimpleNamespace.__new__)
+    create: Any = type(value).__new__
+    is_plain = create in (object.__new__, types.SimpleNamespace.__new__)
     return (None, None, _attributes(value)) if is_plain else None
 
 
@@ -126,7 +127,8 @@ def _assemble(branch: Branch, children: dict[Any, Any]) -> Any:
         return children
     if branch.kind is torch.Size:
         return torch.Size(list(children.values()))
-    made = branch.kind.__new__(branch.kind)
+    kind: Any = branch.kind
+    made = kind.__new__(kind)
     for name, child in children.items():
         object.__setattr__(made, name, child)
     return made

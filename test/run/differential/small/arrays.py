@@ -115,7 +115,9 @@ def attention(w):
     if w.chance(0.6):
         sizes = [n if w.chance(0.6) else 1 for n in (*type.shape[:-1], count)]
         operands.append(w.get(type.shaped(sizes).of(w.choice(["i1", type.element]))))
-    return apply(w, "attention", operands, flags(w, "causal", "scale = 0.5", "softcap = 2.0"), [type])
+    return apply(
+        w, "attention", operands, flags(w, "causal", "scale = 0.5", "softcap = 2.0"), [type]
+    )
 
 
 @rule(arrays=1)

@@ -1,5 +1,7 @@
 """Ops that make tensors: constants, ranges and random numbers."""
 
+from typing import Any
+
 import numpy as np
 
 from pleat.frontends import builder as b
@@ -35,7 +37,8 @@ def constant_of_shape(n: Node) -> Data:
         value = loaded.elements.reshape(())
     if is_small(shape):
         return Known(np.broadcast_to(value, list(map(int, shape))), value.dtype)
-    return b.full(shape, value[()], value.dtype)
+    number: Any = value[()]
+    return b.full(shape, number, value.dtype)
 
 
 def _whole(x: Data) -> Size | None:
@@ -92,7 +95,8 @@ def random(n: Node) -> Tensor:
     if "Normal" in n.op:
         wide = b.normal(like.shape, b.working_type(dtype))
         return b.cast(wide * n.attr["scale"] + n.attr["mean"], dtype)
-    return b.uniform(like.shape, dtype) * (n.attr["high"] - n.attr["low"]) + n.attr["low"]
+    low, high = float(n.attr["low"]), float(n.attr["high"])
+    return b.uniform(like.shape, dtype) * (high - low) + low
 
 
 @op("Bernoulli")

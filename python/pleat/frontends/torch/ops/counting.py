@@ -19,8 +19,8 @@ def search_sorted(edges: Tensor, values: Tensor, *, right: bool) -> Tensor:
     def halve(_: Size, state: list[Tensor]) -> list[Tensor]:
         low, high = state
         middle = (low + high) >> 1
-        places = [*map(Along, range(edges.ndim - 1)), b.apply("min", middle, count - 1)]
-        edge = b.gather(edges, places, values.shape)
+        place = b.apply("min", middle, count - 1)
+        edge = b.gather(edges, [*map(Along, range(edges.ndim - 1)), place], values.shape)
         is_left = (edge > values if right else edge >= values) | b.eq(low, high)
         return [b.where(is_left, low, middle + 1), b.where(is_left, middle, high)]
 
@@ -45,7 +45,9 @@ def _bucketize(call: Call, x: Operand, edges: Tensor, narrow: bool, right: bool)
 
 def _tally(bins: Tensor, weights: Tensor, count: Size) -> Tensor:
     """What lies in no bin is left out."""
-    return b.scatter(b.full([count], 0, weights.dtype), [flat(bins)], flat(weights), "sum", drop=True)
+    return b.scatter(
+        b.full([count], 0, weights.dtype), [flat(bins)], flat(weights), "sum", drop=True
+    )
 
 
 @translates("bincount")
@@ -53,7 +55,9 @@ def _bincount(call: Call, x: Tensor, weights: Tensor | None, least: Size) -> Ten
     x = x.astype(b.I64)
     b.check(b.reduce("min", x) >= 0, "bincount is given a negative number")
     count = b.as_extent(b.to_sizes(b.apply("max", b.reduce("max", x) + 1, least))[0])
-    return _tally(x, b.full(x.shape, 1, call.dtype) if weights is None else call.wide(weights), count)
+    return _tally(
+        x, b.full(x.shape, 1, call.dtype) if weights is None else call.wide(weights), count
+    )
 
 
 def _span(x: Tensor, ends: Sequence[float] | None, margin: float) -> tuple[Tensor, Tensor]:
@@ -177,11 +181,15 @@ def _segment_reduce(
     if offsets is None:
         assert lengths is not None
         offsets = b.pad(b.scan("sum", lengths.astype(b.I64), -1), [(1, 0)])
-    segments = search_sorted(offsets.astype(b.I64), b.iota(x.shape[: axis + 1], axis), right=True) - 1
+    segments = (
+        search_sorted(offsets.astype(b.I64), b.iota(x.shape[: axis + 1], axis), right=True) - 1
+    )
     segments = b.reshape(segments, segments.shape + (1,) * (x.ndim - axis - 1))
     places = [segments if other == axis else Along(other) for other in range(x.ndim)]
     kind: Any = {"mean": "sum", "amax": "max", "amin": "min"}.get(how, how)
-    start = b.full(call.shape, b.identity_of(kind, x.dtype) if initial is None else initial, x.dtype)
+    start = b.full(
+        call.shape, b.identity_of(kind, x.dtype) if initial is None else initial, x.dtype
+    )
     total = b.scatter(start, places, x, kind, drop=True)
     if how != "mean":
         return total
@@ -194,8 +202,15 @@ def _groups(call: Call, x: Tensor, axis: int | None, *, consecutive: bool) -> li
     """What was not asked for is empty."""
     y = flat(x) if axis is None else x
     firsts, groups, counts = b.distinct(y, axis or 0, consecutive=consecutive)
-    found = [b.take(y, firsts, axis or 0), b.reshape(groups, x.shape) if axis is None else groups, counts]
-    are_empty = (fake.ndim == 1 and isinstance(fake.shape[0], int) and not fake.shape[0] for fake in call.expected)
+    found = [
+        b.take(y, firsts, axis or 0),
+        b.reshape(groups, x.shape) if axis is None else groups,
+        counts,
+    ]
+    are_empty = (
+        fake.ndim == 1 and isinstance(fake.shape[0], int) and not fake.shape[0]
+        for fake in call.expected
+    )
     pairs = zip(found, are_empty, strict=False)
     return [b.full([0], 0, each.dtype) if is_empty else each for each, is_empty in pairs]
 

@@ -50,7 +50,9 @@ def convolution_backward(
     wide, short = (grad, x) if transposed else (x, grad)
     pads = _pads_to_reach(wide.shape[2:], short.shape[2:], window, strides, lows, dilations)
     convolve = b.conv if transposed else b.conv_transpose
-    of_input = convolve(grad, weight, strides=strides, pads=pads, dilations=dilations, groups=groups)
+    of_input = convolve(
+        grad, weight, strides=strides, pads=pads, dilations=dilations, groups=groups
+    )
 
     wide, short = (b.split_axis(y, 1, [groups, y.shape[1] // groups]) for y in (wide, short))
     windows = b.sliding_windows(b.pad(wide, pads), window, strides, dilations)

@@ -109,7 +109,9 @@ def _take(call: Call, x: Tensor, index: Tensor) -> Tensor:
 @translates("put")
 def _put(call: Call, x: Tensor, index: Tensor, values: Tensor, accumulates: bool) -> Tensor:
     places = [b.wrap_index(flat(index), x.size)]
-    return b.reshape(_combine(flat(x), places, flat(values), "sum" if accumulates else "set"), x.shape)
+    return b.reshape(
+        _combine(flat(x), places, flat(values), "sum" if accumulates else "set"), x.shape
+    )
 
 
 def _reduce_into(
@@ -189,7 +191,7 @@ def _nonzero_static(call: Call, x: Tensor, size: Size, filler: int) -> Tensor:
     chosen = flat(x.astype(b.BOOL))
     rows = b.where(chosen, b.scan("sum", chosen.astype(b.I64), 0, exclusive=True), -1)
     places = b.stack([flat(b.iota(x.shape, axis)) for axis in range(x.ndim)], 1)
-    where = [b.expand_dims(rows, 1), Along(1)]
+    where: list[Tensor | Along] = [b.expand_dims(rows, 1), Along(1)]
     return b.scatter(b.full(call.shape, filler, b.I64), where, places, drop=True)
 
 
@@ -221,7 +223,11 @@ def norm(x: Tensor, power: float) -> Tensor:
     if power == 0:
         return b.reduce("sum", b.ne(x, 0), -1, dtype=x.dtype)
     if power in (1, float("inf")):
-        return b.reduce("sum", size, -1) if power == 1 else b.apply("max", b.reduce("max", size, -1), 0)
+        return (
+            b.reduce("sum", size, -1)
+            if power == 1
+            else b.apply("max", b.reduce("max", size, -1), 0)
+        )
     if power == 2:
         return b.apply("sqrt", b.reduce("sum", x * x, -1))
     return b.apply("powf", b.reduce("sum", b.apply("powf", size, power), -1), 1 / power)

@@ -86,7 +86,7 @@ def _conv(call: Call, x: Tensor, weight: Tensor, *rest: Any) -> Any:
 def _default_scale(query: Tensor) -> Operand:
     depth = query.shape[-1]
     if isinstance(depth, int):
-        return max(depth, 1) ** -0.5
+        return float(max(depth, 1) ** -0.5)
     return b.apply("rsqrt", b.full((), depth, b.working_type(query.dtype)))
 
 
@@ -124,7 +124,9 @@ def _flash_attention(
         raise b.Unsupported("it has no dropout")
     scale = _default_scale(query) if scale is None else scale
     keys = b.repeat(key, query.shape[1] // key.shape[1], 1)
-    scores = scaled(b.contract([(query, "bhqd"), (keys, "bhkd")], "bhqk", b.working_type(key.dtype)), scale)
+    scores = scaled(
+        b.contract([(query, "bhqd"), (keys, "bhkd")], "bhqk", b.working_type(key.dtype)), scale
+    )
     scores = scores if mask is None else scores + mask.astype(scores.dtype)
     if causal:
         seen = b.positions(keys.shape[2], 1, 2) <= b.positions(query.shape[2], 0, 2)

@@ -44,7 +44,7 @@ def _lu_factor(call: Call, a: Tensor, pivots: bool, checks: bool) -> Any:
 
 
 @translates("linalg_lu")
-def _lu(call: Call, a: Tensor, _: bool) -> Any:
+def _lu(call: Call, a: Tensor, pivots: bool) -> Any:
     factors, _, permutation = b.lu(a)
     return _unpack(factors, permutation)
 
@@ -72,12 +72,16 @@ def _permutation(swaps: Tensor, rows: Size) -> Tensor:
 
 @translates("lu_unpack")
 def _lu_unpack(call: Call, factors: Tensor, swaps: Tensor, data: bool, pivots: bool) -> Any:
-    parts = zip(_unpack(factors, _permutation(swaps, factors.shape[-2])), (pivots, data, data), strict=True)
+    parts = zip(
+        _unpack(factors, _permutation(swaps, factors.shape[-2])), (pivots, data, data), strict=True
+    )
     return [part if is_wanted else b.full([0], 0, call.dtype) for part, is_wanted in parts]
 
 
 @translates("linalg_lu_solve")
-def _lu_solve(call: Call, factors: Tensor, swaps: Tensor, y: Tensor, left: bool, is_adjoint: bool) -> Any:
+def _lu_solve(
+    call: Call, factors: Tensor, swaps: Tensor, y: Tensor, left: bool, is_adjoint: bool
+) -> Any:
     order, lower, upper = _unpack(factors, _permutation(swaps, factors.shape[-2]))
     x = y if left else adjoint(y)
     if left != is_adjoint:
@@ -112,7 +116,11 @@ def _solve(call: Call, a: Tensor, y: Tensor, left: bool, checks: bool) -> Any:
     if y.ndim == 1 or y.shape == a.shape[:-1]:
         x = b.squeeze(b.lu_solve(factors, permutation, b.expand_dims(y, -1)), -1)
     else:
-        x = b.lu_solve(factors, permutation, y) if left else adjoint(b.solve(adjoint(a), adjoint(y)))
+        x = (
+            b.lu_solve(factors, permutation, y)
+            if left
+            else adjoint(b.solve(adjoint(a), adjoint(y)))
+        )
     return x, factors, swaps, _checked(info, checks, call.name)
 
 
@@ -137,7 +145,8 @@ def _cholesky_solve(call: Call, y: Tensor, factor: Tensor, upper: bool) -> Tenso
 
 @translates("cholesky_inverse")
 def _cholesky_inverse(call: Call, factor: Tensor, upper: bool) -> Tensor:
-    return _cholesky_solve(call, identity_matrix(*factor.shape[-2:], factor.dtype), factor, upper)
+    unit = identity_matrix(factor.shape[-2], factor.shape[-1], factor.dtype)
+    return _cholesky_solve(call, unit, factor, upper)
 
 
 @translates("geqrf")
@@ -182,7 +191,8 @@ def _matrix_exponential(call: Call, a: Tensor) -> Tensor:
     size = b.reduce("max", b.reduce("sum", magnitude(a), -2, keepdims=True), -1, keepdims=True)
     is_large = (size > 1) & b.apply("is_finite", size, dtype=b.BOOL)
     halvings = b.where(is_large, b.apply("ceil", b.apply("log2", size)), 0)
-    a, unit = a * b.apply("exp2", -halvings).astype(a.dtype), identity_matrix(*a.shape[-2:], a.dtype)
+    a = a * b.apply("exp2", -halvings).astype(a.dtype)
+    unit = identity_matrix(a.shape[-2], a.shape[-1], a.dtype)
     state = b.for_loop(
         EXPONENTIAL_TERMS,
         lambda turn, state: [unit + b.matmul(a, state[0]) / (EXPONENTIAL_TERMS - turn)],

@@ -163,7 +163,11 @@ def _power(call: Call, x: Operand, y: Operand) -> Tensor:
     base = call.wide(x)
     if isinstance(y, int | float):
         if y in (0, 1, 2, 3):
-            return math.prod([base] * (int(y) - 1), start=base) if y else b.full(base.shape, 1, call.dtype)
+            return (
+                math.prod([base] * (int(y) - 1), start=base)
+                if y
+                else b.full(base.shape, 1, call.dtype)
+            )
         if not b.is_integer(call.dtype) and y in (0.5, -0.5, -1, -2):
             name = {0.5: "sqrt", -0.5: "rsqrt"}.get(y, "reciprocal")
             return b.apply(name, base * base if y == -2 else base)
@@ -326,7 +330,9 @@ def _frexp(call: Call, x: Tensor) -> Any:
 
 @translates(" ".join(f"special_{name}" for name in _POLYNOMIALS))
 def _polynomial(call: Call, x: Operand, degree: Operand) -> Tensor:
-    return b.orthogonal_polynomial(call.name.removeprefix("special_"), call.wide(x), call.wide(degree))
+    return b.orthogonal_polynomial(
+        call.name.removeprefix("special_"), call.wide(x), call.wide(degree)
+    )
 
 
 @translates("complex")

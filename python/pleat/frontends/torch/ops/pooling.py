@@ -71,7 +71,11 @@ def _adaptive_average(call: Call, x: Tensor, _: Any) -> Tensor:
     for axis in axes:
         size, count, after = x.shape[axis], call.shape[axis], (1,) * (x.ndim - axis - 1)
         if size % count == 0:
-            y = b.mean(b.split_axis(y, axis, [count, size // count]), axis + 1) if size != count else y
+            y = (
+                b.mean(b.split_axis(y, axis, [count, size // count]), axis + 1)
+                if size != count
+                else y
+            )
             continue
         places, inside, lengths = _adaptive_taps(size, count)
         taps = b.where(b.reshape(inside, inside.shape + after), b.take(y, places, axis), 0)
@@ -91,7 +95,9 @@ def _adaptive_max(call: Call, x: Tensor, _: Any) -> Any:
         places = _adaptive_taps(x.shape[axis], call.shape[axis])[0]
         taps = b.take(x, places, axis)
         best = b.arg_extreme("max", taps, axis + 1, keepdims=True)
-        origins = b.squeeze(b.take_along_axis(b.take(origins, places, axis), best, axis + 1), axis + 1)
+        origins = b.squeeze(
+            b.take_along_axis(b.take(origins, places, axis), best, axis + 1), axis + 1
+        )
         x = b.reduce("max", taps, axis + 1)
     return x, origins
 
@@ -131,4 +137,4 @@ def _antialias(call: Call, x: Tensor, _: Any, aligns: bool, *scales: float | Non
 @translates("grid_sampler grid_sampler_2d grid_sampler_3d")
 def _grid_sample(call: Call, x: Tensor, grid: Tensor, mode: int, padding: int, aligns: bool) -> Any:
     options: Any = ("linear", "nearest", "cubic")[mode], ("zeros", "border", "reflection")[padding]
-    return b.grid_sample(b.widen(x), b.widen(grid), *options, aligns)
+    return b.grid_sample(b.widen(x), b.widen(grid), options[0], options[1], aligns)

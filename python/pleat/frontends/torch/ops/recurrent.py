@@ -23,7 +23,9 @@ def _cell(kind: str, given: Tensor, own: Tensor, state: list[Tensor]) -> list[Te
 
     if kind == "lstm":
         take, keep, new, show = gates(given + own, 4)
-        memory = b.apply("sigmoid", keep) * state[1] + b.apply("sigmoid", take) * b.apply("tanh", new)
+        memory = b.apply("sigmoid", keep) * state[1] + b.apply("sigmoid", take) * b.apply(
+            "tanh", new
+        )
         return [b.apply("sigmoid", show) * b.apply("tanh", memory), memory]
     if kind == "gru":
         (reset, keep, new), (own_reset, own_keep, own_new) = gates(given, 3), gates(own, 3)
@@ -81,7 +83,9 @@ def _ctc_loss(
     call: Call, scores: Tensor, targets: Tensor, steps: Any, lengths: Any, blank: int, _: bool
 ) -> Any:
     """The forward algorithm over the labels, with a blank before and after each."""
-    steps, lengths = (x.astype(b.I64) if isinstance(x, Tensor) else b.from_sizes(x) for x in (steps, lengths))
+    steps, lengths = (
+        x.astype(b.I64) if isinstance(x, Tensor) else b.from_sizes(x) for x in (steps, lengths)
+    )
     steps, lengths = (b.reshape(x, [scores.shape[1], 1]) for x in (steps, lengths))
     b.check(b.reduce("min", (steps >= 0) & (steps <= scores.shape[0])), "an input length is wrong")
     places, never = b.positions(2 * targets.shape[-1] + 1, 1, 2), float("-inf")

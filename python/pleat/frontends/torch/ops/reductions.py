@@ -85,7 +85,9 @@ def _hash(call: Call, x: Tensor, axes: Axes, keeps: bool, mode: int) -> Tensor:
     """The exclusive or of the elements as 64 bits, by the parity of each bit's count."""
     words = b.bitcast(x.astype(b.F64 if b.is_float(x.dtype) else b.I64), b.U64)
     shifts = b.iota([64], 0, b.U64)
-    counts = b.reduce("sum", b.expand_dims(words, -1) >> shifts, b.distinct_axes(_axes(x, axes), x.ndim))
+    counts = b.reduce(
+        "sum", b.expand_dims(words, -1) >> shifts, b.distinct_axes(_axes(x, axes), x.ndim)
+    )
     return b.reshape(b.reduce("sum", (counts & 1) << shifts, -1), call.shape)
 
 

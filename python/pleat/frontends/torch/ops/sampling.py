@@ -37,7 +37,9 @@ def _uniform(call: Call, _: Any, low: float, high: float, *rest: Any) -> Tensor:
 def _randn(call: Call, *_: Any) -> Tensor:
     dtype = b.working_type(b.real_type(call.dtype))
     if b.is_complex(call.dtype):
-        return b.make_complex(*(b.normal(call.shape, dtype, _key(call)) * 0.5**0.5 for _ in range(2)))
+        return b.make_complex(
+            *(b.normal(call.shape, dtype, _key(call)) * 0.5**0.5 for _ in range(2))
+        )
     return b.normal(call.shape, dtype, _key(call))
 
 
@@ -84,7 +86,9 @@ def _multinomial(call: Call, weights: Tensor, count: b.Size, replaces: bool, _: 
     b.check(b.reduce("min", is_valid), "the weights are negative, not finite, or all zero")
     if replaces:
         totals = b.scan("sum", weights.astype(b.F64), -1)
-        draws = b.uniform(call.shape, b.F64, _key(call)) * b.narrow(totals, -1, totals.shape[-1] - 1, 1)
+        draws = b.uniform(call.shape, b.F64, _key(call)) * b.narrow(
+            totals, -1, totals.shape[-1] - 1, 1
+        )
         return search_sorted(totals, draws, right=True)
     waits = -b.apply("log1p", -_chances(call, weights.shape)).astype(weights.dtype)
     return b.top_k(b.where(weights > 0, weights / waits, -1), count, -1)[1]

@@ -143,7 +143,11 @@ def _learn_offset(call: Call, axis: int, first: Size) -> None:
     """A view that starts at a place that depends on data has a new symbol for its offset."""
     fake, symbols = call.arguments[0], call.translation.symbols
     offset, stride = fake.storage_offset(), fake.stride(axis)
-    if symbols.knows(offset) and symbols.knows(stride) and not symbols.knows(call.expected.storage_offset()):
+    if (
+        symbols.knows(offset)
+        and symbols.knows(stride)
+        and not symbols.knows(call.expected.storage_offset())
+    ):
         moved = symbols.number(offset) + first * symbols.number(stride)
         symbols.learn(call.expected.storage_offset(), moved)
 
@@ -253,7 +257,9 @@ def _diagonal(call: Call, x: Tensor, *which: int) -> Tensor:
 
 @translates("diagonal_scatter")
 def _diagonal_scatter(call: Call, x: Tensor, update: Tensor, *which: int) -> Tensor:
-    return x if 0 in update.shape else b.scatter(x, _diagonal_places(x, *which), call.promoted(update))
+    return (
+        x if 0 in update.shape else b.scatter(x, _diagonal_places(x, *which), call.promoted(update))
+    )
 
 
 def _addresses(shape: Sequence[Size], strides: Sequence[Size], offset: Size) -> Tensor:
@@ -267,7 +273,9 @@ def _strided_window(call: Call, shape: Any, strides: Any, offset: Any) -> tuple[
     """The memory of the first argument, and the place in it of each element of a view."""
     fake, symbols = call.arguments[0], call.translation.symbols
     memory, first = call.translation.storages.contents(fake)
-    start = (symbols.number(fake.storage_offset()) if offset is None else offset) - symbols.number(first)
+    start = (symbols.number(fake.storage_offset()) if offset is None else offset) - symbols.number(
+        first
+    )
     if 0 not in shape:
         last = start + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
         b.current().require(0, "<=", start, "it reads before the tensor")
@@ -319,7 +327,9 @@ def _assert_scalar(call: Call, holds: Size, message: str) -> None:
 
 
 @translates("_assert_async _functional_assert_async")
-def _assert_tensor(call: Call, holds: Tensor, message: str = "an assertion failed", *_: Any) -> None:
+def _assert_tensor(
+    call: Call, holds: Tensor, message: str = "an assertion failed", *_: Any
+) -> None:
     b.check(holds, message)
 
 
