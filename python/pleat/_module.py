@@ -214,6 +214,9 @@ class Module:
                 file = files.enter_context(replacing(Path(os.fspath(path) + SUFFIX)))
                 self.__parameters.save(file.fileno())
 
+    def __deepcopy__(self, memo: object) -> "Module":
+        return self
+
     def __getitem__(self, name: str) -> Function:
         if name not in self.__functions:
             raise KeyError(self.__describe_missing(name))

@@ -3,6 +3,7 @@
 #include "Runtime/Arguments.h"
 #include "Runtime/Check/Trial.h"
 #include "Runtime/OutputFiles.h"
+#include "Tosa/Lower.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/Format.h"
@@ -191,6 +192,9 @@ llvm::Error pleat::checkCommand(const Request &request) {
   llvm::Expected<Signature> entry = session.loadEntry();
   if (!entry)
     return entry.takeError();
+  // The interpreter knows only what this makes of `tosa`.
+  if (failed(lowerTosa(session.compiler.program())))
+    return session.compiler.takeDiagnostics();
   // Each is read once, here.
   llvm::Expected<WeightSource::Replaced> replaced =
       session.weights.embed(session.compiler.program());

@@ -10,7 +10,7 @@
 // RUN: not pleat-opt %s 2>&1 | FileCheck %s --check-prefix=MISSING
 
 // BAD: ops.mlir:{{[0-9]+}}:{{[0-9]+}}: error:
-// MISSING: error: custom op 'compute.leaky_relu' is in no table
+// MISSING: error: custom op 'compute.distances' is in no table
 
 // CHECK-LABEL: @product
 // CHECK-NEXT: compute.matmul ins(%arg0, %arg1 : tensor<?x8xf32>, tensor<8x4xf32>) outs(%arg2 : !abstract.tensor<?x4xf32>) -> tensor<?x4xf32>
@@ -45,4 +45,11 @@ func.func @merges(%x: !t, %m: memref<4xf32>) -> (!t, !t, !t, !t) {
   compute.exp ins(%m : memref<4xf32>) outs(%m : memref<4xf32>)
   compute.exp ins(%m : memref<4xf32>) outs(%m : memref<4xf32>)
   return %a, %same, %b, %c : !t, !t, !t, !t
+}
+
+// CHECK-LABEL: @of_a_table
+// CHECK-NEXT: compute.distances ins
+func.func @of_a_table(%p: tensor<2x3xf32>) -> tensor<2x2xf32> {
+  %d = compute.distances ins(%p, %p : tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x2xf32>
+  return %d : tensor<2x2xf32>
 }

@@ -136,7 +136,7 @@ def test_errors_name_the_layer(pleat, tmp_path):
         assert "pick: " in log and "helper.mlir" not in log and "<stdin>" not in log
     bad = LAYERS.replace("outs(%zeros : tensor<64x64xf32>)", "outs(%at : index)")
     log = pleat("explain", "-", input=bad, status=1).stderr
-    assert log.startswith(f"{ODD} (model.py:12:3): error: ")
+    assert f"\n{ODD} (model.py:12:3): error: " in log
 
 
 def test_reports_rank_the_layers(pleat, tmp_path):

@@ -57,7 +57,7 @@ def test_signatures_are_json(pleat, tmp_path):
     assert (function["name"], function["results"]) == ('a "ü"', [])
     assert function["symbol"].encode() in (tmp_path / "f.o").read_bytes()
     layout = {"kind": "memref", "shape": [None, 3], "strides": [None, 2]}
-    element = {"dtype": "int8", "bits": 4, "signless": True}
+    element = {"dtype": "int8", "bits": 4, "signless": True, "name": None, "updated": False}
     assert function["arguments"] == [{"type": "memref<?x3xi4, strided<[?, 2]>>"} | layout | element]
 
 

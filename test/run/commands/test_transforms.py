@@ -100,7 +100,7 @@ def test_tiles_are_kept_and_ops_keep_their_names(pleat, run, name, script, runs,
     report = json.loads(pleat("bench", "-", "--json", "--apply-transforms", input=source).stdout)
     ops = {op["label"] for g in report["groups"] for stage in g["stages"] for op in stage["ops"]}
     assert ops == {"%zeros = linalg.fill", f"%sums = {name}", "%sizes = linalg.abs"}
-    main = [{"place": "<stdin>:5:11", "label": f"%sums = {name}"}]
+    main = [{"place": "<stdin>:5:11", "layer": None, "label": f"%sums = {name}"}]
     (group,) = [group for group in report["groups"] if group["copies"] == main]
     assert group["timing"]["runs"] == runs
     if loops is not None:
@@ -121,7 +121,7 @@ def test_a_program_that_another_tool_tiled(pleat, explain, build, tmp_path, case
     subprocess.run([*command, "--mlir-print-debuginfo", "-o=tiled.mlir"], cwd=tmp_path, check=True)
     assert_bench_counts_the_written_work(pleat("bench", "tiled.mlir").stdout, MATMUL)
     first = explain(tmp_path / "tiled.mlir")["groups"][0]
-    assert first["copies"] == [{"place": "plain.mlir:5:11", "label": MATMUL}]
+    assert first["copies"] == [{"place": "plain.mlir:5:11", "layer": None, "label": MATMUL}]
 
 
 def test_the_threads_are_those_of_the_forall(pleat):

@@ -45,7 +45,7 @@ def assert_same_gradients(ours, theirs, *operands):
 @pytest.mark.parametrize("name", ["cnn", "transformer"])
 def test_training_tracks_eager(name):
     script = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/models/train.py"))
-    assert script["compare"](name, steps=12, seed=0)
+    assert script["compare"](name, steps=40, seed=0)
 
 
 def test_gradients_of_layers():

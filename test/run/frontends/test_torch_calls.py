@@ -140,6 +140,40 @@ def test_a_buffer_that_is_assigned_leaves_earlier_results_alone():
     assert_same(results, [(x * n, x * (n + 1)) for n in range(3)])
 
 
+class Remembering(nn.Module):
+    def __init__(self, start, update):
+        super().__init__()
+        self.memory, self.update = start, update
+
+    def forward(self, x):
+        self.memory = self.update(self.memory, x)
+        return self.memory.sum(0) + x
+
+
+def test_an_attribute_that_a_layer_assigns_is_state():
+    def make():
+        return nn.Sequential(Remembering(torch.zeros(2), torch.add))
+
+    ours, theirs, x = make(), make(), draw(2)
+    compiled = pleat.from_torch(ours, (x,))
+    assert_same([compiled(x) for _ in range(3)], [theirs(x) for _ in range(3)])
+    assert_same(ours[0].memory, theirs[0].memory)
+    agree(Remembering(None, lambda _, x: x * 2), (x,), (-x,))
+    agree(nn.utils.weight_norm(nn.Linear(2, 3)), (x,), (-x,))
+
+
+@pytest.mark.parametrize(
+    ("start", "update", "message"),
+    [
+        (torch.zeros(1), lambda old, x: torch.cat([old, x]), "'memory', and gives that another"),
+        (None, lambda old, x: x if old is None else old + x, r"depends on \['memory'\]"),
+    ],
+)
+def test_state_that_cannot_be_kept_is_refused(start, update, message):
+    with pytest.raises(pleat.CompileError, match=message):
+        pleat.from_torch(Remembering(start, update), (draw(2),))
+
+
 def test_a_result_takes_the_memory_that_it_was_made_from():
     def step(keys, values, row, place):
         return values.index_copy(0, place, -row), keys.index_copy(0, place, row), row * 2

@@ -1,5 +1,8 @@
 """Dynamic sizes, sizes that depend on data, and control flow."""
 
+import copy
+import re
+
 import pytest
 import torch
 from torch import nn
@@ -37,6 +40,43 @@ def test_an_example_may_have_a_dynamic_size_of_one():
     )
     shapes = ({0: Dim("batch"), 2: Dim.AUTO, 3: Dim.AUTO},)
     agree(module, (draw(1, 2, 8, 8),), (draw(3, 2, 11, 6),), dynamic_shapes=shapes)
+
+
+def test_pytorchs_own_attention_takes_an_example_of_one():
+    module = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True).eval()
+    calls = [(draw(*sizes, 8),) for sizes in [(1, 1), (3, 5), (1, 4)]]
+    agree(module, *calls, dynamic_shapes=({0: Dim("batch"), 1: Dim("length")},))
+
+
+@pytest.mark.parametrize(
+    ("function", "wrong"),
+    [
+        (lambda x: x + 1 if x.shape[0] == 1 else x, "n is 1"),
+        (lambda x: x.sum(0) if x.shape[0] else x.new_ones(x.shape[1]), "n is 0"),
+        (lambda x: -x if x.shape == (1, 1) else x, "n is 1 and m is 1"),
+        (lambda x: x[:, :, None].squeeze((0, 2)), "n is 1"),
+        (lambda x: x[0] if x.shape[0] == 1 else x.sum(0), None),
+    ],
+)
+def test_a_branch_on_a_small_size_gives_the_right_value_or_an_error(function, wrong):
+    shapes = ({0: Dim("n"), 1: Dim("m")},)
+    compiled = pleat.from_torch(function, (draw(4, 3),), dynamic_shapes=shapes)
+    refusals = set()
+    for x in (draw(n, m) for n in range(3) for m in range(1, 3)):
+        try:
+            assert_same(compiled(x), function(x))
+        except pleat.KernelError as error:
+            refusals.add(re.search("where ([^,]*)", str(error))[1])
+    assert refusals == ({wrong} if wrong else set())
+
+
+def test_trying_small_sizes_leaves_the_module_as_it_was():
+    module = nn.Sequential(nn.BatchNorm2d(2), nn.Dropout())
+    before, state = copy.deepcopy(module.state_dict()), torch.get_rng_state()
+    compiled = pleat.from_torch(module, (draw(4, 2, 3, 3),), dynamic_shapes=({0: Dim("n")},))
+    assert_same(module.state_dict(), before)
+    assert state.equal(torch.get_rng_state())
+    assert compiled(draw(1, 2, 3, 3)).shape == (1, 2, 3, 3)
 
 
 def test_what_the_trace_assumed_is_checked():

@@ -82,6 +82,10 @@ def test_the_examples_work(page, build, python_package, tmp_path, monkeypatch):
             check_commands(text.replace("\\\n", ""))
 
 
+def defined_in(op):
+    return re.findall(r"%\w+(?=:|(?:, %\w+)* =)", op)
+
+
 def test_each_op_in_the_manual_verifies(build):
     """An op's operands start as `none`, and then get the types that the parser asks for."""
     texts = [text for page in PAGES for kind, text in blocks_of(page) if kind == "mlir"]
@@ -89,8 +93,7 @@ def test_each_op_in_the_manual_verifies(build):
     ops = re.findall(r"^[%\w].*\n(?:[ }^].*\n)*", fragments, re.M)
     assert len(ops) > 30
     operands = [
-        dict.fromkeys(set(re.findall(r"%\w+", op)) - set(re.findall(r"(%\w+)(?::| =)", op)), "none")
-        for op in ops
+        dict.fromkeys(set(re.findall(r"%\w+", op)) - set(defined_in(op)), "none") for op in ops
     ]
     command = [build / "bin/pleat-opt", "--ops", ROOT / "examples/ops.yaml", "--split-input-file"]
     command += ["--allow-unregistered-dialect"]

@@ -71,10 +71,10 @@ def planned(explain, tmp_path):
 def test_the_formula_shows_sizes_strides_and_types(group_of):
     assert group_of(matmul(64, "?", 16))["formula"].splitlines() == [
         "for i < 64, j < n0:",
-        "  s0 = A[i*n1 + j]",
+        "  s0 = A[i*n0 + j]",
         "  for k < 16:",
         "    s0 = addf(s0, mulf(B[16*i + k], C[j + k*n0]))",
-        "  D[i*n2 + j] = s0",
+        "  D[i*n0 + j] = s0",
         "A: f32, B: f32, C: f32, D: f32",
     ]
 

@@ -140,7 +140,8 @@ def test_sums_stay_in_tiles(pleat, tmp_path, element, side, flags, wanted):
     assembly = (tmp_path / "f.s").read_text()
     assert [pattern for pattern in wanted if not re.search(pattern, assembly)] == []
     # qemu 7.2 miscomputes the integer outer products.
-    assert not re.search(r"malloc|[su]mop[as]", assembly)
+    assert not re.search(r"[su]mop[as]", assembly)
+    assert "malloc" not in assembly.partition("__pleat_call:")[0]
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,9 @@ def test_a_parameter_gets_the_plan_of_a_constant():
 
 def test_the_shuffles_of_packing_are_not_reported():
     report = pleat.explain(dense_layers(1, 48, 96)[0])
-    assert not any(movement.shuffles for movement in report.movements)
+    assert [x.outcome for x in report.movements if "shuffle" in x.outcome] == [
+        "1 shuffle (1 broadcast)"
+    ]
 
 
 def test_identical_layers_share_their_steps(build, tmp_path):

@@ -2,27 +2,24 @@
 
 import itertools
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
 from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import OutputKind
 from torch.fx import Node
-from torch.fx.experimental import _config as shape_options
 
 from pleat._errors import CompileError
 from pleat.frontends import builder as b
 from pleat.frontends.torch import places, trees
-from pleat.frontends.torch.mutation import make_functional
+from pleat.frontends.torch.attributes import Assignment, undoing_assignments
+from pleat.frontends.torch.exporting import TRACED_MINIMUM, export
 from pleat.frontends.torch.parameters import Parameters, dynamic_axes, shapes_by_path
 from pleat.frontends.torch.symbols import expression, limits
-
-# PyTorch takes a dynamic size to be at least this while it traces, and lets less pass in a call.
-TRACED_MINIMUM = 2
-# Left whole, it would hide that it writes its running statistics.
-_INSTANCE_NORM = torch.ops.aten.instance_norm.default
+from pleat.frontends.torch.trials import Sizes, Trials, find_guards
 
 
 @dataclass
@@ -36,6 +33,8 @@ class Outline:
     # The outputs that are a buffer of the module itself, with its path.
     buffers: dict[int, str] = field(default_factory=dict)
     output_names: list[str] = field(default_factory=list)
+    # What the module assigns to its attributes. The graph's last outputs are the new tensors.
+    assignments: list[Assignment] = field(default_factory=list)
 
 
 @dataclass
@@ -50,6 +49,9 @@ class Captured:
     updates: dict[Node, Node]
     # The name and the bounds of each symbol in the shapes of the inputs.
     symbols: dict[Any, tuple[str, int, int]] = field(default_factory=dict)
+    # What a call's sizes must satisfy, and those for which the graph is wrong.
+    guards: list[Any] = field(default_factory=list)
+    wrong_sizes: list[Sizes] = field(default_factory=list)
 
 
 def owner_of(module: Any) -> Any:
@@ -66,9 +68,8 @@ def _call_flat(module: Any, outline: Outline, positional: int, leaves: list[Any]
     parts: list[Any] = []
     named = list(trees.build(outline.arguments, leaves, parts=parts).items())
     before = [_contents(part) for part in parts]
-    held = getattr(owner_of(module), "named_buffers", dict)
-    buffers = dict(held())
-    result = module(*(value for _, value in named[:positional]), **dict(named[positional:]))
+    with undoing_assignments(owner_of(module)) as assignments:
+        result = module(*(value for _, value in named[:positional]), **dict(named[positional:]))
 
     known = {id(part): trees.Given(index) for index, part in enumerate(parts)}
     flattener = trees.Flattener(known)
@@ -77,57 +78,47 @@ def _call_flat(module: Any, outline: Outline, positional: int, leaves: list[Any]
         new = _contents(part)
         if list(old) != list(new) or any(old[key] is not new[key] for key in old):
             outline.changes[index] = flattener.flatten_contents(part, f"changed{index}")
-    kept = {id(value): name for name, value in dict(held()).items() if buffers.get(name) is value}
+    buffers = dict(getattr(owner_of(module), "named_buffers", dict)())
+    replaced = {id(each.old) for each in assignments}
+    kept = {id(value): name for name, value in buffers.items() if id(value) not in replaced}
     outline.buffers = {i: kept[id(x)] for i, x in enumerate(flattener.leaves) if id(x) in kept}
     outline.output_names = flattener.paths
+    outline.assignments = assignments
     return flattener.leaves
 
 
+def _try_flat(
+    module: Any, arguments: trees.Branch, positional: int, leaves: list[Any]
+) -> tuple[list[Any], list[Assignment]]:
+    outline = Outline(arguments)
+    return _call_flat(module, outline, positional, leaves), outline.assignments
+
+
 class _Flat(torch.nn.Module):
-    def __init__(self, module: Any, call: Callable[[list[Any]], list[Any]]) -> None:
+    def __init__(self, module: Any, outline: Outline, positional: int) -> None:
         super().__init__()
-        setattr(self, places.ROOT, module)
-        self._call = call
+        setattr(self, places.ROOT, owner_of(module))
+        self._call = partial(_call_flat, module, outline, positional)
+        self._list_assignments = lambda: outline.assignments
 
     def forward(self, arguments: dict[str, Any]) -> tuple[Any, ...]:
-        return tuple(self._call(list(arguments.values())))
+        results = self._call(list(arguments.values()))
+        return *results, *(x.new for x in self._list_assignments() if x.replaces_tensor)
 
 
-def _blank(path: str, example: Any) -> Any:
-    """Examples that share memory, or are one tensor, would be traced as if they always did."""
-    if not isinstance(example, torch.Tensor):
-        return example
-    if example.layout != torch.strided or example.is_nested or example.is_quantized:
-        raise TypeError(f"'{path}' is no dense tensor")
-    if example.device.type not in ("cpu", "meta"):
-        raise TypeError(f"'{path}' is on {example.device}, and not on the CPU")
-    strides = torch.empty_like(example, device="meta").stride()
-    return torch.empty_strided(example.shape, strides, dtype=example.dtype, device="cpu")
-
-
-def _uses_autocast(exported: ExportedProgram) -> bool:
-    graphs = (each.graph for each in exported.graph_module.modules() if hasattr(each, "graph"))
-    return torch.is_autocast_enabled("cpu") or any(
-        getattr(node.target, "__name__", "") == "wrap_with_autocast" and node.args[2]
-        for graph in graphs
-        for node in graph.nodes
-    )
-
-
-def _export(flat: _Flat, examples: dict[str, Any], shapes: dict[str, Any]) -> Any:
-    """Gives the program, and the last value of each placeholder that it writes."""
-    blanks = {path: _blank(path, example) for path, example in examples.items()}
-    entries = ({path: shapes.get(path) for path in examples},) if shapes else None
-    exported = torch.export.export(flat, (blanks,), dynamic_shapes=entries)
-    updates = None if _uses_autocast(exported) else make_functional(exported.graph_module)
-    if updates is not None:
-        return exported, updates
-    exported = exported.run_decompositions({_INSTANCE_NORM: _INSTANCE_NORM.decompose})
-    signature, graph = exported.graph_signature, exported.graph
-    sources = zip(signature.input_specs, graph.find_nodes(op="placeholder"), strict=True)
-    by_target = {spec.target or node.name: node for spec, node in sources}
-    pairs = zip(signature.output_specs, graph.output_node().args[0], strict=True)
-    return exported, {by_target[s.target]: x for s, x in pairs if "MUTATION" in s.kind.name}
+def _take_assignments(captured: Captured) -> None:
+    """A tensor that is replaced is written instead, unless it is no buffer and nothing reads it."""
+    exported = captured.exported
+    specs, nodes = exported.graph_signature.input_specs, exported.graph.find_nodes(op="placeholder")
+    held = {places.without_root(s.target or ""): n for s, n in zip(specs, nodes, strict=True)}
+    for each in reversed([x for x in captured.outline.assignments if x.replaces_tensor]):
+        new, old = captured.outputs.pop(), held.get(each.path)
+        fits = str(each.old.shape) == str(each.new.shape) and each.old.dtype == each.new.dtype
+        if old is None or not (old.users or (each.is_buffer and fits)):
+            continue
+        if not fits:
+            raise ValueError(f"it reads '{each.path}', and gives that another shape or type")
+        captured.updates[old] = new
 
 
 def _declare_symbols(captured: Captured, shapes: dict[str, Any]) -> None:
@@ -158,16 +149,8 @@ def _capture(
     examples, outline = dict(zip(flattener.paths, flattener.leaves, strict=True)), Outline(tree)
     if len(examples) != len(flattener.paths):
         raise ValueError("two of the arguments have the same name")
-    # PyTorch would take such a size for a constant.
-    has_small_example = any(
-        examples[path].shape[axis] < TRACED_MINIMUM
-        for path, entry in shapes.items()
-        if isinstance(examples[path], torch.Tensor)
-        for axis in dynamic_axes(entry)
-    )
-    flat = _Flat(owner, lambda leaves: _call_flat(module, outline, len(args), leaves))
-    with torch.no_grad(), shape_options.patch(backed_size_oblivious=has_small_example):
-        exported, updates = _export(flat, examples, shapes)
+    flat = _Flat(module, outline, len(args))
+    exported, updates = export(flat, examples, shapes)
 
     signature, graph = exported.graph_signature, exported.graph
     placeholders = graph.find_nodes(op="placeholder")
@@ -175,7 +158,18 @@ def _capture(
     outputs = [value for spec, value in pairs if spec.kind == OutputKind.USER_OUTPUT]
     inputs = placeholders[len(placeholders) - len(examples) :]
     captured = Captured(exported, outline, examples, inputs, outputs, updates)
+    _take_assignments(captured)
     _declare_symbols(captured, shapes)
+    bounds = {symbol: (low, high) for symbol, (_, low, high) in captured.symbols.items()}
+    captured.guards = find_guards(inputs, bounds)
+    call = partial(_try_flat, module, tree, len(args))
+    trials = Trials(
+        flat, call, exported, dict(zip(inputs, examples.values(), strict=True)), updates
+    )
+    captured.wrong_sizes = trials.find_wrong_sizes(bounds, captured.guards, len(outputs))
+    sets_others = not all(each.replaces_tensor for each in outline.assignments)
+    if sets_others and (paths := trials.find_hidden_state()):
+        raise ValueError(f"its next call depends on {paths}; keep such state in buffers")
     return captured
 
 

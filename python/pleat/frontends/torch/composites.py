@@ -47,6 +47,37 @@ def _all_close(x: Tensor, y: Tensor, *tolerances: Any) -> Any:
     return torch.isclose(x, y, *tolerances).all()
 
 
+def _instance_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    means: Tensor | None,
+    variances: Tensor | None,
+    uses_input: bool,
+    momentum: float,
+    epsilon: float,
+    _: bool,
+) -> Any:
+    if not uses_input:
+        return torch.batch_norm(x, weight, bias, means, variances, False, momentum, epsilon, False)
+    if means is not None and variances is not None:
+        variance, mean = torch.var_mean(x.flatten(2), 2)
+        means.copy_(means * (1 - momentum) + mean.mean(0) * momentum)
+        variances.copy_(variances * (1 - momentum) + variance.mean(0) * momentum)
+    return torch.group_norm(x, x.shape[1], weight, bias, epsilon)
+
+
+def _native_batch_norm(x: Tensor, weight: Any, bias: Any, means: Any, *rest: Any) -> Any:
+    if means is None:
+        return torch.ops.aten._native_batch_norm_legit.no_stats(x, weight, bias, *rest[1:])
+    return torch.ops.aten._native_batch_norm_legit.default(x, weight, bias, means, *rest)
+
+
+# Left whole, these would hide that they write their running statistics.
+WRITING_COMPOSITES: dict[Any, Callable[..., Any]] = {
+    torch.ops.aten.instance_norm.default: _instance_norm,
+    torch.ops.aten.native_batch_norm.default: _native_batch_norm,
+}
 COMPOSITES: dict[str, Callable[..., Any]] = {
     "aten.allclose.default": _all_close,
     "aten.isclose.default": torch._refs.isclose,

@@ -166,16 +166,17 @@ class _Importer:
 
     def check_guards(self) -> None:
         """What PyTorch took for granted of the sizes while it traced."""
-        fakes = (node.meta.get("val") for node in self.captured.inputs)
-        numbers = (n for x in fakes for n in (x.shape if isinstance(x, torch.Tensor) else [x]))
-        symbolic = next((n for n in numbers if isinstance(n, torch.SymInt)), None)
-        shapes = symbolic.node.shape_env if symbolic is not None else None
-        for guard in shapes.guards if shapes else ():
-            condition = shapes.replace(guard.expr)  # type: ignore[union-attr]
+        for condition in self.captured.guards:
             try:
                 self.translation.symbols.assume(condition, "the model was traced only where")
             except b.Unsupported as error:
                 self.graph.refuse(f"a condition on the sizes: {error}")
+        for sizes in self.captured.wrong_sizes:
+            values = self.translation.symbols.values
+            gaps = [b.sizes.maximum(values[s] - n, n - values[s]) for s, n in sizes.items()]
+            case = " and ".join(f"{self.captured.symbols[s][0]} is {n}" for s, n in sizes.items())
+            message = f"the model's code takes another path where {case}, which was not traced"
+            self.graph.require(1, "<=", sum(gaps), message)
 
     def note_layouts(self) -> None:
         nodes = self.captured.exported.graph.nodes

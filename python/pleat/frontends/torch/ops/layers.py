@@ -7,6 +7,7 @@ import numpy as np
 
 from pleat.frontends import builder as b
 from pleat.frontends.builder import Operand, Size, Tensor
+from pleat.frontends.torch.elements import numpy_type
 from pleat.frontends.torch.ops.pointwise import scaled
 from pleat.frontends.torch.registry import Call, translates
 
@@ -187,6 +188,15 @@ def _batch_norm(
 ) -> Any:
     is_training, _, epsilon, _ = rest
     return NotImplemented if is_training else b.batch_norm(x, center, spread, weight, bias, epsilon)
+
+
+@translates("_native_batch_norm_legit_no_training")
+def _evaluate_batch_norm(
+    call: Call, x: Tensor, weight: Any, bias: Any, center: Any, spread: Any, *rest: Any
+) -> Any:
+    """The statistics that a backward pass is given are empty."""
+    empty = (b.full(fake.shape, 0, numpy_type(fake.dtype)) for fake in call.expected[1:])
+    return [b.batch_norm(x, center, spread, weight, bias, rest[-1]), *empty]
 
 
 @translates("instance_norm")

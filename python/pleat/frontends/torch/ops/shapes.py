@@ -69,9 +69,19 @@ def _copy(call: Call, target: Tensor, source: Operand, *_: Any) -> Tensor:
 
 
 @translates("view.default _unsafe_view _reshape_alias reshape view_as reshape_as flatten ravel")
-@translates("unflatten squeeze unsqueeze prims.reshape prims.squeeze prims.split_dim")
+@translates("unflatten unsqueeze prims.reshape prims.squeeze prims.split_dim")
 @translates("prims.collapse prims.collapse_view")
 def _reshape(call: Call, x: Tensor, *_: Any) -> Tensor:
+    return b.reshape(x, call.shape)
+
+
+@translates("squeeze")
+def _squeeze(call: Call, x: Tensor, axes: Any = None) -> Tensor:
+    """PyTorch keeps a dynamic size while it traces, and would drop it where it is 1."""
+    chosen = range(x.ndim) if axes is None else [axes] if isinstance(axes, int) else axes
+    for size in (x.shape[axis] for axis in chosen if x.ndim and not isinstance(x.shape[axis], int)):
+        distance = b.sizes.maximum(size - 1, 1 - size)
+        b.current().require(1, "<=", distance, f"squeeze gives another rank where {size} is 1")
     return b.reshape(x, call.shape)
 
 
