@@ -70,6 +70,10 @@ def _sizes_in(value: Any) -> Iterator[Any]:
         yield from (number for number in numbers if isinstance(number, SYMBOLIC))
 
 
+def _has_derived_size(node: Node) -> bool:
+    return not all(expression(size).is_Atom for size in _sizes_in(value_of(node)))
+
+
 def _lend(order: Order, tensor: torch.Tensor) -> torch.Tensor:
     return tensor.permute(order)
 
@@ -161,6 +165,8 @@ class Segment:
         read = dict.fromkeys(x for node in self._run for x in node.all_input_nodes)
         bodies = [x for x in read if x.op == "get_attr" and not torch.is_tensor(value_of(x))]
         sources = [x for x in read if x not in members and x not in bodies]
+        # A size such as `m * n` can be checked only once its symbols are known.
+        sources.sort(key=_has_derived_size)
         for source in sources:
             copies[source] = graph.placeholder(source.name)
             copies[source].meta["val"] = value_of(source)
@@ -184,7 +190,7 @@ class Segment:
         symbols = self._translation.symbols
         sizes = [size for node in (*sources, *self._run) for size in _sizes_in(value_of(node))]
         needed = {symbol for size in sizes for symbol in expression(size).free_symbols}
-        tensors = [node for node in sources if torch.is_tensor(value_of(node))]
+        tensors = [x for x in sources if torch.is_tensor(value_of(x)) and not _has_derived_size(x)]
         start = min(self._run)
         earlier = [node for node in module.graph.nodes if node < start or node.op == "placeholder"]
         for node in [*tensors, *(x for x in earlier if x.op == "placeholder"), *earlier]:
