@@ -23,6 +23,7 @@ option(PLEAT_WERROR "Treat compiler warnings as errors" ON)
 option(PLEAT_UNITY "Compile many sources at once: faster from cold, slower after an edit" ON)
 option(PLEAT_BUILD_TESTS "Build the tests and the examples, which needs GoogleTest" ON)
 option(PLEAT_SANITIZE "Build with AddressSanitizer and UBSan; see scripts/sanitize" OFF)
+set(PLEAT_HOST_ROOT "" CACHE PATH "When cross-compiling, where the host's Debian packages are unpacked")
 
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)

@@ -1,15 +1,8 @@
-# What `cmake --install`, `cpack` and `pip install` deliver; see docs/installing.md.
+# What `cmake --install` and `cpack` deliver. tools/standalone has the wheel's part.
 
 # MLIR's libraries lie outside the loader's own folders.
 set_target_properties(pleat pleat-opt pleat-lsp-server PleatPlugin PROPERTIES
                       INSTALL_RPATH_USE_LINK_PATH ON)
-
-if(SKBUILD)
-  # One for the package to find wherever it lies, and one that starts without Python.
-  install(TARGETS pleat DESTINATION pleat/bin)
-  install(TARGETS pleat DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  return()
-endif()
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
@@ -20,17 +13,12 @@ install(TARGETS pleat pleat-opt pleat-lsp-server PleatPlugin EXPORT PleatTools
 set_target_properties(PleatPlugin PROPERTIES EXPORT_NAME Plugin)
 
 # The passes: PleatDriver, and all that it links.
-set(pending PleatDriver)
-while(pending)
-  list(POP_FRONT pending library)
-  if(library MATCHES "^Pleat(.+)" AND NOT library IN_LIST libraries)
-    set_target_properties(${library} PROPERTIES EXPORT_NAME ${CMAKE_MATCH_1})
-    target_compile_features(${library} INTERFACE cxx_std_20)
-    list(APPEND libraries ${library})
-    get_target_property(links ${library} LINK_LIBRARIES)
-    list(APPEND pending ${links})
-  endif()
-endwhile()
+pleat_list_dependencies(libraries PleatDriver)
+foreach(library IN LISTS libraries)
+  string(REGEX REPLACE "^Pleat" "" name ${library})
+  set_target_properties(${library} PROPERTIES EXPORT_NAME ${name})
+  target_compile_features(${library} INTERFACE cxx_std_20)
+endforeach()
 install(TARGETS ${libraries} EXPORT PleatPasses ARCHIVE DESTINATION lib/pleat
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
 install(DIRECTORY include/pleat ${PROJECT_BINARY_DIR}/include/pleat TYPE INCLUDE
@@ -49,13 +37,13 @@ set(doc_dir ${CMAKE_INSTALL_DATAROOTDIR}/doc/pleat)
 install(FILES README.md LICENSE DESTINATION ${doc_dir})
 install(DIRECTORY docs examples DESTINATION ${doc_dir} PATTERN __pycache__ EXCLUDE)
 
-# `pleat compile` links libraries with lld, and with the libgcc that was found here.
+# The C++ library is that of the GCC which was found here.
 execute_process(COMMAND ${CMAKE_C_COMPILER} -print-libgcc-file-name OUTPUT_VARIABLE libgcc)
 string(REGEX MATCH "/([0-9]+)/libgcc.a" libgcc "${libgcc}")
 set(gcc ${CMAKE_MATCH_1})
 set(llvm ${LLVM_VERSION_MAJOR})
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
-    libc6 "libstdc++6 (>= ${gcc})" libgcc-${gcc}-dev libdlpack-dev lld-${llvm}
+    libc6 "libstdc++6 (>= ${gcc})" libdlpack-dev lld-${llvm}
     "libllvm${llvm} (>= 1:${LLVM_PACKAGE_VERSION}~)" libmlir-${llvm})
 list(JOIN CPACK_DEBIAN_PACKAGE_DEPENDS ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libmlir-${llvm}-dev, llvm-${llvm}-dev, mlir-${llvm}-tools")

@@ -22,6 +22,10 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
                     $<$<BOOL:${PLEAT_WERROR}>:-Werror>)
 add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+# As on x86, so that every host compiles a program alike.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-fsigned-char)
+endif()
 add_link_options(-fuse-ld=lld)
 include_directories(${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/lib)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include ${PROJECT_BINARY_DIR}/lib
@@ -60,16 +64,36 @@ function(pleat_library name)
   add_dependencies(${name} PleatPassesGen ${ARG_DEPENDS})
 endfunction()
 
+# pleat_objects(NAME source... [LINK library...])
+# For an executable, because the precompiled header is built with -fPIC and not -fPIE.
+function(pleat_objects name)
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  add_library(${name} OBJECT ${ARG_UNPARSED_ARGUMENTS})
+  pleat_join_sources(${name} ${ARG_UNPARSED_ARGUMENTS})
+  target_precompile_headers(${name} REUSE_FROM PleatPrecompiled)
+  target_link_libraries(${name} PUBLIC ${ARG_LINK} MLIR LLVM)
+endfunction()
+
 # pleat_executable(NAME source... [LINK library...])
 function(pleat_executable name)
-  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
-  # An object library, because the precompiled header is built with -fPIC and not -fPIE.
-  add_library(${name}-objects OBJECT ${ARG_UNPARSED_ARGUMENTS})
-  pleat_join_sources(${name}-objects ${ARG_UNPARSED_ARGUMENTS})
-  target_precompile_headers(${name}-objects REUSE_FROM PleatPrecompiled)
-  target_link_libraries(${name}-objects PUBLIC ${ARG_LINK} MLIR LLVM)
+  pleat_objects(${name}-objects ${ARGN})
   add_executable(${name})
   target_link_libraries(${name} PRIVATE ${name}-objects)
+endfunction()
+
+# Sets `variable` to `library`, and to each of Pleat's libraries that it links.
+function(pleat_list_dependencies variable library)
+  set(pending ${library})
+  set(found)
+  while(pending)
+    list(POP_FRONT pending library)
+    if(library MATCHES "^Pleat" AND NOT library IN_LIST found)
+      list(APPEND found ${library})
+      get_target_property(links ${library} LINK_LIBRARIES)
+      list(APPEND pending ${links})
+    endif()
+  endwhile()
+  set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
 # pleat_tablegen(TARGET FILE.td  OUTPUT "FLAGS" [OUTPUT "FLAGS"]...)

@@ -1,4 +1,8 @@
-pleat_executable(pleat pleat.cpp LINK PleatTune)
+pleat_objects(pleat-command-line CommandLine.cpp LINK PleatTune)
+add_executable(pleat pleat.cpp)
+target_link_libraries(pleat PRIVATE pleat-command-line)
+add_subdirectory(standalone)
+
 pleat_executable(pleat-opt pleat-opt.cpp LINK PleatDriver)
 pleat_executable(pleat-lsp-server pleat-lsp-server.cpp LINK PleatDriver)
 

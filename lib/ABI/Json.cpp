@@ -40,15 +40,20 @@ std::string asUnicode(StringRef text) {
 }
 
 void printSignatures(raw_ostream &os, ArrayRef<Signature> functions,
-                     const std::optional<Parameters> &parameters) {
+                     const std::optional<Parameters> &parameters, ArrayRef<std::string> cpus) {
   json::Array list;
   for (const Signature &function : functions)
-    list.push_back(json::Object{{"name", asUnicode(function.name)},
-                                {"symbol", asUnicode(function.symbol())},
-                                {"data_dependent", function.sizing != Sizing::Early},
-                                {"arguments", describeOperands(function.arguments)},
-                                {"results", describeOperands(function.results)}});
+    list.push_back(json::Object{
+        {"name", asUnicode(function.name)},
+        {"symbol", asUnicode(function.symbol())},
+        {"data_dependent", function.sizing != Sizing::Early},
+        {"sized_by_shapes", function.sizing == Sizing::Early &&
+                                none_of(function.arguments, std::mem_fn(&Operand::givesShapes))},
+        {"arguments", describeOperands(function.arguments)},
+        {"results", describeOperands(function.results)}});
   json::Object all{{"functions", std::move(list)}};
+  if (!cpus.empty())
+    all["cpus"] = json::Array(cpus);
   if (parameters)
     all["parameters"] =
         describeOperands(map_to_vector<0>(parameters->list, [](const Parameter &each) {

@@ -10,7 +10,8 @@ std::string asUnicode(llvm::StringRef text);
 
 /// The functions' operands for a caller that reads no C; see docs/calling-convention.md.
 void printSignatures(llvm::raw_ostream &os, llvm::ArrayRef<Signature> functions,
-                     const std::optional<Parameters> &parameters);
+                     const std::optional<Parameters> &parameters,
+                     llvm::ArrayRef<std::string> cpus = {});
 
 } // namespace pleat
 

@@ -44,13 +44,23 @@ class WeightLinker;
 /// What the machine code is for.
 enum class Destination : uint8_t { Object, SharedLibrary, Jit };
 
+/// One of the copies of a program that a library has for several CPUs. Its exported functions pass
+/// a call on to the next copy's if this CPU lacks a feature, and only the first's are seen outside.
+struct Version {
+  /// Empty if there is only one.
+  llvm::ArrayRef<Target> targets;
+  size_t number = 0;
+  /// Those of the first copy. All ask for them in the same order, and so read the same file.
+  std::optional<Parameters> parameters;
+};
+
 /// A program as LLVM IR, with the wrappers of the calling convention.
 class NativeModule {
 public:
   /// `source` is the output of `buildLLVMPipeline`. Upstream's complaints go to its context.
   static llvm::Expected<std::unique_ptr<NativeModule>>
   translate(mlir::ModuleOp source, const Target &target, Destination destination,
-            llvm::ArrayRef<std::string> libraries);
+            llvm::ArrayRef<std::string> libraries, Version version);
   ~NativeModule();
 
   /// Runs LLVM's optimizer, and adds the wrappers and the support routines that are still called.
@@ -71,6 +81,7 @@ private:
 
   Target target;
   Destination destination = Destination::Object;
+  Version version;
   std::unique_ptr<llvm::LLVMContext> context;
   std::unique_ptr<llvm::TargetMachine> machine;
   std::unique_ptr<llvm::Module> module;
@@ -101,9 +112,20 @@ bool isForeign(const Target &target);
 llvm::Error linkForeign(const Target &target, llvm::StringRef object,
                         llvm::ArrayRef<std::string> arguments, llvm::StringRef output);
 
-/// The bytes of a shared library made of `object`.
+/// One object that holds all of these.
+llvm::Expected<std::string> joinObjects(llvm::ArrayRef<std::string> objects);
+
+/// The bytes of a shared library made of `object`. Unless the program `hasExternals` of its own, it
+/// needs no particular version of the C library.
 llvm::Expected<std::string> linkSharedLibrary(const Target &target, llvm::StringRef object,
-                                              llvm::ArrayRef<std::string> libraries);
+                                              llvm::ArrayRef<std::string> libraries,
+                                              bool hasExternals);
+
+/// compiler-rt for the host: the conversions and the wide arithmetic that a CPU may lack.
+llvm::StringRef builtinsArchive();
+
+/// Orders the CPUs of one library as it tries them: those with the most features first.
+void sortByFeatures(llvm::MutableArrayRef<Target> targets);
 
 } // namespace pleat
 

@@ -24,12 +24,27 @@ foreach(machine x86_64 aarch64 riscv64)
 endforeach()
 
 pleat_library(PleatBackend Atomics.cpp Batches.cpp BFloats.cpp Codegen.cpp Constants.cpp Data.cpp
-              Effort.cpp Expand.cpp Failures.cpp Features.cpp Frames.cpp Launches.cpp Link.cpp Machines.cpp Masks.cpp
+              Effort.cpp Expand.cpp Externals.cpp Failures.cpp Features.cpp Frames.cpp Launches.cpp
+              Link.cpp Machines.cpp Masks.cpp
               MultiplyAdds.cpp Optimizer.cpp Parallel.cpp Poison.cpp Roaming.cpp Routines.cpp Stack.cpp
-              Streaming.cpp Symbols.cpp ToLLVM.cpp Weights.cpp Wrappers.cpp
+              Streaming.cpp Symbols.cpp ToLLVM.cpp Versions.cpp Weights.cpp Wrappers.cpp
               LINK PleatABI PleatTarget PleatWeights ${CMAKE_DL_LIBS})
 
-list(JOIN CMAKE_C_IMPLICIT_LINK_DIRECTORIES ":" system_library_dirs)
+# What a library for the host is linked with lies inside the compiler too.
+set(host --target=${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+set(empty ${CMAKE_CURRENT_BINARY_DIR}/empty)
+file(MAKE_DIRECTORY ${empty})
+foreach(name libc.so.6 libdl.so.2 libm.so.6 libpthread.so.0)
+  add_custom_command(OUTPUT ${empty}/${name}
+    COMMAND ${PLEAT_CLANG} ${host} -shared -nostdlib -fuse-ld=lld -s -Wl,-soname,${name} -xc /dev/null
+            -o ${empty}/${name} VERBATIM)
+  list(APPEND embedded ${empty}/${name})
+endforeach()
+set(runtimes ${PLEAT_HOST_ROOT}${LLVM_LIBRARY_DIR}/clang/${LLVM_VERSION_MAJOR}/lib)
+find_file(PLEAT_BUILTINS NAMES libclang_rt.builtins-${CMAKE_SYSTEM_PROCESSOR}.a libclang_rt.builtins.a
+          PATHS ${runtimes}/linux ${runtimes}/${LLVM_HOST_TRIPLE} NO_DEFAULT_PATH REQUIRED)
+list(APPEND embedded ${PLEAT_BUILTINS} ${CMAKE_CURRENT_SOURCE_DIR}/RunnerUtilities.c)
+
 file(CONFIGURE OUTPUT Paths.h CONTENT [[
 #define PLEAT_SUPPORT_FILES(EACH)@support_list@
 #define PLEAT_SME_ROUTINES "@CMAKE_CURRENT_SOURCE_DIR@/SmeRoutines.s"
@@ -38,10 +53,10 @@ file(CONFIGURE OUTPUT Paths.h CONTENT [[
 #define PLEAT_LLVM_LIBRARY_DIR "@LLVM_LIBRARY_DIR@"
 // Without the version, a library is in the package for development.
 #define PLEAT_LLVM_SO ".so.@LLVM_VERSION_MAJOR@.@LLVM_VERSION_MINOR@"
-#define PLEAT_SYSTEM_LIBRARY_DIRS "@system_library_dirs@"
+#define PLEAT_BUILTINS "@PLEAT_BUILTINS@"
+#define PLEAT_EMPTY_LIBRARIES "@empty@"
 ]] @ONLY)
 set_source_files_properties(Routines.cpp PROPERTIES OBJECT_DEPENDS "${support}")
-set_source_files_properties(Link.cpp PROPERTIES
-                            OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/RunnerUtilities.c)
+set_source_files_properties(Link.cpp PROPERTIES OBJECT_DEPENDS "${embedded}")
 set_source_files_properties(Streaming.cpp PROPERTIES
                             OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/SmeRoutines.s)

@@ -98,10 +98,10 @@ bool usesBFloat(const Module &module) {
 
 /// What `pleat.load` reads.
 void addDescription(Module &module, ArrayRef<Signature> functions,
-                    const std::optional<Parameters> &parameters) {
+                    const std::optional<Parameters> &parameters, ArrayRef<Target> targets) {
   std::string json;
   raw_string_ostream os(json);
-  printSignatures(os, functions, parameters);
+  printSignatures(os, functions, parameters, map_to_vector(targets, std::mem_fn(&Target::cpu)));
   Constant *text = ConstantDataArray::getString(module.getContext(), json);
   module.insertGlobalVariable(new GlobalVariable(text->getType(), /*isConstant=*/true,
                                                  GlobalValue::ExternalLinkage, text,
@@ -124,13 +124,13 @@ NativeModule::NativeModule() : context(std::make_unique<LLVMContext>()) {
 
 NativeModule::~NativeModule() = default;
 
-Expected<std::unique_ptr<NativeModule>> NativeModule::translate(mlir::ModuleOp source,
-                                                                const Target &target,
-                                                                Destination destination,
-                                                                ArrayRef<std::string> libraries) {
+Expected<std::unique_ptr<NativeModule>>
+NativeModule::translate(mlir::ModuleOp source, const Target &target, Destination destination,
+                        ArrayRef<std::string> libraries, Version version) {
   std::unique_ptr<NativeModule> native(new NativeModule());
   native->target = target;
   native->destination = destination;
+  native->version = std::move(version);
   if (Error error = createMachine(target, destination).moveInto(native->machine))
     return error;
   mlir::Builder builder(source);
@@ -145,7 +145,7 @@ Expected<std::unique_ptr<NativeModule>> NativeModule::translate(mlir::ModuleOp s
   Module &module = *native->module;
 
   if (weights::hasWeights(source))
-    native->weightLinker = std::make_unique<WeightLinker>(source, module);
+    native->weightLinker = std::make_unique<WeightLinker>(source, module, native->version);
   freezeDecisions(module);
   batchChecks(module);
   StringMap<Function *> shapeFunctions;
@@ -217,8 +217,8 @@ Error NativeModule::optimize() {
     return error;
   if (weightLinker)
     weightLinker->addTable();
-  if (destination == Destination::SharedLibrary)
-    addDescription(*module, exported, parameters());
+  if (destination == Destination::SharedLibrary && version.number == 0)
+    addDescription(*module, exported, parameters(), version.targets);
   // Before version 8.1, qemu does not tell that it has RISC-V's vectors.
   bool isTold = !isEmulated() || !module->getTargetTriple().isRISCV();
   requireFeatures(*module, isTold ? machine->getMCSubtargetInfo() : nullptr);
@@ -227,8 +227,11 @@ Error NativeModule::optimize() {
     module->getOrInsertFunction("__truncsfbf2", Type::getBFloatTy(*context),
                                 Type::getFloatTy(*context));
   support = pickSupport(*module, exported.size(), destination == Destination::Jit);
+  // Asked for with no version, `memcpy` is one from before 2011 that has only SSE2.
+  if (destination == Destination::SharedLibrary && module->getTargetTriple().isX86())
+    support += "\t.set\tmemcpy, memmove\n";
   setAttributes(*module, target);
-  return Error::success();
+  return version.targets.empty() ? Error::success() : chainVersions(*module, version);
 }
 
 std::optional<Parameters> NativeModule::parameters() const {

@@ -1,8 +1,11 @@
 // The features of a CPU that compiled code may use, and where a machine reports each. The others
 // serve the system, or are reached only through intrinsics that Pleat does not emit.
 
+#include "Backend/Backend.h"
 #include "Backend/Rows.h"
 #include "Backend/Steps.h"
+#include "Support/Sorting.h"
+#include "Target/Host.h"
 
 #include "llvm/MC/MCSubtargetInfo.h"
 
@@ -62,6 +65,20 @@ std::vector<FeatureWord> featureWords() {
 }
 
 } // namespace
+
+void sortByFeatures(MutableArrayRef<Target> targets) {
+  StringMap<std::pair<int64_t, int64_t>> ranks;
+  for (const Target &target : targets) {
+    int64_t count = 0;
+    for (const FeatureWord &word : featureWords())
+      if (word.machine == Triple(target.triple).getArch())
+        count += count_if(word.features, [&](const Feature &feature) {
+          return hasFeature(target, ("+" + feature.name).str());
+        });
+    ranks[target.cpu] = {-target.vectorBits, -count};
+  }
+  sortBy(targets, [&](const Target &target) { return ranks.at(target.cpu); });
+}
 
 void requireFeatures(Module &module, const MCSubtargetInfo *cpu) {
   RowBuilder b(module);

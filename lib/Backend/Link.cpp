@@ -1,128 +1,81 @@
 #include "Backend/Backend.h"
 #include "Backend/Paths.h"
+#include "Backend/Toolchain.h"
 #include "Support/Programs.h"
 
-#include "llvm/ADT/StringSet.h"
-#include "llvm/Object/ELFObjectFile.h"
-#include "llvm/Support/DynamicLibrary.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
 
+#include <deque>
+#include <dlfcn.h>
+#include <link.h>
+
+// A file's size, and then its bytes.
+#define PLEAT_EMBED_SIZED(name, path)                                                              \
+  ".balign 8\n" name ": .quad 2f - 1f\n1: .incbin \"" path "\"\n2: .byte 0\n"
+// clang-format off
 asm(".section .rodata\n"
-    "kRunnerSource: .incbin \"" PLEAT_RUNNER_SOURCE "\"\n"
-    ".byte 0\n"
+    PLEAT_EMBED_SIZED("kRunnerSource", PLEAT_RUNNER_SOURCE)
+    PLEAT_EMBED_SIZED("kBuiltins", PLEAT_BUILTINS)
+    PLEAT_EMBED_SIZED("kEmptyLibc", PLEAT_EMPTY_LIBRARIES "/libc.so.6")
+    PLEAT_EMBED_SIZED("kEmptyLibdl", PLEAT_EMPTY_LIBRARIES "/libdl.so.2")
+    PLEAT_EMBED_SIZED("kEmptyLibm", PLEAT_EMPTY_LIBRARIES "/libm.so.6")
+    PLEAT_EMBED_SIZED("kEmptyLibpthread", PLEAT_EMPTY_LIBRARIES "/libpthread.so.0")
     ".previous");
-extern "C" __attribute__((visibility("hidden"))) const char kRunnerSource[];
+// clang-format on
+extern "C" __attribute__((visibility("hidden"))) const uint64_t kRunnerSource[], kBuiltins[],
+    kEmptyLibc[], kEmptyLibdl[], kEmptyLibm[], kEmptyLibpthread[];
 
 using namespace llvm;
 
 namespace pleat {
 namespace {
 
-constexpr const char *kRunnerUtilities[] = {
-    PLEAT_LLVM_LIBRARY_DIR "/libmlir_c_runner_utils" PLEAT_LLVM_SO,
-    PLEAT_LLVM_LIBRARY_DIR "/libmlir_runner_utils" PLEAT_LLVM_SO};
-constexpr const char *kArmRunnerUtilities =
-    PLEAT_LLVM_LIBRARY_DIR "/libmlir_arm_runner_utils" PLEAT_LLVM_SO;
-
-Expected<sys::DynamicLibrary> open(const std::string &path) {
-  std::string error;
-  sys::DynamicLibrary library = sys::DynamicLibrary::getPermanentLibrary(path.c_str(), &error);
-  if (!library.isValid())
-    return createStringError("cannot load a shared library: " + error);
-  return library;
+StringRef contentsOf(const uint64_t *file) {
+  return {reinterpret_cast<const char *>(file + 1), *file};
 }
 
-/// What a shared library defines, without the libraries that it needs.
-Expected<StringSet<>> readSymbols(const Target &target, StringRef path) {
-  Expected<object::OwningBinary<object::ObjectFile>> file =
-      object::ObjectFile::createObjectFile(path);
-  if (!file)
-    return createFileError(path, file.takeError());
-  const auto *library = dyn_cast<object::ELFObjectFileBase>(file->getBinary());
-  if (!library || library->getArch() != Triple(target.triple).getArch())
-    return createFileError(path, createStringError("it is not a library for " + target.triple));
-  StringSet<> defined;
-  for (const object::ELFSymbolRef &symbol : library->getDynamicSymbolIterators()) {
-    std::optional<uint32_t> flags = expectedToOptional(symbol.getFlags());
-    std::optional<StringRef> name = expectedToOptional(symbol.getName());
-    if (flags && name && !(*flags & object::SymbolRef::SF_Undefined))
-      defined.insert(*name);
+/// The file that this process has loaded under that name.
+Expected<std::string> findLoaded(const char *name) {
+  link_map *loaded = nullptr;
+  void *handle = dlopen(name, RTLD_LAZY);
+  if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void *>(&loaded)) != 0)
+    return createStringError(Twine("cannot find ") + name);
+  return loaded->l_name;
+}
+
+/// Gives what lld makes of `inputs`, which are the bytes of files, and of `arguments`.
+Expected<std::string> runLld(ArrayRef<StringRef> inputs, ArrayRef<std::string> arguments) {
+  // lld cannot name a file in a folder whose path has a `%`, so it writes to its standard output.
+  std::vector<std::string> command = toolchain().linker;
+  append_values(command, "--threads=1", "-o", "-");
+  append_range(command, arguments);
+  std::deque<ScratchFile> files;
+  for (StringRef input : inputs) {
+    if (Error error = files.emplace_back().create("o", input))
+      return error;
+    command.emplace_back(files.back().path());
   }
-  return defined;
+  ScratchFile output;
+  if (Error error = output.create("out"))
+    return error;
+  if (Error error = runLinker(command, output.path()))
+    return error;
+  return output.read();
 }
 
 } // namespace
 
-std::vector<Import> findImports(const Target &target, ArrayRef<External> externals,
-                                ArrayRef<std::string> libraries) {
-  std::vector<Import> imports;
-  // All code must use the allocator of the process.
-  std::vector<External> open = externals.vec();
-  std::erase_if(open, [](const External &each) { return is_contained(kAllocators, each.name); });
-  for (const std::string &path : libraries) {
-    // `findLibraries` reports a bad file.
-    SmallString<128> absolute;
-    std::optional<StringSet<>> defined = expectedToOptional(readSymbols(target, path));
-    if (!defined || sys::fs::real_path(path, absolute))
-      continue;
-    auto isDefined = [&](const External &each) { return defined->contains(each.name); };
-    for (const External &external : make_filter_range(open, isDefined))
-      imports.push_back({external.name, absolute.str().str()});
-    std::erase_if(open, isDefined);
-  }
-  return imports;
+Toolchain &toolchain() {
+  static Toolchain tools{{PLEAT_LLVM_TOOLS_DIR "/ld.lld"},
+                         {PLEAT_LLVM_LIBRARY_DIR "/libmlir_c_runner_utils" PLEAT_LLVM_SO,
+                          PLEAT_LLVM_LIBRARY_DIR "/libmlir_runner_utils" PLEAT_LLVM_SO,
+                          PLEAT_LLVM_LIBRARY_DIR "/libmlir_arm_runner_utils" PLEAT_LLVM_SO}};
+  return tools;
 }
 
-Expected<std::vector<std::string>> findLibraries(const Target &target, ArrayRef<External> externals,
-                                                 ArrayRef<std::string> given) {
-  std::vector<External> missing = externals.vec();
-  // Drops the externals that a library defines, and tells whether there were any.
-  auto resolveWith = [&](const std::string &path) -> Expected<bool> {
-    Expected<sys::DynamicLibrary> library = open(path);
-    if (!library)
-      return library.takeError();
-    return std::erase_if(missing, [&](const External &external) {
-             return library->getAddressOfSymbol(external.name.c_str()) != nullptr;
-           }) > 0;
-  };
-  std::vector<std::string> libraries;
-  for (const std::string &path : given) {
-    SmallString<128> absolute;
-    if (std::error_code error = sys::fs::real_path(path, absolute))
-      return createFileError(path, error);
-    libraries.emplace_back(absolute);
-    if (isForeign(target)) {
-      Expected<StringSet<>> defined = readSymbols(target, absolute);
-      if (!defined)
-        return defined.takeError();
-      std::erase_if(missing, [&](const External &each) { return defined->contains(each.name); });
-    } else if (Error error = resolveWith(libraries.back()).takeError()) {
-      return error;
-    }
-  }
-  // This machine's libraries stand in for the target's, which have the same functions.
-  if (Error error = resolveWith("libm.so.6").takeError())
-    return error;
-  SmallVector<const char *> utilities = to_vector(kRunnerUtilities);
-  if (Triple(target.triple).isAArch64() && target.scalableBits)
-    utilities.push_back(kArmRunnerUtilities);
-  for (const char *path : utilities) {
-    if (missing.empty())
-      break;
-    Expected<bool> used = resolveWith(path);
-    if (!used)
-      return used.takeError();
-    if (*used)
-      libraries.emplace_back(path);
-  }
-  if (!missing.empty())
-    return createStringError(missing.front().place + "unresolved external @" +
-                             missing.front().name + "; name its library with --shared-libs");
-  return libraries;
-}
+StringRef builtinsArchive() { return contentsOf(kBuiltins); }
 
 bool isForeign(const Target &target) {
   return Triple(target.triple).getArch() != Triple(sys::getProcessTriple()).getArch();
@@ -142,11 +95,11 @@ Error linkForeign(const Target &target, StringRef object, ArrayRef<std::string> 
     return error;
   std::vector<std::string> command{*compiler, "-o", output.str(), input.path().str()};
   auto isUtility = [](const std::string &argument) {
-    return is_contained(kRunnerUtilities, argument) || argument == kArmRunnerUtilities;
+    return is_contained(toolchain().runnerUtilities, argument);
   };
   ScratchFile utilities;
   if (any_of(arguments, isUtility)) {
-    if (Error error = utilities.create("c", kRunnerSource))
+    if (Error error = utilities.create("c", contentsOf(kRunnerSource)))
       return error;
     append_values(command, "-fPIC", utilities.path().str());
   }
@@ -160,13 +113,16 @@ Error linkForeign(const Target &target, StringRef object, ArrayRef<std::string> 
   });
 }
 
+Expected<std::string> joinObjects(ArrayRef<std::string> objects) {
+  return runLld(SmallVector<StringRef>(objects.begin(), objects.end()), {"--relocatable"});
+}
+
 Expected<std::string> linkSharedLibrary(const Target &target, StringRef object,
-                                        ArrayRef<std::string> libraries) {
-  ScratchFile input;
-  ScratchFile output;
-  if (Error error = joinErrors(input.create("o", object), output.create("so")))
-    return error;
+                                        ArrayRef<std::string> libraries, bool hasExternals) {
   if (isForeign(target)) {
+    ScratchFile output;
+    if (Error error = output.create("so"))
+      return error;
     std::vector<std::string> arguments{"-shared", "-Wl,--no-undefined"};
     append_range(arguments, libraries);
     if (Error error = linkForeign(target, object, arguments, output.path()))
@@ -174,24 +130,21 @@ Expected<std::string> linkSharedLibrary(const Target &target, StringRef object,
     return output.read();
   }
 
-  // lld cannot name a file in a folder whose path has a `%`, so it writes to its standard output.
-  std::vector<std::string> command{PLEAT_LLVM_TOOLS_DIR "/ld.lld",
-                                   "-shared",
-                                   "--threads=1",
-                                   "-Bsymbolic",
-                                   "-o",
-                                   "-",
-                                   input.path().str(),
-                                   "--as-needed"};
+  std::vector<std::string> arguments{"-shared", "-Bsymbolic", "--exclude-libs=ALL", "--as-needed"};
   for (const std::string &library : libraries)
-    command.insert(command.end(), {library, "-rpath", sys::path::parent_path(library).str()});
-  for (StringRef folder : split(PLEAT_SYSTEM_LIBRARY_DIRS, ':'))
-    command.push_back(("-L" + folder).str());
-  // Only libgcc is static: it has the conversions and wide arithmetic that a CPU may lack.
-  command.insert(command.end(), {"-l:libm.so.6", "-l:libc.so.6", "-l:libgcc.a"});
-  if (Error error = runLinker(command, output.path()))
-    return error;
-  return output.read();
+    append_values(arguments, library, "-rpath", sys::path::parent_path(library).str());
+  // Against empty libraries, the code asks for no version of a symbol, and loads with any glibc. It
+  // then gets the oldest, which for a function of the program's own choice may be another.
+  SmallVector<StringRef> inputs{object, builtinsArchive()};
+  arguments.emplace_back("--no-as-needed");
+  for (auto [name, empty] : {std::pair{"libm.so.6", +kEmptyLibm}, {"libc.so.6", kEmptyLibc}}) {
+    if (!hasExternals)
+      inputs.push_back(contentsOf(empty));
+    else if (Error error = findLoaded(name).moveInto(arguments.emplace_back()))
+      return error;
+  }
+  inputs.append({contentsOf(kEmptyLibpthread), contentsOf(kEmptyLibdl)});
+  return runLld(inputs, arguments);
 }
 
 } // namespace pleat

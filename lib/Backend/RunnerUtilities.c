@@ -1,5 +1,6 @@
-// MLIR's runner utilities, for targets that they are not installed for. The cross compiler builds
-// this into each program that calls one. They print exactly what MLIR's own do.
+// MLIR's runner utilities, for where they are not installed: in the wheel, and for other targets,
+// where the cross compiler builds this into each program that calls one. They print exactly what
+// MLIR's do.
 
 #include <inttypes.h>
 #include <math.h>
@@ -10,7 +11,9 @@
 #include <sys/prctl.h>
 #include <time.h>
 
+#ifndef PLEAT_EXPORTS_UTILITIES
 #pragma GCC visibility push(hidden)
+#endif
 
 // Elements.
 

@@ -138,6 +138,11 @@ std::string avoidTruncatingConversions(llvm::StringRef assembly);
 /// overwrite live registers. Runs after LLVM's optimizer, which it would hinder.
 void keepProloguesAtEntry(llvm::Module &module);
 
+struct Version;
+
+/// Has each exported function serve as `version` says. Runs once all are defined.
+llvm::Error chainVersions(llvm::Module &module, const Version &version);
+
 /// Gives local symbols plain names, and hides those that assembly text could not spell.
 void spellSymbols(llvm::Module &module, bool forAssembler);
 

@@ -45,7 +45,9 @@ void guardAdapter(Function *adapter) {
 
 } // namespace
 
-WeightLinker::WeightLinker(mlir::ModuleOp source, Module &module) : module(module), layout(source) {
+WeightLinker::WeightLinker(mlir::ModuleOp source, Module &module, const Version &version)
+    : module(module), version(version),
+      layout(source, version.parameters.value_or(Parameters()).list) {
   parameters = layout.listParameters();
   for (auto op : source.getOps<mlir::LLVM::LLVMFuncOp>())
     if (op->hasAttr(weights::kStepTag))
@@ -119,11 +121,13 @@ void WeightLinker::addTable() {
   SmallString<0> code;
   raw_svector_ostream os(code);
   WriteBitcodeToFile(module, os);
-  parameters.fingerprint = xxh3_64bits(code);
+  uint64_t fingerprint = xxh3_64bits(code);
+  parameters.fingerprint = version.parameters ? version.parameters->fingerprint : fingerprint;
   b.define("__pleat_weight_table",
            b.row({list, b.getInt64(rows.size()), b.getInt64(layout.blockBytes),
-                  b.getInt64(parameterBytes), b.getInt64(parameters.fingerprint),
-                  b.getInt64(need.bytes), b.getInt64(isWritten)}));
+                  b.getInt64(parameterBytes), b.getInt64(fingerprint),
+                  b.getInt64(parameters.fingerprint), b.getInt64(need.bytes), b.getInt64(isWritten),
+                  b.getInt64(!version.targets.empty())}));
 }
 
 } // namespace pleat

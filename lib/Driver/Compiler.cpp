@@ -1,5 +1,6 @@
 #include "Driver/Compiler.h"
 
+#include "ABI/Json.h"
 #include "Backend/Backend.h"
 #include "Dispatch/Dispatch.h"
 #include "Driver/Parse.h"
@@ -112,9 +113,13 @@ Compiler::Compiler(CompilerOptions options, raw_ostream &log)
   context.allowUnregisteredDialects();
   context.printOpOnDiagnostic(this->options.verifyEach);
   context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
-    llvm::raw_string_ostream kept(errors);
-    print(diagnostic, sources, path,
-          diagnostic.getSeverity() == DiagnosticSeverity::Error ? kept : this->log);
+    std::string text;
+    llvm::raw_string_ostream os(text);
+    print(diagnostic, sources, path, os);
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error)
+      errors += text;
+    else if (warnings.insert(text).second || !skipsRepeatedWarnings)
+      this->log << text;
   });
 }
 
@@ -209,7 +214,7 @@ Error Compiler::runStages(function_ref<void(StringRef, ModuleOp)> afterEach, Str
   return Error::success();
 }
 
-Expected<Artifact> Compiler::generateCode(Format format) {
+Expected<Artifact> Compiler::generateCode(Format format, const Version &version) {
   Destination destination = format == Format::Jit             ? Destination::Jit
                             : format == Format::SharedLibrary ? Destination::SharedLibrary
                                                               : Destination::Object;
@@ -217,7 +222,7 @@ Expected<Artifact> Compiler::generateCode(Format format) {
   {
     Phase phase(*this, "translate");
     if (Error error = NativeModule::translate(*module, options.codegen.target, destination,
-                                              options.sharedLibraries)
+                                              options.sharedLibraries, version)
                           .moveInto(native))
       return errors.empty() ? std::move(error) : joinErrors(takeDiagnostics(), std::move(error));
   }
@@ -231,6 +236,9 @@ Expected<Artifact> Compiler::generateCode(Format format) {
     artifact.bytes = native->text();
     return artifact;
   }
+  artifact.hasExternals = llvm::any_of(native->externals(), [](const External &external) {
+    return !llvm::is_contained(kAllocators, external.name);
+  });
   if (destination != Destination::Object)
     if (Error error =
             findLibraries(options.codegen.target, native->externals(), options.sharedLibraries)
@@ -241,13 +249,41 @@ Expected<Artifact> Compiler::generateCode(Format format) {
     if (Error error = native->emit(format == Format::Assembly).moveInto(artifact.bytes))
       return error;
   }
-  if (format == Format::SharedLibrary) {
-    Phase phase(*this, "link");
-    if (Error error = linkSharedLibrary(options.codegen.target, artifact.bytes, artifact.libraries)
-                          .moveInto(artifact.bytes))
-      return error;
-  }
   return artifact;
+}
+
+Expected<Artifact> Compiler::compileVersions(Format format) {
+  auto describe = [](const Artifact &artifact) {
+    std::string json;
+    llvm::raw_string_ostream os(json);
+    printSignatures(os, artifact.functions, artifact.parameters);
+    return json;
+  };
+  OwningOpRef<ModuleOp> source = std::move(module);
+  Artifact first;
+  std::vector<std::string> objects;
+  for (auto [number, target] : llvm::enumerate(options.versions)) {
+    module = source->clone();
+    options.codegen.target = target;
+    skipsRepeatedWarnings = number > 0;
+    if (Error error = runStages())
+      return error;
+    Expected<Artifact> artifact =
+        generateCode(format, {options.versions, number, first.parameters});
+    if (!artifact)
+      return artifact;
+    objects.push_back(std::move(artifact->bytes));
+    if (number == 0)
+      first = std::move(*artifact);
+    else if (describe(*artifact) != describe(first))
+      return createStringError(path + ": its functions or parameters differ between " +
+                               options.versions.front().cpu + " and " + target.cpu +
+                               ", so it takes only one --cpu");
+  }
+  Phase phase(*this, "join");
+  if (Error error = joinObjects(objects).moveInto(first.bytes))
+    return error;
+  return first;
 }
 
 Expected<Artifact> Compiler::generateSpirv(Format format) {
@@ -263,10 +299,23 @@ Expected<Artifact> Compiler::generateSpirv(Format format) {
 }
 
 Expected<Artifact> Compiler::compile(Format format) {
+  Expected<Artifact> artifact =
+      options.versions.empty() ? compileUnlinked(format) : compileVersions(format);
+  if (!artifact || format != Format::SharedLibrary)
+    return artifact;
+  Phase phase(*this, "link");
+  if (Error error = linkSharedLibrary(options.codegen.target, artifact->bytes, artifact->libraries,
+                                      artifact->hasExternals)
+                        .moveInto(artifact->bytes))
+    return error;
+  return artifact;
+}
+
+Expected<Artifact> Compiler::compileUnlinked(Format format) {
   if (Error error = runStages())
     return error;
   if (format != Format::Mlir)
-    return options.codegen.target.device ? generateSpirv(format) : generateCode(format);
+    return options.codegen.target.device ? generateSpirv(format) : generateCode(format, {});
   Artifact artifact{.bytes = spell(*module) + "\n"};
   for (Operation &op : module->getOps())
     if (op.hasAttr(kEntryTag))

@@ -7,12 +7,17 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace pleat {
 
+struct Version;
+
 struct CompilerOptions {
   CodegenOptions codegen;
+  /// For an object or a library with code for several CPUs, each in the order in which it is tried.
+  std::vector<Target> versions;
   /// The user's ops for the compute dialect.
   std::shared_ptr<const compute::OpTable> ops = std::make_shared<compute::OpTable>();
   /// Refuse a program that needs floating point.
@@ -41,6 +46,8 @@ struct Artifact {
   std::optional<Parameters> parameters;
   /// For `Format::Jit`, the libraries to load first.
   std::vector<std::string> libraries;
+  /// Whether the program calls functions of its own choice, in those or in the C library.
+  bool hasExternals = false;
   /// For a GPU, the JSON that tells a host how to run it, and the data of its globals.
   std::string description;
   std::string data;
@@ -96,7 +103,9 @@ public:
 private:
   class Phase;
 
-  llvm::Expected<Artifact> generateCode(Format format);
+  llvm::Expected<Artifact> generateCode(Format format, const Version &version);
+  llvm::Expected<Artifact> compileVersions(Format format);
+  llvm::Expected<Artifact> compileUnlinked(Format format);
   llvm::Expected<Artifact> generateSpirv(Format format);
 
   CompilerOptions options;
@@ -106,6 +115,9 @@ private:
   mlir::OwningOpRef<mlir::ModuleOp> module;
   std::string path;
   std::string errors;
+  /// The code for each further CPU would repeat the warnings.
+  llvm::StringSet<> warnings;
+  bool skipsRepeatedWarnings = false;
   std::vector<std::pair<std::string, double>> seconds;
 };
 

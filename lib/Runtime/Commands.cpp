@@ -152,6 +152,9 @@ Error compileCommand(const Request &request) {
       return error;
     onCrashSay(request.file + ": the preparation of its weights crashed", "");
     files.push_back({.path = request.outputs.front() + kWeightsSuffix, .fill = [&](int file) {
+                       // Each CPU's code prepares the parameters in its own way.
+                       if (!request.compiler.versions.empty())
+                         return session.weights.writeUnprepared(*artifact->parameters, file);
                        return session.weights.writeFile(*artifact, request.format,
                                                         request.compiler.codegen.target, file);
                      }});
@@ -163,7 +166,9 @@ Error compileCommand(const Request &request) {
                      }});
   if (!request.signatures.empty())
     files.push_back({request.signatures, [&](raw_ostream &os) {
-                       printSignatures(os, artifact->functions, artifact->parameters);
+                       printSignatures(
+                           os, artifact->functions, artifact->parameters,
+                           map_to_vector(request.compiler.versions, std::mem_fn(&Target::cpu)));
                      }});
   return writeAll(files);
 }

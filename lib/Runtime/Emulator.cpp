@@ -163,7 +163,7 @@ Expected<std::vector<Array>> emulate(const Target &target, std::optional<int> ve
   std::string problem;
   int status = sys::ExecuteAndWait(*qemu, SmallVector<StringRef>(command.begin(), command.end()),
                                    std::nullopt, {}, 0, 0, &problem);
-  if (const char *signal = status > kSignalled ? sigdescr_np(status - kSignalled) : nullptr)
+  if (const char *signal = status > kSignalled ? strsignal(status - kSignalled) : nullptr)
     problem = signal;
   if (status != 0)
     return createStringError(

@@ -10,6 +10,9 @@
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" void *__emutls_get_address(void *control);
+
 using namespace llvm;
 
 namespace pleat {
@@ -87,7 +90,7 @@ Error Kernel::link(const Artifact &artifact) {
   if (Error failure =
           orc::LLJITBuilder().setPlatformSetUp(orc::setUpInactivePlatform).create().moveInto(jit))
     return failure;
-  // The libraries of this process come last: libc, libm and libgcc_s.
+  // The libraries of this process come last: libc and libm.
   // Each library also leads to libc's allocator, which the process may have replaced.
   auto isNoAllocator = [](const orc::SymbolStringPtr &name) {
     return !is_contained(kAllocators, *name);
@@ -98,10 +101,18 @@ Error Kernel::link(const Artifact &artifact) {
       return symbols.takeError();
     jit->getMainJITDylib().addGenerator(std::move(*symbols));
   }
-  orc::SymbolMap probes;
-  probes[jit->mangleAndIntern(kEnterGroup)] = orc::ExecutorSymbolDef::fromPtr(&Probes::enter);
-  probes[jit->mangleAndIntern(kLeaveGroup)] = orc::ExecutorSymbolDef::fromPtr(&Probes::leave);
-  if (Error failure = jit->getMainJITDylib().define(orc::absoluteSymbols(std::move(probes))))
+  auto builtins = orc::StaticLibraryDefinitionGenerator::Create(
+      jit->getObjLinkingLayer(), MemoryBuffer::getMemBufferCopy(builtinsArchive()));
+  if (!builtins)
+    return builtins.takeError();
+  jit->getMainJITDylib().addGenerator(std::move(*builtins));
+  orc::SymbolMap ours;
+  // A copy for each kernel would use up the process's keys for thread-local data.
+  ours[jit->mangleAndIntern("__emutls_get_address")] =
+      orc::ExecutorSymbolDef::fromPtr(&__emutls_get_address);
+  ours[jit->mangleAndIntern(kEnterGroup)] = orc::ExecutorSymbolDef::fromPtr(&Probes::enter);
+  ours[jit->mangleAndIntern(kLeaveGroup)] = orc::ExecutorSymbolDef::fromPtr(&Probes::leave);
+  if (Error failure = jit->getMainJITDylib().define(orc::absoluteSymbols(std::move(ours))))
     return failure;
   if (Error failure = jit->addObjectFile(MemoryBuffer::getMemBufferCopy(artifact.bytes)))
     return failure;

@@ -46,23 +46,6 @@ std::string findCheckout(StringRef build) {
   return "";
 }
 
-/// The interpreter of the environment in which pip has put the package, if `prefix` is one.
-std::optional<std::string> findInstaller(StringRef prefix) {
-  std::error_code error;
-  for (sys::fs::directory_iterator each(prefix + "/lib", error), end; !error && each != end;
-       each.increment(error)) {
-    StringRef version = sys::path::filename(each->path());
-    if (!version.starts_with("python3") ||
-        !(sys::fs::exists(each->path() + "/site-packages/pleat") ||
-          sys::fs::exists(each->path() + "/dist-packages/pleat")))
-      continue;
-    // That of `pip install --user` lies elsewhere.
-    std::string own = (prefix + "/bin/" + version).str();
-    return sys::fs::can_execute(own) ? own : version.str();
-  }
-  return std::nullopt;
-}
-
 Python findPython() {
   std::string self = sys::fs::getMainExecutable("pleat", nullptr);
   StringRef root = sys::path::parent_path(sys::path::parent_path(self));
@@ -71,11 +54,6 @@ Python findPython() {
     python.packages = checkout + "/python";
     if (std::string own = checkout + "/.venv/bin/python"; sys::fs::can_execute(own))
       python.program = own;
-  } else {
-    // A wheel has the program in PREFIX/bin and in PREFIX/lib/python3.N/site-packages/pleat/bin.
-    for (int level = sys::fs::exists(root + "/__init__.py") ? 4 : 0; level > 0; --level)
-      root = sys::path::parent_path(root);
-    python.program = findInstaller(root).value_or(python.program);
   }
   if (std::string chosen = sys::Process::GetEnv("PLEAT_PYTHON").value_or(""); !chosen.empty())
     python.program = chosen;
@@ -170,7 +148,7 @@ Error explainFailure(StringRef model, const Python &python, int status, StringRe
     return createStringError("cannot import '" + model + "': " + python.program + why);
   };
   if (WIFSIGNALED(status))
-    return refuse(Twine(" was killed (") + sigdescr_np(WTERMSIG(status)) + ")");
+    return refuse(Twine(" was killed (") + strsignal(WTERMSIG(status)) + ")");
   if (StringRef missing = log.rsplit("ModuleNotFoundError: No module named '").second;
       !missing.empty())
     return refuse(" has no module '" + missing.split('\'').first + "'; " + kInstallAdvice);

@@ -73,7 +73,7 @@ int supervise(function_ref<int()> job) {
   }
   if (WIFEXITED(status))
     return WEXITSTATUS(status);
-  errs() << "error: " << lastWords()->what.data() << " (" << sigdescr_np(WTERMSIG(status)) << ")"
+  errs() << "error: " << lastWords()->what.data() << " (" << strsignal(WTERMSIG(status)) << ")"
          << lastWords()->advice.data() << "\n"
          << lastWords()->notes.data();
   return 1;

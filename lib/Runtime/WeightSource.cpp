@@ -183,7 +183,8 @@ Error WeightSource::writeFile(const Artifact &artifact, Format format, const Tar
   if (format == Format::SharedLibrary && !needsEmulator(target, std::nullopt))
     library = openLibrary(artifact.bytes);
   if (format == Format::Object && !needsEmulator(target, std::nullopt))
-    if (auto linked = expectedToOptional(linkSharedLibrary(target, artifact.bytes, {})))
+    if (auto linked = expectedToOptional(
+            linkSharedLibrary(target, artifact.bytes, {}, artifact.hasExternals)))
       library = openLibrary(*linked);
   if (!library)
     return writeUnprepared(parameters, descriptor);

@@ -6,7 +6,7 @@ using namespace mlir;
 
 namespace pleat::weights {
 
-Layout::Layout(ModuleOp module) {
+Layout::Layout(ModuleOp module, ArrayRef<Parameter> first) {
   Table table(module);
   std::vector<Weight> &all = table.weights;
   std::vector<bool> needed = table.findNeeded();
@@ -30,6 +30,13 @@ Layout::Layout(ModuleOp module) {
   std::vector<int32_t> positions(all.size(), -1);
   auto isMissing = [&](int32_t number) { return positions[number] < 0; };
   SmallVector<int32_t> pending(llvm::reverse(kept));
+  llvm::StringMap<int32_t> named;
+  for (auto [number, weight] : llvm::enumerate(all))
+    if (weight.parameter)
+      named[weight.parameter] = static_cast<int32_t>(number);
+  for (const Parameter &parameter : llvm::reverse(first))
+    if (auto found = named.find(parameter.name); found != named.end())
+      pending.push_back(found->second);
   while (!pending.empty()) {
     int32_t number = pending.back();
     if (auto *input = llvm::find_if(all[number].inputs, isMissing);

@@ -23,7 +23,8 @@ struct Placed {
 
 struct Layout {
   /// Follows `detachWeights`. Few weights that are not kept are alive at any point of the order.
-  explicit Layout(mlir::ModuleOp module);
+  /// The parameters in `first` are asked for in that order.
+  explicit Layout(mlir::ModuleOp module, llvm::ArrayRef<Parameter> first = {});
 
   /// Without a fingerprint.
   Parameters listParameters() const;

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
 from pleat import _cache, _safetensors
-from pleat._compiler import find_compiler, hash_file, identify, resolve_target, run_compiler, stamp
+from pleat._compiler import find_compiler, hash_file, identify, resolve_target, run_compiler
 from pleat._errors import CompileError, CompileWarning
+from pleat._library import stamp
 from pleat._load import open_module
 from pleat._module import Module
 from pleat._program import Program
@@ -30,7 +31,7 @@ class Options(TypedDict, total=False):
     """The options of the command line, with its defaults."""
 
     target: str
-    cpu: str | None
+    cpu: str | Iterable[str] | None
     threads: int | None
     ops: PathLike | Iterable[PathLike]
     no_float: bool
@@ -111,7 +112,7 @@ def open_source(source: Source, weights: Weights | None) -> tuple[PathLike | byt
     """A program that the compiler reads, and `weights` or else the source's own."""
     if not isinstance(source, bytes | Program):
         name = os.fspath(source)
-        if name.endswith(".onnx") and "\n" not in name:
+        if name.lower().endswith(".onnx") and "\n" not in name:
             source = importlib.import_module("pleat.frontends.onnx").import_model(source)
     if isinstance(source, Program):
         return source.text.encode(), source.weights if weights is None else weights
@@ -147,7 +148,9 @@ def prepare_job(source: PathLike | bytes, **options: Unpack[Options]) -> Job:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     program, compiler = _find_program(source), find_compiler()
-    aim = (f"--target={options.get('target', 'native')}", f"--cpu={options.get('cpu') or ''}")
+    cpu = options.get("cpu") or ""
+    cpus = cpu if isinstance(cpu, str) else ",".join(cpu)
+    aim = (f"--target={options.get('target', 'native')}", f"--cpu={cpus}")
     facts = resolve_target(compiler, aim)
     switches = {
         "--no-float": options.get("no_float"),

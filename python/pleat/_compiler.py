@@ -10,6 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pleat._errors import CompileError, Error
+from pleat._library import stamp
+
+_BUILD_ID = re.compile(rb"\x04\0\0\0\x14\0\0\0\x03\0\0\0GNU\0(.{20})", re.DOTALL)
+_HEAD_BYTES = 4096
 
 
 def find_compiler() -> Path:
@@ -36,16 +40,17 @@ def hash_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def stamp(path: Path) -> tuple[str, int, int]:
-    """Stands for a file that is too large to hash each time."""
-    status = path.stat()
-    return str(path), status.st_size, status.st_mtime_ns
-
-
 def identify(compiler: Path) -> list[object]:
     """Changes with the program, and with the MLIR and LLVM that it loads."""
     digest, libraries = _inspect(compiler, compiler.stat().st_ctime_ns)
     return [digest, *map(stamp, libraries)]
+
+
+def _read_build_id(compiler: Path) -> str:
+    """The linker's hash of the program lies near its start. Hashing it all would take 0.1 s."""
+    with compiler.open("rb") as file:
+        note = _BUILD_ID.search(file.read(_HEAD_BYTES))
+    return note[1].hex() if note else hash_file(compiler)
 
 
 @functools.cache
@@ -54,7 +59,7 @@ def _inspect(compiler: Path, changed: int) -> tuple[str, list[Path]]:
     environment = os.environ | {"LD_TRACE_LOADED_OBJECTS": "1"}
     listing = subprocess.run(compiler, env=environment, capture_output=True, check=False).stdout
     paths = re.findall(rb"=> (/.*) \(0x", listing)
-    return hash_file(compiler), [Path(os.fsdecode(path)) for path in paths]
+    return _read_build_id(compiler), [Path(os.fsdecode(path)) for path in paths]
 
 
 @functools.cache

@@ -25,3 +25,8 @@ class WeightsError(Error, ValueError):
 
 class CompileWarning(UserWarning):
     """What the compiler printed about a program that it accepted."""
+
+
+# Tracebacks then have the public names.
+for _kind in (Error, *Error.__subclasses__(), CompileWarning):
+    _kind.__module__ = "pleat"

@@ -7,9 +7,8 @@ import os
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, BinaryIO
 
-from pleat._compiler import stamp
 from pleat._errors import Error
 
 _dlclose = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(("dlclose", ctypes.CDLL(None)))
@@ -20,9 +19,27 @@ _mmap = ctypes.CFUNCTYPE(
 _munmap = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t)(
     ("munmap", ctypes.CDLL(None))
 )
+# A Python that was built for an old C library lacks `os.memfd_create`.
+_syscall = ctypes.CFUNCTYPE(
+    ctypes.c_long, ctypes.c_long, ctypes.c_char_p, ctypes.c_long, use_errno=True
+)(("syscall", ctypes.CDLL(None)))
+_SYS_MEMFD_CREATE, _MFD_CLOEXEC = 319 if os.uname().machine == "x86_64" else 279, 1
 _loads = itertools.count(1)
 # The size and time that each of the `shared_libs` had as it was last loaded.
 _stamps: dict[Path, object] = {}
+
+
+def stamp(path: Path) -> tuple[str, int, int]:
+    """Stands for a file that is too large to hash each time."""
+    status = path.stat()
+    return str(path), status.st_size, status.st_mtime_ns
+
+
+def open_in_memory(name: str) -> BinaryIO:
+    """A file that no folder holds."""
+    if (descriptor := _syscall(_SYS_MEMFD_CREATE, name.encode(), _MFD_CLOEXEC)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return open(descriptor, "w+b")
 
 
 def _name_anew(descriptor: int) -> str:
@@ -50,11 +67,11 @@ class Library:
     def __init__(
         self, code: bytes, shared_libs: Sequence[Path] = (), header: str | None = None
     ) -> None:
-        self.header = header
+        self._shared_libs, self.header = shared_libs, header
         for path in shared_libs:
             _refuse_if_stale(path)
         # A temporary folder may be mounted `noexec`.
-        with open(os.memfd_create("/pleat-program"), "wb") as file:
+        with open_in_memory("/pleat-program") as file:
             file.write(code)
             file.flush()
             try:
@@ -77,8 +94,8 @@ class Library:
             raise Error("the library does not describe itself; compile it again") from None
         return ctypes.string_at(ctypes.addressof(text))
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("cannot pickle a compiled program; call pleat.compile in each process")
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Library, (bytes(self.code), self._shared_libs, self.header)
 
     def find(self, symbol: str, result: Any, *parameters: Any) -> Callable[..., Any]:
         """A call releases the GIL. The function is valid for as long as this object is."""

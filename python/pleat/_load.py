@@ -23,7 +23,8 @@ def open_module(code: bytes, shared_libs: Sequence[Path] = (), header: str | Non
     functions, entries = description["functions"], description.get("parameters")
     if entries is None or not functions:
         return Module(library, functions)
-    return Module(library, functions, Parameters(library, functions[0]["symbol"], entries))
+    parameters = Parameters(library, functions[0]["symbol"], entries, "cpus" in description)
+    return Module(library, functions, parameters)
 
 
 def _find_fault(code: bytes) -> str | None:

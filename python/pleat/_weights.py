@@ -5,14 +5,17 @@ import difflib
 import math
 import os
 import re
+import tempfile
+import weakref
 from collections.abc import Callable, Generator, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pleat import _safetensors
 from pleat._errors import KernelError, OperandError, WeightsError
 from pleat._frameworks import adopt_thread_limit
-from pleat._library import Library
+from pleat._library import Library, open_in_memory
 from pleat._safetensors import Stored
 from pleat._snapshots import Held, describe
 from pleat._types import NARROW_INTEGERS, OperandType, holds, parse_type
@@ -52,13 +55,31 @@ def _suits(item: Stored | Held, wanted: OperandType) -> bool:
     return (wanted.signless or is_raw) and _count_bytes(item.dtype) == _count_bytes(wanted.dtype)
 
 
+class _Kept:
+    """A file that stays open, whatever becomes of its name."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._descriptor = os.dup(file.fileno())
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def copy_to(self, descriptor: int) -> None:
+        done = 0
+        while count := os.sendfile(descriptor, self._descriptor, done, 1 << 30):
+            done += count
+
+
 class Parameters:
     """The named inputs of a library's weights, and the ways to give them."""
 
-    def __init__(self, library: Library, symbol: str, entries: list[dict[str, Any]]) -> None:
+    def __init__(
+        self, library: Library, symbol: str, entries: list[dict[str, Any]], travels: bool
+    ) -> None:
+        self._origin = library, symbol, entries, travels
+        self._travels, self._is_loaded = travels, False
+        # Code for several CPUs keeps a file of the parameters, as only that suits them all.
+        self._source: _Kept | None = None
         # In the order in which the library asks for them.
         self.types = {entry["name"]: parse_type(entry) for entry in entries}
-        self._library = library
         status, pointer = ctypes.c_int, ctypes.c_void_p
         self._load = library.find(f"{symbol}_load", status, ctypes.c_char_p)
         self._prepare = library.find(f"{symbol}_prepare", status, _Fetch, pointer)
@@ -68,15 +89,47 @@ class Parameters:
     def load(self, weights: Weights) -> None:
         adopt_thread_limit()
         if isinstance(weights, Mapping):
-            self._feed(weights, "the weights")
+            self._take(weights, "the weights")
         elif _is_prepared(path := Path(weights)):
-            self._check(self._load(os.fsencode(path)))
+            with _safetensors.open_regular(path) as file:
+                self._load_file(file, path)
         else:
             with _safetensors.read(path) as tensors:
-                self._feed(tensors, f"the weights in {str(path)!r}")
+                self._take(tensors, f"the weights in {str(path)!r}")
 
     def save(self, descriptor: int) -> None:
-        self._check(self._save(descriptor, None, None))
+        if (source := self._source) is None:
+            return self._check(self._save(descriptor, None, None))
+        return source.copy_to(descriptor)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not self._is_loaded:
+            return Parameters, self._origin
+        with open_in_memory("pleat-weights") as file:
+            self.save(file.fileno())
+            file.seek(0)
+            return Parameters, self._origin, file.read()
+
+    def __setstate__(self, saved: bytes) -> None:
+        with open_in_memory("pleat-weights") as file:
+            file.write(saved)
+            file.flush()
+            self._load_file(file)
+
+    def _load_file(self, file: BinaryIO, path: Path | None = None) -> None:
+        self._check(self._load(os.fsencode(path or f"/proc/self/fd/{file.fileno()}")))
+        self._is_loaded = True
+        if self._travels:
+            self._source = _Kept(file)
+
+    def _take(self, weights: Mapping[str, Any], subject: str) -> None:
+        if self._travels:
+            with tempfile.TemporaryFile() as file:
+                self._feed(weights, subject, partial(self._save, file.fileno()))
+                self._load_file(file)
+        else:
+            self._feed(weights, subject, self._prepare)
+            self._is_loaded = True
 
     def _check(self, status: int) -> None:
         if status != 0:
@@ -109,14 +162,14 @@ class Parameters:
             errors.append(error)
         yield 1
 
-    def _feed(self, weights: Mapping[str, Any], subject: str) -> None:
+    def _feed(self, weights: Mapping[str, Any], subject: str, eat: Callable[..., int]) -> None:
         # A Mapping's own test for a name fetches the item.
         given = set(weights)
         errors: list[BaseException] = []
         if given >= self.types.keys():
             server = self._serve(weights, errors)
             next(server)
-            status = self._prepare(_Fetch(server.send), None)
+            status = eat(_Fetch(server.send), None)
             server.close()
             if not errors:
                 return self._check(status)

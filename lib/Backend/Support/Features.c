@@ -43,19 +43,24 @@ static uint64_t ask(const struct FeatureRow *row) {
 
 #endif
 
-const char *__pleat_missing_feature(void) {
-  static atomic_bool hasAll;
-  if (atomic_load_explicit(&hasAll, memory_order_relaxed))
-    return NULL;
+static const struct FeatureRow *findMissing(void) {
   uint64_t bits = 0;
-  for (const struct FeatureRow *row = __pleat_features; row->name; ++row) {
+  const struct FeatureRow *row = __pleat_features;
+  for (; row->name; ++row) {
     // In a virtual machine, each question takes microseconds.
     if (row == __pleat_features || row->source != row[-1].source ||
         row->subleaf != row[-1].subleaf || row->word != row[-1].word)
       bits = ask(row);
     if (~bits & row->bits)
-      return row->name;
+      break;
   }
-  atomic_store_explicit(&hasAll, true, memory_order_relaxed);
-  return NULL;
+  return row;
+}
+
+const char *__pleat_missing_feature(void) {
+  static _Atomic(const struct FeatureRow *) known;
+  const struct FeatureRow *row = atomic_load_explicit(&known, memory_order_relaxed);
+  if (!row)
+    atomic_store_explicit(&known, row = findMissing(), memory_order_relaxed);
+  return row->name;
 }

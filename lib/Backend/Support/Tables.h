@@ -77,10 +77,14 @@ struct WeightTable {
   int64_t blockBytes;
   /// Of all parameters, each padded as in a file.
   int64_t parameterBytes;
+  /// Of a file of prepared weights, and of one of parameters, which serves the code for each CPU.
   uint64_t fingerprint;
+  uint64_t parametersFingerprint;
   int64_t stackBytes;
   /// Whether the program stores to any.
   int64_t isWritten;
+  /// Whether the library has code for several CPUs.
+  int64_t travels;
 };
 
 /// Where the machine tells of its features, besides the leaves of x86's `cpuid`.

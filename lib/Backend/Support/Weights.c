@@ -159,6 +159,13 @@ static int runStep(const Function *function, const Weight *row, char *result, ch
   return failure ? fail(function, failure[0], "%s", failure + 1) : 0;
 }
 
+static int fetchParameter(const Function *function, Fetch *fetch, void *context, const Weight *row,
+                          char *place) {
+  return fetch(place, row->bytes, row->name, context)
+             ? fail(function, kBadWeights, "cannot get the parameter '%s'", row->name)
+             : 0;
+}
+
 static int checkMachine(const Function *function) {
   const char *feature = __pleat_missing_feature();
   if (feature)
@@ -190,10 +197,8 @@ static int makeWeights(const Function *function, Fetch *fetch, void *context, ch
       break;
     }
     memset(place + row->bytes, 0, bytes - row->bytes);
-    if (row->step)
-      status = runStep(function, row, place, places);
-    else if (fetch(place, row->bytes, row->name, context))
-      status = fail(function, kBadWeights, "cannot get the parameter '%s'", row->name);
+    status = row->step ? runStep(function, row, place, places)
+                       : fetchParameter(function, fetch, context, row, place);
     if (status == 0 && writer && row->offset >= 0)
       status = putLines(function, writer, place, bytes);
     for (int input = 0; input <= row->inputCount; ++input) {
@@ -241,8 +246,30 @@ int __pleat_call_prepare(Fetch *fetch, void *context, const Function *function) 
 
 // Files.
 
+static int putParameters(const Function *function, Fetch *fetch, void *context, Writer *writer) {
+  int status = 0;
+  for (const Weight *row = table->rows; status == 0 && row < table->rows + table->count; ++row) {
+    if (row->step)
+      continue;
+    char *place = calloc(padded(row->bytes) + 1, 1);
+    if (!place)
+      return lackMemory(function);
+    status = fetchParameter(function, fetch, context, row, place);
+    if (status == 0)
+      status = putLines(function, writer, place, padded(row->bytes));
+    free(place);
+  }
+  return status;
+}
+
+static void describeFile(char *header, bool isPrepared) {
+  formatHeader(header, isPrepared ? table->fingerprint : table->parametersFingerprint, isPrepared,
+               isPrepared ? table->blockBytes : table->parameterBytes);
+}
+
 int __pleat_call_save(int descriptor, Fetch *fetch, void *context, const Function *function) {
-  int status = fetch ? checkMachine(function) : 0;
+  bool isPrepared = !fetch || !table->travels;
+  int status = fetch && isPrepared ? checkMachine(function) : 0;
   if (status != 0)
     return status;
   Failure failure = NULL;
@@ -250,11 +277,12 @@ int __pleat_call_save(int descriptor, Fetch *fetch, void *context, const Functio
     return fail(function, failure[0], "%s", failure + 1);
   Writer writer = {.descriptor = descriptor};
   char header[kHeaderBytes];
-  formatHeader(header, table->fingerprint, /*isPrepared=*/true, table->blockBytes);
+  describeFile(header, isPrepared);
   status = put(function, &writer, header, kHeaderBytes);
   if (status == 0)
-    status = fetch ? makeWeights(function, fetch, context, NULL, &writer)
-                   : putLines(function, &writer, __pleat_weights, table->blockBytes);
+    status = !isPrepared ? putParameters(function, fetch, context, &writer)
+             : fetch     ? makeWeights(function, fetch, context, NULL, &writer)
+                         : putLines(function, &writer, __pleat_weights, table->blockBytes);
   if (!fetch)
     __pleat_leave_weights();
   uint64_t checksum = finishChecksum(&writer.checksum);
@@ -285,15 +313,16 @@ static int readParameter(void *data, int64_t bytes, const char *, void *context)
 }
 
 /// Null if `header` is the one that this library expects. The first difference says why not.
-static const char *findFault(const char *header, bool isPrepared, int64_t bytes) {
+static const char *findFault(const char *header, bool isPrepared) {
   char wanted[kHeaderBytes + 1] = {};
-  formatHeader(wanted, table->fingerprint, isPrepared, bytes);
+  describeFile(wanted, isPrepared);
   const char *text = wanted + sizeof(uint64_t), *at = wanted;
   while (at < wanted + kHeaderBytes && *at == header[at - wanted])
     ++at;
   return at < strstr(text, "version")   ? "is no file of a library's weights"
          : at < strstr(text, "library") ? "has a format that another version of Pleat wrote"
-         : at < strstr(text, "},")      ? "was made for another library"
+         : at < strstr(text, "},")      ? table->travels ? "was made for another library or CPU"
+                                                         : "was made for another library"
          : at < wanted + kHeaderBytes   ? "is damaged: its header is wrong"
                                         : NULL;
 }
@@ -303,9 +332,9 @@ static int readFile(const Function *function, const char *path, int descriptor, 
   int64_t size = lseek(descriptor, 0, SEEK_END);
   if (size < 0 || !readAt(descriptor, header, min(size, kHeaderBytes), 0))
     return fail(function, kBadWeights, "cannot read '%s': %m", path);
-  bool isPrepared = findFault(header, /*isPrepared=*/false, table->parameterBytes) != NULL;
+  bool isPrepared = findFault(header, /*isPrepared=*/false) != NULL;
   int64_t bytes = isPrepared ? table->blockBytes : table->parameterBytes;
-  const char *fault = findFault(header, isPrepared, bytes);
+  const char *fault = findFault(header, isPrepared);
   if (fault)
     return fail(function, kBadWeights, "'%s' %s", path, fault);
   uint64_t checksum = 0;

@@ -4,7 +4,6 @@ import copy
 import gc
 import inspect
 import os
-import pickle
 import re
 import signal
 import subprocess
@@ -229,11 +228,9 @@ def test_functions_tell_their_types(kernels):
         kernels()
 
 
-def test_a_function_is_copied_as_itself_and_never_pickled(kernels):
+def test_a_function_is_copied_as_itself(kernels):
     assert kernels.twice.__name__ == "twice"
     assert copy.deepcopy({"model": kernels})["model"].twice is kernels.twice
-    with pytest.raises(TypeError, match="in each process"):
-        pickle.dumps(kernels)
 
 
 def test_a_call_releases_the_gil(kernels):
@@ -325,7 +322,7 @@ def test_jax(kernels, monkeypatch):
     assert kernels.address(x) == x.unsafe_buffer_pointer()
     memory = pleat._frameworks.allocate(x.shape, x.dtype)
     with monkeypatch.context() as patch:
-        patch.setattr(pleat._module, "allocate", lambda *_: memory)
+        patch.setattr(pleat._function, "allocate", lambda *_: memory)
         result = kernels.twice(x)
     assert result.unsafe_buffer_pointer() == memory.ctypes.data
     assert_array_equal(result, 2 * np.asarray(x))

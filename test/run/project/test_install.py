@@ -1,8 +1,10 @@
-"""What `cmake --install` and `cpack` deliver. scripts/check-install also tries the wheel."""
+"""What `cmake --install` and `cpack` deliver. scripts/check-install tries the packages."""
 
+import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -109,3 +111,18 @@ def test_the_deb_holds_the_tools_and_names_what_they_need(build, tmp_path):
     examples = usr / "share/doc/pleat/examples"
     printed = call(usr / "bin/pleat", "run", "ops.mlir", "--ops", "ops.yaml", cwd=examples)
     assert printed.split() == ["[[0,", "3,", "10],", "[5,", "4,", "5]]"]
+
+
+@pytest.mark.usefixtures("plain_build")
+def test_the_wheels_compiler_needs_nothing_of_llvm(build, tmp_path):
+    call("ninja", "-C", build, "pleat-standalone")
+    shutil.copytree(ROOT / "python/pleat", tmp_path / "pleat")
+    call("cmake", "--install", build, "--component", "Wheel", "--prefix", tmp_path)
+    needed = re.findall(r"NEEDED.*\[(\w+)", call("readelf", "-d", tmp_path / "pleat/bin/pleat"))
+    assert set(needed) <= {"ld", "libc", "libdl", "libm", "libpthread", "librt"}
+    notices = re.findall(r"`(\S+\.txt)`", (ROOT / "THIRD_PARTY.md").read_text())
+    assert notices and all((tmp_path / "pleat/licenses" / name).stat().st_size for name in notices)
+    environment = {"PYTHONPATH": str(tmp_path), "PLEAT_CACHE_DIR": str(tmp_path / "cache")}
+    environment |= {k: v for k, v in os.environ.items() if k == "PYTHONPYCACHEPREFIX"}
+    script = ROOT / "test/install/use_package.py"
+    assert "and ONNX" in call(sys.executable, script, cwd=ROOT / "examples", env=environment)

@@ -21,7 +21,7 @@ class Assignment:
 
     @property
     def replaces_tensor(self) -> bool:
-        return torch.is_tensor(self.old) and torch.is_tensor(self.new)
+        return isinstance(self.old, torch.Tensor) and isinstance(self.new, torch.Tensor)
 
 
 @contextlib.contextmanager

@@ -2,7 +2,7 @@
 
 import itertools
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -99,7 +99,7 @@ class _Flat(torch.nn.Module):
         super().__init__()
         setattr(self, places.ROOT, owner_of(module))
         self._call = partial(_call_flat, module, outline, positional)
-        self._list_assignments = lambda: outline.assignments
+        self._list_assignments: Callable[[], list[Assignment]] = lambda: outline.assignments
 
     def forward(self, arguments: dict[str, Any]) -> tuple[Any, ...]:
         results = self._call(list(arguments.values()))

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 from pleat._compile import compile
 from pleat._errors import CompileError
 from pleat._frameworks import adopt
-from pleat._module import Function
+from pleat._function import Function
 from pleat.frontends import builder as b
 from pleat.frontends.torch.elements import numpy_type, torch_type
 from pleat.frontends.torch.storage import memory_order
