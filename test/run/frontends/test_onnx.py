@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -82,6 +83,48 @@ def test_sizes_that_depend_on_data(tmp_path):
     agree(parse(text), tmp_path, *feeds)
 
 
+def test_integers_beside_sizes_wrap_around(tmp_path):
+    text = f"""g (int64[3] x, float[n] v) => () {{
+        {ints("five", 5)} {ints("large", 6364136223846793005)} {ints("prime", 1000003)}
+        length = Shape(v)
+        all = Concat <axis = 0> (prime, length, x)
+        y_less = Less(all, five)
+        y_equal = Equal(all, five)
+        y_true = Cast <to = 9> (all)
+        mixed = Mul(all, large)
+        y_hash = Mod(mixed, prime)
+        y_back = Div(mixed, large)
+        y_positive = Greater(mixed, five)
+        short = Cast <to = 6> (mixed)
+        y_short = Cast <to = 7> (short)
+        y_real = Cast <to = 1> (all)
+    }}"""
+    extremes = np.array([-(2**63), 2**63 - 1, 2**40 + 1])
+    agree(parse(text), tmp_path, [extremes, floats(5)], [np.array([5, 0, 5 - 2**63]), floats(2)])
+
+
+def test_a_slice_backwards_from_before_the_start(tmp_path):
+    text = f"""g (float[n] x) => () {{
+        {ints("start", -3)} {ints("end", -(2**63))} {ints("axes", 0)} {ints("back", -1)}
+        y = Slice(x, start, end, axes, back)
+    }}"""
+    agree(parse(text), tmp_path, [floats(5)], [floats(1)], [floats(0)])
+
+
+def test_pytorchs_squeeze_of_a_dynamic_size(tmp_path):
+    text = f"""g (float[n, m] x) => () {{
+        {ints("one", 1)}
+        size = Shape <start = 1> (x)
+        is_one = Equal(size, one)
+        y = If(is_one) <
+            then_branch = t () => (float[n] a) {{ {ints("axes", 1)} a = Squeeze(x, axes) }},
+            else_branch = e () => (float[n, m] b) {{ b = Identity(x) }}>
+    }}"""
+    module = agree(parse(text), tmp_path, [floats(3, 1)])
+    with pytest.raises(pleat.KernelError, match=r"^[ay]: (the size|sizes) "):
+        module(floats(3, 2))
+
+
 def test_branches_and_loops(tmp_path):
     text = """g (float[n, 3] x, bool flag, int64 turns) => () {
         y_if = If(flag) <
@@ -148,21 +191,23 @@ def test_an_old_opset(tmp_path):
         y_left, y_right = Split <axis = 1, split = [1, 3]> (x)
         y_pool = AveragePool <kernel_shape = [3, 3], pads = [1, 1, 1, 1], strides = [2, 2]> (x)
         y_back = ConvTranspose <strides = [2, 3], pads = [1, 0, 0, 1], group = 2> (x, filters)
+        y_scaled = ImageScaler <scale = 0.5, bias = [1.0, 2.0, 3.0, 4.0]> (x)
     }"""
     model = parse(text, 7, filters=floats(4, 2, 2, 2))
     agree(model, tmp_path, [floats(2, 4, 5, 6)], [floats(1, 4, 4, 3)])
 
 
 def test_recurrent_layers_with_lengths(tmp_path):
-    text = """g (float[t, n, 3] x, int32[n] lengths) => () {
+    text = """g (float[t, n, 3] x, int32[n] lengths, float[1, n, 4] h) => () {
         y_lstm, y_h, y_c = LSTM <hidden_size = 4, direction = "bidirectional"> (x, w, r, b, lengths)
-        y_gru = GRU <hidden_size = 4, linear_before_reset = 1, direction = "reverse", clip = 0.9,
+        y_gru, y_end = GRU
+                    <hidden_size = 4, linear_before_reset = 1, direction = "reverse", clip = 0.9,
                      activations = ["HardSigmoid", "LeakyRelu"], activation_alpha = [0.3, 0.1],
-                     activation_beta = [0.4]> (x, gw, gr, , lengths)
+                     activation_beta = [0.4]> (x, gw, gr, , lengths, h)
     }"""
     weights = {"w": floats(2, 16, 3), "r": floats(2, 16, 4), "b": floats(2, 32)}
     model = parse(text, gw=floats(1, 12, 3), gr=floats(1, 12, 4), **weights)
-    agree(model, tmp_path, [floats(5, 3, 3), np.int32([5, 1, 3])])
+    agree(model, tmp_path, [floats(5, 4, 3), np.int32([5, 1, 0, 3]), floats(1, 4, 4)])
 
 
 def test_a_detectors_last_ops(tmp_path):
@@ -185,6 +230,16 @@ def test_a_detectors_last_ops(tmp_path):
     agree(parse(text), tmp_path, [floats(2, 30, 4), floats(2, 2, 30), floats(2, 2, 8, 7), rois])
 
 
+def test_faint_bins_of_a_steady_signal_are_not_zero(tmp_path):
+    """Kokoro's vocoder takes `atan(im / re)`, and would give nothing but NaN."""
+    text = "g (float[1, n, 1] x) => () { y = STFT(x, step, window) }"
+    window = np.float32(0.5 - 0.5 * np.cos(np.float32(np.arange(20) * np.pi / 10)))
+    x = np.full((1, 20, 1), -0.0223751, "f4")
+    module = pleat.compile(save(parse(text, step=np.int64(5), window=window), tmp_path))
+    bins = np.fft.rfft(x.ravel().astype("f8") * window)
+    np.testing.assert_allclose(module(x)[0, 0] @ [1, 1j], bins, 1e-5, 1e-15)
+
+
 def test_quantized_products(tmp_path):
     text = """g (float[n, 2, 5, 16] x) => () {
         bytes, y_scale, zero = DynamicQuantizeLinear(x)
@@ -199,6 +254,54 @@ def test_quantized_products(tmp_path):
     weights |= {"codes": integers(0, 256, 6, 1, 8, dtype="u1"), "steps": floats(6, 1)}
     weights |= {"offsets": integers(0, 16, 6, 1, dtype="u1"), "scales": floats(6)}
     agree(parse(text, **weights), tmp_path, [floats(3, 2, 5, 16)], tolerance=1e-3)
+
+
+def test_ops_between_bytes(tmp_path):
+    """ONNX Runtime may round a tie the other way."""
+    text = """g (uint8[n, 3, 6, 5] x, bool[5] flags) => () {
+        y_joined = com.microsoft.QLinearConcat <axis = -2> (s, z, x, s, z, x, t, other)
+        y_chosen = com.microsoft.QLinearWhere(flags, x, s, z, x, t, other, t, z)
+        y_soft = com.microsoft.QLinearSoftmax <axis = 1, opset = 13> (x, s, z, step, other)
+        y_flat = com.microsoft.QLinearSoftmax <axis = 2, opset = 11> (x, s, z, step, other)
+        y_mean = com.microsoft.QLinearAveragePool
+            <kernel_shape = [3, 2], pads = [1, 0, 1, 1], strides = [2, 2]> (x, s, z, t, other)
+        y_last = com.microsoft.QLinearAveragePool <kernel_shape = [2, 2], channels_last = 1>
+            (x, s, z, t, other)
+    }"""
+    scales = {"s": np.float32(0.031), "t": np.float32(0.023), "step": np.float32(1 / 256)}
+    model = parse(text, z=np.uint8(120), other=np.uint8(7), **scales)
+    arrays = integers(0, 256, 2, 3, 6, 5, dtype="u1"), floats(5) > 0
+    agree(model, tmp_path, arrays, margin=1)
+
+
+def test_quantized_tables_and_attention(tmp_path):
+    text = """g (int32[b, n] ids, int32[b, n] mask, uint8[b, n, 8] x) => () {
+        y_x, y_lengths = com.microsoft.QEmbedLayerNormalization
+            (ids, ids, table, table, table, v, v, mask, s, t, s, t, s, z, z, z, z, z)
+        y_a = com.microsoft.QAttention <num_heads = 2> (x, w, bias, s, t, y_lengths, z, z)
+        y_bytes = com.microsoft.GatherBlockQuantized <block_size = 16> (bytes, ids, scales, zeros)
+        y_middle = com.microsoft.GatherBlockQuantized <block_size = 16> (bytes, ids, scales)
+        y_rows = com.microsoft.GatherBlockQuantized <block_size = 16> (nibbles, ids, scales)
+        y_columns = com.microsoft.GatherBlockQuantized <block_size = 16, gather_axis = 1>
+            (nibbles, ids, scales)
+    }"""
+    shapes = {"table": (9, 8), "v": (8,), "w": (8, 24), "bytes": (9, 24), "zeros": (9, 2)}
+    weights = {name: integers(0, 256, *shape, dtype="u1") for name, shape in shapes.items()}
+    weights |= {"s": np.float32(0.01), "t": np.float32(0.005), "z": np.uint8(120)}
+    weights |= {"nibbles": integers(-8, 8, 9, 40, dtype=ml_dtypes.int4), "scales": floats(9, 3)}
+    mask = np.int32([[1, 1, 1, 1, 1], [1, 1, 0, 0, 0]])
+    arrays = integers(0, 9, 2, 5, dtype="i4"), mask, integers(0, 256, 2, 5, 8, dtype="u1")
+    agree(parse(text, 21, bias=floats(24), **weights), tmp_path, arrays)
+
+
+def test_a_quantized_lstm(tmp_path):
+    text = """g (float[t, n, 3] x) => () {
+        y, y_h, y_c = com.microsoft.DynamicQuantizeLSTM
+            <hidden_size = 4, direction = "bidirectional"> (x, w, r, b, , , , , s, z, s, z)
+    }"""
+    weights = {name: integers(-64, 64, 2, k, 16, dtype="i1") for name, k in (("w", 3), ("r", 4))}
+    model = parse(text, b=floats(2, 32), s=floats(2, 16) / 64, z=np.zeros((2, 16), "i1"), **weights)
+    agree(model, tmp_path, [floats(4, 1, 3)], tolerance=5e-3)
 
 
 def test_packed_formats(tmp_path):
@@ -224,6 +327,7 @@ def test_the_ops_of_onnx_runtimes_optimizer(tmp_path):
             (y_g, y_x, y_a, bias, mask)
         y_r = SimplifiedLayerNormalization(y_m, v)
         y_p = com.microsoft.FusedMatMul <transA = 1, alpha = 0.5> (y_r, y_g)
+        y_d = com.microsoft.FusedGemm <activation = "LeakyRelu", activation_alpha = 0.3> (table, w)
     }"""
     model = parse(text, table=floats(9, 8), v=floats(8), w=floats(8, 24) / 3, bias=floats(24))
     mask = np.int32([[1, 1, 1, 1, 1], [1, 1, 0, 0, 0]])

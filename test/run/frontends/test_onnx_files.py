@@ -176,6 +176,21 @@ def test_sizes_do_not_grow_exponentially(tmp_path):
     assert pleat.compile(save(model, tmp_path))(floats(2)) == -2
 
 
+def test_a_bias_of_one_number_is_a_weight(tmp_path):
+    text = """g (float[n, 2] x) => () {
+        z = Gemm(x, __metadata__, bias)
+        gains = Unsqueeze(gain, axes)
+        y = Mul(z, gains)
+    }"""
+    weights = {"__metadata__": floats(2, 1), "bias": floats(1), "gain": floats(1)}
+    module = pleat.compile(save(parse(text, axes=np.array([0]), **weights), tmp_path))
+    (matrix,) = module.parameters.keys() - weights.keys()
+    module.load_weights(
+        {matrix: np.ones((2, 1), "f4"), "bias": np.float32([3]), "gain": np.float32([10])}
+    )
+    assert module(np.float32([[1, 2]])).tolist() == [[60]]
+
+
 def test_names_stay_text(tmp_path):
     model = parse("g (float[n] NAME) => () { [NODE] y = Add(NAME, WGHT) }", WGHT=floats(3))
     data = model.SerializeToString().replace(b"NAME", b'\xff"%0').replace(b"NODE", b'")\n\x1b')

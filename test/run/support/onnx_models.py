@@ -35,8 +35,11 @@ def save(model, folder):
     return path
 
 
-def agree(model, folder, *calls, tolerance=1e-4, oracle=None):
-    """Compiles once, and compares each call with the oracle's. Gives the module."""
+def agree(model, folder, *calls, tolerance=1e-4, margin=0, oracle=None):
+    """Compiles once, and compares each call with the oracle's. Gives the module.
+
+    `tolerance` is for floats, and `margin` for integers.
+    """
     module = pleat.compile(save(model, folder), cache=False)
     if oracle is None:
         options = onnxruntime.SessionOptions()
@@ -49,7 +52,9 @@ def agree(model, folder, *calls, tolerance=1e-4, oracle=None):
         results = module(*arrays)
         results = results if isinstance(results, tuple) else [results]
         for output, result, right in zip(model.graph.output, results, expected, strict=True):
+            if right.dtype.kind in "iu":
+                assert np.all(abs(result.astype(object) - right) <= margin), output.name
             np.testing.assert_allclose(
-                result, right, tolerance, tolerance, err_msg=output.name, strict=True
+                result, right, tolerance, tolerance + margin, err_msg=output.name, strict=True
             )
     return module

@@ -17,7 +17,8 @@ from pleat.frontends.builder.sizes import MAX_SIZE, Derived, Shape, Size, Symbol
 from pleat.frontends.builder.tensor import Tensor, spell_shape, spell_type
 from pleat.frontends.builder.text import Block, Op, quote
 
-FUNCTION_NAMES = ("main", "seed")
+# Those of functions, and one that a safetensors file cannot hold.
+RESERVED_NAMES = ("main", "seed", "__metadata__")
 
 _current: ContextVar["Graph"] = ContextVar("graph")
 
@@ -212,8 +213,7 @@ class Graph:
     def fail_unless(self, holds: str, message: str) -> None:
         if not self.block.find(("holds", holds)):
             self.block.known["holds", holds] = [holds]
-            text = quote(f"{self._place}: {message}" if self._place else message)
-            self.emit(f"cf.assert {holds}, {text}", 0, has_effect=True)
+            self.emit(f"cf.assert {holds}, {quote(message)}", 0, has_effect=True)
 
     def require(self, left: Size, relation: Literal["==", "<="], right: Size, message: str) -> None:
         """Refuses the op if the sizes are known not to be so, and else checks them in each call."""
@@ -276,7 +276,7 @@ class Graph:
         self, name: str, shape: Sequence[int], dtype: Any, fetch: Callable[[], Any]
     ) -> Tensor:
         """A weight, whose data `fetch` gives at load. A name that is taken gets a number."""
-        taken = (FUNCTION_NAMES, self._parameters, self.declarations)
+        taken = (RESERVED_NAMES, self._parameters, self.declarations)
         names = itertools.chain([name or "unnamed"], (f"{name}.{n}" for n in self._numbers))
         name = next(n for n in names if not any(n in others for others in taken))
         spelled = spell_type(sizes.as_shape(shape), np.dtype(dtype))

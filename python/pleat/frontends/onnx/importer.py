@@ -214,7 +214,7 @@ class _Importer:
             values, run = signature.read_attributes(attributes), partial(self._run_graph, scope)
             node = Node(name, opset, signature, inputs, values, outputs, self.storage, run)
             if handler := HANDLERS.get((domain, name)):
-                results = fold(node) if not domain else None
+                results = fold(node, handler) if not domain else None
                 results = handler(node) if results is None else results
             else:
                 body = find_body(find_schema(domain, name, opset), node, attributes)

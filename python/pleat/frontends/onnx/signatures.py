@@ -103,20 +103,22 @@ def op(*names: str) -> Callable[[Handler], Handler]:
 def extension(spelled: str, inputs: str, **attributes: Any) -> Callable[[Handler], Handler]:
     """Maps an op that has no schema in ONNX.
 
-    `inputs` are names, with `?` after an optional one. An attribute is given by its default, or
-    else by its type in Python. Any other input or attribute is refused.
+    `inputs` are names, with `?` after an optional one and `...` after a last one that repeats. An
+    attribute is given by its default, or else by its type in Python. Any other input or attribute
+    is refused.
     """
     kinds = {int: AttributeProto.INT, float: AttributeProto.FLOAT, str: AttributeProto.STRING}
     kinds |= {list[int]: AttributeProto.INTS, list[float]: AttributeProto.FLOATS}
     kinds |= {list[str]: AttributeProto.STRINGS}
     signature = Signature(
-        tuple(Input(word.rstrip("?"), not word.endswith("?")) for word in inputs.split()),
+        tuple(Input(word.rstrip("?."), not word.endswith("?")) for word in inputs.split()),
         {
             name: Attribute(kinds[given])
             if given in kinds
             else Attribute(kinds[type(given)], given)
             for name, given in attributes.items()
         },
+        is_variadic=inputs.endswith("..."),
     )
 
     def register(handler: Handler) -> Handler:

@@ -40,10 +40,12 @@ class Storage:
             check_shape(shape)
             fetch, count = self._locate(tensor, name), math.prod(shape)
             may_be_list = not is_initializer or dtype in (b.I64, b.I32, b.BOOL)
+            weight = Weight(printable(name), shape, dtype, fetch)
             if count <= (MAX_KNOWN if may_be_list else 1):
-                self._values[key] = Known(np.array(fetch()), dtype)
+                is_learned = count == 1 and shape and not may_be_list and b.is_float(dtype)
+                self._values[key] = Known(np.array(fetch()), dtype, weight if is_learned else None)
             else:
-                self._values[key] = Weight(printable(name), shape, dtype, fetch)
+                self._values[key] = weight
         return self._values[key]
 
     def load_sparse(self, sparse: SparseTensorProto, name: str) -> b.Tensor:

@@ -30,6 +30,8 @@ class Known:
 
     elements: Array
     dtype: DType
+    # Of one number that may have been learned, as a bias is. Tensors get it from there.
+    weight: "Weight | None" = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -123,16 +125,20 @@ def known_sizes(
     """By default of rank 1. Integers wrap around."""
     listed = [_tame(size) for size in elements]
     shape = (len(listed),) if shape is None else shape
-    if any(isinstance(size, Symbolic) for size in listed):
-        return Known(np.array(listed, object).reshape(shape), dtype)
-    bits = np.array([int(size) % 2**64 for size in listed], np.uint64).view(np.int64)
-    return Known(bits.astype(dtype).reshape(shape), dtype)
+    bits = [0 if isinstance(size, Symbolic) else int(size) % 2**64 for size in listed]
+    numbers = np.array(bits, np.uint64).view(np.int64).astype(dtype)
+    if not any(isinstance(size, Symbolic) for size in listed):
+        return Known(numbers.reshape(shape), dtype)
+    mixed = [s if isinstance(s, Symbolic) else int(n) for s, n in zip(listed, numbers, strict=True)]
+    return Known(np.array(mixed, object).reshape(shape), dtype)
 
 
 def rearranged(x: Known, elements: Any) -> Known:
     """Elements that NumPy has picked from those of `x`."""
     array = np.asarray(elements, x.elements.dtype)
-    return known_sizes(array.flat, array.shape, x.dtype) if x.is_symbolic else Known(array, x.dtype)
+    if x.is_symbolic:
+        return known_sizes(array.flat, array.shape, x.dtype)
+    return replace(x, elements=array)
 
 
 def to_data(value: Value | None) -> Data:
@@ -147,6 +153,8 @@ def to_data(value: Value | None) -> Data:
 def to_tensor(value: Value | None) -> Tensor:
     if isinstance(data := to_data(value), Tensor):
         return data
+    if data.weight:
+        return b.broadcast_to(b.reshape(data.weight.parameter, ()), data.shape)
     if not data.is_symbolic:
         return b.constant(data.elements)
     if len(elements := data.sizes()) == 1:

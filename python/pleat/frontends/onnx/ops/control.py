@@ -37,10 +37,22 @@ def _tensors(values: Sequence[Value | None]) -> list[Tensor]:
     return list(map(to_tensor, values))
 
 
+def _squeezes_if_one(n: Node) -> bool:
+    """Whether this is PyTorch's `squeeze(axis)`, exported for an axis of a dynamic size."""
+    then, otherwise = (
+        [each.op_type for each in n.attr[name].node if each.op_type != "Constant"]
+        for name in ("then_branch", "else_branch")
+    )
+    return isinstance(n.data(0), Known) and (then, otherwise) == (["Squeeze"], ["Identity"])
+
+
 @op("If")
 def branch(n: Node) -> tuple[Value, ...]:
     if (verdict := _verdict(n.data(0))) is not None:
         return tuple(n.run(n.attr["then_branch" if verdict else "else_branch"], []))
+    if _squeezes_if_one(n):
+        b.check(n[0], "the size to squeeze is not 1, which would change the rank")
+        return tuple(n.run(n.attr["then_branch"], []))
     # For each branch and output, the length of a sequence, or None for a tensor.
     lengths: list[list[int | None]] = []
 

@@ -7,7 +7,7 @@ from pleat.frontends import builder as b
 from pleat.frontends.builder import DType, Tensor, Unsupported
 from pleat.frontends.onnx.folding import convert
 from pleat.frontends.onnx.node import Node
-from pleat.frontends.onnx.signatures import op
+from pleat.frontends.onnx.signatures import extension, op
 from pleat.frontends.onnx.values import Data, Known, element_type, to_tensor
 
 _SAME_NAME = """Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor Log Log1p Mish
@@ -82,9 +82,11 @@ def raise_to(n: Node) -> Tensor:
     if b.is_integer(x.dtype) and b.is_integer(y.dtype):
         return b.apply("ipow", x, b.cast(y, x.dtype))
     wide = b.widen(x) if b.is_float(x.dtype) else b.cast(x, b.F64)
-    if y.splat is not None:
+    known = n.constant(1, limit=0)
+    exponent = known.item() if known is not None and known.size == 1 else y.splat
+    if exponent is not None:
         whole = b.broadcast_to(wide, b.broadcast_shapes(x.shape, y.shape))
-        return b.cast(power(whole, float(y.splat)), x.dtype)
+        return b.cast(power(whole, float(exponent)), x.dtype)
     return b.cast(b.apply("powf", wide, b.cast(y, wide.dtype)), x.dtype)
 
 
@@ -154,6 +156,13 @@ def hard_sigmoid(n: Node) -> Tensor:
 @op("Gelu")
 def gelu(n: Node) -> Tensor:
     return b.apply(n.choice("approximate", {"none": "gelu", "tanh": "gelu_tanh"}), n[0])
+
+
+@extension("ImageScaler", "input", scale=1.0, bias=list[float])
+def scale_image(n: Node) -> Tensor:
+    """An experimental op of old opsets, with which some vision models still begin."""
+    bias = b.constant(n.attr["bias"] or [0], n[0].dtype)
+    return n[0] * n.attr["scale"] + b.along_channels(bias, n[0].ndim)
 
 
 @op("Dropout")

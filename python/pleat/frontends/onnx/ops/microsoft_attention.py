@@ -13,6 +13,7 @@ from pleat.frontends.onnx.ops.attention import (
     split_heads,
 )
 from pleat.frontends.onnx.ops.microsoft import plus
+from pleat.frontends.onnx.ops.microsoft_quantization import matmul_integer_to_float
 from pleat.frontends.onnx.signatures import extension
 
 _SHARED = {"num_heads": int, "scale": 0.0, "mask_filter_value": -10000.0, "unidirectional": 0}
@@ -53,9 +54,17 @@ def _attend(n: Node, query: Tensor, key: Tensor, value: Tensor, past: Size) -> T
     qkv_hidden_sizes=list[int],
     **_SHARED,
 )
+@extension(
+    "com.microsoft.QAttention",
+    "input weights bias a_scale b_scale mask? a_zero_point? b_zero_point? past?",
+    **_SHARED,
+)
 def attention(n: Node) -> tuple[Tensor, Tensor | None]:
-    projected = plus(b.matmul(n[0], n["weights"]), n.get("bias"))
-    parts = b.split(projected, n.attr["qkv_hidden_sizes"] or [projected.shape[2] // 3] * 3, 2)
+    if n.op == "QAttention":
+        projected = matmul_integer_to_float(n)
+    else:
+        projected = plus(b.matmul(n[0], n["weights"]), n.get("bias"))
+    parts = b.split(projected, n.attr.get("qkv_hidden_sizes") or [projected.shape[2] // 3] * 3, 2)
     query, key, value = (split_heads(part, n.attr["num_heads"]) for part in parts)
     past = n["past"].shape[3] if n.has("past") else 0
     if n.has("past"):

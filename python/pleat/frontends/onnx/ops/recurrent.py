@@ -33,10 +33,13 @@ class _Direction:
     bias: Tensor
     peepholes: Tensor | None
     activations: Sequence[Activation]
+    # What the hidden state passes on its way into a product.
+    rounding: Activation | None
 
     def project(self, h: Tensor, first: int, count: int) -> Tensor:
         """The hidden state's share of some gates."""
         start, rows = first * h.shape[1], count * h.shape[1]
+        h = self.rounding(h) if self.rounding else h
         product = b.contract([(h, "bk"), (b.narrow(self.weights, 0, start, rows), "nk")], "bn")
         return product + b.narrow(self.bias, 0, start, rows)
 
@@ -112,7 +115,7 @@ def _sweep(
 
 
 @op(*_CELLS)
-def recur(n: Node) -> tuple[Tensor, ...]:
+def recur(n: Node, rounding: Activation | None = None) -> tuple[Tensor, ...]:
     (cell, gates, defaults), graph = _CELLS[n.op], b.current()
     ways = n.choice(
         "direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
@@ -142,10 +145,13 @@ def recur(n: Node) -> tuple[Tensor, ...]:
         own_bias, bias = b.split(b.pick(biases, 0, way), [rows, rows], 0)
         peepholes = b.pick(b.widen(n["P"]), 0, way) if n.has("P") else None
         own = activations[way * len(defaults) : (way + 1) * len(defaults)]
-        direction = _Direction(n, b.pick(recurrences, 0, way), bias, peepholes, own)
+        direction = _Direction(n, b.pick(recurrences, 0, way), bias, peepholes, own, rounding)
         inputs = b.contract([(x, "tbk"), (b.pick(weights, 0, way), "nk")], "tbn") + own_bias
         state = [b.pick(start, 0, way) for start in starts]
         state, (output,) = _sweep(partial(cell, direction), inputs, state, live, is_backward)
+        if live is not None:
+            # As in ONNX Runtime, an empty sequence ends with zeros.
+            state = [b.where(lengths > 0, each, 0) for each in state]
         outputs.append(output)
         ends.append(state)
     y = b.stack(outputs, 1)

@@ -180,6 +180,9 @@ def slice_(n: Node) -> Data:
         forwards = 1 if step > 0 else -1
         is_first = isinstance(start, int) and -start * forwards >= reach
         is_last = isinstance(end, int) and end * forwards >= reach
+        if step < 0 and not sizes.surely_at_most(-1, start):
+            # Unlike in Python, a start before the first element moves to it.
+            start = sizes.maximum(start, -x.shape[axis])
         x = sliced(x, axis, None if is_first else start, None if is_last else end, step)
     return x
 

@@ -52,11 +52,11 @@ def stft(n: Node) -> Tensor:
     # PyTorch exports a real signal without its last axis.
     x, window = n[0] if n[0].ndim == 3 else b.expand_dims(n[0], 2), n.get("window")
     length = b.as_extent(n.size("frame_length", x.shape[1] if window is None else window.shape[0]))
-    frames = [
-        b.sliding_windows(part, [length], [n.integer("frame_step")], [1]) for part in _parts(x)
-    ]
+    # In f32, the faint bins of a steady signal cancel to 0, and vocoders divide them for a phase.
+    parts = _parts(b.cast(x, b.F64))
+    frames = [b.sliding_windows(part, [length], [n.integer("frame_step")], [1]) for part in parts]
     if window is not None:
-        frames = [part * b.widen(window) for part in frames]
+        frames = [part * b.cast(window, b.F64) for part in frames]
     return b.cast(_forward(frames, 2, bool(n.attr["onesided"])), x.dtype)
 
 
