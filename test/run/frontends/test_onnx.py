@@ -180,6 +180,32 @@ def test_functions_sequences_and_defaults(tmp_path):
     assert len(module.main.arguments) == 1
 
 
+def test_sequences_of_a_dynamic_length(tmp_path):
+    text = f"""g (float[2, n] x, int64[n] repeats) => () {{
+        {ints("one", 1)} two = Constant <value = int64 {{2}}> ()
+        columns = SplitToSequence <axis = 1> (x)
+        pairs = SplitToSequence <axis = -1> (x, two)
+        y_count = SequenceLength(columns)
+        y_last = SequenceAt(pairs, last)
+        none = SequenceEmpty()
+        repeated, rows = Loop(y_count, , none, none) <
+            body = b (int64 i, bool c, seq(float) s, seq(float) t)
+              => (bool d, seq(float) u, seq(float) v) {{
+            d = Less(i, two)
+            column = SequenceAt(columns, i)
+            count = Gather(repeats, i)
+            shape = Mul(count, one)
+            wide = Expand(column, shape)
+            u = SequenceInsert(s, wide)
+            v = SequenceInsert(t, column)
+        }}>
+        y_repeated = ConcatFromSequence <axis = 1> (repeated)
+        y_stacked = ConcatFromSequence <axis = -1, new_axis = 1> (rows)
+    }}"""
+    calls = [floats(2, 5), np.array([2, 0, 3, 1, 1])], [floats(2, 1), np.array([1])]
+    agree(parse(text, last=np.int64(-1)), tmp_path, *calls)
+
+
 def test_an_old_opset(tmp_path):
     text = """g (float[n, 4, h, w] x) => () {
         padded = Pad <pads = [0, 0, 1, 2, 0, 0, 2, 1], mode = "reflect"> (x)

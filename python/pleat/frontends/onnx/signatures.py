@@ -11,7 +11,7 @@ from onnx.defs import OpSchema
 
 from pleat.frontends.builder import DType, Unsupported
 from pleat.frontends.onnx.files import printable
-from pleat.frontends.onnx.values import Empty, Value
+from pleat.frontends.onnx.values import Empty, Series, Value
 
 # Takes a `Node`, and gives a value, or a tuple with one for each output.
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -51,7 +51,7 @@ class Signature:
             formal = self.inputs[min(place, len(self.inputs) - 1)]
             if value is None and formal.is_required:
                 raise Unsupported(f"its input '{formal.name}' is missing")
-            if value is None or isinstance(value, list | Empty):
+            if value is None or isinstance(value, list | Series | Empty):
                 continue
             dtype = value.dtype
             if formal.types is not None and not formal.types & _spellings(dtype):

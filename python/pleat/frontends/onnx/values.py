@@ -6,6 +6,7 @@ element, so that a reshape to `[batch, length, 12, -1]` gets these very sizes.
 
 import itertools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -65,9 +66,26 @@ class Empty:
     """An optional without an element. One with an element is that element."""
 
 
+# A shape, with `None` for a size that varies.
+Outline = tuple[Size | None, ...]
+
+
+@dataclass(frozen=True)
+class Series(ABC):
+    """A sequence whose length is known only at run time."""
+
+    outline: Outline
+    dtype: DType
+    length: Size
+
+    @abstractmethod
+    def at(self, position: Size) -> Tensor:
+        """A negative position counts from the end."""
+
+
 Data = Tensor | Known
 # A list is a sequence.
-Value = Tensor | Known | Weight | Empty | list[Any]
+Value = Tensor | Known | Weight | Empty | Series | list[Any]
 
 
 def element_type(code: int) -> DType:
@@ -145,7 +163,7 @@ def to_data(value: Value | None) -> Data:
     if isinstance(value, Weight):
         return value.parameter
     if not isinstance(value, Tensor | Known):
-        given = "a sequence" if isinstance(value, list) else "nothing"
+        given = "a sequence" if isinstance(value, list | Series) else "nothing"
         raise Unsupported(f"{given} is given where a tensor is needed")
     return value
 

@@ -1,16 +1,22 @@
 """If, Loop and Scan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from pleat.frontends import builder as b
 from pleat.frontends.builder import Size, Tensor, Unsupported, sizes
+from pleat.frontends.builder.text import Block
 from pleat.frontends.onnx.node import Node
 from pleat.frontends.onnx.ops.shapes import joined, with_axes
+from pleat.frontends.onnx.series import Pile
 from pleat.frontends.onnx.signatures import op
 from pleat.frontends.onnx.values import (
     Empty,
     Known,
+    Series,
     Value,
     known_sizes,
     to_data,
@@ -25,6 +31,10 @@ _TRUE = known_sizes([1], (), b.BOOL)
 
 class _MayStop(Exception):
     """A loop's body computes its condition."""
+
+
+class _Varies(Exception):
+    """The tensors in a sequence differ in a size that they were taken to share."""
 
 
 def _verdict(condition: Value | None) -> bool | None:
@@ -76,7 +86,7 @@ def _unrolled(turn: Turn, count: Size, condition: Value, state: list[Value]) -> 
     rows: list[list[Value]] = []
     while len(rows) < int(count) and (verdict := _verdict(condition)) is not False:
         if verdict is None:
-            raise Unsupported("it carries a sequence, and its condition depends on data")
+            raise _MayStop
         condition, state, outputs = turn(len(rows), state)
         rows.append(outputs)
     columns = ([with_axes(to_data(x), [0]) for x in column] for column in zip(*rows, strict=True))
@@ -126,6 +136,58 @@ def _conditional(
     return [*rest[:carried], *(b.narrow(stack, 0, 0, made) for stack in rest[carried:])]
 
 
+def _pile_of(start: Value, grown: Value) -> Value:
+    """A sequence as a loop carries it. `grown` is what the first turn makes of it."""
+    if not isinstance(start, list):
+        return start
+    if isinstance(grown, Series):
+        shape, dtype = grown.outline, grown.dtype
+    elif isinstance(grown, list) and (items := [*start, *grown]):
+        shape, dtype = items[0].shape, items[0].dtype
+    else:
+        raise Unsupported("its first turn does not tell what a sequence holds")
+    outline = tuple(s if s is not None and b.current().can_see(s) else None for s in shape)
+    return reduce(Pile.plus, _tensors(start), Pile.empty(outline, dtype))
+
+
+def _flattened(state: Sequence[Value]) -> list[Tensor]:
+    return _tensors(
+        [x for s in state for x in ((s.elements, s.table) if isinstance(s, Pile) else [s])]
+    )
+
+
+def _with_piles(
+    repeat: Callable[[Turn, list[Tensor]], list[Tensor]], turn: Turn, start: list[Value]
+) -> list[Value]:
+    """Carries each sequence as two tensors, and starts anew if a size in one turns out to vary."""
+
+    def gathered(flat: Iterator[Tensor]) -> list[Value]:
+        return [
+            s.holding(next(flat), next(flat)) if isinstance(s, Pile) else next(flat) for s in start
+        ]
+
+    def flat_turn(number: Size, flat: Sequence[Tensor]) -> tuple[Value, list[Value], list[Value]]:
+        condition, following, outputs = turn(number, gathered(iter(flat)))
+        for place, (old, new) in enumerate(zip(start, following, strict=True)):
+            if not isinstance(old, Pile):
+                continue
+            if not isinstance(new, Pile):
+                raise Unsupported("it can only append to a sequence that it carries")
+            pairs = zip(old.outline, new.outline, strict=True)
+            if (outline := tuple(a if a == size else None for a, size in pairs)) != old.outline:
+                start[place] = replace(old, outline=outline)
+                raise _Varies
+        return condition, [*_flattened(following)], outputs
+
+    with b.current().inside(Block(b.current().block)):
+        grown = turn(0, start)[1]
+    start = list(map(_pile_of, start, grown))
+    while True:
+        with suppress(_Varies):
+            results = iter(repeat(flat_turn, _flattened(start)))
+            return [*gathered(results), *results]
+
+
 @op("Loop")
 def loop(n: Node) -> tuple[Value, ...]:
     start: list[Any] = n.inputs[2:]
@@ -137,17 +199,19 @@ def loop(n: Node) -> tuple[Value, ...]:
         condition, *rest = n.run(n.attr["body"], [known_sizes([number], ()), _TRUE, *state])
         return condition, rest[: len(start)], rest[len(start) :]
 
-    if any(isinstance(each, list | Empty) for each in start):
-        if not n.has("M") or not isinstance(count, int):
-            raise Unsupported("it carries a sequence, and its count of turns is not known")
-        return tuple(_unrolled(turn, count, condition, start))
-    if count != 2**63 - 1:
-        try:
-            (goes,) = to_sizes(condition)
-            return tuple(_counted(turn, count * goes, _tensors(start), has_outputs))
-        except _MayStop:
-            pass
-    return tuple(_conditional(turn, count, to_tensor(condition), _tensors(start), has_outputs))
+    def repeat(turn: Turn, state: list[Tensor]) -> list[Tensor]:
+        if count != 2**63 - 1:
+            with suppress(_MayStop):
+                (goes,) = to_sizes(condition)
+                return _counted(turn, count * goes, state, has_outputs)
+        return _conditional(turn, count, to_tensor(condition), state, has_outputs)
+
+    if not any(isinstance(each, list | Series | Empty) for each in start):
+        return tuple(repeat(turn, _tensors(start)))
+    if n.has("M") and isinstance(count, int):
+        with suppress(_MayStop):
+            return tuple(_unrolled(turn, count, condition, start))
+    return tuple(_with_piles(repeat, turn, start))
 
 
 def _scan(n: Node, values: list[Tensor], directions: list[int] | None) -> list[Tensor]:

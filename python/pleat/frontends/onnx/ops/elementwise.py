@@ -162,7 +162,7 @@ def gelu(n: Node) -> Tensor:
 def scale_image(n: Node) -> Tensor:
     """An experimental op of old opsets, with which some vision models still begin."""
     bias = b.constant(n.attr["bias"] or [0], n[0].dtype)
-    return n[0] * n.attr["scale"] + b.along_channels(bias, n[0].ndim)
+    return n[0] * float(n.attr["scale"]) + b.along_channels(bias, n[0].ndim)
 
 
 @op("Dropout")
