@@ -108,12 +108,16 @@ def _find_program(source: PathLike | bytes) -> bytes | Path:
     return _find_files(Path(source))[0]
 
 
+def _import_if_model(source: Source) -> Source:
+    name = "" if isinstance(source, bytes | Program) else os.fspath(source)
+    if name.lower().endswith(".onnx") and "\n" not in name:
+        source = importlib.import_module("pleat.frontends.onnx").import_model(source)
+    return source
+
+
 def open_source(source: Source, weights: Weights | None) -> tuple[PathLike | bytes, Weights | None]:
     """A program that the compiler reads, and `weights` or else the source's own."""
-    if not isinstance(source, bytes | Program):
-        name = os.fspath(source)
-        if name.lower().endswith(".onnx") and "\n" not in name:
-            source = importlib.import_module("pleat.frontends.onnx").import_model(source)
+    source = _import_if_model(source)
     if isinstance(source, Program):
         return source.text.encode(), source.weights if weights is None else weights
     return source, weights
@@ -184,6 +188,7 @@ def compile(
     The options are those of `pleat compile`. `cache` is a folder, True for the default one, or
     False. A program or an option that the compiler refuses raises `CompileError`.
     """
+    source = _import_if_model(source)
     program, weights = open_source(source, weights)
     job = prepare_job(program, **options)
     if (runs := job.target["runs here"]) != "yes":
@@ -198,7 +203,8 @@ def compile(
     description = json.loads(heading)
     if description["warnings"]:
         warnings.warn(description["warnings"], CompileWarning, stacklevel=2)
-    module = open_module(code, job.libraries, description["header"])
+    constants = source.constants if isinstance(source, Program) else {}
+    module = open_module(code, job.libraries, description["header"], constants)
     if weights is not None:
         Module.load_weights(module, weights)
     return module

@@ -3,8 +3,9 @@
 import json
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from pleat._errors import Error
 from pleat._library import Library
@@ -16,15 +17,20 @@ _ELF = struct.Struct("<6s10xHH20xQ10xHH2x")
 _MAGIC, _SHARED = b"\x7fELF\x02\x01", 3
 
 
-def open_module(code: bytes, shared_libs: Sequence[Path] = (), header: str | None = None) -> Module:
+def open_module(
+    code: bytes,
+    shared_libs: Sequence[Path] = (),
+    header: str | None = None,
+    constants: Mapping[str, Any] | None = None,
+) -> Module:
     """It has no weights yet."""
     library = Library(code, shared_libs, header)
     description = json.loads(library.read_description())
     functions, entries = description["functions"], description.get("parameters")
     if entries is None or not functions:
-        return Module(library, functions)
+        return Module(library, functions, None, constants)
     parameters = Parameters(library, functions[0]["symbol"], entries, "cpus" in description)
-    return Module(library, functions, parameters)
+    return Module(library, functions, parameters, constants)
 
 
 def _find_fault(code: bytes) -> str | None:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from pleat._errors import Error
 from pleat._function import Function
 from pleat._library import Library
 from pleat._safetensors import replacing
-from pleat._weights import SUFFIX, Parameters, Weights
+from pleat._weights import SUFFIX, Parameters, Weights, check_constants
 
 
 class Module:
@@ -21,9 +21,13 @@ class Module:
     """
 
     def __init__(
-        self, library: Library, entries: list[dict[str, Any]], parameters: Parameters | None = None
+        self,
+        library: Library,
+        entries: list[dict[str, Any]],
+        parameters: Parameters | None,
+        constants: Mapping[str, Any] | None,
     ) -> None:
-        self.__library, self.__parameters = library, parameters
+        self.__library, self.__parameters, self.__constants = library, parameters, constants
         self.parameters = dict(sorted(parameters.types.items())) if parameters else {}
         self.__functions = {
             entry["name"]: Function(library, entry, parameters) for entry in entries
@@ -38,6 +42,8 @@ class Module:
 
         Calls on other threads end with the old ones, which also stay if this raises.
         """
+        if self.__constants:
+            check_constants(self.__constants, weights)
         if self.__parameters:
             self.__parameters.load(weights)
 

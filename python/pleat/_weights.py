@@ -55,6 +55,23 @@ def _suits(item: Stored | Held, wanted: OperandType) -> bool:
     return (wanted.signless or is_raw) and _count_bytes(item.dtype) == _count_bytes(wanted.dtype)
 
 
+def check_constants(constants: Mapping[str, Any], weights: Weights) -> None:
+    """Refuses weights that have another value for a tensor which was compiled in."""
+    if not isinstance(weights, Mapping):
+        if not _is_prepared(Path(weights)):
+            with _safetensors.read(Path(weights)) as tensors:
+                check_constants(constants, tensors)
+        return
+    for name in sorted(constants.keys() & set(weights)):
+        old, new = constants[name], weights[name]
+        item = new if isinstance(new, Stored) else describe(new)
+        is_alike = item.shape == old.shape and item.dtype == old.dtype.name
+        if is_alike:
+            item.copy_to(memoryview(given := bytearray(old.nbytes)))
+        if not is_alike or given != old.tobytes():
+            raise WeightsError(f"{name!r} is part of the program; to change it, compile anew")
+
+
 class _Kept:
     """A file that stays open, whatever becomes of its name."""
 

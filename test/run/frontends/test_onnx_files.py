@@ -191,6 +191,18 @@ def test_a_bias_of_one_number_is_a_weight(tmp_path):
     assert module(np.float32([[1, 2]])).tolist() == [[60]]
 
 
+def test_a_tensor_that_was_compiled_in_cannot_be_replaced(tmp_path):
+    weights = {"scale": np.array(2, "f4"), "w": floats(2)}
+    model = parse("g (float[2] x) => () { z = Mul(x, scale) y = Add(z, w) }", **weights)
+    module = pleat.compile(save(model, tmp_path))
+    module.load_weights(weights | {"w": np.float32([1, 2])})
+    safetensors.numpy.save_file(weights | {"scale": np.array(5, "f4")}, tmp_path / "other")
+    for other in (tmp_path / "other", weights | {"scale": np.float32(5)}):
+        with pytest.raises(pleat.WeightsError, match="'scale' is part of the program"):
+            module.load_weights(other)
+    assert module(np.float32([1, 1])).tolist() == [3, 4]
+
+
 def test_names_stay_text(tmp_path):
     model = parse("g (float[n] NAME) => () { [NODE] y = Add(NAME, WGHT) }", WGHT=floats(3))
     data = model.SerializeToString().replace(b"NAME", b'\xff"%0').replace(b"NODE", b'")\n\x1b')

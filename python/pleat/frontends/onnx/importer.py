@@ -118,7 +118,8 @@ class _Importer:
             self._attempt("the output", name, lambda n: to_tensor(self._find(n, scope)), name)
             for name in names
         ]
-        return self.graph.finish(results, list(map(printable, names)))
+        program = self.graph.finish(results, list(map(printable, names)))
+        return Program(program.text, program.weights, self.storage.constants)
 
     def _attempt(self, what: str, name: str, make: Any, source: Any) -> Any:
         with self.graph.at(printable(name)):

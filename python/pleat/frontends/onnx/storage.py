@@ -29,6 +29,8 @@ _DENSEST = 4
 class Storage:
     def __init__(self, file: File) -> None:
         self._files = {"": file}
+        # The initializers that become part of the program.
+        self.constants: dict[str, Array] = {}
         # A loop's body is imported more than once, and must find the same parameters.
         self._values: dict[tuple[str, bytes], Known | Weight] = {}
 
@@ -44,6 +46,8 @@ class Storage:
             if count <= (MAX_KNOWN if may_be_list else 1):
                 is_learned = count == 1 and shape and not may_be_list and b.is_float(dtype)
                 self._values[key] = Known(np.array(fetch()), dtype, weight if is_learned else None)
+                if is_initializer and not is_learned:
+                    self.constants[weight.name] = np.array(fetch())
             else:
                 self._values[key] = weight
         return self._values[key]
