@@ -175,3 +175,10 @@ def test_one_error_lists_all_that_cannot_be_compiled():
 def test_importing_pleat_imports_no_framework():
     program = "import sys, pleat; pleat.from_jax; assert not {'jax', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_static_value_keeps_its_type():
+    compiled = pleat.from_jax(lambda x, factor: x * factor, (jnp.arange(2), 2), static=1)
+    assert compiled(jnp.arange(2), 2).tolist() == [0, 2]
+    with pytest.raises(pleat.OperandError, match=r"'factor' is 2\.0"):
+        compiled(jnp.arange(2), 2.0)

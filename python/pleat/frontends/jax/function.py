@@ -41,6 +41,11 @@ def _to_numpy(value: Any, aval: Any, name: str) -> Array:
     return np.asarray(jax.random.key_data(value) if is_key(aval.dtype) else value)
 
 
+def _is_same(value: Any, static: Any) -> bool:
+    """2 equals 2.0, but gives results of another type."""
+    return value is static or (type(value) is type(static) and np.array_equal(value, static))
+
+
 def _open_for_writing(array: jax.Array) -> Array:
     if not array.size:
         return np.empty(array.shape, array.dtype)
@@ -67,7 +72,7 @@ class CompiledFunction:
             if not leaf.is_static:
                 arrays.append(_to_numpy(value, traced.inputs[len(given)], leaf.name))
                 given.append(value)
-            elif value is not leaf.value and not np.array_equal(value, leaf.value):
+            elif not _is_same(value, leaf.value):
                 raise OperandError(
                     f"'{leaf.name}' is {value!r}, but was compiled as {leaf.value!r}"
                 )
