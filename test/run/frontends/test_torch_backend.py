@@ -176,3 +176,22 @@ def test_a_wrong_option_is_an_error():
 def test_the_backend_needs_no_import():
     program = "import torch; assert 'pleat' in torch.compiler.list_backends()"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_all_graphs_of_a_function_share_one_warning():
+    def function(x):
+        y = torch.linalg.eigvals(x).abs().sum()
+        torch._dynamo.graph_break()
+        return y + torch.linalg.eigvals(x * 2).abs().sum()
+
+    compiled = torch.compile(function, backend="pleat", dynamic=False)
+    with pytest.warns(pleat.CompileWarning, match="linalg_eig") as caught:
+        for x in (torch.randn(2, 2), torch.randn(3, 3)):
+            assert_close(compiled(x), function(x))
+    assert [each.category for each in caught].count(pleat.CompileWarning) == 1
+
+
+def test_ops_with_effects():
+    x = torch.randn(3, 3).requires_grad_()
+    inverses = torch.compile(lambda x: torch.linalg.inv(x), backend="pleat")(x), x.inverse()
+    assert_close(*([y, *torch.autograd.grad(y.sum(), x)] for y in inverses), rtol=1e-4, atol=1e-4)

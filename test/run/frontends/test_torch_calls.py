@@ -312,3 +312,87 @@ def test_what_cannot_be_traced_is_a_compile_error():
         pleat.from_torch(lambda x: x * 2, (draw(3).to_sparse(),))
     with pytest.raises(TypeError, match="args must be a tuple"):
         pleat.from_torch(nn.ReLU(), draw(3))
+
+
+def test_a_function_has_the_weights_and_state_of_the_modules_that_it_names():
+    ours = nn.Sequential(nn.BatchNorm1d(2), Remembering(torch.zeros(2), lambda m, x: m + x[0]))
+    theirs, x = copy.deepcopy(ours), draw(3, 2)
+    compiled = pleat.from_torch(lambda x: ours(x) * 2, (x,))
+    assert list(compiled.module.parameters) == ["ours.0.bias", "ours.0.weight"]
+    assert_same([compiled(x) for _ in range(3)], [theirs(x).detach() * 2 for _ in range(3)])
+    assert_same(ours.state_dict(), theirs.state_dict())
+
+
+def test_a_parameter_may_be_assigned_or_written_through_its_data():
+    class Averaging(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = nn.Parameter(torch.ones(2)), nn.Parameter(torch.ones(2))
+
+        def forward(self, x):
+            self.first.data.mul_(0.5).add_(x.data)
+            self.second = nn.Parameter(self.second + x)
+            return self.first * self.second
+
+    compiled, eager, x = pleat.from_torch(Averaging(), (draw(2),)), Averaging(), draw(2)
+    assert_same([compiled(x) for _ in range(3)], [eager(x).detach() for _ in range(3)])
+
+
+def test_state_outside_the_layers_is_refused_and_left_alone():
+    class Listing(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.past = {"rows": []}
+
+        def forward(self, x):
+            self.past["rows"].append(x)
+            return sum(self.past["rows"])
+
+    def accumulate(x):
+        nonlocal total
+        total = total + x
+        return total
+
+    def replace_data(x):
+        x.data = x + 1
+        return x * 2
+
+    module, total = Listing(), 0
+    for function, message in [
+        (module, "past.rows"),
+        (accumulate, "total"),
+        (replace_data, "copy_"),
+    ]:
+        with pytest.raises(pleat.CompileError, match=message):
+            pleat.from_torch(function, (draw(2),))
+    assert (module.past, total) == ({"rows": []}, 0)
+
+
+def test_narrow_types_are_pytorchs_own():
+    def function(x, packed):
+        return x.to(torch.float8_e4m3fn).float(), packed[1:], packed.view(torch.uint8) >> 4
+
+    x, raw = torch.tensor([1.3, 500, -torch.inf, torch.nan]), torch.tensor([7, 250]).byte()
+    packed = raw.view(torch.float4_e2m1fn_x2)
+    compiled = pleat.from_torch(function, (x, packed))
+    rounded, part, high = compiled(x, packed)
+    assert part.dtype == packed.dtype
+    assert_same(
+        [rounded, part.view(torch.uint8), high], [function(x, packed)[0], raw[1:], raw >> 4]
+    )
+    with pytest.raises(pleat.OperandError, match="float4"):
+        compiled(x, raw)
+
+
+def test_ops_on_lists_and_groups():
+    def function(xs, ys, matrices, ends):
+        steps = torch._foreach_addcdiv(xs, ys, torch._foreach_exp(ys), [0.5, 2])
+        steps = torch._foreach_pow(2, torch._foreach_add(steps, xs, alpha=-0.5))
+        product = torch._grouped_mm(xs[0].bfloat16(), matrices, ends)
+        return steps, torch._foreach_norm(ys, 1), product
+
+    lists = [draw(5, 8), draw(3)], [draw(5, 8, seed=1), draw(3, seed=1)]
+    ends = torch.tensor([2, 2, 5], dtype=torch.int32)
+    agree(function, (*lists, draw(3, 8, 8).bfloat16(), ends), tolerance=1e-2)
+    drawn = pleat.from_torch(lambda: torch.empty(99).random_(3), ())()
+    assert drawn.unique().tolist() == [0, 1, 2]

@@ -191,3 +191,31 @@ def test_regions_of_autocast_and_of_gradients():
     agree(Mixed(), (draw(2, 8),), tolerance=0.02)
     with torch.autocast("cpu", torch.bfloat16):
         agree(linear, (draw(2, 8),), tolerance=0.02)
+
+
+def test_ops_that_pytorch_would_trace_for_one_size():
+    lstm, gru = torch.nn.LSTM(3, 2, batch_first=True, bidirectional=True), torch.nn.GRU(3, 2)
+
+    def function(x):
+        ramp, rounded = torch.linspace(-1, 2, x.shape[1]), x.round()
+        product = torch.einsum("blc,bld,l->cd", x, x, ramp)
+        repeated = x.flatten().repeat_interleave((x.flatten() > 0) * 2)
+        return lstm(x), gru(x), product, torch.isin(rounded, rounded[0, :, 0]), repeated
+
+    shapes = ({0: torch.export.Dim("batch"), 1: torch.export.Dim("length")},)
+    agree(function, (draw(2, 5, 3),), (draw(1, 1, 3),), (draw(3, 40, 3),), dynamic_shapes=shapes)
+
+
+def test_a_derived_size_may_be_one_unless_the_module_asks():
+    layers = torch.nn.Sequential(torch.nn.Conv1d(2, 2, 3, 4, 1), torch.nn.ConvTranspose1d(2, 2, 2))
+    shapes = ({0: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC},)
+    calls = (draw(2, 2, 9),), (draw(1, 2, 2),)
+    agree(lambda x: (layers(x), x[..., :-1] * 2, x.diff()), *calls, dynamic_shapes=shapes)
+    for function in (
+        lambda x: x.relu() if x.shape[2] - 1 == 1 else x + 0,
+        lambda x: x[..., :-1].exp() * (2 if x.shape[2] - 1 == 1 else 1),
+    ):
+        with pytest.raises(pleat.KernelError, match="traced only where"):
+            agree(function, *calls, dynamic_shapes=shapes)
+    halves = ({2: torch.export.Dim.DYNAMIC},)
+    agree(lambda x: x.chunk(2, -1), calls[0], (draw(2, 2, 4),), dynamic_shapes=halves)

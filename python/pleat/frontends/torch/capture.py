@@ -17,7 +17,9 @@ from pleat.frontends import builder as b
 from pleat.frontends.torch import places, trees
 from pleat.frontends.torch.attributes import Assignment, undoing_assignments
 from pleat.frontends.torch.exporting import TRACED_MINIMUM, export
+from pleat.frontends.torch.owners import find_owner
 from pleat.frontends.torch.parameters import Parameters, dynamic_axes, shapes_by_path
+from pleat.frontends.torch.respelling import Respelling
 from pleat.frontends.torch.symbols import expression, limits
 from pleat.frontends.torch.trials import Sizes, Trials, find_guards
 
@@ -54,21 +56,15 @@ class Captured:
     wrong_sizes: list[Sizes] = field(default_factory=list)
 
 
-def owner_of(module: Any) -> Any:
-    """A method's tensors are those of its module."""
-    owner = getattr(module, "__self__", None)
-    return owner if isinstance(owner, torch.nn.Module) else module
-
-
 def _contents(value: Any) -> dict[Any, Any]:
     return opened[2] if (opened := trees.open_container(value)) else {}
 
 
 def _call_flat(module: Any, outline: Outline, positional: int, leaves: list[Any]) -> list[Any]:
-    parts: list[Any] = []
+    owner, parts = find_owner(module), list[Any]()
     named = list(trees.build(outline.arguments, leaves, parts=parts).items())
     before = [_contents(part) for part in parts]
-    with undoing_assignments(owner_of(module)) as assignments:
+    with undoing_assignments(owner, module) as assignments:
         result = module(*(value for _, value in named[:positional]), **dict(named[positional:]))
 
     known = {id(part): trees.Given(index) for index, part in enumerate(parts)}
@@ -78,7 +74,7 @@ def _call_flat(module: Any, outline: Outline, positional: int, leaves: list[Any]
         new = _contents(part)
         if list(old) != list(new) or any(old[key] is not new[key] for key in old):
             outline.changes[index] = flattener.flatten_contents(part, f"changed{index}")
-    buffers = dict(getattr(owner_of(module), "named_buffers", dict)())
+    buffers = dict(getattr(owner, "named_buffers", dict)())
     replaced = {id(each.old) for each in assignments}
     kept = {id(value): name for name, value in buffers.items() if id(value) not in replaced}
     outline.buffers = {i: kept[id(x)] for i, x in enumerate(flattener.leaves) if id(x) in kept}
@@ -97,27 +93,33 @@ def _try_flat(
 class _Flat(torch.nn.Module):
     def __init__(self, module: Any, outline: Outline, positional: int) -> None:
         super().__init__()
-        setattr(self, places.ROOT, owner_of(module))
+        setattr(self, places.ROOT, find_owner(module))
         self._call = partial(_call_flat, module, outline, positional)
         self._list_assignments: Callable[[], list[Assignment]] = lambda: outline.assignments
 
     def forward(self, arguments: dict[str, Any]) -> tuple[Any, ...]:
-        results = self._call(list(arguments.values()))
+        with Respelling():
+            results = self._call(list(arguments.values()))
         return *results, *(x.new for x in self._list_assignments() if x.replaces_tensor)
 
 
 def _take_assignments(captured: Captured) -> None:
-    """A tensor that is replaced is written instead, unless it is no buffer and nothing reads it."""
+    """A tensor that is replaced is written instead, unless it is neither saved nor read."""
     exported = captured.exported
     specs, nodes = exported.graph_signature.input_specs, exported.graph.find_nodes(op="placeholder")
     held = {places.without_root(s.target or ""): n for s, n in zip(specs, nodes, strict=True)}
+    written: dict[int, str] = {}
     for each in reversed([x for x in captured.outline.assignments if x.replaces_tensor]):
         new, old = captured.outputs.pop(), held.get(each.path)
         fits = str(each.old.shape) == str(each.new.shape) and each.old.dtype == each.new.dtype
-        if old is None or not (old.users or (each.is_buffer and fits)):
+        if old is None or not (old.users or (each.is_saved and fits)):
             continue
         if not fits:
             raise ValueError(f"it reads '{each.path}', and gives that another shape or type")
+        if (first := written.setdefault(id(each.old), each.path)) != each.path:
+            raise ValueError(
+                f"it assigns '{each.path}' and '{first}', which are one tensor at first"
+            )
         captured.updates[old] = new
 
 
@@ -138,7 +140,7 @@ def _declare_symbols(captured: Captured, shapes: dict[str, Any]) -> None:
 def _capture(
     module: Any, args: Sequence[Any], kwargs: Mapping[str, Any], declared: Any
 ) -> Captured:
-    if isinstance(owner := owner_of(module), torch.nn.Module):
+    if isinstance(owner := find_owner(module), torch.nn.Module):
         for name, tensor in itertools.chain(owner.named_parameters(), owner.named_buffers()):
             if tensor.device.type != "cpu":
                 raise TypeError(f"'{name}' is on {tensor.device}, and not on the CPU")
@@ -166,9 +168,11 @@ def _capture(
     trials = Trials(
         flat, call, exported, dict(zip(inputs, examples.values(), strict=True)), updates
     )
+    if not updates:
+        captured.guards = trials.drop_idle_guards(captured.guards, len(outputs))
     captured.wrong_sizes = trials.find_wrong_sizes(bounds, captured.guards, len(outputs))
     sets_others = not all(each.replaces_tensor for each in outline.assignments)
-    if sets_others and (paths := trials.find_hidden_state()):
+    if sets_others and (paths := trials.find_hidden_state(module)):
         raise ValueError(f"its next call depends on {paths}; keep such state in buffers")
     return captured
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._decomp import decomposition_table
 from torch.nn import functional
 
 
@@ -47,6 +48,14 @@ def _all_close(x: Tensor, y: Tensor, *tolerances: Any) -> Any:
     return torch.isclose(x, y, *tolerances).all()
 
 
+def _is_in(x: Tensor, choices: Tensor, assume_unique: bool = False, invert: bool = False) -> Any:
+    """PyTorch picks a method by the sizes, which would then have to keep their proportion."""
+    if all(isinstance(size, int) for size in (*x.shape, *choices.shape)):
+        usual = decomposition_table[torch.ops.aten.isin.Tensor_Tensor]
+        return usual(x, choices, assume_unique=assume_unique, invert=invert)
+    return (x.unsqueeze(-1) == choices.flatten()).any(-1) != invert
+
+
 def _instance_norm(
     x: Tensor,
     weight: Tensor | None,
@@ -81,6 +90,7 @@ WRITING_COMPOSITES: dict[Any, Callable[..., Any]] = {
 COMPOSITES: dict[str, Callable[..., Any]] = {
     "aten.allclose.default": _all_close,
     "aten.isclose.default": torch._refs.isclose,
+    "aten.isin.Tensor_Tensor": _is_in,
     "aten.linalg_polar.default": _polar,
     "torch_nn._linear_cross_entropy_batch_chunked.default": _linear_cross_entropy,
     "torch_nn._linear_cross_entropy_batch_chunked_no_reduction.default": (

@@ -19,6 +19,8 @@ from torch.utils._pytree import tree_leaves
 
 from pleat.frontends import builder as b
 from pleat.frontends.torch.composites import COMPOSITES
+from pleat.frontends.torch.foreach import find_mapping
+from pleat.frontends.torch.symbols import excludes_one_size
 
 
 def map_leaves(value: Any, function: Callable[[Any], Any]) -> Any:
@@ -53,14 +55,19 @@ class _Mutation(Exception):
 
 
 class _Recorder(TorchDispatchMode):
-    def __init__(self) -> None:
+    def __init__(self, shapes: Any) -> None:
         super().__init__()
         self.steps: list[Step] = []
+        # What the steps asked only to find their strides. Their own rules hold for any size.
+        self.idle: set[Any] = set()
+        self._guards = shapes.guards if shapes else []
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if op._schema.is_mutable:
             raise _Mutation(f"it changes a tensor in place, by {op}")
+        count = len(self._guards)
         result = op(*args, **kwargs or {})
+        self.idle.update(filter(excludes_one_size, (each.expr for each in self._guards[count:])))
         # `prim` only asks for a device or a layout.
         if op.namespace != "prim":
             self.steps.append(Step(op, args, kwargs or {}, result))
@@ -71,6 +78,8 @@ def find_decomposition(op: Any) -> Callable[..., Any] | None:
     if str(op) in COMPOSITES:
         return COMPOSITES[str(op)]
     name = op.overloadpacket.__name__
+    if name.startswith("_foreach_"):
+        return find_mapping(op)
     # Values have no memory, so a copy of a view is that view.
     if torch.Tag.view_copy in op.tags and hasattr(torch.ops.aten, name.removesuffix("_copy")):
         view = getattr(torch.ops.aten, name.removesuffix("_copy"))
@@ -117,15 +126,16 @@ def trace(decomposition: Callable[..., Any], args: Any, kwargs: Any, expected: A
         args, kwargs = map_leaves((args, kwargs), stand_in)
         try:
             # Below autograd, composite ops such as `matmul` stay whole.
-            with torch._C._AutoDispatchBelowAutograd(), _Recorder() as recorder:
+            with torch._C._AutoDispatchBelowAutograd(), _Recorder(shapes) as recorder:
                 found.result = decomposition(*args, **kwargs)
         except _Mutation:
-            with _Recorder() as recorder:
+            with _Recorder(shapes) as recorder:
                 found.result = torch.func.functionalize(decomposition)(*args, **kwargs)
     if found.result is NotImplemented:
         raise b.Unsupported("PyTorch has no decomposition for these arguments")
     if shapes and (shapes.replacements.keys() - fixed) & shapes.backed_var_to_val.keys():
         raise b.Unsupported("PyTorch decomposes it only for fixed sizes")
     found.steps = recorder.steps
+    conditions |= recorder.idle
     found.conditions = [each for each in _conditions(shapes) if each not in conditions]
     return found

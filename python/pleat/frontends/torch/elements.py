@@ -1,6 +1,7 @@
 """PyTorch's element types and tensors, as NumPy's."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,10 +9,15 @@ import torch
 from pleat._types import Array
 from pleat.frontends import builder as b
 
+# PyTorch only stores and moves these, a byte at a time.
+OPAQUE = {torch.float4_e2m1fn_x2, torch.int4, torch.uint4}
+
 
 @cache
 def numpy_type(dtype: torch.dtype) -> b.DType:
     """Both libraries have the same names for the types that they share."""
+    if dtype in OPAQUE:
+        return b.U8
     try:
         return np.dtype(str(dtype).removeprefix("torch."))
     except TypeError:
@@ -21,6 +27,11 @@ def numpy_type(dtype: torch.dtype) -> b.DType:
 def torch_type(dtype: b.DType) -> torch.dtype:
     found: torch.dtype = getattr(torch, dtype.name)
     return found
+
+
+def as_bytes(x: Any) -> Any:
+    """A tensor of an opaque type as the `uint8` that a program has for it."""
+    return x.view(torch.uint8) if torch.is_tensor(x) and x.dtype in OPAQUE else x
 
 
 def as_array(tensor: torch.Tensor) -> Array:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 from torch.export.graph_signature import InputKind
 from torch.fx import Node
 
@@ -16,7 +17,7 @@ from pleat.frontends import builder as b
 from pleat.frontends.builder.values import MAX_INLINE_ELEMENTS
 from pleat.frontends.torch import places
 from pleat.frontends.torch.capture import Captured, Outline
-from pleat.frontends.torch.elements import as_array, numpy_type
+from pleat.frontends.torch.elements import OPAQUE, as_array, as_bytes, numpy_type
 from pleat.frontends.torch.storage import memory_order
 from pleat.frontends.torch.translation import MISSING, Translation
 
@@ -28,6 +29,8 @@ class Output:
     index: int
     is_argument: bool = False
     number: type | None = None
+    # The type of a tensor that the function gives as bytes.
+    opaque: torch.dtype | None = None
 
 
 @dataclass
@@ -46,6 +49,8 @@ class Binding:
     donated: list[int] = field(default_factory=list)
     # The order in memory of the axes of each leaf whose layout decides a result.
     layouts: dict[int, list[int]] = field(default_factory=dict)
+    # The type of each argument that the function takes as bytes.
+    opaque: dict[int, torch.dtype] = field(default_factory=dict)
     # The paths of each parameter, of which a tied one has several.
     weights: dict[str, list[str]] = field(default_factory=dict)
 
@@ -63,7 +68,9 @@ class Source:
             found = self.replacements[path]
         else:
             found = self.find(path) if constant is None else constant
-        return found.detach().resolve_conj().resolve_neg() if torch.is_tensor(found) else found
+        if torch.is_tensor(found):
+            return as_bytes(found.detach().resolve_conj().resolve_neg())
+        return found
 
     def find(self, path: str) -> Any:
         try:
@@ -128,6 +135,8 @@ class _Importer:
                     self.values[node] = MISSING
 
     def _add_argument(self, name: str, node: Node) -> None:
+        if (dtype := getattr(node.meta["val"], "dtype", None)) in OPAQUE:
+            self.binding.opaque[len(self.arguments)] = dtype
         self.arguments.append(node)
         try:
             self.values[node] = self.translation.argument(
@@ -151,6 +160,8 @@ class _Importer:
             tensor, "__tensor_flatten__"
         ):
             raise b.Unsupported(f"it is a {type(tensor).__name__}")
+        if is_fake(tensor):
+            raise b.Unsupported("it was made by an op that `torch.export` did not record")
         if tensor.layout != torch.strided or tensor.is_quantized or not tensor.is_cpu:
             raise b.Unsupported("it is no dense tensor on the CPU")
         dtype, is_attribute = numpy_type(tensor.dtype), self.source.find(paths[0]) is tensor
@@ -217,11 +228,13 @@ class _Importer:
 
         results, names = list[b.Tensor](), list[str]()
         for place, (node, value) in enumerate(zip(captured.outputs, values, strict=False)):
+            fake = node.meta["val"] if isinstance(node, Node) else node
+            number = _number_type(fake)
+            opaque = fake.dtype if number is None and fake.dtype in OPAQUE else None
             if place in homes:
-                binding.outputs.append(Output(homes[place], is_argument=True))
+                binding.outputs.append(Output(homes[place], is_argument=True, opaque=opaque))
                 continue
-            number = _number_type(node.meta["val"] if isinstance(node, Node) else node)
-            binding.outputs.append(Output(len(results), number=number))
+            binding.outputs.append(Output(len(results), number=number, opaque=opaque))
             results.append(value if number is None else b.full((), value, _NUMBER_TYPES[number]))
             names.append(captured.outline.output_names[place])
         is_named = all(name and not name.isdigit() for name in names)

@@ -13,9 +13,10 @@ from pleat._frameworks import adopt
 from pleat._module import Module
 from pleat._program import Program
 from pleat.frontends.torch import trees
-from pleat.frontends.torch.capture import capture, owner_of
-from pleat.frontends.torch.elements import as_array
+from pleat.frontends.torch.capture import capture
+from pleat.frontends.torch.elements import as_array, as_bytes
 from pleat.frontends.torch.importing import Output, import_captured
+from pleat.frontends.torch.owners import find_owner
 from pleat.frontends.torch.parameters import Parameters
 from pleat.frontends.torch.translation import draw_key
 
@@ -80,7 +81,7 @@ class CompiledModule:
         children = captured.outline.arguments.children
         donated = [i for name in given for i in _tensor_leaves(children[name], are_tensors)]
         self.program, self._binding, self._source = import_captured(
-            captured, owner_of(module), donated
+            captured, find_owner(module), donated
         )
         del captured
         self.module = _compile.compile(self.program, cache=cache, **options)
@@ -101,7 +102,8 @@ class CompiledModule:
         value = (operands if output.is_argument else results)[output.index]
         if output.number:
             return output.number(value.item())
-        return value if isinstance(value, torch.Tensor) else adopt(value, _ANY_TENSOR)
+        value = value if isinstance(value, torch.Tensor) else adopt(value, _ANY_TENSOR)
+        return value.view(output.opaque) if output.opaque else value
 
     def _take_apart(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -129,6 +131,10 @@ class CompiledModule:
                 )
         operands += map(self._source.find, binding.state)
         operands = [x.detach() if getattr(x, "requires_grad", False) else x for x in operands]
+        for index, dtype in binding.opaque.items():
+            if (given := operands[index].dtype) != dtype:
+                raise OperandError(f"argument {index} is {given}, but was compiled as {dtype}")
+            operands[index] = as_bytes(operands[index])
         if binding.donated:
             _separate(operands, binding.donated)
         return [*operands, draw_key()] if binding.is_random else operands, parts

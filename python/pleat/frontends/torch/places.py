@@ -12,7 +12,7 @@ from pleat.frontends import builder as b
 ROOT = "module"
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
-_LIBRARIES = tuple(f"{Path(file).parent}/" for file in (torch.__file__, __file__))
+LIBRARIES = tuple(f"{Path(file).parent}/" for file in (torch.__file__, __file__))
 # Dynamo spells a path as Python would reach it.
 _SELF = re.compile(r"^[LG]\['(self|mod)'\]\.?")
 
@@ -20,7 +20,7 @@ _SELF = re.compile(r"^[LG]\['(self|mod)'\]\.?")
 def user_frame(stack: str) -> tuple[str | None, int]:
     """The innermost line that is neither PyTorch's nor the importer's."""
     for file, line in reversed(_FRAME.findall(stack)):
-        if not file.startswith((*_LIBRARIES, "<eval_with_key>")):
+        if not file.startswith((*LIBRARIES, "<eval_with_key>")):
             return file, int(line)
     return None, 0
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
+_NAMESPACES = ("pleat.", "prims.", "transformers.")
 # By names such as `aten.add`, for all overloads, and `aten.add.Tensor`.
 RULES: dict[str, Callable[..., Any]] = {}
 
@@ -59,7 +60,7 @@ class Call:
 
 
 def translates(names: str) -> Callable[[Rule], Rule]:
-    """Registers a rule for ops of `aten`, unless a name starts with `prims.`.
+    """Registers a rule for ops of `aten`, unless a name starts with another namespace.
 
     A rule takes a `Call`, and then each argument of the op's schema in order, defaults included.
     It gives the results, with `None` for one that it cannot compute, or else `NotImplemented` to
@@ -68,7 +69,7 @@ def translates(names: str) -> Callable[[Rule], Rule]:
 
     def register(rule: Rule) -> Rule:
         for name in names.split():
-            key = name if name.startswith("prims.") else f"aten.{name}"
+            key = name if name.startswith(_NAMESPACES) else f"aten.{name}"
             if RULES.setdefault(key, rule) is not rule:
                 raise ValueError(f"{key} has two rules")
         return rule

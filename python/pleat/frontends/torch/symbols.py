@@ -31,6 +31,14 @@ def limits(interval: Any, least: int, most: int) -> tuple[int, int]:
     return low, int(interval.upper) if interval.upper < most else most
 
 
+def excludes_one_size(condition: Any) -> bool:
+    """Whether a condition has the form `size != number`, or is `size > 1`."""
+    operation, number = getattr(condition, "rel_op", None), getattr(condition, "rhs", None)
+    return (operation, number) in ((">", 1), (">=", 2)) or (
+        operation == "!=" and bool(number and number.is_Integer)
+    )
+
+
 def _as_float(value: Any) -> b.Tensor:
     return b.full((), value, b.F64)
 

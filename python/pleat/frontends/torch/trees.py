@@ -65,6 +65,13 @@ def _attributes(value: Any) -> dict[str, Any]:
     return held | getattr(value, "__dict__", {})
 
 
+def is_plain(value: Any) -> bool:
+    """Whether an object is no more than its attributes."""
+    create: Any = type(value).__new__
+    is_usual = create in (object.__new__, types.SimpleNamespace.__new__)
+    return is_usual and not isinstance(value, (*_CONSTANTS, torch.nn.Module))
+
+
 def open_container(value: Any) -> tuple[Any, Any, dict[Any, Any]] | None:
     """The registered node, its context and the children by their keys."""
     if type(value) is dict:
@@ -76,11 +83,7 @@ def open_container(value: Any) -> tuple[Any, Any, dict[Any, Any]] | None:
         keys = list(value if isinstance(value, Mapping) else getattr(value, "_fields", ()))
         keys = keys if len(keys) == len(children) else list(range(len(children)))
         return node, context, dict(zip(keys, children, strict=True))
-    if isinstance(value, (*_CONSTANTS, torch.nn.Module)):
-        return None
-    create: Any = type(value).__new__
-    is_plain = create in (object.__new__, types.SimpleNamespace.__new__)
-    return (None, None, _attributes(value)) if is_plain else None
+    return (None, None, _attributes(value)) if is_plain(value) else None
 
 
 def child_path(path: str, key: Any) -> str:

@@ -8,6 +8,7 @@ in the results counts.
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,9 +17,10 @@ from torch.export.graph_signature import OutputKind
 from torch.fx import Interpreter, Node
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
+from pleat.frontends.torch import places
 from pleat.frontends.torch.attributes import Assignment, undoing_assignments, undoing_writes
 from pleat.frontends.torch.exporting import TRACED_MINIMUM
-from pleat.frontends.torch.symbols import expression
+from pleat.frontends.torch.symbols import excludes_one_size, expression
 
 # The value of each of some symbols.
 Sizes = dict[Any, int]
@@ -26,6 +28,8 @@ Bounds = Mapping[Any, tuple[int, int]]
 
 # The other dynamic sizes take this value in a trial, if the trace allows.
 TRIAL_SIZE = 3
+# A size at which a guard fails is sought below this.
+MAX_BREACH = 130
 # Of the largest magnitude in a result.
 TOLERANCES = {2: 5e-2, 1: 2e-1}
 TOLERANCE = 1e-3
@@ -54,6 +58,11 @@ def find_guards(inputs: Sequence[Node], bounds: Bounds) -> list[Any]:
     return [guard for guard in guards if not always_holds(guard)]
 
 
+def _is_from_pytorch(guard: Any) -> bool:
+    """And not from a test in the module's own code."""
+    return getattr(guard.sloc.framework_loc, "filename", "").startswith(places.LIBRARIES)
+
+
 def _candidates(bounds: Bounds) -> list[Sizes]:
     alone = [{s: n} for s, (low, _) in bounds.items() for n in range(low, TRACED_MINIMUM)]
     ones = {symbol: 1 for each in alone for symbol in each}
@@ -61,7 +70,10 @@ def _candidates(bounds: Bounds) -> list[Sizes]:
 
 
 def _may_hold(guard: Any, sizes: Sizes) -> bool:
-    value = guard.xreplace(sizes)
+    try:
+        value = guard.xreplace(sizes)
+    except ZeroDivisionError:
+        return False
     return bool(getattr(value, "free_symbols", None) or value)
 
 
@@ -119,15 +131,43 @@ class Trials:
         self._written = [tensor for node, tensor in self._held.items() if node in updates]
         shapes = next((number.node.shape_env for number in _numbers(list(inputs))), None)
         self._traced = {s: int(n) for s, n in shapes.backed_var_to_val.items()} if shapes else {}
+        own = filter(_is_from_pytorch, shapes.guards if shapes else ())
+        self._own_guards = {shapes.replace(each.expr) for each in own if shapes}
+
+    def _run_graph(self, count: int, values: list[Any]) -> list[Any]:
+        results = Interpreter(self._exported.graph_module).run(*self._held.values(), *values)
+        pairs = zip(self._exported.graph_signature.output_specs, results, strict=True)
+        return [x for spec, x in pairs if spec.kind == OutputKind.USER_OUTPUT][:count]
+
+    def drop_idle_guards(self, guards: Sequence[Any], count: int) -> list[Any]:
+        """To find strides, PyTorch's ops ask whether a size such as `n - 1` or `n // 32` is 1.
+
+        The module's code may have asked the same later, so the graph must agree with it there.
+        """
+        loose = [g for g in guards if g in self._own_guards and excludes_one_size(g)]
+        firm = [guard for guard in guards if guard not in loose]
+
+        def agrees(sizes: Sizes) -> bool:
+            runs = partial(self._run_graph, count), lambda values: self._call(values)[0]
+            return self._differ(sizes, *runs) is False
+
+        breaches = {guard: self._find_breach(guard, firm) for guard in loose}
+        return [g for g in guards if not ((sizes := breaches.get(g)) and agrees(sizes))]
+
+    def _find_breach(self, guard: Any, others: Sequence[Any]) -> Sizes | None:
+        """Sizes less than the traced ones, at which the guard fails and the others hold."""
+        symbols = sorted(guard.free_symbols & self._traced.keys(), key=str)
+        most = max((self._traced[symbol] for symbol in symbols), default=0)
+        for limit in reversed(range(1, min(most, MAX_BREACH))):
+            sizes = self._traced | {s: min(limit, self._traced[s]) for s in symbols}
+            if not _may_hold(guard, sizes) and all(_may_hold(each, sizes) for each in others):
+                return sizes
+        return None
 
     def find_wrong_sizes(self, bounds: Bounds, guards: Sequence[Any], count: int) -> list[Sizes]:
         """The first `count` outputs of the graph are the module's results."""
 
-        def run_graph(values: list[Any]) -> list[Any]:
-            results = Interpreter(self._exported.graph_module).run(*self._held.values(), *values)
-            pairs = zip(self._exported.graph_signature.output_specs, results, strict=True)
-            return [x for spec, x in pairs if spec.kind == OutputKind.USER_OUTPUT][:count]
-
+        run_graph = partial(self._run_graph, count)
         small = {s: min(max(low, TRIAL_SIZE), self._traced[s]) for s, (low, _) in bounds.items()}
         wrong = []
         for candidate in _candidates(bounds):
@@ -138,8 +178,8 @@ class Trials:
                 wrong.append(candidate)
         return wrong
 
-    def find_hidden_state(self) -> list[str]:
-        """The attributes that are no tensors at first, if setting them changes the next call."""
+    def find_hidden_state(self, function: Any) -> list[str]:
+        """What `function` sets, other than its layers' tensors, if that changes the next call."""
         made: list[Assignment] = []
 
         def run_first(values: list[Any]) -> list[Any]:
@@ -148,15 +188,15 @@ class Trials:
             return results
 
         def run_second(values: list[Any]) -> list[Any]:
-            with undoing_assignments(self._module):
+            with undoing_assignments(self._module, function):
                 for each in made:
-                    each.table[each.name] = each.new
+                    each.put(each.new)
                 return self._call(values)[0]
 
         return [x.path for x in made] if self._differ(self._traced, run_first, run_second) else []
 
-    def _differ(self, sizes: Sizes, *runs: Callable[[list[Any]], list[Any]]) -> bool:
-        """Where a run fails, there is no value to be wrong about."""
+    def _differ(self, sizes: Sizes, *runs: Callable[[list[Any]], list[Any]]) -> bool | None:
+        """None where a run fails, as there is then no value to be wrong about."""
         results, is_random = [], False
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             for run in runs:
@@ -167,7 +207,7 @@ class Trials:
                     with undoing_writes([*self._written, *self._module.buffers()]):
                         results.append(_copy_tensors(run(values)))
                 except Exception:
-                    return False
+                    return None
                 is_random = is_random or not state.equal(torch.get_rng_state())
         first, second = results
         return len(first) != len(second) or not all(

@@ -24,7 +24,8 @@ def search_sorted(edges: Tensor, values: Tensor, *, right: bool) -> Tensor:
         is_left = (edge > values if right else edge >= values) | b.eq(low, high)
         return [b.where(is_left, low, middle + 1), b.where(is_left, middle, high)]
 
-    steps = sum(sizes.minimum(count // 2**n, 1) for n in range(sizes.bounds(count)[1].bit_length()))
+    most = min(sizes.bounds(count)[1], sizes.MAX_SIZE)
+    steps = sum(sizes.minimum(count // 2**n, 1) for n in range(most.bit_length()))
     return b.for_loop(steps, halve, [b.full(values.shape, end, b.I64) for end in (0, count)])[0]
 
 

@@ -39,6 +39,22 @@ def _add_product(
     return product if beta == 0 else product + scaled(call.wide(start), beta)
 
 
+@translates("_grouped_mm transformers.grouped_mm_fallback")
+def _grouped_matmul(call: Call, x: Tensor, matrices: Tensor, ends: Any, *rest: Any) -> Tensor:
+    """Each matrix multiplies the rows up to its end. Those after the last end give zeros."""
+    if (x.ndim, matrices.ndim) != (2, 3) or any(isinstance(each, Tensor) for each in rest):
+        raise b.Unsupported("it has a bias, or groups that are not of rows")
+    edges = b.pad(ends, [(1, 0)])
+
+    def multiply(turn: Size, state: list[Tensor]) -> list[Tensor]:
+        start, end = b.to_sizes(b.narrow(edges, 0, turn, 2))
+        rows = b.narrow(x, 0, start, b.as_extent(end - start))
+        product = b.matmul(rows, b.pick(matrices, 0, turn), call.dtype)
+        return [b.insert(state[0], product, [start, 0])]
+
+    return b.for_loop(matrices.shape[0], multiply, [b.full(call.shape, 0, call.dtype)])[0]
+
+
 @translates("einsum")
 def _einsum(call: Call, equation: str, tensors: Sequence[Tensor], _: Any) -> Any:
     # PyTorch chooses the order for more, and sums an operand's own axes before it multiplies.
@@ -82,6 +98,14 @@ def _conv(call: Call, x: Tensor, weight: Tensor, *rest: Any) -> Any:
     if x.ndim != weight.ndim:
         return NotImplemented
     return _convolution(call, x, weight, *rest[:-1], False, [0], rest[-1])
+
+
+@translates("conv_transpose1d conv_transpose2d conv_transpose3d")
+def _conv_transpose(call: Call, x: Tensor, weight: Tensor, *rest: Any) -> Any:
+    if x.ndim != weight.ndim:
+        return NotImplemented
+    bias, strides, padding, extra, groups, dilations = rest
+    return _convolution(call, x, weight, bias, strides, padding, dilations, True, extra, groups)
 
 
 def _default_scale(query: Tensor) -> Operand:

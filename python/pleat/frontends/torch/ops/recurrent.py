@@ -48,7 +48,7 @@ def _sweep(
     return b.sweep(step, start, [_project(x, weights[0], biases[0])], reverse=reverse)
 
 
-@translates("lstm.input gru.input rnn_tanh.input rnn_relu.input")
+@translates("lstm.input gru.input rnn_tanh.input rnn_relu.input pleat.recur")
 def _recur(
     call: Call,
     x: Tensor,
@@ -60,6 +60,7 @@ def _recur(
     is_training: bool,
     is_bidirectional: bool,
     is_batch_first: bool,
+    kind: str = "",
 ) -> Any:
     starts = [start] if isinstance(start, Tensor) else start
     x, directions = b.widen(b.swapaxes(x, 0, 1) if is_batch_first else x), 1 + is_bidirectional
@@ -71,7 +72,7 @@ def _recur(
         for direction in range(directions):
             state = [b.widen(b.pick(each, 0, len(ends))) for each in starts]
             own = weights[len(ends) * count :][:count]
-            end, rows = _sweep(call.name, x, state, own, reverse=bool(direction))
+            end, rows = _sweep(kind or call.name, x, state, own, reverse=bool(direction))
             ends.append(end)
             halves += rows
         x = b.concatenate(halves, -1)

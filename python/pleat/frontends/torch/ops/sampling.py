@@ -61,8 +61,17 @@ def _words(call: Call) -> Tensor:
 @translates("randint randint_like")
 def _randint(call: Call, *arguments: Any) -> Tensor:
     given = dict(zip((each.name for each in call.op._schema.arguments), arguments, strict=True))
-    low, high = (b.full((), given.get(end, 0), b.I64) for end in ("low", "high"))
+    return _integers(call, given.get("low", 0), given["high"])
+
+
+def _integers(call: Call, *ends: Operand) -> Tensor:
+    low, high = (b.full((), end, b.I64) for end in ends)
     return call.promoted((_words(call) % (high - low).astype(b.U64)).astype(b.I64) + low)
+
+
+@translates("random.to")
+def _random(call: Call, x: Tensor, high: int, _: Any) -> Tensor:
+    return _integers(call, 0, high)
 
 
 @translates("randperm")

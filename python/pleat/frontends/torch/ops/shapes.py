@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
 from pleat.frontends import builder as b
 from pleat.frontends.builder import Operand, Size, Tensor, sizes
+from pleat.frontends.torch.elements import OPAQUE
 from pleat.frontends.torch.registry import Call, translates
 
 
@@ -59,7 +62,11 @@ def _iota(call: Call, length: Size, start: Size, step: Size, *_: Any) -> Tensor:
 def _convert(call: Call, x: Tensor, *_: Any) -> Tensor:
     if call.expected.device.type != "cpu":
         raise b.Unsupported(f"it moves a tensor to {call.expected.device}")
-    return call.promoted(x)
+    if len(types := {call.arguments[0].dtype, call.expected.dtype}) > 1 and types & OPAQUE:
+        raise b.Unsupported("PyTorch has no conversion of 4-bit types")
+    # PyTorch saturates this type alone.
+    is_clamped = call.expected.dtype == torch.float8_e4m3fn and b.is_float(x.dtype)
+    return b.cast(x, call.dtype, saturate=is_clamped)
 
 
 @translates("copy")
