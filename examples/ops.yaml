@@ -1,4 +1,4 @@
-# Ops for `pleat run --ops examples/ops.yaml`; docs/compute-dialect.md describes the format.
+# Ops for `pleat run --ops examples/ops.yaml`; docs/reference/dialects/compute.md describes the format.
 version: 1
 ops:
   - name: leaky_relu

@@ -1,4 +1,4 @@
-# The built-in ops of the compute dialect; docs/compute-dialect.md describes the format.
+# The built-in ops of the compute dialect; docs/reference/dialects/compute.md describes the format.
 # An op that linalg also has keeps linalg's name, order of operands and conversions.
 # Stored programs use these definitions, so none may change its meaning.
 

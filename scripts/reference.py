@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes docs/reference from the definitions of the dialects and the passes."""
+"""Writes docs/reference/generated from the definitions of the dialects and the passes."""
 
 import argparse
 import re
@@ -40,7 +40,7 @@ def compute_page(build: Path) -> str:
         rows.append((f"`{head}`", " ".join(doc), f"`{definition}`", attributes))
     return (
         NOTICE.format("ops/*.yaml") + "# 'compute' Dialect\n\n"
-        "The built-in ops, in [the table language](../compute-dialect.md#definitions). "
+        "The built-in ops, in [the table language](../dialects/compute.md#definitions). "
         "Each attribute is shown with its default.\n\n" + table(*rows)
     )
 
@@ -88,7 +88,7 @@ def passes_page(tools: Path, build: Path) -> str:
             text += f"\n{options_table(options)}"
     stages = table(("Name", "Effect"), *((f"`{name}`", effect) for name, effect, _ in pipelines))
     return text + (
-        "\n## Pipelines\n\nThese are the [stages](../architecture.md#stages) of `pleat`, and all "
+        "\n## Pipelines\n\nThese are the [stages](../../internals/architecture.md#stages) of `pleat`, and all "
         f"take the same options.\n\n{stages}\n{options_table(pipelines[0][2])}"
     )
 
@@ -106,7 +106,9 @@ def make_pages(build: Path) -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="a finished build")
-    parser.add_argument("--output", type=Path, default=ROOT / "docs/reference", help="the folder")
+    parser.add_argument(
+        "--output", type=Path, default=ROOT / "docs/reference/generated", help="the folder"
+    )
     arguments = parser.parse_args()
     try:
         pages = make_pages(arguments.build)

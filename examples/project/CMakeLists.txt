@@ -1,4 +1,4 @@
-# A project of your own, which uses an installed Pleat. See docs/installing.md.
+# A project of your own, which uses an installed Pleat. See docs/using/installing.md.
 cmake_minimum_required(VERSION 3.20)
 project(Example LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 20)

@@ -1,4 +1,4 @@
-"""A Vulkan host that shares no code with Pleat, and follows only docs/vulkan-format.md.
+"""A Vulkan host that shares no code with Pleat, and follows only docs/reference/vulkan-format.md.
 
 cc -shared -fPIC device.c -lvulkan -o device.so
 python host.py ./device.so dot.spv dot --input a.npy --input b.npy --output sum.npy

@@ -1,4 +1,4 @@
-// Pleat's passes. scripts/reference.py writes docs/reference/passes.md from those that have a name.
+// Pleat's passes. scripts/reference.py writes the manual's page of those that have a name.
 
 #ifndef PLEAT_PASSES_TD
 #define PLEAT_PASSES_TD

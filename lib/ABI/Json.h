@@ -8,7 +8,7 @@ namespace pleat {
 /// A name in MLIR is any bytes, and a string in JSON is Unicode.
 std::string asUnicode(llvm::StringRef text);
 
-/// The functions' operands for a caller that reads no C; see docs/calling-convention.md.
+/// The functions' operands for a caller that reads no C; see docs/reference/calling-convention.md.
 void printSignatures(llvm::raw_ostream &os, llvm::ArrayRef<Signature> functions,
                      const std::optional<Parameters> &parameters,
                      llvm::ArrayRef<std::string> cpus = {});

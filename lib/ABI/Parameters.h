@@ -1,4 +1,4 @@
-// What a program with weights needs from outside; see docs/weights.md.
+// What a program with weights needs from outside; see docs/reference/weights.md.
 
 #ifndef PLEAT_ABI_PARAMETERS_H
 #define PLEAT_ABI_PARAMETERS_H

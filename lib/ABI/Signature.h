@@ -1,4 +1,4 @@
-// What an exported function looks like from outside; see docs/calling-convention.md.
+// What an exported function looks like from outside; see docs/reference/calling-convention.md.
 //
 // The `load` stage gives each exported function an entry and a shape function, and tags them.
 // The tags ride through the stages, so that the backend can wrap the two as `pleat_f` and

@@ -1,5 +1,5 @@
-// The symbols of docs/calling-convention.md. They are mostly data, which Support/Calls.c reads, so
-// that they add little to the time that a function takes to compile.
+// The symbols of docs/reference/calling-convention.md. They are mostly data, which Support/Calls.c
+// reads, so that they add little to the time that a function takes to compile.
 
 #ifndef PLEAT_BACKEND_WRAPPERS_H
 #define PLEAT_BACKEND_WRAPPERS_H

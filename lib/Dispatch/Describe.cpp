@@ -1,4 +1,5 @@
-// Spells what is left of a function as the steps of the description; see docs/vulkan-format.md.
+// Spells what is left of a function as the steps of the description; see
+// docs/reference/vulkan-format.md.
 
 #include "ABI/Json.h"
 #include "Dispatch/Aliases.h"

@@ -1,4 +1,4 @@
-// The split of a program between a GPU and its host; see docs/vulkan.md.
+// The split of a program between a GPU and its host; see docs/reference/vulkan.md.
 
 #ifndef PLEAT_DISPATCH_DISPATCH_H
 #define PLEAT_DISPATCH_DISPATCH_H

@@ -11,7 +11,7 @@ class SourceMgr;
 
 namespace pleat {
 
-/// What a program may not exceed; see docs/command-line.md.
+/// What a program may not exceed; see docs/reference/command-line.md.
 constexpr int kMaxNesting = 512;
 constexpr int64_t kMaxRank = 32;
 constexpr int64_t kMaxVectorElements = 65536;

@@ -1,4 +1,4 @@
-// See docs/profiling.md for the keys.
+// See docs/reference/reports.md for the keys.
 
 #include "ABI/Json.h"
 #include "Explain/Findings.h"

@@ -1,4 +1,4 @@
-// Files of plans, which `pleat tune` writes and people edit. See docs/tuning.md.
+// Files of plans, which `pleat tune` writes and people edit. See docs/reference/tuning.md.
 //
 //     {"version": 1, "plans": [
 //       {"about": "...", "target": "x86_64 znver3 256-bit", "formula": "0f3a...", "plan": {...}}]}

@@ -1,5 +1,5 @@
 // The ops of `bufferization`. The result of a `to_tensor` shows its buffer: each op that uses it
-// reads the buffer as it is then, or as it last was. docs/memory.md has the other rules.
+// reads the buffer as it is then, or as it last was. docs/reference/memory.md has the other rules.
 
 #include "Reference/Machine.h"
 #include "Support/Snapshots.h"

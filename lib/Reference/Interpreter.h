@@ -1,5 +1,5 @@
 // The reference interpreter: what a program means, found by walking its ops. It rewrites nothing,
-// and shares no folder, pattern or pass with the compiler. See docs/checking.md.
+// and shares no folder, pattern or pass with the compiler. See docs/reference/checking.md.
 
 #ifndef PLEAT_REFERENCE_INTERPRETER_H
 #define PLEAT_REFERENCE_INTERPRETER_H

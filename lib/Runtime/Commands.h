@@ -1,4 +1,4 @@
-// What the commands of `pleat` do; see docs/command-line.md.
+// What the commands of `pleat` do; see docs/reference/command-line.md.
 
 #ifndef PLEAT_RUNTIME_COMMANDS_H
 #define PLEAT_RUNTIME_COMMANDS_H

@@ -1,4 +1,5 @@
-// Where the commands get a program's parameters, and what they do with them; see docs/weights.md.
+// Where the commands get a program's parameters, and what they do with them; see
+// docs/reference/weights.md.
 
 #ifndef PLEAT_RUNTIME_WEIGHTSOURCE_H
 #define PLEAT_RUNTIME_WEIGHTSOURCE_H

@@ -26,7 +26,9 @@ std::string describeGroup(const GroupReport &group, const explain::Source &sourc
       if (explain::Mention mention = source.mention(op);
           main.label.empty() || mention.weight > main.weight)
         main = mention;
-    if (text.empty() && main.line > 0)
+    if (text.empty() && !main.layer.empty())
+      text = main.layer + ": ";
+    else if (text.empty() && main.line > 0)
       text = formatv("{0}:{1}: ", sys::path::filename(source.name), main.line);
     else if (!text.empty())
       text += main.label == previous ? "" : ", ";

@@ -1,4 +1,4 @@
-// Finds faster plans by timing them. See docs/tuning.md.
+// Finds faster plans by timing them. See docs/reference/tuning.md.
 
 #ifndef PLEAT_LIB_TUNE_TUNER_H
 #define PLEAT_LIB_TUNE_TUNER_H

@@ -1,5 +1,5 @@
-// Every rewrite that Pleat applies to upstream's ops outside its own stages. docs/upstream.md says
-// what an entry needs to get here.
+// Every rewrite that Pleat applies to upstream's ops outside its own stages.
+// docs/internals/upstream.md says what an entry needs to get here.
 //
 // Left out on purpose: all folders of floats, `math`, `vector`, `tensor`, `memref`, `linalg`, `scf`
 // and `affine`, and all canonicalization patterns. LLVM and the `lanes` stage do what of that pays.

@@ -1,4 +1,5 @@
-// A weight is a constant whose elements arrive as the program is loaded; see docs/weights.md.
+// A weight is a constant whose elements arrive as the program is loaded; see
+// docs/reference/weights.md.
 //
 // In the IR it is a `dense_resource` without data, so each stage treats it as it treats any
 // constant. A table on the module says where each comes from: it is a named parameter, or the

@@ -1,4 +1,4 @@
-"""One function of a compiled program; see docs/calling-convention.md for what it wraps."""
+"""One function of a compiled program. It wraps docs/reference/calling-convention.md."""
 
 import ctypes
 import inspect

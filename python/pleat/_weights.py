@@ -1,4 +1,4 @@
-"""Gives a loaded library its weights; see docs/weights.md."""
+"""Gives a loaded library its weights; see docs/reference/weights.md."""
 
 import ctypes
 import difflib

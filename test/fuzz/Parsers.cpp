@@ -1,5 +1,6 @@
-// libFuzzer's target for each parser that Pleat has of its own; see docs/testing.md. libFuzzer
-// leaves arguments that start with `--` alone, so `--npy`, `--syntax` or `--table` chooses one.
+// libFuzzer's target for each parser that Pleat has of its own; see docs/internals/testing.md.
+// libFuzzer leaves arguments that start with `--` alone, so `--npy`, `--syntax` or `--table`
+// chooses one.
 
 #include "Driver/Parse.h"
 #include "Runtime/Array.h"

@@ -1,5 +1,5 @@
 // The reference interpreter as an oracle for tests: it answers each line of JSON on standard input
-// with one on standard output. docs/checking.md lists the keys.
+// with one on standard output. docs/reference/checking.md lists the keys.
 
 #include "Driver/Parse.h"
 #include "Reference/Interpreter.h"

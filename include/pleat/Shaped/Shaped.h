@@ -1,4 +1,4 @@
-// Shaped types that cannot be misused; see docs/shaped-types.md.
+// Shaped types that cannot be misused; see docs/internals/shaped-types.md.
 //
 //   auto shaped = cast<Shaped>(type);                  // tensor<*xf32>, vector<[4]xf32>, ...
 //   shaped.getShape();                                 // does not compile

@@ -1,4 +1,4 @@
-// Prepares, loads and saves a program's weights; see docs/weights.md.
+// Prepares, loads and saves a program's weights; see docs/reference/weights.md.
 
 #include "FloatMode.h"
 #include "Support.h"

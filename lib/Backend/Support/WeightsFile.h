@@ -1,4 +1,4 @@
-// The file of a library's weights; see docs/weights.md. Both C and C++ read this header.
+// The file of a library's weights; see docs/reference/weights.md. Both C and C++ read this header.
 //
 // It is a safetensors file whose header follows from the library alone, so loading it parses
 // nothing. The weights come next, each padded with zeros to a multiple of 64 bytes, and then their

@@ -9,7 +9,7 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
-// These are fitted to the trials of `pleat tune` on drawn shapes: see docs/plans.md.
+// These are fitted to the trials of `pleat tune` on drawn shapes: see docs/reference/plans.md.
 
 /// The instructions of a loop and of an address that has a register of its own, and the cycles to
 /// start a loop.

@@ -11,7 +11,7 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
-// These are fitted to the trials of `pleat tune` on drawn shapes: see docs/plans.md.
+// These are fitted to the trials of `pleat tune` on drawn shapes: see docs/reference/plans.md.
 
 /// The cycles to transpose one vector, and to store one where any layout may be chosen.
 constexpr double kTransposeCycles = 2.6, kFreeLayoutCycles = 1.5;

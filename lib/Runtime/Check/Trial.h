@@ -1,4 +1,4 @@
-// One call, made both by the interpreter and by compiled code. See docs/checking.md.
+// One call, made both by the interpreter and by compiled code. See docs/reference/checking.md.
 
 #ifndef PLEAT_RUNTIME_CHECK_TRIAL_H
 #define PLEAT_RUNTIME_CHECK_TRIAL_H

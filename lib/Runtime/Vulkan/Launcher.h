@@ -10,7 +10,7 @@
 namespace pleat::vulkan {
 
 /// One compiled function with its operands on a device. It follows the description as any other
-/// host would; see docs/vulkan-format.md.
+/// host would; see docs/reference/vulkan-format.md.
 class Launcher {
 public:
   /// Takes an artifact of `Format::Jit` with one function, and uploads the globals and arguments.

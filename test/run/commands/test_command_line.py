@@ -1,4 +1,4 @@
-"""The commands and options of docs/command-line.md."""
+"""The commands and options of docs/reference/command-line.md."""
 
 import re
 import subprocess

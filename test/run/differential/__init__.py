@@ -1,1 +1,1 @@
-"""Random programs, compiled by Pleat and by stock MLIR; see docs/testing.md."""
+"""Random programs, compiled by Pleat and by stock MLIR; see docs/internals/testing.md."""

@@ -18,7 +18,7 @@ from .reference import interpret
 
 SECONDS_TO_RUN = 5
 M_PERTURB = -6
-# The limits that docs/vulkan.md states, by their messages.
+# The limits that docs/reference/vulkan.md states, by their messages.
 REFUSALS = re.compile(
     r"'i128' for Vulkan|maxPerStageDescriptorStorageBuffers|cuts an invocation's loops off"
     r"|a kernel cannot allocate a buffer of dynamic size|(index|counter) that overflows"

@@ -1,7 +1,9 @@
 """`pleat.from_jax` against JAX."""
 
+import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -101,6 +103,7 @@ def test_captured_arrays_are_no_part_of_the_program():
     for weight in (floats(30, 20), floats(30, 20)):
         compiled = pleat.from_jax(lambda x, weight=weight: x @ weight, (x,))
         assert_same(compiled(x), x @ weight)
+        assert_same(pickle.loads(pickle.dumps(compiled))(x), x @ weight)
         texts.add(compiled.program.text)
     assert len(texts) == 1
 
@@ -182,3 +185,9 @@ def test_a_static_value_keeps_its_type():
     assert compiled(jnp.arange(2), 2).tolist() == [0, 2]
     with pytest.raises(pleat.OperandError, match=r"'factor' is 2\.0"):
         compiled(jnp.arange(2), 2.0)
+
+
+def test_a_seeded_sample_of_the_conformance_script_is_right():
+    script = Path(__file__).parents[3] / "benchmarks/conformance/jax_functions.py"
+    printed = subprocess.check_output([sys.executable, script, "--sample", "5"], text=True)
+    assert "right 5/5" in printed

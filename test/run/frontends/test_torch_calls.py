@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import pickle
 import re
 import subprocess
 import sys
@@ -396,3 +397,29 @@ def test_ops_on_lists_and_groups():
     agree(function, (*lists, draw(3, 8, 8).bfloat16(), ends), tolerance=1e-2)
     drawn = pleat.from_torch(lambda: torch.empty(99).random_(3), ())()
     assert drawn.unique().tolist() == [0, 1, 2]
+
+
+def test_a_module_that_seeds_the_generator_draws_the_same_each_time():
+    def function(x):
+        torch.manual_seed(7)
+        return torch.rand_like(x)
+
+    compiled = pleat.from_torch(function, (draw(5),))
+    assert_same(compiled(draw(5)), compiled(draw(5)))
+
+
+def test_a_scale_is_rounded_as_pytorch_does():
+    x = torch.tensor([0, 1.4, 1.5, 3, -447, 2.0**-127, 1.1 * 2.0**-127, 3e38, torch.inf, torch.nan])
+    agree(lambda x: x.to(torch.float8_e8m0fnu).view(torch.uint8), (x,))
+
+
+def test_a_pickled_module_has_its_weights_and_its_state():
+    module, x = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3)), draw(5, 4)
+    compiled = pleat.from_torch(lambda x: {"y": (module(x), module[1].running_mean + 0)}, (x,))
+    compiled(x)
+    twin = pickle.loads(pickle.dumps(compiled))
+    assert_same([twin(x), twin(x)], [compiled(x), compiled(x)])
+    twin.load_weights(
+        {name: torch.ones(kind.shape) for name, kind in twin.module.parameters.items()}
+    )
+    assert not twin(x)["y"][0].equal(compiled(x)["y"][0])

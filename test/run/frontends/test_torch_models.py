@@ -1,6 +1,7 @@
 """Whole models with small random weights."""
 
 import copy
+import pickle
 
 import pytest
 import torch
@@ -43,6 +44,7 @@ def test_an_encoder_with_any_batch_and_length():
     shape = {0: Dim("batch"), 1: Dim("length", max=512)}
     shapes = dict.fromkeys(inputs(1, 6), shape)
     compiled = pleat.from_torch(model, (), kwargs=inputs(1, 6), dynamic_shapes=shapes)
+    compiled = pickle.loads(pickle.dumps(compiled))
     for given in (inputs(1, 6), inputs(3, 21), inputs(2, 1)):
         actual, expected = compiled(**given), model(**given)
         assert type(actual) is type(expected)

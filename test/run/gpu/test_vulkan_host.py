@@ -1,4 +1,4 @@
-"""A host that knows only docs/vulkan-format.md runs what `pleat compile` writes."""
+"""A host that knows only docs/reference/vulkan-format.md runs what `pleat compile` writes."""
 
 import json
 import re
@@ -134,7 +134,10 @@ def test_the_validation_layers_are_at_work(folder):
 
 
 def test_every_step_and_key_is_documented(folder):
-    text, page = (folder / "k.spv.json").read_text(), (ROOT / "docs/vulkan-format.md").read_text()
+    text, page = (
+        (folder / "k.spv.json").read_text(),
+        (ROOT / "docs/reference/vulkan-format.md").read_text(),
+    )
     steps = set(re.findall(r'"op": "(\w+)"', text))
     assert steps == set(re.findall(r"^\| `(\w+)` \| `", page[page.index("## Steps") :], re.M))
     keys = set(re.findall(r'"(\w+)":', text)) - set(json.loads(text)["limits"])

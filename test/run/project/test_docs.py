@@ -134,7 +134,7 @@ def test_the_references_are_current(build, tmp_path):
     subprocess.run(script, check=True)
     made, kept = (
         {page.name: page.read_text() for page in folder.iterdir()}
-        for folder in (tmp_path, ROOT / "docs/reference")
+        for folder in (tmp_path, ROOT / "docs/reference/generated")
     )
     assert kept == made, "run scripts/reference.py"
     passes = re.findall(r'Pass<"(pleat-[\w-]+)"', (ROOT / "include/pleat/Passes.td").read_text())

@@ -1,4 +1,4 @@
-// Tensors without data; see docs/abstract-dialect.md.
+// Tensors without data; see docs/reference/dialects/abstract.md.
 
 #ifndef PLEAT_DIALECT_ABSTRACT_ABSTRACT_H
 #define PLEAT_DIALECT_ABSTRACT_ABSTRACT_H

@@ -1,5 +1,5 @@
 // The `array` dialect: sorts, scatters, scans and the other ops on tensors that a row of the
-// `compute` table cannot define. docs/array-dialect.md describes them.
+// `compute` table cannot define. docs/reference/dialects/array.md describes them.
 
 #ifndef PLEAT_DIALECT_ARRAY_ARRAY_H
 #define PLEAT_DIALECT_ARRAY_ARRAY_H

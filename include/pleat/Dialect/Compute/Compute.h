@@ -1,4 +1,4 @@
-// Named ops that are entries of a table; see docs/compute-dialect.md.
+// Named ops that are entries of a table; see docs/reference/dialects/compute.md.
 
 #ifndef PLEAT_DIALECT_COMPUTE_COMPUTE_H
 #define PLEAT_DIALECT_COMPUTE_COMPUTE_H

@@ -1,4 +1,4 @@
-// Named ops as data; docs/compute-dialect.md describes the format.
+// Named ops as data; docs/reference/dialects/compute.md describes the format.
 //
 //   version: 1
 //   ops:

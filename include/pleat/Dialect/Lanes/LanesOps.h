@@ -1,4 +1,5 @@
-// The `lanes` dialect: its ops and its map attribute. docs/lanes.md teaches them.
+// The `lanes` dialect: its ops and its map attribute. docs/reference/dialects/lanes.md teaches
+// them.
 
 #ifndef PLEAT_DIALECT_LANES_LANESOPS_H
 #define PLEAT_DIALECT_LANES_LANESOPS_H

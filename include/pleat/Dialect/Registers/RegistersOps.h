@@ -1,4 +1,5 @@
-// The `registers` dialect: layouts, and the op that changes them. docs/registers.md teaches them.
+// The `registers` dialect: layouts, and the op that changes them. docs/internals/registers.md
+// teaches them.
 
 #ifndef PLEAT_DIALECT_REGISTERS_REGISTERSOPS_H
 #define PLEAT_DIALECT_REGISTERS_REGISTERSOPS_H

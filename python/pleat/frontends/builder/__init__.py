@@ -57,6 +57,7 @@ from pleat.frontends.builder.elementwise import (
     ne,
     positions,
     real,
+    to_power_of_two,
     where,
     widen,
 )
@@ -307,6 +308,7 @@ __all__ = [
     "take_along_axis",
     "threefry",
     "tile",
+    "to_power_of_two",
     "to_sizes",
     "top_k",
     "transpose",

@@ -157,3 +157,14 @@ def iota(shape: Sequence[Size], axis: int = 0, dtype: Any = I64) -> Tensor:
 def positions(size: Size, axis: int, rank: int, dtype: Any = I64) -> Tensor:
     """0 to `size - 1` along one of `rank` axes; the others have size 1, and so broadcast."""
     return iota([size if other == axis % rank else 1 for other in range(rank)], axis, dtype)
+
+
+def to_power_of_two(x: Tensor, dtype: DType, rounding: str, *, saturate: bool) -> Tensor:
+    """`dtype` is the exponent of an f32, whose code 0 lies among the subnormal numbers."""
+    bits = bitcast(cast(x, F32), dtypes.U32) & 0x7FFFFFFF
+    roundings = {"up": (0x7FFFFF, 0x400001), "nearest": (0x400000, 0x600000), "down": (0, 0)}
+    carry, least = roundings[rounding]
+    code = where(bits < least, 0, (bits + carry) >> 23)
+    code = apply("min", code, 254) if saturate else code
+    is_lost = bits > 0x7F800000 if saturate else bits >= 0x7F800000
+    return bitcast(cast(where(is_lost, 255, code), dtypes.U8), dtype)

@@ -1,4 +1,4 @@
-"""Imports JAX functions, by way of their jaxprs. See docs/jax.md."""
+"""Imports JAX functions, by way of their jaxprs. See docs/using/jax.md."""
 
 from pleat.frontends.jax import (  # noqa: F401 (Each adds its rules.)
     control,

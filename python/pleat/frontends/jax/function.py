@@ -61,8 +61,18 @@ class CompiledFunction:
     def __init__(self, traced: Traced, cache: bool | PathLike, options: Options) -> None:
         self.program, self._traced = traced.program, traced
         self.module = compile(traced.program, cache=cache, **options)
+        self._find_device()
+
+    def _find_device(self) -> None:
         self._device = jax.local_devices(backend="cpu")[0]
         self._sharding = jax.sharding.SingleDeviceSharding(self._device)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.program, self._traced, self.module
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.program, self._traced, self.module = state
+        self._find_device()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         traced, given, arrays = self._traced, list[Any](), list[Any]()

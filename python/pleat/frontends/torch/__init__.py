@@ -1,4 +1,4 @@
-"""Imports PyTorch's modules; see docs/pytorch.md.
+"""Imports PyTorch's modules; see docs/using/pytorch.md.
 
 `capture` traces a module, `translation` turns an FX graph into calls of the builder by the rules in
 `ops`, `importing` gives the program its signature, and `model` calls it.

@@ -1,4 +1,4 @@
-"""The backend of `torch.compile`, which PyTorch finds by an entry point. See docs/pytorch.md."""
+"""The backend of `torch.compile`, found by an entry point. See docs/using/pytorch.md."""
 
 import contextlib
 import warnings

@@ -23,6 +23,8 @@ from pleat.frontends.torch.respelling import Respelling
 from pleat.frontends.torch.symbols import expression, limits
 from pleat.frontends.torch.trials import Sizes, Trials, find_guards
 
+_UNLIKELY_SEED = 0x5EED_1E55_0DD5
+
 
 @dataclass
 class Outline:
@@ -37,6 +39,8 @@ class Outline:
     output_names: list[str] = field(default_factory=list)
     # What the module assigns to its attributes. The graph's last outputs are the new tensors.
     assignments: list[Assignment] = field(default_factory=list)
+    # What the module gives to `torch.manual_seed`, if it calls that.
+    seed: int | None = None
 
 
 @dataclass
@@ -152,7 +156,10 @@ def _capture(
     if len(examples) != len(flattener.paths):
         raise ValueError("two of the arguments have the same name")
     flat = _Flat(module, outline, len(args))
-    exported, updates = export(flat, examples, shapes)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(_UNLIKELY_SEED)
+        exported, updates = export(flat, examples, shapes)
+        outline.seed = None if torch.initial_seed() == _UNLIKELY_SEED else torch.initial_seed()
 
     signature, graph = exported.graph_signature, exported.graph
     placeholders = graph.find_nodes(op="placeholder")
@@ -174,6 +181,7 @@ def _capture(
     sets_others = not all(each.replaces_tensor for each in outline.assignments)
     if sets_others and (paths := trials.find_hidden_state(module)):
         raise ValueError(f"its next call depends on {paths}; keep such state in buffers")
+    outline.assignments = []
     return captured
 
 

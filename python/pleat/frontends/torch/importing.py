@@ -58,8 +58,10 @@ class Binding:
 class Source:
     """Where the parameters' data comes from: the module, as it is when they are fetched."""
 
-    def __init__(self, owner: Any) -> None:
-        self.owner = owner
+    def __init__(self, owner: Any, binding: Binding) -> None:
+        self.owner, self._binding = owner, binding
+        # What a copy in another process has in place of the module.
+        self._held: dict[str, Any] = {}
         # What is fetched in place of the module's own, by path.
         self.replacements: Mapping[str, Any] = {}
 
@@ -76,7 +78,15 @@ class Source:
         try:
             return operator.attrgetter(path)(self.owner)
         except AttributeError:
-            return None
+            return self._held.get(path)
+
+    def list_saved(self) -> set[str]:
+        return set(getattr(self.owner, "state_dict", set)())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The module stays behind. What it writes goes, and so does what no `state_dict` has."""
+        paths = [*self._binding.state, *self._binding.weights.keys() - self.list_saved()]
+        return vars(self) | {"owner": None, "_held": {path: self.find(path) for path in paths}}
 
 
 def _ancestors(nodes: Iterable[Node]) -> set[Node]:
@@ -97,10 +107,11 @@ def _origin(node: Any) -> Any:
 
 class _Importer:
     def __init__(self, graph: b.Graph, captured: Captured, owner: Any) -> None:
-        self.graph, self.captured, self.source = graph, captured, Source(owner)
+        self.graph, self.captured = graph, captured
         self.translation = Translation(places.ROOT)
         are_tensors = [isinstance(x, torch.Tensor) for x in captured.examples.values()]
         self.binding = Binding(captured.outline, list(captured.examples), are_tensors)
+        self.source = Source(owner, self.binding)
         self.values: dict[Node, Any] = {}
         self.arguments: list[Node] = []
 

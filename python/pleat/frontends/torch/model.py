@@ -85,12 +85,11 @@ class CompiledModule:
         )
         del captured
         self.module = _compile.compile(self.program, cache=cache, **options)
-        self._function = self.module["main"]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         outline = self._binding.outline
         operands, parts = self._take_apart(args, kwargs)
-        results = self._function(*operands)
+        results = self.module(*operands)
         results = results if isinstance(results, tuple) else (results,)
         leaves = [self._pick(output, operands, results) for output in self._binding.outputs]
         for index, tree in outline.changes.items():
@@ -137,13 +136,15 @@ class CompiledModule:
             operands[index] = as_bytes(operands[index])
         if binding.donated:
             _separate(operands, binding.donated)
+        if binding.outline.seed is not None:
+            torch.manual_seed(binding.outline.seed)
         return [*operands, draw_key()] if binding.is_random else operands, parts
 
     def load_weights(self, weights: Mapping[str, Any] | None = None) -> None:
         """Takes a snapshot of a `state_dict`, or else of the module's own, without compiling."""
         replacements = {}
         if weights is not None:
-            saved = set(getattr(self._source.owner, "state_dict", set)())
+            saved = self._source.list_saved()
             for path, aliases in self._binding.weights.items():
                 if (name := next((each for each in aliases if each in weights), None)) is not None:
                     replacements[path] = weights[name]

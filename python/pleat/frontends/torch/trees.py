@@ -55,6 +55,14 @@ class Branch:
     context: Any
     children: dict[Any, "Tree"]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A node's functions may be lambdas, so another process looks it up again."""
+        return _revive, (self.kind, self.node and self.node.type, self.context, self.children)
+
+
+def _revive(kind: type, registered: Any, context: Any, children: dict[Any, "Tree"]) -> Branch:
+    return Branch(kind, registered and pytree.SUPPORTED_NODES[registered], context, children)
+
 
 Tree = Leaf | Given | Constant | Branch
 

@@ -177,18 +177,6 @@ def dropout(n: Node) -> tuple[Tensor, Tensor]:
     return b.cast(b.where(kept, scaled, 0), x.dtype), kept
 
 
-def _to_power_of_two(x: Tensor, dtype: DType, rounding: str, saturate: bool) -> Tensor:
-    """The type is the exponent of an f32, whose code 0 lies among the subnormal numbers."""
-    bits = b.bitcast(b.cast(x, b.F32), b.U32) & 0x7FFFFFFF
-    carry, least = {"up": (0x7FFFFF, 0x400001), "nearest": (0x400000, 0x600000), "down": (0, 0)}[
-        rounding
-    ]
-    code = b.where(bits < least, 0, (bits + carry) >> 23)
-    code = b.apply("min", code, 254) if saturate else code
-    is_lost = bits > 0x7F800000 if saturate else bits >= 0x7F800000
-    return b.bitcast(b.cast(b.where(is_lost, 255, code), b.U8), dtype)
-
-
 def narrowed(x: Tensor, dtype: DType, n: Node) -> Tensor:
     """As Cast converts, with the attributes of `n`."""
     saturate = bool(n.attr.get("saturate", True))
@@ -196,7 +184,7 @@ def narrowed(x: Tensor, dtype: DType, n: Node) -> Tensor:
         rounding = (
             n.one_of("round_mode", "up", "down", "nearest") if "round_mode" in n.attr else "up"
         )
-        return _to_power_of_two(x, dtype, rounding, saturate)
+        return b.to_power_of_two(x, dtype, rounding, saturate=saturate)
     is_tiny = b.is_float(dtype) and dtype.itemsize == 1
     if is_tiny and not b.is_float(x.dtype):
         x = b.cast(x, b.F32)

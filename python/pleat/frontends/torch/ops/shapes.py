@@ -64,6 +64,8 @@ def _convert(call: Call, x: Tensor, *_: Any) -> Tensor:
         raise b.Unsupported(f"it moves a tensor to {call.expected.device}")
     if len(types := {call.arguments[0].dtype, call.expected.dtype}) > 1 and types & OPAQUE:
         raise b.Unsupported("PyTorch has no conversion of 4-bit types")
+    if call.expected.dtype == torch.float8_e8m0fnu and x.dtype != call.dtype:
+        return b.to_power_of_two(x, call.dtype, "nearest", saturate=False)
     # PyTorch saturates this type alone.
     is_clamped = call.expected.dtype == torch.float8_e4m3fn and b.is_float(x.dtype)
     return b.cast(x, call.dtype, saturate=is_clamped)
