@@ -88,8 +88,8 @@ def passes_page(tools: Path, build: Path) -> str:
             text += f"\n{options_table(options)}"
     stages = table(("Name", "Effect"), *((f"`{name}`", effect) for name, effect, _ in pipelines))
     return text + (
-        "\n## Pipelines\n\nThese are the [stages](../../internals/architecture.md#stages) of `pleat`, and all "
-        f"take the same options.\n\n{stages}\n{options_table(pipelines[0][2])}"
+        "\n## Pipelines\n\nThese are the [stages](../../internals/architecture.md#stages) of "
+        f"`pleat`, and all take the same options.\n\n{stages}\n{options_table(pipelines[0][2])}"
     )
 
 

@@ -1,4 +1,4 @@
-"""Compares Pleat with its reference interpreter on random programs; see docs/internals/testing.md."""
+"""Compares Pleat with its interpreter on random programs; see docs/internals/testing.md."""
 
 import os
 
