@@ -28,7 +28,24 @@ FORMAT = 2
 
 
 class Options(TypedDict, total=False):
-    """The options of the command line, with its defaults."""
+    """The keyword options of `compile`, `from_torch`, `from_jax`, `explain`, `profile` and `tune`.
+
+    Attributes:
+        target: The kind of machine to compile for. The default, "native", is this one.
+        cpu: LLVM's name for a CPU, such as "x86-64-v3". A list of names gives one library with
+            code for each, which runs the best that the machine supports.
+        threads: The most threads that a call may use. By default there is no cap.
+        ops: One or more YAML tables that add ops to the `compute` dialect.
+        no_float: Whether to refuse a program that needs floating point. False by default.
+        strict_fp: Whether to keep the source's order and rounding of floating-point operations.
+            False by default.
+        math: The accuracy of math functions: "fast", the default, is within 3.5 ULP, and
+            "precise" is within 1 ULP.
+        check_bounds: Whether to check indices, sizes and divisors. True by default.
+        apply_transforms: Whether to run the program's transform script first. False by default.
+        shared_libs: One or more libraries that define the program's external functions.
+        plans: A file of plans, such as `tune` writes, to use instead of the compiler's choices.
+    """
 
     target: str
     cpu: str | Iterable[str] | None
@@ -182,11 +199,23 @@ def compile(
     cache: bool | PathLike = True,
     **options: Unpack[Options],
 ) -> Module:
-    """Compiles the public functions of `source`: MLIR as text or bytes, or the path of a file.
+    """Compiles an ONNX model or an MLIR program, and loads it into this process.
 
-    `weights` has the program's parameters by name: a mapping to arrays, or the path of safetensors.
-    The options are those of `pleat compile`. `cache` is a folder, True for the default one, or
-    False. A program or an option that the compiler refuses raises `CompileError`.
+    Args:
+        source: The path of an ONNX or MLIR file, MLIR as text or bytes, or the `program` of a
+            compiled PyTorch module or JAX function. A string counts as a path if it has one line
+            and either names a file or ends in `.onnx`, `.mlir` or `.mlirbc`.
+        weights: The program's weights, in any form that `Module.load_weights` takes. By default,
+            a model uses its own.
+        cache: The folder of the cache, True for the default folder, or False for no cache.
+        **options: The compiler's options, which `Options` lists.
+
+    Returns:
+        A module with the program's public functions.
+
+    Raises:
+        CompileError: The program or an option is invalid, or this CPU cannot run the target's code.
+        WeightsError: The weights do not suit the program.
     """
     source = _import_if_model(source)
     program, weights = open_source(source, weights)

@@ -33,7 +33,15 @@ Shape = tuple[int, ...]
 
 
 class Function:
-    """One public function of a program. Any number of threads may call it at once."""
+    """One public function of a `Module`.
+
+    Any number of threads may call it at once, and it can be pickled.
+
+    Attributes:
+        name: The function's name in the program.
+        arguments: The type of each argument.
+        results: The type of each result.
+    """
 
     name: str
     arguments: tuple[OperandType, ...]
@@ -73,9 +81,22 @@ class Function:
         )
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
-        """Gives None, the one result, or a tuple.
+        """Runs the function.
 
-        `out` is an array, or one for each result, unless it names an argument that is still wanted.
+        Args:
+            *arguments: Numbers, or CPU arrays of NumPy, PyTorch, JAX or any library with DLPack.
+            **named: Arguments by name, and optionally `out`: an array to hold the result, or a
+                tuple with one for each result. If the function has an argument named `out` that
+                is not passed by position, the keyword refers to that argument instead.
+
+        Returns:
+            None, the single result, or a tuple of results.
+
+        Raises:
+            OperandError: An argument or `out` has the wrong type, shape, layout or device.
+            KernelError: An assertion or a run-time check failed.
+            WeightsError: The program's weights have not been loaded.
+            MemoryError: An allocation failed, or the stack is full.
         """
         return self.call(arguments, named)
 
@@ -90,7 +111,10 @@ class Function:
         return results[0] if len(results) == 1 else tuple(results) or None
 
     def shapes(self, /, *arguments: Any, **named: Any) -> tuple[Shape, ...]:
-        """The shape of each result, without computing more than that takes."""
+        """Returns the shape that each result would have for these arguments.
+
+        It computes only as much of the function as the shapes depend on.
+        """
         arguments = self._bind(arguments, named) if named else arguments
         return self._ask_shapes(Operands(self.name, "argument", self.arguments, arguments))
 

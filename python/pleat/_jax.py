@@ -22,12 +22,24 @@ def from_jax(
     cache: bool | PathLike = True,
     **options: Unpack[Options],
 ) -> "CompiledFunction":
-    """Compiles a JAX function for arguments like `args` and `kwargs`, and is called as it is.
+    """Compiles a JAX function.
 
-    The examples are pytrees of arrays, numbers or `jax.ShapeDtypeStruct`, whose sizes may be
-    symbolic. Their values are not kept, but for those of the `static` arguments. A call may
-    overwrite and delete the arguments in `donate`. The options are those of `pleat.compile`.
-    `CompileError` lists every primitive that cannot be compiled.
+    Args:
+        function: The function, which JAX traces once.
+        args: Example arguments: pytrees of arrays, numbers or `jax.ShapeDtypeStruct`, whose sizes
+            may be symbolic. Their values do not matter unless they are static.
+        kwargs: Example keyword arguments.
+        donate: The positions or names of arguments that a call may overwrite and delete, to reuse
+            their memory for a result.
+        static: The positions or names of arguments whose values are compiled in, as for `jax.jit`.
+        cache: The folder of the cache, True for the default folder, or False for no cache.
+        **options: The compiler's options, which `Options` lists.
+
+    Returns:
+        An object that you call as you would call `function`.
+
+    Raises:
+        CompileError: Some primitives cannot be compiled. The message lists them all.
     """
     from pleat.frontends.jax import CompiledFunction, trace
 

@@ -48,7 +48,19 @@ def _find_fault(code: bytes) -> str | None:
 def load(path: str | os.PathLike[str], *, weights: Weights | None = None) -> Module:
     """Loads a library that `pleat compile` or `Module.save` wrote. It needs no compiler.
 
-    Its weights are `weights`, as for `compile`, or else those in the file beside it.
+    A library is executable code, so load only those that you trust.
+
+    Args:
+        path: The shared library.
+        weights: Its weights, in any form that `Module.load_weights` takes. By default they are
+            read from `path` with `.weights` added.
+
+    Returns:
+        A module with the library's functions.
+
+    Raises:
+        Error: The file is not a complete library of Pleat's, or is for another architecture.
+        WeightsError: The weights are damaged or do not suit the library.
     """
     code = Path(path).read_bytes()
     if fault := _find_fault(code):

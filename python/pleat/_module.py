@@ -15,9 +15,13 @@ from pleat._weights import SUFFIX, Parameters, Weights, check_constants
 
 
 class Module:
-    """A program's public functions, as attributes and by `module["name"]`.
+    """A compiled program, as `compile` and `load` return it.
 
-    Calling the module calls its only function, or else `main`.
+    Get one of its public functions as `module.name` or `module["name"]`, and iterate over the
+    module for their names. A module can be pickled, and a deep copy has weights of its own.
+
+    Attributes:
+        parameters (dict[str, OperandType]): The type of each tensor of weights, by name.
     """
 
     def __init__(
@@ -38,9 +42,19 @@ class Module:
         )
 
     def load_weights(self, weights: Weights) -> None:
-        """Takes a snapshot of other weights: a mapping to arrays, or the path of a file.
+        """Replaces the module's weights with a copy of `weights`, without compiling again.
 
-        Calls on other threads end with the old ones, which also stay if this raises.
+        Calls in progress on other threads finish with the old weights, which also remain if this
+        method raises.
+
+        Args:
+            weights: A mapping from names to arrays, or the path of a safetensors file, of a sharded
+                checkpoint's index or folder, or of a `.weights` file for this library.
+
+        Raises:
+            WeightsError: A tensor is missing or has the wrong type or shape, or a file is damaged.
+                A module from `compile` also refuses a different value for an ONNX initializer
+                that was compiled in.
         """
         if self.__constants:
             check_constants(self.__constants, weights)
@@ -50,7 +64,15 @@ class Module:
     def save(
         self, path: str | os.PathLike[str], *, header: str | os.PathLike[str] | None = None
     ) -> None:
-        """Writes the library, its weights and perhaps a C header, as `pleat compile` does."""
+        """Writes the shared library and its weights, as `pleat compile` does.
+
+        Args:
+            path: The library's file. Any weights go to the same path with `.weights` added.
+            header: Where to write a C header, if you want one.
+
+        Raises:
+            Error: You asked for a header, but the module came from `load`.
+        """
         with contextlib.ExitStack() as files:
             files.enter_context(replacing(Path(path), 0o777)).write(self.__library.code)
             if header is not None:
@@ -75,6 +97,7 @@ class Module:
         raise AttributeError(name if name.startswith("_") else self.__describe_missing(name))
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        """Calls the program's only function, or `main` if it has several."""
         if self.__default is None:
             raise TypeError(self.__describe_missing("main"))
         return self.__default.call(arguments, named)

@@ -120,7 +120,21 @@ class Layout:
 
 @dataclass(frozen=True)
 class Report:
-    """The `groups` are ranked by time if there is a `timing`, and otherwise by estimated cost."""
+    """What the compiler decided, and from `profile` also how long each part took.
+
+    A report and its parts are frozen dataclasses.
+
+    Attributes:
+        version: The version of the report's format.
+        target: The machine that the program was compiled for.
+        timing: The time of a whole call, or None if the program did not run.
+        groups: The fusion groups, which are the sets of ops that are computed together. They are
+            ranked by time if there is a `timing`, and otherwise by estimated cost.
+        scalars: The ops and loops that were not vectorized, with the reasons.
+        movements: What each op that rearranges a vector was compiled to.
+        layouts: How vectors are laid out in registers.
+        layers: A model's layers, ranked as the groups are.
+    """
 
     version: int
     target: str
@@ -179,10 +193,19 @@ def explain(
     weights: Weights | None = None,
     **options: Unpack[Options],
 ) -> Report:
-    """Tells how `source` is compiled, or only its function `entry`. Nothing runs, and
-    the report does not depend on `weights`.
+    """Reports how a program is compiled, without running it.
 
-    The options are those of `compile` but `cache`, and the target may be any.
+    Args:
+        source: The program, in any form that `compile` takes.
+        entry: The one function to report on. By default the report covers them all.
+        weights: Ignored, since the report does not depend on the weights.
+        **options: The compiler's options. Any target is allowed, even one that cannot run here.
+
+    Returns:
+        A report whose groups are ranked by estimated cost.
+
+    Raises:
+        CompileError: The program or an option is invalid.
     """
     return _ask(open_source(source, weights)[0], [], entry, options)
 
@@ -194,9 +217,22 @@ def profile(
     weights: Weights | None = None,
     **options: Unpack[Options],
 ) -> Report:
-    """Tells what `explain` does, and times each group, on `arguments` and `weights` or random ones.
+    """Runs a function of a program, and reports how long each fusion group takes.
 
-    The program runs in the compiler's process, so a failure there also raises `CompileError`.
+    Args:
+        source: The program, in any form that `compile` takes.
+        *arguments: NumPy arrays and scalars of exactly the function's types. If you give none,
+            random ones are used.
+        entry: The function to run. By default it is the only public one, or else `main`.
+        weights: The program's weights. By default they are a model's own, or else random.
+        **options: The compiler's options, which `Options` lists.
+
+    Returns:
+        The report that `explain` gives, with times added and the groups ranked by them.
+
+    Raises:
+        CompileError: The program is invalid, or it failed as it ran. It runs in the compiler's
+            process, so a failed check does not raise `KernelError`.
     """
     program, weights = open_source(source, weights)
     with tempfile.TemporaryDirectory(prefix="pleat-") as folder, pass_weights(weights) as given:

@@ -19,11 +19,26 @@ def from_torch(
     cache: bool | PathLike = True,
     **options: Unpack[Options],
 ) -> "CompiledModule":
-    """Compiles a `torch.nn.Module`, or a function of tensors. The result is called as that is.
+    """Compiles a PyTorch module for inference.
 
-    `args` and `kwargs` are examples, whose values are not kept. `dynamic_shapes` is as for
-    `torch.export.export`. `donate` lists the arguments whose memory a result may take, by position
-    or name. The options are those of `compile`. What cannot be compiled raises `CompileError`.
+    The module is traced once, in its present mode, and its weights are copied.
+
+    Args:
+        module: A `torch.nn.Module`, or a function of tensors.
+        args: A tuple of example arguments. Only the types and shapes of their tensors matter;
+            other values, such as numbers, are compiled in as constants.
+        kwargs: Example keyword arguments.
+        dynamic_shapes: The sizes that may vary between calls, as for `torch.export.export`.
+        donate: The positions or names of arguments whose memory may be reused for a result.
+        cache: The folder of the cache, True for the default folder, or False for no cache.
+        **options: The compiler's options, which `Options` lists.
+
+    Returns:
+        An object that you call as you would call `module`.
+
+    Raises:
+        CompileError: The module cannot be traced, or has ops that cannot be compiled. The message
+            lists each such op with its layer.
     """
     from pleat.frontends.torch import CompiledModule
 

@@ -19,9 +19,23 @@ def tune(
     weights: Weights | None = None,
     **options: Unpack[Options],
 ) -> str:
-    """Searches for about `budget` seconds, and saves the fastest plans in `output`, for `plans=`.
+    """Times other ways of computing each fusion group, and saves the fastest plans in a file.
 
-    The function runs on `arguments` and `weights`, or on random ones. Gives the search's report.
+    Args:
+        source: The program, in any form that `compile` takes.
+        output: The file of plans to write or update. Pass it as `plans` when you compile.
+        *arguments: The arguments to time the function on, as for `profile`.
+        budget: Roughly how many seconds to search. With 0, nothing runs, and the compiler's own
+            plans are written.
+        entry: The function to tune. By default it is the only public one, or else `main`.
+        weights: The program's weights. By default they are a model's own, or else random.
+        **options: The compiler's options. Use the same ones that you will compile with.
+
+    Returns:
+        A report of the search, as text.
+
+    Raises:
+        CompileError: The program is invalid, or it failed as it ran.
     """
     words = [f"-o={output}", f"--budget={budget}", *([f"--entry={entry}"] if entry else [])]
     program, weights = open_source(source, weights)

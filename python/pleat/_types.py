@@ -17,7 +17,19 @@ NARROW_INTEGERS = {f"{sign}int{bits}": bits for sign in ("", "u") for bits in ra
 
 @dataclass(frozen=True)
 class OperandType:
-    """The type of one argument or result. `None` stands for a size that is known at run time."""
+    """The type of an argument, a result or a tensor of weights.
+
+    Attributes:
+        type: The MLIR type, such as `tensor<?x4xf32>`.
+        kind: Which kind of MLIR type that is.
+        dtype: NumPy's name for an element as it is stored in memory.
+        bits: How many bits of an element hold its value.
+        signless: Whether both signed and unsigned integers are accepted.
+        shape: The sizes, with None for one that is known only at run time.
+        strides: A memref's strides in elements, likewise, or None for row-major order.
+        name: The operand's name, if it has one.
+        updated: Whether it is a state: a tensor argument that the call updates in place.
+    """
 
     type: str
     kind: Literal["scalar", "vector", "tensor", "memref"]

@@ -56,7 +56,13 @@ def _open_for_writing(array: jax.Array) -> Array:
 
 
 class CompiledFunction:
-    """Is called as the JAX function is. `module` is what `pleat.compile` made of `program`."""
+    """A compiled JAX function, as `from_jax` returns it. It can be pickled.
+
+    Attributes:
+        program (Program): The imported program, which `pleat.explain` and `pleat.tune` take.
+            `program.text` is its MLIR.
+        module (Module): The `pleat.Module` that runs the program. Its `save` writes a library.
+    """
 
     def __init__(self, traced: Traced, cache: bool | PathLike, options: Options) -> None:
         self.program, self._traced = traced.program, traced
@@ -75,6 +81,13 @@ class CompiledFunction:
         self._find_device()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Takes the original function's arguments, and returns its results as JAX arrays.
+
+        Raises:
+            OperandError: An argument differs from its example in structure, type, a static size
+                or a static value, or JAX is tracing it.
+            KernelError: A run-time check failed.
+        """
         traced, given, arrays = self._traced, list[Any](), list[Any]()
         for leaf, value in zip(
             traced.arguments.leaves, traced.arguments.flatten(args, kwargs), strict=True

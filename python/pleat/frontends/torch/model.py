@@ -52,9 +52,13 @@ def _separate(operands: list[Any], donated: Sequence[int]) -> None:
 
 
 class CompiledModule:
-    """What `pleat.from_torch` gives. It computes no gradients.
+    """A compiled PyTorch module, as `from_torch` returns it.
 
-    `program` is what `pleat.tune` takes, and `module` is the `pleat.Module` that runs it.
+    It computes no gradients, and it can be pickled.
+
+    Attributes:
+        program: The imported program, which `pleat.tune` takes. `program.text` is its MLIR.
+        module: The `pleat.Module` that runs the program.
     """
 
     program: Program
@@ -87,6 +91,13 @@ class CompiledModule:
         self.module = _compile.compile(self.program, cache=cache, **options)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Takes the original module's arguments, and returns its results.
+
+        Raises:
+            OperandError: An argument differs from its example in structure, type, a static size
+                or a constant value.
+            KernelError: A run-time check failed, such as that of an index.
+        """
         outline = self._binding.outline
         operands, parts = self._take_apart(args, kwargs)
         results = self.module(*operands)
@@ -141,7 +152,14 @@ class CompiledModule:
         return [*operands, draw_key()] if binding.is_random else operands, parts
 
     def load_weights(self, weights: Mapping[str, Any] | None = None) -> None:
-        """Takes a snapshot of a `state_dict`, or else of the module's own, without compiling."""
+        """Replaces the compiled module's copy of the weights, without compiling again.
+
+        Args:
+            weights: A `state_dict`. By default, the original module's present weights are used.
+
+        Raises:
+            WeightsError: A weight is missing, or has the wrong type or shape.
+        """
         replacements = {}
         if weights is not None:
             saved = self._source.list_saved()
@@ -159,14 +177,15 @@ class CompiledModule:
             self._source.replacements = {}
 
     def save(self, path: str | os.PathLike[str], *, header: PathLike | None = None) -> None:
-        """Writes the library and its weights, for `pleat.load` or for C."""
+        """Writes the library and its weights for `pleat.load` or for C, as `Module.save` does."""
         self.module.save(path, header=header)
 
     def explain(self) -> _report.Report:
+        """Reports how the module is compiled, as `pleat.explain` does."""
         return _report.explain(self.program, **self._options)
 
     def profile(self, /, *args: Any, **kwargs: Any) -> _report.Report:
-        """Times each group of ops in a call with these arguments, which stay as they are."""
+        """Times each fusion group in a call with these arguments, which are left unchanged."""
         operands, _ = self._take_apart(args, kwargs)
         arrays = (as_array(x) if isinstance(x, torch.Tensor) else x for x in operands)
         return _report.profile(self.program, *arrays, **self._options)
