@@ -178,7 +178,7 @@ Expected<ImportedModel> importModel(StringRef model, bool withWeights) {
   if (!mkdtemp(folder.data()))
     return createStringError("cannot create a temporary folder in " + temporaries + ": " +
                              errnoAsErrorCode().message());
-  scope_exit tidy([&] { (void)sys::fs::remove_directories(folder); });
+  scope_exit tidy([&] { std::ignore = sys::fs::remove_directories(folder); });
 
   Python python = findPython();
   std::string program = folder + "/model.mlir", weights = folder + "/model.safetensors";

@@ -23,7 +23,7 @@ public:
   explicit WeightSource(bool draws) : draws(draws) {}
 
   /// Takes the parameters from safetensors.
-  llvm::Error open(llvm::StringRef path);
+  llvm::Error open(llvm::StringRef file);
 
   /// Lists each of `parameters` that is missing, or has another type or shape.
   llvm::Error check(llvm::ArrayRef<Parameter> parameters) const;

@@ -117,7 +117,7 @@ LogicalResult lowerConstantGlobals(ModuleOp module, bool isForDevice) {
     if (StringAttr name = globalAccessedBy(op))
       accesses[name].push_back(op);
     else if (isa_and_present<ml_program::MLProgramDialect>(op->getDialect()) &&
-             !(isa<ml_program::GlobalOp>(op) && op->getParentOp() == module))
+             (!isa<ml_program::GlobalOp>(op) || op->getParentOp() != module))
       return emitError(op->getLoc()) << "cannot compile '" << op->getName()
                                      << "': of its dialect, Pleat has the module's globals, "
                                         "'global_load', 'global_load_const' and 'global_store'";

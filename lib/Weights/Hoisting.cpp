@@ -130,7 +130,7 @@ private:
   bool isFixed(Operation *op, const SetVector<Value> &inputs) const;
   llvm::SmallBitVector findVaryingDims(OpResult result) const;
   void describe(Operation *op, const SetVector<Value> &inputs);
-  bool isWorthStoring(RankedTensorType type, const Fixed &facts);
+  bool isWorthStoring(RankedTensorType type, const Fixed &facts) const;
   void sinkRearrangements(OpOperand &use);
   void require(Value value);
   void storeShared();
@@ -199,7 +199,7 @@ llvm::SmallBitVector Hoister::findVaryingDims(OpResult result) const {
   return dims;
 }
 
-bool Hoister::isWorthStoring(RankedTensorType type, const Fixed &facts) {
+bool Hoister::isWorthStoring(RankedTensorType type, const Fixed &facts) const {
   int64_t bytes = bytesOfStatic(type);
   for (auto [dim, size] : llvm::enumerate(type.getShape()))
     if (size == 0 || (size > 1 && !facts.varies.test(dim)))

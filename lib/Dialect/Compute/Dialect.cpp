@@ -93,7 +93,7 @@ const Definition *ComputeDialect::findDefinition(Operation *op) {
   auto text = op->getAttrOfType<StringAttr>(kDefinitionAttr);
   if (!text)
     return op->emitOpError("needs its definition, as the text 'def'"), nullptr;
-  std::lock_guard lock(formulasMutex);
+  std::scoped_lock lock(formulasMutex);
   if (auto known = formulas.find(text); known != formulas.end())
     return known->second.get();
   auto definition = std::make_shared<Definition>(Definition{.isInline = true});

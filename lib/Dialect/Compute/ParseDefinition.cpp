@@ -214,7 +214,8 @@ private:
                   .number = callee.parameters[term.id].defaults[std::get<int64_t>(term.number)]});
     for (unsigned &operand : term.operands) {
       unsigned copy = instantiate(callee, operand, arguments, copies);
-      operand = copies[unsigned{operand}] = copy;
+      copies[operand] = copy;
+      operand = copy;
     }
     return term.kind == Kind::Bind ? bind(term.operands[0], term.operands[1]) : add(term);
   }

@@ -9,6 +9,7 @@ A block that starts with a comment of one path quotes that file of the checkout,
 """
 
 import doctest
+import json
 import os
 import re
 import subprocess
@@ -18,6 +19,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+import pleat
 
 ROOT = Path(__file__).parents[3]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -57,7 +60,7 @@ def check_quotation(path, text):
         assert line in lines, path
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_examples_work(page, build, python_package, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "build").symlink_to(build)
@@ -139,3 +142,11 @@ def test_the_references_are_current(build, tmp_path):
     assert kept == made, "run scripts/reference.py"
     passes = re.findall(r'Pass<"(pleat-[\w-]+)"', (ROOT / "include/pleat/Passes.td").read_text())
     assert passes and all(f"`--{name}`" in made["passes.md"] for name in passes)
+
+
+def test_the_site_builds_with_no_broken_link_and_has_every_public_name(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True)
+    index = json.loads((tmp_path / "search/search_index.json").read_text())
+    places = {entry["location"] for entry in index["docs"]}
+    assert {f"reference/api.html#pleat.{name}" for name in pleat.__all__} <= places

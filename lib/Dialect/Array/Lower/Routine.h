@@ -27,7 +27,10 @@ public:
   Variable &operator=(const Variable &) = delete;
   ~Variable();
 
-  Variable &operator=(mlir::Value next) { return value = next, *this; }
+  Variable &operator=(mlir::Value next) {
+    value = next;
+    return *this;
+  }
   operator mlir::Value() const { return value; } // NOLINT(google-explicit-constructor)
 
 private:

@@ -79,7 +79,7 @@ public:
                         ? b.truth(true)
                         : b.is(count, IntTest::ule, kMaxRankedLength);
     for (Value key : llvm::reverse(keys)) {
-      for (int64_t shift = 0; shift < tensorTypeOf(key).getElementTypeBitWidth();
+      for (int64_t shift = 0; std::cmp_less(shift, tensorTypeOf(key).getElementTypeBitWidth());
            shift += kWordBits) {
         auto fetch = [&](Value number) {
           Value at = isWhole ? number : positionAt(number);
