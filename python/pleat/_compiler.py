@@ -50,7 +50,7 @@ def _read_build_id(compiler: Path) -> str:
     """The linker's hash of the program lies near its start. Hashing it all would take 0.1 s."""
     with compiler.open("rb") as file:
         note = _BUILD_ID.search(file.read(_HEAD_BYTES))
-    return note[1].hex() if note else hash_file(compiler)
+    return f"{note[1].hex()} {compiler.stat().st_size}" if note else hash_file(compiler)
 
 
 @functools.cache

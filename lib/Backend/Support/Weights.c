@@ -9,7 +9,7 @@ typedef struct WeightRow Weight;
 typedef int Fetch(void *data, int64_t bytes, const char *name, void *context);
 
 enum { kOutOfMemory = 3, kUnsupportedCpu = 4, kBadWeights = 6 };
-constexpr int64_t kHugePage = 2 << 20;
+constexpr int64_t kHugePage = 2 << 20, kOwnPagesBytes = 128 << 10;
 
 struct Message *__pleat_messages(void);
 bool __pleat_has_stack_for_call(uint64_t frames);
@@ -177,6 +177,29 @@ static int checkMachine(const Function *function) {
   return 0;
 }
 
+// A large weight that is soon dropped gets pages of its own, since the heap would keep them.
+
+static char *takeScratch(int64_t bytes, Mapping *spare) {
+  if (bytes < kOwnPagesBytes)
+    return aligned_alloc(kLineBytes, bytes);
+  Mapping old = *spare;
+  *spare = (Mapping){};
+  if (old.bytes == bytes)
+    return old.start;
+  unmap(old);
+  return mapZeros(bytes);
+}
+
+/// The next weight is likely as large, so the last pages are kept as `spare`.
+static void dropScratch(char *start, int64_t bytes, Mapping *spare) {
+  if (bytes < kOwnPagesBytes || !start)
+    return free(start);
+  unmap(*spare);
+  *spare = (Mapping){.start = start, .bytes = bytes};
+}
+
+static int64_t scratchBytes(const Weight *row) { return padded(row->bytes) + kLineBytes; }
+
 /// Makes each weight in turn. Those that the program keeps go to `block`, or else to `writer`.
 static int makeWeights(const Function *function, Fetch *fetch, void *context, char *block,
                        Writer *writer) {
@@ -185,13 +208,13 @@ static int makeWeights(const Function *function, Fetch *fetch, void *context, ch
   if (!places)
     return lackMemory(function);
   char **owned = places + table->count;
+  Mapping spare = {};
   int status = 0;
   for (int64_t at = 0; status == 0 && at < table->count; ++at) {
     const Weight *row = &rows[at];
     int64_t bytes = padded(row->bytes);
-    char *place = block && row->offset >= 0
-                      ? block + row->offset
-                      : (owned[at] = aligned_alloc(kLineBytes, bytes + kLineBytes));
+    char *place = block && row->offset >= 0 ? block + row->offset
+                                            : (owned[at] = takeScratch(scratchBytes(row), &spare));
     if (!(places[at] = place)) {
       status = lackMemory(function);
       break;
@@ -204,13 +227,14 @@ static int makeWeights(const Function *function, Fetch *fetch, void *context, ch
     for (int input = 0; input <= row->inputCount; ++input) {
       int64_t done = input < row->inputCount ? row->inputs[input] : at;
       if (rows[done].lastReader == at) {
-        free(owned[done]);
+        dropScratch(owned[done], scratchBytes(&rows[done]), &spare);
         owned[done] = NULL;
       }
     }
   }
   for (int64_t at = 0; at < table->count; ++at)
-    free(owned[at]);
+    dropScratch(owned[at], scratchBytes(&rows[at]), &spare);
+  unmap(spare);
   free(places);
   return status;
 }

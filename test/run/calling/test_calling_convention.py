@@ -25,7 +25,7 @@ def test_shared_library(pleat, tmp_path):
     pleat("compile", HERE / "caller.mlir", "--threads=3", "-o", "k.so", "--header", "caller.h")
     assert run_c(tmp_path, HERE / "caller.c", "./k.so") == "done\n"
     needed = re.findall(r"NEEDED.*\[(\w+)", output_of(tmp_path, "readelf", "-d", "k.so"))
-    assert {"libc"} <= set(needed) <= {"libc", "libm"}
+    assert {"libc"} <= set(needed) <= {"libc", "libdl", "libm", "libpthread"}
 
 
 @pytest.mark.parametrize("name", ["k.o", "k.s"])

@@ -134,9 +134,9 @@ def test_errors_name_the_layer(pleat, tmp_path):
     for command in ["run", "check"]:
         log = pleat(command, "-", "--input=x.npy", "--input=at.npy", input=LAYERS, status=1).stderr
         assert "pick: " in log and "helper.mlir" not in log and "<stdin>" not in log
-    bad = LAYERS.replace("outs(%zeros : tensor<64x64xf32>)", "outs(%at : index)")
+    bad = LAYERS.replace("64x64xf32", "64x8xf32")
     log = pleat("explain", "-", input=bad, status=1).stderr
-    assert f"\n{ODD} (model.py:12:3): error: " in log
+    assert log.startswith(f"{ODD} (model.py:12:3): error: ")
 
 
 def test_reports_rank_the_layers(pleat, tmp_path):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch._dynamo.convert_frame import input_codes
 from torch.export import ExportedProgram
 from torch.fx import Node
 from torch.fx.experimental import _config as shape_options
@@ -35,6 +36,13 @@ def _blank(path: str, example: Any, entry: Any, *, enlarges: bool) -> Any:
     return torch.empty_strided(shape, strides, dtype=example.dtype, device="cpu")
 
 
+def _forget_traced_branches() -> None:
+    """Dynamo traces `torch.cond` and its kin, and would put an old trace's guards in a new one."""
+    for code in (reference() for reference in input_codes.seen):
+        if code and "_higher_order_ops" in code.co_filename:
+            torch._dynamo.eval_frame.reset_code(code)
+
+
 def _trace(flat: torch.nn.Module, examples: dict[str, Any], shapes: dict[str, Any]) -> Any:
     """PyTorch takes a size of 0 or 1 for a constant, so such an example grows.
 
@@ -45,6 +53,7 @@ def _trace(flat: torch.nn.Module, examples: dict[str, Any], shapes: dict[str, An
     failure = None
     for enlarges in (True, False) if shapes else (True,):
         blanks = {p: _blank(p, x, shapes.get(p), enlarges=enlarges) for p, x in examples.items()}
+        _forget_traced_branches()
         try:
             with shape_options.patch(backed_size_oblivious=not enlarges):
                 return torch.export.export(flat, (blanks,), dynamic_shapes=entries)
