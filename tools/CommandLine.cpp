@@ -13,6 +13,7 @@
 #include "Runtime/Supervisor.h"
 #include "Runtime/Vulkan/Facts.h"
 #include "Runtime/WeightSource.h"
+#include "Target/Host.h"
 #include "Tune/Command.h"
 #include "Upstream/Rewrite.h"
 
@@ -253,8 +254,10 @@ Error settleCpus(const CommandLine &line, CompilerOptions &options) {
       if (Error error = Target::lookup(line.target, name.trim()).moveInto(targets.emplace_back()))
         return error;
   }
-  if (targets.size() > 1)
+  if (targets.size() > 1) {
     sortByFeatures(targets);
+    for_each(targets, tuneForHost);
+  }
   options.codegen.target =
       *std::find_if(targets.begin(), targets.end() - 1,
                     [](const Target &each) { return !errorToBool(checkRunsHere(each)); });

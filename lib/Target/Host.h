@@ -16,6 +16,10 @@ llvm::Expected<Target> describeHost(llvm::StringRef triple, llvm::StringRef cpu,
 /// Whether the CPU of `target` has an LLVM feature, such as `+sme-f64f64`.
 bool hasFeature(const Target &target, llvm::StringRef feature);
 
+/// If `target` has this machine's vectors, gives it this machine's caches and rates too. The
+/// instructions that it may use stay the same.
+void tuneForHost(Target &target);
+
 } // namespace pleat
 
 #endif // PLEAT_TARGET_HOST_H

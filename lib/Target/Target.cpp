@@ -209,6 +209,18 @@ bool hasFeature(const Target &target, StringRef feature) {
   return subtargetOf(target)->checkFeatures(feature);
 }
 
+void tuneForHost(Target &target) {
+  std::optional<Target> host = expectedToOptional(lookupHost(""));
+  if (!host || Triple(host->triple).getArch() != Triple(target.triple).getArch() ||
+      host->vectorBits != target.vectorBits)
+    return;
+  Core core = *host->core;
+  core.multiplies = target.core->multiplies;
+  target.core = std::make_shared<Core>(core);
+  target.l1Bytes = host->l1Bytes;
+  target.l2Bytes = host->l2Bytes;
+}
+
 Expected<Target> Target::lookup(StringRef name, StringRef cpu) {
   if (name == "native" && (cpu.empty() || !Triple(sys::getProcessTriple()).isX86()))
     return lookupHost(cpu);
