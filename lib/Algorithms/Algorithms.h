@@ -13,17 +13,21 @@ namespace pleat::schedule {
 using AlgorithmRewrite = std::vector<Stage>(Program &program, const Stage &stage,
                                             const CodegenOptions &options);
 
-AlgorithmRewrite separateWindow, splitReduction;
+AlgorithmRewrite separateWindow, splitReduction, convolveInPairs, convolveInFours;
 
 struct Algorithm {
   /// What plans call it.
   llvm::StringLiteral name;
   AlgorithmRewrite *rewrite;
+  /// Whether it must see a stage before its contiguous loops are merged.
+  bool needsWindows = false;
 };
 
 constexpr Algorithm kAlgorithms[] = {
     {"separable", separateWindow},
     {"split", splitReduction},
+    {"winograd 2", convolveInPairs, true},
+    {"winograd 4", convolveInFours, true},
 };
 
 } // namespace pleat::schedule

@@ -1,11 +1,15 @@
 pleat_library(PleatAlgorithms
   DotProducts.cpp
   Extremes.cpp
+  IntegerProducts.cpp
   Invariants.cpp
   Merging.cpp
   Narrowing.cpp
+  Padding.cpp
   Separable.cpp
   SharedRows.cpp
   Split.cpp
+  ToomCook.cpp
   Widening.cpp
+  Winograd.cpp
   LINK PleatAnalysis)

@@ -1,5 +1,9 @@
 #include "Algorithms/DotProducts.h"
 
+#include "Analysis/Strides.h"
+#include "Formula/Constants.h"
+#include "Formula/Loops.h"
+
 using namespace mlir;
 
 namespace pleat::schedule {
@@ -26,6 +30,26 @@ const Node *packFields(Program &program, const Node *factor, Var single, Var gro
     packed = part;
   }
   return packed;
+}
+
+const Node *testForSmallBytes(Program &program, const Node *factor) {
+  constexpr int64_t kMost = INT16_MAX / (2 * UINT8_MAX);
+  auto integer = [&](int64_t value) {
+    return program.constant(IntegerAttr::get(factor->type, value));
+  };
+  if (!canPrepare(factor))
+    return nullptr;
+  const Node *peak = program.fresh(Node::Accumulator, factor->type);
+  const Node *shifted = program.apply(arith::AddIOp::getOperationName(), factor, integer(kMost));
+  Buffer *result = program.makeBuffer(factor->type, {});
+  // In the order of memory, if the factor is one load.
+  Stage stage{.reduction = largestLoad(program, factor).sort(program, factor->vars),
+              .accumulators = {{peak, integer(0),
+                                program.apply(arith::MaxUIOp::getOperationName(), peak, shifted)}},
+              .stores = {{result, {}, peak}}};
+  if (!tryToPrepare(program, withOwnLoops(program, stage)))
+    return nullptr;
+  return program.compare(arith::CmpIPredicate::ule, program.load(result, {}), integer(2 * kMost));
 }
 
 } // namespace pleat::schedule

@@ -11,6 +11,10 @@ namespace pleat::schedule {
 /// past the end are zero.
 const Node *packFields(Program &program, const Node *factor, Var single, Var group, int64_t fields);
 
+/// Whether no pair of the signed bytes of `factor`, times unsigned ones, adds up to more than 16
+/// bits, as holds for weights of 7 bits. Null unless that can be found before any call.
+const Node *testForSmallBytes(Program &program, const Node *factor);
+
 } // namespace pleat::schedule
 
 #endif // PLEAT_LIB_ALGORITHMS_DOTPRODUCTS_H

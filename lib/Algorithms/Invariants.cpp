@@ -3,6 +3,7 @@
 #include "Analysis/Facts.h"
 #include "Analysis/Lookups.h"
 #include "Analysis/Strides.h"
+#include "Formula/Constants.h"
 #include "Formula/Cost.h"
 #include "Formula/Loops.h"
 
@@ -41,10 +42,7 @@ public:
         estimatePoints(node->vars) > target.l2Bytes / 2 / bytesOf(node->type) ||
         llvm::none_of(loadsUnder(node), isStrided))
       return nullptr;
-    SmallVector<Var> order = loopsOf(node);
-    llvm::erase(order, along);
-    order.push_back(along);
-    return tabulate(node, order);
+    return tabulate(node, loopsEndingIn(node, along));
   }
 
   /// A table that is built just before its use makes the lookups wait for all its conversions.
@@ -63,7 +61,25 @@ public:
     return program.make(std::move(load));
   }
 
+  const Node *stridedConstant(const Node *node) {
+    Var along = stage.parallel.back();
+    if (node->kind != Node::Load || !node->dependsOn(along) || !isRepeated(node, kMinRepeats) ||
+        !isMovable(node) || !canPrepare(node) ||
+        program.addressOf(*node->buffer, node->indices).strideOf(along) == 1 ||
+        estimatePoints(node->vars) * bytesOf(node->type) > std::ssize(node->buffer->bytes) ||
+        llvm::any_of(node->vars, [](Var var) { return !var->extent.getConstant(); }))
+      return nullptr;
+    return tabulate(node, loopsEndingIn(node, along));
+  }
+
 private:
+  SmallVector<Var> loopsEndingIn(const Node *node, Var last) const {
+    SmallVector<Var> order = loopsOf(node);
+    llvm::erase(order, last);
+    order.push_back(last);
+    return order;
+  }
+
   SmallVector<Var> loopsOf(const Node *node) const {
     return llvm::filter_to_vector(loops, [&](Var var) { return node->dependsOn(var); });
   }
@@ -86,10 +102,11 @@ private:
     Indices place(order.begin(), order.end());
     Buffer *table = program.makeBuffer(node->type, extentsOf(order));
     if (!stage.reduction.empty())
-      table->innermost = order.size() - 1;
+      program.setInnermost(*table, order.size() - 1);
     Stage fill{
         .parallel = SmallVector<Var>(order), .stores = {{table, place, node}}, .ops = stage.ops};
-    tables.push_back(withOwnLoops(program, fill));
+    if (fill = withOwnLoops(program, fill); !tryToPrepare(program, fill))
+      tables.push_back(fill);
     return program.load(table, place);
   }
 
@@ -133,6 +150,19 @@ void tabulateInvariants(Program &program, const CodegenOptions &options) {
     stages.push_back(std::move(rest));
   }
   program.stages = std::move(stages);
+}
+
+void layOutConstants(Program &program, const CodegenOptions &options) {
+  for (Stage &stage : std::exchange(program.stages, {})) {
+    Tabulator tabulator(program, stage, options.target, program.stages);
+    // A contraction packs its factors anyway.
+    if (!stage.parallel.empty() && !stage.reduction.empty() && !stage.isEmpty() &&
+        !findContraction(stage, options) &&
+        followSources(program, stage, stage.parallel) == stage.parallel.back())
+      stage = program.rewrite(
+          stage, {.replace = [&](const Node *node) { return tabulator.stridedConstant(node); }});
+    program.stages.push_back(std::move(stage));
+  }
 }
 
 } // namespace pleat::schedule

@@ -12,6 +12,10 @@ namespace pleat::schedule {
 /// tables of a reduction's lookups.
 void tabulateInvariants(Program &program, const CodegenOptions &options);
 
+/// Gives a reduction that would read a constant across its layout, as a depthwise convolution does
+/// its filter, a copy that lies along the innermost loop.
+void layOutConstants(Program &program, const CodegenOptions &options);
+
 } // namespace pleat::schedule
 
 #endif // PLEAT_LIB_ALGORITHMS_INVARIANTS_H

@@ -4,10 +4,17 @@ using namespace mlir;
 
 namespace pleat::schedule {
 
+static SmallVector<Access> accessesWithCondition(const Stage &stage) {
+  SmallVector<Access> accesses = accessesOf(stage);
+  if (stage.condition.test)
+    accesses.append(loadsUnder(stage.condition.test));
+  return accesses;
+}
+
 Lifetimes::Lifetimes(ArrayRef<Stage> stages, ArrayRef<Buffer *> foreign) {
   for (const Stage &stage : stages)
-    for (const Access &access : accessesOf(stage))
-      if (!access.buffer->memory && !llvm::is_contained(foreign, access.buffer))
+    for (const Access &access : accessesWithCondition(stage))
+      if (!access.buffer->memory && !access.buffer->recipe && !llvm::is_contained(foreign, access.buffer))
         lives.try_emplace(access.buffer, &stage, &stage).first->second.second = &stage;
 }
 
@@ -19,7 +26,7 @@ bool Lifetimes::isLocal(Buffer *buffer, ArrayRef<Stage> part) const {
 Temporaries Lifetimes::usedBy(ArrayRef<Stage> part) const {
   SetVector<Buffer *> used;
   for (const Stage &stage : part)
-    for (const Access &access : accessesOf(stage))
+    for (const Access &access : accessesWithCondition(stage))
       if (lives.contains(access.buffer))
         used.insert(access.buffer);
   Temporaries temporaries;

@@ -41,8 +41,9 @@ SmallVector<Multiply> findMultiplies(const Node *left, const Node *right, int bi
         if (other.registerBits == bits && other.first.bits == row.saturatesAt &&
             other.sumBits == row.sumBits)
           multiply.widening = &other;
-      if (!multiply.widening ||
-          std::cmp_greater(product.add(product).getMinSignedBits(), row.saturatesAt))
+      multiply.maySaturate =
+          std::cmp_greater(product.add(product).getMinSignedBits(), row.saturatesAt);
+      if (!multiply.widening || (multiply.maySaturate && !multiply.isLeftFirst))
         continue;
     }
     found.push_back(multiply);

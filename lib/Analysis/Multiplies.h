@@ -15,6 +15,8 @@ struct Multiply {
   bool isLeftFirst = false;
   /// What adds up its narrow sums, if it has such.
   const MultiplyInstruction *widening = nullptr;
+  /// Whether it is exact only if the right factor turns out to be small.
+  bool maySaturate = false;
 };
 
 /// The ways to multiply in vectors of `bits`, or in `kScalableRegister`s. There is always one.

@@ -12,6 +12,8 @@ struct SliceFinder {
   Program &program;
   ArrayRef<StageFacts> stages;
   DenseSet<Buffer *> written;
+  /// How many stages use each buffer. One stage alone may store to it in any order.
+  std::map<Buffer *, int> users;
   Levels levels;
 };
 
@@ -51,7 +53,8 @@ std::optional<Level> SliceFinder::findLevel(Var first) const {
                        [&](const Level &outer) { return llvm::is_contained(outer.vars, var); }) ||
           var->extent != first->extent || (level.vars.empty() ? var != first : !isConnected) ||
           !llvm::all_of(own, [&](const Access &access) {
-            return !written.contains(access.buffer) || slices(access, var, trial);
+            return !written.contains(access.buffer) || slices(access, var, trial) ||
+                   (!access.load && users.at(access.buffer) == 1);
           }))
         return false;
       trial.vars.push_back(var);
@@ -130,9 +133,13 @@ bool slicesAgain(const Levels &levels, const Level &level) {
 
 Levels findSlices(Program &program, ArrayRef<StageFacts> stages) {
   SliceFinder finder{program, stages};
-  for (const StageFacts &facts : stages)
+  for (const StageFacts &facts : stages) {
     for (const Store &store : facts.stage.stores)
       finder.written.insert(store.buffer);
+    DenseSet<Buffer *> used;
+    for (const Access &access : facts.accesses)
+      finder.users[access.buffer] += used.insert(access.buffer).second;
+  }
   for (Var first : stages.front().stage.parallel) {
     std::optional<Level> level = finder.findLevel(first);
     if (!level)

@@ -52,6 +52,8 @@ AccessPattern largestLoad(Program &program, ArrayRef<const Node *> roots) {
     Index address = program.addressOf(load);
     SmallVector<Var> vars;
     address.collectVars(vars);
+    if (!load.load->operands.empty())
+      vars.assign(load.load->vars);
     if (int64_t bytes = estimatePoints(vars) * bytesOf(load.buffer->element); bytes > most) {
       most = bytes;
       largest = {load.buffer->element, address};

@@ -1,6 +1,7 @@
 #include "Emit/ConstantPool.h"
 
 #include "Formula/Constants.h"
+#include "Formula/Folding.h"
 #include "Support/DeadOps.h"
 #include "Support/Elements.h"
 #include "Support/Ops.h"
@@ -13,73 +14,6 @@ using namespace mlir;
 
 namespace pleat::schedule {
 namespace {
-
-/// Runs a stage that stores a constant movement, one element at a time.
-class Mover {
-public:
-  Mover(Program &program, const Stage &stage)
-      : loops(stage.parallel), point(loops.size()), value(stage.stores[0].value),
-        width(bytesOf(value->type)),
-        target(program.addressOf(*stage.stores[0].buffer, stage.stores[0].indices)),
-        result(program.countElements(*stage.stores[0].buffer).getOffset() * width) {
-    for (const Node *node : reachableFrom(value)) {
-      if (node->kind == Node::Load)
-        addresses[node] = program.addressOf(*node->buffer, node->indices);
-      if (node->kind == Node::Constant)
-        literals[node] = DenseElementsAttr::get(VectorType::get(1, node->type), node->attribute);
-    }
-  }
-
-  ArrayRef<char> run() {
-    visit(0);
-    return result;
-  }
-
-private:
-  int64_t valueOf(const Index &index) const {
-    int64_t sum = index.getOffset();
-    for (auto [atom, factor] : index.getTerms()) {
-      if (atom->kind == Atom::Loop)
-        sum += factor * point[llvm::find(loops, atom) - loops.begin()];
-      else if (atom->kind == Atom::Product)
-        sum += factor * valueOf(atom->left) * valueOf(atom->right);
-      else
-        sum += factor * llvm::divideFloorSigned(valueOf(atom->left), atom->right.getOffset());
-    }
-    return sum;
-  }
-
-  /// Null for an element that does not exist.
-  const char *find(const Node *node) const {
-    bool holds =
-        llvm::all_of(node->guards, [&](const Index &guard) { return valueOf(guard) >= 0; });
-    if (node->kind == Node::Choose)
-      return find(node->operands[holds ? 0 : 1]);
-    if (node->kind == Node::Constant)
-      return literals.at(node).getRawData().data();
-    // A program may slice past the end of its constant.
-    auto offset = static_cast<uint64_t>(valueOf(addresses.at(node)) * width);
-    return holds && offset < node->buffer->bytes.size() ? &node->buffer->bytes[offset] : nullptr;
-  }
-
-  void visit(size_t level) {
-    if (level < loops.size()) {
-      for (point[level] = 0; point[level] < loops[level]->extent.getOffset(); ++point[level])
-        visit(level + 1);
-    } else if (const char *element = find(value)) {
-      std::copy_n(element, width, &result[valueOf(target) * width]);
-    }
-  }
-
-  ArrayRef<Var> loops;
-  SmallVector<int64_t> point;
-  const Node *value;
-  int64_t width;
-  Index target;
-  std::vector<char> result;
-  DenseMap<const Node *, Index> addresses;
-  DenseMap<const Node *, DenseElementsAttr> literals;
-};
 
 /// The global that `wrap` made `buffer` of.
 memref::GlobalOp globalBehind(const Buffer &buffer, SymbolTable &symbols) {
@@ -99,14 +33,9 @@ Value repeatInside(OpBuilder &builder, Value value, IRMapping &mapping) {
   return mapping.lookup(value);
 }
 
-} // namespace
-
-bool readsWeights(const Node *formula) {
-  return llvm::any_of(loadsUnder(formula),
-                      [](const Access &load) { return holdsWeight(*load.buffer); });
-}
-
-const Node *keepInsideWeights(Program &program, const Node *formula) {
+/// A program may slice past the ends of its weights on a path that no call takes, and preparing
+/// runs all the same.
+Stage keepInsideWeights(Program &program, const Stage &stage) {
   auto guard = [&](const Node *node) -> const Node * {
     if (node->kind != Node::Load || !holdsWeight(*node->buffer))
       return nullptr;
@@ -115,8 +44,10 @@ const Node *keepInsideWeights(Program &program, const Node *formula) {
     guards.append({address, program.countElements(*node->buffer) - 1 - address});
     return program.load(node->buffer, node->indices, guards);
   };
-  return program.rewrite(formula, {.replace = guard});
+  return program.rewrite(stage, {.replace = guard});
 }
+
+} // namespace
 
 Value ConstantPool::read(Emitter &emitter, TypedAttr value) {
   auto elements = cast<ShapedType>(value.getType());
@@ -133,12 +64,16 @@ Value ConstantPool::read(Emitter &emitter, TypedAttr value) {
   return memref::GetGlobalOp::create(emitter.builder, type, global.getName());
 }
 
-void ConstantPool::fold(Emitter &emitter, const Stage &stage) {
+void ConstantPool::prepare(Emitter &emitter, const Stage &stage,
+                           function_ref<void(const Stage &)> emit) {
+  if (readsWeights(stage.getRoots()))
+    return defer(emitter, stage, [&] { emit(keepInsideWeights(emitter.program, stage)); });
   Buffer &buffer = *stage.stores[0].buffer;
   int64_t count = emitter.program.countElements(buffer).getOffset();
-  buffer.memory = read(
-      emitter, DenseElementsAttr::getFromRawBuffer(RankedTensorType::get({count}, buffer.element),
-                                                   Mover(emitter.program, stage).run()));
+  auto value = DenseElementsAttr::getFromRawBuffer(RankedTensorType::get({count}, buffer.element),
+                                                   foldStage(emitter.program, stage));
+  buffer.memory = read(emitter, value);
+  buffer.bytes = value.getRawData();
 }
 
 void ConstantPool::defer(Emitter &emitter, const Stage &stage, function_ref<void()> emit) {
@@ -152,7 +87,7 @@ void ConstantPool::defer(Emitter &emitter, const Stage &stage, function_ref<void
   };
   SmallVector<Attribute> inputs;
   llvm::MapVector<Buffer *, Value> outside;
-  for (const Access &load : loadsUnder(stage.stores[0].value)) {
+  for (const Access &load : loadsUnder(stage.getRoots())) {
     if (!holdsWeight(*load.buffer) || outside.contains(load.buffer))
       continue;
     inputs.push_back(globalBehind(*load.buffer, symbols).getInitialValueAttr());

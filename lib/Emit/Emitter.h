@@ -24,6 +24,7 @@ struct Stream {
   Buffer *cursor;
   /// Elements for each point of the work.
   double pace;
+  Index rounds;
 };
 
 /// Emits ops in order, at the builder's insertion point.

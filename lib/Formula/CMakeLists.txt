@@ -8,6 +8,7 @@ pleat_library(PleatFormula
   AssertedSizes.cpp
   Constants.cpp
   Cost.cpp
+  Folding.cpp
   Index.cpp
   IndexBuilder.cpp
   KernelOps.cpp

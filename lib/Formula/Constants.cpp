@@ -1,6 +1,7 @@
 #include "Formula/Constants.h"
 
 #include "Formula/Cost.h"
+#include "Formula/Folding.h"
 #include "Weights/Table.h"
 
 #include "mlir/IR/AsmState.h"
@@ -22,16 +23,46 @@ bool isWholeBytes(Type element) {
   return element.isIntOrFloat() && element.getIntOrFloatBitWidth() == 8 * bytesOf(element);
 }
 
+/// Whether `node` is the same in every call, if its operands are.
+bool isFixed(const Node *node) {
+  if (node->kind == Node::Load && (node->buffer->bytes.empty() || !node->operands.empty()))
+    return false;
+  return node->kind != Node::Known && !node->canTrap() &&
+         llvm::none_of(node->indices, hasSymbols) && llvm::none_of(node->guards, hasSymbols);
+}
+
 } // namespace
 
 bool isConstantMovement(const Node *formula) {
   return isWholeBytes(formula->type) && llvm::all_of(reachableFrom(formula), [](const Node *node) {
-           bool isKnown = node->kind == Node::Load
-                              ? !node->buffer->bytes.empty() && node->operands.empty()
-                              : node->kind == Node::Choose || node->kind == Node::Constant;
-           return isKnown && llvm::none_of(node->indices, hasSymbols) &&
-                  llvm::none_of(node->guards, hasSymbols);
+           return llvm::is_contained({Node::Load, Node::Choose, Node::Constant}, node->kind) &&
+                  isFixed(node);
          });
+}
+
+bool readsWeights(ArrayRef<const Node *> formulas) {
+  return llvm::any_of(loadsUnder(formulas), [](const Access &load) {
+    const Stage *recipe = load.buffer->recipe;
+    return recipe ? readsWeights(recipe->getRoots()) : holdsWeight(*load.buffer);
+  });
+}
+
+bool canPrepare(ArrayRef<const Node *> formulas) {
+  SmallVector<const Node *> nodes = reachableFrom(formulas);
+  return llvm::all_of(nodes, isFixed) && (readsWeights(formulas) || llvm::all_of(nodes, canFold));
+}
+
+bool tryToPrepare(Program &program, const Stage &stage) {
+  Buffer &buffer = *stage.stores.front().buffer;
+  int64_t count = program.countElements(buffer).getConstant().value_or(0);
+  if (count <= 0 || !isWholeBytes(buffer.element) || !canPrepare(stage.getRoots()) ||
+      llvm::any_of(llvm::concat<const Var>(stage.parallel, stage.reduction),
+                   [](Var var) { return !var->extent.getConstant(); }))
+    return false;
+  buffer.bytes = {static_cast<const char *>(nullptr),
+                  static_cast<size_t>(count * bytesOf(buffer.element))};
+  buffer.recipe = program.keep(stage);
+  return true;
 }
 
 const Node *foldLoad(Program &program, const Node *node) {

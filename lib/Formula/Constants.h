@@ -13,10 +13,20 @@ namespace pleat::schedule {
 /// Whether `formula` only picks elements of constant buffers, at places known at compile time.
 bool isConstantMovement(const Node *formula);
 
+/// Whether `formulas` can be computed before any call: as weights are loaded if they read any, and
+/// else at compile time.
+bool canPrepare(llvm::ArrayRef<const Node *> formulas);
+
+bool readsWeights(llvm::ArrayRef<const Node *> formulas);
+
+/// If `stage`, which fills one temporary, can run before any call, makes that a constant with the
+/// stage as its recipe.
+bool tryToPrepare(Program &program, const Stage &stage);
+
 /// The number that `node` loads, if that is one element of a constant buffer. Otherwise null.
 const Node *foldLoad(Program &program, const Node *node);
 
-/// Whether `buffer` is constant, but its contents arrive only as the program is loaded.
+/// Whether `buffer` is constant, but its contents are still to come.
 inline bool holdsWeight(const Buffer &buffer) {
   return !buffer.bytes.empty() && !buffer.bytes.data();
 }

@@ -157,7 +157,28 @@ int64_t estimate(const Index &size) {
   if (std::optional<int64_t> known = size.getConstant())
     return *known;
   auto [least, bound] = size.getRange();
-  return bound == kUnbounded ? std::max(least, kAssumedDynamicSize) : std::max<int64_t>(bound, 1);
+  if (bound != kUnbounded)
+    return std::max<int64_t>(bound, 1);
+  constexpr double kLargest = 0x1p40;
+  auto guess = [](const Index &part) { return static_cast<double>(estimate(part)); };
+  auto total = static_cast<double>(size.getOffset());
+  for (auto [atom, factor] : size.getTerms()) {
+    double usual = static_cast<double>(
+        atom->range.high != kUnbounded ? atom->range.high
+                                       : std::max(atom->range.low, kAssumedDynamicSize));
+    if (atom->kind == Atom::Product)
+      usual = guess(atom->left) * guess(atom->right);
+    else if (atom->kind == Atom::Quotient)
+      usual = std::floor(guess(atom->left) / guess(atom->right));
+    else if (atom->kind == Atom::Minimum)
+      usual = std::min(guess(atom->left), guess(atom->right));
+    else if (atom->kind == Atom::Maximum)
+      usual = std::max(guess(atom->left), guess(atom->right));
+    total += usual * static_cast<double>(factor);
+  }
+  // Nothing is known of a difference of unknown sizes.
+  return std::max(least, total < 1 ? kAssumedDynamicSize
+                                   : static_cast<int64_t>(std::min(total, kLargest)));
 }
 
 Atom &IndexSpace::makeAtom(Atom::Kind kind, Range range) {

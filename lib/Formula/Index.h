@@ -110,7 +110,8 @@ struct Axis {
   Index step = 1;
 };
 
-/// What decisions assume of a size: its value, or else its bound, or else that it is large.
+/// What decisions assume of a size: its value, or else its bound, or else what it comes to if its
+/// unknowns are large.
 int64_t estimate(const Index &size);
 
 /// Owns atoms, and does the arithmetic that may need new ones.

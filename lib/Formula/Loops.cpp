@@ -58,17 +58,6 @@ std::optional<Split> findSplit(const Stage &stage, const Index &index) {
   return std::nullopt;
 }
 
-/// Whether the one store of `stage` is indexed by the stage's loops alone.
-bool fillsBuffer(const Stage &stage) {
-  const Store &store = stage.stores.front();
-  return llvm::all_of(llvm::zip_equal(store.indices, store.buffer->shape), [&](auto pair) {
-    const Index &index = std::get<0>(pair), &size = std::get<1>(pair);
-    return size == 1 ? index == 0 : llvm::any_of(stage.parallel, [&](Var var) {
-      return index == var && size == var->extent;
-    });
-  });
-}
-
 /// Whether each point of `stage` takes another element by `load`, and only after its reduction.
 bool isReadOnce(const Node *load, const Stage &stage) {
   return llvm::is_contained(reachableFrom(llvm::map_to_vector(
@@ -79,6 +68,16 @@ bool isReadOnce(const Node *load, const Stage &stage) {
 }
 
 } // namespace
+
+bool fillsBuffer(const Stage &stage) {
+  const Store &store = stage.stores.front();
+  return llvm::all_of(llvm::zip_equal(store.indices, store.buffer->shape), [&](auto pair) {
+    const Index &index = std::get<0>(pair), &size = std::get<1>(pair);
+    return size == 1 ? index == 0 : llvm::any_of(stage.parallel, [&](Var var) {
+      return index == var && size == var->extent;
+    });
+  });
+}
 
 Stage splitDividedLoops(Program &program, Stage stage) {
   for (int round = 0; round < kMaxSplits; ++round) {
@@ -110,12 +109,23 @@ Stage mergeContiguousLoops(Program &program, Stage stage) {
   for (auto loops : {&Stage::parallel, &Stage::reduction}) {
     for (size_t place = (stage.*loops).size(); place-- > 1;) {
       Var outer = (stage.*loops)[place - 1], inner = (stage.*loops)[place];
-      int64_t size = inner->extent.getConstant().value_or(0);
-      if (size > 0 && llvm::all_of(indicesOf(program, stage), [&](const Index &index) {
-            std::optional<int64_t> coarse = index.strideOf(outer), fine = index.strideOf(inner);
-            return coarse && fine && *coarse == *fine * size;
+      const Index &size = inner->extent;
+      if (size.getRange().high <= 0 ||
+          (!size.getConstant() && std::min(size.getRange().low, outer->extent.getRange().low) < 0) ||
+          !llvm::all_of(indicesOf(program, stage), [&](const Index &index) {
+            std::optional<Index> coarse = program.slope(index, outer),
+                                 fine = program.slope(index, inner);
+            return coarse && fine && !fine->dependsOn(outer) &&
+                   *coarse == program.multiply(*fine, size);
           }))
+        continue;
+      if (size.getConstant()) {
         stage = mergeLoops(program, stage, outer, inner);
+        continue;
+      }
+      // An index cannot be divided by an unknown size, so the inner one runs past its dimension.
+      Var both = program.makeLoop(program.multiply(outer->extent, size), inner->name);
+      stage = program.replaceVar(program.replaceVar(stage, outer, 0), inner, both, both);
     }
   }
   return stage;

@@ -11,6 +11,9 @@ namespace pleat::schedule {
 /// A reduction over this many points is unrolled: a 3x3 window is.
 constexpr int64_t kMaxUnrolledPoints = 9;
 
+/// Whether the one store of `stage` is indexed by the stage's loops alone.
+bool fillsBuffer(const Stage &stage);
+
 /// Splits loops until no address divides a loop variable, where that is possible.
 Stage splitDividedLoops(Program &program, Stage stage);
 

@@ -258,6 +258,10 @@ const Node *Program::apply(StringRef name, const Node *left, const Node *right) 
   return make(applying(name, {left, right}, left->type));
 }
 
+const Node *Program::apply(StringRef name, ArrayRef<const Node *> operands) {
+  return make(applying(name, operands, operands.front()->type));
+}
+
 const Node *Program::convert(StringRef name, const Node *operand, Type type) {
   return make(applying(name, operand, type));
 }
@@ -294,13 +298,21 @@ Buffer *Program::makeBuffer(Type element, ArrayRef<Index> shape) {
 }
 
 void Program::setDenseStrides(Buffer &buffer) {
-  auto order = llvm::to_vector(llvm::seq<unsigned>(buffer.shape.size()));
-  if (buffer.innermost)
-    std::rotate(&order[*buffer.innermost], &order[*buffer.innermost] + 1, order.end());
+  SmallVector<unsigned, 4> order = buffer.order;
+  if (order.empty())
+    llvm::append_range(order, llvm::seq<unsigned>(buffer.shape.size()));
   buffer.strides.resize(order.size());
   Index stride = 1;
   for (unsigned dim : llvm::reverse(order))
     stride = multiply(buffer.strides[dim] = stride, buffer.shape[dim]);
+}
+
+void Program::setInnermost(Buffer &buffer, unsigned dim) {
+  if (buffer.order.empty())
+    llvm::append_range(buffer.order, llvm::seq<unsigned>(buffer.shape.size()));
+  llvm::erase(buffer.order, dim);
+  buffer.order.push_back(dim);
+  setDenseStrides(buffer);
 }
 
 Index Program::countElements(const Buffer &buffer) {

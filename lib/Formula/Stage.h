@@ -25,6 +25,8 @@ using Guards = llvm::SmallVector<Index, 2>;
 /// Drops the guards that always hold or that another implies, and sorts the rest.
 void simplify(Guards &guards);
 
+struct Stage;
+
 /// Memory that stages read and write.
 struct Buffer {
   mlir::Type element;
@@ -33,10 +35,12 @@ struct Buffer {
   Index offset;
   /// A 1-D memref of unit stride. Null while a temporary has no place yet.
   mlir::Value memory;
-  /// The dimension of a temporary that lies along memory, if it is not the last.
-  std::optional<unsigned> innermost;
+  /// The dimensions of a temporary as they lie in memory, outermost first, once that is settled.
+  llvm::SmallVector<unsigned, 4> order;
   /// The contents, if they are constant.
   llvm::ArrayRef<char> bytes;
+  /// What fills it before any call, if it is a constant that the scheduler made.
+  const Stage *recipe = nullptr;
 };
 
 struct Node {
@@ -88,6 +92,14 @@ struct Accumulator {
   const Node *update;
 };
 
+/// Lets data decide which stages run.
+struct Condition {
+  /// An `i1` that depends on no loop. Null always holds.
+  const Node *test = nullptr;
+  /// Whether it holds so seldom that its stages cost nothing.
+  bool isRare = false;
+};
+
 struct Stage {
   /// Outermost first.
   llvm::SmallVector<Var> parallel;
@@ -98,6 +110,7 @@ struct Stage {
   bool reorderable = true;
   /// The places of the ops that it computes, last first. The program owns the list.
   llvm::ArrayRef<mlir::Location> ops;
+  Condition condition;
 
   llvm::SmallVector<const Node *> getRoots() const;
   bool isEmpty() const;
@@ -147,6 +160,7 @@ public:
   const Node *choose(Guards guards, const Node *inside, const Node *outside);
   /// An op with the type of its operands and no attributes.
   const Node *apply(llvm::StringRef name, const Node *left, const Node *right);
+  const Node *apply(llvm::StringRef name, llvm::ArrayRef<const Node *> operands);
   const Node *convert(llvm::StringRef name, const Node *operand, mlir::Type type);
   const Node *select(const Node *condition, const Node *then, const Node *otherwise);
   const Node *compare(mlir::arith::CmpIPredicate predicate, const Node *left, const Node *right);
@@ -158,6 +172,8 @@ public:
   /// A dense, row-major buffer with no memory yet.
   Buffer *makeBuffer(mlir::Type element, llvm::ArrayRef<Index> shape);
   void setDenseStrides(Buffer &buffer);
+  /// Lays `buffer` out anew, with `dim` along memory.
+  void setInnermost(Buffer &buffer, unsigned dim);
   Index countElements(const Buffer &buffer);
   Index addressOf(const Buffer &buffer, llvm::ArrayRef<Index> indices);
   Index addressOf(const Access &access) { return addressOf(*access.buffer, access.indices); }
@@ -174,6 +190,7 @@ public:
   llvm::ArrayRef<mlir::Location> keep(llvm::ArrayRef<mlir::Location> ops) {
     return opLists.emplace_back(ops);
   }
+  const Stage *keep(const Stage &stage) { return &recipes.emplace_back(stage); }
 
   mlir::Location location;
   std::vector<Stage> stages;
@@ -185,6 +202,7 @@ private:
   std::unordered_multimap<size_t, const Node *> nodesByHash;
   std::deque<Buffer> buffers;
   std::deque<llvm::SmallVector<mlir::Location>> opLists;
+  std::deque<Stage> recipes;
   unsigned freshNodes = 0;
 };
 

@@ -59,6 +59,18 @@ bool isNestedBeyond(const Index &index, int levels) {
   });
 }
 
+/// Whether `index` divides a loop that no split can free of the division, as an interleaving does
+/// that is then cut at an offset. A product whose loops stay divided is no longer seen as one.
+bool staysDivided(const Index &index) {
+  return llvm::any_of(index.getTerms(), [](Index::Term term) {
+    if (term.atom->kind != Atom::Quotient || term.atom->vars.size() != 1)
+      return false;
+    const Index &dividend = term.atom->left;
+    int64_t divisor = term.atom->right.getOffset();
+    return dividend.strideOf(term.atom->vars.front()) == 1 && dividend.getOffset() % divisor != 0;
+  });
+}
+
 int countOps(Operation *op) {
   auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
   return linalgOp ? static_cast<int>(linalgOp.getBlock()->getOperations().size()) : 1;
@@ -269,7 +281,7 @@ bool StageBuilder::shouldInline(Operation *op, ArrayRef<Demand> places) {
   if (reduces(op)) {
     const Demand &place = places.front();
     return places.size() == 1 && place.stage->reduction.empty() && place.guards.empty() &&
-           !place.reuse.broadcast && !place.reuse.window;
+           !place.reuse.broadcast && !place.reuse.window && llvm::none_of(place.indices, staysDivided);
   }
   // The loops of a window have no time to test for padding, nor has a row that is mostly edge.
   if (isa<tensor::PadOp, tensor::InsertSliceOp, linalg::PackOp>(op)) {

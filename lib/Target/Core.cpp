@@ -23,6 +23,10 @@ constexpr MultiplyInstruction kX86Multiplies[] = {
     {"vpmaddwd",   "+avx512bw", kS16, kS16, 32, 512,  Lanes, false, 0,  1.5, "llvm.x86.avx512.pmaddw.d.512"},
     {"pmaddubsw",  "+ssse3",    kU8,  kS8,  32, 128,  Lanes, false, 16, 1.9, "llvm.x86.ssse3.pmadd.ub.sw.128"},
     {"vpmaddubsw", "+avx2",     kU8,  kS8,  32, 256,  Lanes, false, 16, 1.9, "llvm.x86.avx2.pmadd.ub.sw"},
+    {"vpdpwssd",   "+avxvnni",    kS16, kS16, 32, 256, Lanes, true, 0, 1, "llvm.x86.avx512.vpdpwssd.256"},
+    {"vpdpwssd",   "+avx512vnni", kS16, kS16, 32, 512, Lanes, true, 0, 1, "llvm.x86.avx512.vpdpwssd.512"},
+    {"vpdpbusd",   "+avxvnni",    kU8,  kS8,  32, 256, Lanes, true, 0, 1, "llvm.x86.avx512.vpdpbusd.256"},
+    {"vpdpbusd",   "+avx512vnni", kU8,  kS8,  32, 512, Lanes, true, 0, 1, "llvm.x86.avx512.vpdpbusd.512"},
 };
 
 constexpr MultiplyInstruction kArmMultiplies[] = {

@@ -5,6 +5,7 @@
 
 #include "Emit/Cpu/Nest.h"
 
+#include "Emit/ConstantPool.h"
 #include "Emit/Cpu/Prefetch.h"
 #include "Emit/Cpu/Threads.h"
 #include "Emit/Cpu/Tile.h"
@@ -230,6 +231,10 @@ void emitCopy(Emitter &emitter, const Stage &stage) {
   Choices cheapest;
   emitNest(emitter, std::get<Nest>(planStage({emitter.program, emitter.options, *emitter.plans},
                                              stage, cheapest)));
+}
+
+void emitConstant(Emitter &emitter, const Stage &stage) {
+  emitter.constants->prepare(emitter, stage, [&](const Stage &step) { emitCopy(emitter, step); });
 }
 
 } // namespace pleat::schedule

@@ -15,6 +15,9 @@ void emitNest(Emitter &emitter, const Nest &nest);
 /// copy: it is the cheapest, on one thread.
 void emitCopy(Emitter &emitter, const Stage &stage);
 
+/// The same for a stage that runs before any call, and whose buffer becomes a constant.
+void emitConstant(Emitter &emitter, const Stage &stage);
+
 } // namespace pleat::schedule
 
 #endif // PLEAT_LIB_EMIT_CPU_NEST_H

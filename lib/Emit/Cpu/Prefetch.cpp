@@ -34,7 +34,7 @@ void startStreams(Emitter &emitter, ArrayRef<Prefetch> prefetches, const Substit
                   SmallVectorImpl<Stream> &streams) {
   for (const Prefetch &each : prefetches) {
     streams.push_back(
-        {each.buffer, emitter.makeScratch(emitter.builder.getI64Type(), Index(1)), each.pace});
+        {each.buffer, emitter.makeScratch(emitter.builder.getI64Type(), Index(1)), each.pace, each.rounds});
     setCursor(emitter, streams.back(), emitter.program.substitute(each.address, origin));
   }
 }
@@ -46,10 +46,12 @@ void advanceStreams(Emitter &emitter, ArrayRef<Stream> streams, int64_t points) 
     Index address = emitter.program.makeSymbol(
         arith::IndexCastOp::create(builder, builder.getIndexType(), word));
     int64_t line = lineElements(emitter, *stream.buffer);
-    int64_t elements =
+    Index elements =
         std::min(static_cast<int64_t>(std::ceil(stream.pace * static_cast<double>(points))),
                  kMaxTileLines * line);
-    for (int64_t offset = 0; offset < elements; offset += line)
+    if (stream.rounds != 1)
+      elements = emitter.min(emitter.ceilDiv(elements, stream.rounds), line);
+    for (int64_t offset = 0; offset < elements.getRange().high; offset += line)
       prefetch(emitter, *stream.buffer, address + offset, Cache::Second);
     setCursor(emitter, stream, address + elements);
   }

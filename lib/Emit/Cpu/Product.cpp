@@ -1,6 +1,5 @@
 #include "Emit/Cpu/Product.h"
 
-#include "Emit/ConstantPool.h"
 #include "Emit/Cpu/MatrixTile.h"
 #include "Emit/Cpu/Nest.h"
 #include "Emit/Cpu/Prefetch.h"
@@ -22,6 +21,17 @@ Indices surround(Indices before, ArrayRef<Var> middle, ArrayRef<Index> after = {
   before.append(middle.begin(), middle.end());
   before.append(after.begin(), after.end());
   return before;
+}
+
+/// The even or the odd of four unsigned `bytes`, in 16 bits each.
+const Node *keepBytes(Program &program, const Node *bytes, int parity) {
+  auto integer = [&](int64_t value) {
+    return program.constant(IntegerAttr::get(bytes->type, value));
+  };
+  return program.apply(
+      arith::AndIOp::getOperationName(),
+      program.apply(arith::ShRUIOp::getOperationName(), bytes, integer(int64_t(8) * parity)),
+      integer(0x00ff00ff));
 }
 
 class ProductEmitter {
@@ -52,9 +62,15 @@ private:
     Index firstSum;
   };
 
-  bool interleavesRows() const { return product.leftPacking == LeftPacking::Interleaved; }
+  ProductEmitter withBytesApart() const {
+    ProductEmitter other = *this;
+    other.parities = 2;
+    other.leftPacking = LeftPacking::Packed;
+    return other;
+  }
+  bool interleavesRows() const { return leftPacking == LeftPacking::Interleaved; }
+  bool packsStrips() const { return leftPacking == LeftPacking::Packed || interleavesRows(); }
   Stage packingOf(const Node *right, ArrayRef<Var> batch, const Span &columns, ArrayRef<Var> depth);
-  void packConstant(const Stage &pack);
   void packWholeLeft();
   void packWholeRight();
   Indices placeInWholeLeft(const Block &block, const Index &top, int64_t offset);
@@ -68,8 +84,9 @@ private:
   void repeatLastRow(const Block &block, const Index &rows);
   const Node *leftAt(const Block &block, const Index &row);
   const Node *packedRightAt(const Block &block, const Index &panel, const Index &column);
-  void emitPanels(const Block &block, const Rows &rows);
-  void emitTile(const Block &block, const Rows &rows, const Index &panel, const Index &firstVector,
+  Index emitShortTiles(const Block &block, const Rows &rows, const Index &count);
+  void emitPanels(const Block &block, const Rows &rows, const Index &first);
+  void emitTile(const Block &block, const Rows &rows, const Index &firstPanel, const Index &firstVector,
                 int64_t vectors, bool isMasked);
   Stage storesOf(const Node *sum, const Substitution &place,
                  const std::optional<Index> &guard = std::nullopt);
@@ -78,6 +95,9 @@ private:
   Program &program;
   const Product &product;
   Type type;
+  LeftPacking leftPacking = product.leftPacking;
+  /// 2 if the even and the odd bytes are multiplied apart. A strip then has the rows of each.
+  int parities = 1;
   Index vectorWidth, panelWidth;
   Index blockColumns, blockPanels;
   /// The batch loops that index a factor that is packed whole.
@@ -95,8 +115,8 @@ Stage ProductEmitter::packingOf(const Node *right, ArrayRef<Var> batch, const Sp
   const Node *value = program.rewrite(right, {{{product.column, columns.origin + local}}});
   if (!columns.size.isMultipleOf(panelWidth)) {
     Index exists = columns.size - 1 - local;
-    value =
-        program.choose({exists}, program.rewrite(value, {.protect = exists}), program.zero(type));
+    value = program.choose({exists}, program.rewrite(value, {.protect = exists}),
+                           program.zero(type));
   }
 
   // The loops follow the source, which comes from further away.
@@ -112,13 +132,6 @@ Stage ProductEmitter::packingOf(const Node *right, ArrayRef<Var> batch, const Sp
   return panel->extent == 1 ? program.replaceVar(pack, panel, 0) : pack;
 }
 
-void ProductEmitter::packConstant(const Stage &pack) {
-  if (readsWeights(pack.stores.front().value))
-    emitter.constants->defer(emitter, pack, [&] { emitCopy(emitter, pack); });
-  else
-    emitter.constants->fold(emitter, pack);
-}
-
 /// As [batch..., register tile, depth..., row in the tile], with the last row repeated past the
 /// edge.
 void ProductEmitter::packWholeLeft() {
@@ -128,18 +141,17 @@ void ProductEmitter::packWholeLeft() {
   Var tile = program.makeLoop(program.ceilDiv(rows, product.tileRows));
   Var within = program.makeLoop(product.tileRows);
   Index row = Index(tile) * product.tileRows + within, exists = rows - 1 - row;
-  const Node *left = keepInsideWeights(program, product.left);
-  const Node *value = program.rewrite(left, {{{product.row, row}}});
+  const Node *value = program.rewrite(product.left, {{{product.row, row}}});
   if (!rows.isMultipleOf(product.tileRows))
     value = program.choose({exists}, program.rewrite(value, {.protect = exists}),
-                           program.rewrite(left, {{{product.row, rows - 1}}}));
+                           program.rewrite(product.left, {{{product.row, rows - 1}}}));
   Stage pack{.parallel = leftBatch};
   pack.parallel.push_back(tile);
   pack.parallel.append(product.depth);
   pack.parallel.push_back(within);
   packedLeft = program.makeBuffer(type, extentsOf(pack.parallel));
   pack.stores.push_back({packedLeft, surround({}, pack.parallel), value});
-  packConstant(pack);
+  emitConstant(emitter, pack);
 }
 
 /// Of the constant left factor, in the register tile that starts at row `top`.
@@ -160,11 +172,9 @@ void ProductEmitter::packWholeRight() {
   shape.append(extentsOf(product.depth));
   shape.push_back(panelWidth);
   packedRight = program.makeBuffer(type, shape);
-  bool isConstant = product.rightPacking == RightPacking::Constant;
-  Stage pack = packingOf(isConstant ? keepInsideWeights(program, product.right) : product.right,
-                         rightBatch, {0, product.column->extent}, product.depth);
-  if (isConstant)
-    return packConstant(pack);
+  Stage pack = packingOf(product.right, rightBatch, {0, product.column->extent}, product.depth);
+  if (product.rightPacking == RightPacking::Constant)
+    return emitConstant(emitter, pack);
   emitter.allocateScratch(*packedRight);
   emitter.when(emitter.isFirstTile, [&] { emitCopy(emitter, pack); });
 }
@@ -185,6 +195,7 @@ void ProductEmitter::emit() {
   if (product.leftPacking == LeftPacking::Constant)
     packWholeLeft();
 
+  Value isSmall = product.isSmall ? evaluate(emitter, nullptr, product.isSmall)[0] : nullptr;
   auto axes = llvm::map_to_vector(product.batch, [](Var var) { return Axis{var->extent}; });
   Axis rows{product.row->extent, product.tileRows}, columns{product.column->extent, panelWidth};
   // At least zero where the threads share rows.
@@ -203,9 +214,14 @@ void ProductEmitter::emit() {
       return {emitter.select(byRows, then.origin, otherwise.origin),
               emitter.select(byRows, then.size, otherwise.size)};
     };
-    allocateScratch();
-    emitShare(batch, choose(spans.back(), {0, rows.extent}),
-              choose({0, columns.extent}, spans.back()));
+    auto emitWith = [&](ProductEmitter own) {
+      own.allocateScratch();
+      own.emitShare(batch, choose(spans.back(), {0, rows.extent}),
+                    choose({0, columns.extent}, spans.back()));
+      return Values();
+    };
+    emitter.branch(
+        isSmall, {}, [&] { return emitWith(*this); }, [&] { return emitWith(withBytesApart()); });
   });
 }
 
@@ -230,13 +246,12 @@ void ProductEmitter::allocateScratch() {
   };
   if (product.rightPacking == RightPacking::PerBlock)
     packedRight = emitter.makeScratch(type, shape(blockPanels, panelWidth));
-  if (product.packsStrips()) {
-    packedLeft = program.makeBuffer(type, shape(Index(product.stripRows), {}));
+  if (packsStrips()) {
+    packedLeft = program.makeBuffer(type, shape(Index(parities * product.stripRows), {}));
     if (interleavesRows()) {
       packedLeft->shape.front() =
           product.stripRows - product.tileRows + llvm::alignTo(product.tileRows, product.lanes);
-      packedLeft->innermost = 0;
-      program.setDenseStrides(*packedLeft);
+      program.setInnermost(*packedLeft, 0);
     }
     emitter.allocateScratch(*packedLeft);
   }
@@ -279,7 +294,8 @@ void ProductEmitter::emitColumnBlock(const Substitution &batch, const Span &chun
           startStreams(
               emitter,
               {{packedRight, program.addressOf(*packedRight, block.packedOrigin) + elements,
-                1 / real(estimate(chunk.size))}},
+                chunk.size.getConstant() ? 1 / real(estimate(chunk.size)) : 1,
+                chunk.size.getConstant() ? 1 : emitter.max(chunk.size, 1)}},
               {}, streams);
         }
         startStreams(emitter, product.nextRight, batch, streams);
@@ -294,7 +310,7 @@ void ProductEmitter::emitStrip(const Block &block, const Span &chunk, const Span
   Substitution place = block.batch;
   place[product.row] = origin;
   startStreams(emitter, product.nextStrip, place, streams);
-  if (product.prefetchesLeft()) {
+  if (product.prefetchesLeft() && parities == 1) {
     Substitution start;
     for (Var var : block.depth)
       start[var] = 0;
@@ -303,11 +319,15 @@ void ProductEmitter::emitStrip(const Block &block, const Span &chunk, const Span
     startStreams(emitter, {{packedLeft, next, 1 / real(estimate(block.columns.size))}}, start,
                  streams);
   }
-  if (product.packsStrips()) {
+  if (packsStrips()) {
     Var row = program.makeLoop(local.size);
     Stage pack{.parallel = {row}};
     pack.parallel.append(block.depth);
-    pack.stores.push_back({packedLeft, surround({row}, block.depth), leftAt(block, origin + row)});
+    const Node *left = leftAt(block, origin + row);
+    for (int parity : llvm::seq(parities))
+      pack.stores.push_back({packedLeft,
+                             surround({Index(row) + parity * product.stripRows}, block.depth),
+                             parities == 1 ? left : keepBytes(program, left, parity)});
     emitCopy(emitter, pack);
     if (interleavesRows() && !product.usesMatrixTiles())
       repeatLastRow(block, local.size);
@@ -389,17 +409,38 @@ void ProductEmitter::emitRegisterTiles(const Block &block, const Span &strip,
       if (interleavesRows())
         row = top + offset;
       rows.lefts.push_back(
-          product.leftPacking == LeftPacking::Constant
+          leftPacking == LeftPacking::Constant
               ? program.load(packedLeft, placeInWholeLeft(block, strip.origin + top, offset))
-          : product.packsStrips() ? program.load(packedLeft, surround({row}, block.depth))
+          : packsStrips() ? program.load(packedLeft, surround({row}, block.depth))
                                   : leftAt(block, strip.origin + row));
     }
-    emitPanels(block, rows);
+    emitPanels(block, rows, emitShortTiles(block, rows, strip.size - top));
     return Values();
   });
 }
 
-void ProductEmitter::emitPanels(const Block &block, const Rows &rows) {
+/// Gives the panels that are done, which are none unless the `count` of rows that are left is small.
+Index ProductEmitter::emitShortTiles(const Block &block, const Rows &rows, const Index &count) {
+  Index done;
+  int64_t fewest = 1;
+  for (ShortTile tile : listShortTiles(product, product)) {
+    Rows some = rows;
+    some.positions.resize(tile.rows);
+    some.lefts.resize(tile.rows);
+    Index groups = program.floorDiv(emitter.floorDiv(block.columns.size, panelWidth), tile.panels);
+    groups = emitter.select(emitter.min(count - fewest, tile.rows - count), groups, 0);
+    emitter.loop(0, groups, 1, {}, [&](const Index &group, ValueRange) {
+      emitTile(block, some, group * tile.panels, 0, tile.panels * product.tileVectors,
+               /*isMasked=*/false);
+      return Values();
+    });
+    done = done + groups * tile.panels;
+    fewest = tile.rows + 1;
+  }
+  return done;
+}
+
+void ProductEmitter::emitPanels(const Block &block, const Rows &rows, const Index &first) {
   // Packed panels and the sums have room past the edge. Other memory is masked there.
   const Index &extent = product.column->extent;
   bool isMasked =
@@ -407,7 +448,7 @@ void ProductEmitter::emitPanels(const Block &block, const Rows &rows) {
   Index vectors = emitter.ceilDiv(block.columns.size, vectorWidth);
   Index panels = isMasked ? emitter.floorDiv(block.columns.size, panelWidth)
                           : program.floorDiv(vectors, product.tileVectors);
-  emitter.loop(0, panels, 1, {}, [&](const Index &panel, ValueRange) {
+  emitter.loop(first, panels, 1, {}, [&](const Index &panel, ValueRange) {
     emitTile(block, rows, panel, 0, product.tileVectors, /*isMasked=*/false);
     return Values();
   });
@@ -420,20 +461,21 @@ void ProductEmitter::emitPanels(const Block &block, const Rows &rows) {
   if (width == 0)
     return;
   emitter.loop(0, vectors - panels * product.tileVectors, width, {},
-               [&](const Index &first, ValueRange) {
-                 emitTile(block, rows, panels, first, width, isMasked);
+               [&](const Index &vector, ValueRange) {
+                 emitTile(block, rows, panels, vector, width, isMasked);
                  return Values();
                });
 }
 
-void ProductEmitter::emitTile(const Block &block, const Rows &rows, const Index &panel,
+void ProductEmitter::emitTile(const Block &block, const Rows &rows, const Index &firstPanel,
                               const Index &firstVector, int64_t vectors, bool isMasked) {
   Var lane = program.makeLoop(vectorWidth);
   RegisterTile tile{product, lane, block.depth, rows.lefts};
   Indices columns;
   SmallVector<std::optional<Index>> guards(vectors);
   for (int64_t number : llvm::seq(vectors)) {
-    Index within = program.multiply(firstVector + number, vectorWidth) + lane;
+    Index panel = firstPanel + number / product.tileVectors;
+    Index within = program.multiply(firstVector + number % product.tileVectors, vectorWidth) + lane;
     columns.push_back(program.multiply(panel, panelWidth) + within);
     if (isMasked && number + 1 == vectors)
       guards.back() = block.columns.size - 1 - columns.back();
@@ -459,7 +501,15 @@ void ProductEmitter::emitTile(const Block &block, const Rows &rows, const Index 
                           return program.load(sums, sumsAt(number));
                         }));
       });
-  totals = emitRegisterTile(emitter, tile, totals);
+  for (int parity : llvm::seq(parities)) {
+    if (parities > 1)
+      tile.parity = parity;
+    if (parity > 0)
+      for (const Node *&left : tile.lefts)
+        left = program.load(packedLeft,
+                            surround({left->indices.front() + product.stripRows}, block.depth));
+    totals = emitRegisterTile(emitter, tile, totals);
+  }
 
   auto store = [&](bool isFinal) {
     std::vector<Store> stores;

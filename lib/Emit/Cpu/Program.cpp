@@ -5,6 +5,7 @@
 #include "Emit/Cpu/Product.h"
 #include "Emit/Cpu/Search.h"
 #include "Emit/Cpu/Threads.h"
+#include "Emit/Evaluator.h"
 #include "Emit/Group.h"
 #include "Emit/Outline.h"
 #include "Support/Elements.h"
@@ -63,9 +64,28 @@ std::optional<Buffer> allocateArena(Emitter &emitter, MutableArrayRef<Group> gro
   return arena;
 }
 
+/// Gives memory to the constants that the scheduler has made for `formulas`.
+void followRecipes(Emitter &emitter, ArrayRef<const Node *> formulas) {
+  for (const Access &load : loadsUnder(formulas)) {
+    if (!load.buffer->recipe || load.buffer->memory)
+      continue;
+    followRecipes(emitter, load.buffer->recipe->getRoots());
+    emitConstant(emitter, *load.buffer->recipe);
+  }
+}
+
+void followRecipes(Emitter &emitter, const Kernel &kernel) {
+  if (kernel.condition.test)
+    followRecipes(emitter, kernel.condition.test);
+  for (const PlannedStage &planned : kernel.stages) {
+    followRecipes(emitter, stageOf(planned).getRoots());
+    if (const auto *product = std::get_if<Product>(&planned); product && product->isSmall)
+      followRecipes(emitter, product->isSmall);
+  }
+}
+
 void emitStage(Emitter &emitter, const PlannedStage &planned) {
-  const Stage &stage =
-      std::visit([](const auto &each) -> const Stage & { return each.stage; }, planned);
+  const Stage &stage = stageOf(planned);
   if (!stage.ops.empty())
     emitter.builder.setLoc(emitter.program.location = stage.ops.front());
   for (Var var : stage.parallel)
@@ -103,9 +123,14 @@ void emitGroups(Emitter &emitter, MutableArrayRef<Group> groups, bool mayOutline
   for (const Group &group : groups) {
     for (Buffer *buffer : group.starting)
       emitter.allocate(*buffer);
+    for (const Kernel &kernel : group.kernels)
+      followRecipes(emitter, kernel);
     auto emitKernels = [&] {
-      for (const Kernel &kernel : group.kernels)
-        emitter.withScratchScope([&] { emitKernel(emitter, kernel); });
+      for (const Kernel &kernel : group.kernels) {
+        const Node *test = kernel.condition.test;
+        emitter.when(test ? evaluate(emitter, nullptr, test)[0] : nullptr,
+                     [&] { emitter.withScratchScope([&] { emitKernel(emitter, kernel); }); });
+      }
     };
     auto emitApart = [&] {
       auto region = scf::ExecuteRegionOp::create(emitter.builder, TypeRange());

@@ -64,11 +64,24 @@ private:
     return multiplyAdd(vector::ShuffleOp::create(builder, rows, rows, picks), right, sum);
   }
 
+  Value widenBytes(Value bytes, int parity) {
+    auto type = cast<VectorType>(bytes.getType());
+    auto pairs = VectorType::get(2 * type.getDimSize(0), builder.getI16Type());
+    Value eight = emitter.constant(DenseElementsAttr::get(pairs, APInt(16, 8)));
+    Value high = vector::BitCastOp::create(builder, pairs, bytes);
+    if (parity == 0)
+      high = arith::ShLIOp::create(builder, high, eight);
+    return vector::BitCastOp::create(builder, type, arith::ShRSIOp::create(builder, high, eight));
+  }
+
   Values addOuterProduct(ValueRange sums) {
     auto at = [&](const Node *node) { return emitter.program.rewrite(node, point); };
     advanceStreams(emitter, tile.streams, std::ssize(sums) * tile.lane->extent.getRange().low);
     Values columns = evaluate(emitter, tile.lane, llvm::map_to_vector(tile.rights, at)), next;
     auto type = cast<VectorType>(sums.front().getType());
+    if (tile.parity)
+      for (Value &column : columns)
+        column = widenBytes(column, *tile.parity);
     bool byLane =
         tile.product.multipliesByLane && tile.product.leftPacking == LeftPacking::Interleaved;
     Value factor;
@@ -91,6 +104,8 @@ private:
                                    sum, fusable);
     }
     const Multiply &multiply = tile.product.multiply;
+    if (tile.parity)
+      return addFields({multiply.widening}, left, right, sum);
     if (multiply.instruction->intrinsic.empty())
       return arith::AddIOp::create(builder, arith::MulIOp::create(builder, left, right), sum);
     return multiply.isLeftFirst ? addFields(multiply, left, right, sum)

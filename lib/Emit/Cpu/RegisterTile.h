@@ -16,6 +16,8 @@ struct RegisterTile {
   llvm::SmallVector<const Node *> lefts, rights;
   /// Memory to bring into cache on the way.
   llvm::ArrayRef<Stream> streams;
+  /// If set, only the even or the odd bytes of `rights` count, and `lefts` have those widened.
+  std::optional<int> parity;
 };
 
 /// Adds the products to `sums`, which go row by row.

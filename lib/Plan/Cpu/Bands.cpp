@@ -1,5 +1,6 @@
 #include "Plan/Cpu/Bands.h"
 
+#include "Formula/Constants.h"
 #include "Formula/Cost.h"
 #include "Formula/Loops.h"
 
@@ -109,17 +110,34 @@ std::optional<int64_t> BandTiler::leastStep(const Level &level) const {
       if (!facts.contraction || !facts.contraction->isWide ||
           !llvm::is_contained(facts.contraction->ownLoops[side], var))
         continue;
+      // A part of a constant is not packed before the call.
+      if (canPrepare(facts.contraction->factor(side)))
+        return std::nullopt;
       const Node *other = facts.contraction->factor(1 - side);
       int64_t points = estimatePoints(
           llvm::filter_to_vector(other->vars, [&](Var each) { return !isShared(each); }));
       int64_t rows = kMinContractionRows;
-      if (points * bytesOf(other->type) > target.l2Bytes / 2) {
+      int64_t bytes = points * bytesOf(other->type);
+      bool isBatched = llvm::any_of(stage.parallel, [&](Var each) {
+        return !isShared(each) && other->dependsOn(each) &&
+               facts.contraction->factor(side)->dependsOn(each);
+      });
+      if (bytes > target.l2Bytes / 2 && isBatched && canPrepare(other) &&
+          bytes <= planning.core().l3Bytes / 4) {
+        // The rows of all the products must fit, so each can have only a few.
+        rows = 2 * kMinContractionRows;
+      } else if (bytes > target.l2Bytes / 2) {
         // Each tile fetches that factor from afar, so it should hold as many elements itself.
         int64_t depth = estimatePoints(stage.reduction);
         rows = std::max(std::min(depth, points / depth), kMinFarRows);
         if (var->extent.getRange().low < kMinFarTiles * rows)
           return std::nullopt;
       }
+      // The loops inside have rows too. Their count suits no register tile, so many are needed.
+      ArrayRef<Var> own = facts.contraction->ownLoops[side];
+      int64_t inner = estimatePoints(own.drop_front(llvm::find(own, var) - own.begin() + 1));
+      if (inner > 1 && rows < kMinFarRows)
+        rows = llvm::divideCeilSigned(kMinFarRows, inner);
       least = std::max(least, rows);
     }
     // A stage with one point for each step costs little beside the others, however it is
@@ -150,12 +168,14 @@ void BandTiler::tileSlices() {
     if (!isSettled)
       band.bestLevels =
           least < kMinFarRows && bytes > 2 * target.l2Bytes / least ? 0 : levels.size();
-    isSettled |= least > 1 || bytes <= budget;
+    isSettled |= (least > 1 || bytes <= budget) && !band.leavesUnknown(levels.size());
     if (least >= kMinFarRows) {
       unit = kMinContractionRows;
     } else if (least == kMinContractionRows) {
       // The other factor is packed once and streams from L2 for each register tile anyway.
       budget = target.l1Bytes;
+    } else if (least < kMinContractionRows) {
+      unit = 1;
     } else if (least == kMinLanePoints) {
       // Short runs of many rows defeat the prefetchers, so such tiles settle for L2.
       budget = target.l2Bytes / 4;
@@ -211,6 +231,11 @@ void BandTiler::tileWindows() {
 
 } // namespace
 
+bool Band::leavesUnknown(size_t shared) const {
+  return shared < levels.size() &&
+         levels[shared].vars.back()->extent.getRange().high == Range::kUnbounded;
+}
+
 ArrayRef<Stage> stagesOf(ArrayRef<StageFacts> facts) {
   return {&facts.front().stage, facts.size()};
 }
@@ -222,6 +247,8 @@ std::vector<Band> findBands(const Planning &planning, ArrayRef<StageFacts> stage
     Band &longest = bands.emplace_back(Band{stages.take_front()});
     for (size_t length = 2; length <= std::min(stages.size(), kMaxBandStages); ++length) {
       ArrayRef<StageFacts> first = stages.take_front(length);
+      if (first.back().stage.condition.test != first.front().stage.condition.test)
+        break;
       Band band{first, findWindows(first, [&](Buffer *each) {
                   return lifetimes.isLocal(each, stagesOf(first));
                 })};

@@ -17,6 +17,9 @@ struct Band {
   llvm::SmallVector<int64_t, 2> steps;
   /// As few as bring a tile into cache.
   size_t bestLevels = 0;
+
+  /// Whether the next level has an unknown extent, so that a tile of so many fits no cache for sure.
+  bool leavesUnknown(size_t shared) const;
 };
 
 /// Divides stages into bands, of which some have one stage and share nothing.

@@ -85,8 +85,7 @@ std::string spellNestWork(const Planning &planning, const Stage &stage, const Ti
 } // namespace
 
 StageReport describe(const Planning &planning, const PlannedStage &planned) {
-  const Stage &stage =
-      std::visit([](const auto &each) -> const Stage & { return each.stage; }, planned);
+  const Stage &stage = stageOf(planned);
   StageReport report{llvm::to_vector(stage.ops), printLoops(stage)};
   if (const auto *product = std::get_if<Product>(&planned)) {
     const MultiplyInstruction &instruction = *product->multiply.instruction;

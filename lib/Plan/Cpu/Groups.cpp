@@ -1,7 +1,9 @@
 #include "Plan/Cpu/Groups.h"
 
 #include "Algorithms/Algorithms.h"
+#include "Algorithms/IntegerProducts.h"
 #include "Algorithms/Invariants.h"
+#include "Algorithms/Padding.h"
 #include "Algorithms/Widening.h"
 #include "Formula/Loops.h"
 #include "Formula/Print.h"
@@ -14,6 +16,8 @@ namespace {
 
 /// An algorithm must promise this much to be taken.
 constexpr double kAlgorithmDoubt = 1.1;
+/// How much longer memory takes for one core that also computes.
+constexpr double kStreamingWait = 2;
 
 std::vector<StageFacts> analyse(ArrayRef<Stage> stages, const CodegenOptions &options) {
   std::vector<StageFacts> facts;
@@ -30,9 +34,17 @@ struct Way {
   SmallVector<Buffer *> between;
   double cycles = 0, threadedCycles = 0;
 
-  void add(Kernel kernel) {
-    cycles += kernel.cycles;
-    threadedCycles += kernel.threadedCycles;
+  void add(const Planning &planning, Kernel kernel) {
+    // No prefetch hides more time than the arithmetic takes.
+    double bytes = 0;
+    for (const PlannedStage &planned : kernel.stages)
+      bytes += planning.hasFarConstants ? countConstantBytes(stageOf(planned)) : 0;
+    double delay = std::max(
+        bytes * kStreamingWait / planning.core().memoryRate / std::max(kernel.cycles, 1.0), 1.0);
+    if (!kernel.condition.isRare) {
+      cycles += delay * kernel.cycles;
+      threadedCycles += delay * kernel.threadedCycles;
+    }
     kernels.push_back(std::move(kernel));
   }
 };
@@ -64,13 +76,14 @@ Way planRewritten(const Planning &planning, ArrayRef<Stage> stages, ArrayRef<Buf
     Temporaries temporaries = lifetimes.usedBy(stagesOf(band.stages));
     way.between.append(temporaries.starting);
     choices.inPart(
-        [&](Choices &own) { way.add(planKernel(planning, band, temporaries.local, own)); });
+        [&](Choices &own) { way.add(planning, planKernel(planning, band, temporaries.local, own)); });
   }
   return way;
 }
 
-Way chooseAlgorithm(const Planning &planning, const Band &band, ArrayRef<Buffer *> locals,
-                    Choices &choices) {
+/// `unmerged` are the band's stages with the loops that they first had, which show their windows.
+Way chooseAlgorithm(const Planning &planning, const Band &band, ArrayRef<Stage> unmerged,
+                    ArrayRef<Buffer *> locals, Choices &choices) {
   ArrayRef<Stage> stages = stagesOf(band.stages);
   SmallVector<Buffer *> foreign;
   bool isUnbounded = false;
@@ -83,9 +96,10 @@ Way chooseAlgorithm(const Planning &planning, const Band &band, ArrayRef<Buffer 
   }
   SmallVector<Candidate> candidates{{"direct", 1}};
   std::vector<std::vector<Stage>> rewritten(1);
-  std::optional<Kernel> direct;
+  std::optional<Way> direct;
   for (const Algorithm &algorithm : kAlgorithms) {
-    std::vector<Stage> others = applyAlgorithm(planning, algorithm, stages);
+    std::vector<Stage> others =
+        applyAlgorithm(planning, algorithm, algorithm.needsWindows ? unmerged : stages);
     if (others.empty())
       continue;
     rewritten.push_back(others);
@@ -94,7 +108,7 @@ Way chooseAlgorithm(const Planning &planning, const Band &band, ArrayRef<Buffer 
     if (choices.isRecalled())
       continue;
     if (!direct)
-      direct = planKernel(planning, band, locals, cheapest);
+      direct.emplace().add(planning, planKernel(planning, band, locals, cheapest));
     Way way = planRewritten(planning, others, foreign, cheapest);
     // Parts of a length that nobody knows seem more than the whole, as each count is a guess.
     double cycles =
@@ -104,7 +118,7 @@ Way chooseAlgorithm(const Planning &planning, const Band &band, ArrayRef<Buffer 
   if (size_t chosen = choices.pick("algorithm", candidates))
     return planRewritten(planning, rewritten[chosen], foreign, choices);
   Way way;
-  way.add(planKernel(planning, band, locals, choices));
+  way.add(planning, planKernel(planning, band, locals, choices));
   return way;
 }
 
@@ -123,7 +137,7 @@ LogicalResult planGroup(const Planning &planning, const Band &band, ArrayRef<Buf
       stages.back().ops.empty() ? planning.program.location : stages.back().ops.front();
   FailureOr<Plan> plan = choosePlan(options, report.key, place, [&](Choices &choices) {
     choices.recall(planning.memory, report.key,
-                   [&](Choices &own) { way = chooseAlgorithm(planning, band, locals, own); });
+                   [&](Choices &own) { way = chooseAlgorithm(planning, band, group.stages, locals, own); });
   });
   if (failed(plan))
     return failure();
@@ -143,7 +157,7 @@ LogicalResult planGroup(const Planning &planning, const Band &band, ArrayRef<Buf
 
 } // namespace
 
-FailureOr<std::vector<Group>> planGroups(const Planning &planning) {
+FailureOr<std::vector<Group>> planGroups(Planning planning) {
   Program &program = planning.program;
   const CodegenOptions &options = planning.options;
   // A reduction that no store needs has left only its loops.
@@ -153,9 +167,14 @@ FailureOr<std::vector<Group>> planGroups(const Planning &planning) {
   fuseSmallReductions(program);
   for (Stage &stage : program.stages)
     stage = splitDividedLoops(program, widenHalfSums(program, stage, options));
+  narrowIntegerProducts(program, options);
   tabulateInvariants(program, options);
+  planning.hasFarConstants =
+      countConstantBytes(program.stages) > real(planning.core().l3Bytes) / 2;
+  chooseLayouts(planning, analyse(program.stages, options));
+  padInPlace(program);
+  layOutConstants(program, options);
   std::vector<StageFacts> facts = analyse(program.stages, options);
-  chooseLayouts(planning, facts);
 
   Lifetimes lifetimes(program.stages);
   std::vector<Group> groups;

@@ -17,7 +17,7 @@ struct Group {
 };
 
 /// First brings the program's stages to their usual form. Fails on an illegal plan.
-mlir::FailureOr<std::vector<Group>> planGroups(const Planning &planning);
+mlir::FailureOr<std::vector<Group>> planGroups(Planning planning);
 
 } // namespace pleat::schedule
 

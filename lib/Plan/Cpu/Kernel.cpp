@@ -76,7 +76,7 @@ private:
   ArrayRef<Level> levels;
   SmallVector<Span> spans;
   Index tiles = 1;
-  /// As `tiles`, but the last along each loop counts for its share.
+  /// As `tiles`, but the last along each loop may count for half.
   double wholeTiles = 1;
   /// Each local temporary is planned as a copy, so that planning changes nothing.
   Rewrite toCopies;
@@ -97,7 +97,7 @@ KernelPlanner::KernelPlanner(const Planning &planning, const Band &band, ArrayRe
     kernel.positions.push_back(position);
     spans.push_back(program.spanAt(position ? program.multiply(position, axis.step) : 0, axis));
     tiles = program.multiply(tiles, count);
-    wholeTiles *= std::max(real(estimate(axis.extent)) / real(step), 1.0);
+    wholeTiles *= std::max(ceilDiv(2 * estimate(axis.extent), step) / 2, 1.0);
   }
 }
 
@@ -246,7 +246,7 @@ Kernel KernelPlanner::plan(Choices &choices) {
   inside.bytesInUse = countBytes(/*ofTile=*/true, /*withLocals=*/true);
   if (tiles != 1) {
     choosePrefetches(choices);
-    inside.mayThread = false;
+    inside.mayThread = inside.hasFarConstants = false;
     inside.positions = kernel.positions;
     inside.fastest = kernel.positions.back();
   }
@@ -262,6 +262,8 @@ Kernel KernelPlanner::plan(Choices &choices) {
   kernel.cycles += kTileWait * outside *
                    (cyclesPerByte(planning.target(), outside + inside.bytesInUse) -
                     cyclesPerByte(planning.target(), inside.bytesInUse));
+  if (planning.hasFarConstants)
+    kernel.cycles += countConstantBytes(stagesOf(band.stages)) / planning.core().memoryRate;
   const Stage &heaviest =
       *llvm::max_element(stagesOf(band.stages), [&](const Stage &a, const Stage &b) {
         return estimateCycles(a, planning.target()) < estimateCycles(b, planning.target());
@@ -298,6 +300,8 @@ Kernel planBand(const Planning &planning, const Band &band, ArrayRef<Buffer *> l
   auto price = [&](Sharing sharing) {
     if (sharing.levels == rule.levels && sharing.step == rule.step && !sharing.layout)
       return 1.0;
+    if (sharing.levels < rule.levels && band.leavesUnknown(sharing.levels))
+      return 2.0;
     return isPriced ? kTileDoubt * plan(sharing).threadedCycles / ruled.threadedCycles : 1.5;
   };
   // With one temporary, its layout decides what suits both stages.
@@ -337,6 +341,7 @@ Kernel planKernel(const Planning &planning, const Band &band, ArrayRef<Buffer *>
                   Choices &choices) {
   Kernel kernel = band.stages.size() == 1 ? KernelPlanner(planning, band, locals, {}).plan(choices)
                                           : planBand(planning, band, locals, choices);
+  kernel.condition = band.stages.front().stage.condition;
   if (planning.options.threads == 1)
     for (StringRef setting : {"threads", "pieces"})
       choices.dropAlternatives(setting);

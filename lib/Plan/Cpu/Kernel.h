@@ -21,6 +21,7 @@ struct Kernel {
   llvm::SmallVector<Prefetch, 0> prefetches;
   size_t pacer = 0;
   Workload work;
+  Condition condition;
   /// On one thread, and with several.
   double cycles = 0, threadedCycles = 0;
 };

@@ -26,6 +26,10 @@ struct Search {
 /// A stage with all that its plan says.
 using PlannedStage = std::variant<Nest, Product, Search>;
 
+inline const Stage &stageOf(const PlannedStage &planned) {
+  return std::visit([](const auto &each) -> const Stage & { return each.stage; }, planned);
+}
+
 /// Its loops must have names.
 PlannedStage planStage(const Planning &planning, const Stage &stage, Choices &choices);
 

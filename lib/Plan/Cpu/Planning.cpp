@@ -93,6 +93,17 @@ double roomOfRun(const Target &target, double run, int64_t pitch) {
   return std::max({run, real(target.cacheLineBytes), real(std::min(pitch & -pitch, kPageBytes))});
 }
 
+double countConstantBytes(ArrayRef<Stage> stages) {
+  DenseSet<Buffer *> seen;
+  double bytes = 0;
+  for (const Stage &stage : stages)
+    for (const Accumulator &sum : stage.accumulators)
+      for (const Access &load : loadsUnder(sum.update))
+        if (load.load->operands.empty() && seen.insert(load.buffer).second)
+          bytes += real(std::ssize(load.buffer->bytes));
+  return bytes;
+}
+
 int64_t estimateStride(const Index &stride) {
   constexpr int64_t kLongest = int64_t(1) << 30;
   int64_t total = std::clamp(stride.getOffset(), -kLongest, kLongest);

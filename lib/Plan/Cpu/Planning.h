@@ -16,6 +16,8 @@ struct Prefetch {
   Index address;
   /// Elements for each point of the work.
   double pace;
+  /// What divides the pace, if that is known only at run time.
+  Index rounds = 1;
 };
 
 struct Planning {
@@ -24,6 +26,8 @@ struct Planning {
   PlanMemory &memory;
   /// False in work that threads share already.
   bool mayThread = false;
+  /// Whether the program has so many constants that none stays in a cache from call to call.
+  bool hasFarConstants = false;
   /// The positions of the tile, along the loops that the stage shares with others.
   llvm::ArrayRef<const Atom *> positions;
   /// The one that changes from each tile to the next, if any does.
@@ -85,6 +89,9 @@ double inRunsOf(const Target &target, double cyclesPerByte, double run, double r
 
 /// The bytes of a cache that each such run shuts others out of, where they lie `pitch` bytes apart.
 double roomOfRun(const Target &target, double run, int64_t pitch);
+
+/// Of those that sums read, which leaves out a table of embeddings.
+double countConstantBytes(llvm::ArrayRef<Stage> stages);
 
 /// As `estimate`, but a product of unknown sizes is larger than each.
 int64_t estimateStride(const Index &stride);

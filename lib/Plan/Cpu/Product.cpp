@@ -21,8 +21,13 @@ constexpr int64_t kMostTileRows = 16, kMostTileVectors = 8, kMostTileRegisters =
 constexpr int64_t kMatrixPanel = 32;
 /// The most bytes that each piece of work packs at once.
 constexpr int64_t kMostPackedBytes = 16 << 20;
+/// A constant that is packed before any call takes at most so many times its source's memory: if it
+/// is only moved and padded, and if it is computed.
+constexpr double kMostMovedGrowth = 2, kMostComputedGrowth = 1.3;
 /// Rows that a transposition handles at once.
 constexpr int64_t kTransposedRows = 16;
+
+bool isUnknown(Var var) { return var->extent.getRange().high == Range::kUnbounded; }
 
 void mergeRows(Program &program, ProductForm &product, ArrayRef<Var> rows) {
   // The factors ride along as stores, so that they go through the same substitutions.
@@ -65,7 +70,11 @@ SmallVector<ProductForm, 0> listForms(const Planning &planning, const Stage &sta
     mergeRows(program, form, rows);
     orderDepth(program, form);
     form.scale = program.vscale;
-    for (Var column : contraction.ownLoops[1 - side]) {
+    ArrayRef<Var> columns = contraction.ownLoops[1 - side];
+    for (auto [number, column] : llvm::enumerate(columns)) {
+      // Of two unknown extents, the outer is usually a small batch.
+      if (isUnknown(column) && llvm::any_of(columns.drop_front(number + 1), isUnknown))
+        continue;
       form.column = column;
       form.batch = llvm::filter_to_vector(
           form.stage.parallel, [&](Var var) { return var != form.row && var != column; });
@@ -86,6 +95,10 @@ SmallVector<ProductForm, 0> listInstructions(const Planning &planning, const Pro
                       planning.target())) {
     ProductForm &form = forms.emplace_back(plain);
     form.multiply = multiply;
+    if (multiply.maySaturate && !(form.isSmall = testForSmallBytes(program, form.right))) {
+      forms.pop_back();
+      continue;
+    }
     form.multipliesByLane = form.scale != 1 ? multiply.instruction->shape == MultiplyShape::ByLane
                                             : !planning.target().vectorUnit->foldsLoads;
     int64_t fields = multiply.instruction->countFields();
@@ -143,14 +156,17 @@ SmallVector<Var> BlockPlanner::loopsOf(const Node *factor) const {
 
 bool BlockPlanner::mayPackOnce(const Node *factor) const {
   SmallVector<Var> loops = loopsOf(factor);
-  int64_t sourceBytes = 0;
-  for (const Access &load : loadsUnder(factor))
-    if (Range places = planning.program.addressOf(load).getRange(); !load.buffer->bytes.empty())
-      sourceBytes += std::min(places.high - places.low + 1, std::ssize(load.buffer->bytes)) *
-                     bytesOf(load.buffer->element);
-  // Packing a window or a broadcast would multiply the constant's size.
-  return form.scale == 1 && isConstantMovement(factor) &&
-         estimatePoints(loops) * model.elementBytes <= 2 * sourceBytes &&
+  llvm::SmallDenseMap<Buffer *, int64_t> sourceBytes;
+  for (const Access &load : loadsUnder(factor)) {
+    Range places = planning.program.addressOf(load).getRange();
+    int64_t &bytes = sourceBytes[load.buffer], all = std::ssize(load.buffer->bytes);
+    bytes = std::min(
+        bytes + std::min(places.high - places.low + 1, all) * bytesOf(load.buffer->element), all);
+  }
+  // Packing a window, a broadcast or a wider type would multiply the constant's size.
+  return form.scale == 1 && canPrepare(factor) &&
+         real(estimatePoints(loops) * bytesOf(factor->type)) <=
+             (isConstantMovement(factor) ? kMostMovedGrowth : kMostComputedGrowth) * real(llvm::sum_of(sourceBytes.values())) &&
          llvm::all_of(loops, [](Var var) { return var->extent.getConstant().has_value(); });
 }
 
@@ -468,10 +484,37 @@ void chooseSplit(const Planning &planning, Product &product, const ProductCost &
 
 } // namespace
 
+SmallVector<ShortTile, 2> listShortTiles(const ProductForm &form, const Blocking &blocking) {
+  constexpr int64_t kMostPanels = 4, kLeastSavedShare = 64;
+  int64_t tall = blocking.tileRows;
+  SmallVector<int64_t, 2> heights;
+  if (std::optional<int64_t> rows = form.row->extent.getConstant()) {
+    if (*rows % tall != 0 && (tall - *rows % tall) * kLeastSavedShare > *rows)
+      heights = {*rows % tall};
+  } else if (isUnknown(form.row) && blocking.rightPacking == RightPacking::Constant && tall > 3) {
+    heights = {1, 2 * tall / 3};
+  }
+  if (form.scale != 1 || form.usesMatrixTiles() ||
+      blocking.leftPacking == LeftPacking::Interleaved)
+    return {};
+  return llvm::map_to_vector<2>(heights, [&](int64_t rows) {
+    int64_t panels = blocking.blockColumns / (blocking.tileVectors * form.lanes);
+    // Each vector of the right factor takes a register too.
+    panels = std::min(panels, (tall + 1) / (rows + (rows > 1)));
+    return ShortTile{rows, std::clamp<int64_t>(panels, 1, kMostPanels)};
+  });
+}
+
 std::pair<double, Var> sketchProduct(const Planning &planning, const Stage &stage,
                                      const Contraction &contraction, bool mayChooseLayout) {
   std::pair<double, Var> best{kNever, nullptr};
-  for (const ProductForm &plain : listForms(planning, stage, contraction))
+  SmallVector<ProductForm, 0> forms = listForms(planning, stage, contraction);
+  // An unknown extent may turn out too short for the lanes.
+  if (mayChooseLayout && llvm::any_of(forms, [](const ProductForm &form) {
+        return form.column->extent.getRange().low >= 2 * form.lanes;
+      }))
+    llvm::erase_if(forms, [](const ProductForm &form) { return isUnknown(form.column); });
+  for (const ProductForm &plain : forms)
     for (const ProductForm &form : listInstructions(planning, plain))
       if (double cycles = BlockPlanner(planning, form, mayChooseLayout).sketch();
           cycles < best.first)

@@ -35,6 +35,9 @@ struct ProductForm {
 
   /// Whether the instruction can take its left factor from any lane of a vector of rows.
   bool multipliesByLane = false;
+  /// If the instruction may saturate, whether `right` is too small for that. If it is not, the even
+  /// and the odd bytes are multiplied apart, by the widening instruction.
+  const Node *isSmall = nullptr;
 
   bool usesMatrixTiles() const { return multiply.instruction->shape == MultiplyShape::Outer; }
 };
@@ -74,6 +77,14 @@ struct Blocking {
   }
   bool prefetchesLeft() const { return prefetchesConstant && !prefetchesRight(); }
 };
+
+/// A register tile for the last few rows. It spans several panels, to have as many sums.
+struct ShortTile {
+  int64_t rows, panels;
+};
+
+/// Those that are worth their code, shortest first.
+llvm::SmallVector<ShortTile, 2> listShortTiles(const ProductForm &form, const Blocking &blocking);
 
 /// What threads share, beside the batch.
 enum class ProductSplit : uint8_t { None, Batch, Rows, Columns, Longer };

@@ -33,6 +33,10 @@ constexpr double kStepFriction = 0.6, kArrivalFriction = 0.035, kScatteredFricti
 /// to.
 constexpr double kLeftWait = 0.19, kRightWait = 0.48, kConstantWait = 0.2, kAheadWait = 0.09,
                  kSumsWait = 0.5, kCopyWait = 0.5, kRowWait = 0.3;
+/// The same two for a constant that comes from main memory.
+constexpr double kFarWait = 1.2, kFarAheadWait = 0.3;
+/// Unknown rows are taken so many at a time. They may well be few, and a constant then weighs more.
+constexpr int64_t kUsualRows = 192;
 /// What a line of the left factor costs, in lines, where each step needs another.
 constexpr double kStridedLines = 1.7;
 /// Where no mask suits their type, the elements at an edge are packed, and loaded in place, one by
@@ -104,7 +108,11 @@ ProductCost::ProductCost(const Planning &planning, const ProductForm &form, bool
   };
   left = describeFactor(form.left, form.depth.back(), form.row);
   right = describeFactor(form.right, form.column, form.depth.back());
-  isLeftConstant = isConstantMovement(form.left);
+  isLeftConstant = canPrepare(form.left);
+  isRightConstant = canPrepare(form.right);
+  if (isRightConstant && form.row->extent.getRange().high == Range::kUnbounded &&
+      form.row->extent.getRange().low < kUsualRows && rows > kUsualRows)
+    repeats = real(std::exchange(rows, kUsualRows)) / kUsualRows;
   leftAlongRows =
       !left.isContiguous && llvm::any_of(loadsUnder(form.left), [&](const Access &load) {
         return program.addressOf(load).strideOf(form.row) == 1;
@@ -212,23 +220,36 @@ double ProductCost::costTiles(const Shape &shape) const {
                   ? depth * (right.canMask ? 1 / core.loads : kEdgeLoadCycles * real(width))
                   : 0;
   }
-  return shape.strips * cycles;
+  double strips = shape.strips;
+  if (SmallVector<ShortTile, 2> last = listShortTiles(form, shape); last.size() == 1) {
+    // Too few sums wait for each other.
+    double sums = std::max(real(last[0].rows * last[0].panels * shape.tileVectors),
+                           kLatencySlack * core.latency * core.multipliers);
+    strips -= std::max(1 - sums / real(last[0].panels * shape.tileVectors) / shape.tall, 0.0);
+  }
+  return strips * cycles;
 }
 
-/// Other layers push a model's weights out of the near caches.
-double ProductCost::costFirstOfConstant(double bytes) const {
+/// The wait for each of a constant's `bytes`. Other layers push a model's weights out of the near
+/// caches, or out of all.
+double ProductCost::waitForConstant(double bytes, bool isAhead) const {
+  if (planning.hasFarConstants)
+    return (isAhead ? kFarAheadWait : kFarWait) / planning.core().memoryRate;
   bool isFar = bytes > real(planning.target().l2Bytes) / 2;
-  return isFar ? std::max(firstPerByte, 2 / planning.core().l3Rate) : firstPerByte;
+  return (isAhead ? kAheadWait : kConstantWait) *
+         (isFar ? std::max(firstPerByte, 2 / planning.core().l3Rate) : firstPerByte);
 }
 
 /// The left factor comes by once for each block of columns.
 double ProductCost::costLeft(const Shape &shape) const {
   const Target &target = planning.target();
   double bytes = std::min(real(rows) * depth * left.elementBytes, left.bytes);
-  double perByte = (isLeftConstant ? costFirstOfConstant(left.bytes) : firstPerByte) +
-                   (shape.columnBlocks - 1) * cyclesPerByte(target, bytes + shape.blockRoom);
+  double again = (shape.columnBlocks - 1) * cyclesPerByte(target, bytes + shape.blockRoom);
   if (shape.leftPacking == LeftPacking::Constant)
-    return (shape.prefetchesLeft() ? kAheadWait : kLeftWait) * bytes * perByte;
+    return bytes * (waitForConstant(left.bytes, shape.prefetchesLeft()) +
+                    (shape.prefetchesLeft() ? kAheadWait : kLeftWait) * again);
+  double perByte =
+      again + (isLeftConstant ? waitForConstant(left.bytes, false) / kLeftWait : firstPerByte);
   if (shape.depthBlocks > 1 || !left.isContiguous)
     perByte = inRunsOf(target, perByte,
                        left.isContiguous ? shape.depthPerBlock * real(elementBytes)
@@ -250,20 +271,23 @@ double ProductCost::costLeft(const Shape &shape) const {
 double ProductCost::costRight(const Shape &shape) const {
   const Target &target = planning.target();
   double bytes = std::min(depth * real(columns) * right.elementBytes, right.bytes);
+  double fetch = planning.hasFarConstants && isRightConstant
+                     ? waitForConstant(bytes, false) / kRightWait
+                     : firstPerByte;
   double packedVectors = depth * std::ceil(real(columns) / shape.panel) * real(shape.tileVectors),
          vectorBytes = real(width * elementBytes);
   switch (shape.rightPacking) {
   case RightPacking::InPlace:
     return kRightWait * shape.chunks * bytes *
            (real(columns) > shape.panel
-                ? inRunsOf(target, firstPerByte, shape.panel * right.elementBytes, kRunUpBytes)
-                : firstPerByte);
+                ? inRunsOf(target, fetch, shape.panel * right.elementBytes, kRunUpBytes)
+                : fetch);
   case RightPacking::PerBlock: {
     double edge = right.canMask && right.isContiguous ? 0
                   : std::fmod(real(columns), shape.panel) > 0
                       ? depth * shape.panel * kEdgePackCycles
                       : 0;
-    double perByte = firstPerByte;
+    double perByte = fetch;
     if ((right.isContiguous ? shape.columnBlocks : shape.depthBlocks) > 1)
       perByte = inRunsOf(target, perByte,
                          right.elementBytes *
@@ -280,11 +304,11 @@ double ProductCost::costRight(const Shape &shape) const {
   // Blocks of several panels and part of the depth do not lie one after another.
   bool isAhead = shape.prefetchesRight() && shape.strips > 1 &&
                  (shape.depthBlocks == 1 || shape.columnsPerBlock <= shape.panel) &&
-                 shape.depthBlocks * shape.columnBlocks > 1;
-  return (isAhead ? kAheadWait : kConstantWait) * shape.chunks * packedVectors * vectorBytes *
-         (shape.rightPacking == RightPacking::Constant
-              ? costFirstOfConstant(packedVectors * vectorBytes)
-              : firstPerByte);
+                 shape.depthBlocks * shape.columnBlocks * batch > 1;
+  double packedBytes = packedVectors * vectorBytes;
+  return shape.chunks * packedBytes *
+         (shape.rightPacking == RightPacking::Constant ? waitForConstant(packedBytes, isAhead)
+                                                       : kConstantWait * firstPerByte);
 }
 
 /// The sums come by once for each block of the depth.
@@ -297,7 +321,7 @@ double ProductCost::costResult(const Shape &shape) const {
                    : shape.columnBlocks > 1 ? inRunsOf(target, firstPerByte, run, kRunUpBytes)
                                             : firstPerByte;
   double cycles =
-      (1 + kRowWait * shape.tall) * result.bytes / batch * perByte +
+      (1 + kRowWait * shape.tall) * result.bytes / batch / repeats * perByte +
       kSumsWait * (shape.depthBlocks - 1) * 2 * sums *
           cyclesPerByte(target, sums / shape.columnBlocks / shape.chunks + shape.blockRoom);
   if (!shape.storesFromRegisters)
@@ -327,7 +351,7 @@ double ProductCost::cycles(const Blocking &blocking) const {
                     (blocking.rightPacking == RightPacking::InPlace && right.isContiguous
                          ? roomOfRun(target, real(blockColumns) * right.elementBytes, right.pitch)
                          : row);
-  return batch * (costTiles(shape) + costLeft(shape) + costRight(shape) + costResult(shape) +
+  return batch * repeats * (costTiles(shape) + costLeft(shape) + costRight(shape) + costResult(shape) +
                   shape.depthBlocks * shape.columnBlocks * kBlockCycles);
 }
 

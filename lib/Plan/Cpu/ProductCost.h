@@ -48,7 +48,7 @@ private:
   Operand describe(llvm::ArrayRef<Access> accesses, int arithmetic, Var along, Var other) const;
   double costStep(const Shape &shape, double vectors, double arriving) const;
   double costTiles(const Shape &shape) const;
-  double costFirstOfConstant(double bytes) const;
+  double waitForConstant(double bytes, bool isAhead) const;
   double costLeft(const Shape &shape) const;
   double costRight(const Shape &shape) const;
   double costResult(const Shape &shape) const;
@@ -56,11 +56,11 @@ private:
   const Planning &planning;
   const ProductForm &form;
   Operand left, right, result;
-  double batch, depth, innermostLoop = 1;
+  double batch, depth, innermostLoop = 1, repeats = 1;
   /// The columns of one vector.
   int64_t width;
   int epilogueCost;
-  bool isLeftConstant;
+  bool isLeftConstant, isRightConstant;
   /// What a byte costs when it is first read.
   double firstPerByte;
 };

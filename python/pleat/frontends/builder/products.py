@@ -186,15 +186,18 @@ def conv_transpose(
     for axis in reversed(range(rank)):
         parts = [weight.shape[2 + axis] // phases[axis], phases[axis]]
         weight = flip(split_axis(weight, 2 + axis, parts), 3 + axis)
-    filters = weight.shape[0]
-    weight = transpose(weight, [0, *range(3, 2 * rank + 2, 2), 1, *range(2, 2 * rank + 2, 2)])
-    weight = join_axes(weight, 0, rank + 1)
+    # With the phases outside the filters, they interleave by themselves once channels come last.
+    filters = weight.shape[0] // groups
+    weight = split_axis(weight, 0, [groups, filters])
+    weight = transpose(weight, [0, *range(4, 2 * rank + 3, 2), 1, 2, *range(3, 2 * rank + 3, 2)])
+    weight = join_axes(weight, 0, rank + 2)
     reach = [(taps - 1) * step for taps, step in zip(weight.shape[2:], dilations, strict=True)]
     options: dict[str, Any] = {"dilations": dilations, "groups": groups, "strides": [1] * rank}
     around = [(n, n + 1 - step) for n, step in zip(reach, steps[2:], strict=True)]
     y = conv(x, weight, pads=around, dtype=dtypes.working_type(dtype), **options)
-    y = split_axis(y, 1, [filters, *phases])
-    y = transpose(y, [0, 1, *(2 + axis + side for axis in range(rank) for side in (rank, 0))])
+    y = split_axis(y, 1, [groups, *phases, filters])
+    places = (2 + axis + side for axis in range(rank) for side in (rank + 1, 0))
+    y = join_axes(transpose(y, [0, 1, 2 + rank, *places]), 1, 2)
     for axis in range(rank):
         y = join_axes(y, 2 + axis, 2)
     return _finish(pad(y, [(-low, -high) for low, high in pads]), bias, dtype)
