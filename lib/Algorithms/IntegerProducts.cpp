@@ -154,10 +154,14 @@ std::optional<std::array<Offset, 2>> chooseOffsets(Program &program, const Stage
     if (row.first.bits != kByteBits || (row.saturatesAt && !canPrepare(factors[1])) ||
         (row.registerBits == kScalableRegister) != (program.vscale != 1))
       continue;
-    std::optional<Offset> data = findOffset(program, stage, factors[0], row.first.kind);
-    std::optional<Offset> weight = findOffset(program, stage, factors[1], row.second.kind);
-    if (data && weight && (!best || price({*data, *weight}) < price(*best)))
-      best = {*data, *weight};
+    for (bool isSwapped : {false, !row.saturatesAt}) {
+      std::optional<Offset> data =
+          findOffset(program, stage, factors[0], (isSwapped ? row.second : row.first).kind);
+      std::optional<Offset> weight =
+          findOffset(program, stage, factors[1], (isSwapped ? row.first : row.second).kind);
+      if (data && weight && (!best || price({*data, *weight}) < price(*best)))
+        best = {*data, *weight};
+    }
   }
   return best;
 }

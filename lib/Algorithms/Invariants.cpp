@@ -2,6 +2,7 @@
 
 #include "Analysis/Facts.h"
 #include "Analysis/Lookups.h"
+#include "Analysis/Reordering.h"
 #include "Analysis/Strides.h"
 #include "Formula/Constants.h"
 #include "Formula/Cost.h"
@@ -13,7 +14,7 @@ namespace pleat::schedule {
 namespace {
 
 constexpr int kMinCost = 8;
-constexpr int64_t kMinRepeats = 8;
+constexpr int64_t kMinRepeats = 8, kLongRow = 128;
 /// A table in memory must serve this many lookups for each of its entries.
 constexpr int64_t kMinLookups = 2;
 
@@ -61,10 +62,9 @@ public:
     return program.make(std::move(load));
   }
 
-  const Node *stridedConstant(const Node *node) {
-    Var along = stage.parallel.back();
-    if (node->kind != Node::Load || !node->dependsOn(along) || !isRepeated(node, kMinRepeats) ||
-        !isMovable(node) || !canPrepare(node) ||
+  const Node *stridedConstant(const Node *node, Var along) {
+    if (node->kind != Node::Load || !node->dependsOn(along) || !isMovable(node) ||
+        !canPrepare(node) ||
         program.addressOf(*node->buffer, node->indices).strideOf(along) == 1 ||
         estimatePoints(node->vars) * bytesOf(node->type) > std::ssize(node->buffer->bytes) ||
         llvm::any_of(node->vars, [](Var var) { return !var->extent.getConstant(); }))
@@ -141,6 +141,26 @@ Stage tabulateIn(Program &program, const Stage &stage, const CodegenOptions &opt
                          }});
 }
 
+/// The loop that the lanes of a reduction would take, if its constants lay along that.
+Var findBestLanes(Program &program, const Stage &stage, const CodegenOptions &options) {
+  // A contraction packs its factors anyway.
+  if (stage.parallel.empty() || stage.reduction.empty() || stage.isEmpty() ||
+      findContraction(stage, options))
+    return nullptr;
+  auto updates = llvm::map_to_vector(stage.accumulators, [](auto &each) { return each.update; });
+  bool isMatrix = stage.parallel.size() == 1 && stage.reduction.size() == 1 &&
+                  llvm::all_of(loadsUnder(updates), [](const Access &load) {
+                    return load.load->vars.size() < 2 || canPrepare(load.load);
+                  });
+  if (!isMatrix)
+    return followSources(program, stage, stage.parallel) == stage.parallel.back()
+               ? stage.parallel.back()
+               : nullptr;
+  // Long rows of a constant matrix are read as one stream.
+  bool isLong = estimate(stage.reduction.back()->extent) >= kLongRow && hasCombiners(stage, options);
+  return isLong ? stage.reduction.back() : stage.parallel.back();
+}
+
 } // namespace
 
 void tabulateInvariants(Program &program, const CodegenOptions &options) {
@@ -155,12 +175,13 @@ void tabulateInvariants(Program &program, const CodegenOptions &options) {
 void layOutConstants(Program &program, const CodegenOptions &options) {
   for (Stage &stage : std::exchange(program.stages, {})) {
     Tabulator tabulator(program, stage, options.target, program.stages);
-    // A contraction packs its factors anyway.
-    if (!stage.parallel.empty() && !stage.reduction.empty() && !stage.isEmpty() &&
-        !findContraction(stage, options) &&
-        followSources(program, stage, stage.parallel) == stage.parallel.back())
-      stage = program.rewrite(
-          stage, {.replace = [&](const Node *node) { return tabulator.stridedConstant(node); }});
+    if (Var along = findBestLanes(program, stage, options))
+      stage = program.rewrite(stage, {.replace = [&](const Node *node) {
+                                const Node *table = tabulator.stridedConstant(node, along);
+                                return table || along != stage.reduction.back() || node->kind != Node::Load
+                                           ? table
+                                           : tabulator.stridedOperand(node, along);
+                              }});
     program.stages.push_back(std::move(stage));
   }
 }

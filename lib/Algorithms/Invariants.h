@@ -13,7 +13,7 @@ namespace pleat::schedule {
 void tabulateInvariants(Program &program, const CodegenOptions &options);
 
 /// Gives a reduction that would read a constant across its layout, as a depthwise convolution does
-/// its filter, a copy that lies along the innermost loop.
+/// its filter, a copy that lies along the lanes.
 void layOutConstants(Program &program, const CodegenOptions &options);
 
 } // namespace pleat::schedule

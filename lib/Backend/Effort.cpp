@@ -57,6 +57,10 @@ bool isWorthRunning(StringRef pass, const Any &unit) {
   if (const auto *const *loop = any_cast<const Loop *>(&unit))
     return !isDeepNest(*loop);
   const auto *const *function = any_cast<const Function *>(&unit);
+  // The scheduler has left these nothing to find in its kernels.
+  if (function && (*function)->getName().starts_with("pleat.kernel.") &&
+      is_contained({"LoopLoadEliminationPass", "LoopDistributePass", "SLPVectorizerPass"}, pass))
+    return false;
   return !function || none_of(kBlockLimits, [&](const BlockLimit &limit) {
     return limit.pass == pass && (*function)->size() >= limit.blocks;
   });

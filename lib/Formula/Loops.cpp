@@ -98,6 +98,32 @@ Stage splitDividedLoops(Program &program, Stage stage) {
   return stage;
 }
 
+void splitLikeReaders(Program &program) {
+  DenseMap<std::pair<Buffer *, size_t>, int64_t> inners;
+  for (Stage &stage : llvm::reverse(program.stages)) {
+    for (size_t dim : llvm::seq(stage.stores.size() == 1 ? stage.stores[0].indices.size() : 0)) {
+      int64_t size = inners.lookup({stage.stores[0].buffer, dim});
+      const Var *var = llvm::find(stage.parallel, stage.stores[0].indices[dim]);
+      if (size == 0 || var == stage.parallel.end() || !(*var)->extent.isMultipleOf(size))
+        continue;
+      Var outer = program.makeLoop(program.floorDiv((*var)->extent, size));
+      Var inner = program.makeLoop(size);
+      stage = program.replaceVar(stage, *var, Index(outer) * size + inner, {outer, inner});
+    }
+    for (const Access &load : loadsUnder(stage.getRoots())) {
+      // The last two dimensions are those of the matrices.
+      for (size_t dim = 0; dim + 2 < load.indices.size() && !load.buffer->memory; ++dim)
+        for (auto [outer, inner] : llvm::zip(stage.parallel, llvm::drop_begin(stage.parallel, !stage.parallel.empty())))
+          if (int64_t size = inner->extent.getConstant().value_or(0);
+              size > 1 && inner != stage.parallel.back() &&
+              load.indices[dim] == Index(outer) * size + inner &&
+              load.indices.back().dependsOn(stage.reduction.empty() ? stage.parallel.back()
+                                                                    : stage.reduction.back()))
+            inners[{load.buffer, dim}] = size;
+    }
+  }
+}
+
 Stage mergeLoops(Program &program, const Stage &stage, Var &outer, Var inner) {
   int64_t size = inner->extent.getOffset();
   Var old = std::exchange(outer, program.makeLoop(outer->extent * size, inner->name));

@@ -15,7 +15,7 @@ size_t hashOf(const Node &node) {
   llvm::hash_code hash = llvm::hash_combine(node.kind, node.type, node.buffer, node.value,
                                             node.number, llvm::hash_combine_range(node.operands));
   hash = llvm::hash_combine(hash, node.attribute);
-  for (const Index &index : node.indices) {
+  for (const Index &index : llvm::concat<const Index>(node.indices, node.guards)) {
     hash = llvm::hash_combine(hash, index.getOffset());
     for (auto [atom, factor] : index.getTerms())
       hash = llvm::hash_combine(hash, atom, factor);

@@ -212,11 +212,11 @@ void emitNest(Emitter &emitter, const Nest &nest) {
   if (!usesThreads(emitter, nest.work))
     return NestEmitter(emitter, nest).emitBlocks(whole);
   SmallVector<Axis> axes;
-  for (Var var : ArrayRef(nest.stage.parallel).take_front(nest.sharedLoops))
+  for (Var var : nest.sharedLoops)
     axes.push_back({var->extent, nest.tile.sizeOf(var)});
   forEachStripe(emitter, axes, nest.work, [&](ArrayRef<Span> spans) {
     Part stripe = whole;
-    for (auto [loop, span] : llvm::zip(nest.stage.parallel, spans)) {
+    for (auto [loop, span] : llvm::zip(nest.sharedLoops, spans)) {
       Var var = loop;
       stripe = stripe.confine(emitter.program, var, span.origin, span.size);
     }

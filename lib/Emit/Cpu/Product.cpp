@@ -70,6 +70,13 @@ private:
   }
   bool interleavesRows() const { return leftPacking == LeftPacking::Interleaved; }
   bool packsStrips() const { return leftPacking == LeftPacking::Packed || interleavesRows(); }
+  /// What seldom runs is not worth long code.
+  void copy(const Stage &stage) {
+    if (product.stage.condition.isRare)
+      emitNest(emitter, {stage});
+    else
+      emitCopy(emitter, stage);
+  }
   Stage packingOf(const Node *right, ArrayRef<Var> batch, const Span &columns, ArrayRef<Var> depth);
   void packWholeLeft();
   void packWholeRight();
@@ -176,7 +183,7 @@ void ProductEmitter::packWholeRight() {
   if (product.rightPacking == RightPacking::Constant)
     return emitConstant(emitter, pack);
   emitter.allocateScratch(*packedRight);
-  emitter.when(emitter.isFirstTile, [&] { emitCopy(emitter, pack); });
+  emitter.when(emitter.isFirstTile, [&] { copy(pack); });
 }
 
 /// A step along the columns that cuts no panel.
@@ -279,7 +286,7 @@ void ProductEmitter::emitColumnBlock(const Substitution &batch, const Span &chun
         block.right = program.rewrite(product.right, place);
         streams.clear();
         if (product.rightPacking == RightPacking::PerBlock) {
-          emitCopy(emitter, packingOf(block.right, {}, columns, block.depth));
+          copy(packingOf(block.right, {}, columns, block.depth));
         } else if (packedRight) {
           for (Var var : rightBatch)
             block.packedOrigin.push_back(batch.at(var));
@@ -328,7 +335,7 @@ void ProductEmitter::emitStrip(const Block &block, const Span &chunk, const Span
       pack.stores.push_back({packedLeft,
                              surround({Index(row) + parity * product.stripRows}, block.depth),
                              parities == 1 ? left : keepBytes(program, left, parity)});
-    emitCopy(emitter, pack);
+    copy(pack);
     if (interleavesRows() && !product.usesMatrixTiles())
       repeatLastRow(block, local.size);
   }
@@ -349,7 +356,7 @@ void ProductEmitter::emitStrip(const Block &block, const Span &chunk, const Span
         program.load(sums, {firstSum + row - origin, Index(column) - block.columns.origin}),
         block.batch);
     stores = program.confine(stores, row, origin, local.size);
-    emitCopy(emitter, program.confine(stores, column, block.columns.origin, block.columns.size));
+    copy(program.confine(stores, column, block.columns.origin, block.columns.size));
   });
 }
 
@@ -360,7 +367,7 @@ void ProductEmitter::repeatLastRow(const Block &block, const Index &rows) {
   Index end = program.ceilDiv(rows, product.tileRows) * product.tileRows;
   emitter.loop(rows, end, 1, {}, [&](const Index &row, ValueRange) {
     const Node *last = program.load(packedLeft, surround({rows - 1}, block.depth));
-    emitCopy(emitter, {.parallel = block.depth,
+    copy({.parallel = block.depth,
                        .stores = {{packedLeft, surround({row}, block.depth), last}}});
     return Values();
   });

@@ -116,6 +116,24 @@ void emitKernel(Emitter &emitter, const Kernel &kernel) {
   });
 }
 
+/// Emits `kernel` here, or as a function that equal kernels share.
+void placeKernel(Emitter &emitter, const Kernel &kernel, bool isLarge, bool mayOutline,
+                 bool isOneOfMany) {
+  auto emitHere = [&] { emitter.withScratchScope([&] { emitKernel(emitter, kernel); }); };
+  auto emitApart = [&] {
+    auto region = scf::ExecuteRegionOp::create(emitter.builder, TypeRange());
+    emitter.withOwnValues(region.getRegion(), emitHere);
+    return region;
+  };
+  bool isCrowded = emitter.outliner->isCrowded(emitter.builder.getInsertionBlock());
+  if (isCrowded && !isLarge)
+    emitter.outliner->outlineWithOffsets(emitApart());
+  else if (isCrowded || (mayOutline && (isLarge || isOneOfMany)))
+    emitter.outliner->outline(emitApart());
+  else
+    emitHere();
+}
+
 } // namespace
 
 void emitGroups(Emitter &emitter, MutableArrayRef<Group> groups, bool mayOutline) {
@@ -125,27 +143,14 @@ void emitGroups(Emitter &emitter, MutableArrayRef<Group> groups, bool mayOutline
       emitter.allocate(*buffer);
     for (const Kernel &kernel : group.kernels)
       followRecipes(emitter, kernel);
-    auto emitKernels = [&] {
+    emitGroup(emitter, group.report, group.stages, [&] {
       for (const Kernel &kernel : group.kernels) {
         const Node *test = kernel.condition.test;
-        emitter.when(test ? evaluate(emitter, nullptr, test)[0] : nullptr,
-                     [&] { emitter.withScratchScope([&] { emitKernel(emitter, kernel); }); });
+        emitter.when(test ? evaluate(emitter, nullptr, test)[0] : nullptr, [&] {
+          placeKernel(emitter, kernel, group.report.cycles >= kMinOutlinedCycles, mayOutline,
+                      groups.size() >= kManyGroups);
+        });
       }
-    };
-    auto emitApart = [&] {
-      auto region = scf::ExecuteRegionOp::create(emitter.builder, TypeRange());
-      emitter.withOwnValues(region.getRegion(), emitKernels);
-      return region;
-    };
-    emitGroup(emitter, group.report, group.stages, [&] {
-      bool isLarge = group.report.cycles >= kMinOutlinedCycles;
-      bool isCrowded = emitter.outliner->isCrowded(emitter.builder.getInsertionBlock());
-      if (isCrowded && !isLarge)
-        emitter.outliner->outlineWithOffsets(emitApart());
-      else if (isCrowded || (mayOutline && (isLarge || groups.size() >= kManyGroups)))
-        emitter.outliner->outline(emitApart());
-      else
-        emitKernels();
     });
     for (Buffer *buffer : group.ending)
       emitter.release(*buffer);

@@ -167,6 +167,7 @@ FailureOr<std::vector<Group>> planGroups(Planning planning) {
   fuseSmallReductions(program);
   for (Stage &stage : program.stages)
     stage = splitDividedLoops(program, widenHalfSums(program, stage, options));
+  splitLikeReaders(program);
   narrowIntegerProducts(program, options);
   tabulateInvariants(program, options);
   planning.hasFarConstants =

@@ -37,8 +37,8 @@ struct Nest {
   /// If not 0, a block's accumulators lie in cache, and take in so many rows at a time.
   int64_t streamedRows = 0;
   StoreLeads leads;
-  /// Threads share so many of the outer loops.
-  size_t sharedLoops = 0;
+  /// What threads share: some of the outer loops, or that of the lanes.
+  llvm::SmallVector<Var> sharedLoops;
   Workload work;
   double cycles = 0;
 };

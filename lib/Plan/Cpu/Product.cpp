@@ -199,7 +199,7 @@ BlockPlanner::BlockPlanner(const Planning &planning, const ProductForm &form, bo
       lefts.insert(lefts.begin(), LeftPacking::Constant);
     if (isVectorizable(Stage{.stores = {{.value = form.right}}}, form.column))
       rights.push_back(RightPacking::InPlace);
-    mayStoreFromRegisters = isVectorizable(
+    mayStoreFromRegisters = !form.stage.condition.isRare && isVectorizable(
         epilogueOf(planning.program, form.stage, form.stage.accumulators.front().self),
         form.column);
   }
@@ -367,17 +367,13 @@ void chooseStrips(Product &product, const ProductCost &model, Choices &choices) 
 void chooseUnrolledDepth(Program &program, Product &product, Choices &choices) {
   // Unrolled, LLVM would keep each row's element for the next row, in registers that it lacks.
   auto slidesAlongRows = [&](Var var) {
-    if (product.leftPacking != LeftPacking::InPlace || product.left->kind != Node::Load ||
-        !product.row->extent.isMultipleOf(product.tileRows))
+    if (product.leftPacking != LeftPacking::InPlace || product.left->kind != Node::Load)
       return false;
     Index address = program.addressOf(*product.left->buffer, product.left->indices);
-    Index top =
-        Index(program.makeUnknown({0, estimate(product.row->extent) / product.tileRows - 1})) *
-        product.tileRows;
     std::optional<int64_t> step = address.strideOf(var);
     std::optional<int64_t> pitch =
-        (program.substitute(address, {{product.row, top + (product.tileRows - 1)}}) -
-         program.substitute(address, {{product.row, top}}))
+        (program.substitute(address, {{product.row, product.tileRows - 1}}) -
+         program.substitute(address, {{product.row, 0}}))
             .getConstant();
     return step && pitch && *pitch < *step * var->extent.getOffset() * (product.tileRows - 1);
   };
@@ -494,7 +490,8 @@ SmallVector<ShortTile, 2> listShortTiles(const ProductForm &form, const Blocking
   } else if (isUnknown(form.row) && blocking.rightPacking == RightPacking::Constant && tall > 3) {
     heights = {1, 2 * tall / 3};
   }
-  if (form.scale != 1 || form.usesMatrixTiles() ||
+  if (form.scale != 1 || form.usesMatrixTiles() || form.multipliesByLane ||
+      form.stage.condition.isRare ||
       blocking.leftPacking == LeftPacking::Interleaved)
     return {};
   return llvm::map_to_vector<2>(heights, [&](int64_t rows) {

@@ -10,8 +10,8 @@
 
 // A contraction in an unusual spelling is a product, and its code has the sums of its plan's tile.
 // PLAN: for i < 80, j < 48:
-// PLAN: "method": "product", "lanes": "j", {{.*}} "tile": [5, 16],
-// GENERIC: scf.for {{.*}} -> ({{(vector<8xf32>, ){9}v}}ector<8xf32>)
+// PLAN: "method": "product", "lanes": "j", {{.*}} "tile": [6, 16],
+// GENERIC: scf.for {{.*}} -> ({{(vector<8xf32>, ){11}v}}ector<8xf32>)
 //--- generic.mlir
 func.func @f(%a: tensor<96x80xf32>, %b: tensor<48x96xf32>, %c: tensor<80x48xf32>) -> tensor<80x48xf32> {
   %r = linalg.generic {

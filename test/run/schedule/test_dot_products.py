@@ -17,10 +17,9 @@ def multiply(builder, left_type, right_type, depth, dynamic, left_mask=None):
         array = numbers.integers(limits.min, limits.max, shape, name, endpoint=True)
         array[:2, :2], array[-2:, -2:] = limits.min, limits.max
         array[:2, -2:] = array[-2:, :2] = limits.max if number == 0 else limits.min
-        factors.append((array, builder.argument(array.view("int8"), [dynamic] * 2)))
-        body.append(
-            f"%x{number} = arith.ext{'u' if name == 'uint8' else 's'}i %a{number} : i8 to i32"
-        )
+        factors.append((array, builder.argument(array.view(name.lstrip("u")), [dynamic] * 2)))
+        extend = "arith.extui" if name == "uint8" else "arith.extsi"
+        body.append(f"%x{number} = {extend} %a{number} : i{limits.bits} to i32")
     if left_mask:
         body += [f"%mask = arith.constant {left_mask} : i32", "%low = arith.andi %x0, %mask : i32"]
     body += [
@@ -56,7 +55,9 @@ def test_byte_products_are_exact(run, flags):
     [
         (NEON, "int8", "sdot"),
         (SVE, "uint8", "udot"),
-        (["--target", "x86-64", "--cpu", "cascadelake"], "int8", "vpdpwssd"),
+        (["--target", "x86-64", "--cpu", "cascadelake"], "int8", "vpdpbusd"),
+        (["--target", "x86-64", "--cpu", "alderlake"], "uint8", "vpdpbusd"),
+        (["--target", "x86-64", "--cpu", "znver5"], "int16", "vpdpwssd"),
     ],
 )
 def test_instructions(pleat, tmp_path, flags, element, instruction):
