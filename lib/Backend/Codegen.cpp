@@ -210,6 +210,7 @@ Error NativeModule::optimize() {
   if (module->getTargetTriple().isAArch64())
     hideDivisorsOfVscale(*module);
   hideSliceIndices(*module);
+  hideOuterExtremes(*module);
   spellAlternatingMasks(*module);
   addStreamingRoutines(*module);
 

@@ -5,7 +5,10 @@
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
+#include "llvm/Analysis/LoopInfo.h"
+#include "llvm/IR/Dominators.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/PatternMatch.h"
@@ -124,6 +127,23 @@ void hideDivisorsOfVscale(Module &module) {
           isa<Constant>(division.getOperand(1)))
         continue;
       hide(division.getOperandUse(1));
+    }
+  }
+}
+
+void hideOuterExtremes(Module &module) {
+  for (Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    DominatorTree dominators(function);
+    LoopInfo loops(dominators);
+    for (Instruction &extreme : make_early_inc_range(instructions(function))) {
+      const Loop *loop = loops.getLoopFor(extreme.getParent());
+      if (!isa<MinMaxIntrinsic>(extreme) || !extreme.getType()->isIntegerTy() || !loop ||
+          loop->isInnermost())
+        continue;
+      auto *frozen = new FreezeInst(&extreme, "", std::next(extreme.getIterator()));
+      extreme.replaceUsesWithIf(frozen, [&](Use &use) { return use.getUser() != frozen; });
     }
   }
 }

@@ -126,6 +126,10 @@ void hideDivisorsOfVscale(llvm::Module &module);
 /// LLVM's optimizer.
 void hideSliceIndices(llvm::Module &module);
 
+/// Strength reduction would compute an outer loop's minima again in each step of an inner one,
+/// which slows a product's tile by a third.
+void hideOuterExtremes(llvm::Module &module);
+
 /// LLVM's optimizer writes a scalable mask whose lanes alternate as a cast of 2-bit integers, for
 /// which it has no instructions.
 void spellAlternatingMasks(llvm::Module &module);

@@ -27,8 +27,6 @@ constexpr double kMostMovedGrowth = 2, kMostComputedGrowth = 1.3;
 /// Rows that a transposition handles at once.
 constexpr int64_t kTransposedRows = 16;
 
-bool isUnknown(Var var) { return var->extent.getRange().high == Range::kUnbounded; }
-
 void mergeRows(Program &program, ProductForm &product, ArrayRef<Var> rows) {
   // The factors ride along as stores, so that they go through the same substitutions.
   Stage &stage = product.stage;
@@ -510,7 +508,7 @@ std::pair<double, Var> sketchProduct(const Planning &planning, const Stage &stag
   if (mayChooseLayout && llvm::any_of(forms, [](const ProductForm &form) {
         return form.column->extent.getRange().low >= 2 * form.lanes;
       }))
-    llvm::erase_if(forms, [](const ProductForm &form) { return isUnknown(form.column); });
+    llvm::erase_if(forms, [](const ProductForm &form) { return form.column->extent.getRange().low < form.lanes; });
   for (const ProductForm &plain : forms)
     for (const ProductForm &form : listInstructions(planning, plain))
       if (double cycles = BlockPlanner(planning, form, mayChooseLayout).sketch();

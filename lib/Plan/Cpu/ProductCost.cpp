@@ -36,7 +36,7 @@ constexpr double kLeftWait = 0.19, kRightWait = 0.48, kConstantWait = 0.2, kAhea
 /// The same two for a constant that comes from main memory.
 constexpr double kFarWait = 1.2, kFarAheadWait = 0.3;
 /// Unknown rows are taken so many at a time. They may well be few, and a constant then weighs more.
-constexpr int64_t kUsualRows = 192;
+constexpr int64_t kUsualRows = 48;
 /// What a line of the left factor costs, in lines, where each step needs another.
 constexpr double kStridedLines = 1.7;
 /// Where no mask suits their type, the elements at an edge are packed, and loaded in place, one by
@@ -110,7 +110,7 @@ ProductCost::ProductCost(const Planning &planning, const ProductForm &form, bool
   right = describeFactor(form.right, form.column, form.depth.back());
   isLeftConstant = canPrepare(form.left);
   isRightConstant = canPrepare(form.right);
-  if (isRightConstant && form.row->extent.getRange().high == Range::kUnbounded &&
+  if (isRightConstant && isUnknown(form.row) && planning.positions.empty() &&
       form.row->extent.getRange().low < kUsualRows && rows > kUsualRows)
     repeats = real(std::exchange(rows, kUsualRows)) / kUsualRows;
   leftAlongRows =

@@ -1,6 +1,9 @@
 // Attention is two products around a softmax, which the scheduler runs a few queries at a time. The
 // division comes last, where there are fewer numbers. Queries that share a head of keys have a
 // dimension of their own, and so are more rows of the same product.
+//
+// Many keys go a block at a time, with an online softmax: the sums so far are scaled down whenever
+// a block raises the peak of their row. Blocks that are all hidden are skipped.
 
 #include "Dialect/Array/Lower/Lowerings.h"
 
@@ -11,10 +14,8 @@ using namespace mlir;
 namespace pleat::array {
 namespace {
 
-/// Each block of a causal attention has code of its own, and packs its keys anew.
-constexpr int64_t kMinCausalBlock = 128;
-constexpr int64_t kMaxCausalBlocks = 4;
-constexpr int64_t kCausalGrain = 16;
+/// A block of keys is packed anew for each block of queries, which is whole register tiles.
+constexpr int64_t kQueryBlock = 192, kMostKeyBlock = 512, kKeyGrain = 64;
 
 class Attender {
 public:
@@ -25,78 +26,167 @@ public:
 
   Value run() {
     groupHeads();
-    int64_t length = tensorTypeOf(query).getShape().drop_back().back();
-    int64_t blocks = std::min(length / kMinCausalBlock, kMaxCausalBlocks);
-    Value result = op.getCausal() && blocks > 1 && !b.options.target.device
-                       ? attendInBlocks(length, blocks)
-                       : attend({query, op.getKey(), op.getValue(), mask});
+    Value result = isWorthBlocks() ? attendInBlocks() : attendAtOnce();
     return isGrouped ? b.join(result, headDim, 2) : result;
   }
 
 private:
-  /// Some queries, of which the first has the number `first`, and all that they may see.
+  /// Some queries and some keys. If it `isCausal`, a query sees no key past its own place in it.
   struct Part {
     Value query, key, value, mask;
-    int64_t first = 0;
+    bool isCausal = false;
   };
 
-  /// Each block of queries leaves out the keys after its last.
-  Value attendInBlocks(int64_t length, int64_t blocks) {
+  /// For each query: the highest score, the sum of the weights, and that of the weighted values.
+  struct Sums {
+    Value peaks, totals, values;
+  };
+
+  bool hasBooleanMask() const { return mask && getElementTypeOrSelf(mask).isInteger(); }
+  int64_t rowDim() const { return tensorTypeOf(query).getRank() - 2; }
+  int64_t keyDim() const { return headDim + 1; }
+
+  /// How many keys fill half of the second cache, with their values.
+  int64_t countCachedKeys() {
+    int64_t depth = op.getKey().getType().getShape().back(),
+            width = op.getValue().getType().getShape().back();
+    if (std::min(depth, width) <= 0)
+      return kMostKeyBlock;
+    return b.options.target.l2Bytes / 2 / (depth + width) / (working.getIntOrFloatBitWidth() / 8);
+  }
+
+  bool isWorthBlocks() {
+    int64_t queries = tensorTypeOf(query).getDimSize(rowDim()),
+            keys = op.getKey().getType().getDimSize(keyDim());
+    auto mayExceed = [](int64_t size, int64_t limit) {
+      return ShapedType::isDynamic(size) || size > limit;
+    };
+    if (b.options.target.device || b.options.strictFP || !mayExceed(queries, 2 * kQueryBlock))
+      return false;
+    return op.getCausal() ? mayExceed(keys, 2 * kQueryBlock)
+                          : keys > std::max(2 * countCachedKeys(), 2 * kMostKeyBlock);
+  }
+
+  /// Gives `body` the start and the length of each block.
+  void forEachBlock(Value size, int64_t step, function_ref<void(Value, Value)> body) {
+    b.loop(b.index(0), size, step, [&](Value start) {
+      bool isEven = getConstantIntValue(size).value_or(1) % step == 0;
+      body(start, isEven ? b.index(step)
+                         : b.least(b.make<arith::SubIOp>(size, start), b.index(step)));
+    });
+  }
+
+  Value sliceMask(Value whole, int64_t dim, Value start, Value count) {
+    return whole && tensorTypeOf(mask).getDimSize(dim) != 1 ? b.slice(whole, dim, start, count)
+                                                            : whole;
+  }
+
+  Value attendInBlocks() {
     Values sizes = b.sizesOf(query);
-    sizes.back() = b.sizesOf(op.getValue()).back();
-    int64_t row = std::ssize(sizes) - 2, keyRow = headDim + 1;
-    Value keys = b.sizesOf(op.getKey())[keyRow], result = b.empty(sizes, element);
-    b.require(b.is(b.sizesOf(op.getValue())[keyRow], IntTest::eq, keys),
+    Value keys = b.sizesOf(op.getKey())[keyDim()], queries = sizes[rowDim()];
+    b.require(b.is(b.sizesOf(op.getValue())[keyDim()], IntTest::eq, keys),
               "has different counts of keys and of values");
-    if (mask) {
-      Values scores = sizes;
-      scores.back() = keys;
-      b.requireSizes(mask, scores, /*broadcasts=*/true);
-    }
-    int64_t step = llvm::alignToPowerOf2(llvm::divideCeilSigned(length, blocks), kCausalGrain);
-    for (int64_t first = 0; first < length; first += step) {
-      int64_t end = std::min(first + step, length);
-      Value start = b.index(first), count = b.index(end - first), zero = b.index(0);
-      Value seen = b.least(keys, b.index(end));
-      Part part{b.slice(query, row, start, count), b.slice(op.getKey(), keyRow, zero, seen),
-                b.slice(op.getValue(), keyRow, zero, seen), mask, first};
-      if (mask && tensorTypeOf(mask).getDimSize(row) != 1)
-        part.mask = b.slice(part.mask, row, start, count);
-      if (mask && tensorTypeOf(mask).getDimSize(row + 1) != 1)
-        part.mask = b.slice(part.mask, row + 1, zero, seen);
-      result = b.paste(attend(part), result, row, start);
-    }
+    sizes.back() = keys;
+    if (mask)
+      b.requireSizes(mask, sizes, /*broadcasts=*/true);
+    if (!op.getCausal() && !hasBooleanMask())
+      return attendToBlocks({query, op.getKey(), op.getValue(), mask}, keys, nullptr);
+    sizes.back() = b.sizesOf(op.getValue()).back();
+    Variable result(b, b.empty(sizes, element));
+    forEachBlock(queries, kQueryBlock, [&](Value first, Value count) {
+      Part part{b.slice(query, rowDim(), first, count), op.getKey(), op.getValue(),
+                sliceMask(mask, rowDim(), first, count)};
+      result = b.paste(attendToBlocks(part, keys, op.getCausal() ? first : nullptr), result,
+                       rowDim(), first);
+    });
     return result;
   }
 
-  Value attend(const Part &part) {
-    rows = b.sizesOf(part.query);
-    Value depth = rows.pop_back_val();
-    Value keys = b.sizesOf(part.key)[headDim + 1], width = b.sizesOf(part.value).back();
+  /// In a causal attention, `diagonal` is the number of the first query. Only the keys from there on
+  /// need a test.
+  Value attendToBlocks(const Part &whole, Value keys, Value diagonal) {
+    Sums start = startSums(whole.query);
+    Variable peaks(b, start.peaks), totals(b, start.totals), values(b, start.values);
+    auto addBlock = [&](Value first, Value count, bool isCausal) {
+      Part part{whole.query, b.slice(whole.key, keyDim(), first, count),
+                b.slice(whole.value, keyDim(), first, count),
+                sliceMask(whole.mask, rowDim() + 1, first, count), isCausal};
+      auto addPart = [&] {
+        Sums next = add(part, {peaks, totals, values}, /*rescales=*/true);
+        peaks = next.peaks;
+        totals = next.totals;
+        values = next.values;
+      };
+      if (hasBooleanMask())
+        b.when(showsAny(part.mask), addPart);
+      else
+        addPart();
+    };
+    Value past = diagonal ? b.least(keys, diagonal) : keys;
+    forEachBlock(past,
+                 std::clamp(countCachedKeys() / kKeyGrain * kKeyGrain, kKeyGrain, kMostKeyBlock),
+                 [&](Value first, Value count) { addBlock(first, count, /*isCausal=*/false); });
+    if (diagonal)
+      addBlock(past, b.least(b.make<arith::SubIOp>(keys, past), rows.back()), /*isCausal=*/true);
+    return divide({peaks, totals, values});
+  }
+
+  Value showsAny(Value booleans) {
+    Value none = b.filled({}, arith::ConstantIntOp::create(b, 0, 1));
+    return b.load(b.reduce(none, Operand(booleans),
+                           [&](ValueRange x) { return b.make<arith::OrIOp>(x[0], x[1]); }),
+                  {});
+  }
+
+  Value attendAtOnce() {
+    return divide(add({query, op.getKey(), op.getValue(), mask, op.getCausal()},
+                      startSums(query), /*rescales=*/false));
+  }
+
+  Sums startSums(Value queries) {
+    rows = b.sizesOf(queries);
+    rows.pop_back();
+    // From the least finite number, so that the weights of a row that is all hidden are 0.
+    APFloat lowest = APFloat::getLargest(cast<FloatType>(working).getFloatSemantics(), true);
+    Value zero = b.real(working, 0);
+    return {b.filled(rows, b.real(working, lowest.convertToDouble())), b.filled(rows, zero),
+            b.filled(rowsOf(b.sizesOf(op.getValue()).back()), zero)};
+  }
+
+  Sums add(const Part &part, Sums sums, bool rescales) {
+    Value depth = b.sizesOf(part.query).back(), keys = b.sizesOf(part.key)[keyDim()];
     // The loops are those of the rows, then the columns of the result, and then the one reduced.
     int64_t column = std::ssize(rows), reduced = column + 1;
-    auto sumProducts = [&](Value columns, Value left, const Operand &right) {
+    auto addProducts = [&](Value start, Value left, const Operand &right) {
       SmallVector<int64_t> loops = without(firstLoops(reduced + 1), column);
-      Value zeros = b.filled(rowsOf(columns), b.real(working, 0));
-      return b.reduce(zeros, {{left, loops}, right}, [&](ValueRange x) {
+      return b.reduce(start, {{left, loops}, right}, [&](ValueRange x) {
         return b.add(x[2], b.multiply(convertTo(b, x[0], working), convertTo(b, x[1], working)));
       });
     };
-    Value scores =
-        adjust(sumProducts(keys, part.query, factor(part.key, column, reduced)), depth, part);
+    Value scores = adjust(addProducts(b.filled(rowsOf(keys), b.real(working, 0)), part.query,
+                                      factor(part.key, column, reduced)),
+                          depth, part);
+    Value peaks = b.reduce(sums.peaks, Operand(scores),
+                           [&](ValueRange x) { return b.make<arith::MaxNumFOp>(x[0], x[1]); });
+    auto weigh = [&](Value numbers) {
+      return b.map(b.sizesOf(numbers), working, {numbers, peaks}, [&](ValueRange x) -> Value {
+        return math::ExpOp::create(b, b.subtract(x[0], x[1]));
+      });
+    };
+    Value weights = weigh(scores);
+    if (rescales) {
+      Value scales = weigh(sums.peaks);
+      for (Value *each : {&sums.totals, &sums.values})
+        *each = b.map(b.sizesOf(*each), working, {*each, scales},
+                      [&](ValueRange x) { return b.multiply(x[0], x[1]); });
+    }
+    Value totals =
+        b.reduce(sums.totals, Operand(weights), [&](ValueRange x) { return b.add(x[0], x[1]); });
+    return {peaks, totals, addProducts(sums.values, weights, factor(part.value, reduced, column))};
+  }
 
-    // From the least finite number, so that the weights of a row that is all hidden are 0.
-    APFloat lowest = APFloat::getLargest(cast<FloatType>(working).getFloatSemantics(), true);
-    Value peaks =
-        b.reduce(b.filled(rows, b.real(working, lowest.convertToDouble())), Operand(scores),
-                 [&](ValueRange x) { return b.make<arith::MaxNumFOp>(x[0], x[1]); });
-    Value weights = b.map(rowsOf(keys), working, {scores, peaks}, [&](ValueRange x) -> Value {
-      return math::ExpOp::create(b, b.subtract(x[0], x[1]));
-    });
-    Value totals = b.reduce(b.filled(rows, b.real(working, 0)), Operand(weights),
-                            [&](ValueRange x) { return b.add(x[0], x[1]); });
-    Value sums = sumProducts(width, weights, factor(part.value, reduced, column));
-    return b.map(rowsOf(width), element, {sums, totals}, [&](ValueRange x) {
+  Value divide(const Sums &sums) {
+    return b.map(b.sizesOf(sums.values), element, {sums.values, sums.totals}, [&](ValueRange x) {
       Value zero = b.real(working, 0), mean = b.make<arith::DivFOp>(x[0], x[1]);
       return convertTo(b, b.select(b.is(x[1], FloatTest::OEQ, zero), zero, mean), element);
     });
@@ -166,9 +256,10 @@ private:
         isSeen = x[1];
       else if (mask)
         score = b.add(score, convertTo(b, x[1], working));
-      if (int64_t last = std::ssize(rows); op.getCausal())
-        isSeen = b.both(
-            isSeen, b.is(b.position(last), IntTest::sle, b.plus(b.position(last - 1), part.first)));
+      // Places of 32 bits fill as many lanes as the scores do.
+      auto place = [&](int64_t loop) { return b.castInteger(b.position(loop), b.getI32Type()); };
+      if (int64_t last = std::ssize(rows); part.isCausal)
+        isSeen = b.both(isSeen, b.is(place(last), IntTest::ule, place(last - 1)));
       Value hidden = b.real(working, -std::numeric_limits<double>::infinity());
       return isSeen ? b.select(isSeen, score, hidden) : score;
     });
