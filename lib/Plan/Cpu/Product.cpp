@@ -504,11 +504,15 @@ std::pair<double, Var> sketchProduct(const Planning &planning, const Stage &stag
                                      const Contraction &contraction, bool mayChooseLayout) {
   std::pair<double, Var> best{kNever, nullptr};
   SmallVector<ProductForm, 0> forms = listForms(planning, stage, contraction);
-  // An unknown extent may turn out too short for the lanes.
-  if (mayChooseLayout && llvm::any_of(forms, [](const ProductForm &form) {
-        return form.column->extent.getRange().low >= 2 * form.lanes;
-      }))
-    llvm::erase_if(forms, [](const ProductForm &form) { return form.column->extent.getRange().low < form.lanes; });
+  // An unknown extent may turn out too short for the lanes, and a constant would be packed for it.
+  auto isLong = [](const ProductForm &form) {
+    return form.column->extent.getRange().low >= form.lanes;
+  };
+  if (mayChooseLayout && llvm::any_of(forms, isLong))
+    llvm::erase_if(forms, [&](const ProductForm &form) {
+      return !isLong(form) && !form.column->extent.getConstant() &&
+             (form.column != stage.parallel.back() || canPrepare(form.left));
+    });
   for (const ProductForm &plain : forms)
     for (const ProductForm &form : listInstructions(planning, plain))
       if (double cycles = BlockPlanner(planning, form, mayChooseLayout).sketch();

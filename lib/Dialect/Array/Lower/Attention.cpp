@@ -15,7 +15,7 @@ namespace pleat::array {
 namespace {
 
 /// A block of keys is packed anew for each block of queries, which is whole register tiles.
-constexpr int64_t kQueryBlock = 192, kMostKeyBlock = 512, kKeyGrain = 64;
+constexpr int64_t kQueryBlock = 192, kMostKeyBlock = 384, kKeyGrain = 64;
 
 class Attender {
 public:
@@ -64,7 +64,7 @@ private:
     if (b.options.target.device || b.options.strictFP || !mayExceed(queries, 2 * kQueryBlock))
       return false;
     return op.getCausal() ? mayExceed(keys, 2 * kQueryBlock)
-                          : keys > std::max(2 * countCachedKeys(), 2 * kMostKeyBlock);
+                          : keys > 2 * std::max(countCachedKeys(), kMostKeyBlock);
   }
 
   /// Gives `body` the start and the length of each block.
@@ -143,13 +143,17 @@ private:
                       startSums(query), /*rescales=*/false));
   }
 
+  /// The least finite number, so that the weights of a row that is all hidden are 0.
+  Value lowestPeaks() {
+    APFloat lowest = APFloat::getLargest(cast<FloatType>(working).getFloatSemantics(), true);
+    return b.filled(rows, b.real(working, lowest.convertToDouble()));
+  }
+
   Sums startSums(Value queries) {
     rows = b.sizesOf(queries);
     rows.pop_back();
-    // From the least finite number, so that the weights of a row that is all hidden are 0.
-    APFloat lowest = APFloat::getLargest(cast<FloatType>(working).getFloatSemantics(), true);
     Value zero = b.real(working, 0);
-    return {b.filled(rows, b.real(working, lowest.convertToDouble())), b.filled(rows, zero),
+    return {lowestPeaks(), b.filled(rows, zero),
             b.filled(rowsOf(b.sizesOf(op.getValue()).back()), zero)};
   }
 
@@ -166,8 +170,11 @@ private:
     Value scores = adjust(addProducts(b.filled(rowsOf(keys), b.real(working, 0)), part.query,
                                       factor(part.key, column, reduced)),
                           depth, part);
-    Value peaks = b.reduce(sums.peaks, Operand(scores),
-                           [&](ValueRange x) { return b.make<arith::MaxNumFOp>(x[0], x[1]); });
+    // A maximum is faster from a start that is known not to be NaN.
+    auto higher = [&](ValueRange x) { return b.make<arith::MaxNumFOp>(x[0], x[1]); };
+    Value peaks = b.reduce(lowestPeaks(), Operand(scores), higher);
+    if (rescales)
+      peaks = b.map(rows, working, {peaks, sums.peaks}, higher);
     auto weigh = [&](Value numbers) {
       return b.map(b.sizesOf(numbers), working, {numbers, peaks}, [&](ValueRange x) -> Value {
         return math::ExpOp::create(b, b.subtract(x[0], x[1]));
