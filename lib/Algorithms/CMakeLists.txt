@@ -1,5 +1,6 @@
 pleat_library(PleatAlgorithms
   DotProducts.cpp
+  Epilogues.cpp
   Extremes.cpp
   IntegerProducts.cpp
   Invariants.cpp

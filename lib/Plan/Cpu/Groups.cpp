@@ -1,6 +1,7 @@
 #include "Plan/Cpu/Groups.h"
 
 #include "Algorithms/Algorithms.h"
+#include "Algorithms/Epilogues.h"
 #include "Algorithms/IntegerProducts.h"
 #include "Algorithms/Invariants.h"
 #include "Algorithms/Padding.h"
@@ -175,6 +176,7 @@ FailureOr<std::vector<Group>> planGroups(Planning planning) {
   chooseLayouts(planning, analyse(program.stages, options));
   padInPlace(program);
   layOutConstants(program, options);
+  separateCostlyEpilogues(program, options);
   std::vector<StageFacts> facts = analyse(program.stages, options);
 
   Lifetimes lifetimes(program.stages);

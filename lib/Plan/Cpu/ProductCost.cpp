@@ -22,7 +22,7 @@ constexpr double kInnerLoopCycles = 1, kTileCycles = 4, kCopyRowCycles = 1.1, kB
 constexpr double kStepInstructions = 3, kSpillCycles = 8, kAddressCycles = 0.14,
                  kAddressRegisters = 8;
 /// A tile with just enough sums to hide their latency loses every delay.
-constexpr double kLatencySlack = 1.25;
+constexpr double kLatencySlack = 1.33;
 /// The chance of a spill where a tile leaves no register spare.
 constexpr double kCrampedShare = 0.2;
 /// The share that delays a step: of its instructions, and of the wait for a packed and a scattered
@@ -306,6 +306,10 @@ double ProductCost::costRight(const Shape &shape) const {
                  (shape.depthBlocks == 1 || shape.columnsPerBlock <= shape.panel) &&
                  shape.depthBlocks * shape.columnBlocks * batch > 1;
   double packedBytes = packedVectors * vectorBytes;
+  // Nothing fetches the first block, and large ones push each other out.
+  if (isAhead && planning.hasFarConstants)
+    packedBytes = packedBytes * (1 + 2 * shape.blockRoom / real(target.l2Bytes)) +
+                  shape.blockRoom / batch * (kFarWait / kFarAheadWait - 1);
   return shape.chunks * packedBytes *
          (shape.rightPacking == RightPacking::Constant ? waitForConstant(packedBytes, isAhead)
                                                        : kConstantWait * firstPerByte);
