@@ -26,6 +26,8 @@ constexpr int64_t kStreams = 8;
 constexpr int64_t kTransposedBlock = 64;
 /// The model must promise this much for the source's order, or a register's width, to be given up.
 constexpr double kDoubt = 1.05;
+/// With so many points along the lanes for each of the others, threads share the lanes' loop.
+constexpr int64_t kColumnsPerRow = 8;
 /// Threads have enough blocks to stay level with so many.
 constexpr int64_t kEnoughBlocks = 64;
 
@@ -331,12 +333,12 @@ void NestPlanner::chooseThreads() {
     double cost = isWorthy ? 1 : real(2 * planning.core().pieceCycles) / nest.cycles;
     candidates.push_back({var->name, isEnough && !isPast && planning.mayThread ? cost : kNever});
   }
-  // A product with more columns than rows is shared by columns, and what follows it should be too.
+  // A product with far more columns than rows is shared by columns, and what follows it should be too.
   Var lane = nest.tile.lane;
   if (lane && lane == nest.stage.parallel.back() && nest.stage.parallel.size() > 1 &&
       lane->extent.getConstant()) {
     int64_t columns = model.extentOf(lane), rows = estimatePoints(stage.parallel) / columns;
-    bool isApt = isWorthy && columns > rows && columns >= 2 * nest.tile.sizeOf(lane) &&
+    bool isApt = isWorthy && columns > kColumnsPerRow * rows && columns >= 2 * nest.tile.sizeOf(lane) &&
                  nest.stage.parallel.size() > 2;
     candidates.push_back({"lanes", !planning.mayThread ? kNever : isApt ? 1 / kDoubt : 3});
     blocks.push_back(program.ceilDiv(lane->extent, nest.tile.sizeOf(lane)));

@@ -426,6 +426,11 @@ void chooseSplit(const Planning &planning, Product &product, const ProductCost &
   constexpr double kRowsPerFetch = 10;
   Program &program = planning.program;
   int64_t panel = product.tileVectors * product.lanes, batch = estimatePoints(product.batch);
+  // In a model, the next layer wants whole rows, and so would fetch results from the other cores.
+  double exchange =
+      product.rightPacking == RightPacking::Constant
+          ? real(model.rows) * real(model.columns) / real(model.outerDepth * model.innerDepth)
+          : 0;
   // What the threads would wait for and repeat, on a small machine and on a large one.
   auto time = [&](int64_t rowUnit, int64_t columnUnit) {
     double total = 0;
@@ -435,7 +440,7 @@ void chooseSplit(const Planning &planning, Product &product, const ProductCost &
       double products = std::ceil(real(batch) * real(units) / real(threads)) / real(units);
       double fetch = rowUnit < model.rows ? real(model.columns)
                      : columnUnit < model.columns
-                         ? real(model.rows) * (product.packsStrips() ? 2 : 0.5)
+                         ? real(model.rows) * (product.packsStrips() ? 2 : 0.5) + exchange
                          : 0;
       total += products * real(model.rows) * real(model.columns) +
                (batch % threads ? kRowsPerFetch * fetch * (1 - 1 / real(threads)) : 0);
