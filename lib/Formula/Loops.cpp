@@ -67,6 +67,15 @@ bool isReadOnce(const Node *load, const Stage &stage) {
                       [&](Var var) { return llvm::is_contained(load->indices, var); });
 }
 
+/// Whether the stage has other loops inside `var`, and its sums share no operand along that.
+bool isBatchLoop(const Stage &stage, Var var) {
+  return (var != stage.parallel.back() || !stage.reduction.empty()) &&
+         llvm::all_of(stage.accumulators, [&](const Accumulator &sum) {
+           return llvm::all_of(loadsUnder(sum.update),
+                               [&](const Access &load) { return load.load->dependsOn(var); });
+         });
+}
+
 } // namespace
 
 bool fillsBuffer(const Stage &stage) {
@@ -101,26 +110,26 @@ Stage splitDividedLoops(Program &program, Stage stage) {
 void splitLikeReaders(Program &program) {
   DenseMap<std::pair<Buffer *, size_t>, int64_t> inners;
   for (Stage &stage : llvm::reverse(program.stages)) {
+    // Splits start at sums, and go back through the stages that they reach.
+    bool passesOn = !stage.reduction.empty();
     for (size_t dim : llvm::seq(stage.stores.size() == 1 ? stage.stores[0].indices.size() : 0)) {
       int64_t size = inners.lookup({stage.stores[0].buffer, dim});
       const Var *var = llvm::find(stage.parallel, stage.stores[0].indices[dim]);
-      if (size == 0 || var == stage.parallel.end() || !(*var)->extent.isMultipleOf(size))
+      if (size == 0 || var == stage.parallel.end() || !(*var)->extent.isMultipleOf(size) ||
+          !isBatchLoop(stage, *var))
         continue;
       Var outer = program.makeLoop(program.floorDiv((*var)->extent, size));
       Var inner = program.makeLoop(size);
       stage = program.replaceVar(stage, *var, Index(outer) * size + inner, {outer, inner});
+      passesOn = true;
     }
-    for (const Access &load : loadsUnder(stage.getRoots())) {
-      // The last two dimensions are those of the matrices.
-      for (size_t dim = 0; dim + 2 < load.indices.size() && !load.buffer->memory; ++dim)
-        for (auto [outer, inner] : llvm::zip(stage.parallel, llvm::drop_begin(stage.parallel, !stage.parallel.empty())))
-          if (int64_t size = inner->extent.getConstant().value_or(0);
-              size > 1 && inner != stage.parallel.back() &&
-              load.indices[dim] == Index(outer) * size + inner &&
-              load.indices.back().dependsOn(stage.reduction.empty() ? stage.parallel.back()
-                                                                    : stage.reduction.back()))
+    for (const Access &load : loadsUnder(stage.getRoots()))
+      for (size_t dim = 0; passesOn && dim + 1 < load.indices.size(); ++dim)
+        for (size_t place = 1; place < stage.parallel.size(); ++place)
+          if (int64_t size = stage.parallel[place]->extent.getConstant().value_or(0);
+              size > 1 &&
+              load.indices[dim] == Index(stage.parallel[place - 1]) * size + stage.parallel[place])
             inners[{load.buffer, dim}] = size;
-    }
   }
 }
 

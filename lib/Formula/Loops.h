@@ -17,7 +17,7 @@ bool fillsBuffer(const Stage &stage);
 /// Splits loops until no address divides a loop variable, where that is possible.
 Stage splitDividedLoops(Program &program, Stage stage);
 
-/// Where a stage reads an outer dimension of a temporary by two loops, as grouped attention does the
+/// Where a sum reads an outer dimension of a temporary by two loops, as grouped attention does the
 /// heads, splits the loop that wrote it alike. The two stages can then share those loops.
 void splitLikeReaders(Program &program);
 
