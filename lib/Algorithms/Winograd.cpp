@@ -5,7 +5,7 @@
 //
 // The transforms mix the numbers of a tile, so an infinity would spread, and a huge number would
 // drown its neighbours. The data is therefore looked over first, and where it has such numbers, the
-// stage runs as it was. docs/reference/numerics.md has the bound on the error.
+// stage runs as it was. docs/using/differences.md has the bound on the error.
 
 #include "Algorithms/Algorithms.h"
 

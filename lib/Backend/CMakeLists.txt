@@ -24,7 +24,7 @@ foreach(machine x86_64 aarch64 riscv64)
 endforeach()
 
 pleat_library(PleatBackend Atomics.cpp Batches.cpp BFloats.cpp Codegen.cpp Constants.cpp Data.cpp
-              Effort.cpp Expand.cpp Externals.cpp Failures.cpp Features.cpp Frames.cpp Launches.cpp
+              Effort.cpp Expand.cpp Externals.cpp Failures.cpp Features.cpp Frames.cpp Halves.cpp Launches.cpp
               Link.cpp Machines.cpp Masks.cpp
               MultiplyAdds.cpp Optimizer.cpp Parallel.cpp Poison.cpp Roaming.cpp Routines.cpp Stack.cpp
               Streaming.cpp Symbols.cpp ToLLVM.cpp Versions.cpp Weights.cpp Wrappers.cpp

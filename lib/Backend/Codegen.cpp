@@ -211,6 +211,7 @@ Error NativeModule::optimize() {
     hideDivisorsOfVscale(*module);
   hideSliceIndices(*module);
   hideOuterExtremes(*module);
+  convertHalvesThroughFloats(*module);
   spellAlternatingMasks(*module);
   addStreamingRoutines(*module);
 

@@ -126,6 +126,9 @@ void hideDivisorsOfVscale(llvm::Module &module);
 /// LLVM's optimizer.
 void hideSliceIndices(llvm::Module &module);
 
+/// Runs after LLVM's optimizer.
+void convertHalvesThroughFloats(llvm::Module &module);
+
 /// Strength reduction would compute an outer loop's minima again in each step of an inner one,
 /// which slows a product's tile by a third.
 void hideOuterExtremes(llvm::Module &module);

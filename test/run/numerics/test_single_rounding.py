@@ -124,3 +124,21 @@ def test_multiply_adds_of_vectors(run, cpu, element, dtype):
     np.testing.assert_array_equal(a, exact.diagonal())
     np.testing.assert_array_equal(b, exact)
     np.testing.assert_array_equal(c, np.where(mask, exact, z))
+
+
+@pytest.mark.parametrize("flags", [[], ["--target", "aarch64-neon"]], ids=str)
+@pytest.mark.parametrize("narrow", ["f16", "bf16"])
+def test_half_floats_convert_to_and_from_wide_integers(run, narrow, flags):
+    source = f"""func.func @f(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {{
+      %half = arith.truncf %x : tensor<4xf32> to tensor<4x{narrow}>
+      %signed = arith.fptosi %half : tensor<4x{narrow}> to tensor<4xi128>
+      %unsigned = arith.fptoui %half : tensor<4x{narrow}> to tensor<4xi128>
+      %square = arith.muli %signed, %unsigned : tensor<4xi128>
+      %a = arith.sitofp %square : tensor<4xi128> to tensor<4x{narrow}>
+      %b = arith.uitofp %square : tensor<4xi128> to tensor<4x{narrow}>
+      %c = arith.extf %a : tensor<4x{narrow}> to tensor<4xf32>
+      %d = arith.extf %b : tensor<4x{narrow}> to tensor<4xf32>
+      return %c, %d : tensor<4xf32>, tensor<4xf32>
+    }}"""
+    for result in run(source, np.float32([0, 3.5, 15, 512]), results=2, flags=flags):
+        assert result.tolist() == [0, 9, 225, np.inf if narrow == "f16" else 2**18]
