@@ -10,6 +10,7 @@ pleat_library(PleatAlgorithms
   Separable.cpp
   SharedRows.cpp
   Split.cpp
+  TiledConvolution.cpp
   ToomCook.cpp
   Widening.cpp
   Winograd.cpp

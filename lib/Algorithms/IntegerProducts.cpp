@@ -81,9 +81,10 @@ Stage narrowSum(Program &program, Stage stage, const Contraction &product) {
   if (terms.getActiveBits() >= kSumBits ||
       terms.multiply(ranges(product.term)).getMinSignedBits() > kSumBits)
     return stage;
-  const Node *term = program.apply(arith::MulIOp::getOperationName(),
-                                   convertTo<arith::TruncIOp>(program, product.factor(0), kSumBits),
-                                   convertTo<arith::TruncIOp>(program, product.factor(1), kSumBits));
+  const Node *term =
+      program.apply(arith::MulIOp::getOperationName(),
+                    convertTo<arith::TruncIOp>(program, product.factor(0), kSumBits),
+                    convertTo<arith::TruncIOp>(program, product.factor(1), kSumBits));
   const Node *self = program.fresh(Node::Accumulator, term->type);
   stage.stores = epilogueOf(program, stage,
                             program.apply(arith::AddIOp::getOperationName(), wide.init,
@@ -128,7 +129,8 @@ std::optional<Offset> findOffset(Program &program, const Stage &stage, const Nod
 
 /// Adds a stage that sums `term` as `stage` does its product, and loads the result.
 const Node *sumAlone(Program &program, const Stage &stage, const Node *term) {
-  auto loops = llvm::filter_to_vector(stage.parallel, [&](Var var) { return term->dependsOn(var); });
+  auto loops =
+      llvm::filter_to_vector(stage.parallel, [&](Var var) { return term->dependsOn(var); });
   Indices place(loops.begin(), loops.end());
   Buffer *sums = program.makeBuffer(term->type, extentsOf(loops));
   const Node *self = program.fresh(Node::Accumulator, term->type);
@@ -149,7 +151,9 @@ std::optional<std::array<Offset, 2>> chooseOffsets(Program &program, const Stage
                                                    std::array<const Node *, 2> factors,
                                                    const Target &target) {
   std::optional<std::array<Offset, 2>> best;
-  auto price = [](const std::array<Offset, 2> &each) { return !!each[0].zero + 2 * !!each[1].zero; };
+  auto price = [](const std::array<Offset, 2> &each) {
+    return !!each[0].zero + 2 * !!each[1].zero;
+  };
   for (const MultiplyInstruction &row : target.core->multiplies) {
     if (row.first.bits != kByteBits || (row.saturatesAt && !canPrepare(factors[1])) ||
         (row.registerBits == kScalableRegister) != (program.vscale != 1))
@@ -186,8 +190,8 @@ Stage removeZeroPoints(Program &program, Stage stage, const Contraction &product
   if (total == sum.self)
     return stage;
   stage.stores = epilogueOf(program, stage, total).stores;
-  stage.accumulators.front().update =
-      program.apply(arith::AddIOp::getOperationName(), sum.self, multiply(data.bytes, weight.bytes));
+  stage.accumulators.front().update = program.apply(arith::AddIOp::getOperationName(), sum.self,
+                                                    multiply(data.bytes, weight.bytes));
   return stage;
 }
 

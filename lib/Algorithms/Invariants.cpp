@@ -64,8 +64,7 @@ public:
 
   const Node *stridedConstant(const Node *node, Var along) {
     if (node->kind != Node::Load || !node->dependsOn(along) || !isMovable(node) ||
-        !canPrepare(node) ||
-        program.addressOf(*node->buffer, node->indices).strideOf(along) == 1 ||
+        !canPrepare(node) || program.addressOf(*node->buffer, node->indices).strideOf(along) == 1 ||
         estimatePoints(node->vars) * bytesOf(node->type) > std::ssize(node->buffer->bytes) ||
         llvm::any_of(node->vars, [](Var var) { return !var->extent.getConstant(); }))
       return nullptr;
@@ -157,7 +156,8 @@ Var findBestLanes(Program &program, const Stage &stage, const CodegenOptions &op
                ? stage.parallel.back()
                : nullptr;
   // Long rows of a constant matrix are read as one stream.
-  bool isLong = estimate(stage.reduction.back()->extent) >= kLongRow && hasCombiners(stage, options);
+  bool isLong =
+      estimate(stage.reduction.back()->extent) >= kLongRow && hasCombiners(stage, options);
   return isLong ? stage.reduction.back() : stage.parallel.back();
 }
 
@@ -178,7 +178,8 @@ void layOutConstants(Program &program, const CodegenOptions &options) {
     if (Var along = findBestLanes(program, stage, options))
       stage = program.rewrite(stage, {.replace = [&](const Node *node) {
                                 const Node *table = tabulator.stridedConstant(node, along);
-                                return table || along != stage.reduction.back() || node->kind != Node::Load
+                                return table || along != stage.reduction.back() ||
+                                               node->kind != Node::Load
                                            ? table
                                            : tabulator.stridedOperand(node, along);
                               }});

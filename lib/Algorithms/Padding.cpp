@@ -121,9 +121,8 @@ bool Padder::tryToPad(const Stage &pad) {
     return false;
 
   const Store plain = producer.stores.front();
-  Rewrite move{.replace = [&](const Node *node) {
-    return node == source.load ? plain.value : nullptr;
-  }};
+  Rewrite move{
+      .replace = [&](const Node *node) { return node == source.load ? plain.value : nullptr; }};
   for (const Margin &margin : margins) {
     size_t dim = llvm::find(store.indices, Index(margin.var)) - store.indices.begin();
     move.substitution[margin.var] = plain.indices[dim] + margin.low;

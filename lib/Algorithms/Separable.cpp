@@ -41,7 +41,8 @@ std::vector<Stage> foldWindow(Program &program, const Stage &stage, const Combin
     Var start = program.makeLoop(count), within = program.makeLoop(length);
     Stage runs{stage.parallel, {within}, {}, {}, stage.reorderable, stage.ops};
     *llvm::find(runs.parallel, *row) = start;
-    const Node *term = program.rewrite(combiner.term, {{{*row, start}, {tap, Index(within) + first}}});
+    const Node *term =
+        program.rewrite(combiner.term, {{{*row, start}, {tap, Index(within) + first}}});
     runs.accumulators = {{accumulator.self, program.constant(combiner.identity),
                           combine(program, accumulator, term)}};
     runs.stores = {{program.makeBuffer(term->type, extentsOf(runs.parallel)),
@@ -52,14 +53,14 @@ std::vector<Stage> foldWindow(Program &program, const Stage &stage, const Combin
   };
   Stage rest = stage;
   Var step = rest.reduction.front() = program.makeLoop(taps / run);
-  rest.accumulators.front().update = combine(
-      program, accumulator,
-      sumRuns(0, run, (*row)->extent + (taps / run - 1) * run, Index(step) * run + *row));
+  rest.accumulators.front().update =
+      combine(program, accumulator,
+              sumRuns(0, run, (*row)->extent + (taps / run - 1) * run, Index(step) * run + *row));
   if (int64_t spare = taps % run)
-    rest.stores =
-        epilogueOf(program, stage,
-                   combine(program, accumulator, sumRuns(taps - spare, spare, (*row)->extent, *row)))
-            .stores;
+    rest.stores = epilogueOf(program, stage,
+                             combine(program, accumulator,
+                                     sumRuns(taps - spare, spare, (*row)->extent, *row)))
+                      .stores;
   stages.push_back(withOwnLoops(program, rest));
   return stages;
 }

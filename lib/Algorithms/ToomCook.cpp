@@ -90,7 +90,9 @@ ToomCook::Line ToomCook::data(ArrayRef<const Node *> inputs) const {
 ToomCook::Line ToomCook::results(ArrayRef<const Node *> products) const {
   Line line;
   for (int64_t power : llvm::seq(outputs)) {
-    const Node *sum = power == 0 ? products.front() : power + 1 == outputs ? products.back() : nullptr;
+    const Node *sum = power == 0             ? products.front()
+                      : power + 1 == outputs ? products.back()
+                                             : nullptr;
     for (size_t pair = 1; pair < points.size(); pair += 2)
       sum = addTimes(sum, std::pow(points[pair], power),
                      addTimes(products[pair], power % 2 ? -1 : 1, products[pair + 1]));

@@ -1,7 +1,7 @@
-// Winograd's convolution. The results are cut into tiles of 2 or 4 along each of one or two windows.
-// A tile's data and the filter are transformed, so that one multiplication for each point of the
-// data suffices: 36 instead of 144 for 4x4 results of a 3x3 filter. Summed over the channels, those
-// are a batch of matrix products.
+// Winograd's convolution. The results are cut into tiles of 2 or 4 along each of one or two
+// windows. A tile's data and the filter are transformed, so that one multiplication for each point
+// of the data suffices: 36 instead of 144 for 4x4 results of a 3x3 filter. Summed over the
+// channels, those are a batch of matrix products.
 //
 // The transforms mix the numbers of a tile, so an infinity would spread, and a huge number would
 // drown its neighbours. The data is therefore looked over first, and where it has such numbers, the
@@ -9,12 +9,11 @@
 
 #include "Algorithms/Algorithms.h"
 
+#include "Algorithms/TiledConvolution.h"
 #include "Algorithms/ToomCook.h"
 #include "Analysis/Contraction.h"
 #include "Formula/Constants.h"
 #include "Formula/Loops.h"
-
-#include <bit>
 
 using namespace mlir;
 
@@ -25,26 +24,6 @@ namespace {
 constexpr int64_t kMostSquarePoints = 6;
 /// With fewer channels, the transforms take longer than the multiplications that they save.
 constexpr int64_t kLeastChannels = 16;
-/// The largest number of the filter, and that of each tile, lie between these. Nothing then
-/// overflows, and what underflows is far below the other errors.
-constexpr float kTiniestPeak = 0x1p-40F, kHugestPeak = 0x1p40F;
-/// The largest number of a tile is at most this many times that of any of its windows.
-constexpr float kMostSpread = 256;
-/// A *round* number has none of these bits, so the product of two is exact.
-constexpr int32_t kFineBits = 0xfff;
-
-enum Verdict : uint8_t { Round, Fit, Unfit };
-using Test = arith::CmpIPredicate;
-
-int32_t bitsOf(float number) { return std::bit_cast<int32_t>(number); }
-
-/// The data is read at `out + dilation * tap`.
-struct Window {
-  Var out, tap;
-  int64_t dilation;
-
-  int64_t taps() const { return tap->extent.getOffset(); }
-};
 
 std::optional<Window> findWindow(Program &program, const Node *data, ArrayRef<Var> outs, Var tap) {
   SmallVector<Access> loads = loadsUnder(data);
@@ -64,71 +43,36 @@ std::optional<Window> findWindow(Program &program, const Node *data, ArrayRef<Va
   return std::nullopt;
 }
 
-class Winograd {
+class Winograd : TiledConvolution {
 public:
   Winograd(Program &program, const Stage &stage, const CodegenOptions &options, int64_t outputs)
-      : program(program), stage(stage), options(options), outputs(outputs),
-        word(IntegerType::get(program.location.getContext(), 32)) {}
+      : TiledConvolution{program, stage, outputs}, options(options) {}
 
   bool match(const Contraction &contraction, int side);
   std::vector<Stage> rewrite();
 
 private:
-  /// Values at each point of a tile, with the last window's running fastest.
-  using Grid = SmallVector<const Node *, 0>;
   using Transform = ToomCook::Line (ToomCook::*)(ArrayRef<const Node *>) const;
 
   void cutTiles();
   int64_t pointsOf(const Window &window) const { return outputs + window.taps() - 1; }
-  Grid tabulate(function_ref<int64_t(const Window &)> side,
-                function_ref<const Node *(ArrayRef<int64_t>)> value) const;
   Grid transform(Grid grid, function_ref<int64_t(const Window &)> side, Transform along) const;
   Buffer *makeTileBuffer(ArrayRef<Var> channels);
   Indices placeInTile(const Index &point, ArrayRef<Var> channels) const;
   void addTileStage(Stage added);
 
-  template <typename Op>
-  const Node *apply(const Node *left, const Node *right) const {
-    return program.apply(Op::getOperationName(), left, right);
-  }
-  const Node *number(int32_t value) const { return program.constant(IntegerAttr::get(word, value)); }
-  const Node *reduceToPeak(ArrayRef<Var> kept, ArrayRef<Var> reduced, const Node *value);
-  const Node *isOutOfRange(const Node *peak) const;
-  const Node *isRound(const Node *peak) const;
-  const Node *findWindowPeak(ArrayRef<Index> results, const Guards &exists);
-  const Node *judgeData();
-  const Node *lookOver();
   const Node *transformFilter(Var point);
   const Node *transformData(Var point);
   void transformResults(Buffer *products);
   Stage makeFallback() const;
 
-  Program &program;
-  const Stage &stage;
   const CodegenOptions &options;
-  int64_t outputs;
-  Type word;
-  const Node *term = nullptr, *data = nullptr, *filter = nullptr;
-  SmallVector<Window, 2> windows;
-  /// The loops of the data alone, of the filter alone, of both, and those summed but for the taps.
-  SmallVector<Var> images, columns, groups, depth;
-  /// They take the place of `images`. Those from `firstMerged` on become one loop.
-  SmallVector<Var> tiles;
+  const Node *term = nullptr;
+  /// The tiles' loops from this one on become one.
   size_t firstMerged = 0;
-  /// For each window, the tile's first result.
-  Indices origins;
   Condition condition;
   std::vector<Stage> stages;
 };
-
-SmallVector<Var> join(std::initializer_list<ArrayRef<Var>> lists) {
-  SmallVector<Var> all;
-  for (ArrayRef<Var> list : lists)
-    llvm::append_range(all, list);
-  return all;
-}
-
-Indices indicesOf(ArrayRef<Var> loops) { return {loops.begin(), loops.end()}; }
 
 bool Winograd::match(const Contraction &contraction, int side) {
   term = contraction.term;
@@ -172,25 +116,15 @@ void Winograd::cutTiles() {
       continue;
     }
     Index &origin = origins[window - windows.begin()];
-    for (auto [extent, step] :
-         {std::pair(program.ceilDiv(var->extent, window->dilation * outputs),
-                    window->dilation * outputs),
-          std::pair(Index(window->dilation), int64_t(1))})
+    for (auto [extent, step] : {std::pair(program.ceilDiv(var->extent, window->dilation * outputs),
+                                          window->dilation * outputs),
+                                std::pair(Index(window->dilation), int64_t(1))})
       if (extent != 1 || (tiles.empty() && step != 1))
         origin = origin + Index(tiles.emplace_back(program.makeLoop(extent))) * step;
   }
   firstMerged = tiles.size() - 1;
   while (firstMerged > 0 && tiles[firstMerged]->extent.getConstant())
     --firstMerged;
-}
-
-Winograd::Grid Winograd::tabulate(function_ref<int64_t(const Window &)> side,
-                                  function_ref<const Node *(ArrayRef<int64_t>)> value) const {
-  Grid grid;
-  for (int64_t first : llvm::seq(windows.size() > 1 ? side(windows.front()) : 1))
-    for (int64_t last : llvm::seq(side(windows.back())))
-      grid.push_back(value(ArrayRef({first, last}).take_back(windows.size())));
-  return grid;
 }
 
 /// Each round transforms the lines along one window, and moves that window to the front.
@@ -241,104 +175,6 @@ void Winograd::addTileStage(Stage added) {
   for (Var inner : ArrayRef(tiles).drop_front(firstMerged + 1))
     added = mergeLoops(program, added, merged, inner);
   stages.push_back(withOwnLoops(program, added));
-}
-
-/// Adds a stage for the largest magnitude of `value`, and loads its result. That is given as bits,
-/// which are ordered as the numbers are, with NaN the largest.
-const Node *Winograd::reduceToPeak(ArrayRef<Var> kept, ArrayRef<Var> reduced, const Node *value) {
-  if (value->type != word)
-    value = apply<arith::AndIOp>(program.convert(arith::BitcastOp::getOperationName(), value, word),
-                                 number(INT32_MAX));
-  const Node *peak = program.fresh(Node::Accumulator, word);
-  Buffer *peaks = program.makeBuffer(word, extentsOf(kept));
-  Stage added = withOwnLoops(
-      program,
-      {SmallVector<Var>(kept),
-       SmallVector<Var>(reduced),
-       {{peak, number(0), apply<arith::MaxUIOp>(peak, value)}},
-       {{peaks, indicesOf(kept), peak}},
-       /*reorderable=*/true,
-       stage.ops});
-  if (!tryToPrepare(program, added))
-    stages.push_back(added);
-  return program.load(peaks, indicesOf(kept));
-}
-
-const Node *Winograd::isOutOfRange(const Node *peak) const {
-  return apply<arith::OrIOp>(program.compare(Test::sgt, peak, number(bitsOf(kHugestPeak))),
-                             program.compare(Test::slt, peak, number(bitsOf(kTiniestPeak))));
-}
-
-const Node *Winograd::isRound(const Node *peak) const {
-  return program.compare(Test::eq, apply<arith::AndIOp>(peak, number(kFineBits)), number(0));
-}
-
-/// Adds the stages that find the peak of each window, and gives that of one result. `results` are
-/// its place along the windows.
-const Node *Winograd::findWindowPeak(ArrayRef<Index> results, const Guards &exists) {
-  Substitution toPoints;
-  SmallVector<Var> loops = images, points;
-  for (const Window &window : windows) {
-    const Index &extent = window.out->extent;
-    int64_t halo = window.dilation * (window.taps() - 1);
-    points.push_back(program.makeLoop(program.min(extent + halo, extent * (halo + 1))));
-    toPoints.insert({{window.out, points.back()}, {window.tap, 0}});
-    *llvm::find(loops, window.out) = points.back();
-  }
-  const Node *atPoint = reduceToPeak(join({loops, groups}), depth, program.rewrite(data, {toPoints}));
-  Grid peaks = tabulate([](const Window &window) { return window.taps(); }, [&](ArrayRef<int64_t> taps) {
-    Substitution place;
-    for (auto [window, point, result, tap] : llvm::zip_equal(windows, points, results, taps))
-      place[point] = result + window.dilation * tap;
-    return program.load(atPoint->buffer, program.rewrite(atPoint, {place})->indices, exists);
-  });
-  return llvm::accumulate(ArrayRef(peaks).drop_front(), peaks.front(),
-                          [&](auto *left, auto *right) { return apply<arith::MaxUIOp>(left, right); });
-}
-
-/// Adds the stages that find the gravest `Verdict` of any tile, and loads it.
-const Node *Winograd::judgeData() {
-  Stage judge{.parallel = join({tiles, groups}), .ops = stage.ops};
-  Indices results;
-  Guards exists;
-  for (auto [window, origin] : llvm::zip_equal(windows, origins)) {
-    judge.reduction.push_back(program.makeLoop(outputs));
-    results.push_back(origin + Index(judge.reduction.back()) * window.dilation);
-    exists.push_back(window.out->extent - 1 - results.back());
-  }
-  const Node *peak = findWindowPeak(results, exists), *none = number(0), *all = number(INT32_MAX);
-  const Node *high = program.fresh(Node::Accumulator, word);
-  const Node *low = program.fresh(Node::Accumulator, word);
-  judge.accumulators = {{high, none, apply<arith::MaxUIOp>(high, program.choose(exists, peak, none))},
-                        {low, all, apply<arith::MinUIOp>(low, program.choose(exists, peak, all))}};
-  const Node *isUnfit = isOutOfRange(high);
-  // In a tile of two, each result is made of its own window alone.
-  if (outputs > 2)
-    isUnfit = apply<arith::OrIOp>(
-        isUnfit, program.compare(Test::sgt, apply<arith::SubIOp>(high, low),
-                                 number(bitsOf(kMostSpread) - bitsOf(1))));
-  const Node *verdict = program.select(
-      apply<arith::AndIOp>(isUnfit, program.compare(Test::ne, high, none)), number(Unfit),
-      program.select(isRound(high), number(Round), number(Fit)));
-  Buffer *verdicts = program.makeBuffer(word, extentsOf(judge.parallel));
-  judge.stores = {{verdicts, indicesOf(judge.parallel), verdict}};
-  stages.push_back(withOwnLoops(program, judge));
-  return reduceToPeak({}, judge.parallel, program.load(verdicts, indicesOf(judge.parallel)));
-}
-
-/// Gives the test for running the stage as it was.
-const Node *Winograd::lookOver() {
-  const Node *verdict = judgeData();
-  const Node *peak = reduceToPeak({}, join({groups, columns, stage.reduction}), filter);
-  const Node *isUnfit =
-      apply<arith::OrIOp>(program.compare(Test::eq, verdict, number(Unfit)), isOutOfRange(peak));
-  // Sums of round numbers are exact, and stay so if the transforms only halve. Numbers of half
-  // precision are all round.
-  if (llvm::all_of(windows, [&](const Window &window) { return pointsOf(window) == 4; }) ||
-      data->is<arith::ExtFOp>())
-    return isUnfit;
-  return apply<arith::OrIOp>(
-      isUnfit, apply<arith::AndIOp>(program.compare(Test::eq, verdict, number(Round)), isRound(peak)));
 }
 
 /// Gives the transformed filter at `point`.
@@ -402,8 +238,9 @@ void Winograd::transformResults(Buffer *products) {
            [&](ArrayRef<int64_t> numbers) {
              // The sum is put in last, as its loads need no guard.
              const Accumulator &own = stage.accumulators.front();
-             Stage stores = epilogueOf(
-                 program, stage, apply<arith::AddFOp>(own.init, own.self));
+             Stage stores =
+                 epilogueOf(program, stage,
+                            program.apply(arith::AddFOp::getOperationName(), own.init, own.self));
              for (auto [window, origin, number] : llvm::zip_equal(windows, origins, numbers)) {
                Index result = origin + window.dilation * number;
                stores = program.rewrite(stores, {{{window.out, result}}});
@@ -431,7 +268,7 @@ Stage Winograd::makeFallback() const {
 
 std::vector<Stage> Winograd::rewrite() {
   cutTiles();
-  const Node *isUnfit = lookOver();
+  const Node *isUnfit = testForUnfitNumbers(*this, stages);
   condition.test = program.compare(Test::eq, isUnfit, program.zero(isUnfit->type));
 
   Buffer *products = makeTileBuffer(columns);

@@ -14,7 +14,8 @@ static SmallVector<Access> accessesWithCondition(const Stage &stage) {
 Lifetimes::Lifetimes(ArrayRef<Stage> stages, ArrayRef<Buffer *> foreign) {
   for (const Stage &stage : stages)
     for (const Access &access : accessesWithCondition(stage))
-      if (!access.buffer->memory && !access.buffer->recipe && !llvm::is_contained(foreign, access.buffer))
+      if (!access.buffer->memory && !access.buffer->recipe &&
+          !llvm::is_contained(foreign, access.buffer))
         lives.try_emplace(access.buffer, &stage, &stage).first->second.second = &stage;
 }
 

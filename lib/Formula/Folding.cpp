@@ -25,9 +25,12 @@ Arithmetic findArithmetic(const Node *node) {
     return [](Bits a, Bits, Bits, unsigned) { return a; };
   if (node->type.isF32())
     return ops
-        .Case("arith.addf", [](Bits a, Bits b, Bits, unsigned) { return asBits(asFloat(a) + asFloat(b)); })
-        .Case("arith.subf", [](Bits a, Bits b, Bits, unsigned) { return asBits(asFloat(a) - asFloat(b)); })
-        .Case("arith.mulf", [](Bits a, Bits b, Bits, unsigned) { return asBits(asFloat(a) * asFloat(b)); })
+        .Case("arith.addf",
+              [](Bits a, Bits b, Bits, unsigned) { return asBits(asFloat(a) + asFloat(b)); })
+        .Case("arith.subf",
+              [](Bits a, Bits b, Bits, unsigned) { return asBits(asFloat(a) - asFloat(b)); })
+        .Case("arith.mulf",
+              [](Bits a, Bits b, Bits, unsigned) { return asBits(asFloat(a) * asFloat(b)); })
         .Case("math.fma",
               [](Bits a, Bits b, Bits c, unsigned) {
                 return asBits(std::fma(asFloat(a), asFloat(b), asFloat(c)));
@@ -37,7 +40,8 @@ Arithmetic findArithmetic(const Node *node) {
       .Case("arith.subi", [](Bits a, Bits b, Bits, unsigned) { return a - b; })
       .Case("arith.andi", [](Bits a, Bits b, Bits, unsigned) { return a & b; })
       .Case("arith.ori", [](Bits a, Bits b, Bits, unsigned) { return a | b; })
-      .Case("arith.shli", [](Bits a, Bits b, Bits, unsigned width) { return b < width ? a << b : 0; })
+      .Case("arith.shli",
+            [](Bits a, Bits b, Bits, unsigned width) { return b < width ? a << b : 0; })
       .Case("arith.maxui", [](Bits a, Bits b, Bits, unsigned) { return std::max(a, b); })
       .Case("arith.extsi",
             [](Bits a, Bits, Bits, unsigned width) {

@@ -146,7 +146,8 @@ Stage mergeContiguousLoops(Program &program, Stage stage) {
       Var outer = (stage.*loops)[place - 1], inner = (stage.*loops)[place];
       const Index &size = inner->extent;
       if (size.getRange().high <= 0 ||
-          (!size.getConstant() && std::min(size.getRange().low, outer->extent.getRange().low) < 0) ||
+          (!size.getConstant() &&
+           std::min(size.getRange().low, outer->extent.getRange().low) < 0) ||
           !llvm::all_of(indicesOf(program, stage), [&](const Index &index) {
             std::optional<Index> coarse = program.slope(index, outer),
                                  fine = program.slope(index, inner);

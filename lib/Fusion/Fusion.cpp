@@ -281,7 +281,8 @@ bool StageBuilder::shouldInline(Operation *op, ArrayRef<Demand> places) {
   if (reduces(op)) {
     const Demand &place = places.front();
     return places.size() == 1 && place.stage->reduction.empty() && place.guards.empty() &&
-           !place.reuse.broadcast && !place.reuse.window && llvm::none_of(place.indices, staysDivided);
+           !place.reuse.broadcast && !place.reuse.window &&
+           llvm::none_of(place.indices, staysDivided);
   }
   // The loops of a window have no time to test for padding, nor has a row that is mostly edge.
   if (isa<tensor::PadOp, tensor::InsertSliceOp, linalg::PackOp>(op)) {

@@ -33,8 +33,8 @@ void setCursor(Emitter &emitter, const Stream &stream, const Index &address) {
 void startStreams(Emitter &emitter, ArrayRef<Prefetch> prefetches, const Substitution &origin,
                   SmallVectorImpl<Stream> &streams) {
   for (const Prefetch &each : prefetches) {
-    streams.push_back(
-        {each.buffer, emitter.makeScratch(emitter.builder.getI64Type(), Index(1)), each.pace, each.rounds});
+    streams.push_back({each.buffer, emitter.makeScratch(emitter.builder.getI64Type(), Index(1)),
+                       each.pace, each.rounds});
     setCursor(emitter, streams.back(), emitter.program.substitute(each.address, origin));
   }
 }

@@ -93,8 +93,8 @@ private:
   const Node *packedRightAt(const Block &block, const Index &panel, const Index &column);
   Index emitShortTiles(const Block &block, const Rows &rows, const Index &count);
   void emitPanels(const Block &block, const Rows &rows, const Index &first);
-  void emitTile(const Block &block, const Rows &rows, const Index &firstPanel, const Index &firstVector,
-                int64_t vectors, bool isMasked);
+  void emitTile(const Block &block, const Rows &rows, const Index &firstPanel,
+                const Index &firstVector, int64_t vectors, bool isMasked);
   Stage storesOf(const Node *sum, const Substitution &place,
                  const std::optional<Index> &guard = std::nullopt);
 
@@ -122,8 +122,8 @@ Stage ProductEmitter::packingOf(const Node *right, ArrayRef<Var> batch, const Sp
   const Node *value = program.rewrite(right, {{{product.column, columns.origin + local}}});
   if (!columns.size.isMultipleOf(panelWidth)) {
     Index exists = columns.size - 1 - local;
-    value = program.choose({exists}, program.rewrite(value, {.protect = exists}),
-                           program.zero(type));
+    value =
+        program.choose({exists}, program.rewrite(value, {.protect = exists}), program.zero(type));
   }
 
   // The loops follow the source, which comes from further away.
@@ -367,8 +367,7 @@ void ProductEmitter::repeatLastRow(const Block &block, const Index &rows) {
   Index end = program.ceilDiv(rows, product.tileRows) * product.tileRows;
   emitter.loop(rows, end, 1, {}, [&](const Index &row, ValueRange) {
     const Node *last = program.load(packedLeft, surround({rows - 1}, block.depth));
-    copy({.parallel = block.depth,
-                       .stores = {{packedLeft, surround({row}, block.depth), last}}});
+    copy({.parallel = block.depth, .stores = {{packedLeft, surround({row}, block.depth), last}}});
     return Values();
   });
 }
@@ -419,14 +418,15 @@ void ProductEmitter::emitRegisterTiles(const Block &block, const Span &strip,
           leftPacking == LeftPacking::Constant
               ? program.load(packedLeft, placeInWholeLeft(block, strip.origin + top, offset))
           : packsStrips() ? program.load(packedLeft, surround({row}, block.depth))
-                                  : leftAt(block, strip.origin + row));
+                          : leftAt(block, strip.origin + row));
     }
     emitPanels(block, rows, emitShortTiles(block, rows, strip.size - top));
     return Values();
   });
 }
 
-/// Gives the panels that are done, which are none unless the `count` of rows that are left is small.
+/// Gives the panels that are done, which are none unless the `count` of rows that are left is
+/// small.
 Index ProductEmitter::emitShortTiles(const Block &block, const Rows &rows, const Index &count) {
   Index done;
   int64_t fewest = 1;

@@ -18,7 +18,8 @@ struct Band {
   /// As few as bring a tile into cache.
   size_t bestLevels = 0;
 
-  /// Whether the next level has an unknown extent, so that a tile of so many fits no cache for sure.
+  /// Whether the next level has an unknown extent, so that a tile of so many fits no cache for
+  /// sure.
   bool leavesUnknown(size_t shared) const;
 };
 

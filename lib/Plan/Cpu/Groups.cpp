@@ -76,8 +76,9 @@ Way planRewritten(const Planning &planning, ArrayRef<Stage> stages, ArrayRef<Buf
   for (const Band &band : findBands(planning, facts, lifetimes)) {
     Temporaries temporaries = lifetimes.usedBy(stagesOf(band.stages));
     way.between.append(temporaries.starting);
-    choices.inPart(
-        [&](Choices &own) { way.add(planning, planKernel(planning, band, temporaries.local, own)); });
+    choices.inPart([&](Choices &own) {
+      way.add(planning, planKernel(planning, band, temporaries.local, own));
+    });
   }
   return way;
 }
@@ -137,8 +138,9 @@ LogicalResult planGroup(const Planning &planning, const Band &band, ArrayRef<Buf
   Location place =
       stages.back().ops.empty() ? planning.program.location : stages.back().ops.front();
   FailureOr<Plan> plan = choosePlan(options, report.key, place, [&](Choices &choices) {
-    choices.recall(planning.memory, report.key,
-                   [&](Choices &own) { way = chooseAlgorithm(planning, band, group.stages, locals, own); });
+    choices.recall(planning.memory, report.key, [&](Choices &own) {
+      way = chooseAlgorithm(planning, band, group.stages, locals, own);
+    });
   });
   if (failed(plan))
     return failure();
@@ -171,8 +173,7 @@ FailureOr<std::vector<Group>> planGroups(Planning planning) {
   splitLikeReaders(program);
   narrowIntegerProducts(program, options);
   tabulateInvariants(program, options);
-  planning.hasFarConstants =
-      countConstantBytes(program.stages) > real(planning.core().l3Bytes) / 2;
+  planning.hasFarConstants = countConstantBytes(program.stages) > real(planning.core().l3Bytes) / 2;
   chooseLayouts(planning, analyse(program.stages, options));
   padInPlace(program);
   layOutConstants(program, options);

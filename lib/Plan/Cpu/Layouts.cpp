@@ -13,9 +13,8 @@ constexpr int64_t kAmpleExtent = 16;
 
 bool isDivided(const Index &index) {
   return llvm::any_of(index.getTerms(), [](Index::Term term) {
-    return !term.atom->vars.empty() &&
-           (term.atom->kind == Atom::Quotient || isDivided(term.atom->left) ||
-            isDivided(term.atom->right));
+    return !term.atom->vars.empty() && (term.atom->kind == Atom::Quotient ||
+                                        isDivided(term.atom->left) || isDivided(term.atom->right));
   });
 }
 
@@ -51,9 +50,8 @@ public:
         return llvm::is_contained(loops, load.indices[dim]);
       };
       auto order = llvm::to_vector<4>(llvm::seq<unsigned>(buffer.shape.size()));
-      if (fixed.contains(&buffer) || reads[&buffer] > 1 ||
-          !buffer.order.empty() ||
-          order.empty() || !follows(product.stage.reduction, order.back()))
+      if (fixed.contains(&buffer) || reads[&buffer] > 1 || !buffer.order.empty() || order.empty() ||
+          !follows(product.stage.reduction, order.back()))
         continue;
       for (bool isSummed : {false, true})
         for (unsigned dim : order)

@@ -81,10 +81,10 @@ PlannedStage chooseMethod(const Planning &planning, const Stage &stage, Choices 
 
 PlannedStage planStage(const Planning &planning, const Stage &stage, Choices &choices) {
   PlannedStage planned;
-  std::string key =
-      llvm::formatv("{0}{1} {2} {3} {4} {5} {6}", printFormula(planning.program, stage, planning.options),
-                    stage.condition.isRare, planning.hasFarConstants, planning.mayThread, planning.positions.size(), planning.fastest != nullptr,
-                    planning.bytesInUse);
+  std::string key = llvm::formatv(
+      "{0}{1} {2} {3} {4} {5} {6}", printFormula(planning.program, stage, planning.options),
+      stage.condition.isRare, planning.hasFarConstants, planning.mayThread,
+      planning.positions.size(), planning.fastest != nullptr, planning.bytesInUse);
   choices.recall(planning.memory, key,
                  [&](Choices &own) { planned = chooseMethod(planning, stage, own); });
   return planned;

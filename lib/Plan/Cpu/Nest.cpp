@@ -333,20 +333,22 @@ void NestPlanner::chooseThreads() {
     double cost = isWorthy ? 1 : real(2 * planning.core().pieceCycles) / nest.cycles;
     candidates.push_back({var->name, isEnough && !isPast && planning.mayThread ? cost : kNever});
   }
-  // A product with far more columns than rows is shared by columns, and what follows it should be too.
+  // A product with far more columns than rows is shared by columns, and what follows it should be
+  // too.
   Var lane = nest.tile.lane;
   if (lane && lane == nest.stage.parallel.back() && nest.stage.parallel.size() > 1 &&
       lane->extent.getConstant()) {
     int64_t columns = model.extentOf(lane), rows = estimatePoints(stage.parallel) / columns;
-    bool isApt = isWorthy && columns > kColumnsPerRow * rows && columns >= 2 * nest.tile.sizeOf(lane) &&
-                 nest.stage.parallel.size() > 2;
+    bool isApt = isWorthy && columns > kColumnsPerRow * rows &&
+                 columns >= 2 * nest.tile.sizeOf(lane) && nest.stage.parallel.size() > 2;
     candidates.push_back({"lanes", !planning.mayThread ? kNever : isApt ? 1 / kDoubt : 3});
     blocks.push_back(program.ceilDiv(lane->extent, nest.tile.sizeOf(lane)));
   }
   size_t chosen = choices.pick("threads", candidates);
   bool sharesLanes = chosen > nest.stage.parallel.size();
-  nest.sharedLoops = sharesLanes ? SmallVector<Var>{lane}
-                                 : SmallVector<Var>(ArrayRef(nest.stage.parallel).take_front(chosen));
+  nest.sharedLoops = sharesLanes
+                         ? SmallVector<Var>{lane}
+                         : SmallVector<Var>(ArrayRef(nest.stage.parallel).take_front(chosen));
   // Narrower pieces would read less of each row at a time.
   if (chosen)
     nest.work = planWorkload(planning, choices, cycles, blocks[chosen],

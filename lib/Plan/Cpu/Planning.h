@@ -93,7 +93,8 @@ double roomOfRun(const Target &target, double run, int64_t pitch);
 /// Of those that sums read, which leaves out a table of embeddings.
 double countConstantBytes(llvm::ArrayRef<Stage> stages);
 
-/// Whether `var` may be short or long. The loops of a tile, which are mostly whole, have low bounds.
+/// Whether `var` may be short or long. The loops of a tile, which are mostly whole, have low
+/// bounds.
 inline bool isUnknown(Var var) {
   constexpr int64_t kLongestTile = 100;
   return !var->extent.getConstant() && var->extent.getRange().high > kLongestTile;

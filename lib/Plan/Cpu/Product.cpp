@@ -164,7 +164,8 @@ bool BlockPlanner::mayPackOnce(const Node *factor) const {
   // Packing a window, a broadcast or a wider type would multiply the constant's size.
   return form.scale == 1 && canPrepare(factor) &&
          real(estimatePoints(loops) * bytesOf(factor->type)) <=
-             (isConstantMovement(factor) ? kMostMovedGrowth : kMostComputedGrowth) * real(llvm::sum_of(sourceBytes.values())) &&
+             (isConstantMovement(factor) ? kMostMovedGrowth : kMostComputedGrowth) *
+                 real(llvm::sum_of(sourceBytes.values())) &&
          llvm::all_of(loops, [](Var var) { return var->extent.getConstant().has_value(); });
 }
 
@@ -197,9 +198,10 @@ BlockPlanner::BlockPlanner(const Planning &planning, const ProductForm &form, bo
       lefts.insert(lefts.begin(), LeftPacking::Constant);
     if (isVectorizable(Stage{.stores = {{.value = form.right}}}, form.column))
       rights.push_back(RightPacking::InPlace);
-    mayStoreFromRegisters = !form.stage.condition.isRare && isVectorizable(
-        epilogueOf(planning.program, form.stage, form.stage.accumulators.front().self),
-        form.column);
+    mayStoreFromRegisters = !form.stage.condition.isRare &&
+                            isVectorizable(epilogueOf(planning.program, form.stage,
+                                                      form.stage.accumulators.front().self),
+                                           form.column);
   }
   first = vary({lefts.front(), rights.front()}, TileShape).back();
   first.blockDepth = vary(first, Depth).front().blockDepth;
@@ -494,8 +496,7 @@ SmallVector<ShortTile, 2> listShortTiles(const ProductForm &form, const Blocking
     heights = {1, 2 * tall / 3};
   }
   if (form.scale != 1 || form.usesMatrixTiles() || form.multipliesByLane ||
-      form.stage.condition.isRare ||
-      blocking.leftPacking == LeftPacking::Interleaved)
+      form.stage.condition.isRare || blocking.leftPacking == LeftPacking::Interleaved)
     return {};
   return llvm::map_to_vector<2>(heights, [&](int64_t rows) {
     int64_t panels = blocking.blockColumns / (blocking.tileVectors * form.lanes);

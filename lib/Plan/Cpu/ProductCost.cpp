@@ -355,8 +355,9 @@ double ProductCost::cycles(const Blocking &blocking) const {
                     (blocking.rightPacking == RightPacking::InPlace && right.isContiguous
                          ? roomOfRun(target, real(blockColumns) * right.elementBytes, right.pitch)
                          : row);
-  return batch * repeats * (costTiles(shape) + costLeft(shape) + costRight(shape) + costResult(shape) +
-                  shape.depthBlocks * shape.columnBlocks * kBlockCycles);
+  return batch * repeats *
+         (costTiles(shape) + costLeft(shape) + costRight(shape) + costResult(shape) +
+          shape.depthBlocks * shape.columnBlocks * kBlockCycles);
 }
 
 } // namespace pleat::schedule

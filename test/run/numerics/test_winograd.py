@@ -80,13 +80,21 @@ def test_a_large_number_does_not_drown_its_neighbours(convolver):
     assert_allclose(convolver(x, taps)[apart], convolve(x, taps)[apart], atol=1e-4)
 
 
+def test_a_large_number_that_does_not_count_does_no_harm(convolver):
+    x, taps = floats(1, 14, 15, 16), floats(3, 3, 16, 16)
+    # It lies under a tap of zero, and beside a channel that is large but unused.
+    x[0, 5, 5, 1], x[..., 0] = 1e9, 2e7
+    taps[1:, 1:], taps[:, :, 0] = 0, 0
+    assert_allclose(convolver(x, taps), convolve(x, taps), rtol=1e-5, atol=1e-4)
+
+
 def test_zeros_denormals_and_whole_numbers_keep_their_values(convolver):
     x, taps = floats(1, 14, 15, 16), floats(3, 3, 16, 16)
     x[0, 3:8, 2:7] = 0
     assert_array_equal(convolver(x, taps)[0, 3:6, 2:5].view(np.int32), 0)
     tiny = x * np.float32(1e-41)
     assert_allclose(convolver(tiny, taps), convolve(tiny, taps), atol=144 * 2.0**-149)
-    whole = [np.round(4 * each) for each in (x, taps)]
+    whole = np.round(9000 * x), np.round(taps)
     assert_array_equal(convolver(*whole), convolve(*whole))
 
 

@@ -71,8 +71,8 @@ private:
   void forEachBlock(Value size, int64_t step, function_ref<void(Value, Value)> body) {
     b.loop(b.index(0), size, step, [&](Value start) {
       bool isEven = getConstantIntValue(size).value_or(1) % step == 0;
-      body(start, isEven ? b.index(step)
-                         : b.least(b.make<arith::SubIOp>(size, start), b.index(step)));
+      body(start,
+           isEven ? b.index(step) : b.least(b.make<arith::SubIOp>(size, start), b.index(step)));
     });
   }
 
@@ -102,8 +102,8 @@ private:
     return result;
   }
 
-  /// In a causal attention, `diagonal` is the number of the first query. Only the keys from there on
-  /// need a test.
+  /// In a causal attention, `diagonal` is the number of the first query. Only the keys from there
+  /// on need a test.
   Value attendToBlocks(const Part &whole, Value keys, Value diagonal) {
     Sums start = startSums(whole.query);
     Variable peaks(b, start.peaks), totals(b, start.totals), values(b, start.values);
@@ -139,8 +139,8 @@ private:
   }
 
   Value attendAtOnce() {
-    return divide(add({query, op.getKey(), op.getValue(), mask, op.getCausal()},
-                      startSums(query), /*rescales=*/false));
+    return divide(add({query, op.getKey(), op.getValue(), mask, op.getCausal()}, startSums(query),
+                      /*rescales=*/false));
   }
 
   /// The least finite number, so that the weights of a row that is all hidden are 0.
