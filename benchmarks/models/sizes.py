@@ -42,7 +42,9 @@ def time_attention(build: Callable[..., Any], rounds: int) -> None:
         module = Attention(causal)
         inputs = tuple(torch.randn(1, heads, 4096, depth) for heads in (4, shared, shared))
         name = f"{'causal ' * causal}attention, 4 heads on {shared} of 4,096 by {depth}"
-        compare(name, partial(build(module, inputs), *inputs), partial(module, *inputs), rounds)
+        compare(
+            name, partial(build(module, inputs), *inputs), partial(module.forward, *inputs), rounds
+        )
 
 
 def time_dynamic_sizes(build: Callable[..., Any], rounds: int) -> None:

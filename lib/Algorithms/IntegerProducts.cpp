@@ -155,7 +155,8 @@ std::optional<std::array<Offset, 2>> chooseOffsets(Program &program, const Stage
     return !!each[0].zero + 2 * !!each[1].zero;
   };
   for (const MultiplyInstruction &row : target.core->multiplies) {
-    if (row.first.bits != kByteBits || (row.saturatesAt && !canPrepare(factors[1])) ||
+    if (std::cmp_not_equal(row.first.bits, kByteBits) ||
+        (row.saturatesAt && !canPrepare(factors[1])) ||
         (row.registerBits == kScalableRegister) != (program.vscale != 1))
       continue;
     for (bool isSwapped : {false, !row.saturatesAt}) {

@@ -116,9 +116,10 @@ void Winograd::cutTiles() {
       continue;
     }
     Index &origin = origins[window - windows.begin()];
-    for (auto [extent, step] : {std::pair(program.ceilDiv(var->extent, window->dilation * outputs),
-                                          window->dilation * outputs),
-                                std::pair(Index(window->dilation), int64_t(1))})
+    for (const auto &[extent, step] :
+         {std::pair(program.ceilDiv(var->extent, window->dilation * outputs),
+                    window->dilation * outputs),
+          std::pair(Index(window->dilation), int64_t(1))})
       if (extent != 1 || (tiles.empty() && step != 1))
         origin = origin + Index(tiles.emplace_back(program.makeLoop(extent))) * step;
   }

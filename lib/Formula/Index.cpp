@@ -163,9 +163,9 @@ int64_t estimate(const Index &size) {
   auto guess = [](const Index &part) { return static_cast<double>(estimate(part)); };
   auto total = static_cast<double>(size.getOffset());
   for (auto [atom, factor] : size.getTerms()) {
-    double usual = static_cast<double>(atom->range.high != kUnbounded
-                                           ? atom->range.high
-                                           : std::max(atom->range.low, kAssumedDynamicSize));
+    auto usual = static_cast<double>(atom->range.high != kUnbounded
+                                         ? atom->range.high
+                                         : std::max(atom->range.low, kAssumedDynamicSize));
     if (atom->kind == Atom::Product)
       usual = guess(atom->left) * guess(atom->right);
     else if (atom->kind == Atom::Quotient)

@@ -3,9 +3,9 @@
 import json
 
 import numpy as np
-from support.weighted_programs import program, type_of
 
 import pleat
+from support.weighted_programs import program, type_of
 
 
 def literal(array):
@@ -22,7 +22,7 @@ def convolution(x, taps, dilation=1, kind="weight", dynamic=False):
     sizes = [x.shape[0], *(np.array(x.shape[1:-1]) - reach)]
 
     def spell(leading, last):
-        return f"tensor<{''.join(f'{size}x' for size in ['?' if dynamic else n for n in leading])}{last}xf32>"
+        return f"tensor<{''.join('?x' if dynamic else f'{n}x' for n in leading)}{last}xf32>"
 
     data, result = spell(x.shape[:-1], x.shape[-1]), spell(sizes, taps.shape[-1])
     places, steps = [f"p{n}" for n in range(rank)], [f"t{n}" for n in range(rank)]
@@ -40,10 +40,11 @@ def convolution(x, taps, dilation=1, kind="weight", dynamic=False):
             f"%all{axis} = tensor.dim %x, %axis{axis} : {data}",
             f"%size{axis} = arith.subi %all{axis}, %less{axis} : index",
         ]
+    given = f"[{', '.join(f'%size{n}' for n in range(rank + 1))}]" * dynamic
     kinds = json.dumps(["parallel"] * (rank + 2) + ["reduction"] * (rank + 1))
     body = f"""
       %zero = arith.constant 0.0 : f32
-      %zeros = tensor.splat %zero{f"[{', '.join(f'%size{n}' for n in range(rank + 1))}]" * dynamic} : {result}
+      %zeros = tensor.splat %zero{given} : {result}
       %y = linalg.generic {{indexing_maps = [{maps}], iterator_types = {kinds}}}
           ins(%x, %taps : {data}, {type_of(taps)}) outs(%zeros : {result}) {{
       ^bb0(%a: f32, %b: f32, %sum: f32):
