@@ -1,5 +1,6 @@
 #include "Algorithms/Padding.h"
 
+#include "Formula/Cost.h"
 #include "Formula/Loops.h"
 
 using namespace mlir;
@@ -141,5 +142,31 @@ bool Padder::tryToPad(const Stage &pad) {
 } // namespace
 
 void padInPlace(Program &program) { Padder(program).run(); }
+
+std::optional<Stage> absorbPadding(Program &program, const Stage &pad, const Stage &reader) {
+  constexpr int kMostCost = 2;
+  const Store &store = pad.stores.front();
+  auto isInTheWay = [&](const Access &access) {
+    if (access.buffer == store.buffer)
+      return !access.load || !access.load->operands.empty() || !access.load->guards.empty();
+    return !access.load && llvm::any_of(loadsUnder(store.value), [&](const Access &source) {
+      return source.buffer == access.buffer;
+    });
+  };
+  if (!pad.reduction.empty() || pad.stores.size() != 1 || !fillsBuffer(pad) ||
+      store.value->kind != Node::Choose || costOf(store.value) > kMostCost ||
+      llvm::any_of(accessesOf(reader), isInTheWay))
+    return std::nullopt;
+  auto absorb = [&](const Node *load) -> const Node * {
+    if (load->buffer != store.buffer)
+      return nullptr;
+    Rewrite place;
+    for (auto [own, index] : llvm::zip_equal(store.indices, load->indices))
+      if (!own.getConstant())
+        place.substitution[own.getTerms().front().atom] = index;
+    return program.rewrite(store.value, place);
+  };
+  return program.rewrite(reader, {.replace = absorb});
+}
 
 } // namespace pleat::schedule

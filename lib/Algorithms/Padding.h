@@ -9,6 +9,10 @@ namespace pleat::schedule {
 /// that pads is left with the borders. The layouts of the buffers must be settled.
 void padInPlace(Program &program);
 
+/// `reader` with the formula of `pad` in the place of its loads, if that stage is little more than
+/// a padding of what the other reads.
+std::optional<Stage> absorbPadding(Program &program, const Stage &pad, const Stage &reader);
+
 } // namespace pleat::schedule
 
 #endif // PLEAT_LIB_ALGORITHMS_PADDING_H

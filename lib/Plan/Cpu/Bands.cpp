@@ -122,8 +122,7 @@ std::optional<int64_t> BandTiler::leastStep(const Level &level) const {
         return !isShared(each) && other->dependsOn(each) &&
                facts.contraction->factor(side)->dependsOn(each);
       });
-      if (bytes > target.l2Bytes / 2 && isBatched && canPrepare(other) &&
-          bytes <= planning.core().l3Bytes / 4) {
+      if (bytes > target.l2Bytes / 2 && isBatched && bytes <= planning.core().l3Bytes / 4) {
         // The rows of all the products must fit, so each can have only a few.
         rows = 2 * kMinContractionRows;
       } else if (bytes > target.l2Bytes / 2) {

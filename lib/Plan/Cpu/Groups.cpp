@@ -99,6 +99,11 @@ Way chooseAlgorithm(const Planning &planning, const Band &band, ArrayRef<Stage> 
   SmallVector<Candidate> candidates{{"direct", 1}};
   std::vector<std::vector<Stage>> rewritten(1);
   std::optional<Way> direct;
+  // An algorithm of several passes would need all of an image that the band pads a tile at a time.
+  std::optional<Stage> absorbed;
+  if (unmerged.size() == 2 && llvm::is_contained(locals, unmerged[0].stores.front().buffer) &&
+      (absorbed = absorbPadding(planning.program, unmerged[0], unmerged[1])))
+    unmerged = *absorbed;
   for (const Algorithm &algorithm : kAlgorithms) {
     std::vector<Stage> others =
         applyAlgorithm(planning, algorithm, algorithm.needsWindows ? unmerged : stages);

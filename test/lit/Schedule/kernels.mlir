@@ -38,9 +38,10 @@ func.func @f(%a: tensor<8x8x128xf32>) -> tensor<128x64xf32> {
   return %r : tensor<128x64xf32>
 }
 
-// The padded image would have 2,130,048 elements. No buffer has even six digits' worth.
+// The padded image would have 2,130,048 elements. No buffer has six digits' worth of floats, or
+// seven of bytes.
 // PADDED: func.func
-// PADDED-NOT: memref.alloc{{.*}} memref<{{[0-9]{6,}x}}
+// PADDED-NOT: memref.alloc{{.*}} memref<{{[0-9]{6,}xf32|[0-9]{7,}x}}
 //--- padded.mlir
 func.func @f(%x: tensor<1x256x256x32xf32>, %w: tensor<3x3x32x32xf32>, %y: tensor<1x256x256x32xf32>) -> tensor<1x256x256x32xf32> {
   %zero = arith.constant 0.0 : f32

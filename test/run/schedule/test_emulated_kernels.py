@@ -58,6 +58,10 @@ def hottest_loop(pleat, tmp_path):
         source = Path(suite.__file__).with_name(f"{name}.mlir")
         pleat("compile", source, "--threads", "2", "-o", "k.s", *flags)
         loops = innermost_loops((tmp_path / "k.s").read_text())
+        # A register tile stores nothing, unlike the transforms around Winograd's products.
+        loops = [
+            each for each in loops if all("Spill" in line for line in each if line[:2] == "st")
+        ]
         loop = max(loops, key=lambda lines: count(lines, instruction))
         assert not [line for line in loop if re.search(r"Spill|Reload|\bsp\b", line)]
         return loop

@@ -111,3 +111,16 @@ def test_grouped_heads_that_are_spelled_out_share_one_band():
 
     formulas = agree(Function(attend), heads(128, 128, depth=16))
     assert [formula.count("s0 = 0") for formula in formulas if "exp(" in formula] == [3]
+
+
+def test_a_large_image_is_padded_as_it_is_transformed():
+    module = Function(
+        lambda x, layer: layer(F.pad(x.permute(0, 3, 1, 2), (2, 1, 0, 3), value=0.5)),
+        nn.Conv2d(32, 32, 3),
+    )
+    x = torch.randn(1, 127, 130, 32)
+    agree(
+        module,
+        (x,),
+        (x.index_fill(1, torch.tensor(60), 0).index_fill(2, torch.arange(9), 0) * 1e-20,),
+    )
