@@ -64,7 +64,7 @@ private:
     if (b.options.target.device || b.options.strictFP || !mayExceed(queries, 2 * kQueryBlock))
       return false;
     return op.getCausal() ? mayExceed(keys, 2 * kQueryBlock)
-                          : keys > 2 * std::max(countCachedKeys(), kMostKeyBlock);
+                          : keys > 4 * std::max(countCachedKeys(), kMostKeyBlock);
   }
 
   /// Gives `body` the start and the length of each block.
