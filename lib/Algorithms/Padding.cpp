@@ -134,6 +134,7 @@ bool Padder::tryToPad(const Stage &pad) {
     producer.stores.clear();
   producer.stores.append(program.rewrite(pad, move).stores);
   producer.ops = program.keep(llvm::to_vector(llvm::concat<const Location>(pad.ops, producer.ops)));
+  writers[store.buffer] = &producer - program.stages.data();
   for (const Margin &margin : margins)
     addBorders(program, pad, margin, program.stages);
   return true;

@@ -70,10 +70,9 @@ void ConstantPool::prepare(Emitter &emitter, const Stage &stage,
     return defer(emitter, stage, [&] { emit(keepInsideWeights(emitter.program, stage)); });
   Buffer &buffer = *stage.stores[0].buffer;
   int64_t count = emitter.program.countElements(buffer).getOffset();
-  auto value = DenseElementsAttr::getFromRawBuffer(RankedTensorType::get({count}, buffer.element),
-                                                   foldStage(emitter.program, stage));
-  buffer.memory = read(emitter, value);
-  buffer.bytes = value.getRawData();
+  buffer.bytes = folded.emplace_back(foldStage(emitter.program, stage));
+  buffer.memory = read(emitter, DenseElementsAttr::getFromRawBuffer(
+                                    RankedTensorType::get({count}, buffer.element), buffer.bytes));
 }
 
 void ConstantPool::defer(Emitter &emitter, const Stage &stage, function_ref<void()> emit) {

@@ -26,6 +26,8 @@ private:
   mlir::Value read(Emitter &emitter, mlir::TypedAttr value);
 
   mlir::SymbolTable &symbols;
+  /// For later stages to fold from. An attribute keeps only one element where all are equal.
+  std::deque<std::vector<char>> folded;
   llvm::DenseMap<mlir::Attribute, mlir::memref::GlobalOp> globals;
 };
 

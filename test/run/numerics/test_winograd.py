@@ -103,3 +103,10 @@ def test_it_is_chosen_for_a_large_layer_but_not_under_strict_fp():
     for strict in (False, True):
         groups = pleat.explain(source, cpu="x86-64-v3", strict_fp=strict).groups
         assert ("winograd" in str([group.plan for group in groups])) != strict
+
+
+def test_every_channel_is_watched_where_a_literal_filter_has_one_peak(tmp_path):
+    x, taps = floats(1, 14, 15, 16), floats(3, 3, 16, 16).clip(-0.7, 0.7)
+    x[0, 5, 5, 3] = 1e8
+    module = compile_with("winograd 4", convolution(x, taps, kind="literal")[0], tmp_path)
+    assert_allclose(module(x), convolve(x, taps), rtol=1e-5, atol=1e-4)
