@@ -67,7 +67,8 @@ def test_the_examples_work(page, build, python_package, tmp_path, monkeypatch):
     for name in "ab":
         np.save(tmp_path / f"{name}.npy", np.ones(3, np.float32))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(build / "bin"), prepend=os.pathsep)
+    for folder in Path(sys.executable).parent, build / "bin":
+        monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
     names = {}
     for kind, text in blocks_of(page):
         if (file := FILE_NAME.match(text)) and "/" in file[1]:
