@@ -40,6 +40,7 @@ constexpr StringLiteral kUsage =
   pleat compile FILE -o OUT.{so,o,s,ll,mlir,spv} [--header OUT.h]
   pleat explain FILE [-o OUT.html] [--profile]
   pleat tune    FILE -o PLANS.json [--budget SECONDS]
+  pleat generate MODEL --prompt TEXT
   pleat ops     [--ops TABLE.yaml]...
   pleat target  [--target NAME] [--cpu NAME]
   pleat devices [--device N|NAME]
@@ -139,6 +140,8 @@ struct CommandLine {
   cl::opt<bool> checkBounds{
       "check-bounds", cl::sub(all), cl::init(true),
       cl::desc("Check indices, sizes and divisions (default); =false trusts them")};
+  cl::opt<bool> keepMemory{"keep-memory", cl::sub(all),
+                           cl::desc("Keep the memory of temporaries from call to call")};
   cl::opt<bool> warnShuffles{"warn-shuffles", cl::sub(all),
                              cl::desc("Warn of each movement of lanes that is not free")};
   cl::opt<bool> applyTransforms{"apply-transforms", cl::sub(all),
@@ -272,6 +275,7 @@ Expected<Request> makeRequest(const CommandLine &line) {
                                            .strictFP = line.strictFP,
                                            .preciseMath = line.math == Accuracy::Precise,
                                            .checkBounds = line.checkBounds,
+                                           .keepsMemory = line.keepMemory,
                                            .profile = line.profile || (line.bench && line.json)},
                                .noFloat = line.noFloat,
                                .applyTransforms = line.applyTransforms,
@@ -388,6 +392,8 @@ int pleat::runCommandLine(int argc, char **argv) {
     outs() << kUsage << examplesOf("");
     return 0;
   }
+  if (command == "generate")
+    return report(becomePython("pleat.llm", ArrayRef(argv + 2, argv + argc)), kBadProgram);
   if (!is_contained({"run", "bench", "check", "compile", "explain", "tune", "ops", "target",
                      "devices", "rewrites"},
                     command)) {

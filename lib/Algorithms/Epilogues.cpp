@@ -14,7 +14,7 @@ void separateCostlyEpilogues(Program &program, const CodegenOptions &options) {
     // A product has its strips for this.
     if (stage.accumulators.size() != 1 || taps < kLeastTaps || taps > kMostTaps ||
         stage.parallel.size() < 2 || estimatePoints(stage.parallel) < kLeastPoints ||
-        findContraction(stage, options) ||
+        stage.isCodedProduct || findContraction(stage, options) ||
         costOf(llvm::map_to_vector(stage.stores, [](auto &each) { return each.value; })) <
             kLeastCost ||
         llvm::any_of(stage.stores, [](const Store &store) { return !store.guards.empty(); })) {

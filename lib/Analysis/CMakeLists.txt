@@ -1,4 +1,6 @@
 pleat_library(PleatAnalysis
+  CodedProducts.cpp
+  Codes.cpp
   Contraction.cpp
   Lifetimes.cpp
   Lookups.cpp

@@ -19,6 +19,8 @@ ConstantRange IntegerRanges::derive(const Node &node) {
     return cast<IntegerAttr>(node.attribute).getValue();
   if (node.kind == Node::Choose)
     return operand(0).unionWith(operand(1));
+  if (node.is<arith::SelectOp>())
+    return operand(1).unionWith(operand(2), ConstantRange::Signed);
   if (node.is<arith::ExtSIOp>())
     return operand(0).signExtend(bits);
   if (node.is<arith::ExtUIOp>())
@@ -37,6 +39,7 @@ ConstantRange IntegerRanges::derive(const Node &node) {
       {"arith.shrui", &ConstantRange::lshr},    {"arith.shrsi", &ConstantRange::ashr},
       {"arith.minsi", &ConstantRange::smin},    {"arith.maxsi", &ConstantRange::smax},
       {"arith.minui", &ConstantRange::umin},    {"arith.maxui", &ConstantRange::umax},
+      {"arith.xori", &ConstantRange::binaryXor},
   };
   for (auto [name, binary] : kBinaries)
     if (node.name && node.name->getStringRef() == name)

@@ -64,7 +64,7 @@ public:
   ~NativeModule();
 
   /// Runs LLVM's optimizer, and adds the wrappers and the support routines that are still called.
-  llvm::Error optimize();
+  llvm::Error optimize(bool keepsMemory);
   std::string text();
   llvm::Expected<std::string> emit(bool assembly);
 

@@ -3,7 +3,7 @@
 find_program(PLEAT_CLANG clang PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 find_path(PLEAT_DLPACK_DIR dlpack/dlpack.h REQUIRED)
 set(support_files Calls Weights Features Failures Roaming Stack Imports Threads Pool Cpus Copies Print
-                  BFloats)
+                  BFloats Spares)
 set(x86_64_flags -march=x86-64)
 set(aarch64_flags -march=armv8-a -mno-outline-atomics)
 set(riscv64_flags -march=rv64gc)

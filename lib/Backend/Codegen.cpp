@@ -108,6 +108,13 @@ void addDescription(Module &module, ArrayRef<Signature> functions,
                                                  "_pleat_signatures"));
 }
 
+void allocateFromSpares(Module &module) {
+  for (auto [plain, spare] : {std::pair("malloc", "__pleat_take"), std::pair("free", "__pleat_give")})
+    if (Function *function = module.getFunction(plain); function && function->isDeclaration())
+      function->replaceAllUsesWith(
+          module.getOrInsertFunction(spare, function->getFunctionType()).getCallee());
+}
+
 void recordError(const DiagnosticInfo *info, void *complaints) {
   if (info->getSeverity() != DS_Error)
     return;
@@ -189,7 +196,7 @@ NativeModule::translate(mlir::ModuleOp source, const Target &target, Destination
   return native;
 }
 
-Error NativeModule::optimize() {
+Error NativeModule::optimize(bool keepsMemory) {
   PipelineTuningOptions tuning;
   tuning.SLPVectorization = true;
   LoopAnalysisManager loops;
@@ -214,6 +221,8 @@ Error NativeModule::optimize() {
   convertHalvesThroughFloats(*module);
   spellAlternatingMasks(*module);
   addStreamingRoutines(*module);
+  if (keepsMemory)
+    allocateFromSpares(*module);
 
   if (Error error = addWrappers(*module, exported, adapters, weightLinker != nullptr))
     return error;

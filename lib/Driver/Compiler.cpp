@@ -228,7 +228,7 @@ Expected<Artifact> Compiler::generateCode(Format format, const Version &version)
   }
   {
     Phase phase(*this, "optimize");
-    if (Error error = native->optimize())
+    if (Error error = native->optimize(options.codegen.keepsMemory))
       return error;
   }
   Artifact artifact{.functions = native->signatures().vec(), .parameters = native->parameters()};

@@ -111,6 +111,8 @@ struct Stage {
   /// The places of the ops that it computes, last first. The program owns the list.
   llvm::ArrayRef<mlir::Location> ops;
   Condition condition;
+  /// Whether it is a product with narrow weights, whose loops are to stay as they are.
+  bool isCodedProduct = false;
 
   llvm::SmallVector<const Node *> getRoots() const;
   bool isEmpty() const;

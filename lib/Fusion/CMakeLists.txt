@@ -1,6 +1,7 @@
 pleat_library(PleatFusion
   Assertions.cpp
   Composites.cpp
+  Decoders.cpp
   Fusion.cpp
   Group.cpp
   Normalize.cpp
@@ -8,4 +9,4 @@ pleat_library(PleatFusion
   RaiseScan.cpp
   SharedProducts.cpp
   TensorOps.cpp
-  LINK PleatFormula)
+  LINK PleatFormula PleatWeights)

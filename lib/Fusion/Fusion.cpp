@@ -7,6 +7,7 @@
 
 #include "Formula/Cost.h"
 #include "Formula/Loops.h"
+#include "Fusion/Decoders.h"
 #include "Fusion/OpFormulas.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -302,6 +303,8 @@ bool StageBuilder::shouldInline(Operation *op, ArrayRef<Demand> places) {
   if (linalgOp.getBlock()->without_terminator().empty())
     return !any([](const Demand &place) { return place.reuse.window; }) ||
            linalgOp.getNumDpsInputs() != 1 || linalgOp.getIndexingMapsArray().back().isIdentity();
+  if (op->hasAttr(kDecoderTag) && !any([](const Demand &place) { return place.reuse.window; }))
+    return true;
   int cost = costs.lookup(op);
   // The result of a reduction is stored in any case, and can then be read where it lies.
   bool isPackable = cost <= kPackableCost && !epilogues.contains(op);

@@ -3,8 +3,10 @@
 
 #include "Formula/IndexBuilder.h"
 #include "Formula/KernelOps.h"
+#include "Fusion/Decoders.h"
 #include "Fusion/Passes.h"
 #include "Fusion/TensorOps.h"
+#include "Support/DeadOps.h"
 #include "Support/Memory.h"
 #include "Support/States.h"
 #include "pleat/Shaped/Shaped.h"
@@ -376,6 +378,8 @@ struct FormGroupsPass : impl::FormGroupsPassBase<FormGroupsPass> {
   }
 
   void runOnOperation() override {
+    if (sinkDecoders(getOperation()))
+      eraseDeadOps(getOperation());
     for (Block &block : getOperation().getBody())
       formGroups(block);
   }

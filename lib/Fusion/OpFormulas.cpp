@@ -125,6 +125,31 @@ const Node *buildIndexArithmetic(Program &program, Operation *source,
   return isLinear ? program.position(program.multiply(left, right)) : nullptr;
 }
 
+/// `value` as an index, if it follows from the positions in `loops` by a little arithmetic that
+/// can neither go below zero nor overflow.
+std::optional<Index> traceToLoops(Program &program, Value value, const Indices &loops,
+                                  int depth = 0) {
+  constexpr int kMostDepth = 4, kSmallBits = 12;
+  Operation *source = value.getDefiningOp();
+  if (!source || depth > kMostDepth || !(value.getType().isIndex() || value.getType().isInteger(64)))
+    return std::nullopt;
+  if (auto position = dyn_cast<linalg::IndexOp>(source))
+    return loops[position.getDim()];
+  if (isa<arith::IndexCastOp>(source))
+    return traceToLoops(program, source->getOperand(0), loops, depth);
+  int64_t number = source->getNumOperands() == 2
+                       ? getConstantIntValue(source->getOperand(1)).value_or(0)
+                       : 0;
+  std::optional<Index> left = number > 0 && llvm::isUInt<kSmallBits>(number)
+                                  ? traceToLoops(program, source->getOperand(0), loops, depth + 1)
+                                  : std::nullopt;
+  if (left && isa<arith::DivSIOp, arith::DivUIOp>(source))
+    return program.floorDiv(*left, number);
+  if (left && isa<arith::RemSIOp, arith::RemUIOp>(source))
+    return program.mod(*left, number);
+  return left && isa<arith::AddIOp>(source) ? std::optional(*left + number) : std::nullopt;
+}
+
 } // namespace
 
 const Node *makeConstant(Program &program, TypedAttr value) {
@@ -282,6 +307,13 @@ const Node *LinalgFormula::build(Value value) {
     }
     return program.make(std::move(node));
   }
+
+  // As an index, the number of a block shows that it changes only from block to block.
+  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(source) &&
+      value.getType().isInteger(64) && !op->getParentOfType<linalg::LinalgOp>())
+    if (std::optional<Index> index = traceToLoops(program, value, loops))
+      return program.convert(arith::IndexCastOp::getOperationName(), program.position(*index),
+                             value.getType());
 
   auto operands =
       llvm::map_to_vector(source->getOperands(), [&](Value operand) { return nodeOf(operand); });

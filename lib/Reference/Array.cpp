@@ -267,7 +267,9 @@ private:
 
   Cell score(const Point &start, int64_t number) {
     Cell hidden = this->number(-kUnbounded), sum = this->number(0);
-    if (op.getCausal() && number > start[row])
+    int64_t behind = start[row] + (op.getLast() ? key.sizes[row] - query.sizes[row] : 0) - number;
+    if (op.getCausal() &&
+        (behind < 0 || std::cmp_greater_equal(behind, op.getWindow().value_or(INT64_MAX))))
       return hidden;
     bool isAdded = mask.storage && mask.format->isFloat();
     if (mask.storage && !isAdded &&

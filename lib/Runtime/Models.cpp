@@ -115,14 +115,15 @@ private:
   int received = 0;
 };
 
+SmallVector<char *> listOf(std::vector<std::string> &words) {
+  SmallVector<char *> list = map_to_vector(words, [](std::string &word) { return word.data(); });
+  list.push_back(nullptr);
+  return list;
+}
+
 /// Gives the status, as `waitpid` does. All that the command prints goes to the file `log`.
 Expected<int> runLogged(std::vector<std::string> command, std::vector<std::string> environment,
                         const std::string &log, HeldSignals &signals) {
-  auto listOf = [](std::vector<std::string> &words) {
-    SmallVector<char *> list = map_to_vector(words, [](std::string &word) { return word.data(); });
-    list.push_back(nullptr);
-    return list;
-  };
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -169,6 +170,17 @@ Expected<std::string> keepOpen(const std::string &path) {
 } // namespace
 
 bool isModel(StringRef file) { return file.ends_with_insensitive(".onnx"); }
+
+Error becomePython(StringRef module, ArrayRef<char *> arguments) {
+  Python python = findPython();
+  setenv("PLEAT_COMPILER", sys::fs::getMainExecutable("pleat", nullptr).c_str(), /*overwrite=*/1);
+  std::vector<std::string> command{python.program, "-P", "-m", module.str()},
+      environment = environmentOf(python);
+  append_range(command, arguments);
+  execvpe(python.program.c_str(), listOf(command).data(), listOf(environment).data());
+  return createStringError("cannot run " + python.program + " (" + errnoAsErrorCode().message() +
+                           "); set PLEAT_PYTHON to a Python that has 'pleat-mlir[llm]'");
+}
 
 Expected<ImportedModel> importModel(StringRef model, bool withWeights) {
   HeldSignals signals;

@@ -3,6 +3,7 @@
 #ifndef PLEAT_RUNTIME_MODELS_H
 #define PLEAT_RUNTIME_MODELS_H
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 
 #include <string>
@@ -23,6 +24,9 @@ bool isModel(llvm::StringRef file);
 
 /// Call before starting any thread.
 llvm::Expected<ImportedModel> importModel(llvm::StringRef model, bool withWeights);
+
+/// Replaces this process by Python running a `module` of the package, which will use this compiler.
+llvm::Error becomePython(llvm::StringRef module, llvm::ArrayRef<char *> arguments);
 
 } // namespace pleat
 

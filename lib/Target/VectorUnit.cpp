@@ -99,9 +99,13 @@ VectorUnit VectorUnit::x86(llvm::function_ref<bool(llvm::StringRef)> has) {
     unit.shuffles.push_back(instruction);
   }
   if (has("+ssse3"))
-    unit.byteLookup = "llvm.x86.ssse3.pshuf.b.128";
-  if (has("+avx512bw"))
+    unit.blockLookups[128] = unit.byteLookup = "llvm.x86.ssse3.pshuf.b.128";
+  if (has("+avx2"))
+    unit.blockLookups[256] = "llvm.x86.avx2.pshuf.b";
+  if (has("+avx512bw")) {
+    unit.blockLookups[512] = "llvm.x86.avx512.pshuf.b.512";
     unit.floatLookup = "llvm.x86.avx512.permvar.sf.512";
+  }
   return unit;
 }
 
@@ -112,7 +116,8 @@ VectorUnit VectorUnit::neon() {
           .loadCost = 7,
           .storeCost = 8,
           .oddOffsetCost = 4,
-          .maxFields = 4};
+          .maxFields = 4,
+          .blockLookups = {{128, "llvm.aarch64.neon.tbl1"}}};
 }
 
 VectorUnit VectorUnit::sve() {

@@ -7,6 +7,7 @@
 #include "llvm/ADT/StringRef.h"
 
 #include <cstdint>
+#include <map>
 #include <vector>
 
 namespace pleat {
@@ -90,6 +91,8 @@ struct VectorUnit {
   llvm::StringRef repeatBlock;
   /// The one that picks 16 bytes from 16 by their indices. Empty if there is none.
   llvm::StringRef byteLookup;
+  /// By the bits of a register, the one that does so in each 16 bytes of it.
+  std::map<int, llvm::StringRef> blockLookups;
   /// The one that picks 16 floats from 16 by the low bits of their indices. Empty if there is none.
   llvm::StringRef floatLookup;
 };

@@ -76,6 +76,8 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "llm":
+            return import_module("pleat.llm")
         for home, names in _HOMES.items():
             if name in names:
                 value = globals()[name] = getattr(import_module(f"pleat.{home}"), name)

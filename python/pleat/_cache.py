@@ -11,6 +11,7 @@ import os
 import stat
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 ENTRY, DRAFT = ".pleat-kernel", ".pleat-draft"
@@ -27,7 +28,7 @@ def default_folder() -> Path:
     return Path(home if os.path.isabs(home) else "~/.cache", "pleat")
 
 
-def _is_private(status: os.stat_result) -> bool:
+def is_private(status: os.stat_result) -> bool:
     return status.st_uid in (os.geteuid(), 0) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
@@ -40,10 +41,10 @@ def _digest(key: str, contents: bytes) -> bytes:
 def read(folder: Path, key: str) -> bytes | None:
     path = folder / f"{key}{ENTRY}"
     try:
-        if not _is_private(folder.stat()):
+        if not is_private(folder.stat()):
             return None
         with path.open("rb") as file:
-            if not _is_private(os.fstat(file.fileno())):
+            if not is_private(os.fstat(file.fileno())):
                 return None
             digest, contents = file.read(hashlib.sha256().digest_size), file.read()
     except OSError:
@@ -53,10 +54,14 @@ def read(folder: Path, key: str) -> bytes | None:
     return contents if digest == _digest(key, contents) else None
 
 
-def write(folder: Path, key: str, contents: bytes) -> None:
+def make_private_folder(folder: Path) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not _is_private(folder.stat()):
+    if not is_private(folder.stat()):
         raise PermissionError(f"'{folder}' is not used, as other users may write to it")
+
+
+def write(folder: Path, key: str, contents: bytes) -> None:
+    make_private_folder(folder)
     descriptor, draft = tempfile.mkstemp(DRAFT, dir=folder)
     try:
         with open(descriptor, "wb") as file:
@@ -78,8 +83,14 @@ def _evict(folder: Path) -> None:
                 entries.append((status.st_mtime, status.st_size, path))
             elif path.suffix == DRAFT and status.st_mtime < time.time() - DRAFT_SECONDS:
                 path.unlink()
+    for path in find_excess(entries, MAX_BYTES):
+        path.unlink(missing_ok=True)
+
+
+def find_excess(entries: list[tuple[float, int, Path]], limit: int) -> Iterator[Path]:
+    """Each has the time of its last use and its size. The latest always stays."""
     total = 0
     for _, size, path in sorted(entries, reverse=True):
-        if total > 0 and total + size > MAX_BYTES:
-            path.unlink(missing_ok=True)
+        if total > 0 and total + size > limit:
+            yield path
         total += size

@@ -42,6 +42,7 @@ class Options(TypedDict, total=False):
         math: The accuracy of math functions: "fast", the default, is within 3.5 ULP, and
             "precise" is within 1 ULP.
         check_bounds: Whether to check indices, sizes and divisors. True by default.
+        keep_memory: Whether to keep the memory of temporaries from call to call. False by default.
         apply_transforms: Whether to run the program's transform script first. False by default.
         shared_libs: One or more libraries that define the program's external functions.
         plans: A file of plans, such as `tune` writes, to use instead of the compiler's choices.
@@ -55,6 +56,7 @@ class Options(TypedDict, total=False):
     strict_fp: bool
     math: Literal["fast", "precise"]
     check_bounds: bool
+    keep_memory: bool
     apply_transforms: bool
     shared_libs: PathLike | Iterable[PathLike]
     plans: PathLike | None
@@ -177,6 +179,7 @@ def prepare_job(source: PathLike | bytes, **options: Unpack[Options]) -> Job:
         "--no-float": options.get("no_float"),
         "--strict-fp": options.get("strict_fp"),
         "--check-bounds=false": not options.get("check_bounds", True),
+        "--keep-memory": options.get("keep_memory"),
         "--apply-transforms": options.get("apply_transforms"),
     }
     words = [*aim, f"--math={options.get('math', 'fast')}", *filter(switches.get, switches)]

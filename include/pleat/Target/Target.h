@@ -65,6 +65,8 @@ struct CodegenOptions {
   bool preciseMath = false;
   /// Turn an out-of-range access into a located error at run time.
   bool checkBounds = true;
+  /// Keep the memory of temporaries from call to call.
+  bool keepsMemory = false;
   /// Plans that take the place of the cost model's. May be null.
   std::shared_ptr<PlanBook> plans;
   /// Count the time and the work of each fusion group as the code runs.

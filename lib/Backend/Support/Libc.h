@@ -12,6 +12,7 @@ void *malloc(size_t bytes);
 void *calloc(size_t count, size_t bytes);
 void *aligned_alloc(size_t alignment, size_t bytes);
 void free(void *block);
+size_t malloc_usable_size(void *block);
 char *getenv(const char *name);
 long strtol(const char *text, char **end, int base);
 void *memcpy(void *to, const void *from, size_t bytes);

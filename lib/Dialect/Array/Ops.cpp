@@ -156,6 +156,8 @@ LogicalResult AttentionOp::verify() {
     return emitOpError("needs floats, but has a ") << query;
   if (std::optional<APFloat> cap = getSoftcap(); cap && (!cap->isFinite() || cap->isZero()))
     return emitOpError("needs a 'softcap' that is finite and not zero");
+  if (!getCausal() && (getLast() || getWindow()))
+    return emitOpError("needs 'causal' for 'last' or a 'window'");
 
   SmallVector<int64_t> keys(query.getShape()), values, scores(keys), results(keys);
   keys[rows] = scores[columns] = key.getDimSize(rows);
@@ -170,7 +172,10 @@ LogicalResult AttentionOp::verify() {
     for (int64_t dim = 0; dim < rows - 1; ++dim)
       if (typeOf(tensor).getDimSize(dim) == 1)
         shape[dim] = 1;
-    return checkType(*this, role, tensor, query.clone(shape));
+    Type own = getElementTypeOrSelf(tensor);
+    bool isNarrower = isa<FloatType>(own) && getWorkingType(own) == query.getElementType();
+    return checkType(*this, role, tensor,
+                     query.clone(shape, isNarrower ? own : query.getElementType()));
   };
   if (Value mask = getMask()) {
     if (Type element = getElementTypeOrSelf(mask); element.isInteger() && !element.isInteger(1))

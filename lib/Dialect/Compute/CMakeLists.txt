@@ -1,5 +1,5 @@
 # In this order, as an entry may call earlier ones.
-foreach(name builtin arithmetic activations special)
+foreach(name builtin arithmetic activations special formats)
   set(table ${PROJECT_SOURCE_DIR}/ops/${name}.yaml)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
   file(READ ${table} text)

@@ -247,6 +247,7 @@ LogicalResult Formula::inferCall(unsigned id, Type least, bool isUnsigned) {
   if (function.complexOp.empty() || function.kind == FunctionKind::ComplexToReal)
     least = realPart(least);
   if (function.kind == FunctionKind::Comparison || function.kind == FunctionKind::Bitwise ||
+      function.kind == FunctionKind::BitsToFloat ||
       (function.floatOp.empty() && isa_and_present<FloatType>(least)))
     least = {};
 
@@ -273,6 +274,12 @@ LogicalResult Formula::inferCall(unsigned id, Type least, bool isUnsigned) {
     type = ComplexType::get(type);
   if (chooseOp(function, type, false).empty())
     return op.emitOpError() << "cannot apply '" << function.name << "' to " << type;
+  if (function.kind == FunctionKind::BitsToFloat) {
+    for (Type real : {b.getF16Type(), b.getF32Type(), b.getF64Type()})
+      if (type.isInteger(real.getIntOrFloatBitWidth()))
+        typing.type = real;
+    return typing.type ? success() : op.emitOpError() << "has no float with the bits of " << type;
+  }
   typing.type = function.kind == FunctionKind::Comparison      ? b.getI1Type()
                 : function.kind == FunctionKind::ComplexToReal ? realPart(type)
                 : function.kind == FunctionKind::RealToComplex ? ComplexType::get(type)

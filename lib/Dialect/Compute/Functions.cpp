@@ -33,6 +33,7 @@ constexpr Function kFunctions[] = {
     {"ctlz", 1, "", "", "math.ctlz", "math.ctlz", Bitwise},
     {"cttz", 1, "", "", "math.cttz", "math.cttz", Bitwise},
     {"ctpop", 1, "", "", "math.ctpop", "math.ctpop", Bitwise},
+    {"asfloat", 1, "", "", "arith.bitcast", "arith.bitcast", BitsToFloat},
     {"re", 1, "", "complex.re", "", "", ComplexToReal},
     {"im", 1, "", "complex.im", "", "", ComplexToReal},
     {"complex", 2, "complex.create", "", "", "", RealToComplex},

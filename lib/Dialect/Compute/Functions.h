@@ -14,6 +14,7 @@ struct Function {
     Bitwise,
     ComplexToReal,
     RealToComplex,
+    BitsToFloat,
     Comparison,
     Select
   };

@@ -220,17 +220,47 @@ private:
     return term.kind == Kind::Bind ? bind(term.operands[0], term.operands[1]) : add(term);
   }
 
+  unsigned call(StringRef name, ArrayRef<unsigned> operands) {
+    return add({.kind = Kind::Call,
+                .function = findFunction(name),
+                .operands = {operands.begin(), operands.end()}});
+  }
+  unsigned literal(int64_t number) { return add({.kind = Kind::Literal, .number = number}); }
+  unsigned asWord(unsigned value) {
+    return add({.kind = Kind::Convert, .typeName = "i32", .operands = {value}});
+  }
+
   /// Horner's rule. The first argument is the variable, and the constant term follows.
-  unsigned expandPolynomial(ArrayRef<unsigned> arguments) {
+  unsigned expandPolynomial(StringRef name, ArrayRef<unsigned> arguments) {
+    if (arguments.size() < 2)
+      return fail(name, "'poly' takes a value and its coefficients");
     unsigned sum = arguments.back();
     for (unsigned coefficient : reverse(arguments.drop_front().drop_back()))
-      sum = add({.kind = Kind::Call,
-                 .function = findFunction("+"),
-                 .operands = {add({.kind = Kind::Call,
-                                   .function = findFunction("*"),
-                                   .operands = {sum, refer(arguments.front())}}),
-                              coefficient}});
+      sum = call("+", {call("*", {sum, refer(arguments.front())}), coefficient});
     return bind(arguments.front(), sum);
+  }
+
+  unsigned expandPick(StringRef name, ArrayRef<unsigned> arguments) {
+    if (arguments.size() < 3)
+      return fail(name, "'pick' takes a position and two or more choices");
+    unsigned position = asWord(arguments.front()), chosen = arguments.back();
+    for (size_t place = arguments.size() - 2; place-- > 0;)
+      chosen = call("select", {call("==", {refer(position), literal(static_cast<int64_t>(place))}),
+                               arguments[place + 1], chosen});
+    return bind(position, chosen);
+  }
+
+  unsigned expandBits(StringRef name, ArrayRef<unsigned> arguments) {
+    constexpr int64_t kMostBits = 31;
+    const Term &last = result.terms[arguments.back()];
+    const int64_t *given = last.kind == Kind::Literal ? std::get_if<int64_t>(&last.number) : nullptr;
+    int64_t count = given ? *given : 0;
+    if (arguments.size() != 3 || count < 1 || count > kMostBits)
+      return fail(name, "'bits' takes an integer, the position of a bit, and a count from 1 to " +
+                            Twine(kMostBits));
+    unsigned shifted = call("shr", {arguments[0], asWord(arguments[1])});
+    return call("and", {asWord(add({.kind = Kind::Unsigned, .operands = {shifted}})),
+                        literal((int64_t(1) << count) - 1)});
   }
 
   bool dependsOnLoop(unsigned id) const {
@@ -248,7 +278,7 @@ private:
         fail(symbol, "an index cannot multiply two loops; declare a stride under 'attrs'");
       if (inIndex && (symbol == "/" || symbol == "%") && dependsOnLoop(right))
         fail(symbol, "an index cannot divide by a loop; declare the divisor under 'attrs'");
-      left = add({.kind = Kind::Call, .function = findFunction(symbol), .operands = {left, right}});
+      left = call(symbol, {left, right});
     }
     return left;
   }
@@ -273,7 +303,7 @@ private:
     if (!token.empty() && token != kEllipsis && (isDigit(token[0]) || token[0] == '.'))
       return parseLiteral(isNegative);
     if (isNegative)
-      return add({.kind = Kind::Call, .function = findFunction("neg"), .operands = {parseUnary()}});
+      return call("neg", parseUnary());
     if (accept("(")) {
       unsigned inner = parseValue();
       expect(")");
@@ -330,12 +360,20 @@ private:
       return loop;
     }
     Term term{.kind = Kind::Call, .function = findFunction(name)};
-    const Definition *callee = nullptr;
-    if (name == kUnsignedAttr)
+    // Tables from before a function was added may have an op of its name.
+    bool yields = is_contained({"asfloat", "bits", "pick"}, name);
+    const Definition *callee = yields ? findEntry(name) : nullptr;
+    auto expand = name == "poly"   ? &Parser::expandPolynomial
+                  : name == "pick" ? &Parser::expandPick
+                  : name == "bits" ? &Parser::expandBits
+                                   : nullptr;
+    if (callee)
+      term.function = nullptr;
+    else if (name == kUnsignedAttr)
       term.kind = Kind::Unsigned;
     else if (name == "cast" || isTypeName(name))
       term = {.kind = Kind::Convert, .typeName = name == "cast" ? "" : name.str()};
-    else if (!term.function && name != "poly" && !(callee = findEntry(name)))
+    else if (!term.function && !expand && !(callee = findEntry(name)))
       return fail(name, "there is no function or type '" + name + "'");
     if (callee && !callee->isElementwise())
       return fail(name, "'" + name + "' cannot be called, as it is not elementwise");
@@ -343,9 +381,8 @@ private:
       term.operands.push_back(parseValue());
     } while (accept(","));
     expect(")");
-    if (name == "poly")
-      return term.operands.size() < 2 ? fail(name, "'poly' takes a value and its coefficients")
-                                      : expandPolynomial(term.operands);
+    if (expand && !callee)
+      return (this->*expand)(name, term.operands);
     size_t arity = term.function ? term.function->arity : callee ? callee->inputs.size() : 1;
     if (term.operands.size() != arity)
       return fail(name, "'" + name + "' takes " + Twine(arity) +

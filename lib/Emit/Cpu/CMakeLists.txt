@@ -1,5 +1,8 @@
 pleat_library(PleatEmitCpu
+  CodedPanels.cpp
+  CodedProduct.cpp
   MatrixTile.cpp
+  Multiplies.cpp
   Nest.cpp
   Prefetch.cpp
   Product.cpp

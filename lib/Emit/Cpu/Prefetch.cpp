@@ -11,13 +11,6 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
-enum class Cache : uint8_t { Second = 2, First = 3 };
-
-void prefetch(Emitter &emitter, const Buffer &buffer, const Index &address, Cache into) {
-  memref::PrefetchOp::create(emitter.builder, buffer.memory, emitter.valueOf(address),
-                             /*isWrite=*/false, static_cast<uint32_t>(into), /*isDataCache=*/true);
-}
-
 int64_t lineElements(const Emitter &emitter, const Buffer &buffer) {
   return emitter.options.target.cacheLineBytes / bytesOf(buffer.element);
 }
@@ -29,6 +22,11 @@ void setCursor(Emitter &emitter, const Stream &stream, const Index &address) {
 }
 
 } // namespace
+
+void prefetchLine(Emitter &emitter, const Buffer &buffer, const Index &address, Cache into) {
+  memref::PrefetchOp::create(emitter.builder, buffer.memory, emitter.valueOf(address),
+                             /*isWrite=*/false, static_cast<uint32_t>(into), /*isDataCache=*/true);
+}
 
 void startStreams(Emitter &emitter, ArrayRef<Prefetch> prefetches, const Substitution &origin,
                   SmallVectorImpl<Stream> &streams) {
@@ -52,7 +50,7 @@ void advanceStreams(Emitter &emitter, ArrayRef<Stream> streams, int64_t points) 
     if (stream.rounds != 1)
       elements = emitter.min(emitter.ceilDiv(elements, stream.rounds), line);
     for (int64_t offset = 0; offset < elements.getRange().high; offset += line)
-      prefetch(emitter, *stream.buffer, address + offset, Cache::Second);
+      prefetchLine(emitter, *stream.buffer, address + offset, Cache::Second);
     setCursor(emitter, stream, address + elements);
   }
 }
@@ -77,7 +75,7 @@ void prefetchStores(Emitter &emitter, const Stage &tile, const StoreLeads &leads
     const Index &lead = leads.at(store.buffer);
     bool isFar = estimate(lead) > emitter.options.target.l1Bytes / bytesOf(store.buffer->element);
     for (const Index &place : places)
-      prefetch(emitter, *store.buffer, place + lead, isFar ? Cache::Second : Cache::First);
+      prefetchLine(emitter, *store.buffer, place + lead, isFar ? Cache::Second : Cache::First);
   }
 }
 

@@ -8,6 +8,10 @@
 
 namespace pleat::schedule {
 
+enum class Cache : uint8_t { Second = 2, First = 3 };
+
+void prefetchLine(Emitter &emitter, const Buffer &buffer, const Index &address, Cache into);
+
 /// Starts each of `prefetches`, at the point `origin` of the loops around it.
 void startStreams(Emitter &emitter, llvm::ArrayRef<Prefetch> prefetches, const Substitution &origin,
                   llvm::SmallVectorImpl<Stream> &streams);

@@ -1,5 +1,6 @@
 #include "Emit/Cpu/Program.h"
 
+#include "Emit/Cpu/CodedProduct.h"
 #include "Emit/Cpu/Nest.h"
 #include "Emit/Cpu/Prefetch.h"
 #include "Emit/Cpu/Product.h"
@@ -92,6 +93,8 @@ void emitStage(Emitter &emitter, const PlannedStage &planned) {
     emitter.compute(var->extent);
   if (const auto *product = std::get_if<Product>(&planned))
     emitProduct(emitter, *product);
+  else if (const auto *coded = std::get_if<CodedProduct>(&planned))
+    emitCodedProduct(emitter, *coded);
   else if (const auto *search = std::get_if<Search>(&planned))
     emitSearch(emitter, *search);
   else

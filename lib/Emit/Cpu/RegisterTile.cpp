@@ -1,5 +1,6 @@
 #include "Emit/Cpu/RegisterTile.h"
 
+#include "Emit/Cpu/Multiplies.h"
 #include "Emit/Cpu/Prefetch.h"
 #include "Emit/Evaluator.h"
 #include "Target/VectorUnit.h"
@@ -36,11 +37,6 @@ public:
   }
 
 private:
-  Value callIntrinsic(StringRef name, Type type, ValueRange operands) {
-    return LLVM::CallIntrinsicOp::create(builder, type, builder.getStringAttr(name), operands)
-        .getResult(0);
-  }
-
   /// The rows from `first` on, in each block of a vector of `type`.
   Value loadRows(const Node *first, VectorType type) {
     Program &program = emitter.program;
@@ -52,16 +48,16 @@ private:
     if (!isScalable)
       return LLVM::FreezeOp::create(builder, rows);
     rows = LLVM::vector_insert::create(builder, LLVM::PoisonOp::create(builder, type), rows, 0);
-    return callIntrinsic(unit.repeatBlock, type,
+    return callIntrinsic(emitter, unit.repeatBlock, type,
                          {rows, emitter.constant(builder.getI64IntegerAttr(0))});
   }
 
   Value multiplyAddLane(Value rows, int32_t lane, Value right, Value sum) {
     if (isScalable)
-      return callIntrinsic(tile.product.multiply.instruction->intrinsic, sum.getType(),
+      return callIntrinsic(emitter, tile.product.multiply.instruction->intrinsic, sum.getType(),
                            {sum, right, rows, emitter.constant(builder.getI32IntegerAttr(lane))});
     SmallVector<int64_t> picks(tile.lane->extent.getOffset(), lane);
-    return multiplyAdd(vector::ShuffleOp::create(builder, rows, rows, picks), right, sum);
+    return addProduct(vector::ShuffleOp::create(builder, rows, rows, picks), right, sum);
   }
 
   Value widenBytes(Value bytes, int parity) {
@@ -91,49 +87,15 @@ private:
         factor = byLane ? loadRows(at(left), type) : evaluate(emitter, tile.lane, at(left))[0];
       for (Value column : columns)
         next.push_back(byLane ? multiplyAddLane(factor, lane, column, sums[next.size()])
-                              : multiplyAdd(factor, column, sums[next.size()]));
+                              : addProduct(factor, column, sums[next.size()]));
     }
     return next;
   }
 
-  Value multiplyAdd(Value left, Value right, Value sum) {
-    auto type = cast<VectorType>(sum.getType());
-    if (isa<FloatType>(type.getElementType())) {
-      auto fusable = arith::FastMathFlags::contract;
-      return arith::AddFOp::create(builder, arith::MulFOp::create(builder, left, right, fusable),
-                                   sum, fusable);
-    }
+  Value addProduct(Value left, Value right, Value sum) {
     const Multiply &multiply = tile.product.multiply;
-    if (tile.parity)
-      return addFields({multiply.widening}, left, right, sum);
-    if (multiply.instruction->intrinsic.empty())
-      return arith::AddIOp::create(builder, arith::MulIOp::create(builder, left, right), sum);
-    return multiply.isLeftFirst ? addFields(multiply, left, right, sum)
-                                : addFields(multiply, right, left, sum);
-  }
-
-  /// `sum` plus the products of the fields of `first` and `second`, lane by lane.
-  Value addFields(const Multiply &multiply, Value first, Value second, Value sum) {
-    const MultiplyInstruction &instruction = *multiply.instruction;
-    auto type = cast<VectorType>(sum.getType());
-    auto inFieldsOf = [&](int bits) {
-      return VectorType::get(type.getDimSize(0) * instruction.sumBits / bits,
-                             builder.getIntegerType(bits), type.isScalable());
-    };
-    Values operands{
-        vector::BitCastOp::create(builder, inFieldsOf(instruction.first.bits), first),
-        vector::BitCastOp::create(builder, inFieldsOf(instruction.second.bits), second)};
-    if (multiply.widening) {
-      VectorType pairs = inFieldsOf(instruction.saturatesAt);
-      Value ones =
-          emitter.constant(DenseElementsAttr::get(pairs, APInt(instruction.saturatesAt, 1)));
-      return addFields({multiply.widening}, callIntrinsic(instruction.intrinsic, pairs, operands),
-                       ones, sum);
-    }
-    if (instruction.accumulates)
-      operands.insert(operands.begin(), sum);
-    Value result = callIntrinsic(instruction.intrinsic, type, operands);
-    return instruction.accumulates ? result : arith::AddIOp::create(builder, result, sum);
+    return multiplyAdd(emitter, tile.parity ? Multiply{multiply.widening, true} : multiply, left,
+                       right, sum);
   }
 
   Emitter &emitter;

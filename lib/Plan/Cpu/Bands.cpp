@@ -246,7 +246,8 @@ std::vector<Band> findBands(const Planning &planning, ArrayRef<StageFacts> stage
     Band &longest = bands.emplace_back(Band{stages.take_front()});
     for (size_t length = 2; length <= std::min(stages.size(), kMaxBandStages); ++length) {
       ArrayRef<StageFacts> first = stages.take_front(length);
-      if (first.back().stage.condition.test != first.front().stage.condition.test)
+      if (first.back().stage.condition.test != first.front().stage.condition.test ||
+          first.front().stage.isCodedProduct || first.back().stage.isCodedProduct)
         break;
       Band band{first, findWindows(first, [&](Buffer *each) {
                   return lifetimes.isLocal(each, stagesOf(first));

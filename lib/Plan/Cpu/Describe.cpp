@@ -93,6 +93,10 @@ StageReport describe(const Planning &planning, const PlannedStage &planned) {
         product->usesMatrixTiles()
             ? instruction.name.str() + " on tiles of f32"
             : spellWork(instruction.name, product->lanes, product->scale, product->left->type);
+  } else if (const auto *coded = std::get_if<CodedProduct>(&planned)) {
+    Type type = coded->scaled ? coded->scaled->left.number->type : coded->left->type;
+    report.instruction = spellWork(coded->multiply.instruction->name, coded->lanes, 1, type) +
+                         formatv(", from weights of {0:F2} bits", coded->right.bits).str();
   } else if (const auto *search = std::get_if<Search>(&planned)) {
     report.instruction = spellWork("compare", search->lanes, planning.program.vscale,
                                    stage.accumulators.front().self->type);

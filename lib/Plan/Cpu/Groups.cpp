@@ -17,8 +17,6 @@ namespace {
 
 /// An algorithm must promise this much to be taken.
 constexpr double kAlgorithmDoubt = 1.1;
-/// How much longer memory takes for one core that also computes.
-constexpr double kStreamingWait = 2;
 
 std::vector<StageFacts> analyse(ArrayRef<Stage> stages, const CodegenOptions &options) {
   std::vector<StageFacts> facts;
@@ -56,7 +54,7 @@ std::vector<Stage> applyAlgorithm(const Planning &planning, const Algorithm &alg
   std::vector<Stage> all;
   bool applies = false;
   for (const Stage &stage : stages) {
-    std::vector<Stage> some = stage.isEmpty()
+    std::vector<Stage> some = stage.isEmpty() || stage.isCodedProduct
                                   ? std::vector<Stage>()
                                   : algorithm.rewrite(planning.program, stage, planning.options);
     applies |= !some.empty();
@@ -173,8 +171,11 @@ FailureOr<std::vector<Group>> planGroups(Planning planning) {
     if (stage.accumulators.empty())
       stage.reduction.clear();
   fuseSmallReductions(program);
-  for (Stage &stage : program.stages)
-    stage = splitDividedLoops(program, widenHalfSums(program, stage, options));
+  for (Stage &stage : program.stages) {
+    stage = widenHalfSums(program, stage, options);
+    std::optional<CodedForm> coded = findCodedForm(program, stage, options);
+    stage = coded ? coded->stage : splitDividedLoops(program, stage);
+  }
   splitLikeReaders(program);
   narrowIntegerProducts(program, options);
   tabulateInvariants(program, options);

@@ -56,7 +56,12 @@ PlannedStage chooseMethod(const Planning &planning, const Stage &stage, Choices 
     Choices cheapest;
     return choices.isRecalled() ? 1 : planNest(planning, stage, cheapest).cycles;
   };
-  if (std::optional<Contraction> contraction = findContraction(stage, planning.options);
+  if (std::optional<CodedForm> coded = stage.isCodedProduct
+                                           ? findCodedForm(planning.program, stage, planning.options)
+                                           : std::nullopt) {
+    if (choices.pick("method", {{"coded", 1}, {"nest", kNever}}) == 0)
+      return planCodedProduct(planning, *coded, choices);
+  } else if (std::optional<Contraction> contraction = findContraction(stage, planning.options);
       isPlain && contraction && contraction->isSumOfProducts) {
     double cycles = choices.isRecalled() ? 1 : sketchProduct(planning, stage, *contraction).first;
     if (choices.pick("method", {{"product", cycles},
@@ -82,8 +87,8 @@ PlannedStage chooseMethod(const Planning &planning, const Stage &stage, Choices 
 PlannedStage planStage(const Planning &planning, const Stage &stage, Choices &choices) {
   PlannedStage planned;
   std::string key = llvm::formatv(
-      "{0}{1} {2} {3} {4} {5} {6}", printFormula(planning.program, stage, planning.options),
-      stage.condition.isRare, planning.hasFarConstants, planning.mayThread,
+      "{0}{1} {2} {3} {4} {5} {6} {7}", printFormula(planning.program, stage, planning.options),
+      stage.condition.isRare, stage.isCodedProduct, planning.hasFarConstants, planning.mayThread,
       planning.positions.size(), planning.fastest != nullptr, planning.bytesInUse);
   choices.recall(planning.memory, key,
                  [&](Choices &own) { planned = chooseMethod(planning, stage, own); });

@@ -1,8 +1,9 @@
-// Chooses the method of a stage: a nest, a blocked product or a search.
+// Chooses the method of a stage: a nest, a blocked product, a coded product or a search.
 
 #ifndef PLEAT_LIB_PLAN_CPU_METHODS_H
 #define PLEAT_LIB_PLAN_CPU_METHODS_H
 
+#include "Plan/Cpu/CodedProduct.h"
 #include "Plan/Cpu/Nest.h"
 #include "Plan/Cpu/Product.h"
 #include "Plan/Report.h"
@@ -24,7 +25,7 @@ struct Search {
 };
 
 /// A stage with all that its plan says.
-using PlannedStage = std::variant<Nest, Product, Search>;
+using PlannedStage = std::variant<Nest, Product, CodedProduct, Search>;
 
 inline const Stage &stageOf(const PlannedStage &planned) {
   return std::visit([](const auto &each) -> const Stage & { return each.stage; }, planned);

@@ -9,6 +9,9 @@
 
 namespace pleat::schedule {
 
+/// How much longer memory takes for one core that also computes.
+constexpr double kStreamingWait = 2;
+
 /// Memory to bring into cache in step with some work.
 struct Prefetch {
   Buffer *buffer;

@@ -117,7 +117,7 @@ def Array_AttentionOp : Array_Op<"attention"> {
   let description = [{
     Gives `softmax(mask(cap(scale * query * transpose(key)))) * value`, for a query `[..., L, E]`,
     a key `[..., S, E]` and a value `[..., S, V]` of one rank. Floats of fewer than 32 bits are
-    computed in `f32`.
+    computed in `f32`. With a query of `f32`, the key and the value may be narrower, as a cache is.
 
     - The last of the leading dimensions counts heads. The key and the value may have fewer, each
       of which serves a run of the query's. Any other leading dimension of theirs whose type says 1
@@ -125,6 +125,8 @@ def Array_AttentionOp : Array_Op<"attention"> {
     - `scale` is `1 / sqrt(E)` by default, and `cap(s)` is `softcap * tanh(s / softcap)` if given.
     - The mask has the same rank, and is broadcast to `[..., L, S]`. One of floats is added, and
       one of `i1` hides a key where it is false. With `causal`, query `i` sees no key after `i`.
+    - With `last` as well, the queries are the last `L` of `S` positions, so query `i` stands at
+      `i + S - L`. With a `window`, it sees only so many keys, up to its own.
     - A query that sees no key gives zeros.
 
     ```mlir
@@ -134,7 +136,8 @@ def Array_AttentionOp : Array_Op<"attention"> {
   }];
   let arguments = (ins Array_Numbers:$query, Array_Numbers:$key, Array_Numbers:$value,
                        Optional<Array_Numbers>:$mask, OptionalAttr<F64Attr>:$scale,
-                       OptionalAttr<F64Attr>:$softcap, UnitAttr:$causal);
+                       OptionalAttr<F64Attr>:$softcap, UnitAttr:$causal, UnitAttr:$last,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$window);
   let results = (outs Array_Numbers:$result);
 }
 

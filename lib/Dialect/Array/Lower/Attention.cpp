@@ -4,6 +4,8 @@
 //
 // Many keys go a block at a time, with an online softmax: the sums so far are scaled down whenever
 // a block raises the peak of their row. Blocks that are all hidden are skipped.
+//
+// The last queries of a sequence are mostly just one, which gets code of its own.
 
 #include "Dialect/Array/Lower/Lowerings.h"
 
@@ -26,15 +28,15 @@ public:
 
   Value run() {
     groupHeads();
-    Value result = isWorthBlocks() ? attendInBlocks() : attendAtOnce();
+    Value result = op.getLast() && !mask ? attendAsLast() : attendToAll();
     return isGrouped ? b.join(result, headDim, 2) : result;
   }
 
 private:
-  /// Some queries and some keys. If it `isCausal`, a query sees no key past its own place in it.
+  /// Some queries and some keys. If keys must be tested, `diagonal` is where the first query stands
+  /// among them.
   struct Part {
-    Value query, key, value, mask;
-    bool isCausal = false;
+    Value query, key, value, mask, diagonal;
   };
 
   /// For each query: the highest score, the sum of the weights, and that of the weighted values.
@@ -45,6 +47,51 @@ private:
   bool hasBooleanMask() const { return mask && getElementTypeOrSelf(mask).isInteger(); }
   int64_t rowDim() const { return tensorTypeOf(query).getRank() - 2; }
   int64_t keyDim() const { return headDim + 1; }
+
+  Value countKeys() { return b.sizesOf(op.getKey())[keyDim()]; }
+  std::optional<int64_t> window() {
+    std::optional<uint64_t> given = op.getWindow();
+    return given && *given < INT32_MAX ? std::optional<int64_t>(*given) : std::nullopt;
+  }
+
+  /// Where query number `first` stands among all the keys, if that matters.
+  Value placeOf(Value first) {
+    if (!op.getLast())
+      return op.getCausal() ? first : nullptr;
+    return b.plus(first, b.minus(countKeys(), b.sizesOf(query)[rowDim()]));
+  }
+
+  /// The first key that a query at `place` sees.
+  Value firstSeenBy(Value place) {
+    return window() ? b.most(b.plus(place, 1 - *window()), b.index(0)) : b.index(0);
+  }
+
+  void requireAsManyValues() {
+    b.require(b.is(b.sizesOf(op.getValue())[keyDim()], IntTest::eq, countKeys()),
+              "has different counts of keys and of values");
+  }
+
+  Value attendToAll() { return isWorthBlocks() ? attendInBlocks() : attendAtOnce(); }
+
+  Value attendAsLast() {
+    Values sizes = b.sizesOf(query);
+    sizes.back() = b.sizesOf(op.getValue()).back();
+    Value blank = b.empty(sizes, element);
+    Variable result(b, blank);
+    requireAsManyValues();
+    b.when(
+        b.is(sizes[rowDim()], IntTest::eq, b.index(1)),
+        [&] {
+          Value first = firstSeenBy(b.plus(countKeys(), -1)), count = b.minus(countKeys(), first);
+          Part part{b.slice(query, rowDim(), b.index(0), b.index(1)),
+                    b.slice(op.getKey(), keyDim(), first, count),
+                    b.slice(op.getValue(), keyDim(), first, count)};
+          result = b.castTo(divide(add(part, startSums(part.query), /*rescales=*/false)),
+                            blank.getType());
+        },
+        [&] { result = b.castTo(attendToAll(), blank.getType()); });
+    return result;
+  }
 
   /// How many keys fill half of the second cache, with their values.
   int64_t countCachedKeys() {
@@ -83,9 +130,8 @@ private:
 
   Value attendInBlocks() {
     Values sizes = b.sizesOf(query);
-    Value keys = b.sizesOf(op.getKey())[keyDim()], queries = sizes[rowDim()];
-    b.require(b.is(b.sizesOf(op.getValue())[keyDim()], IntTest::eq, keys),
-              "has different counts of keys and of values");
+    Value keys = countKeys(), queries = sizes[rowDim()];
+    requireAsManyValues();
     sizes.back() = keys;
     if (mask)
       b.requireSizes(mask, sizes, /*broadcasts=*/true);
@@ -96,21 +142,22 @@ private:
     forEachBlock(queries, kQueryBlock, [&](Value first, Value count) {
       Part part{b.slice(query, rowDim(), first, count), op.getKey(), op.getValue(),
                 sliceMask(mask, rowDim(), first, count)};
-      result = b.paste(attendToBlocks(part, keys, op.getCausal() ? first : nullptr), result,
+      result = b.paste(attendToBlocks(part, keys, placeOf(first)), result,
                        rowDim(), first);
     });
     return result;
   }
 
-  /// In a causal attention, `diagonal` is the number of the first query. Only the keys from there
-  /// on need a test.
+  /// In a causal attention, `diagonal` is the place of the first query. With no window, only the
+  /// keys from there on need a test.
   Value attendToBlocks(const Part &whole, Value keys, Value diagonal) {
     Sums start = startSums(whole.query);
     Variable peaks(b, start.peaks), totals(b, start.totals), values(b, start.values);
-    auto addBlock = [&](Value first, Value count, bool isCausal) {
+    auto addBlock = [&](Value first, Value count, bool isTested) {
       Part part{whole.query, b.slice(whole.key, keyDim(), first, count),
                 b.slice(whole.value, keyDim(), first, count),
-                sliceMask(whole.mask, rowDim() + 1, first, count), isCausal};
+                sliceMask(whole.mask, rowDim() + 1, first, count),
+                isTested ? b.minus(diagonal, first) : nullptr};
       auto addPart = [&] {
         Sums next = add(part, {peaks, totals, values}, /*rescales=*/true);
         peaks = next.peaks;
@@ -122,12 +169,16 @@ private:
       else
         addPart();
     };
-    Value past = diagonal ? b.least(keys, diagonal) : keys;
-    forEachBlock(past,
+    auto inside = [&](Value place) { return b.most(b.least(keys, place), b.index(0)); };
+    Value past = diagonal ? inside(diagonal) : keys;
+    Value begin = window() ? b.least(firstSeenBy(diagonal), past) : b.index(0);
+    forEachBlock(b.minus(past, begin),
                  std::clamp(countCachedKeys() / kKeyGrain * kKeyGrain, kKeyGrain, kMostKeyBlock),
-                 [&](Value first, Value count) { addBlock(first, count, /*isCausal=*/false); });
+                 [&](Value first, Value count) {
+                   addBlock(b.plus(begin, first), count, window().has_value());
+                 });
     if (diagonal)
-      addBlock(past, b.least(b.make<arith::SubIOp>(keys, past), rows.back()), /*isCausal=*/true);
+      addBlock(past, b.least(b.make<arith::SubIOp>(keys, past), rows.back()), /*isTested=*/true);
     return divide({peaks, totals, values});
   }
 
@@ -139,7 +190,7 @@ private:
   }
 
   Value attendAtOnce() {
-    return divide(add({query, op.getKey(), op.getValue(), mask, op.getCausal()}, startSums(query),
+    return divide(add({query, op.getKey(), op.getValue(), mask, placeOf(b.index(0))}, startSums(query),
                       /*rescales=*/false));
   }
 
@@ -252,6 +303,7 @@ private:
     SmallVector<Operand> inputs{products};
     if (mask)
       inputs.emplace_back(part.mask, broadcastTo(part.mask, sizes));
+    Value diagonal = part.diagonal ? b.castInteger(part.diagonal, b.getI32Type()) : nullptr;
     return b.map(sizes, working, inputs, [&](ValueRange x) {
       Value score = b.multiply(x[0], scale);
       if (std::optional<APFloat> given = op.getSoftcap()) {
@@ -265,8 +317,11 @@ private:
         score = b.add(score, convertTo(b, x[1], working));
       // Places of 32 bits fill as many lanes as the scores do.
       auto place = [&](int64_t loop) { return b.castInteger(b.position(loop), b.getI32Type()); };
-      if (int64_t last = std::ssize(rows); part.isCausal)
-        isSeen = b.both(isSeen, b.is(place(last), IntTest::ule, place(last - 1)));
+      if (int64_t last = std::ssize(rows); diagonal) {
+        Value behind = b.minus(b.plus(place(last - 1), diagonal), place(last));
+        isSeen = b.both(isSeen, window() ? b.is(behind, IntTest::ult, *window())
+                                         : b.is(behind, IntTest::sge, 0));
+      }
       Value hidden = b.real(working, -std::numeric_limits<double>::infinity());
       return isSeen ? b.select(isSeen, score, hidden) : score;
     });

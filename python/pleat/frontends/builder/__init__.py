@@ -117,6 +117,7 @@ from pleat.frontends.builder.movement import (
 )
 from pleat.frontends.builder.patches import add_windows
 from pleat.frontends.builder.products import contract, conv, conv_transpose, einsum, matmul
+from pleat.frontends.builder.quantized import decode_blocks, rounded_product
 from pleat.frontends.builder.reductions import (
     along_channels,
     arg_extreme,
@@ -211,6 +212,7 @@ __all__ = [
     "count_windows",
     "current",
     "det",
+    "decode_blocks",
     "dilate",
     "distinct",
     "distinct_axes",
@@ -282,6 +284,7 @@ __all__ = [
     "rms_normalize",
     "same_pads",
     "sample_at",
+    "rounded_product",
     "scan",
     "scan_extreme",
     "scatter",

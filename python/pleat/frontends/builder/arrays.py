@@ -218,6 +218,8 @@ def attention(
     scale: Operand,
     causal: bool = False,
     softcap: float = 0.0,
+    last: bool = False,
+    window: int = 0,
 ) -> Tensor:
     """softmax(query @ key.T * scale + mask) @ value, over the last two axes.
 
@@ -225,12 +227,14 @@ def attention(
     `query`, whose neighbouring heads then share one. `mask` broadcasts to the scores, and is added
     or, if it is `bool`, true where a key is seen. `causal` lets query `i` see keys up to `i`. A
     `softcap` makes the scaled scores `softcap * tanh(scores / softcap)` before the mask. A query
-    that sees no key gives zeros. Narrow floats are computed in f32.
+    that sees no key gives zeros. Narrow floats are computed in f32. With `last`, causal queries
+    are the last of the keys' positions, and with a `window` each sees only so many keys.
     """
     dtype, tensors = query.dtype, [query, key, value]
     if not all(dtypes.is_float(x.dtype) and x.ndim >= 2 for x in tensors):
         raise Unsupported("attention needs floats with two or more axes")
-    if isinstance(scale, Tensor | Symbolic) or any(x.dtype != dtype for x in tensors):
+    are_alike = all(dtype in (x.dtype, dtypes.working_type(x.dtype)) for x in tensors)
+    if isinstance(scale, Tensor | Symbolic) or not are_alike:
         tensors = [cast(x, dtypes.working_type(dtype)) for x in tensors]
     if isinstance(scale, Tensor | Symbolic):
         tensors[0], scale = tensors[0] * full((), scale, tensors[0].dtype), 1.0
@@ -266,6 +270,8 @@ def attention(
         scale=float(scale.real),
         softcap=float(softcap) or False,
         causal=bool(causal),
+        last=last,
+        window=window or False,
     )
     return cast(result, dtype)
 

@@ -28,7 +28,7 @@ from pleat.frontends.torch.registry import Call, by_schema, find_rule
 from pleat.frontends.torch.storage import Storages
 from pleat.frontends.torch.symbols import SYMBOLIC, Symbols, expression, limits
 
-__all__ = ["MISSING", "Translation", "draw_key", "ops"]
+__all__ = ["MISSING", "Translation", "draw_key", "live_nodes", "ops"]
 
 # Decompositions that go deeper than this go round in a circle.
 MAX_DEPTH = 24
@@ -64,7 +64,7 @@ def _fake(node: Node) -> Any:
     return node.meta.get("val")
 
 
-def _live_nodes(graph: torch.fx.Graph) -> list[Node]:
+def live_nodes(graph: torch.fx.Graph) -> list[Node]:
     live: dict[Node, None] = {}
     for node in reversed(graph.nodes):
         if isinstance(node.target, OpOverload):
@@ -133,7 +133,7 @@ class Translation:
         placeholders = module.graph.find_nodes(op="placeholder")
         values = dict(zip(placeholders, inputs, strict=True))
         self._nesting += 1
-        for node in _live_nodes(module.graph):
+        for node in live_nodes(module.graph):
             with places.at_node(node, self._root, is_nested=self._nesting > 1):
                 try:
                     values[node] = self._run_node(module, node, values)

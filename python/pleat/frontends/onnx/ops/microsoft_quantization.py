@@ -19,6 +19,9 @@ from pleat.frontends.onnx.ops.recurrent import recur
 from pleat.frontends.onnx.ops.reductions import softmax
 from pleat.frontends.onnx.signatures import extension
 
+# The `accuracy_level` at which a model asks for its activations to be rounded to bytes.
+_BYTES_SUFFICE = 4
+
 
 def _rescale(n: Node, sums: Tensor, scale: Tensor) -> Tensor:
     y = b.cast(sums, b.F32) * (b.widen(scale) * b.widen(n["b_scale"]))
@@ -151,7 +154,10 @@ def matmul_blocks(n: Node) -> Tensor:
     weight = b.narrow(
         b.join_axes(b.apply("dequantize", codes, scale, zero), 1, 2), 1, 0, n.attr["K"]
     )
-    y = b.matmul(b.widen(n[0]), b.swapaxes(weight, 0, 1))
+    if n.attr["accuracy_level"] == _BYTES_SUFFICE and n.attr["K"] % block == 0:
+        y = b.rounded_product(b.widen(n[0]), weight, block)
+    else:
+        y = b.matmul(b.widen(n[0]), b.swapaxes(weight, 0, 1))
     return b.cast(plus(y, n.get("bias")), n[0].dtype)
 
 
