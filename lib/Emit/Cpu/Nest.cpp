@@ -32,6 +32,8 @@ struct Part {
     result.plan.unroll[var] = plan.copiesOf(old);
     if (plan.lane == old)
       result.plan.lane = var;
+    if (plan.together == old)
+      result.plan.together = var;
     return result;
   }
 };
@@ -125,6 +127,7 @@ void NestEmitter::emitBothVersions(const Part &tile, ArrayRef<Index> remaining) 
           part = part.confine(program, var, 0, emitter.min(whole->extent, left));
           part.plan.unroll[var] = 1;
         }
+        part.plan.together = nullptr;
         // Lanes that share a reduction fix its order, which must be the same in both versions.
         if (!canMask(part) && !llvm::is_contained(part.stage.reduction, part.plan.lane))
           part.plan = {};

@@ -284,7 +284,7 @@ void ProductEmitter::emitColumnBlock(const Substitution &batch, const Span &chun
         place.substitution[product.depth.front()] = origin + block.depth[0];
         block.left = program.rewrite(product.left, place);
         block.right = program.rewrite(product.right, place);
-        streams.clear();
+        streams = emitter.streams;
         if (product.rightPacking == RightPacking::PerBlock) {
           copy(packingOf(block.right, {}, columns, block.depth));
         } else if (packedRight) {

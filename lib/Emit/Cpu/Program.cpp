@@ -113,7 +113,7 @@ void emitKernel(Emitter &emitter, const Kernel &kernel) {
     startStreams(emitter, kernel.prefetches, {}, streams);
     for (auto [number, planned] : llvm::enumerate(kernel.stages)) {
       llvm::SaveAndRestore fetching(emitter.streams,
-                                    number == kernel.pacer ? streams : emitter.streams);
+                                    llvm::is_contained(kernel.pacers, number) ? streams : emitter.streams);
       emitStage(emitter, planned);
     }
   });

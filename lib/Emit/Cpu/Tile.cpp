@@ -21,12 +21,19 @@ public:
   TileEmitter(Emitter &emitter, const Stage &tile, const Tile &plan)
       : emitter(emitter), program(emitter.program), plan(plan),
         lane(plan.lane ? program.makeLoop(plan.widthOf(plan.lane)) : nullptr),
-        reducesLanes(llvm::is_contained(tile.reduction, plan.lane)), order(tile.reduction) {
-    std::vector<Substitution> places(1);
+        reducesLanes(llvm::is_contained(tile.reduction, plan.lane)), whole(tile),
+        order(tile.reduction) {
     for (Var var : tile.parallel)
-      places = repeat(places, var, 0, plan.copiesOf(var));
-    for (const Substitution &place : places)
-      points.push_back(program.rewrite(tile, {place}));
+      if (var != plan.together)
+        others = repeat(others, var, 0, plan.copiesOf(var));
+    // The operand with most copies is then loaded just before its uses, and the others stay.
+    for (int64_t copy : llvm::seq(plan.copiesOf(plan.together))) {
+      for (Substitution place : others) {
+        if (plan.together)
+          place[plan.together] = copy;
+        points.push_back(program.rewrite(tile, {place}));
+      }
+    }
     if (reducesLanes) {
       chains = plan.copiesOf(plan.lane);
       llvm::erase_if(order, [&](Var var) { return plan.sizeOf(var) > 1; });
@@ -38,6 +45,8 @@ public:
 
   void emit() {
     std::vector<Store> stores;
+    if (plan.halvesSums)
+      return emitHalvedSums();
     Values finals = reducesLanes ? reduceAcrossLanes() : reduceInEachLane();
     Var storeLane = reducesLanes ? nullptr : lane;
     const Value *next = finals.begin();
@@ -85,9 +94,49 @@ private:
     return reduce(0, {Substitution()}, std::nullopt, evaluate(emitter, lane, inits()));
   }
 
-  /// Each lane of each chain starts from the identity, and the start value joins at the end.
-  Values reduceAcrossLanes() {
+  /// Adds the halves of each of `sums` until one lane is left of each, side by side.
+  Value halve(Values sums) {
+    ImplicitLocOpBuilder &builder = emitter.builder;
+    for (int64_t width = plan.lanes; width > 1; width /= 2) {
+      Values next;
+      for (size_t first = 0; first < sums.size(); first += 2) {
+        int64_t count = std::min<int64_t>(std::ssize(sums), 2);
+        SmallVector<int64_t> halves[2];
+        for (int64_t place : llvm::seq(count * cast<VectorType>(sums[0].getType()).getDimSize(0)))
+          halves[place % width >= width / 2].push_back(place);
+        auto pick = [&](ArrayRef<int64_t> places) {
+          return vector::ShuffleOp::create(builder, sums[first], sums[first + count - 1], places);
+        };
+        Value low = pick(halves[0]);
+        next.push_back(arith::AddFOp::create(builder, low, pick(halves[1])));
+      }
+      sums = next;
+    }
+    return sums.front();
+  }
+
+  void emitHalvedSums() {
     SmallVector<Combiner> combiners;
+    Values sums = reduceToVectors(combiners);
+    int64_t count = plan.copiesOf(plan.together);
+    Var side = plan.together ? program.makeLoop(count) : nullptr;
+    std::vector<Store> stores;
+    for (auto [number, place] : llvm::enumerate(others)) {
+      Value sum = halve(llvm::map_to_vector(
+          llvm::seq(count), [&](int64_t copy) { return sums[number + copy * others.size()]; }));
+      if (side)
+        place[plan.together] = side;
+      else
+        sum = vector::ExtractOp::create(emitter.builder, sum, 0);
+      const Node *total = program.apply(arith::AddFOp::getOperationName(),
+                                        whole.accumulators.front().init, program.known(sum, side));
+      llvm::append_range(stores, program.rewrite(epilogueOf(program, whole, total), {place}).stores);
+    }
+    evaluateStores(emitter, side, stores);
+  }
+
+  /// Each lane of each chain starts from the identity. Gives a vector for each accumulator.
+  Values reduceToVectors(SmallVectorImpl<Combiner> &combiners) {
     for (Stage &point : points) {
       for (Accumulator &accumulator : point.accumulators) {
         std::optional<Combiner> combiner = matchCombiner(point, accumulator, emitter.options);
@@ -106,15 +155,22 @@ private:
         identities.push_back(program.constant(combiner.identity));
     Values partial = reduce(0, {Substitution()}, std::nullopt, evaluate(emitter, lane, identities));
 
-    Values finals = evaluate(emitter, nullptr, inits());
-    for (auto [number, final, combiner] : llvm::enumerate(finals, combiners)) {
-      Value all = partial[number];
-      for (int64_t chain = 1; chain < chains; ++chain)
-        all = foldedCombination(emitter.builder, program.location, combiner.kind, all,
-                                partial[chain * finals.size() + number]);
+    for (size_t number = combiners.size(); number < partial.size(); ++number) {
+      Value &all = partial[number % combiners.size()];
+      all = foldedCombination(emitter.builder, program.location,
+                              combiners[number % combiners.size()].kind, all, partial[number]);
+    }
+    partial.resize(combiners.size());
+    return partial;
+  }
+
+  /// The start value joins at the end.
+  Values reduceAcrossLanes() {
+    SmallVector<Combiner> combiners;
+    Values vectors = reduceToVectors(combiners), finals = evaluate(emitter, nullptr, inits());
+    for (auto [all, final, combiner] : llvm::zip_equal(vectors, finals, combiners))
       final = vector::ReductionOp::create(emitter.builder, combiner.kind, all, final,
                                           arith::FastMathFlags::reassoc);
-    }
     return finals;
   }
 
@@ -125,11 +181,11 @@ private:
       return update(steps, guard, carried);
     Var var = order[level];
     Index width = plan.widthOf(var), size = plan.spanOf(var);
-    Index whole = program.multiply(emitter.floorDiv(var->extent, size), size);
-    Values values = emitter.loop(0, whole, size, carried, [&](const Index &origin, ValueRange now) {
+    Index end = program.multiply(emitter.floorDiv(var->extent, size), size);
+    Values values = emitter.loop(0, end, size, carried, [&](const Index &origin, ValueRange now) {
       return reduce(level + 1, repeat(steps, var, origin, plan.copiesOf(var)), guard, now);
     });
-    return emitter.loop(whole, var->extent, width, values,
+    return emitter.loop(end, var->extent, width, values,
                         [&](const Index &origin, ValueRange now) {
                           bool isPartial = !var->extent.isMultipleOf(width);
                           return reduce(level + 1, repeat(steps, var, origin, 1),
@@ -164,7 +220,10 @@ private:
   const Tile &plan;
   Var lane;
   bool reducesLanes;
+  const Stage &whole;
   SmallVector<Var> order;
+  /// The unrolled points of the parallel loops, but for the one whose sums are added together.
+  std::vector<Substitution> others{1};
   /// The stage at each unrolled point of its parallel loops.
   std::vector<Stage> points;
   /// Independent accumulators for each point.

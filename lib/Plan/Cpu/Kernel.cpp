@@ -63,6 +63,7 @@ private:
   void chooseLayout(Stage &stage, Buffer &result, Choices &choices);
   void placeTemporaries(Stage &stage, Choices &choices);
   Stage confineToTile(Stage stage, size_t number);
+  SmallVector<size_t, 2> findStreamingSums() const;
   void choosePrefetches(Choices &choices);
   double countBytes(bool ofTile, bool withLocals) const;
   void addStage(const Planning &inside, size_t number, Choices &choices);
@@ -161,7 +162,28 @@ Stage KernelPlanner::confineToTile(Stage stage, size_t number) {
   return stage;
 }
 
-/// The costliest stage fetches what the next tile touches.
+/// The sums that are alone in reading a large buffer once. The memory would idle between them.
+SmallVector<size_t, 2> KernelPlanner::findStreamingSums() const {
+  SmallVector<size_t, 2> numbers;
+  for (auto [number, facts] : llvm::enumerate(band.stages)) {
+    auto isOwnStream = [&](const Access &access) {
+      auto reads = [&](const StageFacts &other) {
+        return llvm::is_contained(llvm::map_range(other.accesses, std::mem_fn(&Access::buffer)),
+                                  access.buffer);
+      };
+      return access.load && access.buffer->memory && access.buffer->bytes.empty() &&
+             access.load->dependsOn(levels.back().vars[number]) &&
+             access.load->dependsOn(facts.stage.reduction.back()) &&
+             llvm::count_if(band.stages, reads) == 1;
+    };
+    if (estimatePoints(facts.stage.reduction) > kMaxUnrolledPoints &&
+        llvm::any_of(facts.accesses, isOwnStream))
+      numbers.push_back(number);
+  }
+  return numbers;
+}
+
+/// Those sums, or else the costliest stage, fetch what the next tile touches.
 void KernelPlanner::choosePrefetches(Choices &choices) {
   // Cheaper arithmetic hides no wait for memory.
   constexpr int kLeastPacingCost = 20;
@@ -172,9 +194,17 @@ void KernelPlanner::choosePrefetches(Choices &choices) {
   // A product does its own prefetching.
   if (heaviest->isWideProduct() || !kernel.positions.back())
     return;
-  int64_t work = estimatePoints(llvm::to_vector(llvm::concat<const Var>(
-                     heaviest->stage.parallel, heaviest->stage.reduction))) /
-                 std::llround(wholeTiles);
+  SmallVector<size_t, 2> pacers = findStreamingSums();
+  bool isWorthy = pacers.size() > 1 || costOf(heaviest->stage.getRoots()) >= kLeastPacingCost;
+  if (pacers.size() <= 1)
+    pacers = {static_cast<size_t>(heaviest - band.stages.begin())};
+  int64_t work = 0;
+  for (size_t number : pacers) {
+    const Stage &stage = band.stages[number].stage;
+    work +=
+        estimatePoints(llvm::to_vector(llvm::concat<const Var>(stage.parallel, stage.reduction))) /
+        std::llround(wholeTiles);
+  }
   SmallVector<Prefetch, 0> found;
   for (auto [number, facts] : llvm::enumerate(band.stages)) {
     Blocks blocks{levels.back().vars[number],
@@ -193,11 +223,9 @@ void KernelPlanner::choosePrefetches(Choices &choices) {
     for (Prefetch &each : found)
       each.address = program.substitute(each.address, origin);
   }
-  if (pickPrefetch(choices, !found.empty(),
-                   planning.core().prefetchesLoads &&
-                       costOf(heaviest->stage.getRoots()) >= kLeastPacingCost)) {
+  if (pickPrefetch(choices, !found.empty(), planning.core().prefetchesLoads && isWorthy)) {
     kernel.prefetches = found;
-    kernel.pacer = heaviest - band.stages.begin();
+    kernel.pacers = pacers;
   }
 }
 
@@ -251,7 +279,7 @@ Kernel KernelPlanner::plan(Choices &choices) {
     inside.fastest = kernel.positions.back();
   }
   for (size_t number : llvm::seq(band.stages.size())) {
-    inside.prefetches = number == kernel.pacer ? ArrayRef(kernel.prefetches) : ArrayRef<Prefetch>();
+    inside.prefetches = llvm::is_contained(kernel.pacers, number) ? ArrayRef(kernel.prefetches) : ArrayRef<Prefetch>();
     choices.inPart([&](Choices &own) { addStage(inside, number, own); });
   }
   if (tiles == 1)
@@ -300,8 +328,9 @@ Kernel planBand(const Planning &planning, const Band &band, ArrayRef<Buffer *> l
   auto price = [&](Sharing sharing) {
     if (sharing.levels == rule.levels && sharing.step == rule.step && !sharing.layout)
       return 1.0;
-    if (sharing.levels < rule.levels && band.leavesUnknown(sharing.levels))
-      return 2.0;
+    for (size_t shared = sharing.levels; shared < rule.levels; ++shared)
+      if (band.leavesUnknown(shared))
+        return 2.0;
     return isPriced ? kTileDoubt * plan(sharing).threadedCycles / ruled.threadedCycles : 1.5;
   };
   // With one temporary, its layout decides what suits both stages.

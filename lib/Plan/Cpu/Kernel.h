@@ -17,9 +17,9 @@ struct Kernel {
   std::vector<PlannedStage> stages;
   /// The temporaries that no other kernel uses: those that shrink to one tile, and the others.
   llvm::SmallVector<Buffer *> shrunk, whole;
-  /// What the stage of number `pacer` fetches for the next tile.
+  /// What the stages with the numbers `pacers` fetch for the next tile.
   llvm::SmallVector<Prefetch, 0> prefetches;
-  size_t pacer = 0;
+  llvm::SmallVector<size_t, 2> pacers;
   Workload work;
   Condition condition;
   /// On one thread, and with several.

@@ -28,6 +28,8 @@ constexpr int64_t kTransposedBlock = 64;
 constexpr double kDoubt = 1.05;
 /// With so many points along the lanes for each of the others, threads share the lanes' loop.
 constexpr int64_t kColumnsPerRow = 8;
+/// Beside a longer sum, adding up its lanes takes no time.
+constexpr int64_t kMostShortSum = 256;
 /// Threads have enough blocks to stay level with so many.
 constexpr int64_t kEnoughBlocks = 64;
 
@@ -61,6 +63,8 @@ private:
   int64_t mostCopiesOf(Var var, const Tile &tile) const;
   bool mayStream(const Tile &tile) const;
   int64_t fitAccumulators(const Tile &tile) const;
+  bool maySumTogether(const Tile &tile) const;
+  Tile sumTogether(Tile tile) const;
   SmallVector<Priced, 0> listUnrollings(Tile tile);
   double priceLanes(const Tile &tile) {
     return llvm::min_element(listUnrollings(tile), llvm::less_second())->second;
@@ -123,7 +127,27 @@ int64_t NestPlanner::fitAccumulators(const Tile &tile) const {
                    tile.sizeOf(tile.lane));
 }
 
-/// Copies along the lanes, each with copies along one other loop or none.
+/// Whether the lanes are those of a sum of floats, whose results lie along the last loop.
+bool NestPlanner::maySumTogether(const Tile &tile) const {
+  return reducesAlong(tile.lane) && !tile.isScalable() && stage.accumulators.size() == 1 &&
+         stage.accumulators.front().update->is<arith::AddFOp>() && !stage.parallel.empty() &&
+         model.extentOf(tile.lane) <= kMostShortSum && isVectorizable(stage, stage.parallel.back()) &&
+         llvm::all_of(stage.stores, [&](const Store &store) {
+           Index address = planning.program.addressOf(*store.buffer, store.indices);
+           return address.strideOf(stage.parallel.back()) == 1;
+         });
+}
+
+Tile NestPlanner::sumTogether(Tile tile) const {
+  if (!maySumTogether(tile))
+    return tile;
+  int64_t copies = tile.copiesOf(stage.parallel.back());
+  tile.halvesSums = copies > 1 && copies <= tile.lanes && llvm::has_single_bit<uint64_t>(copies);
+  tile.together = tile.halvesSums ? stage.parallel.back() : nullptr;
+  return tile;
+}
+
+/// Copies along the lanes, each with copies along one other loop or none. Short sums may have two.
 SmallVector<NestPlanner::Priced, 0> NestPlanner::listUnrollings(Tile tile) {
   model.setLanes(tile);
   mostCopies =
@@ -138,7 +162,7 @@ SmallVector<NestPlanner::Priced, 0> NestPlanner::listUnrollings(Tile tile) {
       copies *= count <= mostCopiesOf(var, each) ? count : mostCopies + 1;
     if (copies > mostCopies)
       return;
-    double cycles = model.cycles(each, stage.parallel, 0, 0);
+    double cycles = model.cycles(sumTogether(each), stage.parallel, 0, 0);
     if (isFar && mayStream(each))
       cycles =
           std::min(cycles, model.cycles(each, stage.parallel, fitAccumulators(each), kStreams));
@@ -189,6 +213,12 @@ SmallVector<NestPlanner::Priced, 0> NestPlanner::listUnrollings(Tile tile) {
           Tile both = base;
           both.unroll[var] = copies;
           add(both);
+          if (!maySumTogether(tile) || var == stage.parallel.back() || reducesAlong(var))
+            continue;
+          for (int64_t results : {2, 4}) {
+            both.unroll[stage.parallel.back()] = results;
+            add(both);
+          }
         }
       }
     }
@@ -217,8 +247,9 @@ void NestPlanner::chooseLanes() {
     // Only a transposition, which scalable vectors must gather, is worth a fixed length.
     bool isTransposed = model.across && estimate(model.across->extent) > kMaxFields;
     own.emplace_back(tile, hasScalable && !isTransposed ? kNever : cycles);
-    if (bool isShort =
-            model.extentOf(var) % tile.lanes != 0 && model.extentOf(var) < 4 * tile.lanes;
+    bool isWide = tile.lanes * model.widestBytes(var) * 8 > planning.target().vectorBits;
+    if (bool isShort = (isWide && maySumTogether(tile)) || (model.extentOf(var) % tile.lanes != 0 &&
+                                                            model.extentOf(var) < 4 * tile.lanes);
         !hasScalable && tile.lanes > 2 &&
         (isShort || (model.across && tile.lanes > kMostTransposedLanes))) {
       tile.lanes = isShort ? tile.lanes / 2 : kMostTransposedLanes;
@@ -262,6 +293,7 @@ void NestPlanner::chooseUnrolling() {
   for (auto [var, copies] :
        llvm::zip_equal(loops, choices.pickNumbers("unroll", legal, mostCopies, candidates)))
     nest.tile.unroll[var] = copies;
+  nest.tile = sumTogether(nest.tile);
 }
 
 void NestPlanner::chooseOrder() {

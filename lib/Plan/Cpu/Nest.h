@@ -15,6 +15,10 @@ struct Tile {
   std::map<Var, int64_t> unroll;
   /// `vscale` if the vectors are scalable: they then have that many times `lanes`.
   Index scale = 1;
+  /// If set, the copies along this loop add up their lanes together, which leaves one vector.
+  Var together = nullptr;
+  /// Whether those of some tile do. All must then add in the same order.
+  bool halvesSums = false;
 
   int64_t copiesOf(Var var) const { return unroll.contains(var) ? unroll.at(var) : 1; }
   bool isScalable() const { return scale != 1; }

@@ -469,6 +469,10 @@ double NestCost::cycles(const Tile &tile, ArrayRef<Var> order, int64_t block,
     perTile *= real(std::exchange(careful[position], 1));
   }
   Trip fast = costTile(copies, tile.lane, /*isMasked=*/false, streamedRows);
+  // Results whose lanes are added together share most of those shuffles, and their stores.
+  if (tile.together)
+    fast.cycles -= kHorizontalShare * perTile * (1 - 1 / real(tile.copiesOf(tile.together))) *
+                   (2 * (std::log2(real(lanes)) - 1) / planning.core().multipliers + 1);
   double compute = wholeTiles * fast.cycles + entries * kLoopEntryCycles;
   if (!isCovered) {
     bool isRagged = lane < stage.parallel.size() && extents[lane] % lanes != 0 &&

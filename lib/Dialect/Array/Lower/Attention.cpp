@@ -18,6 +18,7 @@ namespace {
 
 /// A block of keys is packed anew for each block of queries, which is whole register tiles.
 constexpr int64_t kQueryBlock = 192, kMostKeyBlock = 384, kKeyGrain = 64;
+constexpr int64_t kKeyRun = 64;
 
 class Attender {
 public:
@@ -73,6 +74,50 @@ private:
 
   Value attendToAll() { return isWorthBlocks() ? attendInBlocks() : attendAtOnce(); }
 
+  /// One query has too few heads for threads to share, and too little to do for each key to wait for
+  /// it. So each whole run of keys gets sums of its own, as a head would, and is fetched during the
+  /// run before. The sums are then scaled to one peak, and the keys that are left join them.
+  Sums addInRuns(const Part &whole) {
+    if (b.options.target.device || b.options.strictFP)
+      return add(whole, startSums(whole.query), /*rescales=*/false);
+    int64_t runDim = keyDim();
+    Value keys = b.sizesOf(whole.key)[runDim], count = b.with<arith::DivUIOp>(keys, kKeyRun);
+    Value done = b.times(count, kKeyRun);
+    Value rest = b.least(b.make<arith::SubIOp>(keys, done), b.index(kKeyRun));
+    auto inRuns = [&](Value all) {
+      return b.split(b.slice(all, runDim, b.index(0), done), runDim, {count, b.index(kKeyRun)});
+    };
+    auto forEachRun = [&](Value one) {
+      return Operand(one, without(firstLoops(tensorTypeOf(one).getRank() + 1), runDim));
+    };
+    Values sizes = b.sizesOf(whole.query);
+    sizes.insert(sizes.begin() + runDim, count);
+    Part runs{b.map(sizes, element, forEachRun(whole.query), [](ValueRange x) { return x[0]; }),
+              inRuns(whole.key), inRuns(whole.value)};
+    ++headDim;
+    Sums each = add(runs, startSums(runs.query), /*rescales=*/false);
+    --headDim;
+
+    Sums sums = startSums(whole.query);
+    auto overRuns = [&](Value all, Value one) {
+      SmallVector<int64_t> loops = firstLoops(tensorTypeOf(all).getRank() - 1);
+      loops.insert(loops.begin() + runDim, tensorTypeOf(one).getRank());
+      return Operand(all, loops);
+    };
+    sums.peaks = b.reduce(sums.peaks, overRuns(each.peaks, sums.peaks),
+                          [&](ValueRange x) { return b.make<arith::MaxNumFOp>(x[0], x[1]); });
+    Value scales =
+        b.map(b.sizesOf(each.peaks), working, {each.peaks, forEachRun(sums.peaks)},
+              [&](ValueRange x) -> Value { return math::ExpOp::create(b, b.subtract(x[0], x[1])); });
+    for (auto member : {&Sums::totals, &Sums::values})
+      sums.*member = b.reduce(
+          sums.*member, {overRuns(each.*member, sums.*member), overRuns(scales, sums.*member)},
+          [&](ValueRange x) { return b.add(x[2], b.multiply(x[0], x[1])); });
+    return add({whole.query, b.slice(whole.key, runDim, done, rest),
+                b.slice(whole.value, runDim, done, rest)},
+               sums, /*rescales=*/true);
+  }
+
   Value attendAsLast() {
     Values sizes = b.sizesOf(query);
     sizes.back() = b.sizesOf(op.getValue()).back();
@@ -86,8 +131,7 @@ private:
           Part part{b.slice(query, rowDim(), b.index(0), b.index(1)),
                     b.slice(op.getKey(), keyDim(), first, count),
                     b.slice(op.getValue(), keyDim(), first, count)};
-          result = b.castTo(divide(add(part, startSums(part.query), /*rescales=*/false)),
-                            blank.getType());
+          result = b.castTo(divide(addInRuns(part)), blank.getType());
         },
         [&] { result = b.castTo(attendToAll(), blank.getType()); });
     return result;
@@ -260,7 +304,7 @@ private:
     if (headDim < 0)
       return;
     Value heads = b.sizesOf(query)[headDim], shared = b.sizesOf(op.getKey())[headDim];
-    isGrouped = !isEqualConstantIntOrValue(heads, shared) && !isOneInteger(shared);
+    isGrouped = !isEqualConstantIntOrValue(heads, shared) && (op.getLast() || !isOneInteger(shared));
     if (!isGrouped)
       return;
     Value group = b.make<arith::DivUIOp>(heads, b.most(shared, b.index(1)));
