@@ -19,8 +19,8 @@ using namespace mlir;
 namespace pleat::schedule {
 namespace {
 
-/// The elements of the depth in one turn of a loop over decoded floats.
-constexpr int64_t kTileStep = 4;
+/// The operands in one turn of a loop over decoded floats, and over decoded integers.
+constexpr int64_t kTileStep = 4, kUnrolledOperands = 2;
 
 class CodedEmitter {
 public:
@@ -73,6 +73,7 @@ private:
   void packRows(Substitution place, const Span &rows);
   void decodePanel(const Index &panel);
   Values loadWeights(const Tile &tile, const Index &at);
+  Values addOperands(const Tile &tile, const Index &at, int64_t count, Values sums);
   Values sumIntegers(const Tile &tile, const Index &at);
   void addGroup(const Tile &tile, const Index &at, MutableArrayRef<Value> sums);
   void addFloats(const Tile &tile, const Index &at, MutableArrayRef<Value> sums);
@@ -173,12 +174,11 @@ Values CodedEmitter::loadWeights(const Tile &tile, const Index &at) {
   });
 }
 
-/// Of the group that starts `at` that element, row by row.
-Values CodedEmitter::sumIntegers(const Tile &tile, const Index &at) {
+/// Adds the products of `count` operands from element `at` on, to narrow sums if there are such. A
+/// null sum is 0.
+Values CodedEmitter::addOperands(const Tile &tile, const Index &at, int64_t count, Values sums) {
   const Multiply &multiply = product.multiply;
-  Values sums(tile.rows * product.tileVectors), pairs = sums;
-  int64_t words = size / fields;
-  for (int64_t word : llvm::seq(words)) {
+  for (int64_t word : llvm::seq(count)) {
     Values weights = loadWeights(tile, at + word * fields);
     for (int64_t row : llvm::seq(tile.rows)) {
       Value codes = loadLeft(left.operands, fields, tile.firstRow + row, at + word * fields);
@@ -188,15 +188,30 @@ Values CodedEmitter::sumIntegers(const Tile &tile, const Index &at) {
           sum = multiplyAdd(emitter, multiply, codes, weight, sum);
           continue;
         }
-        Value &pair = pairs[row * product.tileVectors + vector];
-        Value more = multiplyPairs(emitter, multiply, codes, weight);
-        pair = pair ? arith::AddIOp::create(builder, pair, more) : more;
-        if ((word + 1) % product.run == 0 || word + 1 == words)
-          sum = addPairs(emitter, multiply, std::exchange(pair, {}), sum);
+        Value pairs = multiplyPairs(emitter, multiply, codes, weight);
+        sum = sum ? arith::AddIOp::create(builder, sum, pairs) : pairs;
       }
     }
   }
   return sums;
+}
+
+/// Of the group that starts `at` that element, row by row.
+Values CodedEmitter::sumIntegers(const Tile &tile, const Index &at) {
+  int64_t run = product.multiply.widening ? product.run : size / fields;
+  // In one long block, LLVM would finish each sum in turn, and keep all the operands meanwhile.
+  int64_t unrolled = tile.isDecoded ? std::min(run, kUnrolledOperands) : run;
+  Values totals(tile.rows * product.tileVectors);
+  for (int64_t first = 0; first < size; first += run * fields) {
+    Values sums = addOperands(tile, at + first, unrolled, Values(totals.size()));
+    sums = emitter.loop(at + first + unrolled * fields, at + first + run * fields, unrolled * fields,
+                        sums, [&](const Index &next, ValueRange now) {
+                          return addOperands(tile, next, unrolled, now);
+                        });
+    for (auto [total, sum] : llvm::zip_equal(totals, sums))
+      total = product.multiply.widening ? addPairs(emitter, product.multiply, sum, total) : sum;
+  }
+  return totals;
 }
 
 void CodedEmitter::addGroup(const Tile &tile, const Index &at, MutableArrayRef<Value> sums) {

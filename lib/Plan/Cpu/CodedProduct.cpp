@@ -48,8 +48,9 @@ SmallVector<CodedProduct, 0> listInstructions(const Planning &planning, const Co
       int64_t pair = 2 * std::max(-lefts.least, lefts.most) *
                      std::max(least - numbers.least, numbers.most - least);
       if (row.saturatesAt)
-        product.run = std::clamp<int64_t>(llvm::maxIntN(row.saturatesAt) / std::max<int64_t>(pair, 1),
-                                          1, form.getGroupSize() / row.countFields());
+        product.run = std::min<int64_t>(
+            llvm::bit_floor<uint64_t>(llvm::maxIntN(row.saturatesAt) / std::max<int64_t>(pair, 1)),
+            form.getGroupSize() / row.countFields());
     }
   }
   return all;
