@@ -46,6 +46,7 @@ nav:
           - PyTorch: using/pytorch.md
           - ONNX: using/onnx.md
           - JAX: using/jax.md
+      - Generate text: using/generating.md
       - Ship a model: using/shipping.md
       - Find why it is slow: using/speed.md
       - Find why it differs: using/differences.md

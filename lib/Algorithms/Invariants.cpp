@@ -143,8 +143,8 @@ Stage tabulateIn(Program &program, const Stage &stage, const CodegenOptions &opt
 /// The loop that the lanes of a reduction would take, if its constants lay along that.
 Var findBestLanes(Program &program, const Stage &stage, const CodegenOptions &options) {
   // A contraction packs its factors anyway.
-  if (stage.parallel.empty() || stage.reduction.empty() || stage.isEmpty() || stage.isCodedProduct ||
-      findContraction(stage, options))
+  if (stage.parallel.empty() || stage.reduction.empty() || stage.isEmpty() ||
+      stage.isCodedProduct || findContraction(stage, options))
     return nullptr;
   auto updates = llvm::map_to_vector(stage.accumulators, [](auto &each) { return each.update; });
   bool isMatrix = stage.parallel.size() == 1 && stage.reduction.size() == 1 &&
@@ -166,7 +166,9 @@ Var findBestLanes(Program &program, const Stage &stage, const CodegenOptions &op
 void tabulateInvariants(Program &program, const CodegenOptions &options) {
   std::vector<Stage> stages;
   for (const Stage &stage : program.stages) {
-    Stage rest = stage.isEmpty() || stage.isCodedProduct ? stage : tabulateIn(program, stage, options, stages);
+    Stage rest = stage.isEmpty() || stage.isCodedProduct
+                     ? stage
+                     : tabulateIn(program, stage, options, stages);
     stages.push_back(std::move(rest));
   }
   program.stages = std::move(stages);

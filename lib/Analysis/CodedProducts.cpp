@@ -69,7 +69,7 @@ std::optional<CodedForm::Scaled> findScaled(Program &program, const CodedForm &f
   if (!form.right.packed)
     return std::nullopt;
   std::optional<Linear> left =
-      findLinear(program, exposeIntegers(program, form.left, form.within), form.within);
+      findLinear(program, exposeIntegers(program, form.left, form.group, form.within), form.within);
   std::optional<Linear> right =
       findLinear(program, form.right.formula, form.within, form.right.getNumber());
   if (!left || !right || left->offset ||
@@ -91,7 +91,8 @@ std::optional<CodedForm> chooseGroups(Program &program, CodedForm form, Var dept
     form.within = program.makeLoop(size);
     Rewrite split{{{depth, Index(form.group) * size + form.within}}};
     form.left = program.rewrite(factors[0], split);
-    const Node *weights = exposeIntegers(program, program.rewrite(factors[1], split), form.within);
+    const Node *weights =
+        exposeIntegers(program, program.rewrite(factors[1], split), form.group, form.within);
     std::optional<CodedFactor> right =
         findCodes(program, weights, form.group, form.within, mayLookUp);
     if (!right || right->bits > kMostBits ||

@@ -256,10 +256,13 @@ const Node *resizeInteger(Program &program, const Node *integer, Type type) {
                          integer, type);
 }
 
-const Node *exposeIntegers(Program &program, const Node *formula, Var within) {
-  IntegerFinder finder(program, within);
+const Node *exposeIntegers(Program &program, const Node *formula, Var group, Var within) {
+  // Apart, so that what a group subtracts from its codes does not widen them.
+  IntegerFinder ofElements(program, within), ofGroups(program, group);
   return program.rewrite(formula, {.replace = [&](const Node *node) -> const Node * {
-                           const Node *integer = node->dependsOn(within) ? finder(node) : nullptr;
+                           const Node *integer = node->dependsOn(within)  ? ofElements(node)
+                                                 : node->dependsOn(group) ? ofGroups(node)
+                                                                          : nullptr;
                            return integer ? toFloat(program, integer) : nullptr;
                          }});
 }
@@ -294,8 +297,8 @@ std::optional<Linear> findLinear(Program &program, const Node *formula, Var with
     return Linear{formula};
   auto varying = llvm::filter_to_vector(formula->operands,
                                         [&](const Node *each) { return each->dependsOn(within); });
-  bool isFloatOp = formula->type.isF32() && formula->is<arith::AddFOp, arith::SubFOp, arith::MulFOp,
-                                                        arith::DivFOp>();
+  bool isFloatOp = formula->type.isF32() &&
+                   formula->is<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp>();
   if (varying.size() != 1 || !(isFloatOp || keepsValue(formula)) ||
       !(isInteger || formula->type.isF32()))
     return std::nullopt;

@@ -2,8 +2,8 @@
 //
 //     d * scale * code - dmin * offset
 //
-// that is 4 bits of `code` for each element, a byte each of `scale` and `offset` for 32 of them, and
-// an f16 each of `d` and `dmin` for 256. It does not matter where those bits lie in the source.
+// that is 4 bits of `code` for each element, a byte each of `scale` and `offset` for 32 of them,
+// and an f16 each of `d` and `dmin` for 256. It does not matter where those bits lie in the source.
 
 #ifndef PLEAT_LIB_ANALYSIS_CODES_H
 #define PLEAT_LIB_ANALYSIS_CODES_H
@@ -49,7 +49,7 @@ struct CodedFactor {
 };
 
 /// Moves arithmetic on floats that are small whole numbers to `i32`, where that is exact.
-const Node *exposeIntegers(Program &program, const Node *formula, Var within);
+const Node *exposeIntegers(Program &program, const Node *formula, Var group, Var within);
 
 std::optional<CodedFactor> findCodes(Program &program, const Node *formula, Var group, Var within,
                                      bool mayLookUp);

@@ -33,12 +33,12 @@ ConstantRange IntegerRanges::derive(const Node &node) {
     return ConstantRange::getFull(bits);
   using Binary = ConstantRange (ConstantRange::*)(const ConstantRange &) const;
   static constexpr std::pair<StringLiteral, Binary> kBinaries[] = {
-      {"arith.addi", &ConstantRange::add},      {"arith.subi", &ConstantRange::sub},
-      {"arith.muli", &ConstantRange::multiply}, {"arith.andi", &ConstantRange::binaryAnd},
-      {"arith.ori", &ConstantRange::binaryOr},  {"arith.shli", &ConstantRange::shl},
-      {"arith.shrui", &ConstantRange::lshr},    {"arith.shrsi", &ConstantRange::ashr},
-      {"arith.minsi", &ConstantRange::smin},    {"arith.maxsi", &ConstantRange::smax},
-      {"arith.minui", &ConstantRange::umin},    {"arith.maxui", &ConstantRange::umax},
+      {"arith.addi", &ConstantRange::add},       {"arith.subi", &ConstantRange::sub},
+      {"arith.muli", &ConstantRange::multiply},  {"arith.andi", &ConstantRange::binaryAnd},
+      {"arith.ori", &ConstantRange::binaryOr},   {"arith.shli", &ConstantRange::shl},
+      {"arith.shrui", &ConstantRange::lshr},     {"arith.shrsi", &ConstantRange::ashr},
+      {"arith.minsi", &ConstantRange::smin},     {"arith.maxsi", &ConstantRange::smax},
+      {"arith.minui", &ConstantRange::umin},     {"arith.maxui", &ConstantRange::umax},
       {"arith.xori", &ConstantRange::binaryXor},
   };
   for (auto [name, binary] : kBinaries)

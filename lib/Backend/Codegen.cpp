@@ -109,7 +109,8 @@ void addDescription(Module &module, ArrayRef<Signature> functions,
 }
 
 void allocateFromSpares(Module &module) {
-  for (auto [plain, spare] : {std::pair("malloc", "__pleat_take"), std::pair("free", "__pleat_give")})
+  for (auto [plain, spare] :
+       {std::pair("malloc", "__pleat_take"), std::pair("free", "__pleat_give")})
     if (Function *function = module.getFunction(plain); function && function->isDeclaration())
       function->replaceAllUsesWith(
           module.getOrInsertFunction(spare, function->getFunctionType()).getCallee());

@@ -115,8 +115,8 @@ void splitLikeReaders(Program &program) {
     for (size_t dim : llvm::seq(stage.stores.size() == 1 ? stage.stores[0].indices.size() : 0)) {
       int64_t size = inners.lookup({stage.stores[0].buffer, dim});
       const Var *var = llvm::find(stage.parallel, stage.stores[0].indices[dim]);
-      if (size == 0 || stage.isCodedProduct || var == stage.parallel.end() || !(*var)->extent.isMultipleOf(size) ||
-          !isBatchLoop(stage, *var))
+      if (size == 0 || stage.isCodedProduct || var == stage.parallel.end() ||
+          !(*var)->extent.isMultipleOf(size) || !isBatchLoop(stage, *var))
         continue;
       Var outer = program.makeLoop(program.floorDiv((*var)->extent, size));
       Var inner = program.makeLoop(size);

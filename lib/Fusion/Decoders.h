@@ -1,6 +1,6 @@
 // A *decoder* is an op that maps weights, and no other data, to a tensor. Had that been no larger
-// than the weights, it would have been stored as they were loaded. So it is best computed inside the
-// sum that reads it, however costly it is.
+// than the weights, it would have been stored as they were loaded. So it is best computed inside
+// the sum that reads it, however costly it is.
 
 #ifndef PLEAT_LIB_FUSION_DECODERS_H
 #define PLEAT_LIB_FUSION_DECODERS_H

@@ -131,15 +131,15 @@ std::optional<Index> traceToLoops(Program &program, Value value, const Indices &
                                   int depth = 0) {
   constexpr int kMostDepth = 4, kSmallBits = 12;
   Operation *source = value.getDefiningOp();
-  if (!source || depth > kMostDepth || !(value.getType().isIndex() || value.getType().isInteger(64)))
+  if (!source || depth > kMostDepth ||
+      !(value.getType().isIndex() || value.getType().isInteger(64)))
     return std::nullopt;
   if (auto position = dyn_cast<linalg::IndexOp>(source))
     return loops[position.getDim()];
   if (isa<arith::IndexCastOp>(source))
     return traceToLoops(program, source->getOperand(0), loops, depth);
-  int64_t number = source->getNumOperands() == 2
-                       ? getConstantIntValue(source->getOperand(1)).value_or(0)
-                       : 0;
+  int64_t number =
+      source->getNumOperands() == 2 ? getConstantIntValue(source->getOperand(1)).value_or(0) : 0;
   std::optional<Index> left = number > 0 && llvm::isUInt<kSmallBits>(number)
                                   ? traceToLoops(program, source->getOperand(0), loops, depth + 1)
                                   : std::nullopt;

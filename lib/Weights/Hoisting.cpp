@@ -97,7 +97,8 @@ bool onlyComputes(Operation *op) {
 
 bool isCostlyItself(Operation *op) {
   auto loops = dyn_cast<linalg::LinalgOp>(op);
-  return op->getName().getDialectNamespace() == "math" ||
+  return (op->getName().getDialectNamespace() == "math" &&
+          isa<FloatType>(getElementTypeOrSelf(op->getOperand(0)))) ||
          isa<linalg::SoftmaxOp, LoopLikeOpInterface>(op) ||
          (loops && loops.getNumReductionLoops() > 0);
 }

@@ -39,7 +39,8 @@ void __pleat_give(void *block) {
   int shelf = findShelf(malloc_usable_size(block));
   for (int slot = 0; shelf >= 0 && shelf < kShelves && slot < kSlots; ++slot) {
     void *none = NULL;
-    if (!shelves[shelf][slot] && atomic_compare_exchange_strong(&shelves[shelf][slot], &none, block))
+    if (!shelves[shelf][slot] &&
+        atomic_compare_exchange_strong(&shelves[shelf][slot], &none, block))
       return;
   }
   free(block);

@@ -253,7 +253,8 @@ private:
   unsigned expandBits(StringRef name, ArrayRef<unsigned> arguments) {
     constexpr int64_t kMostBits = 31;
     const Term &last = result.terms[arguments.back()];
-    const int64_t *given = last.kind == Kind::Literal ? std::get_if<int64_t>(&last.number) : nullptr;
+    const int64_t *given =
+        last.kind == Kind::Literal ? std::get_if<int64_t>(&last.number) : nullptr;
     int64_t count = given ? *given : 0;
     if (arguments.size() != 3 || count < 1 || count > kMostBits)
       return fail(name, "'bits' takes an integer, the position of a bit, and a count from 1 to " +

@@ -126,7 +126,8 @@ void CodedPanels::packPlane(int bits, int firstBit) {
       apply<arith::MulIOp>(
           program, apply<arith::ShRUIOp>(program, number, word(llvm::Log2_64(count))), word(bits)));
   const Node *self = program.fresh(Node::Accumulator, type);
-  const Node *placed = apply<arith::ShLIOp>(program, sourceAt(code, recipe, depth + element), shift);
+  const Node *placed =
+      apply<arith::ShLIOp>(program, sourceAt(code, recipe, depth + element), shift);
   recipe.reduction = {element};
   recipe.accumulators = {{self, word(0), apply<arith::OrIOp>(program, self, placed)}};
   recipe.stores.front().value = self;
@@ -134,7 +135,8 @@ void CodedPanels::packPlane(int bits, int firstBit) {
 }
 
 Indices CodedPanels::placeOf(const Packed &packed, const PanelSpot &spot) const {
-  Index place = program.floorDiv(spot.depth, packed.span), turn = program.floorDiv(place, packed.turn);
+  Index place = program.floorDiv(spot.depth, packed.span),
+        turn = program.floorDiv(place, packed.turn);
   return {program.mod(turn, packed.streams), spot.panel, program.floorDiv(turn, packed.streams),
           program.mod(place, packed.turn), spot.column};
 }
@@ -156,8 +158,9 @@ const Node *CodedPanels::loadField(const Field &field, const PanelSpot &spot) co
 
 const Node *CodedPanels::sharedAt(const Node *formula, const PanelSpot &spot) const {
   return program.rewrite(formula, {.replace = [&](const Node *node) -> const Node * {
-                           const Field *field = llvm::find_if(
-                               factor.shared, [&](const Field &each) { return each.value == node; });
+                           const Field *field =
+                               llvm::find_if(factor.shared,
+                                             [&](const Field &each) { return each.value == node; });
                            return field == factor.shared.end() ? nullptr : loadField(*field, spot);
                          }});
 }

@@ -1,9 +1,10 @@
 // The packed weights of a coded product: how they are made before any call, and how they are read.
 //
 // Each field has a buffer of [panel, place along the depth, column in the panel], and the lines of
-// the codes are dealt out among a few such. Codes of a few bits are cut into planes of 8, 4, 2 or 1 of them, whose elements are words. A word is arranged so that
-// one shift and one mask leave an operand of the multiply instruction. With 4 bytes to an operand,
-// and 4 bits to a code, it holds these eight elements of the depth:
+// the codes are dealt out among a few such. Codes of a few bits are cut into planes of 8, 4, 2 or 1
+// of them, whose elements are words. A word is arranged so that one shift and one mask leave an
+// operand of the multiply instruction. With 4 bytes to an operand, and 4 bits to a code, it holds
+// these eight elements of the depth:
 //
 //     7 3 | 6 2 | 5 1 | 4 0
 

@@ -96,8 +96,9 @@ private:
 void CodedEmitter::packGroup(const Substitution &place, const Index &row, const Index &group) {
   auto at = [&](const Node *node) { return program.rewrite(node, {place}); };
   if (!product.scaled)
-    return evaluateStores(emitter, product.within,
-                          {{left.operands, {row, group * size + product.within}, at(product.left)}});
+    return evaluateStores(
+        emitter, product.within,
+        {{left.operands, {row, group * size + product.within}, at(product.left)}});
   const Linear &linear = product.scaled->left;
   const Node *code = at(linear.number), *factor = linear.scale ? at(linear.scale) : number(1);
   Values codes = evaluate(emitter, product.within,
@@ -204,10 +205,9 @@ Values CodedEmitter::sumIntegers(const Tile &tile, const Index &at) {
   Values totals(tile.rows * product.tileVectors);
   for (int64_t first = 0; first < size; first += run * fields) {
     Values sums = addOperands(tile, at + first, unrolled, Values(totals.size()));
-    sums = emitter.loop(at + first + unrolled * fields, at + first + run * fields, unrolled * fields,
-                        sums, [&](const Index &next, ValueRange now) {
-                          return addOperands(tile, next, unrolled, now);
-                        });
+    sums = emitter.loop(
+        at + first + unrolled * fields, at + first + run * fields, unrolled * fields, sums,
+        [&](const Index &next, ValueRange now) { return addOperands(tile, next, unrolled, now); });
     for (auto [total, sum] : llvm::zip_equal(totals, sums))
       total = product.multiply.widening ? addPairs(emitter, product.multiply, sum, total) : sum;
   }
@@ -291,9 +291,9 @@ void CodedEmitter::storeTile(const Tile &tile, Substitution place, const Index &
       Index column = tile.panel * width + spotOf(0, 0, vector).column;
       place[product.row] = origin + tile.firstRow + row;
       place[product.column] = column;
-      const Node *total = program.apply(arith::AddFOp::getOperationName(),
-                                        product.stage.accumulators.front().init,
-                                        program.known(sum, lane));
+      const Node *total =
+          program.apply(arith::AddFOp::getOperationName(), product.stage.accumulators.front().init,
+                        program.known(sum, lane));
       Rewrite at{place};
       if (isMasked)
         at.protect = columns - 1 - column;
@@ -321,7 +321,8 @@ void CodedEmitter::emit() {
     packRows(place, rows);
     Index tiled = program.floorDiv(rows.size, product.tileRows) * product.tileRows;
     emitter.loop(0, share.size, 1, {}, [&](const Index &number, ValueRange) {
-      Index panel = program.makeSymbol(emitter.valueOf(share.origin + number), {0, estimate(count) - 1});
+      Index panel =
+          program.makeSymbol(emitter.valueOf(share.origin + number), {0, estimate(count) - 1});
       auto emitRows = [&](const Index &begin, const Index &end, int64_t step, bool isDecoded) {
         emitter.loop(begin, end, step, {}, [&](const Index &row, ValueRange) {
           Tile tile{panel, row, step, isDecoded};

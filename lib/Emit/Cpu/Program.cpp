@@ -112,8 +112,8 @@ void emitKernel(Emitter &emitter, const Kernel &kernel) {
     SmallVector<Stream, 0> streams;
     startStreams(emitter, kernel.prefetches, {}, streams);
     for (auto [number, planned] : llvm::enumerate(kernel.stages)) {
-      llvm::SaveAndRestore fetching(emitter.streams,
-                                    llvm::is_contained(kernel.pacers, number) ? streams : emitter.streams);
+      llvm::SaveAndRestore fetching(
+          emitter.streams, llvm::is_contained(kernel.pacers, number) ? streams : emitter.streams);
       emitStage(emitter, planned);
     }
   });

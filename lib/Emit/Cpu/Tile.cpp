@@ -130,7 +130,8 @@ private:
         sum = vector::ExtractOp::create(emitter.builder, sum, 0);
       const Node *total = program.apply(arith::AddFOp::getOperationName(),
                                         whole.accumulators.front().init, program.known(sum, side));
-      llvm::append_range(stores, program.rewrite(epilogueOf(program, whole, total), {place}).stores);
+      llvm::append_range(stores,
+                         program.rewrite(epilogueOf(program, whole, total), {place}).stores);
     }
     evaluateStores(emitter, side, stores);
   }
@@ -185,12 +186,11 @@ private:
     Values values = emitter.loop(0, end, size, carried, [&](const Index &origin, ValueRange now) {
       return reduce(level + 1, repeat(steps, var, origin, plan.copiesOf(var)), guard, now);
     });
-    return emitter.loop(end, var->extent, width, values,
-                        [&](const Index &origin, ValueRange now) {
-                          bool isPartial = !var->extent.isMultipleOf(width);
-                          return reduce(level + 1, repeat(steps, var, origin, 1),
-                                        isPartial ? var->extent - 1 - origin - lane : guard, now);
-                        });
+    return emitter.loop(end, var->extent, width, values, [&](const Index &origin, ValueRange now) {
+      bool isPartial = !var->extent.isMultipleOf(width);
+      return reduce(level + 1, repeat(steps, var, origin, 1),
+                    isPartial ? var->extent - 1 - origin - lane : guard, now);
+    });
   }
 
   Values update(ArrayRef<Substitution> steps, const std::optional<Index> &guard,

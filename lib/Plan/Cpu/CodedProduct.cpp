@@ -70,7 +70,8 @@ void chooseTile(const Planning &planning, CodedProduct &product, Choices &choice
   int64_t lanes = product.lanes, registers = planning.target().vectorRegisters;
   auto tileOf = [&](int64_t vectors) {
     // Sums of integers and of floats are alive together. With few registers, the floats spill.
-    int64_t sums = !product.scaled ? registers - 2 - vectors : std::max<int64_t>(registers * 3 / 8, 8);
+    int64_t sums =
+        !product.scaled ? registers - 2 - vectors : std::max<int64_t>(registers * 3 / 8, 8);
     return llvm::json::Array{std::clamp<int64_t>(sums / vectors, 1, kTallestTile * 3 / 4),
                              vectors * lanes};
   };
@@ -87,7 +88,8 @@ void chooseTile(const Planning &planning, CodedProduct &product, Choices &choice
 }
 
 void chooseChunk(const Planning &planning, CodedProduct &product, Choices &choices) {
-  int64_t tile = product.tileRows, rowBytes = product.getDepth() * kWordBytes / product.countFields();
+  int64_t tile = product.tileRows,
+          rowBytes = product.getDepth() * kWordBytes / product.countFields();
   int64_t fitting =
       std::clamp(planning.target().l2Bytes / 2 / rowBytes, kShortestChunk, kUsualChunk);
   int64_t best = std::max<int64_t>(fitting / kShortestChunk * kShortestChunk / tile, 1) * tile;
@@ -110,7 +112,8 @@ CodedProduct planCodedProduct(const Planning &planning, const CodedForm &form, C
   chooseTile(planning, product, choices);
   chooseChunk(planning, product, choices);
   // A core's own prefetcher brings half as much again from four streams as from one.
-  product.streams = std::array{4, 2, 8, 1}[choices.pick("streams", {{4, 1}, {2, 1.1}, {8, 1.1}, {1, 1.5}})];
+  product.streams =
+      std::array{4, 2, 8, 1}[choices.pick("streams", {{4, 1}, {2, 1.1}, {8, 1.1}, {1, 1.5}})];
   Numbers legal{0, kMostAhead};
   product.ahead = choices.pickNumber("ahead", legal, preferring(0, {kUsualAhead}, legal));
 

@@ -1,8 +1,9 @@
-// Plans a product whose weights stay narrow in memory. Before any call, their fields are packed into
-// panels: a few vectors of columns, side by side at each point of the depth. The loops are
+// Plans a product whose weights stay narrow in memory. Before any call, their fields are packed
+// into panels: a few vectors of columns, side by side at each point of the depth. The loops are
 //
 //     chunk of rows, share of the panels   shared among threads; pack the chunk's left factor
-//       panel                              decode it into the cache, if a whole tile of rows follows
+//       panel                              decode it into the cache, if a whole tile of rows
+//       follows
 //         tile of rows                     sums over the whole depth, and the stage's own stores
 //         each row that is left            the same, decoding in registers
 //

@@ -279,7 +279,8 @@ Kernel KernelPlanner::plan(Choices &choices) {
     inside.fastest = kernel.positions.back();
   }
   for (size_t number : llvm::seq(band.stages.size())) {
-    inside.prefetches = llvm::is_contained(kernel.pacers, number) ? ArrayRef(kernel.prefetches) : ArrayRef<Prefetch>();
+    inside.prefetches = llvm::is_contained(kernel.pacers, number) ? ArrayRef(kernel.prefetches)
+                                                                  : ArrayRef<Prefetch>();
     choices.inPart([&](Choices &own) { addStage(inside, number, own); });
   }
   if (tiles == 1)

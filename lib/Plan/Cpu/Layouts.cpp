@@ -34,7 +34,8 @@ public:
       for (const Access &access : each.accesses) {
         reads[access.buffer] += !!access.load;
         // Quotients cancel in an address only if the dimensions that they split stay in order.
-        if (each.stage.isCodedProduct || access.buffer->memory || !access.buffer->order.empty() || access.buffer->recipe ||
+        if (each.stage.isCodedProduct || access.buffer->memory || !access.buffer->order.empty() ||
+            access.buffer->recipe ||
             (llvm::any_of(access.indices, isDivided) && !isDivided(program.addressOf(access))))
           fixed.insert(access.buffer);
       }
@@ -64,8 +65,8 @@ public:
   /// The first stage that stores to a buffer decides.
   void chooseInnermost(Stage &stage, const StageFacts &facts) {
     const Store &store = stage.stores.front();
-    if (stage.stores.size() != 1 || stage.parallel.empty() || stage.isEmpty() || stage.isCodedProduct ||
-        store.buffer->memory)
+    if (stage.stores.size() != 1 || stage.parallel.empty() || stage.isEmpty() ||
+        stage.isCodedProduct || store.buffer->memory)
       return;
     if (!fixed.insert(store.buffer).second) {
       for (Var var : stage.parallel)

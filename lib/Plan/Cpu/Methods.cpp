@@ -56,13 +56,13 @@ PlannedStage chooseMethod(const Planning &planning, const Stage &stage, Choices 
     Choices cheapest;
     return choices.isRecalled() ? 1 : planNest(planning, stage, cheapest).cycles;
   };
-  if (std::optional<CodedForm> coded = stage.isCodedProduct
-                                           ? findCodedForm(planning.program, stage, planning.options)
-                                           : std::nullopt) {
+  if (std::optional<CodedForm> coded =
+          stage.isCodedProduct ? findCodedForm(planning.program, stage, planning.options)
+                               : std::nullopt) {
     if (choices.pick("method", {{"coded", 1}, {"nest", kNever}}) == 0)
       return planCodedProduct(planning, *coded, choices);
   } else if (std::optional<Contraction> contraction = findContraction(stage, planning.options);
-      isPlain && contraction && contraction->isSumOfProducts) {
+             isPlain && contraction && contraction->isSumOfProducts) {
     double cycles = choices.isRecalled() ? 1 : sketchProduct(planning, stage, *contraction).first;
     if (choices.pick("method", {{"product", cycles},
                                 {"nest", isNearPeak(planning, stage, cycles) ? 2 * cycles

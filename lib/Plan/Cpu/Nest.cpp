@@ -131,7 +131,8 @@ int64_t NestPlanner::fitAccumulators(const Tile &tile) const {
 bool NestPlanner::maySumTogether(const Tile &tile) const {
   return reducesAlong(tile.lane) && !tile.isScalable() && stage.accumulators.size() == 1 &&
          stage.accumulators.front().update->is<arith::AddFOp>() && !stage.parallel.empty() &&
-         model.extentOf(tile.lane) <= kMostShortSum && isVectorizable(stage, stage.parallel.back()) &&
+         model.extentOf(tile.lane) <= kMostShortSum &&
+         isVectorizable(stage, stage.parallel.back()) &&
          llvm::all_of(stage.stores, [&](const Store &store) {
            Index address = planning.program.addressOf(*store.buffer, store.indices);
            return address.strideOf(stage.parallel.back()) == 1;

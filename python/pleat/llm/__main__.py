@@ -52,7 +52,9 @@ def _generate(options: argparse.Namespace) -> None:
     def given(names: tuple[str, ...]) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(options, name)) is not None}
 
-    prompt: Any = sys.stdin.buffer.read().decode("utf-8-sig") if options.prompt == "-" else options.prompt
+    prompt: Any = (
+        sys.stdin.buffer.read().decode("utf-8-sig") if options.prompt == "-" else options.prompt
+    )
     model = llm.load(options.model, **given(_LOADING))
     if options.system is not None or (model.has_chat_template and not options.raw):
         roles = {"system": options.system, "user": prompt}

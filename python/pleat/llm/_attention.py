@@ -56,7 +56,9 @@ def _attend(layer: Any, query: Any, key: Any, value: Any, mask: Any, **options: 
     is_causal = options.get("is_causal")
     is_causal = getattr(layer, "is_causal", True) if is_causal is None else is_causal
     softcap, window = options.get("softcap") or 0.0, _find_window(layer, options)
-    return _cached_attention(query, key, value, float(scale), float(softcap), window, is_causal), None
+    return _cached_attention(
+        query, key, value, float(scale), float(softcap), window, is_causal
+    ), None
 
 
 def install(model: Any) -> None:
@@ -88,7 +90,11 @@ def attend_in_runs(
     def attend(number: Size, state: list[Tensor]) -> list[Tensor]:
         sequence, first, count, position = _read_run(runs[1], number)
         written = [
-            b.insert(cache, b.narrow(new, 2, first, count).astype(cache.dtype), [sequence, 0, position, 0])
+            b.insert(
+                cache,
+                b.narrow(new, 2, first, count).astype(cache.dtype),
+                [sequence, 0, position, 0],
+            )
             for cache, new in zip(state[1:], news, strict=True)
         ]
         key, value = (

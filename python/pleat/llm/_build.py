@@ -35,7 +35,7 @@ def build(path: Path, recipe: Recipe, folder: Path, shows: bool, options: Option
             heading = f"pleat: [{next(numbers)}/{_STEPS}, {time.monotonic() - start:.0f} s]"
             print(heading, what, file=sys.stderr, flush=True)
 
-    tell(f"reading {path.name}; later starts will skip these steps")
+    tell("reading the model; later starts will skip these steps")
     from pleat.llm import _gguf, _pretrained, _tracing
 
     if path.is_dir():

@@ -15,7 +15,6 @@ from transformers import modeling_gguf_pytorch_utils as mappings
 from transformers.integrations.gguf import gguf_tokenizer_mapping as vocabularies
 
 from pleat._types import Array
-from pleat.llm._errors import ModelError
 from pleat.llm._gguf_settings import Settings
 from pleat.llm._sources import Source, Stored, make_skeleton, reading
 
@@ -29,6 +28,8 @@ _PLAIN_SPLITS = (None, "default", "gpt-2", "phi-2", "mpt", "olmo", "jais")
 
 class _Reader(gguf.GGUFReader):
     """The package reads past the end of a file as if there were nothing there."""
+
+    data: Array
 
     def _get(self, offset: int, dtype: Any, count: int = 1, override_order: Any = None) -> Any:
         if (end := int(offset) + np.dtype(dtype).itemsize * int(count)) > len(self.data):
@@ -73,13 +74,15 @@ def _store(tensor: Any, order: Array | None, *, is_transposed: bool) -> Stored:
 
 
 class _Converter:
-    """`transformers` undoes what a file's writer did to a tensor, but only to plain numbers. What it
-    does to a small probe shows how to move the rows of blocks."""
+    """`transformers` undoes what a file's writer did to a tensor, but only to plain numbers. What
+    it does to a small probe shows how to move the rows of blocks."""
 
     def __init__(self, model: Any, settings: Settings) -> None:
         kind = mappings.TENSOR_PROCESSORS.get(settings.architecture, mappings.TensorProcessor)
         self._processor = kind(config=settings.config)
-        self._names = mappings.get_gguf_hf_weights_map(model, self._processor, settings.architecture)
+        self._names = mappings.get_gguf_hf_weights_map(
+            model, self._processor, settings.architecture
+        )
 
     def _process(self, numbers: Array, name: str) -> tuple[str, Array]:
         aside: dict[str, Any] = {}

@@ -42,7 +42,9 @@ class Settings:
 
         name = self.architecture = get("general.architecture")
         if name is None or (get("split.count") or 0) > 1:
-            raise ModelError(f"'{path}' is no whole model; if it is one of several parts, merge them")
+            raise ModelError(
+                f"'{path}' is no whole model; if it is one of several parts, merge them"
+            )
         if "block_count" not in GGUF_CONFIG_MAPPING.get(name, ()):
             raise ModelError(f"'{path}' has the architecture {name!r}, which is not supported")
         tensors = {tensor.name: tensor for tensor in reader.tensors}
@@ -53,7 +55,9 @@ class Settings:
             **dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"]),
         }
         self.stops = {n for k in _STOPS if (n := get(f"tokenizer.ggml.{k}_token_id")) is not None}
-        own = {k.removeprefix(f"{name}."): get(k) for k in reader.fields if k.startswith(f"{name}.")}
+        own = {
+            k.removeprefix(f"{name}."): get(k) for k in reader.fields if k.startswith(f"{name}.")
+        }
         self.original_context: int | None = own.get("rope.scaling.original_context_length")
         self.rotation_factor: float = 1.0
         if any(each.startswith("rope_f") for each in tensors):

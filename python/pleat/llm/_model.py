@@ -80,10 +80,10 @@ class Model:
         return self.feed_many({sequence: tokens})[sequence]
 
     def feed_many(self, tokens: Mapping[int, Iterable[int]]) -> dict[int, Array]:
-        """As `feed` for several sequences, by their numbers. They share each read of the weights."""
+        """As `feed` for several sequences, by their numbers. They share the weights' reads."""
         with self._lock:
             pending = {n: self._check_tokens(n, each) for n, each in tokens.items()}
-            lengths, logits = self._lengths.copy(), {}
+            lengths, logits = self._lengths.copy(), dict[int, Array]()
             while pending:
                 batch, room = {}, CALL_TOKENS
                 for number, rest in pending.items():

@@ -32,7 +32,10 @@ def _quantize(weight: torch.Tensor, name: str, *, is_transposed: bool) -> Stored
     count, size = gguf.GGML_QUANT_SIZES[_TYPES[name]]
     if rows.shape[1] % count:
         return Stored.of(as_array(weight))
-    shape, fetch = (rows.shape[0], rows.shape[1] // count * size), partial(_encode, rows, _TYPES[name])
+    shape, fetch = (
+        (rows.shape[0], rows.shape[1] // count * size),
+        partial(_encode, rows, _TYPES[name]),
+    )
     return Stored(shape, np.dtype(np.uint8), fetch, name.lower(), (count, size), is_transposed)
 
 

@@ -58,7 +58,9 @@ class Text:
             raise TypeError("a prompt is a text, or messages that each have a 'role'")
         try:
             names = self._facts.special_tokens
-            return str(self._template.render(messages=messages, add_generation_prompt=True, **names))
+            return str(
+                self._template.render(messages=messages, add_generation_prompt=True, **names)
+            )
         except TemplateError as error:
             raise ModelError(f"the model's chat template fails: {error}") from error
 

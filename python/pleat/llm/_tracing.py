@@ -148,7 +148,9 @@ def _export(model: Any) -> tuple[Any, dict[str, tuple[str, int, int]]]:
     """Also gives the name and the bounds of each input's first size."""
     tokens = names.TOKENS, 1, names.CALL_TOKENS
     sizes = {names.TOKENS: tokens, names.POSITIONS: tokens, names.KEPT: (names.KEPT, 0, tokens[2])}
-    examples = {name: torch.zeros(3 if name == names.KEPT else 5, dtype=torch.int64) for name in sizes}
+    examples = {
+        name: torch.zeros(3 if name == names.KEPT else 5, dtype=torch.int64) for name in sizes
+    }
     if getattr(model.config, "max_source_positions", 0):
         sizes[names.SOURCES] = names.SOURCES, 0, _MOST_SOURCES
         examples[names.SOURCES] = torch.zeros(7, model.config.hidden_size)
@@ -235,4 +237,6 @@ def trace(source: Source, recipe: Recipe) -> tuple[Program, Stored]:
         raise
     except Exception as error:
         kind = source.model.config.model_type
-        raise ModelError(f"the architecture '{kind}' is not supported: {first_line(error)}") from error
+        raise ModelError(
+            f"the architecture '{kind}' is not supported: {first_line(error)}"
+        ) from error

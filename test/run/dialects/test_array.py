@@ -252,7 +252,7 @@ def test_a_running_extreme_tells_where_it_was_last_met(make, combiner, dtype):
     make(f"scan {combiner}", "axis = 1", [x], [y, where])([x], [y, where], 1e-9)
 
 
-def attended(q, k, v, mask=None, *, scale=None, softcap=None, causal=False):
+def attended(q, k, v, mask=None, *, scale=None, softcap=None, causal=False, last=False, window=0):
     q, k, v = (x.astype("f8") for x in (q, k, v))
     if q.ndim > 2:
         k, v = (np.repeat(x, q.shape[-3] // x.shape[-3], -3) for x in (k, v))
@@ -260,7 +260,8 @@ def attended(q, k, v, mask=None, *, scale=None, softcap=None, causal=False):
     s = softcap * np.tanh(s / softcap) if softcap else s
     if mask is not None:
         s = np.where(mask, s, -np.inf) if mask.dtype == bool else s + mask
-    s = np.where(np.tri(*s.shape[-2:]), s, -np.inf) if causal else s
+    back = np.subtract.outer(*map(np.arange, s.shape[-2:])) + last * (k.shape[-2] - q.shape[-2])
+    s = np.where((back >= 0) & (back < (window or np.inf)), s, -np.inf) if causal else s
     p = np.exp(s - s.max(-1, keepdims=True, initial=-1e300))
     return p @ v / np.maximum(p.sum(-1, keepdims=True), 1e-300)
 
@@ -294,6 +295,26 @@ def test_attention(make, dtype, query, key, mask, options, varies):
     if 2 in varies:
         with pytest.raises(package.KernelError, match=r"'array\.attention'"):
             check.function(inputs[0], inputs[1], inputs[2][:, :, :-1], inputs[3])
+
+
+@pytest.mark.parametrize(
+    ("heads", "shared", "depth", "dtype", "options"),
+    [
+        (6, 2, 64, "f2", {"last": True}),
+        (2, 2, 20, "f4", {"last": True, "window": 70, "softcap": 2.0}),
+        (4, 1, 8, "f2", {"window": 3}),
+    ],
+)
+def test_attention_to_a_cache(make, heads, shared, depth, dtype, options):
+    """One query goes in runs of keys, and many in blocks."""
+    random, options = np.random.default_rng(8), {"causal": True, **options}
+    attributes = ", ".join(k if v is True else f"{k} = {v}" for k, v in options.items())
+    query, cache = ((1, heads, None, depth), "f4"), ((1, shared, None, depth), dtype)
+    check = make("attention", attributes, [query, cache, cache], [query])
+    for queries, keys in [(1, 1), (1, 0), (1, 64), (1, 65), (1, 777), (3, 9), (7, 4), (200, 1300)]:
+        inputs = [random.standard_normal((1, heads, queries, depth), np.float32)]
+        inputs += [*random.standard_normal((2, 1, shared, keys, depth)).astype(dtype)]
+        check(inputs, [attended(*inputs, **options).astype("f4")], 4e-6)
 
 
 def check_transform(check, shape, dtype, axis, inverse):

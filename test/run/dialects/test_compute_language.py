@@ -98,6 +98,16 @@ NAMES_AND_CALLS = [
     ("O[i, j] = sigmoid(X[i, j] + Y[0, j])", [x, y], 1 / (1 + np.exp(-x - y[0]))),
     ("O[...] = clamp(hard_sigmoid(X[...]), 0.4, 0.6)", [x], np.clip(x / 6 + 0.5, 0.4, 0.6)),
     ("O[...] = poly(X[...] * 2, 1, -2, Y[...])", [x, y], 1 - 4 * x + y * 4 * x * x),
+    ("O[i, j] = bits(A[i, j], index(j) % 6, 3)", [a], ua >> np.arange(7, dtype="i4") % 6 & 7),
+    ("O[...] = bits(A[...], 4, 12)", [a], ua >> 4),
+    (
+        "O[...] = pick(A[...] / 40, 5, X[...], -2.5)",
+        [a, x],
+        np.select([abs(a / 40) < 1, np.trunc(a / 40) == 1], [5, x], -2.5),
+    ),
+    ("O[...] = asfloat(I[...])", [x.view(np.int32)], x),
+    ("O[...] = asfloat(i16(I[...]))", [x.astype("f2").view("u2").astype("i4")], x.astype("f2")),
+    ("bits = 2 * X[...]; O[...] = bits * pick", [x, np.float32(3)], 6 * x),
     ("O[i] += X[i, k] / size(k)", [x], x.mean(1)),
     ("O[...] = complex(X[...], -Y[...])", [x, y], z.conj()),
     ("O[...] = ipow(A[...], 3)", [a], a.astype(np.int32) ** 3),
@@ -242,12 +252,23 @@ def test_flags_broadcast_and_widen(run):
         ("formula", "needs its definition"),
         ('formula {def = "O[i] = X[i] +"}', "character 14 of its definition: expected a value"),
         ('formula {def = "O[i] = X[at(X[i])]"}', "needs an integer inside 'at'"),
+        ('formula {def = "O[i] = bits(i32(X[i]), 0, 32)"}', "a count from 1 to 31"),
+        ('formula {def = "O[i] = bits(X[i], 0, 4)"}', "cannot apply 'shr' to 'f32'"),
+        ('formula {def = "O[i] = asfloat(i8(X[i]))"}', "no float with the bits of 'i8'"),
+        ('formula {def = "O[i] = pick(X[i])"}', "'pick' takes"),
         ('formula {def = "O[i] = X[at(0), i]"}', "needs 'X' to have rank 2"),
     ],
 )
 def test_a_faulty_formula_is_refused(pleat, tmp_path, op, message):
     source = write_program([(op, [row], row)], tmp_path / "ops.yaml")
     assert message in pleat("run", "-", input=source, status=1).stderr
+
+
+def test_an_op_of_a_table_hides_a_later_function_of_its_name(run, tmp_path):
+    table = tmp_path / "ops.yaml"
+    source = write_program([("O[...] = pick(X[...], Y[...])", [x, y], x)], table)
+    table.write_text(f"- name: pick\n  def: O[...] = X[...] - Y[...]\n{table.read_text()}")
+    np.testing.assert_array_equal(run(source, x, y, flags=["--ops", table]), [x - y])
 
 
 def test_a_loop_that_cannot_be_tiled_is_refused(build, tmp_path):

@@ -74,9 +74,9 @@ private:
 
   Value attendToAll() { return isWorthBlocks() ? attendInBlocks() : attendAtOnce(); }
 
-  /// One query has too few heads for threads to share, and too little to do for each key to wait for
-  /// it. So each whole run of keys gets sums of its own, as a head would, and is fetched during the
-  /// run before. The sums are then scaled to one peak, and the keys that are left join them.
+  /// One query has too few heads for threads to share, and too little to do for each key to wait
+  /// for it. So each whole run of keys gets sums of its own, as a head would, and is fetched during
+  /// the run before. The sums are then scaled to one peak, and the keys that are left join them.
   Sums addInRuns(const Part &whole) {
     if (b.options.target.device || b.options.strictFP)
       return add(whole, startSums(whole.query), /*rescales=*/false);
@@ -106,9 +106,9 @@ private:
     };
     sums.peaks = b.reduce(sums.peaks, overRuns(each.peaks, sums.peaks),
                           [&](ValueRange x) { return b.make<arith::MaxNumFOp>(x[0], x[1]); });
-    Value scales =
-        b.map(b.sizesOf(each.peaks), working, {each.peaks, forEachRun(sums.peaks)},
-              [&](ValueRange x) -> Value { return math::ExpOp::create(b, b.subtract(x[0], x[1])); });
+    Value scales = b.map(
+        b.sizesOf(each.peaks), working, {each.peaks, forEachRun(sums.peaks)},
+        [&](ValueRange x) -> Value { return math::ExpOp::create(b, b.subtract(x[0], x[1])); });
     for (auto member : {&Sums::totals, &Sums::values})
       sums.*member = b.reduce(
           sums.*member, {overRuns(each.*member, sums.*member), overRuns(scales, sums.*member)},
@@ -186,8 +186,7 @@ private:
     forEachBlock(queries, kQueryBlock, [&](Value first, Value count) {
       Part part{b.slice(query, rowDim(), first, count), op.getKey(), op.getValue(),
                 sliceMask(mask, rowDim(), first, count)};
-      result = b.paste(attendToBlocks(part, keys, placeOf(first)), result,
-                       rowDim(), first);
+      result = b.paste(attendToBlocks(part, keys, placeOf(first)), result, rowDim(), first);
     });
     return result;
   }
@@ -234,7 +233,8 @@ private:
   }
 
   Value attendAtOnce() {
-    return divide(add({query, op.getKey(), op.getValue(), mask, placeOf(b.index(0))}, startSums(query),
+    return divide(add({query, op.getKey(), op.getValue(), mask, placeOf(b.index(0))},
+                      startSums(query),
                       /*rescales=*/false));
   }
 
@@ -304,7 +304,8 @@ private:
     if (headDim < 0)
       return;
     Value heads = b.sizesOf(query)[headDim], shared = b.sizesOf(op.getKey())[headDim];
-    isGrouped = !isEqualConstantIntOrValue(heads, shared) && (op.getLast() || !isOneInteger(shared));
+    isGrouped =
+        !isEqualConstantIntOrValue(heads, shared) && (op.getLast() || !isOneInteger(shared));
     if (!isGrouped)
       return;
     Value group = b.make<arith::DivUIOp>(heads, b.most(shared, b.index(1)));
