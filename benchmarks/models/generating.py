@@ -12,7 +12,7 @@ import torch
 import transformers
 from bench import pin
 
-import pleat
+import pleat.llm
 
 CONTEXT, STEPS, TOLERANCE = 1024, 32, 1e-4
 # Each makes `model`, and then gives its first piece of text. `fill` goes on to a full context.

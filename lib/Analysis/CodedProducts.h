@@ -30,7 +30,7 @@ struct CodedForm {
   int64_t getDepth() const { return group->extent.getOffset() * getGroupSize(); }
 };
 
-std::optional<CodedForm> findCodedForm(Program &program, const Stage &stage,
+std::optional<CodedForm> findCodedForm(Program &program, const Stage &given,
                                        const CodegenOptions &options);
 
 } // namespace pleat::schedule
