@@ -10,6 +10,7 @@ set(package_dir lib/cmake/Pleat)
 
 install(TARGETS pleat pleat-opt pleat-lsp-server PleatPlugin EXPORT PleatTools
         LIBRARY DESTINATION lib/pleat)
+install(TARGETS pleat_vulkan DESTINATION lib/pleat)
 set_target_properties(PleatPlugin PROPERTIES EXPORT_NAME Plugin)
 
 # The passes: PleatDriver, and all that it links.

@@ -369,7 +369,7 @@ int report(Error error, int status) {
 
 /// Gives the request the model's program, and its weights unless it has others or needs none.
 int useModel(const CommandLine &line, Request &request) {
-  bool needsWeights = !line.explain || line.profile || request.compiler.codegen.target.device;
+  bool needsWeights = !line.explain || line.profile;
   Expected<ImportedModel> model =
       importModel(request.file, needsWeights && request.weights.empty());
   if (!model)
@@ -421,8 +421,8 @@ int pleat::runCommandLine(int argc, char **argv) {
   Expected<Request> request = makeRequest(line);
   if (!request)
     return report(request.takeError(), kBadUsage);
-  if (line.facts)
-    return report(targetCommand(request->compiler.codegen.target), kBadProgram);
+  if (line.facts && line.device.empty())
+    return report(targetCommand(*request), kBadProgram);
   request->compiler.ops = table;
   if (Error error = readPlanBook(line, request->compiler.codegen.plans))
     return report(std::move(error), kBadProgram);
@@ -431,10 +431,11 @@ int pleat::runCommandLine(int argc, char **argv) {
   auto *perform = line.run       ? runCommand
                   : line.bench   ? benchCommand
                   : line.check   ? checkCommand
+                  : line.facts ? targetCommand
                   : line.compile ? compileCommand
                                  : explainCommand;
   bool needsDevice = request->compiler.codegen.target.device &&
-                     (line.run || line.bench || line.check || !line.device.empty());
+                     (line.run || line.bench || line.check || line.tune || line.profile || !line.device.empty());
   return supervise([&] {
     Error error =
         needsDevice ? useDevice(*request, line.device, line.deviceLimits) : Error::success();

@@ -1,7 +1,5 @@
 #include "ABI/Json.h"
 
-#include "llvm/Support/JSON.h"
-
 using namespace llvm;
 
 namespace pleat {
@@ -39,8 +37,8 @@ std::string asUnicode(StringRef text) {
   return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
 }
 
-void printSignatures(raw_ostream &os, ArrayRef<Signature> functions,
-                     const std::optional<Parameters> &parameters, ArrayRef<std::string> cpus) {
+json::Object describeSignatures(ArrayRef<Signature> functions,
+                                const std::optional<Parameters> &parameters) {
   json::Array list;
   for (const Signature &function : functions)
     list.push_back(json::Object{
@@ -52,8 +50,6 @@ void printSignatures(raw_ostream &os, ArrayRef<Signature> functions,
         {"arguments", describeOperands(function.arguments)},
         {"results", describeOperands(function.results)}});
   json::Object all{{"functions", std::move(list)}};
-  if (!cpus.empty())
-    all["cpus"] = json::Array(cpus);
   if (parameters)
     all["parameters"] =
         describeOperands(map_to_vector<0>(parameters->list, [](const Parameter &each) {
@@ -61,6 +57,14 @@ void printSignatures(raw_ostream &os, ArrayRef<Signature> functions,
           named.name = each.name;
           return named;
         }));
+  return all;
+}
+
+void printSignatures(raw_ostream &os, ArrayRef<Signature> functions,
+                     const std::optional<Parameters> &parameters, ArrayRef<std::string> cpus) {
+  json::Object all = describeSignatures(functions, parameters);
+  if (!cpus.empty())
+    all["cpus"] = json::Array(cpus);
   json::OStream(os, /*IndentSize=*/2).value(std::move(all));
   os << "\n";
 }

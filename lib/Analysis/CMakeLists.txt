@@ -9,5 +9,6 @@ pleat_library(PleatAnalysis
   Reordering.cpp
   Search.cpp
   SharedLoops.cpp
+  SoftmaxProducts.cpp
   Strides.cpp
   LINK PleatFormula)

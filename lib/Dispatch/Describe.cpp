@@ -38,6 +38,9 @@ json::Value times(const json::Value &count, int64_t factor) {
 
 json::Object describeOperand(const Operand &operand, json::Value buffer, json::Array shape) {
   return json::Object{{"type", asUnicode(operand.type)},
+                      {"name", asUnicode(operand.name)},
+                      {"typeCode", static_cast<int>(operand.element.code)},
+                      {"signless", operand.signless},
                       {"element", operand.element.name()},
                       {"elementBytes", operand.element.bytes},
                       {"buffer", std::move(buffer)},
@@ -320,6 +323,13 @@ private:
           if (function.mayHalt && !llvm::all_of(both->getOperands(), isFixed))
             addReport(steps);
           return push(copy(both));
+        })
+        .Case([&](func::CallOp probe) {
+          json::Object step{{"op", probe.getNumOperands() == 0 ? "enter" : "leave"}};
+          for (auto [key, value] :
+               llvm::zip(std::array{"group", "operations", "bytes"}, probe.getOperands()))
+            step[key] = spell(value);
+          return push(std::move(step));
         })
         .Case([&](memref::AllocOp alloc) { return addAllocation(alloc, steps); })
         .Case([&](memref::LoadOp load) {

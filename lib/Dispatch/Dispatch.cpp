@@ -1,5 +1,6 @@
 #include "Dispatch/Dispatch.h"
 
+#include "ABI/Json.h"
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Steps.h"
 #include "Support/DeadOps.h"
@@ -14,6 +15,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 namespace json = llvm::json;
@@ -28,8 +30,13 @@ namespace {
 
 constexpr StringLiteral kDescriptionTag = "pleat.description";
 constexpr StringLiteral kDataTag = "pleat.data";
-/// A host that knows this version can run the description.
-constexpr int kFormatVersion = 1;
+/// A module that has weights or needs one of these is of version 2, which older hosts refuse.
+constexpr StringLiteral kLaterFeatures[] = {"shaderIntegerDotProduct", "subgroupSizeControl"};
+
+std::optional<Parameters> parametersOf(ModuleOp module) {
+  return weights::hasWeights(module) ? std::optional(weights::Layout(module).listParameters())
+                                     : std::nullopt;
+}
 
 LogicalResult split(ModuleOp module, const Device &device) {
   FailureOr<std::vector<HostFunction>> functions = makeHostFunctions(module);
@@ -38,9 +45,12 @@ LogicalResult split(ModuleOp module, const Device &device) {
   SymbolTable symbols(module);
   SmallVector<Operation *> before(llvm::make_pointer_range(module.getOps()));
   KernelOutliner outliner(module, device);
-  Globals globals(symbols, device);
+  weights::Layout layout(module);
+  Globals globals(symbols, device, layout);
   Failures failures;
-  json::Array described;
+  json::Array described, preparations;
+  DenseMap<int64_t, int64_t> places;
+  std::vector<Signature> signatures;
   for (HostFunction &function : *functions) {
     if (failed(lowerViews(function, symbols)))
       return failure();
@@ -58,13 +68,19 @@ LogicalResult split(ModuleOp module, const Device &device) {
     FailureOr<json::Object> steps = describe(function, globals, device);
     if (failed(steps))
       return failure();
-    described.push_back(std::move(*steps));
+    if (function.step)
+      places[*function.step] = std::ssize(preparations);
+    else
+      signatures.push_back(function.signature);
+    (function.step ? preparations : described).push_back(std::move(*steps));
   }
   for (Operation *op : before)
     op->erase();
 
   json::Object description{{"format", "pleat-dispatch"},
-                           {"version", kFormatVersion},
+                           {"signatures", describeSignatures(signatures, parametersOf(module))},
+                           {"weights", globals.describeWeights(places)},
+                           {"preparations", std::move(preparations)},
                            {"functions", std::move(described)},
                            {"globals", std::move(globals.described)},
                            {"failures", failures.messages}};
@@ -106,14 +122,16 @@ void addWorkspaces(DictionaryAttr workspaces, json::Object &description, std::st
                      {"bytes", bytes},
                      {"dataOffset", data.size()},
                      {"dataBytes", constants.size()},
-                     {"writable", isWritten}});
+                     {"workspace", true},
+{"writable", isWritten}});
     data += constants;
     json::Array &bindings = *kernel.getArray("bindings");
     bindings.push_back(isWritten ? "read_write" : "read");
     json::Value &most = (*description.getObject("limits"))["maxPerStageDescriptorStorageBuffers"];
     most = std::max(*most.getAsInteger(), std::ssize(bindings));
   }
-  forEachObject(description["functions"], [&](json::Object &step) {
+  for (StringRef key : {"functions", "preparations"})
+  forEachObject(description[key], [&](json::Object &step) {
     if (std::optional<StringRef> kernel = step.getString("kernel");
         kernel && workspaces.contains(*kernel))
       step.getArray("buffers")->push_back(bufferOf(*kernel));
@@ -140,18 +158,39 @@ void buildDispatchPipeline(OpPassManager &pm, const CodegenOptions &options) {
   pm.addPass(std::make_unique<dispatch::DispatchPass>(*options.target.device));
 }
 
-Dispatches takeDispatches(ModuleOp module, ArrayRef<std::string> features) {
+Dispatches takeDispatches(ModuleOp module, ArrayRef<std::string> features,
+                          const llvm::StringMap<std::string> &kernels) {
+  using namespace dispatch;
   json::Value description =
-      llvm::cantFail(json::parse(module->getAttrOfType<StringAttr>(dispatch::kDescriptionTag)));
+      llvm::cantFail(json::parse(module->getAttrOfType<StringAttr>(kDescriptionTag)));
   json::Object &fields = *description.getAsObject();
-  json::Array needed(features);
+  json::Array &needed = *fields.getArray("features");
+  needed.insert(needed.end(), features.begin(), features.end());
   // The harmless index that a failed test gives is outside a table that is empty.
   if (!fields.getArray("failures")->empty())
     needed.push_back("robustBufferAccess");
-  fields["features"] = std::move(needed);
-  std::string data = module->getAttrOfType<StringAttr>(dispatch::kDataTag).str();
-  dispatch::addWorkspaces(module->getAttrOfType<DictionaryAttr>(kWorkspacesTag), fields, data);
-  return {llvm::formatv("{0:2}\n", description), std::move(data)};
+  bool isLater = !fields.getArray("weights")->empty() ||
+                 llvm::any_of(kLaterFeatures, [&](StringRef name) {
+                   return llvm::is_contained(needed, json::Value(name));
+                 });
+  fields["version"] = isLater ? 2 : 1;
+  std::string data = module->getAttrOfType<StringAttr>(kDataTag).str();
+  addWorkspaces(module->getAttrOfType<DictionaryAttr>(kWorkspacesTag), fields, data);
+  for (json::Value &value : *fields.getArray("kernels")) {
+    json::Object &kernel = *value.getAsObject();
+    const std::string &code = kernels.at(*kernel.getString("name"));
+    data.resize(llvm::alignTo(data.size(), 4));
+    kernel["codeOffset"] = data.size();
+    kernel["codeBytes"] = code.size();
+    data += code;
+  }
+  fields["checksum"] = llvm::utohexstr(llvm::xxh3_64bits(data), /*LowerCase=*/true);
+  uint64_t fingerprint = llvm::xxh3_64bits(llvm::formatv("{0}", description).str());
+  fields["fingerprint"] = llvm::utohexstr(fingerprint, /*LowerCase=*/true, /*Width=*/16);
+  Dispatches made{llvm::formatv("{0:2}\n", description), std::move(data), parametersOf(module)};
+  if (made.parameters)
+    made.parameters->fingerprint = fingerprint;
+  return made;
 }
 
 } // namespace pleat

@@ -3,6 +3,7 @@
 #ifndef PLEAT_DISPATCH_DISPATCH_H
 #define PLEAT_DISPATCH_DISPATCH_H
 
+#include "ABI/Parameters.h"
 #include "pleat/Target/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -21,12 +22,14 @@ void buildDispatchPipeline(mlir::OpPassManager &pm, const CodegenOptions &option
 struct Dispatches {
   /// JSON.
   std::string description;
-  /// The first contents of the globals.
+  /// The first contents of the globals, and a module for each kernel.
   std::string data;
+  std::optional<Parameters> parameters;
 };
 
 /// Reads the attributes that `buildDispatchPipeline` left. The kernels need `features`.
-Dispatches takeDispatches(mlir::ModuleOp module, llvm::ArrayRef<std::string> features);
+Dispatches takeDispatches(mlir::ModuleOp module, llvm::ArrayRef<std::string> features,
+ const llvm::StringMap<std::string> &kernels);
 
 } // namespace pleat
 

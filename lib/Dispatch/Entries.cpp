@@ -2,6 +2,7 @@
 
 #include "Dispatch/Steps.h"
 #include "Support/FoldingBuilder.h"
+#include "Support/Kernels.h"
 #include "Support/Steps.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -42,7 +43,9 @@ public:
       ++size;
       if (failed(checkRunsOnDevice(op)))
         return failure();
-      if (auto call = dyn_cast<func::CallOp>(op); call && failed(replace(call, size)))
+      if (isProbe(op) && isInLaunch(op))
+        op->erase();
+      else if (auto call = dyn_cast<func::CallOp>(op); call && !isProbe(op) && failed(replace(call, size)))
         return failure();
     }
     active.erase(function);
@@ -100,7 +103,22 @@ func::FuncOp wrap(func::FuncOp entry, func::FuncOp shapes, size_t argumentCount)
   return function;
 }
 
+Signature describeStep(func::FuncOp step) {
+  auto types = llvm::map_to_vector(step.getArgumentTypes(), [](Type type) -> Type {
+    return memref::getTensorTypeFromMemRefType(type);
+  });
+  Signature signature = llvm::cantFail(Signature::describe(
+      "prepare", FunctionType::get(step.getContext(), ArrayRef(types).drop_back(), types.back())));
+  signature.place = describePlace(step.getLoc());
+  return signature;
+}
+
 } // namespace
+
+bool isProbe(Operation *op) {
+  auto call = dyn_cast<func::CallOp>(op);
+  return call && llvm::is_contained({kEnterGroup, kLeaveGroup}, call.getCallee());
+}
 
 FailureOr<std::vector<HostFunction>> makeHostFunctions(ModuleOp module) {
   SymbolTable symbols(module);
@@ -111,14 +129,18 @@ FailureOr<std::vector<HostFunction>> makeHostFunctions(ModuleOp module) {
   Inliner inliner(symbols);
   std::vector<HostFunction> functions;
   for (auto entry : llvm::to_vector(module.getOps<func::FuncOp>())) {
-    if (!entry->hasAttr(kEntryTag))
+    bool isStep = entry->hasAttr(weights::kStepTag);
+    if (!isStep && !entry->hasAttr(kEntryTag))
       continue;
-    Signature signature = Signature::ofEntry(entry);
-    func::FuncOp host = wrap(entry, shapes.lookup(signature.name), signature.arguments.size());
+    Signature signature = isStep ? describeStep(entry) : Signature::ofEntry(entry);
+    func::FuncOp host =
+        wrap(entry, isStep ? nullptr : shapes.lookup(signature.name), signature.arguments.size());
     symbols.insert(host);
     if (failed(inliner.flatten(host)))
       return failure();
     functions.push_back({host, std::move(signature)});
+    if (isStep)
+      functions.back().step = weights::numberOfStep(entry);
   }
   return functions;
 }

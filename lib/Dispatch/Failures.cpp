@@ -155,7 +155,7 @@ void Failures::lower(gpu::LaunchOp launch, HostFunction &function, const Device 
   function.mayHalt |= halts(launch);
   // What this kernel or an earlier one asserted may be what ends a loop. Invocations that meet must
   // stay in step.
-  if (collect<gpu::BarrierOp>(launch).empty()) {
+  if (collect<gpu::BarrierOp>(launch).empty() && collect<gpu::ShuffleOp>(launch).empty()) {
     launch.walk([&](scf::ConditionOp test) {
       FoldingBuilder b(test);
       test.getConditionMutable().set(

@@ -1,4 +1,5 @@
 #include "ABI/Json.h"
+#include "Dialect/Device/Ops.h"
 #include "Dispatch/Aliases.h"
 #include "Dispatch/Buffers.h"
 #include "Dispatch/Steps.h"
@@ -6,6 +7,8 @@
 #include "Support/Kernels.h"
 #include "Support/Sorting.h"
 #include "Support/Steps.h"
+
+#include <set>
 
 using namespace mlir;
 namespace json = llvm::json;
@@ -53,6 +56,12 @@ gpu::GPUFuncOp makeKernel(ImplicitLocOpBuilder &b, TypeRange arguments, TypeRang
   return kernel;
 }
 
+bool usesSubgroups(Operation *code) {
+  return anyOp(code, [](Operation *op) {
+    return isa<gpu::SubgroupReduceOp, gpu::ShuffleOp, pleat::device::MatrixMultiplyOp>(op);
+  });
+}
+
 /// Maps the launch's ids and sizes to ops that give them in a kernel.
 void mapIds(ImplicitLocOpBuilder &b, gpu::LaunchOp launch, const Triple &size, int subgroupSize,
             IRMapping &mapping) {
@@ -64,7 +73,7 @@ void mapIds(ImplicitLocOpBuilder &b, gpu::LaunchOp launch, const Triple &size, i
     mapping.map(listOf(launch.getBlockSize())[axis], arith::ConstantIndexOp::create(b, size[axis]));
   }
   // Vulkan does not say which invocations form a subgroup, so they are numbered by that.
-  if (!collect<gpu::SubgroupReduceOp>(launch).empty()) {
+  if (usesSubgroups(launch)) {
     Value first = arith::MulIOp::create(b, gpu::SubgroupIdOp::create(b, IntegerAttr()),
                                         arith::ConstantIndexOp::create(b, subgroupSize));
     mapping.map(launch.getThreadIds().x,
@@ -161,7 +170,8 @@ void KernelOutliner::describe(json::Object &description) {
                                      {"place", asUnicode(describePlace(kernel.getLoc()))},
                                      {"workgroupSize", json::Array(size)},
                                      {"bindings", std::move(bindings)},
-                                     {"pushConstantBytes", 4 * words}});
+                                     {"usesSubgroups", usesSubgroups(kernel)},
+ {"pushConstantBytes", 4 * words}});
   }
   description["kernels"] = std::move(described);
   description["limits"] = json::Object{{"maxComputeWorkGroupSize", json::Array(largest)},
@@ -171,6 +181,12 @@ void KernelOutliner::describe(json::Object &description) {
                                        {"maxPushConstantsSize", 4 * mostWords}};
   if (device.subgroupSize > 0)
     description["subgroupSize"] = device.subgroupSize;
+  std::set<std::string> matrices;
+  kernels.walk([&](pleat::device::MatrixMultiplyOp op) { matrices.emplace(op.getInstruction()); });
+  description["matrices"] = json::Array(matrices);
+  bool mustPin = !matrices.empty() || (device.hasOtherSubgroups && usesSubgroups(kernels));
+  description["features"] =
+      mustPin ? json::Array{"computeFullSubgroups", "subgroupSizeControl"} : json::Array();
 }
 
 } // namespace pleat::dispatch

@@ -71,7 +71,7 @@ private:
     function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
       bool makesBuffer = llvm::any_of(op->getResults(), isMemRef) ||
                          (isa<scf::WhileOp>(op) && llvm::any_of(op->getOperands(), isMemRef));
-      if (isa<gpu::LaunchOp, memref::CopyOp, func::ReturnOp>(op) ||
+      if (isa<gpu::LaunchOp, memref::CopyOp, func::ReturnOp>(op) || isProbe(op) ||
           (makesBuffer && !isa<memref::ReinterpretCastOp>(op)))
         for (Operation *outer = op; outer != function && host.insert(outer);)
           outer = outer->getParentOp();
@@ -184,7 +184,7 @@ private:
     if (auto read = dyn_cast<memref::LoadOp>(op))
       return !isReadOnly(read.getMemRef());
     return op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>() ||
-           isa<memref::CopyOp>(op);
+           isa<memref::CopyOp>(op) || isProbe(op);
   }
 
   void wrapStretches(Block &block) {

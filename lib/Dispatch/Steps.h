@@ -5,6 +5,7 @@
 
 #include "ABI/Signature.h"
 #include "Target/Device.h"
+#include "Weights/Layout.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -17,6 +18,8 @@ namespace pleat::dispatch {
 struct HostFunction {
   mlir::func::FuncOp op;
   Signature signature;
+  /// If it prepares a weight, the number of that step.
+  std::optional<int64_t> step;
   /// The buffer in which kernels leave the number of a failure. Null if none can fail.
   mlir::Value status;
   /// Whether one of the kernels so far may fail so that later ones must not run.
@@ -24,6 +27,9 @@ struct HostFunction {
 };
 
 inline bool isInLaunch(mlir::Operation *op) { return op->getParentOfType<mlir::gpu::LaunchOp>(); }
+
+/// Whether `op` starts or stops the clock of a profile.
+bool isProbe(mlir::Operation *op);
 
 /// Begins the message for what a device cannot do.
 inline mlir::InFlightDiagnostic refuse(mlir::Operation *op) {
@@ -33,7 +39,7 @@ inline mlir::InFlightDiagnostic refuse(mlir::Operation *op) {
 /// Leaves no control flow but `scf.for`, `scf.while` and `scf.if`.
 mlir::LogicalResult nestBranches(mlir::func::FuncOp function);
 
-/// Makes for each entry a function that allocates and returns its results, and has no calls and
+/// Makes for each entry, and each step of the weights, a function that allocates and returns its results, and has no calls and
 /// only nested branches.
 mlir::FailureOr<std::vector<HostFunction>> makeHostFunctions(mlir::ModuleOp module);
 
@@ -89,10 +95,13 @@ private:
 /// The globals that functions use, with their first contents.
 class Globals {
 public:
-  Globals(mlir::SymbolTable &symbols, const Device &device) : symbols(symbols), device(device) {}
+  Globals(mlir::SymbolTable &symbols, const Device &device, const weights::Layout &layout);
 
   /// The name of its buffer.
   mlir::FailureOr<std::string> use(mlir::memref::GetGlobalOp op);
+
+  /// `preparations` has the place in its list of each step's function.
+  llvm::json::Array describeWeights(const llvm::DenseMap<int64_t, int64_t> &preparations) const;
 
   llvm::json::Array described;
   std::string data;
@@ -100,6 +109,7 @@ public:
 private:
   mlir::SymbolTable &symbols;
   const Device &device;
+  const weights::Layout &layout;
   llvm::DenseMap<mlir::Operation *, std::string> names;
 };
 

@@ -288,14 +288,14 @@ Expected<Artifact> Compiler::compileVersions(Format format) {
 
 Expected<Artifact> Compiler::generateSpirv(Format format) {
   Phase phase(*this, "emit");
-  Expected<SpirvBinary> binary = serializeSpirv(*module, /*splits=*/format == Format::Jit);
+  Expected<SpirvBinary> binary = serializeSpirv(*module, /*keepsWhole=*/format != Format::Jit);
   if (!binary)
     return errors.empty() ? binary.takeError() : joinErrors(takeDiagnostics(), binary.takeError());
-  Dispatches dispatches = takeDispatches(*module, binary->features);
+  Dispatches dispatches = takeDispatches(*module, binary->features, binary->kernels);
   return Artifact{.bytes = std::move(binary->bytes),
+                  .parameters = std::move(dispatches.parameters),
                   .description = std::move(dispatches.description),
-                  .data = std::move(dispatches.data),
-                  .kernels = std::move(binary->kernels)};
+                  .data = std::move(dispatches.data)};
 }
 
 Expected<Artifact> Compiler::compile(Format format) {

@@ -48,11 +48,9 @@ struct Artifact {
   std::vector<std::string> libraries;
   /// Whether the program calls functions of its own choice, in those or in the C library.
   bool hasExternals = false;
-  /// For a GPU, the JSON that tells a host how to run it, and the data of its globals.
+  /// For a GPU, the JSON that tells a host how to run it, and the data that this points into.
   std::string description;
   std::string data;
-  /// For a GPU and `Format::Jit`, a SPIR-V module for each kernel, in place of `bytes`.
-  llvm::StringMap<std::string> kernels;
 };
 
 /// MLIR's diagnostics, printed in full: each has its place, its severity and its line of source.

@@ -83,6 +83,10 @@ std::string describeMachine(const CodegenOptions &options) {
 
 } // namespace
 
+std::string describeTile(const TileReport &tile) {
+  return tile.summary + (tile.conflicts > 0 ? "; " + count(tile.conflicts, "bank conflict") : "");
+}
+
 std::string SharedLayout::summarize() const {
   if (type.isScalable())
     return llvm::formatv("{0} in {1} of {2} x vscale lanes, drawn for a vscale of 1", type,

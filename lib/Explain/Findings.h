@@ -103,6 +103,7 @@ private:
 
 /// Such as `2 registers`.
 std::string count(int64_t number, llvm::StringRef noun);
+std::string describeTile(const TileReport &tile);
 std::string formatTime(double seconds);
 
 /// The groups in their order, as the text and the page show them.

@@ -39,6 +39,11 @@ json::Value describeTiming(const FusionGroup &group) {
                       {"rough", whole.isRough},         {"roof", roof}};
 }
 
+json::Value describeTileData(const TileReport &tile) {
+  return json::Object{
+      {"summary", tile.summary}, {"picture", tile.picture}, {"conflicts", tile.conflicts}};
+}
+
 void printGroupData(json::OStream &out, const FusionGroup &group, bool isTimed) {
   const GroupReport &report = group.whole.report;
   out.attribute("copies", listData(group.copies));
@@ -56,6 +61,7 @@ void printGroupData(json::OStream &out, const FusionGroup &group, bool isTimed) 
     stages.push_back(json::Object{{"loops", textOrNull(stage.loops)},
                                   {"instruction", textOrNull(stage.instruction)},
                                   {"why_scalar", textOrNull(stage.whyScalar)},
+ {"tiles", json::Array(map_range(stage.tiles, describeTileData))},
                                   {"ops", listData(ops)}});
   out.attribute("stages", std::move(stages));
   out.attribute("timing", isTimed ? describeTiming(group) : nullptr);

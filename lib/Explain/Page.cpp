@@ -196,6 +196,10 @@ private:
       printMentions(ops);
       element("p", stage.instruction);
       element("p", stage.whyScalar.empty() ? "" : "scalar: " + stage.whyScalar);
+      for (const TileReport &tile : stage.tiles) {
+        element("p", describeTile(tile));
+        element("pre", tile.picture);
+      }
       os << "</div>";
       for (const Mention &op : ops)
         others.erase(op);

@@ -115,6 +115,8 @@ private:
         text += "    - " + stage.instruction + "\n";
       if (!stage.whyScalar.empty())
         text += "    - scalar: " + stage.whyScalar + "\n";
+      for (const TileReport &tile : stage.tiles)
+        text += "    - " + describeTile(tile) + "\n" + describeLines(tile.picture, kNoLimit);
     }
     if (report.key.empty())
       return text;

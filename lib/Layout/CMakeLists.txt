@@ -1,1 +1,1 @@
-pleat_library(PleatLayout Axes.cpp Count.cpp IndexMap.cpp RegisterLayout.cpp)
+pleat_library(PleatLayout Axes.cpp Count.cpp IndexMap.cpp RegisterLayout.cpp ThreadLayout.cpp)

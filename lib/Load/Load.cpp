@@ -113,7 +113,7 @@ LogicalResult admit(ModuleOp module, const Target &target) {
   keepMultiplyAddsFused(module, target);
   // Buffers of tensors are freed after their last use in any case.
   module.walk([](bufferization::DeallocTensorOp op) { op.erase(); });
-  return weights::lowerConstantGlobals(module, /*isForDevice=*/target.device != nullptr);
+  return weights::lowerConstantGlobals(module);
 }
 
 } // namespace

@@ -4,11 +4,19 @@
 #define PLEAT_LIB_PLAN_REPORT_H
 
 #include "Plan/Plan.h"
+#include "Support/Kernels.h"
 
 #include "mlir/IR/Location.h"
 #include "mlir/IR/Types.h"
 
 namespace pleat {
+
+/// How a tile passes between the invocations of a GPU.
+struct TileReport {
+  std::string summary, picture;
+  /// The turns that shared memory takes because accesses meet in a bank.
+  int64_t conflicts = 0;
+};
 
 struct StageReport {
   /// The places of the ops that it computes, last first.
@@ -19,6 +27,7 @@ struct StageReport {
   std::string instruction;
   /// Why some of it uses no vectors. Empty if all does.
   std::string whyScalar;
+  std::vector<TileReport> tiles;
 };
 
 /// Stages that are planned as one, and computed together.
@@ -38,10 +47,6 @@ struct GroupReport {
   /// The op that holds its code. It is only to be used while `onGroup` runs.
   mlir::Operation *parent = nullptr;
 };
-
-/// With `CodegenOptions::profile`, the code of a group lies between calls of these two functions,
-/// which the host defines. The second is given the group's number, its operations and its bytes.
-constexpr llvm::StringLiteral kEnterGroup = "pleat.probe.enter", kLeaveGroup = "pleat.probe.leave";
 
 /// The rate that bounds a group on this machine.
 struct Roof {

@@ -2,7 +2,7 @@
 
 #include "Runtime/Arguments.h"
 #include "Runtime/Emulator.h"
-#include "Runtime/Vulkan/Launcher.h"
+#include "Runtime/Vulkan/Devices.h"
 
 #include <chrono>
 
@@ -18,21 +18,6 @@ constexpr int kFewestSamples = 3;
 constexpr int64_t kBenchSize = 256;
 
 } // namespace
-
-Expected<double> timeCalls(Kernel &kernel, int64_t calls) {
-  // A state that drifted would make each call another one, or a cache run full.
-  int64_t batch = kernel.remembersStates() ? 1 : calls;
-  std::chrono::duration<double> taken{};
-  for (int64_t done = 0; done < calls; done += batch) {
-    kernel.rewind();
-    auto start = std::chrono::steady_clock::now();
-    for (int64_t call = 0; call < batch; ++call)
-      if (Error error = kernel.call())
-        return error;
-    taken += std::chrono::steady_clock::now() - start;
-  }
-  return taken.count();
-}
 
 Error sampleCalls(TimedCalls call, double seconds, function_ref<void(int64_t, double)> onBatch) {
   int64_t batch = 1;
@@ -61,9 +46,6 @@ double medianOf(std::vector<double> samples) {
 
 Error checkHasClock(const Request &request) {
   const Target &target = request.compiler.codegen.target;
-  if (target.device && request.compiler.codegen.profile)
-    return createStringError("cannot time the groups of a program on a GPU; 'pleat bench' times a "
-                             "whole call, and 'pleat explain' ranks the groups by their cost");
   if (request.device && request.device->timestampBits == 0)
     return createStringError("cannot time code on " + request.device->name() + ": it has no clock");
   if (!request.device && needsEmulator(target, request.vectorBits))

@@ -9,9 +9,6 @@ namespace pleat {
 /// Makes that many calls, and gives their time in seconds.
 using TimedCalls = llvm::function_ref<llvm::Expected<double>(int64_t)>;
 
-/// By this machine's clock.
-llvm::Expected<double> timeCalls(Kernel &kernel, int64_t calls);
-
 /// Calls for about `seconds`, in batches that are long enough to time, and at least three. Tells
 /// `onBatch` of the calls and the seconds of each.
 llvm::Error sampleCalls(TimedCalls call, double seconds,

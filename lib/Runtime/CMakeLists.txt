@@ -1,9 +1,9 @@
-pleat_library(PleatRuntime Arguments.cpp Array.cpp Bench.cpp Commands.cpp Emulator.cpp Inspect.cpp
+pleat_library(PleatRuntime Arguments.cpp Array.cpp Bench.cpp Commands.cpp DeviceKernel.cpp
+              Emulator.cpp Inspect.cpp
               Kernel.cpp Models.cpp Npy.cpp OutputFiles.cpp Probes.cpp Profile.cpp Progress.cpp Roof.cpp
               Safetensors.cpp Session.cpp Supervisor.cpp TargetFacts.cpp WeightSource.cpp Work.cpp
               Check/Blame.cpp Check/Command.cpp Check/Stages.cpp Check/Trial.cpp
-              Vulkan/Devices.cpp Vulkan/Facts.cpp Vulkan/Gpu.cpp
-              Vulkan/Launcher.cpp LINK PleatDriver PleatExplain PleatReference)
+              LINK PleatDriver PleatExplain PleatReference PleatVulkan)
 
 # The launcher's source lies inside the compiler, and is built for a target when it is needed.
 set(launcher ${CMAKE_CURRENT_SOURCE_DIR}/Launcher.c)

@@ -7,8 +7,8 @@
 #include "Runtime/OutputFiles.h"
 #include "Runtime/Session.h"
 #include "Runtime/Supervisor.h"
+#include "Runtime/Vulkan/Devices.h"
 #include "Runtime/Vulkan/Facts.h"
-#include "Runtime/Vulkan/Launcher.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -120,7 +120,7 @@ Error runCommand(const Request &request) {
   Expected<Artifact> artifact = session.compileToRun();
   if (!artifact)
     return artifact.takeError();
-  Expected<std::vector<Array>> results = session.call(*entry, std::move(*artifact), *arguments);
+  Expected<std::vector<Array>> results = session.call(*entry, *artifact, *arguments);
   return results ? deliver(*arguments, *results, *entry, request.outputs) : results.takeError();
 }
 
@@ -146,7 +146,7 @@ Error compileCommand(const Request &request) {
   if (!artifact->data.empty())
     files.push_back(
         {request.outputs.front() + kDataSuffix, [&](raw_ostream &os) { os << artifact->data; }});
-  if (artifact->parameters && !artifact->functions.empty() && !request.weights.empty() &&
+  if (artifact->parameters && (!artifact->functions.empty() || request.format == Format::Spirv) && !request.weights.empty() &&
       request.format != Format::Mlir) {
     if (Error error = session.weights.check(artifact->parameters->list))
       return error;

@@ -55,7 +55,7 @@ llvm::Error checkCommand(const Request &request);
 llvm::Error compileCommand(const Request &request);
 llvm::Error explainCommand(const Request &request);
 llvm::Error opsCommand(const compute::OpTable &table);
-llvm::Error targetCommand(const Target &target);
+llvm::Error targetCommand(const Request &request);
 
 } // namespace pleat
 

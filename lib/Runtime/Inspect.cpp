@@ -6,7 +6,6 @@
 #include "Runtime/Profile.h"
 #include "Runtime/Roof.h"
 #include "Runtime/Supervisor.h"
-#include "Runtime/Vulkan/Launcher.h"
 #include "Runtime/Work.h"
 #include "Upstream/Rewrite.h"
 
@@ -106,7 +105,6 @@ Work Inspection::countWrittenWork(const Signature &entry, ArrayRef<Array> argume
   return countWork(isKept ? *written : session.compiler.program(), entry, arguments);
 }
 
-template <typename Callee>
 std::string describeCalls(const Signature &entry, const Callee &callee, Work work,
                           const Profile &times) {
   double bytes = 0;
@@ -137,33 +135,26 @@ Expected<std::string> Inspection::bench() {
   Expected<Artifact> artifact = session.compileToRun();
   if (!artifact)
     return artifact.takeError();
-  auto time = [&](const auto &callee, TimedCalls call) -> Expected<std::string> {
-    // The first call pays for page faults and for starting the threads.
-    if (Error error = call(1).takeError())
-      return error;
-    Profile times;
-    std::vector<double> samples;
-    if (Error error = sampleCalls(call, kBenchSeconds, [&](int64_t calls, double seconds) {
-          times.calls += calls;
-          samples.push_back(seconds / static_cast<double>(calls));
-        }))
-      return error;
-    times.seconds = medianOf(samples);
-    times.bestSeconds = *min_element(samples);
-    return describeCalls(*entry, callee, work, times);
-  };
-  if (session.request.device) {
-    auto launcher = session.launch(*entry, std::move(*artifact), std::move(*arguments));
-    if (!launcher)
-      return launcher.takeError();
-    return time(**launcher, [&](int64_t calls) { return (*launcher)->call(calls); });
-  }
   auto kernel = session.loadKernel(*entry, *artifact, std::move(*arguments));
   if (!kernel)
     return kernel.takeError();
-  if (Error error = (*kernel)->rememberStates(*entry))
+  Callee &callee = **kernel;
+  if (Error error = callee.rememberStates(*entry))
     return error;
-  return time(**kernel, [&](int64_t calls) { return timeCalls(**kernel, calls); });
+  // The first call pays for page faults and for starting the threads.
+  if (Error error = callee.call())
+    return error;
+  Profile times;
+  std::vector<double> samples;
+  if (Error error = sampleCalls([&](int64_t calls) { return callee.time(calls); }, kBenchSeconds,
+                                [&](int64_t calls, double seconds) {
+                                  times.calls += calls;
+                                  samples.push_back(seconds / static_cast<double>(calls));
+                                }))
+    return error;
+  times.seconds = medianOf(samples);
+  times.bestSeconds = *min_element(samples);
+  return describeCalls(*entry, callee, work, times);
 }
 
 Expected<explain::Findings> Inspection::profile() {
@@ -195,7 +186,7 @@ Expected<explain::Findings> Inspection::profile() {
   }
   heading = describeCalls(profiler.entry, *compiled->kernel, work, *measured);
   onCrashSay("the measurement of this machine's roof crashed", "");
-  if (Error error = measureRoofs(*measured, options.target))
+  if (Error error = measureRoofs(*measured, options.target, *compiled->kernel))
     return error;
   return recorder->finish(options, std::move(*measured));
 }

@@ -185,7 +185,23 @@ void Kernel::rewind() {
   }
 }
 
-void Kernel::swapOperands(Kernel &other) {
+Expected<double> Kernel::time(int64_t calls) {
+  // A state that drifted would make each call another one, or a cache run full.
+  int64_t batch = snapshots.empty() ? calls : 1;
+  std::chrono::duration<double> taken{};
+  for (int64_t done = 0; done < calls; done += batch) {
+    rewind();
+    auto start = std::chrono::steady_clock::now();
+    for (int64_t made = 0; made < batch; ++made)
+      if (Error error = call())
+        return error;
+    taken += std::chrono::steady_clock::now() - start;
+  }
+  return taken.count();
+}
+
+void Kernel::swapOperands(Callee &callee) {
+  auto &other = static_cast<Kernel &>(callee);
   arguments.swap(other.arguments);
   results.swap(other.results);
   argumentViews.swap(other.argumentViews);

@@ -2,7 +2,7 @@
 #define PLEAT_RUNTIME_KERNEL_H
 
 #include "Driver/Compiler.h"
-#include "Runtime/Array.h"
+#include "Runtime/Callee.h"
 
 namespace llvm::orc {
 class LLJIT;
@@ -16,27 +16,20 @@ class WeightSource;
 llvm::Error checkRunsHere(const Target &target);
 
 /// One compiled function, loaded into this process with its operands.
-class Kernel {
+class Kernel final : public Callee {
 public:
   /// Loads an artifact of `Format::Jit` with one function, and allocates its results if
   /// their sizes are known before it runs.
   static llvm::Expected<std::unique_ptr<Kernel>> load(const Artifact &artifact,
                                                       std::vector<Array> arguments,
                                                       const WeightSource *weights = nullptr);
-  ~Kernel();
+  ~Kernel() override;
 
-  llvm::Error call();
-  /// From here on, `rewind` puts the updated arguments back as they are now.
-  llvm::Error rememberStates(const Signature &signature);
-  void rewind();
-  bool remembersStates() const { return !snapshots.empty(); }
-  /// `other` is another build of the same function, with operands of the same sizes.
-  void swapOperands(Kernel &other);
-  /// How many threads its largest loops get, if it was compiled for `most`.
-  int64_t countThreads(int64_t most) const;
-
-  std::vector<Array> arguments;
-  std::vector<Array> results;
+  llvm::Error call() override;
+  llvm::Error rememberStates(const Signature &signature) override;
+  llvm::Expected<double> time(int64_t calls) override;
+  void swapOperands(Callee &callee) override;
+  int64_t countThreads(int64_t most) const override;
 
 private:
   /// An updated argument as it was, and where a call changes it, once that is known.
@@ -47,6 +40,7 @@ private:
   };
 
   Kernel();
+  void rewind();
   llvm::Error callAllocating();
   llvm::Error link(const Artifact &artifact);
   llvm::Error allocateResults(const Signature &signature);

@@ -13,9 +13,11 @@ Expected<Profile> ProfiledKernel::measure(double seconds, bool takesBest) {
   std::vector<Profile> samples;
   int64_t calls = 0;
   auto call = [&](int64_t batch) {
-    Expected<double> taken = timeCalls(*kernel, batch);
-    if (taken)
-      latest = probes.take(batch, *taken);
+    Expected<double> taken = kernel->time(batch);
+    if (!taken)
+      return taken;
+    std::optional<Profile> own = kernel->takeProfile(groups.size(), batch, *taken);
+    latest = own ? std::move(*own) : probes.take(batch, *taken);
     return taken;
   };
   auto keep = [&](int64_t batch, double) {

@@ -1,4 +1,4 @@
-// Times the fusion groups of a program as it runs in this process.
+// Times the fusion groups of a program as it runs, in this process or on a device.
 //
 //     Profiler profiler(request);
 //     profiler.load();
@@ -9,7 +9,6 @@
 #define PLEAT_RUNTIME_PROFILE_H
 
 #include "Plan/Report.h"
-#include "Runtime/Kernel.h"
 #include "Runtime/Session.h"
 
 namespace pleat {
@@ -22,7 +21,7 @@ public:
   llvm::Expected<Profile> measure(double seconds, bool takesBest = false);
 
   /// It has been called once, and holds what that call left until `measure` calls it again.
-  std::unique_ptr<Kernel> kernel;
+  std::unique_ptr<Callee> kernel;
   /// In the order in which they were emitted, which does not depend on the plans.
   std::vector<GroupReport> groups;
   /// The most that it was compiled for.
@@ -36,7 +35,7 @@ public:
   explicit Profiler(const Request &given);
 
   /// Reads the program and its arguments, which are random if the request names no inputs. Fails
-  /// if the target is emulated or is a GPU.
+  /// if the target is emulated.
   llvm::Error load();
 
   /// Compiles with `plans`, which may be null, in place of the request's. Then makes a first call.

@@ -158,7 +158,7 @@ Error RoofMeter::race(const Artifact &artifact, int64_t length, int64_t rounds, 
   Expected<std::unique_ptr<Kernel>> kernel = Kernel::load(artifact, std::move(arguments));
   if (!kernel)
     return kernel.takeError();
-  return sampleCalls([&](int64_t calls) { return timeCalls(**kernel, calls); }, kSecondsForEach,
+  return sampleCalls([&](int64_t calls) { return (*kernel)->time(calls); }, kSecondsForEach,
                      [&](int64_t calls, double seconds) {
                        roof.rate = std::max(roof.rate,
                                             static_cast<double>(threads * calls) * work / seconds);
@@ -244,11 +244,20 @@ Expected<Roof> RoofMeter::ofBytes(double workingSet) {
 
 } // namespace
 
-Error measureRoofs(Profile &profile, const Target &target) {
+Error measureRoofs(Profile &profile, const Target &target, Callee &callee) {
+  std::map<int, double> copyRates;
   RoofMeter meter(target, profile.threads);
   for (GroupProfile &group : profile.groups) {
     if (group.isRough || group.bytes == 0)
       continue;
+    if (target.device) {
+      auto [known, isNew] = copyRates.try_emplace(std::ilogb(group.bytes / group.calls));
+      if (isNew)
+        if (Error error = callee.measureCopyRate(std::exp2(known->first)).moveInto(known->second))
+          return error;
+      group.roof = {known->second > 0 ? "copy" : "", true, known->second};
+      continue;
+    }
     if (Error error = meter.ofBytes(group.bytes / group.calls).moveInto(group.roof))
       return error;
     mlir::Type type = typeToMeasure(group.report.arithmetic);

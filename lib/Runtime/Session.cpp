@@ -1,10 +1,11 @@
 #include "Runtime/Session.h"
 
+#include "Runtime/DeviceKernel.h"
 #include "Runtime/Emulator.h"
 #include "Runtime/Kernel.h"
 #include "Runtime/Progress.h"
 #include "Runtime/Supervisor.h"
-#include "Runtime/Vulkan/Launcher.h"
+#include "Runtime/Vulkan/Devices.h"
 
 using namespace llvm;
 
@@ -37,11 +38,7 @@ static Error loadProgram(Compiler &compiler, const Request &request) {
 Error Session::load() {
   if (Error error = loadProgram(compiler, request))
     return error;
-  if (Error error = request.weights.empty() ? Error::success() : weights.open(request.weights))
-    return error;
-  // A device prepares no weights, so its parameters become constants.
-  return request.compiler.codegen.target.device ? weights.embed(compiler.program()).takeError()
-                                                : Error::success();
+  return request.weights.empty() ? Error::success() : weights.open(request.weights);
 }
 
 Expected<Signature> Session::loadEntry() {
@@ -65,9 +62,14 @@ Expected<Artifact> Session::compileToRun() {
   return compile();
 }
 
-Expected<std::unique_ptr<Kernel>> Session::loadKernel(const Signature &entry,
+Expected<std::unique_ptr<Callee>> Session::loadKernel(const Signature &entry,
                                                       const Artifact &artifact,
                                                       std::vector<Array> arguments) const {
+  if (request.device) {
+    onCrashSay(entry.place + "the driver of " + request.device->name() + " crashed on @" + entry.name,
+               "");
+    return loadOnDevice(*request.device, artifact, std::move(arguments), entry, weights);
+  }
   onCrashSay(entry.place + "@" + entry.name + " crashed as it ran",
              request.compiler.codegen.checkBounds
                  ? ""
@@ -75,42 +77,18 @@ Expected<std::unique_ptr<Kernel>> Session::loadKernel(const Signature &entry,
   return Kernel::load(artifact, std::move(arguments), &weights);
 }
 
-Expected<std::unique_ptr<vulkan::Launcher>>
-Session::launch(const Signature &entry, Artifact artifact, std::vector<Array> arguments) const {
-  onCrashSay(entry.place + "the driver of " + request.device->name() + " crashed on @" + entry.name,
-             "");
-  auto launcher =
-      vulkan::Launcher::load(*request.device, std::move(artifact), entry, std::move(arguments));
-  if (!launcher)
-    return launcher;
-  if (Error error = (*launcher)->call(1).takeError())
-    return error;
-  if (Error error = (*launcher)->download())
-    return error;
-  return launcher;
-}
-
-Expected<std::vector<Array>> Session::call(const Signature &entry, Artifact artifact,
+Expected<std::vector<Array>> Session::call(const Signature &entry, const Artifact &artifact,
                                            std::vector<Array> &arguments) const {
-  auto takeOperands = [&](auto &callee) {
-    arguments = std::move(callee.arguments);
-    return std::move(callee.results);
-  };
-  if (request.device) {
-    auto launcher = launch(entry, std::move(artifact), std::move(arguments));
-    if (!launcher)
-      return launcher.takeError();
-    return takeOperands(**launcher);
-  }
   if (const Target &target = request.compiler.codegen.target;
-      needsEmulator(target, request.vectorBits))
+      !request.device && needsEmulator(target, request.vectorBits))
     return emulate(target, request.vectorBits, artifact, arguments, weights);
-  Expected<std::unique_ptr<Kernel>> kernel = loadKernel(entry, artifact, std::move(arguments));
+  Expected<std::unique_ptr<Callee>> kernel = loadKernel(entry, artifact, std::move(arguments));
   if (!kernel)
     return kernel.takeError();
   if (Error error = (*kernel)->call())
     return error;
-  return takeOperands(**kernel);
+  arguments = std::move((*kernel)->arguments);
+  return std::move((*kernel)->results);
 }
 
 } // namespace pleat

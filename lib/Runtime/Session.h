@@ -1,17 +1,11 @@
 #ifndef PLEAT_RUNTIME_SESSION_H
 #define PLEAT_RUNTIME_SESSION_H
 
-#include "Runtime/Array.h"
+#include "Runtime/Callee.h"
 #include "Runtime/Commands.h"
 #include "Runtime/WeightSource.h"
 
 namespace pleat {
-
-class Kernel;
-
-namespace vulkan {
-class Launcher;
-} // namespace vulkan
 
 /// One command's compiler, and the ways of running what it makes.
 class Session {
@@ -26,15 +20,13 @@ public:
   /// Fails first if nothing here can run the code.
   llvm::Expected<Artifact> compileToRun();
 
-  llvm::Expected<std::unique_ptr<Kernel>>
+  /// In this process or on the device.
+  llvm::Expected<std::unique_ptr<Callee>>
   loadKernel(const Signature &entry, const Artifact &artifact, std::vector<Array> arguments) const;
-  /// Makes a first call on the device.
-  llvm::Expected<std::unique_ptr<vulkan::Launcher>>
-  launch(const Signature &entry, Artifact artifact, std::vector<Array> arguments) const;
 
   /// Calls the entry once, here, under an emulator or on the device, and gives its results.
   /// `arguments` are then as the call left them.
-  llvm::Expected<std::vector<Array>> call(const Signature &entry, Artifact artifact,
+  llvm::Expected<std::vector<Array>> call(const Signature &entry, const Artifact &artifact,
                                           std::vector<Array> &arguments) const;
 
   const Request &request;

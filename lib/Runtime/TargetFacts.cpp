@@ -2,12 +2,15 @@
 #include "Runtime/Emulator.h"
 #include "Runtime/Kernel.h"
 #include "Runtime/OutputFiles.h"
+#include "Runtime/Vulkan/Devices.h"
+#include "Runtime/Vulkan/Facts.h"
 
 using namespace llvm;
 
 namespace pleat {
 
-Error targetCommand(const Target &target) {
+Error targetCommand(const Request &request) {
+  const Target &target = request.compiler.codegen.target;
   std::string runs = "yes";
   if (target.device)
     runs = "on a device";
@@ -23,6 +26,10 @@ Error targetCommand(const Target &target) {
                          << "\nscalable bits: " << target.scalableBits
                          << "\nL1 bytes: " << target.l1Bytes << "\nL2 bytes: " << target.l2Bytes
                          << "\nruns here: " << runs << "\n";
+                      if (request.device) {
+                        os << "device: " << request.device->describe() << "\n";
+                        vulkan::printFacts(*target.device, os);
+                      }
                     }}});
 }
 

@@ -28,6 +28,9 @@ public:
   /// Lists each of `parameters` that is missing, or has another type or shape.
   llvm::Error check(llvm::ArrayRef<Parameter> parameters) const;
 
+  /// `parameter` has passed `check`.
+  llvm::Error read(const Parameter &parameter, char *data) const;
+
   /// Calls a function's `pleat_f_prepare`, whose `pleat_f_error` is `explain`.
   llvm::Error feed(const Parameters &parameters, PrepareWeights *prepare,
                    const char *(*explain)()) const;
@@ -46,9 +49,6 @@ public:
 
 private:
   struct Transfer;
-
-  /// `parameter` has passed `check`.
-  llvm::Error read(const Parameter &parameter, char *data) const;
 
   bool draws;
   std::string path;

@@ -1,5 +1,6 @@
 #include "pleat/Schedule/Passes.h"
 
+#include "Dialect/Device/Ops.h"
 #include "Formula/KernelOps.h"
 #include "Fusion/Passes.h"
 #include "Schedule/Passes.h"
@@ -13,7 +14,7 @@ using namespace mlir;
 namespace pleat {
 
 void registerScheduleDialects(DialectRegistry &registry) {
-  registry.insert<kernel::KernelDialect>();
+  registry.insert<device::DeviceDialect, kernel::KernelDialect>();
 }
 
 void buildNormalizePipeline(OpPassManager &pm, const CodegenOptions &options) {

@@ -1,6 +1,7 @@
 // Each rule rewrites one op, and the ops that it builds meet the rules in turn. That ends, as a
 // rule builds only ops of wider types, or simpler ops of the same type.
 
+#include "Dialect/Device/Ops.h"
 #include "Spirv/Formulas.h"
 #include "Spirv/Steps.h"
 #include "Support/Steps.h"
@@ -183,7 +184,25 @@ private:
     return std::nullopt;
   }
 
+  /// These take one word at a time.
+  static Result computeWords(KernelBuilder &b, Operation *op) {
+    Type type = op->getResult(0).getType(), word = getElementTypeOrSelf(type);
+    bool packs = isa<pleat::device::PackOp>(op);
+    if (!packs && type == word)
+      return std::nullopt;
+    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value each) { return b.lanesOf(each); });
+    Values words = llvm::map_to_vector(llvm::seq(countLanes(type)), [&](int64_t lane) -> Value {
+      Values own = llvm::map_to_vector(operands, [&](const Values &each) { return each[lane]; });
+      if (packs)
+        return b.repack(b.join(own, withLanes(own[0].getType(), std::ssize(own))), word);
+      return b.OpBuilder::create(b.getLoc(), op->getName().getIdentifier(), own, word)->getResult(0);
+    });
+    return Values{b.join(words, type)};
+  }
+
   Result rewrite(KernelBuilder &b, Operation *each) const {
+    if (isa<pleat::device::DeviceDialect>(each->getDialect()))
+      return each->hasTrait<OpTrait::Elementwise>() ? computeWords(b, each) : std::nullopt;
     if (isa<ExtFOp, TruncFOp>(each))
       return convertFloat(b, each->getOperand(0), each->getResult(0).getType());
     bool isLogic = isa<AndIOp, OrIOp, XOrIOp>(each);

@@ -1,5 +1,6 @@
 #include "Spirv/KernelAccess.h"
 
+#include "Dialect/Device/Ops.h"
 #include "Spirv/KernelBuilder.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -28,6 +29,8 @@ std::optional<KernelAccess> KernelAccess::of(Operation *each) {
           .Case([&](vector::StoreOp op) {
             return store(op, op.getBaseMutable(), op.getValueToStore());
           })
+          .Case([&](device::MatrixLoadOp op) { return load(op, op.getMemoryMutable()); })
+          .Case([&](device::MatrixStoreOp op) { return store(op, op.getMemoryMutable(), op.getValue()); })
           .Default(std::nullopt);
   if (!access)
     return access;

@@ -8,7 +8,7 @@
 
 namespace pleat::vulkan {
 
-/// A plain load or store, or an atomic update.
+/// A load or a store, of a matrix too, or an atomic update.
 struct KernelAccess {
   static std::optional<KernelAccess> of(mlir::Operation *each);
 

@@ -1,7 +1,9 @@
 #include "Spirv/ModuleWriter.h"
 
+#include "Dialect/Device/Ops.h"
 #include "Spirv/KernelAccess.h"
 #include "Spirv/KernelBuilder.h"
+#include "Support/Ops.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -12,11 +14,14 @@ using spirv::StorageClass;
 namespace pleat::vulkan {
 
 ModuleWriter::ModuleWriter(Operation *before, ArrayRef<Kernel> kernels, const Device &device)
-    : ImplicitLocOpBuilder(before->getLoc(), before), device(device) {
+    : ImplicitLocOpBuilder(before->getLoc(), before), device(device),
+      hasVulkanMemoryModel(anyOp(before, [](pleat::device::MatrixMultiplyOp) { return true; })) {
+  if (hasVulkanMemoryModel)
+    require(Capability::VulkanMemoryModel);
   module = build(
       "module", {}, {},
       {{"addressing_model", getAttr<spirv::AddressingModelAttr>(spirv::AddressingModel::Logical)},
-       {"memory_model", getAttr<spirv::MemoryModelAttr>(spirv::MemoryModel::GLSL450)}},
+       {"memory_model", getAttr<spirv::MemoryModelAttr>(hasVulkanMemoryModel ? spirv::MemoryModel::Vulkan : spirv::MemoryModel::GLSL450)}},
       {}, /*blocks=*/1);
   for (const Kernel &kernel : kernels)
     names.insert(SymbolTable::getSymbolName(kernel.function));
@@ -93,11 +98,33 @@ void ModuleWriter::endFunction(const Kernel &kernel) {
 Operation *ModuleWriter::finish() {
   module->setAttr("vce_triple",
                   spirv::VerCapExtAttr::get(spirv::Version::V_1_5, llvm::to_vector(capabilities),
-                                            ArrayRef<spirv::Extension>(), getContext()));
+                                            llvm::to_vector(extensions), getContext()));
   return module;
 }
 
+Type ModuleWriter::findMatrixCarrier(Type type) {
+  auto matrix = cast<pleat::device::MatrixType>(type);
+  require(Capability::CooperativeMatrixKHR);
+  require(spirv::Extension::SPV_KHR_cooperative_matrix);
+  Type element = matrix.getElement();
+  if (element.isBF16()) {
+    require(Capability::BFloat16TypeKHR);
+    require(Capability::BFloat16CooperativeMatrixKHR);
+    require(spirv::Extension::SPV_KHR_bfloat16);
+  } else if (element.isF16()) {
+    require(Capability::Float16);
+  } else if (element.isInteger(8)) {
+    // Each multiplication tells the signs.
+    require(Capability::Int8);
+    element = getI8Type();
+  }
+  return spirv::CooperativeMatrixType::get(element, matrix.getRows(), matrix.getColumns(), spirv::Scope::Subgroup,
+                                           static_cast<spirv::CooperativeMatrixUseKHR>(matrix.getRole()));
+}
+
 FailureOr<Type> ModuleWriter::findCarrier(Type type) {
+  if (isa<pleat::device::MatrixType>(type))
+    return findMatrixCarrier(type);
   auto lack = [&] { return mlir::emitError(getLoc()) << "cannot compile " << type << " for "; };
   auto complex = dyn_cast<ComplexType>(type);
   Type element = complex ? complex.getElementType() : getElementTypeOrSelf(type);
@@ -236,11 +263,18 @@ Value ModuleWriter::pointTo(Value base, ValueRange indices, Type type) {
   return emit("AccessChain", spirv::PointerType::get(type, storage), operands);
 }
 
-Value ModuleWriter::load(Value pointer) {
-  return emit("Load", cast<spirv::PointerType>(pointer.getType()).getPointeeType(), pointer);
+SmallVector<NamedAttribute> ModuleWriter::describeAccess(Value pointer, StringRef name) {
+  StorageClass storage = cast<spirv::PointerType>(pointer.getType()).getStorageClass();
+  if (!hasVulkanMemoryModel || (storage != StorageClass::Workgroup && storage != StorageClass::StorageBuffer))
+    return {};
+  return {{name, getAttr<spirv::MemoryAccessAttr>(spirv::MemoryAccess::NonPrivatePointer)}};
 }
 
-void ModuleWriter::store(Value pointer, Value value) { emit("Store", {}, {pointer, value}); }
+Value ModuleWriter::load(Value pointer) {
+  return emit("Load", cast<spirv::PointerType>(pointer.getType()).getPointeeType(), pointer, describeAccess(pointer, "memory_access"));
+}
+
+void ModuleWriter::store(Value pointer, Value value) { emit("Store", {}, {pointer, value}, describeAccess(pointer, "memory_access")); }
 
 void ModuleWriter::jump(Block *to) { build("Branch", {}, {}, {}, to); }
 

@@ -30,6 +30,7 @@ public:
   /// The type that carries `type`, or else an error that names what the device lacks.
   mlir::FailureOr<mlir::Type> findCarrier(mlir::Type type);
   void require(mlir::spirv::Capability capability) { capabilities.insert(capability); }
+  void require(mlir::spirv::Extension extension) { extensions.insert(extension); }
 
   mlir::Value constant(mlir::Type type, mlir::Attribute value);
   /// A scalar or vector with the same bits in each lane.
@@ -50,9 +51,15 @@ public:
   /// Runs `test`, and then `body`, for as long as `test` gives true.
   void loop(llvm::function_ref<mlir::Value()> test, llvm::function_ref<void()> body);
 
+  /// What an access of `pointer` must say of itself, as the attribute `name`.
+  llvm::SmallVector<mlir::NamedAttribute> describeAccess(mlir::Value pointer, llvm::StringRef name);
+
   const Device &device;
+  /// Matrices need it. What invocations share must then say so.
+  const bool hasVulkanMemoryModel;
 
 private:
+  mlir::Type findMatrixCarrier(mlir::Type type);
   mlir::Operation *build(const llvm::Twine &name, mlir::TypeRange types, mlir::ValueRange operands,
                          Attributes attributes, mlir::BlockRange successors = {}, int blocks = 0);
   void jump(mlir::Block *to);
@@ -70,6 +77,7 @@ private:
   mlir::Operation *prologueEnd = nullptr;
   llvm::StringSet<> names;
   std::set<mlir::spirv::Capability> capabilities{mlir::spirv::Capability::Shader};
+  std::set<mlir::spirv::Extension> extensions;
   /// The names of the arrays in shared memory, by their types.
   llvm::DenseMap<mlir::Type, llvm::SmallVector<mlir::Attribute>> shared;
   llvm::SmallVector<mlir::Attribute> interface;

@@ -21,6 +21,12 @@ constexpr std::pair<Capability, StringLiteral> kFeatures[] = {
     {Capability::StorageBuffer8BitAccess, "storageBuffer8BitAccess"},
     {Capability::StorageBuffer16BitAccess, "storageBuffer16BitAccess"},
     {Capability::GroupNonUniformArithmetic, "VK_SUBGROUP_FEATURE_ARITHMETIC_BIT"},
+    {Capability::GroupNonUniformShuffle, "VK_SUBGROUP_FEATURE_SHUFFLE_BIT"},
+    {Capability::DotProduct, "shaderIntegerDotProduct"},
+    {Capability::CooperativeMatrixKHR, "cooperativeMatrix"},
+    {Capability::VulkanMemoryModel, "vulkanMemoryModel"},
+    {Capability::BFloat16TypeKHR, "shaderBFloat16Type"},
+    {Capability::BFloat16CooperativeMatrixKHR, "shaderBFloat16CooperativeMatrix"},
 };
 
 std::vector<std::string> findFeatures(spirv::ModuleOp module) {
@@ -67,14 +73,11 @@ OwningOpRef<spirv::ModuleOp> takeOut(spirv::EntryPointOp entry, const SymbolTabl
 
 } // namespace
 
-llvm::Expected<SpirvBinary> serializeSpirv(ModuleOp module, bool splits) {
+llvm::Expected<SpirvBinary> serializeSpirv(ModuleOp module, bool keepsWhole) {
   spirv::ModuleOp whole = *module.getOps<spirv::ModuleOp>().begin();
   SpirvBinary binary{.features = findFeatures(whole)};
-  if (!splits) {
-    if (llvm::Error error = serialize(whole, binary.bytes))
-      return error;
-    return binary;
-  }
+  if (llvm::Error error = keepsWhole ? serialize(whole, binary.bytes) : llvm::Error::success())
+    return error;
   SymbolTable symbols(whole);
   for (spirv::EntryPointOp entry : llvm::to_vector(whole.getOps<spirv::EntryPointOp>())) {
     std::string &bytes = binary.kernels[entry.getFn()];

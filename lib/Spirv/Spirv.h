@@ -28,19 +28,16 @@ namespace pleat {
 void buildSpirvPipeline(mlir::OpPassManager &pm, const CodegenOptions &options);
 
 struct SpirvBinary {
-  /// The whole module, or else one for each entry point.
+  /// The whole module if it was kept, and one for each entry point.
   std::string bytes;
   llvm::StringMap<std::string> kernels;
-  /// What the device must have, by Vulkan's names, sorted.
-  /// - Features to enable: shaderFloat16, shaderFloat64, shaderInt8, shaderInt16, shaderInt64,
-  ///   storageBuffer8BitAccess, storageBuffer16BitAccess and shaderSubgroupExtendedTypes.
-  /// - Properties: VK_SUBGROUP_FEATURE_ARITHMETIC_BIT, and those of `FloatControls`.
+  /// What the device must have, by the names of docs/reference/vulkan-format.md, sorted.
   std::vector<std::string> features;
 };
 
 /// `module` is the output of `buildSpirvPipeline`. Splitting it spares a driver from reading all
 /// kernels for each pipeline.
-llvm::Expected<SpirvBinary> serializeSpirv(mlir::ModuleOp module, bool splits);
+llvm::Expected<SpirvBinary> serializeSpirv(mlir::ModuleOp module, bool keepsWhole);
 
 } // namespace pleat
 

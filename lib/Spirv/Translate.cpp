@@ -1,6 +1,7 @@
 // Control flow, memory and the GPU's own ops. What a loop or branch passes on goes through
 // variables, which every driver turns back into values.
 
+#include "Dialect/Device/Ops.h"
 #include "Spirv/Instructions.h"
 #include "Spirv/KernelAccess.h"
 
@@ -180,12 +181,26 @@ private:
       indices.pop_back();
     if (window.space == Space::Buffer)
       indices.insert(indices.begin(), b.integer(word, 0));
-    return b.pointTo(base, indices, access.type);
+    return b.pointTo(base, indices, isa<device::MatrixType>(access.type) ? window.cell : access.type);
+  }
+
+  Values accessMatrix(const KernelAccess &access, Value pointer) {
+    using Layout = spirv::CooperativeMatrixLayoutKHR;
+    Value pitch = b.integer(word, access.op->getAttrOfType<IntegerAttr>("pitch").getInt());
+    SmallVector<NamedAttribute> attributes = b.describeAccess(pointer, "memory_operand");
+    attributes.emplace_back("matrix_layout", b.getAttr<spirv::CooperativeMatrixLayoutKHRAttr>(
+                                                 access.op->hasAttr("by_columns") ? Layout::ColumnMajor : Layout::RowMajor));
+    if (!access.stored)
+      return {b.emit("KHR.CooperativeMatrixLoad", *b.findCarrier(access.type), {pointer, pitch}, attributes)};
+    b.emit("KHR.CooperativeMatrixStore", {}, {pointer, values.at(access.stored), pitch}, attributes);
+    return {};
   }
 
   Values translateAccess(const KernelAccess &access) {
     const Window &window = kernel.windows.find(access.memory->get())->second;
     Value pointer = pointTo(access, window);
+    if (isa<device::MatrixType>(access.type))
+      return accessMatrix(access, pointer);
     if (access.stored) {
       b.store(pointer, values.at(access.stored));
       return {};
@@ -193,9 +208,8 @@ private:
     if (!access.isAtomic)
       return {b.load(pointer)};
     NamedAttribute scope("memory_scope",
-                         b.getAttr<spirv::ScopeAttr>(window.space == Space::Buffer
-                                                         ? spirv::Scope::Device
-                                                         : spirv::Scope::Workgroup));
+                         b.getAttr<spirv::ScopeAttr>(window.space != Space::Buffer ? spirv::Scope::Workgroup
+                                : b.hasVulkanMemoryModel ? spirv::Scope::QueueFamily : spirv::Scope::Device));
     Attribute relaxed = b.getAttr<spirv::MemorySemanticsAttr>(MemorySemantics::None);
     auto update = [&](const Twine &name, Value operand) {
       return b.emit("Atomic" + name, word, {pointer, operand}, {scope, {"semantics", relaxed}});
@@ -224,6 +238,8 @@ private:
     for (const Window &window : llvm::make_second_range(kernel.windows))
       if (window.space == Space::Buffer && window.isRead && window.isWritten)
         semantics = semantics | MemorySemantics::UniformMemory;
+    if (b.hasVulkanMemoryModel)
+      semantics = semantics | MemorySemantics::MakeAvailable | MemorySemantics::MakeVisible;
     auto scope = b.getAttr<spirv::ScopeAttr>(spirv::Scope::Workgroup);
     b.emit("ControlBarrier", {}, {},
            {{"execution_scope", scope},
@@ -242,6 +258,35 @@ private:
                    {{"execution_scope", b.getAttr<spirv::ScopeAttr>(spirv::Scope::Subgroup)},
                     {"group_operation",
                      b.getAttr<spirv::GroupOperationAttr>(spirv::GroupOperation::Reduce)}})};
+  }
+
+  Values shuffle(gpu::ShuffleOp op, Type type) {
+    b.require(Capability::GroupNonUniformShuffle);
+    return {b.emit("GroupNonUniformShuffle", type, lookUp({op.getValue(), op.getOffset()}),
+                   {{"execution_scope", b.getAttr<spirv::ScopeAttr>(spirv::Scope::Subgroup)}}),
+            b.integer(b.getI1Type(), 1)};
+  }
+
+  Values multiplyMatrices(device::MatrixMultiplyOp op, Type type) {
+    using enum spirv::CooperativeMatrixOperandsKHR;
+    auto signOf = [](Value matrix, spirv::CooperativeMatrixOperandsKHR flags) {
+      return cast<device::MatrixType>(matrix.getType()).getElement().isSignlessInteger() ? flags : None;
+    };
+    spirv::CooperativeMatrixOperandsKHR signs =
+        signOf(op.getLeft(), ASigned) | signOf(op.getRight(), BSigned) | signOf(op, CSigned | ResultSigned);
+    SmallVector<NamedAttribute> attributes;
+    if (signs != None)
+      attributes.emplace_back("matrix_operands", b.getAttr<spirv::CooperativeMatrixOperandsKHRAttr>(signs));
+    return {b.emit("KHR.CooperativeMatrixMulAdd", type, lookUp(op->getOperands()), attributes)};
+  }
+
+  Values takeDot(Operation *op, StringRef name) {
+    b.require(Capability::DotProduct);
+    b.require(Capability::DotProductInput4x8BitPacked);
+    b.require(spirv::Extension::SPV_KHR_integer_dot_product);
+    return {b.emit(name, word, lookUp(op->getOperands()),
+                   {{"format", b.getAttr<spirv::PackedVectorFormatAttr>(
+                                   spirv::PackedVectorFormat::PackedVectorFormat4x8Bit)}})};
   }
 
   Values along(StringRef name, gpu::Dimension dimension) {
@@ -275,6 +320,14 @@ private:
         .Case([&](scf::WhileOp op) { return translateWhile(op, types); })
         .Case([&](gpu::BarrierOp) { return translateBarrier(); })
         .Case([&](gpu::SubgroupReduceOp op) { return reduceSubgroup(op, types.front()); })
+        .Case([&](gpu::ShuffleOp op) { return shuffle(op, types.front()); })
+        .Case([&](device::MatrixMultiplyOp op) { return multiplyMatrices(op, types.front()); })
+        .Case([&](device::MatrixSplatOp op) {
+          return Values{b.emit("CompositeConstruct", types.front(), values.at(op.getValue()))};
+        })
+        .Case([&](device::SDotOp op) { return takeDot(op, "SDot"); })
+        .Case([&](device::UDotOp op) { return takeDot(op, "UDot"); })
+        .Case([&](device::SUDotOp op) { return takeDot(op, "SUDot"); })
         .Case([&](gpu::ThreadIdOp op) { return along("LocalInvocationId", op.getDimension()); })
         .Case([&](gpu::BlockIdOp op) { return along("WorkgroupId", op.getDimension()); })
         .Case([&](gpu::GlobalIdOp op) { return along("GlobalInvocationId", op.getDimension()); })

@@ -3,6 +3,7 @@
 // words. What the device cannot store lies in words too, and a store of part of one is atomic, as
 // other invocations may be storing the rest.
 
+#include "Dialect/Device/Ops.h"
 #include "Spirv/KernelAccess.h"
 #include "Spirv/KernelBuilder.h"
 #include "Spirv/Steps.h"
@@ -58,10 +59,15 @@ public:
     if (failed(takeArguments()))
       return failure();
     std::vector<UnitRun> runs;
+    std::vector<KernelAccess> matrices;
     for (Operation *op : collect<Operation *>(kernel.function)) {
       std::optional<KernelAccess> access = KernelAccess::of(op);
       if (!access)
         continue;
+      if (isa<pleat::device::MatrixType>(access->type)) {
+        matrices.push_back(*access);
+        continue;
+      }
       if (isa<VectorType>(getElementTypeOrSelf(access->memory->get())))
         return refuse(op,
                       "its elements are vectors of " + spell(getElementTypeOrSelf(access->type)));
@@ -76,6 +82,8 @@ public:
       run.access.op->replaceAllUsesWith(result);
     for (const UnitRun &run : runs)
       run.access.op->erase();
+    for (KernelAccess &access : matrices)
+      countInCells(access);
     return finish();
   }
 
@@ -344,6 +352,19 @@ private:
     b.moveTo(run.access.op);
     Value result = run.access.isAtomic ? rewriteAtomic(run) : transferAll(run, run.access.stored);
     return result ? Values{result} : Values();
+  }
+
+  /// A matrix lies in cells of any type. Other accesses have made the window of its tile.
+  void countInCells(KernelAccess &access) {
+    b.moveTo(access.op);
+    Value memory = access.memory->get();
+    Root &root = roots[memory.getDefiningOp()->getOperand(0)];
+    auto [cell, window] = root.windows.front();
+    int64_t elements = bytesOf(cell) / bytesOf(getElementTypeOrSelf(memory));
+    access.indices[0].set(b.with<arith::ShRUIOp>(access.indices[0].get(), llvm::Log2_64(elements)));
+    access.memory->set(window);
+    access.op->setAttr("pitch",
+                       b.getI64IntegerAttr(access.op->getAttrOfType<IntegerAttr>("pitch").getInt() / elements));
   }
 
   static LogicalResult fill(Window &window, memref::GetGlobalOp op) {

@@ -110,26 +110,9 @@ Expected<Target> lookupArm(ArmVectors vectors, StringRef cpu) {
   return target;
 }
 
-/// The least limits of Vulkan 1.2, but with every optional type and the bindings that are usual. A
-/// module says which of them it needs.
 Expected<Target> lookupVulkan(StringRef cpu) {
   if (!cpu.empty())
     return createStringError("the target vulkan takes no CPU name, but got '" + cpu + "'");
-  constexpr FloatControls kUsual{.keepsSpecials = true, .roundsToEven = true};
-  Device device{.maxBindings = 16,
-                // The module may meet lavapipe, so it is safe from that one's faults.
-                .maxLoopTrips = 65535,
-                .misfoldsZeros = true,
-                .hasFloat16 = true,
-                .hasFloat64 = true,
-                .hasInt8 = true,
-                .hasInt16 = true,
-                .hasInt64 = true,
-                .hasStorage8 = true,
-                .hasStorage16 = true,
-                .float16 = kUsual,
-                .float32 = kUsual,
-                .float64 = kUsual};
   // Four lanes of any width. There is no FMA to count on, as Vulkan's may round twice.
   return Target{.triple = "spirv-unknown-vulkan1.2",
                 .vectorBits = 256,
@@ -137,7 +120,7 @@ Expected<Target> lookupVulkan(StringRef cpu) {
                 .hasRounding = true,
                 .vectorUnit = std::make_shared<VectorUnit>(VectorUnit::spirv()),
                 .core = std::make_shared<Core>(),
-                .device = std::make_shared<Device>(device)};
+                .device = std::make_shared<Device>(Device::usual())};
 }
 
 /// RV64GCV, with the conversions of f16 that the RVA23 profile requires.

@@ -63,14 +63,14 @@ std::optional<std::string> findOutlier(StringRef wanted, StringRef given, Elemen
 
 } // namespace
 
-Results::Results(Profiler &profiler, mlir::ModuleOp source, Kernel &untuned)
+Results::Results(Profiler &profiler, mlir::ModuleOp source, Callee &untuned)
     : profiler(profiler), source(source),
       mayRound(!profiler.request.compiler.codegen.strictFP && hasFloats(source)) {
   for (const Array *output : outputsOf(untuned))
     expected.push_back(check::dataOf(*output).bytes.str());
 }
 
-SmallVector<Array *> Results::outputsOf(Kernel &kernel) const {
+SmallVector<Array *> Results::outputsOf(Callee &kernel) const {
   SmallVector<Array *> outputs;
   for (auto [array, operand] : zip_equal(kernel.results, profiler.entry.results))
     outputs.emplace_back(&array)->extendFrom(operand.valueBits);
@@ -95,7 +95,7 @@ const reference::Outcome *Results::askInterpreter() {
   return outcome->fault || outcome->fragile ? nullptr : &*outcome;
 }
 
-std::optional<Mismatch> Results::check(Kernel &kernel) {
+std::optional<Mismatch> Results::check(Callee &kernel) {
   for (auto [number, wanted, output] : enumerate(expected, outputsOf(kernel))) {
     reference::Data given = check::dataOf(*output);
     std::optional<std::string> outlier =

@@ -19,14 +19,14 @@ struct Mismatch {
 class Results {
 public:
   /// `untuned` has been called once. `source` is the program as it was read.
-  Results(Profiler &profiler, mlir::ModuleOp source, Kernel &untuned);
+  Results(Profiler &profiler, mlir::ModuleOp source, Callee &untuned);
 
   /// `kernel` has been called once.
-  std::optional<Mismatch> check(Kernel &kernel);
+  std::optional<Mismatch> check(Callee &kernel);
 
 private:
   /// The results, and then the memref arguments.
-  llvm::SmallVector<Array *> outputsOf(Kernel &kernel) const;
+  llvm::SmallVector<Array *> outputsOf(Callee &kernel) const;
   /// Null if it cannot tell.
   const reference::Outcome *askInterpreter();
 

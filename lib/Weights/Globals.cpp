@@ -48,8 +48,7 @@ TypedAttr zeroOf(Type type) {
   return Builder(type.getContext()).getZeroAttr(type);
 }
 
-FailureOr<TypedAttr> findInitialValue(ml_program::GlobalOp global, bool isStored, bool isForDevice,
-                                      Table &table) {
+FailureOr<TypedAttr> findInitialValue(ml_program::GlobalOp global, bool isStored, Table &table) {
   auto refuse = [&] {
     return emitError(global.getLoc())
            << "cannot compile the global " << global.getSymNameAttr() << ": ";
@@ -71,8 +70,6 @@ FailureOr<TypedAttr> findInitialValue(ml_program::GlobalOp global, bool isStored
     return value;
   if (llvm::Error error = Parameter::describe("", value.getType()).takeError())
     return refuse() << llvm::toString(std::move(error));
-  if (isForDevice)
-    return refuse() << "a GPU's parameters are compiled in, so give --weights";
   return table.addParameter(global.getSymNameAttr(), cast<RankedTensorType>(value.getType()));
 }
 
@@ -111,7 +108,7 @@ void accessMemory(Operation *op, Value memory) {
 
 } // namespace
 
-LogicalResult lowerConstantGlobals(ModuleOp module, bool isForDevice) {
+LogicalResult lowerConstantGlobals(ModuleOp module) {
   DenseMap<StringAttr, SmallVector<Operation *, 1>> accesses;
   for (Operation *op : collect<Operation *>(module)) {
     if (StringAttr name = globalAccessedBy(op))
@@ -127,7 +124,7 @@ LogicalResult lowerConstantGlobals(ModuleOp module, bool isForDevice) {
     ArrayRef<Operation *> users = accesses[global.getSymNameAttr()];
     bool isStored = llvm::any_of(users, llvm::IsaPred<GlobalStoreOp>);
     FailureOr<TypedAttr> value =
-        findInitialValue(global, isStored, isForDevice && !users.empty(), table);
+        findInitialValue(global, isStored, table);
     if (failed(value))
       return failure();
     if (isStored) {
@@ -143,8 +140,7 @@ LogicalResult lowerConstantGlobals(ModuleOp module, bool isForDevice) {
     }
     global.erase();
   }
-  if (!isForDevice)
-    table.commit();
+  table.commit();
   return success();
 }
 

@@ -8,8 +8,8 @@
 namespace pleat::weights {
 
 /// Makes constants of the `ml_program` globals that nothing stores to, and weights of the
-/// parameters. A program for a device can have none.
-mlir::LogicalResult lowerConstantGlobals(mlir::ModuleOp module, bool isForDevice);
+/// parameters.
+mlir::LogicalResult lowerConstantGlobals(mlir::ModuleOp module);
 
 /// Puts the other globals in memory. It must follow the step that makes each `to_tensor` a value.
 void lowerMutableGlobals(mlir::ModuleOp module);

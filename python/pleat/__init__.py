@@ -26,11 +26,13 @@ if TYPE_CHECKING:
     from pleat._torch import from_torch
     from pleat._tune import tune
     from pleat._types import OperandType
+    from pleat._vulkan import DeviceArray, to_device
 
 __version__ = "0.1.0"
 __all__ = [
     "CompileError",
     "CompileWarning",
+    "DeviceArray",
     "Error",
     "Function",
     "KernelError",
@@ -45,6 +47,7 @@ __all__ = [
     "from_torch",
     "load",
     "profile",
+    "to_device",
     "tune",
 ]
 # Each is imported on first use, so that a process which only loads a library reads no more.
@@ -66,6 +69,7 @@ _HOMES = {
     "_torch": ("from_torch",),
     "_tune": ("tune",),
     "_types": ("OperandType",),
+    "_vulkan": ("DeviceArray", "to_device"),
 }
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import importlib
+import io
 import json
 import os
 import tempfile
@@ -12,10 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
-from pleat import _cache, _safetensors
+from pleat import _cache, _safetensors, _vulkan
 from pleat._compiler import find_compiler, hash_file, identify, resolve_target, run_compiler
 from pleat._errors import CompileError, CompileWarning
-from pleat._library import stamp
+from pleat._library import Code, Library, stamp
 from pleat._load import open_module
 from pleat._module import Module
 from pleat._program import Program
@@ -24,14 +25,19 @@ from pleat._weights import Weights
 PathLike = str | os.PathLike[str]
 Source = PathLike | bytes | Program
 # Of the layout of an entry in the cache.
-FORMAT = 2
+FORMAT = 3
+_ON_A_DEVICE = "on a device"
 
 
 class Options(TypedDict, total=False):
     """The keyword options of `compile`, `from_torch`, `from_jax`, `explain`, `profile` and `tune`.
 
     Attributes:
-        target: The kind of machine to compile for. The default, "native", is this one.
+        target: The kind of machine to compile for. The default, "native", is this one, and "vulkan"
+            is a GPU.
+        device: The GPU, by its number in `pleat devices` or a part of its name. By default, code
+            that runs is for the first, and `explain` assumes no device in particular.
+        device_limits: Lower values for the GPU's features and limits, by their names.
         cpu: LLVM's name for a CPU, such as "x86-64-v3". A list of names gives one library with
             code for each, which runs the best that the machine supports.
         threads: The most threads that a call may use. By default there is no cap.
@@ -49,6 +55,8 @@ class Options(TypedDict, total=False):
     """
 
     target: str
+    device: int | str | None
+    device_limits: Mapping[str, int] | None
     cpu: str | Iterable[str] | None
     threads: int | None
     ops: PathLike | Iterable[PathLike]
@@ -100,12 +108,23 @@ class Job:
         return run_compiler(self.compiler, words, text)
 
     def build(self) -> bytes:
-        """One line of JSON with the C header and the warnings, and then the shared library."""
+        """One line of JSON with the C header, the warnings and the size of each of the program's
+        files, and then those."""
+        is_for_device = self.target["runs here"] == _ON_A_DEVICE
+        suffixes = [_vulkan.CODE, _vulkan.DESCRIPTION, _vulkan.DATA] if is_for_device else [""]
         with tempfile.TemporaryDirectory(prefix="pleat-") as folder:
-            library = Path(folder, "program.so").absolute()
-            header, log = self.run("compile", [f"-o={library}", "--header=-"])
-            heading = json.dumps({"header": header + "\n", "warnings": log})
-            return heading.encode() + b"\n" + library.read_bytes()
+            path = Path(folder, "program.spv" if is_for_device else "program.so").absolute()
+            header, log = self.run("compile", [f"-o={path}", *["--header=-"] * (not is_for_device)])
+            files = [Path(f"{path}{suffix}").read_bytes() for suffix in suffixes]
+        sizes = dict(zip(suffixes, map(len, files), strict=True))
+        heading = json.dumps({"header": header + "\n", "warnings": log, "sizes": sizes})
+        return b"".join([heading.encode(), b"\n", *files])
+
+
+def with_device(options: Options) -> Options:
+    """Code that is to run is compiled for the very GPU."""
+    is_open = options.get("target") == "vulkan" and options.get("device") is None
+    return options | {"device": 0} if is_open else options
 
 
 def _find_files(paths: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -173,7 +192,11 @@ def prepare_job(source: PathLike | bytes, **options: Unpack[Options]) -> Job:
     program, compiler = _find_program(source), find_compiler()
     cpu = options.get("cpu") or ""
     cpus = cpu if isinstance(cpu, str) else ",".join(cpu)
-    aim = (f"--target={options.get('target', 'native')}", f"--cpu={cpus}")
+    aim: tuple[str, ...] = (f"--target={options.get('target', 'native')}", f"--cpu={cpus}")
+    if (device := options.get("device")) is not None:
+        aim += (f"--device={device}",)
+    limits = options.get("device_limits") or {}
+    aim += tuple(f"--device-limits={name}={value:d}" for name, value in limits.items())
     facts = resolve_target(compiler, aim)
     switches = {
         "--no-float": options.get("no_float"),
@@ -222,8 +245,8 @@ def compile(
     """
     source = _import_if_model(source)
     program, weights = open_source(source, weights)
-    job = prepare_job(program, **options)
-    if (runs := job.target["runs here"]) != "yes":
+    job = prepare_job(program, **with_device(options))
+    if (runs := job.target["runs here"]) not in ("yes", _ON_A_DEVICE):
         raise CompileError(f"error: this process cannot call the code ({runs})")
 
     if cache is False:
@@ -231,12 +254,18 @@ def compile(
     else:
         folder = _cache.default_folder() if cache is True else cache
         entry = _build_through_cache(job, Path(os.path.expanduser(folder)))
-    heading, _, code = entry.partition(b"\n")
-    description = json.loads(heading)
+    stream = io.BytesIO(entry)
+    description = json.loads(stream.readline())
+    files = {suffix: stream.read(size) for suffix, size in description["sizes"].items()}
     if description["warnings"]:
         warnings.warn(description["warnings"], CompileWarning, stacklevel=2)
     constants = source.constants if isinstance(source, Program) else {}
-    module = open_module(code, job.libraries, description["header"], constants)
+    library: Code = (
+        _vulkan.DeviceLibrary(files, options.get("device"))
+        if runs == _ON_A_DEVICE
+        else Library(files[""], job.libraries, description["header"])
+    )
+    module = open_module(library, constants)
     if weights is not None:
         Module.load_weights(module, weights)
     return module

@@ -6,10 +6,12 @@ import keyword
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from pleat._dlpack import Tensor, take_over, view
 from pleat._errors import KernelError, OperandError, WeightsError
 from pleat._frameworks import adopt, adopt_thread_limit, allocate, note_write
-from pleat._library import Library
+from pleat._library import Code
 from pleat._operands import UINT, Operands
 from pleat._repeats import NUMPY, Repeat, find_library, was_borrowed
 from pleat._types import (
@@ -22,6 +24,7 @@ from pleat._types import (
     numpy_dtype,
     parse_type,
 )
+from pleat._vulkan import VULKAN, DeviceArray
 from pleat._weights import BAD_WEIGHTS, Parameters
 
 BAD_OPERAND, OUT_OF_MEMORY = 1, 3
@@ -30,6 +33,12 @@ MAX_REPEATS = 256
 
 Tensors = ctypes.Array[Tensor]
 Shape = tuple[int, ...]
+
+
+def _take_result(tensor: Tensor, dtype: np.dtype[Any]) -> Any:
+    if tensor.device_type == VULKAN:
+        return DeviceArray(tensor.data, tuple(tensor.shape[: tensor.ndim]), dtype)
+    return take_over(tensor, dtype)
 
 
 class Function:
@@ -48,7 +57,7 @@ class Function:
     results: tuple[OperandType, ...]
 
     def __init__(
-        self, library: Library, entry: dict[str, Any], parameters: Parameters | None
+        self, library: Code, entry: dict[str, Any], parameters: Parameters | None
     ) -> None:
         self._origin = library, entry, parameters
         self.name = self.__name__ = entry["name"]
@@ -57,12 +66,12 @@ class Function:
         self._written = [i for i, x in enumerate(self.arguments) if x.updated or x.kind == "memref"]
         self._numbers = {x.name: i for i, x in enumerate(self.arguments) if x.name is not None}
         symbol, pointers = entry["symbol"], [ctypes.c_void_p] * 2
-        self._run = library.find(symbol, ctypes.c_int, *pointers)
-        self._find_shapes = library.find(f"{symbol}_shapes", ctypes.c_int, *pointers)
+        self._run = library.find(symbol, "", ctypes.c_int, *pointers)
+        self._find_shapes = library.find(symbol, "_shapes", ctypes.c_int, *pointers)
         self._run_allocating = None
         if entry.get("data_dependent"):
-            self._run_allocating = library.find(f"{symbol}_allocating", ctypes.c_int, *pointers)
-        self._get_message = library.find(f"{symbol}_error", ctypes.c_char_p)
+            self._run_allocating = library.find(symbol, "_allocating", ctypes.c_int, *pointers)
+        self._get_message = library.find(symbol, "_error", ctypes.c_char_p)
         shapes: Any = tuple(result.shape for result in self.results)
         self._static_shapes = None if any(None in shape for shape in shapes) else shapes
         self._prepare_to_repeat(entry.get("sized_by_shapes", False))
@@ -85,6 +94,7 @@ class Function:
 
         Args:
             *arguments: Numbers, or CPU arrays of NumPy, PyTorch, JAX or any library with DLPack.
+                A function for a GPU also takes a `DeviceArray`.
             **named: Arguments by name, and optionally `out`: an array to hold the result, or a
                 tuple with one for each result. If the function has an argument named `out` that
                 is not passed by position, the keyword refers to that argument instead.
@@ -219,13 +229,18 @@ class Function:
         else:
             tensors = self._make_room_for_shapes()
             self._execute(self._run_allocating, given, tensors, arguments)
-            arrays = list(map(take_over, tensors, dtypes))
+            arrays = list(map(_take_result, tensors, dtypes))
         return self._deliver(arrays, arguments)
 
-    def _deliver(self, arrays: Sequence[Array], arguments: Sequence[Any]) -> list[Any]:
+    def _deliver(self, arrays: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
         like = next((x for x in arguments if hasattr(x, "__dlpack__")), None)
         values = []
         for array, result in zip(arrays, self.results, strict=True):
+            if isinstance(array, DeviceArray):
+                if result.kind != "scalar" and result.bits in (1, 8 * array.dtype.itemsize):
+                    values.append(array)
+                    continue
+                array = array.numpy()
             if result.bits < 8 * array.itemsize:
                 if result.kind != "scalar" and (name := narrow_name(result)):
                     array = array.view(find_dtype(name))
@@ -240,7 +255,7 @@ class Function:
             note_write(array)
         self._execute(self._run, given, made.tensors, arguments)
         for tensor, result in zip(made.tensors, self.results, strict=True):
-            if result.bits < tensor.bits and tensor.data:
+            if result.bits < tensor.bits and tensor.data and tensor.device_type != VULKAN:
                 extend(view(tensor, numpy_dtype(result)), result.bits)
         return out[0] if len(out) == 1 else tuple(out) or None
 
@@ -256,7 +271,7 @@ class Function:
             operand = self.arguments[index]
             if operand.updated and 1 < operand.bits < 8:
                 tensor = given.tensors[index]
-                if tensor.code == UINT and tensor.data:
+                if tensor.code == UINT and tensor.data and tensor.device_type != VULKAN:
                     extend(view(tensor, find_dtype("uint8")), operand.bits)
         given.copy_back()
 

@@ -2,12 +2,13 @@
 
 import ctypes
 import itertools
+import json
 import mmap
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 from pleat._errors import Error
 
@@ -61,6 +62,21 @@ def _refuse_if_stale(path: Path) -> None:
         raise Error(f"'{path}' has changed, but its old code is still loaded in this process")
 
 
+class Code(Protocol):
+    """A loaded program, for this CPU or for a GPU."""
+
+    @property
+    def header(self) -> str | None: ...
+
+    @property
+    def files(self) -> Mapping[str, Any]:
+        """The bytes of each, by what it adds to the program's path."""
+
+    def describe(self) -> dict[str, Any]: ...
+
+    def find(self, symbol: str, suffix: str, result: Any, *parameters: Any) -> Callable[..., Any]: ...
+
+
 class Library:
     """Each is a private copy, so it has its own globals and needs nothing of the cache."""
 
@@ -84,22 +100,22 @@ class Library:
             raise MemoryError("cannot map the compiled program")
         weakref.finalize(self, _munmap, start, len(code)).atexit = False
         # The file, in the pages that the loader uses too.
-        self.code = (ctypes.c_char * len(code)).from_address(start)
+        self.files = {"": (ctypes.c_char * len(code)).from_address(start)}
 
-    def read_description(self) -> bytes:
+    def describe(self) -> dict[str, Any]:
         """What `pleat compile --signatures` writes."""
         try:
             text = ctypes.c_char.in_dll(self._handle, "_pleat_signatures")
         except ValueError:
             raise Error("the library does not describe itself; compile it again") from None
-        return ctypes.string_at(ctypes.addressof(text))
+        return dict(json.loads(ctypes.string_at(ctypes.addressof(text))))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Library, (bytes(self.code), self._shared_libs, self.header)
+        return Library, (bytes(self.files[""]), self._shared_libs, self.header)
 
-    def find(self, symbol: str, result: Any, *parameters: Any) -> Callable[..., Any]:
+    def find(self, symbol: str, suffix: str, result: Any, *parameters: Any) -> Callable[..., Any]:
         """A call releases the GIL. The function is valid for as long as this object is."""
         try:
-            return ctypes.CFUNCTYPE(result, *parameters)((symbol, self._handle))
+            return ctypes.CFUNCTYPE(result, *parameters)((symbol + suffix, self._handle))
         except AttributeError as error:
             raise Error(f"cannot find {symbol!r}; a function's name must be UTF-8") from error

@@ -9,7 +9,7 @@ from typing import Any
 
 from pleat._errors import Error
 from pleat._function import Function
-from pleat._library import Library
+from pleat._library import Code
 from pleat._safetensors import replacing
 from pleat._weights import SUFFIX, Parameters, Weights, check_constants
 
@@ -26,7 +26,7 @@ class Module:
 
     def __init__(
         self,
-        library: Library,
+        library: Code,
         entries: list[dict[str, Any]],
         parameters: Parameters | None,
         constants: Mapping[str, Any] | None,
@@ -67,17 +67,21 @@ class Module:
         """Writes the shared library and its weights, as `pleat compile` does.
 
         Args:
-            path: The library's file. Any weights go to the same path with `.weights` added.
+            path: The library's file. Any weights go to the same path with `.weights` added. For a
+                GPU it is a `.spv` file, with a `.json` and a `.bin` beside it.
             header: Where to write a C header, if you want one.
 
         Raises:
-            Error: You asked for a header, but the module came from `load`.
+            Error: You asked for a header, but the module came from `load` or is for a GPU.
         """
         with contextlib.ExitStack() as files:
-            files.enter_context(replacing(Path(path), 0o777)).write(self.__library.code)
+            is_library = len(self.__library.files) == 1
+            for suffix, data in self.__library.files.items():
+                target = Path(os.fspath(path) + suffix)
+                files.enter_context(replacing(target, 0o777 if is_library else 0o666)).write(data)
             if header is not None:
                 if self.__library.header is None:
-                    raise Error("a module from pleat.load has no header")
+                    raise Error("a module from pleat.load, or for a GPU, has no header")
                 files.enter_context(replacing(Path(header))).write(self.__library.header.encode())
             if self.__parameters:
                 file = files.enter_context(replacing(Path(os.fspath(path) + SUFFIX)))

@@ -10,6 +10,7 @@ from pleat._dlpack import FLOAT_CODES, Tensor, borrow, compact, read_capsule
 from pleat._errors import OperandError
 from pleat._frameworks import as_bits, export_plain_tensor, prepare
 from pleat._types import NARROW_INTEGERS, Array, OperandType, box, holds
+from pleat._vulkan import DeviceArray
 
 INT, UINT = 0, 1
 # What `dtype.isbuiltin` is for the types of ml_dtypes.
@@ -61,6 +62,9 @@ class Operands:
             original[...] = copy
 
     def _borrow_other(self, value: Any, operand: OperandType, *, writable: bool) -> Tensor:
+        if isinstance(value, DeviceArray):
+            self._loans.append(tensor := value._describe())
+            return tensor
         if hasattr(value, "__dlpack__"):
             array = prepare(value, writable=writable)
         elif not operand.shape and not writable:

@@ -34,6 +34,15 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class Tile:
+    """How a tile passes between a GPU's invocations, and the bank `conflicts` that this has."""
+
+    summary: str
+    picture: str
+    conflicts: int
+
+
+@dataclass(frozen=True)
 class Stage:
     """One nest of loops, with the ops that are fused into it."""
 
@@ -41,6 +50,7 @@ class Stage:
     loops: str | None
     instruction: str | None
     why_scalar: str | None
+    tiles: tuple[Tile, ...] = ()
 
 
 @dataclass(frozen=True)

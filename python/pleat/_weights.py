@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 from pleat import _safetensors
 from pleat._errors import KernelError, OperandError, WeightsError
 from pleat._frameworks import adopt_thread_limit
-from pleat._library import Library, open_in_memory
+from pleat._library import Code, open_in_memory
 from pleat._safetensors import Stored
 from pleat._snapshots import Held, describe
 from pleat._types import NARROW_INTEGERS, OperandType, holds, parse_type
@@ -89,7 +89,7 @@ class Parameters:
     """The named inputs of a library's weights, and the ways to give them."""
 
     def __init__(
-        self, library: Library, symbol: str, entries: list[dict[str, Any]], travels: bool
+        self, library: Code, symbol: str, entries: list[dict[str, Any]], travels: bool
     ) -> None:
         self._origin = library, symbol, entries, travels
         self._travels, self._is_loaded = travels, False
@@ -98,10 +98,10 @@ class Parameters:
         # In the order in which the library asks for them.
         self.types = {entry["name"]: parse_type(entry) for entry in entries}
         status, pointer = ctypes.c_int, ctypes.c_void_p
-        self._load = library.find(f"{symbol}_load", status, ctypes.c_char_p)
-        self._prepare = library.find(f"{symbol}_prepare", status, _Fetch, pointer)
-        self._save = library.find(f"{symbol}_save", status, ctypes.c_int, pointer, pointer)
-        self._get_message: Callable[[], bytes] = library.find(f"{symbol}_error", ctypes.c_char_p)
+        self._load = library.find(symbol, "_load", status, ctypes.c_char_p)
+        self._prepare = library.find(symbol, "_prepare", status, _Fetch, pointer)
+        self._save = library.find(symbol, "_save", status, ctypes.c_int, pointer, pointer)
+        self._get_message: Callable[[], bytes] = library.find(symbol, "_error", ctypes.c_char_p)
 
     def load(self, weights: Weights) -> None:
         adopt_thread_limit()

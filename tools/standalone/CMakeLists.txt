@@ -41,9 +41,13 @@ target_compile_definitions(pleat_runner_utils PRIVATE PLEAT_EXPORTS_UTILITIES)
 target_link_libraries(pleat_runner_utils PRIVATE m)
 target_link_options(pleat_runner_utils PRIVATE ${flags})
 
+pleat_vulkan_library(pleat_vulkan_standalone ${CMAKE_CURRENT_BINARY_DIR} EXCLUDE_FROM_ALL OldLibc.c)
+target_link_options(pleat_vulkan_standalone PRIVATE ${flags} -static-libstdc++)
+add_dependencies(pleat-standalone pleat_vulkan_standalone)
+
 set(part COMPONENT Wheel EXCLUDE_FROM_ALL)
 install(PROGRAMS $<TARGET_FILE:pleat-standalone> DESTINATION pleat/bin RENAME pleat ${part})
-install(TARGETS pleat_runner_utils DESTINATION pleat/lib ${part})
+install(TARGETS pleat_runner_utils pleat_vulkan_standalone DESTINATION pleat/lib ${part})
 # THIRD_PARTY.md says what each of these covers.
 foreach(package llvm-${LLVM_VERSION_MAJOR}-dev libdlpack-dev libstdc++6 libvulkan-dev
                 libvulkan-volk-dev libzstd-dev zlib1g-dev)

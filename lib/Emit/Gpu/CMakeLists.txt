@@ -1,4 +1,5 @@
 pleat_library(PleatEmitGpu
+  Attention.cpp
   Cuts.cpp
   Exchange.cpp
   Grid.cpp
@@ -8,4 +9,6 @@ pleat_library(PleatEmitGpu
   ParallelLoops.cpp
   Products.cpp
   Rows.cpp
+  SharedTile.cpp
+  TileSums.cpp
   LINK PleatEmit PleatFusion PleatPlanGpu)

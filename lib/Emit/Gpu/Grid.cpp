@@ -1,5 +1,6 @@
 #include "Emit/Gpu/Grid.h"
 
+#include "Emit/ConstantPool.h"
 #include "Emit/Evaluator.h"
 #include "Emit/Gpu/Methods.h"
 #include "Emit/Group.h"
@@ -66,20 +67,46 @@ void emitInInvocation(Emitter &emitter) {
   }
 }
 
+void launchStage(Emitter &emitter, const StagePlan &plan) {
+  auto launchMethod = [&] {
+    if (const auto *map = std::get_if<MapPlan>(&plan.method))
+      launchMap(emitter, *map);
+    else if (const auto *rows = std::get_if<RowPlan>(&plan.method))
+      launchReduction(emitter, *rows, plan.cut);
+    else
+      launchProduct(emitter, std::get<ProductPlan>(plan.method), plan.cut);
+  };
+  if (plan.forOneRow)
+    choose(emitter, plan.rows - 2, launchMethod, [&] { launchStage(emitter, *plan.forOneRow); });
+  else
+    launchMethod();
+}
+
+/// Gives memory to the constants that the scheduler has made for `stage`.
+void prepareConstants(Emitter &emitter, const Stage &stage) {
+  for (const Access &load : loadsUnder(stage.getRoots())) {
+    if (!load.buffer->recipe || load.buffer->memory)
+      continue;
+    prepareConstants(emitter, *load.buffer->recipe);
+    emitter.constants->prepare(emitter, *load.buffer->recipe, [&](const Stage &step) {
+      Choices free;
+      nameLoops(emitter.program, step);
+      launchStage(emitter, planStage({emitter.program, emitter.options, free}, step));
+    });
+  }
+}
+
 void launchGroup(Emitter &emitter, const GroupPlan &group) {
-  // In a joint launch, the local temporaries need no memory.
+  // In one launch for all, the local temporaries need no memory.
   auto launchEachStage = [&] {
     withMemory(emitter, {.local = group.temporaries.local}, [&] {
-      for (const auto &[method, cut] : group.separate) {
-        if (const auto *map = std::get_if<MapPlan>(&method))
-          launchMap(emitter, *map);
-        else if (const auto *rows = std::get_if<RowPlan>(&method))
-          launchReduction(emitter, *rows, cut);
-        else
-          launchProduct(emitter, std::get<ProductPlan>(method), cut);
-      }
+      for (const StagePlan &plan : group.separate)
+        launchStage(emitter, plan);
     });
   };
+  if (group.fused)
+    return choose(
+        emitter, group.fused->suits, [&] { launchAttention(emitter, *group.fused); }, launchEachStage);
   if (!group.joint)
     return launchEachStage();
   const JointPlan &joint = *group.joint;
@@ -93,14 +120,17 @@ void launchGroup(Emitter &emitter, const GroupPlan &group) {
 
 LogicalResult emitProgram(Emitter &emitter) {
   emitter.leaveLoopsToLLVM = true;
-  prepareStages(emitter.program, emitter.options);
   for (Operation *parent = emitter.builder.getInsertionBlock()->getParentOp(); parent;
        parent = parent->getParentOp()) {
     if (isa<scf::ParallelOp, linalg::LinalgOp>(parent)) {
+      prepareStages(emitter.program, emitter.options, /*areLaunched=*/false);
       emitInInvocation(emitter);
       return success();
     }
   }
+  prepareStages(emitter.program, emitter.options, /*areLaunched=*/true);
+  for (const Stage &stage : emitter.program.stages)
+    prepareConstants(emitter, stage);
   FailureOr<std::vector<GroupPlan>> groups = planGroups(emitter.program, emitter.options);
   if (failed(groups))
     return failure();

@@ -148,6 +148,15 @@ Nodes knownNodes(Program &program, ValueRange values, Var lane) {
   });
 }
 
+Nodes splitLanes(Emitter &emitter, Value value) {
+  auto type = dyn_cast<VectorType>(value.getType());
+  if (!type)
+    return {emitter.program.known(value)};
+  return llvm::map_to_vector(llvm::seq(type.getNumElements()), [&](int64_t lane) {
+    return emitter.program.known(vector::ExtractOp::create(emitter.builder, value, lane));
+  });
+}
+
 /// A load is worth a vector if it uses two of its lanes. A store needs all of them.
 std::vector<Invocation::Chunk> Invocation::gather(MutableArrayRef<Element> elements,
                                                   bool needsWhole) {

@@ -47,6 +47,9 @@ Var makeLane(Program &program, int64_t lanes);
 /// Vectors stand for values across `lane`.
 Nodes knownNodes(Program &program, mlir::ValueRange values, Var lane);
 
+/// A scalar for each lane of `value`, which may be one itself.
+Nodes splitLanes(Emitter &emitter, mlir::Value value);
+
 /// Loads each address once. So it must not outlive a block, or a store to what it has loaded.
 class Invocation {
 public:

@@ -1,5 +1,6 @@
 #include "Emit/Gpu/Launch.h"
 
+#include "Dialect/Device/Ops.h"
 #include "Emit/Gpu/Grid.h"
 #include "Plan/Gpu/Planner.h"
 #include "Target/Device.h"
@@ -10,7 +11,7 @@ using namespace mlir;
 
 namespace pleat::schedule::grid {
 
-void insertDependencies(DialectRegistry &registry) { registry.insert<gpu::GPUDialect>(); }
+void insertDependencies(DialectRegistry &registry) { registry.insert<device::DeviceDialect, gpu::GPUDialect>(); }
 
 Buffer *Workgroup::share(Type element, int64_t count) const {
   auto space = gpu::AddressSpaceAttr::get(element.getContext(), gpu::AddressSpace::Workgroup);
@@ -44,7 +45,7 @@ Index clampBelow(Emitter &emitter, const Index &number, const Index &count) {
       {0, std::min(number.getRange().high, (count - 1).getRange().high)});
 }
 
-void choose(Emitter &emitter, const Index &guard, function_ref<void()> then,
+void choose(Emitter &emitter, ArrayRef<Index> guards, function_ref<void()> then,
             function_ref<void()> otherwise) {
   auto yieldingNothing = [](function_ref<void()> body) {
     return [body] {
@@ -52,7 +53,7 @@ void choose(Emitter &emitter, const Index &guard, function_ref<void()> then,
       return Values();
     };
   };
-  emitter.branch(emitter.allHold(guard), {}, yieldingNothing(then), yieldingNothing(otherwise));
+  emitter.branch(emitter.allHold(guards), {}, yieldingNothing(then), yieldingNothing(otherwise));
 }
 
 void launch(Emitter &emitter, const Index &workgroups, int64_t size,

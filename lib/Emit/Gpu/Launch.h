@@ -36,8 +36,8 @@ Index clampBelow(Emitter &emitter, const Index &number, const Index &count);
 /// `index` as a value that is known to lie from 0 to `high`.
 Index assumeWithin(Emitter &emitter, const Index &index, int64_t high);
 
-/// Emits `then` where `guard` is at least zero, and else `otherwise`.
-void choose(Emitter &emitter, const Index &guard, llvm::function_ref<void()> then,
+/// Emits `then` where `guards` are all at least zero, and else `otherwise`.
+void choose(Emitter &emitter, llvm::ArrayRef<Index> guards, llvm::function_ref<void()> then,
             llvm::function_ref<void()> otherwise);
 
 } // namespace pleat::schedule::grid

@@ -29,13 +29,13 @@ void launchInParts(Emitter &emitter, const MergingStage &merging, const Cut &cut
 
 void launchMap(Emitter &emitter, const MapPlan &plan);
 void launchProduct(Emitter &emitter, const ProductPlan &plan, const Cut &cut);
+void launchAttention(Emitter &emitter, const AttentionPlan &plan);
 /// Stores to a buffer with no memory are left out.
 void launchRows(Emitter &emitter, RowPlan plan, const Part &part = {});
 void launchReduction(Emitter &emitter, const RowPlan &plan, const Cut &cut);
 
 /// Merges `state`, the accumulators of one or more rows, across the invocations of each row.
-Values mergeAcrossRow(const Workgroup &group, const RowPlan &plan, const RowPass &pass,
-                      Values state);
+Values mergeAcrossRow(const Workgroup &group, const RowPass &pass, Values state);
 
 } // namespace pleat::schedule::grid
 

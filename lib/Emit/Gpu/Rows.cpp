@@ -115,7 +115,7 @@ void RowEmitter::reduce(const RowPass &pass) {
   Values state = visitColumns(pass, lane, outside.evaluate(lane, starts), step);
   if (columns.lanes > 1)
     state = mergeLanes(merging, state, columns.lanes);
-  Nodes totals = knownNodes(program, mergeAcrossRow(group, plan, pass, state), rowLane);
+  Nodes totals = knownNodes(program, mergeAcrossRow(group, pass, state), rowLane);
   for (auto [number, row] : llvm::enumerate(rows))
     row.bind(accumulators, ArrayRef(totals).slice(number * count, count));
 }

@@ -4,8 +4,8 @@
 #define PLEAT_LIB_PLAN_GPU_GROUPPLAN_H
 
 #include "Analysis/Lifetimes.h"
+#include "Plan/Gpu/AttentionPlan.h"
 #include "Plan/Gpu/MapPlan.h"
-#include "Plan/Gpu/ProductPlan.h"
 #include "Plan/Gpu/RowPlan.h"
 #include "Plan/Report.h"
 
@@ -17,6 +17,9 @@ struct StagePlan {
   std::variant<MapPlan, RowPlan, ProductPlan> method;
   /// Of a reduction.
   Cut cut;
+  /// If set, this is launched instead where a dynamic number of `rows` is at most one.
+  std::shared_ptr<StagePlan> forOneRow;
+  Index rows;
 };
 
 /// Several stages in one launch.
@@ -32,13 +35,16 @@ struct GroupPlan {
   llvm::ArrayRef<Stage> stages;
   Temporaries temporaries;
   std::optional<JointPlan> joint;
-  /// What is launched where the joint plan is not. A stage that does nothing has none.
+  std::optional<AttentionPlan> fused;
+  /// What is launched where neither of those is. A stage that does nothing has none.
   std::vector<StagePlan> separate;
   GroupReport report;
 };
 
 /// Gives the program's stages the form that is planned.
-void prepareStages(Program &program, const CodegenOptions &options);
+void prepareStages(Program &program, const CodegenOptions &options, bool areLaunched);
+
+StagePlan planStage(const Planner &planner, const Stage &stage);
 
 /// Fails, with an error, if a plan that `options` give is illegal.
 mlir::FailureOr<std::vector<GroupPlan>> planGroups(Program &program, const CodegenOptions &options);

@@ -27,7 +27,7 @@ Nodes findCrossingLoads(const Planner &planner, const Stage &stage, Var along, V
   for (const Access &load : loadsUnder(stage.getRoots())) {
     Type element = load.buffer->element;
     AccessPattern access{element, program.addressOf(load)};
-    int64_t bytes = paddedArea(side) * std::max<int64_t>(bytesOf(element), 4);
+    int64_t bytes = side * side * std::max<int64_t>(bytesOf(element), 4);
     if (load.load->operands.empty() && element.isIntOrFloat() && access.address.dependsOn(along) &&
         access.fastestOf(program, {across, along}) == across && bytes <= room) {
       loads.push_back(load.load);
@@ -47,10 +47,17 @@ MapPlan planTransposition(const Planner &planner, const Stage &stage, ArrayRef<V
   int64_t workgroup =
       planner.pickPowerOfTwo("workgroup", std::min(side * side / kMaxMoved, limits.workgroup),
                              std::min(side * side, limits.mostInvocations), limits.workgroup);
-  return {stage,
-          {.loops = SmallVector<Var>(loops), .block = {{across, side}, {along, side}}},
-          workgroup,
-          findCrossingLoads(planner, stage, along, across, side)};
+  MapPlan plan{stage,
+               {.loops = SmallVector<Var>(loops), .block = {{across, side}, {along, side}}},
+               workgroup,
+               findCrossingLoads(planner, stage, along, across, side)};
+  auto types = llvm::map_to_vector(plan.transposed, [](const Node *load) { return load->type; });
+  int64_t bytes = llvm::sum_of(llvm::map_range(types, [](Type type) { return bytesOf(type); }));
+  Place<> shape{side, side};
+  plan.transposition = limits.planConversion(shape, ThreadLayout::spread(shape, 0, 1, workgroup),
+                                             ThreadLayout::spread(shape, 1, 1, workgroup), workgroup,
+                                             types, limits.sharedBytes / bytes / kLanes * kLanes);
+  return plan;
 }
 
 /// The most tiles along `var`, up to a block's side, that leave few invocations idle.

@@ -11,14 +11,11 @@ struct MapPlan {
   Stage stage;
   Tiling tiling;
   int64_t workgroup = 1;
-  /// The loads that go through shared memory. If there are any, a workgroup takes one square block
-  /// of the tiling, and reads them with the block's loops swapped.
+  /// If there are any, a workgroup takes one square block of the tiling, and reads these loads along
+  /// its other side.
   Nodes transposed;
+  Conversion transposition;
 };
-
-/// The elements that a square tile takes in shared memory. With a row one longer than the side, a
-/// column lies in different banks.
-constexpr int64_t paddedArea(int64_t side) { return side * (side + 1); }
 
 MapPlan planMap(const Planner &planner, const Stage &stage);
 

@@ -50,6 +50,7 @@ Limits::Limits(const Target &target) {
       std::min<int64_t>(device.subgroupSize ? device.subgroupSize : kUsualSubgroup, workgroup);
   reducesSubgroups =
       device.hasSubgroupArithmetic && subgroup == device.subgroupSize && subgroup > 1;
+  shufflesSubgroups = device.hasSubgroupShuffles && subgroup == device.subgroupSize;
   busyComputing = subgroup * kComputingSubgroups;
   busyLoading = subgroup * kLoadingSubgroups;
 }
@@ -59,6 +60,16 @@ int64_t Limits::workgroupFor(const Index &count) const {
   while (size > 1 && (size / 2 >= most || (size > 2 * subgroup && most < size * kFewWorkgroups)))
     size /= 2;
   return size;
+}
+
+Conversion Limits::planConversion(Place<> shape, const ThreadLayout &from, const ThreadLayout &to,
+                                  int64_t size, ArrayRef<Type> elements, int64_t mostElements) const {
+  bool mayShuffle = shufflesSubgroups && size % subgroup == 0 &&
+                    llvm::all_of(elements, [](Type each) { return each.isF32() || each.isInteger(32); });
+  int64_t bytes = 1;
+  for (Type element : elements)
+    bytes = std::max(bytes, bytesOf(element));
+  return Conversion::plan(shape, from, to, mayShuffle ? subgroup : 0, {bytes, mostElements});
 }
 
 SmallVector<Candidate> candidatesNear(int64_t suggested, Numbers legal) {

@@ -4,6 +4,7 @@
 #define PLEAT_LIB_PLAN_GPU_PLANNER_H
 
 #include "Algorithms/Merging.h"
+#include "Layout/ThreadLayout.h"
 #include "Plan/Choices.h"
 
 namespace pleat::schedule::grid {
@@ -19,12 +20,18 @@ struct Limits {
   /// The workgroup that suits `count` invocations that share nothing.
   int64_t workgroupFor(const Index &count) const;
 
+  /// The cheapest way between two layouts of tiles of `elements`, in a workgroup of `size`, with no more shared memory for
+  /// each than `mostElements`.
+  Conversion planConversion(Place<> shape, const ThreadLayout &from, const ThreadLayout &to,
+                            int64_t size, llvm::ArrayRef<mlir::Type> elements,
+                            int64_t mostElements) const;
+
   /// The largest workgroup that is allowed, and the largest worth having. Powers of two.
   int64_t mostInvocations, workgroup;
   int64_t sharedBytes, bufferBytes;
   /// The invocations that run in step, or a guess.
   int64_t subgroup;
-  bool reducesSubgroups;
+  bool reducesSubgroups, shufflesSubgroups;
   /// The invocations that keep the arithmetic units busy, and those that keep memory busy.
   int64_t busyComputing, busyLoading;
 };

@@ -3,6 +3,7 @@
 #include "Analysis/Reordering.h"
 #include "Formula/Cost.h"
 #include "Formula/Loops.h"
+#include "Support/Elements.h"
 
 using namespace mlir;
 
@@ -19,6 +20,11 @@ constexpr int64_t kMaxFetched = 16;
 /// The bytes of sums that an invocation may hold.
 constexpr int64_t kMaxSumBytes = 256;
 constexpr int64_t kMaxPoints = 16, kMaxSlab = 64, kFewestSlabs = 8;
+/// The most matrices of a team along a side, and how much less a multiply-add costs in one.
+constexpr int64_t kMaxMatrices = 4;
+constexpr double kMatrixSpeed = 8;
+/// A matrix is read by so many lines at a time, and so many bytes of each.
+constexpr int64_t kMatrixLines = 8, kMatrixLineBytes = 16;
 
 /// Makes one loop of as many of the last of `loops` as have constant extents, and one more.
 void mergeInnermost(Program &program, Stage &stage, SmallVector<Var> &loops) {
@@ -35,17 +41,12 @@ int64_t elementBytesOf(const Contraction &contraction, const Stage &stage) {
                    bytesOf(stage.accumulators.front().self->type)});
 }
 
-/// The longest side of a tile, if both are so long and the slab is the thinnest.
-int64_t longestSide(const Limits &limits, int64_t bytes) {
-  return limits.sharedBytes / (2 * kLanes * bytes) - kLanes;
-}
-
 /// Says which loops are the rows, the columns and the depth, and merges them in `stage`.
 ProductPlan arrangeLoops(const Planner &planner, Stage &stage, const Contraction &contraction) {
   Program &program = planner.program;
   AccessPattern output = patternOf(program, stage.stores.front());
-  ProductPlan plan{.rows = {output.sort(program, contraction.ownLoops[0]), 0},
-                   .columns = {output.sort(program, contraction.ownLoops[1]), 1},
+  ProductPlan plan{.rows = {output.sort(program, contraction.ownLoops[0]), contraction.factor(0)},
+                   .columns = {output.sort(program, contraction.ownLoops[1]), contraction.factor(1)},
                    .depth = stage.reduction};
   Var row = plan.rows.loops.back(), column = plan.columns.loops.back();
   bool isTransposed = output.strideOf(program, row) < output.strideOf(program, column);
@@ -54,9 +55,15 @@ ProductPlan arrangeLoops(const Planner &planner, Stage &stage, const Contraction
     std::swap(plan.rows, plan.columns);
   if (hasCombiners(stage, planner.options))
     plan.depth =
-        largestLoad(program, contraction.factor(plan.rows.number)).sort(program, plan.depth);
+        largestLoad(program, plan.rows.factor).sort(program, plan.depth);
   for (SmallVector<Var> *loops : {&plan.rows.loops, &plan.columns.loops, &plan.depth})
     mergeInnermost(program, stage, *loops);
+  // That has made new nodes of the factors.
+  auto [self, init, update] = stage.accumulators.front();
+  const Node *term = update->operands[update->operands[0] == self];
+  int first = plan.rows.factor == contraction.factor(1);
+  plan.rows.factor = term->operands[first];
+  plan.columns.factor = term->operands[1 - first];
   plan.columns.loops = {plan.columns.loops.back()};
   plan.tiles.loops = llvm::filter_to_vector(stage.parallel, [&](Var var) {
     return !llvm::is_contained(plan.rows.loops, var) && var != plan.columns.loops.back();
@@ -64,32 +71,65 @@ ProductPlan arrangeLoops(const Planner &planner, Stage &stage, const Contraction
   return plan;
 }
 
+/// The factors become those that the instruction takes.
+void pickInstruction(const Planner &planner, Stage &stage, ProductPlan &plan) {
+  if (!findSummedProduct(stage, planner.options))
+    return;
+  Program &program = planner.program;
+  const Node *&left = plan.rows.factor, *&right = plan.columns.factor;
+  const DeviceMultiply *row = plan.instruction =
+      pickMultiply(planner, left, right, [&](const DeviceMultiply &each) {
+        return each.isMatrix() ? each.columns % kLanes == 0 && each.depth % kLanes == 0 && each.rows % kLanes == 0
+                               : estimate(plan.depth.back()->extent) >= kLanes;
+      });
+  if (plan.usesMatrices()) {
+    std::tie(left, right) = std::pair(narrowTo(program, left, row->left), narrowTo(program, right, row->right));
+    plan.members = planner.limits.subgroup;
+  } else if (row) {
+    std::tie(left, right) = std::tuple_cat(sumByDots(program, stage, plan.depth.back(), *row, {left, right}));
+  }
+}
+
 class TileChooser {
 public:
   TileChooser(const Planner &planner, ProductPlan &plan, int64_t bytes)
       : choices(planner.choices), limits(planner.limits), plan(plan), rows(plan.rows),
-        columns(plan.columns), bytes(bytes) {}
+        columns(plan.columns), bytes(bytes), matrix(plan.usesMatrices() ? plan.instruction : nullptr),
+        units(matrix ? Shape(matrix->rows, matrix->columns) : Shape(kLanes, kLanes)),
+        slabUnit(matrix ? matrix->depth : kLanes) {}
 
   void choose();
+  /// The shared memory that is left for gaps.
+  int64_t countSpareBytes() const {
+    return limits.sharedBytes - plan.countDrainBytes() - plan.buffers * plan.slab * countDepthBytes();
+  }
 
 private:
   using Shape = std::pair<int64_t, int64_t>;
 
-  /// The thickest slab that fits shared memory, with `fetched` elements for each invocation.
+  int64_t countDepthBytes() const {
+    return rows.size() * bytesOf(rows.factor->type) + columns.size() * bytesOf(columns.factor->type);
+  }
+  /// The thickest slab that fits shared memory, with `fetched` words for each invocation.
   int64_t mostSlab(int64_t fetched) const {
-    return std::min(limits.sharedBytes / ((rows.pitch() + columns.pitch()) * bytes),
-                    fetched * plan.invocations() / (rows.size() + columns.size()));
+    int64_t perWord = matrix ? 4 / bytesOf(rows.factor->type) : 1;
+    return std::min((limits.sharedBytes - plan.countDrainBytes()) / countDepthBytes(),
+                    fetched * perWord * plan.invocations() / (rows.size() + columns.size()));
   }
   double cost() const;
   /// Prices the workgroups that go with these points, each under the value of `setting`.
   SmallVector<Candidate> survey(ArrayRef<int64_t> rowPoints, ArrayRef<int64_t> columnPoints,
                                 int64_t Side::*setting);
+  void chooseTeams();
 
   Choices &choices;
   const Limits &limits;
   ProductPlan &plan;
   Side &rows, &columns;
   int64_t bytes;
+  const DeviceMultiply *matrix;
+  Shape units;
+  int64_t slabUnit;
 };
 
 double TileChooser::cost() const {
@@ -98,79 +138,155 @@ double TileChooser::cost() const {
   for (const Side *side : {&rows, &columns})
     launched *=
         static_cast<double>(llvm::divideCeilSigned(estimatePoints(side->loops), side->size()));
-  double step = static_cast<double>(rows.points * columns.points) +
-                kSharedCost * static_cast<double>(rows.points + columns.points) +
+  double team = static_cast<double>(rows.points * columns.points) / (matrix ? kMatrixSpeed : 1) +
+                kSharedCost * static_cast<double>(rows.points + columns.points);
+  double step = team / static_cast<double>(plan.members) +
                 kFetchCost * static_cast<double>(edge) / static_cast<double>(size);
   // On a device that is not full, the time is nearly that of one invocation.
-
   return step *
          (launched + std::max(static_cast<double>(limits.busyComputing) - launched, 0.0) * 0.75);
 }
 
 SmallVector<Candidate> TileChooser::survey(ArrayRef<int64_t> rowPoints,
                                            ArrayRef<int64_t> columnPoints, int64_t Side::*setting) {
-  auto shapesOf = [](ArrayRef<int64_t> counts) {
+  auto shapesOf = [&](ArrayRef<int64_t> counts) {
     SmallVector<Shape> shapes;
     for (int64_t points : counts)
-      for (int64_t invocations = 2; invocations <= 32; invocations *= 2)
-        shapes.emplace_back(points, invocations);
+      for (int64_t teams = matrix ? 1 : 2; teams <= (matrix ? kMaxMatrices : 32); teams *= 2)
+        shapes.emplace_back(points, teams);
     return shapes;
   };
   SmallVector<Candidate> candidates;
   for (Shape rowShape : shapesOf(rowPoints)) {
     for (Shape columnShape : shapesOf(columnPoints)) {
-      std::tie(rows.points, rows.invocations) = rowShape;
-      std::tie(columns.points, columns.invocations) = columnShape;
-      if (plan.invocations() <= limits.workgroup && mostSlab(kMaxFetched) >= 2 * kLanes &&
-          rows.points * columns.points * bytes <= kMaxSumBytes)
+      std::tie(rows.points, rows.teams) = rowShape;
+      std::tie(columns.points, columns.teams) = columnShape;
+      // Matrices need gaps, and gain most by a second buffer.
+      if (plan.invocations() <= limits.workgroup && mostSlab(kMaxFetched) >= 2 * slabUnit &&
+          (!matrix || 5 * slabUnit * countDepthBytes() + plan.countDrainBytes() <= limits.sharedBytes) &&
+          rows.points * columns.points * bytes <= kMaxSumBytes * plan.members)
         candidates.push_back({{rows.*setting, columns.*setting}, cost()});
     }
   }
   // The smallest tile fits any device.
-  rows.invocations = columns.invocations = 1;
+  rows.teams = columns.teams = 1;
   rows.points = rowPoints.front();
   columns.points = columnPoints.front();
   candidates.push_back({{rows.*setting, columns.*setting}, kNever});
   return candidates;
 }
 
-void TileChooser::choose() {
-  int64_t longest = longestSide(limits, bytes);
-  Numbers each{kLanes, std::min(kMaxPoints, longest), kLanes};
-  std::array usual{kLanes, 2 * kLanes};
+void TileChooser::chooseTeams() {
+  auto usualOf = [&](int64_t unit) {
+    return matrix ? SmallVector<int64_t>{unit, 2 * unit, 4 * unit} : SmallVector<int64_t>{unit, 2 * unit};
+  };
+  auto legalOf = [&](int64_t unit) { return Numbers{unit, (matrix ? kMaxMatrices * unit : kMaxPoints), unit}; };
   SmallVector<int64_t> points = choices.pickNumbers(
-      "points", {each, each}, 2 * kMaxSumBytes / bytes, survey(usual, usual, &Side::points));
-  auto legal = llvm::map_to_vector(points, [&](int64_t own) {
-    return Numbers{.most = std::min(limits.mostInvocations, longest / own)};
+      "points", {legalOf(units.first), legalOf(units.second)}, 2 * kMaxSumBytes * plan.members / bytes,
+      survey(usualOf(units.first), usualOf(units.second), &Side::points));
+  // Whichever are taken, the thinnest slabs fit beside the drain.
+  int64_t most = limits.mostInvocations / plan.members, room = limits.sharedBytes;
+  if (matrix) {
+    most = std::clamp<int64_t>(room / 2 / (units.first * units.second * 4), 1, most);
+    room -= most * units.first * units.second * 4;
+  }
+  auto mostTeams = [&](int64_t own, const Side &side) {
+    return Numbers{.most = std::clamp<int64_t>(room / (2 * slabUnit * own * bytesOf(side.factor->type)), 1, most)};
+  };
+  std::array legal{mostTeams(points[0], rows), mostTeams(points[1], columns)};
+  SmallVector<Candidate> candidates = survey(points[0], points[1], &Side::teams);
+  llvm::erase_if(candidates, [&](const Candidate &each) {
+    const llvm::json::Array &teams = *each.value.getAsArray();
+    int64_t first = *teams[0].getAsInteger(), second = *teams[1].getAsInteger();
+    return first > legal[0].most || second > legal[1].most || first * second > most;
   });
-  SmallVector<int64_t> invocations =
-      choices.pickNumbers("invocations", legal, limits.mostInvocations,
-                          survey(points[0], points[1], &Side::invocations));
-  std::tie(rows.points, rows.invocations) = Shape(points[0], invocations[0]);
-  std::tie(columns.points, columns.invocations) = Shape(points[1], invocations[1]);
-  Numbers slabs{kLanes, std::clamp(mostSlab(4 * kMaxFetched) / kLanes * kLanes, kLanes, kMaxSlab),
-                kLanes};
-  plan.slab = choices.pickNumber("depth", slabs,
-                                 candidatesNear(mostSlab(kMaxFetched) >= 16 ? 16 : 8, slabs));
+  SmallVector<int64_t> teams = choices.pickNumbers(matrix ? "subgroups" : "invocations", legal, most, candidates);
+  std::tie(rows.points, rows.teams) = Shape(points[0], teams[0]);
+  std::tie(columns.points, columns.teams) = Shape(points[1], teams[1]);
 }
 
-/// Neighbouring invocations fetch neighbouring elements.
-void planFetch(Program &program, const Stage &stage, ArrayRef<Var> depth, Side &side) {
-  AccessPattern access = largestLoad(program, side.factor);
-  side.fetchesAlongDepth =
-      access.strideOf(program, depth.back()) < access.strideOf(program, side.loops.back());
-  ArrayRef<Var> fastest = side.fetchesAlongDepth ? depth : ArrayRef(side.loops);
-  Var var = fastest.back();
-  side.fetchesVectors = isAlignedAlong(program, access, var) && isVectorizable(stage, var) &&
-                        (fastest.size() == 1 || var->extent.isMultipleOf(kLanes));
+void TileChooser::choose() {
+  chooseTeams();
+  Numbers slabs{slabUnit,
+                std::max(std::min(mostSlab(4 * kMaxFetched), kMaxSlab) / slabUnit, int64_t{1}) * slabUnit,
+                slabUnit};
+  int64_t usual = matrix ? 2 * slabUnit : mostSlab(kMaxFetched) >= 16 ? 16 : 8;
+  SmallVector<Candidate> depths = candidatesNear(usual, slabs);
+  llvm::erase_if(depths, [&](const Candidate &each) { return *each.value.getAsInteger() % slabUnit != 0; });
+  plan.slab = choices.pickNumber("depth", slabs, depths);
+  int64_t spare = countSpareBytes(), needed = plan.slab * countDepthBytes();
+  if (spare >= needed && estimatePoints(plan.depth) > plan.slab)
+    plan.buffers += choices.pick("buffers", {{1, kNextBest}, {2, 2 * spare >= 3 * needed ? 1 : 2 * kNextBest}});
 }
 
 } // namespace
 
+ThreadLayout ProductPlan::readersOf(const Side &side, int fast) const {
+  if (usesMatrices()) {
+    int64_t line = fast == 1 ? instruction->depth : &side == &columns ? instruction->columns : instruction->rows;
+    return {{{1 - fast, kMatrixLines}}, {}, {fast, std::min(line, kMatrixLineBytes / bytesOf(columns.factor->type))}};
+  }
+  auto digitOf = [&](const Side &each) {
+    return ThreadLayout::Digit{&each == &side ? 0 : ThreadLayout::kRepeats, each.teams, kLanes};
+  };
+  return {{digitOf(rows), digitOf(columns)},
+          {{1, slab}, {0, side.points / kLanes, side.teams * kLanes}},
+          {0, kLanes}};
+}
+
+Swizzle::Needs ProductPlan::needsOf(const Side &side, int fast) const {
+  return {bytesOf(side.factor->type), side.size() * slab, fast,
+          usesMatrices() ? std::optional(kMatrixLineBytes) : std::nullopt};
+}
+
+int64_t ProductPlan::countDrainBytes() const {
+  return usesMatrices() ? 4 * rows.teams * columns.teams * instruction->rows * instruction->columns : 0;
+}
+
+int64_t ProductPlan::countSlabBytes(const Side &side) const {
+  return side.size() * slab * bytesOf(side.factor->type);
+}
+
+/// Neighbouring invocations fetch neighbouring elements.
+void planStaging(Program &program, const ProductPlan &plan, Side &side, int64_t spareBytes) {
+  AccessPattern access = largestLoad(program, side.factor);
+  int along = access.strideOf(program, plan.depth.back()) < access.strideOf(program, side.loops.back());
+  ArrayRef<Var> fastest = along == 1 ? ArrayRef(plan.depth) : ArrayRef(side.loops);
+  Var var = fastest.back();
+  bool takesVectors = isAlignedAlong(program, access, var) && isVectorizable(plan.merging.stage, var) &&
+                      (fastest.size() == 1 || var->extent.isMultipleOf(kLanes));
+  // A matrix can be read either way round.
+  int fast = plan.usesMatrices() ? along : 0;
+  Swizzle::Needs needs = plan.needsOf(side, fast);
+  needs.mostElements += spareBytes / plan.buffers / needs.elementBytes / kLanes * kLanes;
+  Place<> shape{side.size(), plan.slab};
+  for (int64_t apart = 1; apart == 1 || (side.swizzle.conflicts > 0 && apart <= kMatrixLines); apart *= 2) {
+    ThreadLayout fetched = ThreadLayout::spread(shape, along, takesVectors ? kLanes : 1, plan.invocations(), apart);
+    Swizzle swizzle = Swizzle::find(shape, {fetched, plan.readersOf(side, fast)}, needs);
+    if (apart == 1 || swizzle.conflicts < side.swizzle.conflicts)
+      std::tie(side.fetched, side.swizzle) = std::pair(fetched, swizzle);
+  }
+}
+
+void planSums(ProductPlan &plan) {
+  const Side &rows = plan.rows, &columns = plan.columns;
+  if (plan.usesMatrices()) {
+    plan.drain = {{rows.teams * columns.teams * plan.instruction->rows, plan.instruction->columns}};
+    plan.sums = ThreadLayout::spread(plan.drain.shape, 1, kLanes, plan.invocations());
+    return;
+  }
+  // Neighbouring invocations take neighbouring vectors, which lie in different banks.
+  plan.sums = {{{0, rows.teams, kLanes}, {1, columns.teams, kLanes}},
+               {{0, rows.points / kLanes, rows.teams * kLanes},
+                {0, kLanes},
+                {1, columns.points / kLanes, columns.teams * kLanes}},
+               {1, kLanes}};
+}
+
 std::optional<Contraction> findTiledProduct(const Stage &stage, const CodegenOptions &options) {
   std::optional<Contraction> found = findContraction(stage, options);
   if (!found || stage.isEmpty() || estimatePoints(stage.reduction) == 0 ||
-      longestSide(Limits(options.target), elementBytesOf(*found, stage)) < kLanes)
+      elementBytesOf(*found, stage) > 8)
     return std::nullopt;
   for (int side : {0, 1})
     if (vectorWidthAt(found->factor(side)->type, 0) == 1 ||
@@ -191,14 +307,13 @@ bool isWorthTiles(const Stage &stage, const CodegenOptions &options) {
 ProductPlan planProduct(const Planner &planner, Stage stage, const Contraction &contraction) {
   Program &program = planner.program;
   ProductPlan plan = arrangeLoops(planner, stage, contraction);
-  TileChooser(planner, plan, elementBytesOf(contraction, stage)).choose();
+  pickInstruction(planner, stage, plan);
+  TileChooser chooser(planner, plan, elementBytesOf(contraction, stage));
+  chooser.choose();
   plan.merging = makeMerging(program, stage, planner.options);
-  // Merging loops has made new nodes of the factors.
-  auto [self, init, update] = plan.merging.stage.accumulators.front();
-  const Node *term = update->operands[update->operands[0] == self];
+  planSums(plan);
   for (Side *side : {&plan.rows, &plan.columns}) {
-    side->factor = term->operands[side->number];
-    planFetch(program, stage, plan.depth, *side);
+    planStaging(program, plan, *side, chooser.countSpareBytes() / 2);
     plan.tiles.loops.push_back(
         program.makeLoop(program.ceilDiv(countPoints(program, side->loops), side->size())));
   }

@@ -1,6 +1,7 @@
 #include "Plan/Gpu/RowPlan.h"
 
 #include "Formula/Cost.h"
+#include "Plan/Gpu/Multiplies.h"
 
 using namespace mlir;
 
@@ -13,6 +14,9 @@ constexpr int64_t kStepsPerExchange = 8;
 constexpr int64_t kCoalescedInvocations = 32;
 /// With fewer tiles of rows, sharing loads between them would leave the device idle.
 constexpr int64_t kFewestSharingTiles = 128;
+
+/// The invocations that meet in a round. A last round may take twice as many.
+constexpr int64_t kRadix = 4;
 
 /// A pass this short is worth unrolling.
 constexpr int64_t kUnrolledTrips = 8, kUnrolledCost = 400;
@@ -57,7 +61,7 @@ Tiling tileColumns(Program &program, const MergingStage &merging) {
   AccessPattern access = largestLoad(program, merging.getUpdates());
   Tiling tiling = tileAlong(program, stage.reduction, access, innerPartOf(stage));
   // Bytes are taken 16 at a time.
-  if (tiling.along && bytesOf(access.element) == 1 && tiling.along->extent.isMultipleOf(16) &&
+  if (tiling.along && bytesOf(access.element) == 1 && access.strideOf(program, tiling.along) == 1 && tiling.along->extent.isMultipleOf(16) &&
       costOf(merging.getUpdates()) <= 32)
     tiling.copies[tiling.along] = kLanes;
   return tiling;
@@ -75,6 +79,22 @@ int64_t exchangedBytes(ArrayRef<MergingStage> passes, const Tiling &rows) {
 /// Subgroups have no search, and other widths need a feature of their own.
 bool suitsSubgroups(const Node *merged) {
   return !merged->is<arith::SelectOp>() && (merged->type.isF32() || merged->type.isInteger(32));
+}
+
+void planRounds(const Limits &limits, const RowPlan &plan, RowPass &pass) {
+  using Layout = ThreadLayout;
+  int64_t size = plan.workgroup, lanes = plan.rows.lanes;
+  auto types = llvm::map_to_vector(pass.merging.merged, [](const Node *each) { return each->type; });
+  for (int64_t met = pass.usesSubgroups ? limits.subgroup : 1; met < plan.perRow;) {
+    int64_t radix = plan.perRow / met <= 2 * kRadix ? plan.perRow / met : kRadix;
+    int64_t stride = met * (plan.neighboursShareRow ? 1 : size / plan.perRow);
+    Layout own{{{0, size}}, {}, {1, lanes}};
+    Layout gathered{{{0, size / stride / radix, stride * radix}, {Layout::kRepeats, radix}, {0, stride}},
+                    {{0, radix, stride}},
+                    {1, lanes}};
+    pass.rounds.push_back(limits.planConversion({size, lanes}, own, gathered, size, types, size * lanes));
+    met *= radix;
+  }
 }
 
 /// `pass` comes with the columns that are suggested.
@@ -102,6 +122,8 @@ void planPass(const Planner &planner, const RowPlan &plan, RowPass &pass) {
       plan.perRow >= planner.limits.subgroup && merging.canMerge() &&
       llvm::all_of(merging.merged, suitsSubgroups))
     pass.usesSubgroups = planner.pickFlag("subgroups", true);
+  if (merging.canMerge())
+    planRounds(planner.limits, plan, pass);
 }
 
 } // namespace
@@ -174,6 +196,21 @@ RowPlan planRows(const Planner &planner, ArrayRef<MergingStage> passes) {
       planner.choices.inPart([&](Choices &part) { planPass(planner.with(part), plan, pass); });
   }
   return plan;
+}
+
+RowPlan planReduction(const Planner &planner, Stage stage) {
+  Program &program = planner.program;
+  if (const Node *term = findSummedProduct(stage, planner.options)) {
+    Var depth = stage.reduction.back();
+    bool isContiguous = largestLoad(program, term).strideOf(program, depth) == 1 &&
+                        depth->extent.isMultipleOf(kLanes);
+    const Node *left = term->operands[0], *right = term->operands[1];
+    if (const DeviceMultiply *row = pickMultiply(planner, left, right, [&](const DeviceMultiply &each) {
+          return isContiguous && !each.isMatrix();
+        }))
+      sumByDots(program, stage, depth, *row, {left, right});
+  }
+  return planRows(planner, makeMerging(program, stage, planner.options));
 }
 
 Cut planCut(const Planner &planner, const RowPlan &plan) {

@@ -14,8 +14,11 @@ struct RowPass {
   Tiling columns;
   /// If so, the next pass finds this one's loads in registers.
   bool isUnrolled = false;
-  /// Whether subgroups merge by their own instructions, before any round through shared memory.
+  /// Whether subgroups merge by their own instructions, before any round.
   bool usesSubgroups = false;
+  /// Each gives every invocation the results of a few, in its registers. The tile has a row for each
+  /// invocation, and a column for each lane.
+  llvm::SmallVector<Conversion, 0> rounds;
 };
 
 struct RowPlan {
@@ -33,6 +36,9 @@ struct RowPlan {
 
 /// One of `passes` has accumulators. If there are several, each has a part of the plan.
 RowPlan planRows(const Planner &planner, llvm::ArrayRef<MergingStage> passes);
+
+/// For a stage alone, which may then sum by dot products.
+RowPlan planReduction(const Planner &planner, Stage stage);
 
 /// For a plan of one pass.
 Cut planCut(const Planner &planner, const RowPlan &plan);

@@ -1,11 +1,7 @@
-// Volk finds Vulkan's functions at run time, so that no other target needs the library.
-#define VOLK_IMPLEMENTATION
-
 #include "Runtime/Vulkan/Devices.h"
 
+#include "Runtime/Vulkan/Facts.h"
 #include "Support/Sorting.h"
-
-#include "llvm/ADT/StringSwitch.h"
 
 using namespace llvm;
 
@@ -48,10 +44,50 @@ void findQueue(PhysicalDevice &device) {
   device.defect = "it has no compute queue";
 }
 
-void readFeatures(PhysicalDevice &device) {
-  Features features;
-  vkGetPhysicalDeviceFeatures2(device.handle, &features.all);
+SmallVector<const char *> findExtensions(VkPhysicalDevice handle) {
+  uint32_t count = 0;
+  (void)vkEnumerateDeviceExtensionProperties(handle, nullptr, &count, nullptr);
+  std::vector<VkExtensionProperties> all(count);
+  (void)vkEnumerateDeviceExtensionProperties(handle, nullptr, &count, all.data());
+  return filter_to_vector(std::array{kMatrixExtension, kBFloatExtension}, [&](StringRef name) {
+    return any_of(all, [&](const auto &each) { return each.extensionName == name; });
+  });
+}
+
+/// The shapes that sum in 32 bits.
+void readMatrices(PhysicalDevice &device, const Features &features) {
+  auto *list =
+      reinterpret_cast<ListMatrices *>(vkGetInstanceProcAddr(device.instance.get(), kListMatrices));
+  uint32_t count = 0;
+  if (!list || list(device.handle, &count, nullptr) < VK_SUCCESS)
+    return;
+  std::vector<MatrixProperties> all(count);
+  (void)list(device.handle, &count, all.data());
+  using Row = MatrixProperties;
+  constexpr std::array kNumbers{Row::kF16, Row::kBF16, Row::kI8, Row::kU8};
+  for (const Row &row : all) {
+    auto numberOf = [&](int32_t type) {
+      return static_cast<DeviceMultiply::Number>(find(kNumbers, type) - kNumbers.begin());
+    };
+    bool isReal = numberOf(row.left) <= DeviceMultiply::BF16;
+    if (is_contained(kNumbers, row.left) && is_contained(kNumbers, row.right) &&
+        row.sum == (isReal ? Row::kF32 : Row::kI32) && row.result == row.sum && !row.saturates &&
+        row.scope == Row::kSubgroupScope && (row.left != Row::kBF16 || features.bfloat.hasMatrices))
+      device.facts.multiplies.push_back(
+          {numberOf(row.left), numberOf(row.right), row.rows, row.columns, row.depth});
+  }
+}
+
+void readFeatures(PhysicalDevice &device, Features &features) {
   Device &facts = device.facts;
+  for (auto [name, feature] : features.list())
+    if (*feature)
+      device.features.emplace_back(name);
+  if (features.matrix.hasMatrices && features.v12.vulkanMemoryModel &&
+      features.v13.subgroupSizeControl)
+    readMatrices(device, features);
+  if (features.v13.shaderIntegerDotProduct)
+    append_range(facts.multiplies, kDotProducts);
   facts.hasFloat16 = features.v12.shaderFloat16;
   facts.hasFloat64 = features.all.features.shaderFloat64;
   facts.hasInt8 = features.v12.shaderInt8;
@@ -61,7 +97,14 @@ void readFeatures(PhysicalDevice &device) {
   facts.hasStorage16 = features.v11.storageBuffer16BitAccess;
 }
 
-void readLimits(PhysicalDevice &device) {
+Independence independenceOf(VkShaderFloatControlsIndependence given) {
+  return given == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL           ? kEachWidth
+         : given == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_32_BIT_ONLY ? kOnly32Bits
+                                                                      : kNoWidth;
+}
+
+/// Also takes from `features` what the device has only for other shaders than kernels.
+void readLimits(PhysicalDevice &device, Features &features) {
   VkPhysicalDeviceVulkan13Properties v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES};
   VkPhysicalDeviceVulkan12Properties v12{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES,
@@ -90,10 +133,18 @@ void readLimits(PhysicalDevice &device) {
     facts.maxLoopTrips = kLavapipeLoopTrips;
     facts.misfoldsZeros = true;
   }
-  // Where a driver has several sizes, it picks one for each kernel.
-  facts.subgroupSize = v13.minSubgroupSize == v13.maxSubgroupSize ? v13.maxSubgroupSize : 0;
-  Features features;
-  vkGetPhysicalDeviceFeatures2(device.handle, &features.all);
+  VkBool32 &mayPin = features.v13.subgroupSizeControl;
+  mayPin = mayPin && features.v13.computeFullSubgroups &&
+           (v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT);
+  // Unless it is told, a driver with several sizes picks one for each kernel.
+  facts.hasOtherSubgroups = v13.minSubgroupSize != v13.maxSubgroupSize;
+  facts.subgroupSize = static_cast<int>(!facts.hasOtherSubgroups ? v13.maxSubgroupSize
+                                        : mayPin                 ? v11.subgroupSize
+                                                                 : 0);
+  if (mayPin)
+    facts.maxInvocations = std::min(facts.maxInvocations,
+                                    int64_t{v13.maxComputeWorkgroupSubgroups} * facts.subgroupSize);
+  facts.hasSubgroupShuffles = v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
   facts.hasSubgroupArithmetic =
       (v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT) &&
       features.v12.shaderSubgroupExtendedTypes;
@@ -106,6 +157,8 @@ void readLimits(PhysicalDevice &device) {
                            v12.shaderDenormPreserveFloat32, v12.shaderRoundingModeRTEFloat32);
   facts.float64 = controls(v12.shaderSignedZeroInfNanPreserveFloat64,
                            v12.shaderDenormPreserveFloat64, v12.shaderRoundingModeRTEFloat64);
+  facts.ofDenormals = independenceOf(v12.denormBehaviorIndependence);
+  facts.ofRounding = independenceOf(v12.roundingModeIndependence);
 
   VkPhysicalDeviceMemoryProperties memory;
   vkGetPhysicalDeviceMemoryProperties(device.handle, &memory);
@@ -129,7 +182,8 @@ Expected<std::shared_ptr<VkInstance_T>> createInstance() {
     return createStringError(kNoDevice);
   if (Error error = check(result, "start Vulkan"))
     return error;
-  volkLoadInstanceOnly(instance);
+  // By way of the loader, the same functions serve every device.
+  volkLoadInstance(instance);
   return std::shared_ptr<VkInstance_T>(instance,
                                        [](VkInstance done) { vkDestroyInstance(done, nullptr); });
 }
@@ -144,26 +198,47 @@ Error check(VkResult result, const Twine &action) {
                     : result == VK_ERROR_OUT_OF_HOST_MEMORY   ? "the host is out of memory"
                     : result == VK_ERROR_TOO_MANY_OBJECTS     ? "the device allows no more of these"
                                                               : "the driver failed";
-  return createStringError("cannot " + action + ": " + cause + " (VkResult " + Twine(result) + ")");
+  bool lacksRoom = is_contained(
+      {VK_ERROR_OUT_OF_DEVICE_MEMORY, VK_ERROR_OUT_OF_HOST_MEMORY, VK_ERROR_TOO_MANY_OBJECTS}, result);
+  return createStringError(
+      make_error_code(lacksRoom ? std::errc::not_enough_memory : std::errc::io_error),
+      "cannot " + action + ": " + cause + " (VkResult " + Twine(result) + ")");
 }
 
-Features::Features() {
+Error withPlace(const Twine &place, Error error) {
+  return handleErrors(std::move(error), [&](const ErrorInfoBase &info) {
+    return createStringError(info.convertToErrorCode(), place + info.message());
+  });
+}
+
+Features::Features(uint32_t apiVersion, ArrayRef<const char *> extensions) {
   all.pNext = &v11;
   v11.pNext = &v12;
+  if (apiVersion >= VK_API_VERSION_1_3)
+    v12.pNext = &v13;
+  if (is_contained(extensions, StringRef(kMatrixExtension)))
+    matrix.next = std::exchange(all.pNext, &matrix);
+  if (is_contained(extensions, StringRef(kBFloatExtension)))
+    bfloat.next = std::exchange(all.pNext, &bfloat);
 }
 
-VkBool32 *Features::find(StringRef name) {
-  return StringSwitch<VkBool32 *>(name)
-      .Case("robustBufferAccess", &all.features.robustBufferAccess)
-      .Case("shaderFloat64", &all.features.shaderFloat64)
-      .Case("shaderInt16", &all.features.shaderInt16)
-      .Case("shaderInt64", &all.features.shaderInt64)
-      .Case("storageBuffer16BitAccess", &v11.storageBuffer16BitAccess)
-      .Case("storageBuffer8BitAccess", &v12.storageBuffer8BitAccess)
-      .Case("shaderFloat16", &v12.shaderFloat16)
-      .Case("shaderInt8", &v12.shaderInt8)
-      .Case("shaderSubgroupExtendedTypes", &v12.shaderSubgroupExtendedTypes)
-      .Default(nullptr);
+SmallVector<std::pair<StringRef, VkBool32 *>> Features::list() {
+  return {{"computeFullSubgroups", &v13.computeFullSubgroups},
+          {"cooperativeMatrix", &matrix.hasMatrices},
+          {"robustBufferAccess", &all.features.robustBufferAccess},
+          {"shaderBFloat16CooperativeMatrix", &bfloat.hasMatrices},
+          {"shaderBFloat16Type", &bfloat.hasType},
+          {"shaderFloat16", &v12.shaderFloat16},
+          {"shaderFloat64", &all.features.shaderFloat64},
+          {"shaderInt16", &all.features.shaderInt16},
+          {"shaderInt64", &all.features.shaderInt64},
+          {"shaderInt8", &v12.shaderInt8},
+          {"shaderIntegerDotProduct", &v13.shaderIntegerDotProduct},
+          {"shaderSubgroupExtendedTypes", &v12.shaderSubgroupExtendedTypes},
+          {"storageBuffer16BitAccess", &v11.storageBuffer16BitAccess},
+          {"storageBuffer8BitAccess", &v12.storageBuffer8BitAccess},
+          {"subgroupSizeControl", &v13.subgroupSizeControl},
+          {"vulkanMemoryModel", &v12.vulkanMemoryModel}};
 }
 
 std::string PhysicalDevice::describe() const {
@@ -192,8 +267,11 @@ Expected<std::vector<PhysicalDevice>> listDevices() {
       continue;
     }
     findQueue(device);
-    readFeatures(device);
-    readLimits(device);
+    Features features(device.properties.apiVersion, findExtensions(handle));
+    vkGetPhysicalDeviceFeatures2(handle, &features.all);
+    readLimits(device, features);
+    readFeatures(device, features);
+    tieFloatControls(device.facts);
   }
   sortBy(devices, [](const PhysicalDevice &device) {
     return std::pair(!device.defect.empty(), rankOf(device));
@@ -203,18 +281,23 @@ Expected<std::vector<PhysicalDevice>> listDevices() {
 
 Expected<PhysicalDevice> chooseDevice(StringRef choice) {
   Expected<std::vector<PhysicalDevice>> devices = listDevices();
-  if (!devices)
-    return devices.takeError();
+  Expected<size_t> number = devices ? findDevice(*devices, choice) : devices.takeError();
+  if (!number)
+    return number.takeError();
+  return (*devices)[*number];
+}
+
+Expected<size_t> findDevice(ArrayRef<PhysicalDevice> devices, StringRef choice) {
   size_t wanted = 0;
   bool isName = choice.getAsInteger(10, wanted);
   // Lavapipe goes by the name of the renderer inside it.
   StringRef part = choice.equals_insensitive("lavapipe") ? "llvmpipe" : choice;
   std::string all;
-  for (auto [number, device] : enumerate(*devices)) {
+  for (auto [number, device] : enumerate(devices)) {
     if (isName ? device.name().contains_insensitive(part) : number == wanted) {
       if (!device.defect.empty())
         return createStringError("cannot use " + device.name() + ": " + device.defect);
-      return device;
+      return number;
     }
     all += "\n  " + std::to_string(number) + ": " + device.describe();
   }

@@ -6,6 +6,7 @@
 #include "Target/Device.h"
 
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/Support/Error.h"
 
 namespace pleat::vulkan {
@@ -14,7 +15,12 @@ namespace pleat::vulkan {
 /// to seem less than it is.
 llvm::Error applyLimits(Device &device, llvm::ArrayRef<std::string> settings, bool mayRaise);
 
-/// One line for each, as `applyLimits` reads it.
+/// Where widths of floats must have the same control, keeps it only if each of them can have it.
+void tieFloatControls(Device &device);
+
+llvm::StringMap<int64_t> listFacts(Device device);
+
+/// One line for each, as `applyLimits` reads it, and then one for each multiply instruction.
 void printFacts(const Device &device, llvm::raw_ostream &os);
 
 } // namespace pleat::vulkan

@@ -1,29 +1,10 @@
 #ifndef PLEAT_RUNTIME_VULKAN_GPU_H
 #define PLEAT_RUNTIME_VULKAN_GPU_H
 
-#include "Runtime/Vulkan/Devices.h"
-
-#include <deque>
+#include "Runtime/Vulkan/Memory.h"
+#include "Runtime/Vulkan/Recordings.h"
 
 namespace pleat::vulkan {
-
-struct Buffer {
-  VkBuffer handle = nullptr;
-  VkDeviceMemory memory = nullptr;
-  int64_t capacity = 0;
-  /// What was asked for.
-  int64_t bytes = 0;
-  /// The barriers that came before its latest read and its latest write.
-  int64_t lastRead = -1;
-  int64_t lastWrite = -1;
-};
-
-struct Pipeline {
-  VkShaderModule module = nullptr;
-  VkDescriptorSetLayout bindings = nullptr;
-  VkPipelineLayout layout = nullptr;
-  VkPipeline handle = nullptr;
-};
 
 struct Use {
   Buffer *buffer;
@@ -31,62 +12,71 @@ struct Use {
 };
 
 /// An open device with one queue. Commands take effect in the order of the calls, but need not run
-/// before `finish` or `download`.
+/// before `finish`. One thread may use it at a time, but any may let go of a buffer.
 class Gpu {
 public:
   /// Enables `features`, and no others.
-  static llvm::Expected<std::unique_ptr<Gpu>> open(PhysicalDevice physical,
-                                                   llvm::ArrayRef<llvm::StringRef> features);
+  static llvm::Expected<std::shared_ptr<Gpu>> open(PhysicalDevice physical,
+                                                   llvm::ArrayRef<std::string> features);
   Gpu(const Gpu &) = delete;
   Gpu &operator=(const Gpu &) = delete;
   ~Gpu();
 
-  /// In the device's own memory, which serves again once the last reference is gone.
-  llvm::Expected<std::shared_ptr<Buffer>> allocate(int64_t bytes);
-  llvm::Expected<const Pipeline *> makePipeline(llvm::StringRef spirv, const std::string &entry,
-                                                uint32_t bindings, uint32_t pushConstantBytes);
+  /// In the device's own memory, which serves again once the last reference is gone. One that
+  /// `lasts` takes no more than it needs.
+  llvm::Expected<BufferRef> allocate(int64_t bytes, bool lasts = false);
+  /// Gives the device back what nothing uses.
+  llvm::Error trim();
+  llvm::Expected<std::unique_ptr<Pipeline>> makePipeline(const Shader &shader);
+  /// Call it before a pipeline is destroyed.
+  void forgetRecordings() { recordings->clear(); }
 
   llvm::Error upload(Buffer &buffer, int64_t offset, llvm::ArrayRef<char> bytes);
+  /// `bytes` are filled by the end of the next `finish`.
   llvm::Error download(Buffer &buffer, int64_t offset, llvm::MutableArrayRef<char> bytes);
   llvm::Error copy(Buffer &from, int64_t fromOffset, Buffer &to, int64_t toOffset, int64_t bytes);
   llvm::Error dispatch(const Pipeline &pipeline, llvm::ArrayRef<Use> uses,
                        llvm::ArrayRef<int32_t> pushConstants, std::array<uint32_t, 3> workgroups);
+  /// Adds to `marks` what `busySeconds` is between the commands before and after.
+  llvm::Error mark();
+  size_t countMarks() const { return marks.size() + pendingMarks; }
   llvm::Error finish();
+  /// Drops the commands that have not run.
+  void abandon();
+  bool isLost() const { return hasBeenLost; }
 
   const PhysicalDevice physical;
   /// How long the device has spent on finished commands, by its own clock.
   double busySeconds = 0;
+  std::vector<double> marks;
 
 private:
   explicit Gpu(PhysicalDevice physical) : physical(std::move(physical)) {}
 
-  llvm::Error start(llvm::ArrayRef<llvm::StringRef> features);
-  VkResult create(Buffer &buffer, int64_t capacity, VkMemoryPropertyFlags needed,
-                  VkMemoryPropertyFlags preferred);
-  void destroy(Buffer &buffer);
-  llvm::Error destroyIdleBuffers();
-  /// Makes ready for a command with these uses.
-  llvm::Error prepare(llvm::ArrayRef<Use> uses);
-  void barrier(VkPipelineStageFlags stages, VkAccessFlags accesses);
+  llvm::Error start(llvm::ArrayRef<std::string> features);
+  llvm::Error add(Command command, llvm::ArrayRef<Use> uses);
+  /// Adds a copy to or from the next bytes of `staging`, and gives their address.
+  llvm::Expected<char *> transfer(Use use, int64_t offset, int64_t bytes);
+  VkResult submit(llvm::MutableArrayRef<uint64_t> ticks);
 
   VkDevice device = nullptr;
   VkQueue queue = nullptr;
-  VkCommandPool commandPool = nullptr;
-  VkCommandBuffer commands = nullptr;
-  VkDescriptorPool descriptorPool = nullptr;
   VkQueryPool timestamps = nullptr;
   VkFence fence = nullptr;
-  std::deque<Pipeline> pipelines;
-  std::vector<std::shared_ptr<Buffer>> buffers;
+  bool pinsSubgroups = false, hasBeenLost = false;
+  std::optional<Memory> memory;
+  std::optional<Recordings> recordings;
   /// Memory that the host sees, through which all transfers go.
-  Buffer staging;
+  std::unique_ptr<Buffer> staging;
   char *staged = nullptr;
 
-  /// These three start again from zero at `finish`.
+  /// These start again at `finish`.
+  std::vector<Command> pending;
+  std::vector<std::pair<const char *, llvm::MutableArrayRef<char>>> downloads;
   int64_t stagedBytes = 0;
-  size_t recordedCommands = 0;
-  size_t usedDescriptors = 0;
-  int64_t barriers = 0;
+  size_t pendingMarks = 0;
+  /// Counts barriers and submissions. The commands of one epoch may overlap.
+  int64_t epoch = 0;
 };
 
 } // namespace pleat::vulkan

@@ -14,7 +14,8 @@ _EXAMPLES = """EXAMPLES:
   pleat generate HuggingFaceTB/SmolLM2-135M-Instruct --quantize q4_0 --raw --prompt "Once upon"
       Downloads a model, quantizes it, and continues the text.
 """
-_LOADING = ("context", "quantize", "activations", "kv", "threads", "cpu", "ops", "plans", "cache")
+_LOADING = ("context", "quantize", "activations", "kv", "cache")
+_COMPILING = ("target", "device", "threads", "cpu", "ops", "plans")
 _SAMPLING = ("max_tokens", "temperature", "top_k", "top_p", "seed")
 
 
@@ -40,6 +41,8 @@ def _parse() -> argparse.Namespace:
     add("--quantize", metavar="FORMAT", help="such as q4_0, for a model that is no GGUF file")
     add("--activations", choices=["i8", "f32"], help="what quantized weights multiply (i8)")
     add("--kv", choices=["f16", "f32"], help="the type of the cached keys and values (f16)")
+    add("--target", choices=["native", "vulkan"], help="this CPU (the default) or a GPU")
+    add("--device", metavar="N|NAME", help="the GPU, by its number or a part of its name")
     add("--threads", type=int, metavar="N", help="the most threads to use (default: no cap)")
     add("--cpu", metavar="NAME", help="LLVM's name of the CPU to compile for")
     add("--ops", action="append", metavar="TABLE.yaml", help="a table with more formats")
@@ -55,7 +58,7 @@ def _generate(options: argparse.Namespace) -> None:
     prompt: Any = (
         sys.stdin.buffer.read().decode("utf-8-sig") if options.prompt == "-" else options.prompt
     )
-    model = llm.load(options.model, **given(_LOADING))
+    model = llm.load(options.model, **given(_LOADING + _COMPILING))
     if options.system is not None or (model.has_chat_template and not options.raw):
         roles = {"system": options.system, "user": prompt}
         prompt = [{"role": role, "content": x} for role, x in roles.items() if x is not None]

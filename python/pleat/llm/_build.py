@@ -51,4 +51,5 @@ def build(path: Path, recipe: Recipe, folder: Path, shows: bool, options: Option
     module = compile(program.text.encode(), cache=False, **options)
     tell("packing the weights")
     Module.load_weights(module, program.weights)
-    _store.write(folder, module, source.describe(), table.fetch(), source.tokenizer_text)
+    device = options.get("device")
+    _store.write(folder, module, device, source.describe(), table.fetch(), source.tokenizer_text)

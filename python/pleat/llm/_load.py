@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, Unpack
 
 from pleat import __version__, _cache
-from pleat._compile import Options, PathLike, prepare_job
+from pleat._compile import Options, PathLike, prepare_job, with_device
 from pleat.llm import _store
 from pleat.llm._errors import ModelError
 from pleat.llm._model import Model
@@ -60,7 +60,7 @@ def _stamp(path: Path) -> list[object]:
 def _find_entry(
     name: str, recipe: Recipe, cache: Path | None, progress: bool, options: Options
 ) -> _store.Entry:
-    job = prepare_job(b"", **options).key()
+    job, device = prepare_job(b"", **options).key(), options.get("device")
 
     def place_of(path: Path, cache: Path) -> Path:
         facts = [_store.VERSION, __version__, job, asdict(recipe), _stamp(path)]
@@ -68,7 +68,7 @@ def _find_entry(
 
     is_remote = _is_hub_name(name)
     path = _fetch(name, is_local=True) if is_remote else Path(name).expanduser().resolve()
-    if path and cache and (entry := _store.read(place_of(path, cache))):
+    if path and cache and (entry := _store.read(place_of(path, cache), device)):
         return entry
     path = _fetch(name, is_local=False) if is_remote else path
     assert path is not None
@@ -82,7 +82,9 @@ def _find_entry(
         import_module("pleat.llm._build").build(path, recipe, draft, progress, options)
         if _stamp(path) != before:
             raise ModelError(f"'{path}' changed while it was being read")
-        return _store.publish(draft, place_of(path, cache)) if cache else _store.open_entry(draft)
+        if cache is None:
+            return _store.open_entry(draft, device)
+        return _store.publish(draft, place_of(path, cache), device)
 
 
 def load(
@@ -102,7 +104,8 @@ def load(
     Args:
         path: A GGUF file, a folder that `transformers` saved, or the name of a model on the hub.
         context: The most tokens in a sequence. By default, as many as the model was made for. The
-            cache of keys and values takes memory only as it fills.
+            cache of keys and values takes memory only as it fills. On a GPU it takes all at once,
+            and so the default is at most 4,096.
         sequences: How many sequences the model holds at once.
         quantize: A format such as "q4_0", for the matrices of a model that is no GGUF file.
         activations: With "i8", what a quantized matrix multiplies is first rounded to bytes, with a
@@ -129,7 +132,7 @@ def load(
     recipe = Recipe(quantize and quantize.upper(), activations, kv)
     try:
         kept = None if folder is False else Path(folder).expanduser()
-        entry = _find_entry(os.fspath(path), recipe, kept, progress, options)
+        entry = _find_entry(os.fspath(path), recipe, kept, progress, with_device(options))
     except ModuleNotFoundError as error:
         raise ModelError(f"{error}; run pip install 'pleat-mlir[llm]'") from error
     return Model(entry, context, sequences)

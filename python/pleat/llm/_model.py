@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pleat._types import Array, numpy_dtype
+from pleat._vulkan import to_device
 from pleat.llm._errors import ContextError, ModelError
 from pleat.llm._sampling import Sampler
 from pleat.llm._store import Entry
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 # The most tokens in one call. More would gain little speed, and take more memory.
 CALL_TOKENS = 192
-# For a model that names no limit.
+# For a model that names no limit, and on a GPU.
 USUAL_CONTEXT = 4096
 # The arguments of the program start with these. The caches follow.
 TOKENS, EMBEDDINGS, POSITIONS, KEPT, RUNS = "tokens", "embeddings", "positions", "kept", "runs"
@@ -50,17 +51,20 @@ class Model:
         facts = entry.facts
         self._entry, self._function = entry, entry.module["main"]
         self.vocabulary, self.context = facts.vocabulary, context or facts.context or USUAL_CONTEXT
+        if entry.device is not None and context is None:
+            self.context = min(self.context, USUAL_CONTEXT)
         if facts.is_context_fixed and facts.context:
             self.context = min(self.context, facts.context)
         types = {each.name or "": each for each in self._function.arguments}
         self._row_type = numpy_dtype(types[EMBEDDINGS])
         self._source_width = types[SOURCES].shape[-1] if facts.sources else 0
-        self._caches = []
+        self._caches: list[Any] = []
         for name, each in types.items():
             if each.updated:
                 room = facts.sources if name.startswith(SOURCE_CACHE) else self.context
                 shape = sequences, each.shape[1] or 0, room, each.shape[3] or 0
-                self._caches.append(_reserve(shape, numpy_dtype(each)))
+                zeros = _reserve(shape, numpy_dtype(each))
+                self._caches.append(zeros if entry.device is None else to_device(zeros, entry.device))
         self._lengths = [0] * sequences
         # For each sequence, how many rows of an encoder it has, and those that are not cached yet.
         self._source_lengths, self._sources = [0] * sequences, dict[int, Array]()
@@ -225,7 +229,7 @@ class Model:
         arguments = [first, self._entry.rows.read(tokens, self._row_type), *rest]
         if self._source_width:
             arguments += self._gather_sources(batch)
-        logits = self._function(*arguments, *self._caches)
+        logits = np.asarray(self._function(*arguments, *self._caches))
         for number in batch:
             self._sources.pop(number, None)
         return dict(zip(ending, logits, strict=True))

@@ -21,18 +21,23 @@ import numpy as np
 
 from pleat import _cache
 from pleat._errors import Error, WeightsError
-from pleat._load import open_module
+from pleat._load import open_files, read_files
 from pleat._module import Module
 from pleat._types import Array
 from pleat._weights import SUFFIX
 
 VERSION = 1
 FOLDER, DRAFT = ".pleat-model", ".pleat-model-draft"
-LIBRARY, TOKENIZER, ROWS, FACTS = "model.so", "tokenizer.json", "embeddings", "model.json"
+# For a CPU, and for a GPU.
+LIBRARIES = "model.so", "model.spv"
+TOKENIZER, ROWS, FACTS = "tokenizer.json", "embeddings", "model.json"
 MAX_BYTES = 32 << 30
 # An older draft is that of a writer that was killed.
 DRAFT_SECONDS = 6 * 3600
 _CRC_BYTES = 4
+
+# None for the CPU.
+Device = int | str | None
 
 
 @dataclass
@@ -83,47 +88,53 @@ class Entry:
     facts: Facts
     rows: Rows
     tokenizer: bytes
+    device: Device
 
 
 def _digest(*parts: bytes) -> str:
     return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
 
 
-def write(folder: Path, module: Module, facts: Facts, table: Array, tokenizer: str) -> None:
-    module.save(folder / LIBRARY)
+def _place_code(folder: Path, device: Device) -> str:
+    return str(folder / LIBRARIES[device is not None])
+
+
+def write(folder: Path, module: Module, device: Device, facts: Facts, table: Array, tokenizer: str) -> None:
+    module.save(path := _place_code(folder, device))
     Rows.write(folder / ROWS, table)
     (folder / TOKENIZER).write_bytes(tokenizer.encode())
     about = {"version": VERSION, "row_bytes": table[0].nbytes, "facts": asdict(facts)}
-    parts = json.dumps(about).encode(), (folder / LIBRARY).read_bytes(), tokenizer.encode()
+    parts = json.dumps(about).encode(), *read_files(path).values(), tokenizer.encode()
     (folder / FACTS).write_text(json.dumps({"about": about, "digest": _digest(*parts)}))
 
 
-def read(folder: Path) -> Entry | None:
+def read(folder: Path, device: Device) -> Entry | None:
     try:
         if not (_cache.is_private(folder.parent.stat()) and _cache.is_private(folder.stat())):
             return None
-        return open_entry(folder)
+        return open_entry(folder, device)
     except (OSError, ValueError, KeyError, TypeError, Error):
         return None
 
 
-def open_entry(folder: Path) -> Entry:
+def open_entry(folder: Path, device: Device) -> Entry:
     """The folder may be removed afterwards."""
     written = json.loads((folder / FACTS).read_bytes())
     about = written["about"]
-    code, tokenizer = (folder / LIBRARY).read_bytes(), (folder / TOKENIZER).read_bytes()
+    path = _place_code(folder, device)
+    files, tokenizer = read_files(path), (folder / TOKENIZER).read_bytes()
     facts = Facts(**about["facts"])
     table_bytes = facts.vocabulary * (about["row_bytes"] + _CRC_BYTES)
     if (
-        written["digest"] != _digest(json.dumps(about).encode(), code, tokenizer)
+        written["digest"] != _digest(json.dumps(about).encode(), *files.values(), tokenizer)
         or (folder / ROWS).stat().st_size != table_bytes
     ):
         raise WeightsError(f"'{folder}' is damaged")
-    module = open_module(code)
-    Module.load_weights(module, folder / f"{LIBRARY}{SUFFIX}")
+    module = open_files(files, path, device)
+    Module.load_weights(module, path + SUFFIX)
     with contextlib.suppress(OSError):
         os.utime(folder)  # Keeps it from being evicted.
-    return Entry(module, facts, Rows(folder / ROWS, about["row_bytes"]), tokenizer)
+    return Entry(module, facts, Rows(folder / ROWS, about["row_bytes"]), tokenizer, device)
 
 
 @contextlib.contextmanager
@@ -138,14 +149,14 @@ def drafting(cache: Path | None) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def publish(draft: Path, folder: Path) -> Entry:
+def publish(draft: Path, folder: Path, device: Device) -> Entry:
     """Another process may have been at the same work, and its weights are then shared."""
-    if entry := read(folder):
+    if entry := read(folder, device):
         return entry
     shutil.rmtree(folder, ignore_errors=True)
     with contextlib.suppress(OSError):
         draft.rename(folder)
-    entry = read(folder) or open_entry(draft)
+    entry = read(folder, device) or open_entry(draft, device)
     _evict(folder.parent)
     return entry
 
