@@ -116,10 +116,10 @@ struct CommandLine {
       cl::desc("LLVM's names of CPUs, such as x86-64-v3; a library picks the best that runs")};
   cl::opt<int> vectorBits{"vector-bits", cl::value_desc("N"), cl::sub(all),
                           cl::desc("The emulated machine's length of vectors (default: 256)")};
-  cl::opt<std::string> device{"device", cl::value_desc("N|NAME"), cl::sub(all), cl::sub(devices),
+  cl::opt<std::string> device{"device", cl::value_desc("N|NAME"), cl::sub(aimed), cl::sub(devices),
                               cl::desc("The Vulkan device, by its number or a part of its name")};
   cl::list<std::string> deviceLimits{"device-limits", cl::CommaSeparated,
-                                     cl::value_desc("NAME=N,..."), cl::sub(all),
+                                     cl::value_desc("NAME=N,..."), cl::sub(aimed),
                                      cl::desc("Set Vulkan features and limits, or 'portable'")};
   cl::opt<int> threads{"threads", cl::init(kMaxThreads), cl::value_desc("N"), cl::sub(all),
                        cl::desc("The most threads that the code may use (default: no cap)")};

@@ -90,8 +90,7 @@ private:
     auto isPlain = [&](Value value) { return isOnHost(value) || plain.contains(value); };
     function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
       auto read = dyn_cast<memref::LoadOp>(op);
-      bool readsArgument = read && isHostInteger(read.getType()) && isReadOnly(read.getMemRef()) &&
-                           op->getParentOp() == function;
+      bool readsArgument = read && isHostInteger(read.getType()) && isReadOnly(read.getMemRef());
       if (llvm::all_of(op->getOperands(), isPlain)) {
         if (isa<cf::AssertOp>(op))
           host.insert(op);

@@ -83,10 +83,10 @@ int64_t ThreadLayout::count(llvm::ArrayRef<Digit> digits) {
 }
 
 ThreadLayout ThreadLayout::spread(Place<> shape, int fast, int64_t lanes, int64_t invocations,
-                                  int64_t apart) {
+                                  int64_t apart, int64_t run) {
   int slow = 1 - fast;
   int64_t vectors = shape[fast] / lanes, along = 1, across = 1;
-  for (int64_t first = 1; first <= std::min(vectors, invocations); ++first)
+  for (int64_t first = 1; first <= std::min({vectors, invocations, run}); ++first)
     for (int64_t second = 1; second <= std::min(shape[slow], invocations / first); ++second)
       if (vectors % first == 0 && shape[slow] % second == 0 && first * second >= along * across)
         std::tie(along, across) = std::pair(first, second);

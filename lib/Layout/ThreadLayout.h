@@ -39,9 +39,10 @@ struct ThreadLayout {
   };
 
   /// Deals out vectors of `lanes` along `fast` to as many of `invocations` as divide the tile.
-  /// Neighbours take neighbouring vectors, and then lines that are `apart`, if that divides too.
+  /// Up to `run` neighbours take neighbouring vectors, and the next ones a line that is `apart`, if
+  /// that divides too.
   static ThreadLayout spread(Place<> shape, int fast, int64_t lanes, int64_t invocations,
-                             int64_t apart = 1);
+                             int64_t apart = 1, int64_t run = INT64_MAX);
 
   /// Any others hold nothing.
   int64_t countInvocations() const { return count(invocations); }

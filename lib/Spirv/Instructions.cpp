@@ -92,9 +92,10 @@ private:
          (llvm::any_of(op->getOperandTypes(), isCarried) || isCarried(op->getResultTypes()[0]))))
       return nullptr;
     SmallVector<NamedAttribute> decorations;
-    // Unless told not to, a driver may fuse and reorder at will, and take inf * 0 for 0.
+    // Unless told not to, a driver may fuse and reorder at will, and take inf * 0 for 0. Mesa
+    // also drops a rounding that is followed by a widening.
     if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp, arith::NegFOp, math::FmaOp,
-            vector::FMAOp>(op))
+            vector::FMAOp, arith::ExtFOp, arith::TruncFOp>(op))
       decorations.emplace_back("no_contraction", b.getUnitAttr());
     bool isLogical = element.isInteger(1) && !found->logical.empty();
     return b.emit(isLogical ? found->logical : found->name, type, operands, decorations);

@@ -1,5 +1,6 @@
 #include "Spirv/Spirv.h"
 
+#include "Spirv/KernelBuilder.h"
 #include "Spirv/Steps.h"
 #include "Support/Kernels.h"
 #include "Support/Ops.h"
@@ -44,6 +45,19 @@ LogicalResult vulkan::refuse(Operation *op, const Twine &reason) {
 
 namespace {
 
+/// An index of 32 bits compares with a wider constant as zero does.
+void decideWideComparison(arith::CmpIOp op) {
+  APInt bound;
+  if (!getElementTypeOrSelf(op.getLhs()).isIndex() || !matchPattern(op.getRhs(), m_ConstantInt(&bound)) ||
+      bound.isSignedIntN(32) || bound.isMaxSignedValue() || bound.isMinSignedValue() ||
+      op.getPredicate() >= IntTest::ult)
+    return;
+  KernelBuilder b(op);
+  bool holds = arith::applyCmpPredicate(op.getPredicate(), APInt(64, 0), bound);
+  op.replaceAllUsesWith(b.integer(op.getType(), holds));
+  op.erase();
+}
+
 /// A constant of more than 32 bits may only give its low bits to arithmetic. The scheduler starts
 /// reductions from the ends of the range, which stay the ends.
 LogicalResult checkFitsIndex(arith::ConstantOp op) {
@@ -66,6 +80,7 @@ LogicalResult checkFitsIndex(arith::ConstantOp op) {
 LogicalResult lower(Kernel &kernel, const Device &device, NamedAttrList &workspaces) {
   func::FuncOp function = kernel.function;
   Builder builder(function.getContext());
+  function.walk(decideWideComparison);
   if (anyOp(function, [](arith::ConstantOp op) { return failed(checkFitsIndex(op)); }))
     return failure();
   expandAccesses(function);

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.sampling import DEVICE
+from support.sampling import DEVICE, LAVAPIPE
 
 BUILD = Path(os.environ.get("PLEAT_BUILD", Path(__file__).parents[2] / "build")).resolve()
 # glibc then scrambles new and freed memory, so reading either gives a wrong value.
@@ -15,6 +15,10 @@ os.environ["MALLOC_PERTURB_"] = "165"
 # Vulkan's loader then checks every call, and reports on standard output.
 os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
 os.environ["VK_LAYER_ENABLES"] = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
+if LAVAPIPE.exists():
+    os.environ["VK_LAYER_PATH"] = str(LAVAPIPE / "layers")
+    if "PLEAT_DEVICE" not in os.environ:
+        os.environ["VK_ICD_FILENAMES"] = str(next(LAVAPIPE.glob("share/vulkan/icd.d/*.json")))
 
 
 @pytest.fixture(scope="session")

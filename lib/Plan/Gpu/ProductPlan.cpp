@@ -25,6 +25,8 @@ constexpr int64_t kMaxMatrices = 4;
 constexpr double kMatrixSpeed = 8;
 /// A matrix is read by so many lines at a time, and so many bytes of each.
 constexpr int64_t kMatrixLines = 8, kMatrixLineBytes = 16;
+/// The least that a GPU moves from its memory.
+constexpr int64_t kSectorBytes = 32;
 
 /// Makes one loop of as many of the last of `loops` as have constant extents, and one more.
 void mergeInnermost(Program &program, Stage &stage, SmallVector<Var> &loops) {
@@ -260,11 +262,15 @@ void planStaging(Program &program, const ProductPlan &plan, Side &side, int64_t 
   Swizzle::Needs needs = plan.needsOf(side, fast);
   needs.mostElements += spareBytes / plan.buffers / needs.elementBytes / kLanes * kLanes;
   Place<> shape{side.size(), plan.slab};
-  for (int64_t apart = 1; apart == 1 || (side.swizzle.conflicts > 0 && apart <= kMatrixLines); apart *= 2) {
-    ThreadLayout fetched = ThreadLayout::spread(shape, along, takesVectors ? kLanes : 1, plan.invocations(), apart);
-    Swizzle swizzle = Swizzle::find(shape, {fetched, plan.readersOf(side, fast)}, needs);
-    if (apart == 1 || swizzle.conflicts < side.swizzle.conflicts)
-      std::tie(side.fetched, side.swizzle) = std::pair(fetched, swizzle);
+  int64_t lanes = takesVectors ? kLanes : 1, fewest = INT64_MAX;
+  for (int64_t run : {INT64_MAX, kSectorBytes / (lanes * needs.elementBytes)}) {
+    for (int64_t apart = 1; fewest > 0 && apart <= kMatrixLines; apart *= 2) {
+      ThreadLayout fetched = ThreadLayout::spread(shape, along, lanes, plan.invocations(), apart, run);
+      Swizzle swizzle = Swizzle::find(shape, {fetched, plan.readersOf(side, fast)}, needs);
+      if (swizzle.conflicts < fewest &&
+          (fewest == INT64_MAX || fetched.countSlots() == side.fetched.countSlots()))
+        std::tie(side.fetched, side.swizzle, fewest) = std::tuple(fetched, swizzle, swizzle.conflicts);
+    }
   }
 }
 

@@ -92,6 +92,7 @@ def test_a_group_has_a_formula_and_a_whole_plan(group_of):
         "points": [8, 8],
         "invocations": [8, 16],
         "depth": 8,
+        "buffers": 2,
         "cut": 1,
     }
     assert [stage["loops"] for stage in group["stages"]] == ["i < 1024, j < 1024; k < 1024"]

@@ -2,8 +2,6 @@
 
 import os
 import re
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,10 +44,7 @@ def test_no_device_and_no_loader(pleat, refusal, tmp_path):
     assert pleat("run", "-", "--input", "x.npy", **without).stdout.startswith("[2")
 
 
-def test_a_driver_that_fails(refusal, tmp_path):
-    real = subprocess.check_output(["gcc", "-print-file-name=libvulkan.so.1"], text=True).strip()
-    command = ["gcc", "-shared", "-fPIC", Path(__file__).with_name("faulty_vulkan.c")]
-    subprocess.check_call([*command, f'-DREAL="{real}"', "-o", tmp_path / "libvulkan.so.1"])
+def test_a_driver_that_fails(refusal, faulty_driver):
     for function, after, result, message in [
         ("vkCreateDevice", 0, -3, "cannot open llvmpipe.*: the driver failed"),
         ("vkAllocateMemory", 2, -2, "cannot allocate 8000 bytes: the device is out of memory"),
@@ -57,7 +52,7 @@ def test_a_driver_that_fails(refusal, tmp_path):
         ("vkQueueSubmit", 1, -4, "cannot run on llvmpipe.*: the device was lost"),
     ]:
         failure = {"FAIL_FUNCTION": function, "FAIL_AFTER": str(after), "FAIL_RESULT": str(result)}
-        assert re.search(message, refusal(LD_LIBRARY_PATH=str(tmp_path), **failure))
+        assert re.search(message, refusal(**faulty_driver, **failure, FAIL_COUNT="9"))
 
 
 @pytest.mark.parametrize(
@@ -87,6 +82,25 @@ def test_limits_are_named(refusal, limits, message):
 )
 def test_bad_usage(pleat, words, message):
     assert message in pleat("compile", "-", *words, input=DOUBLE, status=2).stderr
+
+
+@pytest.mark.parametrize(("independence", "widths"), [(2, {32, 64}), (1, {32}), (0, set())])
+def test_widths_that_must_share_a_float_control_keep_it_only_together(
+    pleat, tmp_path, independence, widths
+):
+    source = """func.func @f(%x: f64, %y: f32, %z: f16) -> (f64, f32, f16) {
+      %a = arith.addf %x, %x : f64
+      %b = arith.addf %y, %y : f32
+      %c = arith.addf %z, %z : f16
+      return %a, %b, %c : f64, f32, f16
+    }"""
+    limits = "shaderDenormPreserveFloat32=1,shaderDenormPreserveFloat64=1"
+    limits += f",shaderRoundingModeRTEFloat16=0,denormBehaviorIndependence={independence}"
+    limits += f",roundingModeIndependence={independence}"
+    pleat("compile", "-", "--target=vulkan", f"--device-limits={limits}", "-o=k.spv", input=source)
+    description = (tmp_path / "k.spv.json").read_text()
+    for control in "DenormPreserve", "RoundingModeRTE":
+        assert set(map(int, re.findall(rf"{control}Float(\d+)", description))) == widths
 
 
 def test_more_buffers_and_scalars_than_a_kernel_can_be_given(run_on_device):

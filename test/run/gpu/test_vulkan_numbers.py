@@ -175,6 +175,17 @@ def test_an_index_constant_that_would_turn_negative_is_refused(pleat, line):
     assert "an index has 32 bits" in done.stderr
 
 
+def test_an_index_is_compared_with_a_wider_constant(run_on_device):
+    tensor, x = "tensor<3xindex>", np.int64([-(2**31), 0, 2**31 - 1])
+    tests = {"sle": 2**48, "sgt": 3000000000, "sge": -(2**40), "eq": 2**32}
+    lines = []
+    for n, (test, bound) in enumerate(tests.items()):
+        lines += [f"%b{n} = arith.constant dense<{bound}> : {tensor}"]
+        lines += [f"%r{n} = arith.cmpi {test}, %a0, %b{n} : {tensor}"]
+    results = run_on_device(function([tensor], ["tensor<3xi1>"] * 4, lines), x, results=4)
+    assert [set(each) for each in results] == [{True}, {False}, {True}, {False}]
+
+
 def test_an_index_constant_without_a_sign_may_fill_32_bits(run_on_device):
     tensor, x = "tensor<5xindex>", np.arange(5)
     lines = [
