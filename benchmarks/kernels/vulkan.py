@@ -1,7 +1,8 @@
-"""Checks Pleat and IREE on one Vulkan device against each kernel's reference, then times them.
+"""Checks Pleat and its peers on one GPU against each kernel's reference, then times them.
 
-Neither time includes transfers. Pleat's is the device's own clock. IREE's is the wall time of calls
-whose arguments and results stay on the device, less that of a call that computes next to nothing.
+No time includes transfers. Pleat's and PyTorch's are from the device's own clock. IREE's is the
+wall time of calls whose arguments and results stay on the device, less that of a call that computes
+next to nothing.
 """
 
 import argparse
@@ -12,15 +13,18 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import timeit
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from bench import add_suite_options, load_suite, verify
 from implementations import Case
-from spec import Kernel
+from spec import Kernel, as_list
 
 SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 NEXT_TO_NOTHING = """func.func @kernel(%x: tensor<1xf32>) -> tensor<1xf32> {
@@ -117,6 +121,37 @@ def time_iree(
     return benchmark_iree(words) - iree_overhead(scratch, target, options.device)
 
 
+def time_torch(
+    kernel: Kernel,
+    source: Path,
+    inputs: list[Path],
+    outputs: list[Path],
+    check: Check,
+    options: argparse.Namespace,
+) -> float:
+    """On its own accelerator, or else on the CPU."""
+    torch = import_module("torch")
+    torch.backends.cudnn.allow_tf32 = False
+    device = torch.accelerator.current_accelerator(check_available=True)
+    args = [torch.from_numpy(array).to(device) for array in kernel.arguments()]
+
+    def run() -> list[Any]:
+        return [x.contiguous() for x in as_list((kernel.torch or kernel.formula)(torch, *args))]
+
+    def time_on_device() -> float:
+        start, end = (torch.Event(device, enable_timing=True) for _ in range(2))
+        start.record()
+        run()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) * SECONDS["ms"]
+
+    for path, result in zip(outputs, run(), strict=True):
+        np.save(path, result.cpu().numpy())
+    check()
+    return min(time_on_device() if device else timeit.timeit(run, number=1) for _ in range(20))
+
+
 def measure(
     name: str, kernel: Kernel, options: argparse.Namespace, scratch: Path
 ) -> dict[str, float]:
@@ -134,6 +169,8 @@ def measure(
         verify([np.load(path) for path in outputs], case, args, reference)
 
     timers = {"pleat": time_pleat} | {name: partial(time_iree, name) for name in options.iree}
+    if options.torch:
+        timers["torch"] = partial(time_torch, kernel)
     times = {}
     for label, timer in timers.items():
         for path in outputs:
@@ -160,6 +197,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--patience", type=float, default=8, help="seconds that IREE's first call may take"
     )
+    parser.add_argument("--torch", action="store_true", help="eager PyTorch is a peer too")
     parser.add_argument("--check", action="store_true", help="only check Pleat's results")
     add_suite_options(parser)
     options = parser.parse_args()
@@ -167,7 +205,7 @@ def parse_options() -> argparse.Namespace:
     if not shutil.which(options.pleat):
         parser.error(f"{options.pleat} not found")
     if options.check:
-        options.iree = []
+        options.iree, options.torch = [], False
     return options
 
 
@@ -175,7 +213,7 @@ def main() -> int:
     options = parse_options()
     kernels = load_suite(options)
     if not options.check:
-        print(f"{'kernel':21}{'pleat ms':>12}{'iree ms':>12}{'iree / pleat':>14}")
+        print(f"{'kernel':21}{'pleat ms':>12}{'peer ms':>12}{'peer / pleat':>14}")
     passed, ratios = 0, []
     with tempfile.TemporaryDirectory() as scratch:
         for name, kernel in kernels.items():
@@ -184,17 +222,17 @@ def main() -> int:
             passed += pleat is not None
             if options.check:
                 continue
-            iree = min(times.values(), default=None)
-            cells = ["-" if time is None else f"{time * 1e3:.3f}" for time in (pleat, iree)]
+            peer = min(times.values(), default=None)
+            cells = ["-" if time is None else f"{time * 1e3:.3f}" for time in (pleat, peer)]
             line = f"{name:21}{cells[0]:>12}{cells[1]:>12}"
-            if pleat and iree:
-                ratios.append(iree / pleat)
+            if pleat and peer:
+                ratios.append(peer / pleat)
                 line += f"{ratios[-1]:14.2f}"
             print(line, flush=True)
     print(f"pleat: passed {passed}/{len(kernels)}")
     if ratios:
         mean = statistics.geometric_mean(ratios)
-        print(f"geomean speedup of pleat over iree: {mean:.2f} ({len(ratios)}/{len(kernels)})")
+        print(f"geomean speedup of pleat over the best peer: {mean:.2f} ({len(ratios)}/{len(kernels)})")
     return 0 if passed == len(kernels) else 1
 
 

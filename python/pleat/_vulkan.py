@@ -59,11 +59,12 @@ class DeviceArray:
 
     Attributes:
         shape (tuple[int, ...]): Its sizes.
+        ndim (int): Their number.
         dtype (numpy.dtype): The type of its elements.
     """
 
     def __init__(self, handle: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        self._handle, self.shape, self.dtype = handle, shape, dtype
+        self._handle, self.shape, self.ndim, self.dtype = handle, shape, len(shape), dtype
         weakref.finalize(self, _find("free_array", _POINTER, result=None), handle).atexit = False
 
     def numpy(self) -> Array:

@@ -1,4 +1,5 @@
 import ctypes
+import os
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,13 @@ def silent_layers(capfd):
     yield
     ctypes.CDLL(None).fflush(None)
     assert "Validation" not in (printed := capfd.readouterr().out), printed
+
+
+@pytest.fixture
+def older_lavapipe(monkeypatch):
+    """For commands. Debian's keeps denormals and cuts long loops short, and the newer does neither."""
+    if "PLEAT_DEVICE" not in os.environ:
+        monkeypatch.delenv("VK_ICD_FILENAMES", raising=False)
 
 
 @pytest.fixture(scope="session")

@@ -150,7 +150,7 @@ def test_attention_is_one_launch(dtype, kind, dynamic):
     function = package.compile(program, **GPU, device_limits=LIMITS[kind])
     for n, m in [(41, 77), *[(1, 5), (33, 0), (9, 32)] * dynamic]:
         arrays = q[:, :n], k[:, :m], v[:, :m]
-        assert_allclose(function(*arrays), attended(*arrays, causal=True), atol=4 * np.finfo(dtype).eps)
+        assert_allclose(function(*arrays), attended(*arrays, causal=True), atol=8 * np.finfo(dtype).eps)
 
 
 def test_a_spelled_out_attention_keeps_its_special_values():

@@ -120,7 +120,7 @@ def test_more_buffers_and_scalars_than_a_kernel_can_be_given(run_on_device):
     np.testing.assert_array_equal(run_on_device(source, *arrays, results=2, flags=flags), sums[5:])
 
 
-def test_loops_that_the_device_cuts_short_are_an_error(run_on_device, refusal):
+def test_loops_that_the_device_cuts_short_are_an_error(run_on_device, older_lavapipe, refusal):
     source = """func.func @f(%n: i32) -> i32 {
       %zero = arith.constant 0 : i32
       %one = arith.constant 1 : i32

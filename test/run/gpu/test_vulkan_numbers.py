@@ -100,7 +100,7 @@ def draw_operands(name):
     ],
     ids=str,
 )
-def test_arithmetic_is_exact(run_on_device, names, lacking):
+def test_arithmetic_is_exact(run_on_device, older_lavapipe, names, lacking):
     arguments, arrays, types, lines, truths = [], [], [], [], []
     for name in names:
         a, b = draw_operands(name)
@@ -250,7 +250,7 @@ def test_a_constant_that_is_written_in_f64_needs_no_feature(run_on_device):
         *rarely(("f32", "precise", 1), ("f64", "fast", 3.5), ("f64", "precise", 1)),
     ],
 )
-def test_math_keeps_its_bounds(run_on_device, name, mode, bound):
+def test_math_keeps_its_bounds(run_on_device, older_lavapipe, name, mode, bound):
     random = np.random.default_rng(0)
     wild = random.normal(size=500) * 10 ** random.uniform(-38, 38, 500)
     x = TYPES[name]([*SPECIAL, *MIXED, math.pi, *random.normal(0, 3, 500), *wild])

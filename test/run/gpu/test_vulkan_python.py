@@ -165,13 +165,21 @@ def test_pytorch_and_jax():
     block = torch.nn.TransformerEncoderLayer(64, 4, 32, batch_first=True)
     model, x = torch.nn.Sequential(*layers, block).eval(), torch.randn(2, 3, 8, 8)
     with torch.no_grad():
-        torch.testing.assert_close(package.from_torch(model, (x,), **GPU)(x), model(x))
+        compiled = package.from_torch(model, (x,), **GPU)
+        torch.testing.assert_close(compiled(x), model(x))
+    assert_array_equal(compiled(package.to_device(x, DEVICE)).numpy(), compiled(x))
 
     def function(x):
         return jnp.sort(jnp.tanh(x @ x.T)).cumsum(0)
 
     y = jnp.asarray(x[0, 0].numpy())
     assert_allclose(package.from_jax(function, (y,), **GPU)(y), function(y), atol=1e-5)
+    step = package.from_jax(lambda s, y: (s + y, s.sum(0)), (y, y), donate=[0], **GPU)
+    state = package.to_device(y, DEVICE)
+    updated, sums = step(state, y)
+    assert updated is state
+    assert_allclose(state.numpy(), 2 * y)
+    assert_allclose(sums.numpy(), y.sum(0), atol=1e-6)
 
 
 def test_a_language_model_keeps_its_cache_on_the_device(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 from pleat._compile import Options, PathLike, compile
 from pleat._errors import OperandError
 from pleat._types import Array
+from pleat._vulkan import DeviceArray
 from pleat.frontends.jax import internals
 from pleat.frontends.jax.tracing import NUMBERS, Traced
 from pleat.frontends.jax.values import is_key
@@ -18,7 +19,7 @@ from pleat.frontends.jax.values import is_key
 _take_over = jax.jit(lambda arrays: arrays, donate_argnums=0)
 
 
-def _to_numpy(value: Any, aval: Any, name: str) -> Array:
+def _to_numpy(value: Any, aval: Any, name: str) -> Array | DeviceArray:
     """Converts as JAX does: a number takes the example's type, and 64 bits may become 32."""
     if type(value) in NUMBERS and not is_key(aval.dtype):
         if jax.numpy.result_type(value, aval.dtype) == aval.dtype:
@@ -38,6 +39,8 @@ def _to_numpy(value: Any, aval: Any, name: str) -> Array:
         )
     if aval.dtype == jax.dtypes.float0:
         return np.zeros(value.shape, bool)
+    if isinstance(value, DeviceArray):
+        return value
     return np.asarray(jax.random.key_data(value) if is_key(aval.dtype) else value)
 
 
@@ -83,6 +86,8 @@ class CompiledFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes the original function's arguments, and returns its results as JAX arrays.
 
+        On a GPU an array may be given as a `DeviceArray`, and the results then stay there.
+
         Raises:
             OperandError: An argument differs from its example in structure, type, a static size
                 or a static value, or JAX is tracing it.
@@ -107,9 +112,14 @@ class CompiledFunction:
             for place, aval in enumerate(traced.outputs)
         )
 
-    def _take_donations(self, given: list[Any], arrays: list[Any]) -> dict[int, jax.Array]:
+    def _take_donations(self, given: list[Any], arrays: list[Any]) -> dict[int, Any]:
         """Puts writable arrays in `arrays`, and gives the results that share their memory."""
-        updates, sources, uses = self._traced.updates, [], Counter(map(id, given))
+        updates, sources, uses = dict(self._traced.updates), [], Counter(map(id, given))
+        on_gpu = {
+            result: given[updates.pop(result)]
+            for result, place in self._traced.updates.items()
+            if isinstance(given[place], DeviceArray)
+        }
         for place in updates.values():
             value, array, arrays[place] = given[place], arrays[place], None
             is_free = isinstance(value, jax.Array) and value.devices() == {self._device}
@@ -120,11 +130,15 @@ class CompiledFunction:
         owned = _take_over(sources)
         for place, array in zip(updates.values(), owned, strict=True):
             arrays[place] = _open_for_writing(array)
-        return dict(zip(updates, owned, strict=True))
+        return on_gpu | dict(zip(updates, owned, strict=True))
 
-    def _to_jax(self, result: Array, aval: Any) -> Any:
+    def _to_jax(self, result: Array | DeviceArray, aval: Any) -> Any:
         if aval.dtype == jax.dtypes.float0:
             return np.zeros(result.shape, aval.dtype)
+        if isinstance(result, DeviceArray):
+            if not is_key(aval.dtype):
+                return result
+            result = result.numpy()
         if aval.shape != result.shape:
             stored = jax.core.ShapedArray(result.shape, result.dtype, aval.weak_type)
         else:

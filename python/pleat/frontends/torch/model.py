@@ -12,6 +12,7 @@ from pleat._errors import OperandError
 from pleat._frameworks import adopt
 from pleat._module import Module
 from pleat._program import Program
+from pleat._vulkan import DeviceArray
 from pleat.frontends.torch import trees
 from pleat.frontends.torch.capture import capture
 from pleat.frontends.torch.elements import as_array, as_bytes
@@ -47,6 +48,8 @@ def _separate(operands: list[Any], donated: Sequence[int]) -> None:
         farthest = max(farthest, (end, index))
     for index in donated:
         x = operands[index]
+        if isinstance(x, DeviceArray):
+            continue
         if index in shared or not x.is_contiguous() or x.is_conj() or x.is_neg():
             operands[index] = x.clone(memory_format=torch.contiguous_format)
 
@@ -93,6 +96,8 @@ class CompiledModule:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes the original module's arguments, and returns its results.
 
+        On a GPU a tensor may be given as a `DeviceArray`, and the results then stay there.
+
         Raises:
             OperandError: An argument differs from its example in structure, type, a static size
                 or a constant value.
@@ -110,6 +115,10 @@ class CompiledModule:
     @staticmethod
     def _pick(output: Output, operands: Sequence[Any], results: Sequence[Any]) -> Any:
         value = (operands if output.is_argument else results)[output.index]
+        if isinstance(value, DeviceArray):
+            if not output.number and not output.opaque:
+                return value
+            value = value.numpy()
         if output.number:
             return output.number(value.item())
         value = value if isinstance(value, torch.Tensor) else adopt(value, _ANY_TENSOR)
@@ -127,11 +136,13 @@ class CompiledModule:
         for name, value, is_tensor in zip(
             binding.names, operands, binding.are_tensors, strict=True
         ):
-            if not isinstance(value, torch.Tensor if is_tensor else int):
+            if not isinstance(value, (torch.Tensor, DeviceArray) if is_tensor else int):
                 wanted = "a tensor" if is_tensor else "an integer"
                 raise OperandError(f"'{name}' must be {wanted}, and is a {type(value).__name__}")
         for index, order in binding.layouts.items():
             value = operands[index]
+            if isinstance(value, DeviceArray):
+                value = torch.empty(value.shape, device="meta")
             if value.ndim == len(order) and (
                 value.storage_offset() or not value.permute(order).is_contiguous()
             ):
