@@ -46,6 +46,7 @@ def time_pleat(
     source: Path, inputs: list[Path], outputs: list[Path], check: Check, options: argparse.Namespace
 ) -> float:
     words: list[str | Path] = [source, "--target=vulkan", f"--device={options.device}"]
+    words += [f"--device-limits={each}" for each in options.device_limits]
     words += [f"--input={path}" for path in inputs]
     # Only the validation layers print, if VK_INSTANCE_LAYERS asks for them.
     if printed := call(options.pleat, "run", *words, *(f"--output={path}" for path in outputs)):
@@ -197,6 +198,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--patience", type=float, default=8, help="seconds that IREE's first call may take"
     )
+    parser.add_argument("--device-limits", action="append", default=[], help="as for pleat")
     parser.add_argument("--torch", action="store_true", help="eager PyTorch is a peer too")
     parser.add_argument("--check", action="store_true", help="only check Pleat's results")
     add_suite_options(parser)

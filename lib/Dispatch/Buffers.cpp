@@ -77,7 +77,7 @@ Value takeRange(FoldingBuilder &b, Value buffer, Value position, Value count) {
 LogicalResult checkFits(Location loc, int64_t count, int64_t elementBytes, const Device &device) {
   if (count >= kTooManyElements)
     return emitError(loc, "a buffer on a device must have fewer than 2^31 elements");
-  if (count * elementBytes > device.maxBufferBytes)
+  if (count * elementBytes > device.maxBufferBytes && !device.hasAddresses)
     return emitError(loc) << "a buffer of " << count * elementBytes
                           << " bytes is past the device's maxStorageBufferRange of "
                           << device.maxBufferBytes;

@@ -72,6 +72,7 @@ struct Device {
   std::array<int64_t, 3> maxWorkgroupSize{128, 128, 64};
   int64_t maxInvocations = 128;
   int64_t sharedMemoryBytes = 16 << 10;
+  /// Of one that is bound. With `hasAddresses`, a host reaches a larger one by its address.
   int64_t maxBufferBytes = 128 << 20;
   int64_t maxPushConstantBytes = 128;
   int64_t maxBindings = 4;
@@ -100,6 +101,7 @@ struct Device {
   bool hasInt64 = false;
   bool hasStorage8 = false;
   bool hasStorage16 = false;
+  bool hasAddresses = false;
 
   FloatControls float16;
   FloatControls float32;

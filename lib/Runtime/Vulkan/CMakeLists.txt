@@ -1,5 +1,5 @@
-pleat_library(PleatVulkan Description.cpp Devices.cpp Facts.cpp Gpu.cpp Host.cpp Memory.cpp
-              Recordings.cpp Volk.cpp WeightsFile.cpp)
+pleat_library(PleatVulkan Addresses.cpp Description.cpp Devices.cpp Facts.cpp Gpu.cpp Host.cpp
+              Memory.cpp Recordings.cpp Volk.cpp WeightsFile.cpp)
 pleat_objects(PleatVulkanLibrary Library.cpp LINK PleatVulkan)
 # The precompiled header would bring references to MLIR.
 set_target_properties(PleatVulkan PleatVulkanLibrary PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)

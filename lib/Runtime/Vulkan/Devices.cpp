@@ -95,6 +95,7 @@ void readFeatures(PhysicalDevice &device, Features &features) {
   facts.hasInt64 = features.all.features.shaderInt64;
   facts.hasStorage8 = features.v12.storageBuffer8BitAccess;
   facts.hasStorage16 = features.v11.storageBuffer16BitAccess;
+  facts.hasAddresses = features.v12.bufferDeviceAddress;
 }
 
 Independence independenceOf(VkShaderFloatControlsIndependence given) {
@@ -123,8 +124,11 @@ void readLimits(PhysicalDevice &device, Features &features) {
   facts.maxInvocations = limits.maxComputeWorkGroupInvocations;
   facts.sharedMemoryBytes = limits.maxComputeSharedMemorySize;
   // Buffers are padded to 16 bytes.
-  facts.maxBufferBytes = static_cast<int64_t>(
-      alignDown(std::min<uint64_t>(limits.maxStorageBufferRange, v11.maxMemoryAllocationSize), 16));
+  device.maxAllocationBytes = static_cast<int64_t>(alignDown(
+      std::min<uint64_t>({v11.maxMemoryAllocationSize, INT64_MAX,
+                          v13.maxBufferSize > 0 ? v13.maxBufferSize : UINT64_MAX}), 16));
+  facts.maxBufferBytes =
+      std::min<int64_t>(alignDown(limits.maxStorageBufferRange, 16), device.maxAllocationBytes);
   facts.maxPushConstantBytes = limits.maxPushConstantsSize;
   facts.maxBindings =
       std::min({limits.maxPerStageDescriptorStorageBuffers, limits.maxDescriptorSetStorageBuffers,

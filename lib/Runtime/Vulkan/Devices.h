@@ -57,6 +57,7 @@ struct PhysicalDevice {
   std::string defect;
   uint32_t queueFamily = 0;
   uint32_t timestampBits = 0;
+  int64_t maxAllocationBytes = 0;
   Device facts;
   /// Those of `Features` that it has.
   std::vector<std::string> features;

@@ -65,6 +65,7 @@ void forEachFact(Device &device, function_ref<void(Fact &)> visit) {
   flag("shaderInt64", device.hasInt64);
   flag("storageBuffer8BitAccess", device.hasStorage8);
   flag("storageBuffer16BitAccess", device.hasStorage16);
+  flag("bufferDeviceAddress", device.hasAddresses);
   for (auto [bits, controls] :
        {std::pair{16, &device.float16}, {32, &device.float32}, {64, &device.float64}}) {
     flag("shaderSignedZeroInfNanPreserveFloat" + Twine(bits), controls->keepsSpecials);

@@ -1,5 +1,7 @@
 #include "Runtime/Vulkan/Gpu.h"
 
+#include "Runtime/Vulkan/Addresses.h"
+
 #include "llvm/ADT/STLExtras.h"
 
 using namespace llvm;
@@ -29,6 +31,7 @@ Error Gpu::start(ArrayRef<std::string> features) {
   Features enabled(physical.properties.apiVersion, extensions);
   for (auto [name, feature] : enabled.list())
     *feature = is_contained(features, name);
+  enabled.v12.bufferDeviceAddress = physical.facts.hasAddresses;
   pinsSubgroups = enabled.v13.subgroupSizeControl && enabled.v13.computeFullSubgroups;
   float priority = 1;
   VkDeviceQueueCreateInfo queueInfo{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
@@ -94,10 +97,13 @@ Error Gpu::trim() {
 }
 
 Expected<BufferRef> Gpu::allocate(int64_t bytes, bool lasts) {
-  if (int64_t most = physical.facts.maxBufferBytes; bytes > most)
+  auto [most, limit] = physical.facts.hasAddresses
+                           ? std::pair(physical.maxAllocationBytes, "maxMemoryAllocationSize")
+                           : std::pair(physical.facts.maxBufferBytes, "maxStorageBufferRange");
+  if (bytes > most)
     return createStringError(std::errc::not_enough_memory,
-                             "a buffer of %ld bytes is past the device's maxStorageBufferRange of %ld",
-                             bytes, most);
+                             "a buffer of %ld bytes is past the device's %s of %ld", bytes, limit,
+                             most);
   // A small tenant would keep a large buffer from those that need it.
   int64_t capacity = padded(bytes);
   BufferRef buffer = memory->findIdle(capacity, lasts ? capacity : 4 * capacity, epoch);
@@ -105,7 +111,7 @@ Expected<BufferRef> Gpu::allocate(int64_t bytes, bool lasts) {
   int64_t grain = lasts ? 1 : static_cast<int64_t>(bit_ceil<uint64_t>(capacity) / 16);
   if (!buffer && (memory->isWasteful() ||
                   memory->add(std::min(divideCeilSigned(capacity, grain) * grain,
-                                       padded(physical.facts.maxBufferBytes)),
+                                       padded(most)),
                               buffer) < VK_SUCCESS)) {
     if (Error error = trim())
       return error;
@@ -116,7 +122,12 @@ Expected<BufferRef> Gpu::allocate(int64_t bytes, bool lasts) {
   return buffer;
 }
 
-Expected<std::unique_ptr<Pipeline>> Gpu::makePipeline(const Shader &shader) {
+Expected<std::unique_ptr<Pipeline>> Gpu::makePipeline(Shader shader, ArrayRef<uint32_t> addressed) {
+  std::vector<uint32_t> rewritten;
+  if (!addressed.empty()) {
+    rewritten = accessByAddress(shader.code, addressed);
+    shader.code = {reinterpret_cast<const char *>(rewritten.data()), 4 * rewritten.size()};
+  }
   auto pipeline = std::make_unique<Pipeline>(device);
   uint32_t subgroupSize = shader.usesSubgroups && pinsSubgroups ? physical.facts.subgroupSize : 0;
   if (Error error =
@@ -184,11 +195,23 @@ Error Gpu::download(Buffer &buffer, int64_t offset, MutableArrayRef<char> bytes)
   return Error::success();
 }
 
-Error Gpu::dispatch(const Pipeline &pipeline, ArrayRef<Use> uses, ArrayRef<int32_t> pushConstants,
-                    std::array<uint32_t, 3> workgroups) {
-  Command command{Command::Dispatch, {}, &pipeline, to_vector<8>(pushConstants), workgroups};
-  for (const Use &use : uses)
-    command.ranges.push_back({use.buffer->handle, 0, padded(use.buffer->bytes)});
+Error Gpu::dispatch(const Shader &shader, Pipelines &pipelines, ArrayRef<Use> uses,
+                    ArrayRef<int32_t> pushConstants, std::array<uint32_t, 3> workgroups) {
+  Command command{Command::Dispatch, {}, nullptr, to_vector<8>(pushConstants), workgroups};
+  std::vector<uint32_t> addressed;
+  for (auto [binding, use] : enumerate(uses)) {
+    const Buffer *bound = use.buffer;
+    if (memory->isPastBinding(bound->bytes)) {
+      addressed.push_back(binding);
+      bound = bound->holder.get();
+    }
+    command.ranges.push_back({bound->handle, 0, padded(bound->bytes)});
+  }
+  std::unique_ptr<Pipeline> &pipeline = pipelines[addressed];
+  if (!pipeline)
+    if (Error error = makePipeline(shader, addressed).moveInto(pipeline))
+      return error;
+  command.pipeline = pipeline.get();
   return add(std::move(command), uses);
 }
 

@@ -11,6 +11,9 @@ struct Use {
   bool writes;
 };
 
+/// Those that one shader has needed so far, by the bindings whose buffers are too large to bind.
+using Pipelines = std::map<std::vector<uint32_t>, std::unique_ptr<Pipeline>>;
+
 /// An open device with one queue. Commands take effect in the order of the calls, but need not run
 /// before `finish`. One thread may use it at a time, but any may let go of a buffer.
 class Gpu {
@@ -27,7 +30,6 @@ public:
   llvm::Expected<BufferRef> allocate(int64_t bytes, bool lasts = false);
   /// Gives the device back what nothing uses.
   llvm::Error trim();
-  llvm::Expected<std::unique_ptr<Pipeline>> makePipeline(const Shader &shader);
   /// Call it before a pipeline is destroyed.
   void forgetRecordings() { recordings->clear(); }
 
@@ -35,7 +37,7 @@ public:
   /// `bytes` are filled by the end of the next `finish`.
   llvm::Error download(Buffer &buffer, int64_t offset, llvm::MutableArrayRef<char> bytes);
   llvm::Error copy(Buffer &from, int64_t fromOffset, Buffer &to, int64_t toOffset, int64_t bytes);
-  llvm::Error dispatch(const Pipeline &pipeline, llvm::ArrayRef<Use> uses,
+  llvm::Error dispatch(const Shader &shader, Pipelines &pipelines, llvm::ArrayRef<Use> uses,
                        llvm::ArrayRef<int32_t> pushConstants, std::array<uint32_t, 3> workgroups);
   /// Adds to `marks` what `busySeconds` is between the commands before and after.
   llvm::Error mark();
@@ -54,6 +56,7 @@ private:
   explicit Gpu(PhysicalDevice physical) : physical(std::move(physical)) {}
 
   llvm::Error start(llvm::ArrayRef<std::string> features);
+  llvm::Expected<std::unique_ptr<Pipeline>> makePipeline(Shader shader, llvm::ArrayRef<uint32_t> addressed);
   llvm::Error add(Command command, llvm::ArrayRef<Use> uses);
   /// Adds a copy to or from the next bytes of `staging`, and gives their address.
   llvm::Expected<char *> transfer(Use use, int64_t offset, int64_t bytes);

@@ -184,11 +184,7 @@ private:
     SmallVector<Use, 8> uses;
     for (auto [name, writes] : zip_equal(step.buffers, kernel.writes))
       uses.push_back({buffers[name].buffer.get(), writes});
-    std::unique_ptr<Pipeline> &pipeline = host.pipelines[step.target];
-    if (!pipeline)
-      if (Error error = gpu.makePipeline(kernel.shader).moveInto(pipeline))
-        return error;
-    return gpu.dispatch(*pipeline, uses, words, workgroups);
+    return gpu.dispatch(kernel.shader, host.pipelines[step.target], uses, words, workgroups);
   }
 
   Error copy(Buffer &from, int64_t fromOffset, Buffer &to, int64_t toOffset, int64_t bytes) {

@@ -63,8 +63,7 @@ private:
 
   /// By their buffers' numbers: the globals and the weights.
   std::vector<Tensor> lasting;
-  /// Each is made when it is first needed.
-  std::vector<std::unique_ptr<Pipeline>> pipelines;
+  std::vector<Pipelines> pipelines;
   bool hasWeights = false;
 };
 

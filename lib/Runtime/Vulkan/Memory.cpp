@@ -51,19 +51,44 @@ VkResult Memory::add(int64_t capacity, BufferRef &made) {
   if (buffers.size() + 1 >= physical.properties.limits.maxMemoryAllocationCount)
     return VK_ERROR_TOO_MANY_OBJECTS;
   auto buffer = std::make_shared<Buffer>(device);
-  VkResult result = create(*buffer, capacity, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
+  bool hasAddress = isPastBinding(capacity);
+  VkResult result = inTurn(
+      [&] { return create(*buffer, capacity, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0, hasAddress); },
+      [&] { return hasAddress ? holdAddress(*buffer) : VK_SUCCESS; });
   if (result >= VK_SUCCESS)
     made = buffers.emplace(capacity, std::move(buffer))->second;
   return result;
 }
 
+VkResult Memory::holdAddress(Buffer &buffer) const {
+  Buffer &holder = *(buffer.holder = std::make_unique<Buffer>(device));
+  holder.bytes = sizeof(VkDeviceAddress);
+  void *contents = nullptr;
+  VkResult result = inTurn(
+      [&] {
+        return create(holder, padded(holder.bytes),
+                      VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
+                      VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
+      },
+      [&] { return vkMapMemory(device, holder.memory, 0, VK_WHOLE_SIZE, 0, &contents); });
+  VkBufferDeviceAddressInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
+                                 .buffer = buffer.handle};
+  if (result >= VK_SUCCESS)
+    *static_cast<VkDeviceAddress *>(contents) = vkGetBufferDeviceAddress(device, &info);
+  return result;
+}
+
 VkResult Memory::create(Buffer &buffer, int64_t capacity, VkMemoryPropertyFlags needed,
-                        VkMemoryPropertyFlags preferred) const {
+                        VkMemoryPropertyFlags preferred, bool hasAddress) const {
   VkBufferCreateInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                           .size = static_cast<VkDeviceSize>(capacity),
                           .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
                                    VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
                                    VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+  if (hasAddress)
+    info.usage |= VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
+  VkMemoryAllocateFlagsInfo addressed{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                      .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
   auto allocateMemory = [&] {
     VkMemoryRequirements requirements;
     vkGetBufferMemoryRequirements(device, buffer.handle, &requirements);
@@ -76,6 +101,7 @@ VkResult Memory::create(Buffer &buffer, int64_t capacity, VkMemoryPropertyFlags 
             (memory.memoryTypes[type].propertyFlags & flags) != flags)
           continue;
         VkMemoryAllocateInfo wanted{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                    .pNext = hasAddress ? &addressed : nullptr,
                                     .allocationSize = requirements.size,
                                     .memoryTypeIndex = type};
         return make(buffer.memory, vkAllocateMemory, device, &wanted, nullptr);

@@ -26,6 +26,8 @@ struct Buffer {
   /// The epochs of its latest read and its latest write.
   int64_t lastRead = -1;
   int64_t lastWrite = -1;
+  /// If it has more room than can be bound, this holds its address.
+  std::unique_ptr<Buffer> holder;
 };
 
 /// It must not outlive its `Gpu`.
@@ -44,9 +46,13 @@ public:
   VkResult add(int64_t capacity, BufferRef &made);
 
   VkResult create(Buffer &buffer, int64_t capacity, VkMemoryPropertyFlags needed,
-                  VkMemoryPropertyFlags preferred = 0) const;
+                  VkMemoryPropertyFlags preferred = 0, bool hasAddress = false) const;
+
+  bool isPastBinding(int64_t bytes) const { return bytes > padded(physical.facts.maxBufferBytes); }
 
 private:
+  VkResult holdAddress(Buffer &buffer) const;
+
   VkDevice device;
   const PhysicalDevice &physical;
   /// By their capacities.

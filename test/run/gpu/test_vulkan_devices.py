@@ -58,7 +58,7 @@ def test_a_driver_that_fails(refusal, faulty_driver):
 @pytest.mark.parametrize(
     ("limits", "message"),
     [
-        ("maxStorageBufferRange=1024", "8000 bytes is past the device's maxStorageBufferRange"),
+        ("maxStorageBufferRange=1024,bufferDeviceAddress=0", "8000 bytes is past the device's maxStorageBufferRange"),
         ("heapSize=12000", "the device is out of memory"),
         (
             "maxComputeWorkGroupCountX=1,maxComputeWorkGroupCountY=1",
@@ -101,6 +101,23 @@ def test_widths_that_must_share_a_float_control_keep_it_only_together(
     description = (tmp_path / "k.spv.json").read_text()
     for control in "DenormPreserve", "RoundingModeRTE":
         assert set(map(int, re.findall(rf"{control}Float(\d+)", description))) == widths
+
+
+@pytest.mark.parametrize("lacking", ["", ",storageBuffer8BitAccess=0,storageBuffer16BitAccess=0"])
+def test_buffers_that_are_too_large_to_bind(run_on_device, lacking):
+    source = """func.func @f(%x: tensor<?x64xf16>, %w: tensor<64x64xf16>, %c: tensor<?x64xf32>)
+        -> (tensor<?x64xf32>, tensor<?x64xi8>) {
+      %y = linalg.matmul ins(%x, %w : tensor<?x64xf16>, tensor<64x64xf16>)
+                         outs(%c : tensor<?x64xf32>) -> tensor<?x64xf32>
+      %z = arith.fptosi %x : tensor<?x64xf16> to tensor<?x64xi8>
+      return %y, %z : tensor<?x64xf32>, tensor<?x64xi8>
+    }"""
+    x = np.random.default_rng(0).integers(-9, 9, (64, 64)).astype("f2")
+    for rows in 3, 37:
+        flags = [f"--device-limits=maxStorageBufferRange=512{lacking}"]
+        y, z = run_on_device(source, x[:rows], x, x[:rows].astype("f4"), results=2, flags=flags)
+        np.testing.assert_array_equal(y, x[:rows].astype(int) @ x.astype(int) + x[:rows])
+        np.testing.assert_array_equal(z, x[:rows])
 
 
 def test_more_buffers_and_scalars_than_a_kernel_can_be_given(run_on_device):

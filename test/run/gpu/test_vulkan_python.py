@@ -136,11 +136,12 @@ def test_a_failing_device(faulty_driver, function, first, count, result, lines):
     assert len(printed) >= len(lines) and all(map(str.__contains__, printed, lines)), done
 
 
-def test_a_buffer_past_the_binding_limit_leaves_the_module_usable():
-    module = package.compile(PICK, target="vulkan", device="llvmpipe")
-    with pytest.raises(MemoryError, match="maxStorageBufferRange"):
-        module(np.zeros(2**25 + 1, "f"), 0)
-    assert module(np.ones(1, "f"), 0)[1] == 2
+def test_a_buffer_past_the_binding_limit():
+    module, x = package.compile(PICK, target="vulkan", device="llvmpipe"), np.ones(2**25 + 9, "f")
+    x[-1] = 7
+    for given in x, x[-3:]:
+        y, last = module(given, len(given) - 1)
+        assert last == 14 and np.array_equal(y, 2 * given)
 
 
 def test_profile_and_tune_read_the_devices_clock(tmp_path):
