@@ -9,7 +9,7 @@ import ctypes
 import json
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 WORDS = 2**64
+LACKING = {"cooperativeMatrix", "shaderIntegerDotProduct", "subgroupSizeControl"}
 
 
 def quotient(a: int, b: int) -> int:
@@ -68,8 +69,10 @@ class Buffer:
 class Host:
     def __init__(self, library: str, module: Path) -> None:
         self.description = json.loads(Path(f"{module}.json").read_text())
-        if (self.description["format"], self.description["version"]) != ("pleat-dispatch", 1):
+        if self.description["format"] != "pleat-dispatch" or self.description["version"] > 2:
             sys.exit(f"error: {module}.json has an unknown format")
+        if lacking := LACKING.intersection(self.description["features"]):
+            sys.exit(f"error: this host does not enable {min(lacking)}; compile without --device")
         self.device = ctypes.CDLL(library)
         self.device.make_buffer.restype = self.device.make_kernel.restype = ctypes.c_void_p
         code, features = module.read_bytes(), " ".join(self.description["features"])
@@ -87,6 +90,18 @@ class Host:
             if count := each["dataBytes"]:
                 data = np.fromfile(f"{module}.bin", "u1", count, offset=each["dataOffset"])
                 buffer.bytes[:] = np.resize(data, each["bytes"])
+
+    def load_weights(self, parameters: Mapping[str, NDArray[Any]]) -> None:
+        for each in self.description.get("weights", []):
+            if "parameter" in each:
+                buffer = self.buffers[each["buffer"]] = Buffer(self.device, each["bytes"])
+                buffer.bytes[:] = parameters[each["parameter"]].ravel().view("u1")
+                continue
+            function = self.description["preparations"][each["preparation"]]
+            for argument, name in zip(function["arguments"], each["inputs"], strict=True):
+                self.buffers[argument["buffer"]] = self.buffers[name]
+            self.run(function["steps"])
+            self.buffers[each["buffer"]] = self.buffers[function["results"][0]["buffer"]]
 
     def call(self, name: str, arrays: list[NDArray[Any]]) -> list[NDArray[Any]]:
         """Gives the results, and then the arguments that the call may have written."""
@@ -183,10 +198,12 @@ def main() -> None:
     parser.add_argument("library", help="the build of device.c")
     parser.add_argument("module", type=Path, help="a .spv file")
     parser.add_argument("function")
+    parser.add_argument("--weights", metavar="W.npz", help="the parameters, by their names")
     parser.add_argument("--input", action="append", default=[], metavar="A.npy")
     parser.add_argument("--output", action="append", default=[], metavar="R.npy")
     options = parser.parse_args()
     host = Host(options.library, options.module)
+    host.load_weights(np.load(options.weights) if options.weights else {})
     results = host.call(options.function, [np.load(path) for path in options.input])
     for path, result in zip(options.output, results, strict=False):
         np.save(path, result)

@@ -22,7 +22,7 @@ M_PERTURB = -6
 REFUSALS = re.compile(
     r"'i128' for Vulkan|maxPerStageDescriptorStorageBuffers|cuts an invocation's loops off"
     r"|a kernel cannot allocate a buffer of dynamic size|(index|counter) that overflows"
-    r"|the driver of .* \(Killed\)|32 bits|a Vulkan device cannot call"
+    r"|the driver of .* \(Killed\)|32 bits|a Vulkan device cannot call|kernel has no heap"
 )
 AGREEMENTS = ("agree", "agree on an error")
 FAULTS = (

@@ -77,8 +77,8 @@ def folder(build, tmp_path_factory):
     return made
 
 
-def call(folder, function, *arrays, results=1, module="k.spv"):
-    command = [sys.executable, "-B", EXAMPLE / "host.py", "./device.so", module, function]
+def call(folder, function, *arrays, results=1, module="k.spv", flags=()):
+    command = [sys.executable, "-B", EXAMPLE / "host.py", "./device.so", module, function, *flags]
     for number, array in enumerate(arrays):
         np.save(folder / f"in{number}.npy", array)
         command.append(f"--input=in{number}.npy")
@@ -102,6 +102,22 @@ def test_branches_and_failures(folder):
     assert counted == count + 1
     with pytest.raises(AssertionError, match=r"error: <stdin>:\d+:3: below zero"):
         call(folder, "branch", -a, b, count)
+
+
+def test_weights_are_prepared(folder, build):
+    source = """func.func @f(%x: tensor<3xf32>) -> tensor<3xf32> {
+      %w = ml_program.global_load_const @w : tensor<3xf32>
+      %root = math.sqrt %w : tensor<3xf32>
+      %y = arith.addf %x, %root : tensor<3xf32>
+      return %y : tensor<3xf32>
+    }
+    ml_program.global private @w(#ml_program.extern<tensor<3xf32>>) : tensor<3xf32>"""
+    command = [build / "bin/pleat", "compile", "-", "--target=vulkan", "-o", "w.spv"]
+    subprocess.run(command, input=source.encode(), cwd=folder, check=True)
+    assert len(json.loads((folder / "w.spv.json").read_text())["preparations"]) == 1
+    np.savez(folder / "w.npz", w=np.float32([1, 4, 9]))
+    [y] = call(folder, "f", np.ones(3, "f4"), module="w.spv", flags=["--weights=w.npz"])
+    assert y.tolist() == [2, 3, 4]
 
 
 def alter(folder, change):
@@ -140,5 +156,6 @@ def test_every_step_and_key_is_documented(folder):
     )
     steps = set(re.findall(r'"op": "(\w+)"', text))
     assert steps == set(re.findall(r"^\| `(\w+)` \| `", page[page.index("## Steps") :], re.M))
-    keys = set(re.findall(r'"(\w+)":', text)) - set(json.loads(text)["limits"])
+    text = json.dumps(json.loads(text) | {"limits": 0, "signatures": 0})
+    keys = set(re.findall(r'"(\w+)":', text))
     assert {key for key in keys if f"`{key}`" not in page} == set()
