@@ -431,11 +431,12 @@ int pleat::runCommandLine(int argc, char **argv) {
   auto *perform = line.run       ? runCommand
                   : line.bench   ? benchCommand
                   : line.check   ? checkCommand
-                  : line.facts ? targetCommand
+                  : line.facts   ? targetCommand
                   : line.compile ? compileCommand
                                  : explainCommand;
-  bool needsDevice = request->compiler.codegen.target.device &&
-                     (line.run || line.bench || line.check || line.tune || line.profile || !line.device.empty());
+  bool needsDevice =
+      request->compiler.codegen.target.device &&
+      (line.run || line.bench || line.check || line.tune || line.profile || !line.device.empty());
   return supervise([&] {
     Error error =
         needsDevice ? useDevice(*request, line.device, line.deviceLimits) : Error::success();

@@ -234,7 +234,7 @@ def main() -> int:
     print(f"pleat: passed {passed}/{len(kernels)}")
     if ratios:
         mean = statistics.geometric_mean(ratios)
-        print(f"geomean speedup of pleat over the best peer: {mean:.2f} ({len(ratios)}/{len(kernels)})")
+        print(f"geomean speedup over the best peer: {mean:.2f} ({len(ratios)}/{len(kernels)})")
     return 0 if passed == len(kernels) else 1
 
 

@@ -87,7 +87,13 @@ def list_cases(is_small: bool) -> Iterator[Case]:
         yield Case(name, Function(function), [(side, side)] * count, is_memory_bound=True)
     for name, dtype in ("f32", torch.float32), ("f16", torch.float16), ("bf16", torch.bfloat16):
         yield Case(f"product_{name}", Function(torch.matmul), [(n, n)] * 2, dtype, 2 * n**3)
-    yield Case("linear_gelu_f16", nn.Sequential(nn.Linear(n, n), nn.GELU()), [(n, n)], torch.float16, 2 * n**3)
+    yield Case(
+        "linear_gelu_f16",
+        nn.Sequential(nn.Linear(n, n), nn.GELU()),
+        [(n, n)],
+        torch.float16,
+        2 * n**3,
+    )
     attention = Function(functional.scaled_dot_product_attention)
     yield Case("attention_f16", attention, [(1, 16, n, 64)] * 3, torch.float16, 4 * 16 * 64 * n**2)
     widths = [16, 32] if is_small else [64, 64, 128, 128, 256, 256, 512, 512]
@@ -114,7 +120,10 @@ def measure(case: Case, options: argparse.Namespace) -> str:
     module = case.module.eval().to(case.dtype)
     arguments = tuple(torch.randn(shape).to(case.dtype) for shape in case.shapes)
     compiled = pleat.from_torch(module, arguments, target="vulkan", device=options.device)
-    ours, theirs = [to_device(x, options.device) for x in arguments], [x.to(PEER) for x in arguments]
+    ours, theirs = (
+        [to_device(x, options.device) for x in arguments],
+        [x.to(PEER) for x in arguments],
+    )
     result = np.asarray(compiled(*ours))
     expected = copy.deepcopy(module).to(PEER).float()(*(x.float() for x in theirs)).cpu().numpy()
     error = np.abs(result.astype("f4") - expected).max() / np.abs(expected).max()

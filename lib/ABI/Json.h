@@ -12,7 +12,7 @@ std::string asUnicode(llvm::StringRef text);
 
 /// The functions' operands for a caller that reads no C; see docs/reference/calling-convention.md.
 llvm::json::Object describeSignatures(llvm::ArrayRef<Signature> functions,
- const std::optional<Parameters> &parameters);
+                                      const std::optional<Parameters> &parameters);
 void printSignatures(llvm::raw_ostream &os, llvm::ArrayRef<Signature> functions,
                      const std::optional<Parameters> &parameters,
                      llvm::ArrayRef<std::string> cpus = {});

@@ -77,8 +77,8 @@ private:
     if (!stage || node->dependsOn(form.key) || stage->accumulators.size() != 1 ||
         stage->reduction.size() != 1 || stage->reduction.front()->extent != form.key->extent)
       return std::nullopt;
-    stage = program.rewrite(program.replaceVar(*stage, stage->reduction.front(), form.key, form.key),
-                            inliningMaps());
+    stage = program.rewrite(
+        program.replaceVar(*stage, stage->reduction.front(), form.key, form.key), inliningMaps());
     const Accumulator &accumulator = stage->accumulators.front();
     std::optional<Combiner> combiner = matchCombiner(*stage, accumulator, options);
     return combiner && llvm::is_contained(kinds, combiner->kind) && combiner->term == term &&
@@ -96,7 +96,8 @@ private:
     form.weight = factor->operands[0];
     Accumulator &sum = form.values.accumulators.front();
     form.values.stores =
-        epilogueOf(program, form.values, program.reapply(factor, {sum.self, factor->operands[1]})).stores;
+        epilogueOf(program, form.values, program.reapply(factor, {sum.self, factor->operands[1]}))
+            .stores;
     sum.update = combine(program, sum, program.reapply(term, {form.weight, form.value}));
     return sum.init == program.zero(sum.init->type) && defining(factor->operands[1]).has_value();
   }
@@ -116,7 +117,8 @@ private:
     form.keyFactor = first->factor(1 - side);
     return !form.query->dependsOn(form.key) &&
            llvm::none_of(form.rows, [&](Var var) { return form.keyFactor->dependsOn(var); }) &&
-           llvm::all_of(form.scores.reduction, [](Var var) { return var->extent.getConstant() > 0; }) &&
+           llvm::all_of(form.scores.reduction,
+                        [](Var var) { return var->extent.getConstant() > 0; }) &&
            isVectorizable(form.scores, form.key) &&
            llvm::all_of(form.rows, [&](Var var) { return isVectorizable(form.scores, var); });
   }
@@ -162,8 +164,9 @@ std::optional<SoftmaxProduct> findSoftmaxProduct(Program &program, ArrayRef<Stag
                                                  const Lifetimes &lifetimes,
                                                  const CodegenOptions &options) {
   stages = stages.take_front(kMostSoftmaxStages);
-  size_t between =
-      stages.drop_front().take_until([&](auto &each) { return sumsProducts(each, options); }).size();
+  size_t between = stages.drop_front()
+                       .take_until([&](auto &each) { return sumsProducts(each, options); })
+                       .size();
   if (!sumsProducts(stages.front(), options) || between == 0 || between + 1 == stages.size())
     return std::nullopt;
   stages = stages.take_front(between + 2);
@@ -171,13 +174,15 @@ std::optional<SoftmaxProduct> findSoftmaxProduct(Program &program, ArrayRef<Stag
     if (stage.isEmpty() || stage.stores.empty() || stage.condition.test || !stage.isIdempotent())
       return std::nullopt;
   for (const Stage &stage : stages.drop_back())
-    if (stage.stores.size() != 1 || !stage.stores.front().guards.empty() || !fillsBuffer(stage) || !lifetimes.isLocal(stage.stores.front().buffer, stages))
+    if (stage.stores.size() != 1 || !stage.stores.front().guards.empty() || !fillsBuffer(stage) ||
+        !lifetimes.isLocal(stage.stores.front().buffer, stages))
       return std::nullopt;
   // One workgroup stores while others still read.
   for (const Store &store : stages.back().stores)
     for (const Stage &stage : stages)
       for (const Access &load : loadsUnder(stage.getRoots()))
-        if (load.buffer == store.buffer || (store.buffer->memory && load.buffer->memory == store.buffer->memory))
+        if (load.buffer == store.buffer ||
+            (store.buffer->memory && load.buffer->memory == store.buffer->memory))
           return std::nullopt;
   return SoftmaxMatcher(program, stages, options).match();
 }

@@ -1,5 +1,5 @@
-// Recognises attention, however it is spelled: a product, a softmax along its columns, and a product
-// of that. With the stages between them put in place, the last must be
+// Recognises attention, however it is spelled: a product, a softmax along its columns, and a
+// product of that. With the stages between them put in place, the last must be
 //
 //     out = f(sum over key of  exp(score - peak) * value,  total)
 //

@@ -123,7 +123,7 @@ void addWorkspaces(DictionaryAttr workspaces, json::Object &description, std::st
                      {"dataOffset", data.size()},
                      {"dataBytes", constants.size()},
                      {"workspace", true},
-{"writable", isWritten}});
+                     {"writable", isWritten}});
     data += constants;
     json::Array &bindings = *kernel.getArray("bindings");
     bindings.push_back(isWritten ? "read_write" : "read");
@@ -131,16 +131,16 @@ void addWorkspaces(DictionaryAttr workspaces, json::Object &description, std::st
     most = std::max(*most.getAsInteger(), std::ssize(bindings));
   }
   for (StringRef key : {"functions", "preparations"})
-  forEachObject(description[key], [&](json::Object &step) {
-    if (std::optional<StringRef> kernel = step.getString("kernel");
-        kernel && workspaces.contains(*kernel))
-      step.getArray("buffers")->push_back(bufferOf(*kernel));
-  });
+    forEachObject(description[key], [&](json::Object &step) {
+      if (std::optional<StringRef> kernel = step.getString("kernel");
+          kernel && workspaces.contains(*kernel))
+        step.getArray("buffers")->push_back(bufferOf(*kernel));
+    });
 }
 
 class DispatchPass : public impl::DispatchPassBase<DispatchPass> {
 public:
-  explicit DispatchPass(const Device &device) : device(device) {}
+  explicit DispatchPass(Device device) : device(std::move(device)) {}
 
   void runOnOperation() override {
     if (failed(split(getOperation(), device)))
@@ -169,10 +169,10 @@ Dispatches takeDispatches(ModuleOp module, ArrayRef<std::string> features,
   // The harmless index that a failed test gives is outside a table that is empty.
   if (!fields.getArray("failures")->empty())
     needed.push_back("robustBufferAccess");
-  bool isLater = !fields.getArray("weights")->empty() ||
-                 llvm::any_of(kLaterFeatures, [&](StringRef name) {
-                   return llvm::is_contained(needed, json::Value(name));
-                 });
+  bool isLater =
+      !fields.getArray("weights")->empty() || llvm::any_of(kLaterFeatures, [&](StringRef name) {
+        return llvm::is_contained(needed, json::Value(name));
+      });
   fields["version"] = isLater ? 2 : 1;
   std::string data = module->getAttrOfType<StringAttr>(kDataTag).str();
   addWorkspaces(module->getAttrOfType<DictionaryAttr>(kWorkspacesTag), fields, data);

@@ -29,7 +29,7 @@ struct Dispatches {
 
 /// Reads the attributes that `buildDispatchPipeline` left. The kernels need `features`.
 Dispatches takeDispatches(mlir::ModuleOp module, llvm::ArrayRef<std::string> features,
- const llvm::StringMap<std::string> &kernels);
+                          const llvm::StringMap<std::string> &kernels);
 
 } // namespace pleat
 

@@ -45,7 +45,8 @@ public:
         return failure();
       if (isProbe(op) && isInLaunch(op))
         op->erase();
-      else if (auto call = dyn_cast<func::CallOp>(op); call && !isProbe(op) && failed(replace(call, size)))
+      else if (auto call = dyn_cast<func::CallOp>(op);
+               call && !isProbe(op) && failed(replace(call, size)))
         return failure();
     }
     active.erase(function);

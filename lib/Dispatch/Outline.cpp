@@ -171,7 +171,7 @@ void KernelOutliner::describe(json::Object &description) {
                                      {"workgroupSize", json::Array(size)},
                                      {"bindings", std::move(bindings)},
                                      {"usesSubgroups", usesSubgroups(kernel)},
- {"pushConstantBytes", 4 * words}});
+                                     {"pushConstantBytes", 4 * words}});
   }
   description["kernels"] = std::move(described);
   description["limits"] = json::Object{{"maxComputeWorkGroupSize", json::Array(largest)},

@@ -39,8 +39,8 @@ inline mlir::InFlightDiagnostic refuse(mlir::Operation *op) {
 /// Leaves no control flow but `scf.for`, `scf.while` and `scf.if`.
 mlir::LogicalResult nestBranches(mlir::func::FuncOp function);
 
-/// Makes for each entry, and each step of the weights, a function that allocates and returns its results, and has no calls and
-/// only nested branches.
+/// Makes for each entry, and each step of the weights, a function that allocates and returns its
+/// results, and has no calls and only nested branches.
 mlir::FailureOr<std::vector<HostFunction>> makeHostFunctions(mlir::ModuleOp module);
 
 /// Leaves only buffers, and views that are cast straight from one for an access. For each operand

@@ -61,7 +61,7 @@ void printGroupData(json::OStream &out, const FusionGroup &group, bool isTimed) 
     stages.push_back(json::Object{{"loops", textOrNull(stage.loops)},
                                   {"instruction", textOrNull(stage.instruction)},
                                   {"why_scalar", textOrNull(stage.whyScalar)},
- {"tiles", json::Array(map_range(stage.tiles, describeTileData))},
+                                  {"tiles", json::Array(map_range(stage.tiles, describeTileData))},
                                   {"ops", listData(ops)}});
   out.attribute("stages", std::move(stages));
   out.attribute("timing", isTimed ? describeTiming(group) : nullptr);

@@ -72,7 +72,9 @@ std::optional<double> FusionGroup::shareOfRoof() const {
 Ranking::Ranking(const Findings &findings, size_t mostGroups) {
   const std::optional<Profile> &profile = findings.profile;
   caption = count(std::ssize(findings.groups), "fusion group") +
-            (profile ? ", by time on " + (profile->threads > 0 ? count(profile->threads, "thread") : "the device") : ", by estimated cost");
+            (profile ? ", by time on " +
+                           (profile->threads > 0 ? count(profile->threads, "thread") : "the device")
+                     : ", by estimated cost");
   figures = profile ? 7 : 3;
   rows.push_back({"#", "share", "copies"});
   if (profile)

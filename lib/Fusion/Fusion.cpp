@@ -305,7 +305,8 @@ bool StageBuilder::shouldInline(Operation *op, ArrayRef<Demand> places) {
            linalgOp.getNumDpsInputs() != 1 || linalgOp.getIndexingMapsArray().back().isIdentity();
   if (op->hasAttr(kDecoderTag) && !any([](const Demand &place) { return place.reuse.window; }))
     return true;
-  // A GPU widens for less than it takes to move the wider numbers, and may multiply the narrow ones.
+  // A GPU widens for less than it takes to move the wider numbers, and may multiply the narrow
+  // ones.
   if (indexer.options.target.device &&
       llvm::all_of(linalgOp.getBlock()->without_terminator(), [](Operation &inner) {
         return isa<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(inner);

@@ -91,9 +91,10 @@ ThreadLayout ThreadLayout::spread(Place<> shape, int fast, int64_t lanes, int64_
       if (vectors % first == 0 && shape[slow] % second == 0 && first * second >= along * across)
         std::tie(along, across) = std::pair(first, second);
   apart = std::gcd(apart, across);
-  return {.invocations = {{slow, apart}, {slow, across / apart, apart}, {fast, along, lanes}},
-          .registers = {{slow, shape[slow] / across, across}, {fast, vectors / along, along * lanes}},
-          .elements = {fast, lanes}};
+  return {
+      .invocations = {{slow, apart}, {slow, across / apart, apart}, {fast, along, lanes}},
+      .registers = {{slow, shape[slow] / across, across}, {fast, vectors / along, along * lanes}},
+      .elements = {fast, lanes}};
 }
 
 int64_t Swizzle::countElements() const {
@@ -102,7 +103,8 @@ int64_t Swizzle::countElements() const {
 
 std::string Swizzle::describe() const {
   std::string line = fast == 1 ? "row" : "column";
-  std::string every = period == 1 ? "each " + line : "every " + std::to_string(period) + " " + line + "s";
+  std::string every =
+      period == 1 ? "each " + line : "every " + std::to_string(period) + " " + line + "s";
   return padding > 0    ? "a gap of " + std::to_string(padding) + " after " + every
          : rotation > 0 ? "a rotation by " + std::to_string(rotation * unit) + " after " + every
                         : "plain " + line + "s";

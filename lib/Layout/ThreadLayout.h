@@ -57,7 +57,8 @@ struct ThreadLayout {
       int64_t weight = 1;
       for (const Digit &digit : llvm::reverse(digits)) {
         if (digit.dim != kRepeats)
-          place[digit.dim] = place[digit.dim] + digitOf(number, weight, digit.extent) * digit.stride;
+          place[digit.dim] =
+              place[digit.dim] + digitOf(number, weight, digit.extent) * digit.stride;
         weight *= digit.extent;
       }
     };
@@ -120,7 +121,8 @@ struct Swizzle {
 
   template <typename Number = int64_t, typename Digits = PlainDigits>
   Number addressOf(const Place<Number> &place, Digits digitOf = {}) const {
-    Number line = place[1 - fast], along = place[fast];
+    const Number &line = place[1 - fast];
+    Number along = place[fast];
     Number round = digitOf(line, period, (shape[1 - fast] + period - 1) / period);
     if (int64_t units = shape[fast] / unit; rotation > 0)
       along = digitOf(digitOf(along, unit, units) + round * rotation, 1, units) * unit +

@@ -146,8 +146,8 @@ Error compileCommand(const Request &request) {
   if (!artifact->data.empty())
     files.push_back(
         {request.outputs.front() + kDataSuffix, [&](raw_ostream &os) { os << artifact->data; }});
-  if (artifact->parameters && (!artifact->functions.empty() || request.format == Format::Spirv) && !request.weights.empty() &&
-      request.format != Format::Mlir) {
+  if (artifact->parameters && (!artifact->functions.empty() || request.format == Format::Spirv) &&
+      !request.weights.empty() && request.format != Format::Mlir) {
     if (Error error = session.weights.check(artifact->parameters->list))
       return error;
     onCrashSay(request.file + ": the preparation of its weights crashed", "");

@@ -30,8 +30,8 @@ public:
       return gpu.takeError();
     if (Error error = vulkan::Host::load(*gpu, std::move(description)).moveInto(host))
       return error;
-    if (Error error = artifact.parameters ? loadWeights(*artifact.parameters, weights)
-                                          : Error::success())
+    if (Error error =
+            artifact.parameters ? loadWeights(*artifact.parameters, weights) : Error::success())
       return error;
     for (auto [number, array] : enumerate(arguments))
       if (Error error = upload(array, signature.arguments[number]))

@@ -13,11 +13,9 @@ struct PhysicalDevice;
 } // namespace vulkan
 
 /// Puts an artifact with one function on a device, with its weights and its arguments.
-llvm::Expected<std::unique_ptr<Callee>> loadOnDevice(const vulkan::PhysicalDevice &device,
-                                                     const Artifact &artifact,
-                                                     std::vector<Array> arguments,
-                                                     const Signature &signature,
-                                                     const WeightSource &weights);
+llvm::Expected<std::unique_ptr<Callee>>
+loadOnDevice(const vulkan::PhysicalDevice &device, const Artifact &artifact,
+             std::vector<Array> arguments, const Signature &signature, const WeightSource &weights);
 
 } // namespace pleat
 

@@ -66,8 +66,8 @@ Expected<std::unique_ptr<Callee>> Session::loadKernel(const Signature &entry,
                                                       const Artifact &artifact,
                                                       std::vector<Array> arguments) const {
   if (request.device) {
-    onCrashSay(entry.place + "the driver of " + request.device->name() + " crashed on @" + entry.name,
-               "");
+    onCrashSay(
+        entry.place + "the driver of " + request.device->name() + " crashed on @" + entry.name, "");
     return loadOnDevice(*request.device, artifact, std::move(arguments), entry, weights);
   }
   onCrashSay(entry.place + "@" + entry.name + " crashed as it ran",

@@ -190,12 +190,14 @@ private:
     bool packs = isa<pleat::device::PackOp>(op);
     if (!packs && type == word)
       return std::nullopt;
-    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value each) { return b.lanesOf(each); });
+    auto operands =
+        llvm::map_to_vector(op->getOperands(), [&](Value each) { return b.lanesOf(each); });
     Values words = llvm::map_to_vector(llvm::seq(countLanes(type)), [&](int64_t lane) -> Value {
       Values own = llvm::map_to_vector(operands, [&](const Values &each) { return each[lane]; });
       if (packs)
         return b.repack(b.join(own, withLanes(own[0].getType(), std::ssize(own))), word);
-      return b.OpBuilder::create(b.getLoc(), op->getName().getIdentifier(), own, word)->getResult(0);
+      return b.OpBuilder::create(b.getLoc(), op->getName().getIdentifier(), own, word)
+          ->getResult(0);
     });
     return Values{b.join(words, type)};
   }

@@ -30,7 +30,9 @@ std::optional<KernelAccess> KernelAccess::of(Operation *each) {
             return store(op, op.getBaseMutable(), op.getValueToStore());
           })
           .Case([&](device::MatrixLoadOp op) { return load(op, op.getMemoryMutable()); })
-          .Case([&](device::MatrixStoreOp op) { return store(op, op.getMemoryMutable(), op.getValue()); })
+          .Case([&](device::MatrixStoreOp op) {
+            return store(op, op.getMemoryMutable(), op.getValue());
+          })
           .Default(std::nullopt);
   if (!access)
     return access;

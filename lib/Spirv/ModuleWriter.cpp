@@ -21,7 +21,9 @@ ModuleWriter::ModuleWriter(Operation *before, ArrayRef<Kernel> kernels, const De
   module = build(
       "module", {}, {},
       {{"addressing_model", getAttr<spirv::AddressingModelAttr>(spirv::AddressingModel::Logical)},
-       {"memory_model", getAttr<spirv::MemoryModelAttr>(hasVulkanMemoryModel ? spirv::MemoryModel::Vulkan : spirv::MemoryModel::GLSL450)}},
+       {"memory_model",
+        getAttr<spirv::MemoryModelAttr>(hasVulkanMemoryModel ? spirv::MemoryModel::Vulkan
+                                                             : spirv::MemoryModel::GLSL450)}},
       {}, /*blocks=*/1);
   for (const Kernel &kernel : kernels)
     names.insert(SymbolTable::getSymbolName(kernel.function));
@@ -118,8 +120,9 @@ Type ModuleWriter::findMatrixCarrier(Type type) {
     require(Capability::Int8);
     element = getI8Type();
   }
-  return spirv::CooperativeMatrixType::get(element, matrix.getRows(), matrix.getColumns(), spirv::Scope::Subgroup,
-                                           static_cast<spirv::CooperativeMatrixUseKHR>(matrix.getRole()));
+  return spirv::CooperativeMatrixType::get(
+      element, matrix.getRows(), matrix.getColumns(), spirv::Scope::Subgroup,
+      static_cast<spirv::CooperativeMatrixUseKHR>(matrix.getRole()));
 }
 
 FailureOr<Type> ModuleWriter::findCarrier(Type type) {
@@ -265,16 +268,20 @@ Value ModuleWriter::pointTo(Value base, ValueRange indices, Type type) {
 
 SmallVector<NamedAttribute> ModuleWriter::describeAccess(Value pointer, StringRef name) {
   StorageClass storage = cast<spirv::PointerType>(pointer.getType()).getStorageClass();
-  if (!hasVulkanMemoryModel || (storage != StorageClass::Workgroup && storage != StorageClass::StorageBuffer))
+  if (!hasVulkanMemoryModel ||
+      (storage != StorageClass::Workgroup && storage != StorageClass::StorageBuffer))
     return {};
   return {{name, getAttr<spirv::MemoryAccessAttr>(spirv::MemoryAccess::NonPrivatePointer)}};
 }
 
 Value ModuleWriter::load(Value pointer) {
-  return emit("Load", cast<spirv::PointerType>(pointer.getType()).getPointeeType(), pointer, describeAccess(pointer, "memory_access"));
+  return emit("Load", cast<spirv::PointerType>(pointer.getType()).getPointeeType(), pointer,
+              describeAccess(pointer, "memory_access"));
 }
 
-void ModuleWriter::store(Value pointer, Value value) { emit("Store", {}, {pointer, value}, describeAccess(pointer, "memory_access")); }
+void ModuleWriter::store(Value pointer, Value value) {
+  emit("Store", {}, {pointer, value}, describeAccess(pointer, "memory_access"));
+}
 
 void ModuleWriter::jump(Block *to) { build("Branch", {}, {}, {}, to); }
 

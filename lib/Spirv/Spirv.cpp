@@ -48,9 +48,9 @@ namespace {
 /// An index of 32 bits compares with a wider constant as zero does.
 void decideWideComparison(arith::CmpIOp op) {
   APInt bound;
-  if (!getElementTypeOrSelf(op.getLhs()).isIndex() || !matchPattern(op.getRhs(), m_ConstantInt(&bound)) ||
-      bound.isSignedIntN(32) || bound.isMaxSignedValue() || bound.isMinSignedValue() ||
-      op.getPredicate() >= IntTest::ult)
+  if (!getElementTypeOrSelf(op.getLhs()).isIndex() ||
+      !matchPattern(op.getRhs(), m_ConstantInt(&bound)) || bound.isSignedIntN(32) ||
+      bound.isMaxSignedValue() || bound.isMinSignedValue() || op.getPredicate() >= IntTest::ult)
     return;
   KernelBuilder b(op);
   bool holds = arith::applyCmpPredicate(op.getPredicate(), APInt(64, 0), bound);

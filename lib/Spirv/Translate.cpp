@@ -181,18 +181,23 @@ private:
       indices.pop_back();
     if (window.space == Space::Buffer)
       indices.insert(indices.begin(), b.integer(word, 0));
-    return b.pointTo(base, indices, isa<device::MatrixType>(access.type) ? window.cell : access.type);
+    return b.pointTo(base, indices,
+                     isa<device::MatrixType>(access.type) ? window.cell : access.type);
   }
 
   Values accessMatrix(const KernelAccess &access, Value pointer) {
     using Layout = spirv::CooperativeMatrixLayoutKHR;
     Value pitch = b.integer(word, access.op->getAttrOfType<IntegerAttr>("pitch").getInt());
     SmallVector<NamedAttribute> attributes = b.describeAccess(pointer, "memory_operand");
-    attributes.emplace_back("matrix_layout", b.getAttr<spirv::CooperativeMatrixLayoutKHRAttr>(
-                                                 access.op->hasAttr("by_columns") ? Layout::ColumnMajor : Layout::RowMajor));
+    attributes.emplace_back(
+        "matrix_layout",
+        b.getAttr<spirv::CooperativeMatrixLayoutKHRAttr>(
+            access.op->hasAttr("by_columns") ? Layout::ColumnMajor : Layout::RowMajor));
     if (!access.stored)
-      return {b.emit("KHR.CooperativeMatrixLoad", *b.findCarrier(access.type), {pointer, pitch}, attributes)};
-    b.emit("KHR.CooperativeMatrixStore", {}, {pointer, values.at(access.stored), pitch}, attributes);
+      return {b.emit("KHR.CooperativeMatrixLoad", *b.findCarrier(access.type), {pointer, pitch},
+                     attributes)};
+    b.emit("KHR.CooperativeMatrixStore", {}, {pointer, values.at(access.stored), pitch},
+           attributes);
     return {};
   }
 
@@ -207,9 +212,10 @@ private:
     }
     if (!access.isAtomic)
       return {b.load(pointer)};
-    NamedAttribute scope("memory_scope",
-                         b.getAttr<spirv::ScopeAttr>(window.space != Space::Buffer ? spirv::Scope::Workgroup
-                                : b.hasVulkanMemoryModel ? spirv::Scope::QueueFamily : spirv::Scope::Device));
+    NamedAttribute scope("memory_scope", b.getAttr<spirv::ScopeAttr>(
+                                             window.space != Space::Buffer ? spirv::Scope::Workgroup
+                                             : b.hasVulkanMemoryModel ? spirv::Scope::QueueFamily
+                                                                      : spirv::Scope::Device));
     Attribute relaxed = b.getAttr<spirv::MemorySemanticsAttr>(MemorySemantics::None);
     auto update = [&](const Twine &name, Value operand) {
       return b.emit("Atomic" + name, word, {pointer, operand}, {scope, {"semantics", relaxed}});
@@ -270,13 +276,16 @@ private:
   Values multiplyMatrices(device::MatrixMultiplyOp op, Type type) {
     using enum spirv::CooperativeMatrixOperandsKHR;
     auto signOf = [](Value matrix, spirv::CooperativeMatrixOperandsKHR flags) {
-      return cast<device::MatrixType>(matrix.getType()).getElement().isSignlessInteger() ? flags : None;
+      return cast<device::MatrixType>(matrix.getType()).getElement().isSignlessInteger() ? flags
+                                                                                         : None;
     };
-    spirv::CooperativeMatrixOperandsKHR signs =
-        signOf(op.getLeft(), ASigned) | signOf(op.getRight(), BSigned) | signOf(op, CSigned | ResultSigned);
+    spirv::CooperativeMatrixOperandsKHR signs = signOf(op.getLeft(), ASigned) |
+                                                signOf(op.getRight(), BSigned) |
+                                                signOf(op, CSigned | ResultSigned);
     SmallVector<NamedAttribute> attributes;
     if (signs != None)
-      attributes.emplace_back("matrix_operands", b.getAttr<spirv::CooperativeMatrixOperandsKHRAttr>(signs));
+      attributes.emplace_back("matrix_operands",
+                              b.getAttr<spirv::CooperativeMatrixOperandsKHRAttr>(signs));
     return {b.emit("KHR.CooperativeMatrixMulAdd", type, lookUp(op->getOperands()), attributes)};
   }
 

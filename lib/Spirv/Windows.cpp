@@ -363,8 +363,9 @@ private:
     int64_t elements = bytesOf(cell) / bytesOf(getElementTypeOrSelf(memory));
     access.indices[0].set(b.with<arith::ShRUIOp>(access.indices[0].get(), llvm::Log2_64(elements)));
     access.memory->set(window);
-    access.op->setAttr("pitch",
-                       b.getI64IntegerAttr(access.op->getAttrOfType<IntegerAttr>("pitch").getInt() / elements));
+    access.op->setAttr(
+        "pitch",
+        b.getI64IntegerAttr(access.op->getAttrOfType<IntegerAttr>("pitch").getInt() / elements));
   }
 
   static LogicalResult fill(Window &window, memref::GetGlobalOp op) {

@@ -123,8 +123,7 @@ LogicalResult lowerConstantGlobals(ModuleOp module) {
   for (auto global : llvm::make_early_inc_range(module.getOps<ml_program::GlobalOp>())) {
     ArrayRef<Operation *> users = accesses[global.getSymNameAttr()];
     bool isStored = llvm::any_of(users, llvm::IsaPred<GlobalStoreOp>);
-    FailureOr<TypedAttr> value =
-        findInitialValue(global, isStored, table);
+    FailureOr<TypedAttr> value = findInitialValue(global, isStored, table);
     if (failed(value))
       return failure();
     if (isStored) {

@@ -56,9 +56,7 @@ class Function:
     arguments: tuple[OperandType, ...]
     results: tuple[OperandType, ...]
 
-    def __init__(
-        self, library: Code, entry: dict[str, Any], parameters: Parameters | None
-    ) -> None:
+    def __init__(self, library: Code, entry: dict[str, Any], parameters: Parameters | None) -> None:
         self._origin = library, entry, parameters
         self.name = self.__name__ = entry["name"]
         self.arguments = tuple(map(parse_type, entry["arguments"]))

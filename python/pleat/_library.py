@@ -74,7 +74,9 @@ class Code(Protocol):
 
     def describe(self) -> dict[str, Any]: ...
 
-    def find(self, symbol: str, suffix: str, result: Any, *parameters: Any) -> Callable[..., Any]: ...
+    def find(
+        self, symbol: str, suffix: str, result: Any, *parameters: Any
+    ) -> Callable[..., Any]: ...
 
 
 class Library:

@@ -52,7 +52,11 @@ def read_files(path: str) -> dict[str, bytes]:
 def open_files(files: Mapping[str, bytes], path: str, device: int | str | None) -> Module:
     if _vulkan.DESCRIPTION in files:
         return open_module(_vulkan.DeviceLibrary(files, device, repr(path)))
-    if fault := "is for a CPU, and takes no device" if device is not None else _find_fault(files[""]):
+    if (
+        fault := "is for a CPU, and takes no device"
+        if device is not None
+        else _find_fault(files[""])
+    ):
         raise Error(f"{path!r} {fault}")
     return open_module(Library(files[""]))
 
@@ -68,7 +72,7 @@ def load(
         path: The shared library, or for a GPU the `.spv` file.
         weights: Its weights, in any form that `Module.load_weights` takes. By default they are
             read from `path` with `.weights` added.
-        device: The GPU for a `.spv` file, by its number or a part of its name. By default, the first.
+        device: For a `.spv` file, a GPU's number or a part of its name. By default, the first.
 
     Returns:
         A module with the library's functions.

@@ -122,7 +122,9 @@ class DeviceLibrary:
     ) -> None:
         self.files, self._device, self._handle = files, device, _POINTER()
         load, data = _find("open", _TEXT, _TEXT, _TEXT, _SIZE, _POINTER), files[DATA]
-        status = load(_spell(device), files[DESCRIPTION], data, len(data), ctypes.byref(self._handle))
+        status = load(
+            _spell(device), files[DESCRIPTION], data, len(data), ctypes.byref(self._handle)
+        )
         _check(status, f"cannot load {name}: ")
         weakref.finalize(self, _find("close", _POINTER, result=None), self._handle).atexit = False
         self._signatures = json.loads(files[DESCRIPTION])["signatures"]

@@ -125,7 +125,8 @@ int64_t countBankConflicts(const Swizzle &swizzle, const ThreadLayout &layout) {
   std::map<std::pair<size_t, size_t>, std::map<int64_t, std::set<int64_t>>> turns;
   for (auto [invocation, places] : llvm::enumerate(holdingsOf(layout)))
     for (auto [slot, place] : llvm::enumerate(places))
-      turns[{invocation / 32, slot}][swizzle.addressOf(place) % 32].insert(swizzle.addressOf(place));
+      turns[{invocation / 32, slot}][swizzle.addressOf(place) % 32].insert(
+          swizzle.addressOf(place));
   int64_t conflicts = 0;
   for (const auto &[turn, banks] : turns) {
     size_t most = 0;
@@ -168,7 +169,7 @@ TEST(ThreadLayout, ATranspositionHasNoBankConflict) {
       Swizzle swizzle = Swizzle::find(shape, {rows, columns}, {4, shape[0] * shape[1] + spare});
       int64_t conflicts = countBankConflicts(swizzle, rows) + countBankConflicts(swizzle, columns);
       EXPECT_EQ(swizzle.conflicts, conflicts);
-        EXPECT_EQ(conflicts, 0) << shape[0] << " by " << shape[1] << " with " << spare;
+      EXPECT_EQ(conflicts, 0) << shape[0] << " by " << shape[1] << " with " << spare;
       EXPECT_GT(countBankConflicts({shape}, columns), 0);
     }
   }

@@ -51,7 +51,9 @@ private:
   const Node *weigh(const Node *score, const Node *peak) {
     return program.reapply(form.weight, program.reapply(form.weight->operands[0], {score, peak}));
   }
-  double getWeightScale() const { return values.tile.buffer->element.isF16() ? kHalfWeightScale : 1; }
+  double getWeightScale() const {
+    return values.tile.buffer->element.isF16() ? kHalfWeightScale : 1;
+  }
   Store storeScale(const Node *scale) {
     return {scales, {ownRow}, scale, {Index(plan.scoring.rows.size() - 1) - group.invocation}};
   }
@@ -62,7 +64,8 @@ private:
     Values products = scoring.multiply(queries, keys, first, 0, slabs);
     const Stage &stage = plan.scoring.merging.stage;
     Stores stores;
-    for (auto [piece, sum] : llvm::zip_equal(scoring.pieces, knownNodes(program, products, scoring.lane))) {
+    for (auto [piece, sum] :
+         llvm::zip_equal(scoring.pieces, knownNodes(program, products, scoring.lane))) {
       Point point = scoring.pointAt(first, piece);
       point.bind(stage.accumulators, sum);
       const Node *score =
@@ -97,7 +100,8 @@ private:
     Invocation invocation(emitter);
     peak = program.known(invocation.evaluate(nullptr, peak)[0]);
     const Node *base = atLeastLowest(peak);
-    const Node *scale = program.known(invocation.evaluate(nullptr, weigh(atLeastLowest(before), base))[0]);
+    const Node *scale =
+        program.known(invocation.evaluate(nullptr, weigh(atLeastLowest(before), base))[0]);
     invocation.store(nullptr, storeScale(scale));
     total = apply<arith::MulFOp>(total, scale);
     Var lane = scoring.lane;
@@ -123,9 +127,11 @@ private:
     group.barrier();
 
     Var lane = weighing.lane;
-    Values added = weighing.finish(weighing.add(weighing.start(origin), weights, values.tile, block));
+    Values added =
+        weighing.finish(weighing.add(weighing.start(origin), weights, values.tile, block));
     Nodes sums = knownNodes(program, state.drop_front(2), lane);
-    for (auto [sum, piece, more] : llvm::zip_equal(sums, weighing.pieces, knownNodes(program, added, lane)))
+    for (auto [sum, piece, more] :
+         llvm::zip_equal(sums, weighing.pieces, knownNodes(program, added, lane)))
       sum = apply<arith::AddFOp>(
           apply<arith::MulFOp>(sum, program.load(scales, piece[0])),
           getWeightScale() == 1 ? more : apply<arith::MulFOp>(more, number(1 / getWeightScale())));
@@ -137,17 +143,19 @@ private:
     const Node *scale = weigh(atLeastLowest(peak), peak);
     group.barrier();
     Invocation(emitter).store(
-        nullptr, {storeScale(scale), {totals, {group.invocation}, apply<arith::MulFOp>(total, scale)}});
+        nullptr,
+        {storeScale(scale), {totals, {group.invocation}, apply<arith::MulFOp>(total, scale)}});
     group.barrier();
     const Stage &stage = plan.weighing.merging.stage;
     Stores stores;
-    for (auto [piece, sum] : llvm::zip_equal(weighing.pieces, knownNodes(program, sums, weighing.lane))) {
+    for (auto [piece, sum] :
+         llvm::zip_equal(weighing.pieces, knownNodes(program, sums, weighing.lane))) {
       Point point = weighing.pointAt(origin, piece);
       point.bind(stage.accumulators, apply<arith::MulFOp>(sum, program.load(scales, piece[0])));
       const Node *&whole = point.values[form.total] = program.load(totals, piece[0]);
       for (int64_t owner : llvm::seq<int64_t>(1, plan.countRowOwners()))
-        whole = apply<arith::AddFOp>(whole,
-                                     program.load(totals, piece[0] + owner * plan.scoring.rows.size()));
+        whole = apply<arith::AddFOp>(
+            whole, program.load(totals, piece[0] + owner * plan.scoring.rows.size()));
       stores.append(instantiate(program, stage.stores, point));
     }
     Invocation(emitter).store(weighing.lane, stores);

@@ -53,9 +53,10 @@ Values mergeAcrossRow(const Workgroup &group, const RowPass &pass, Values state)
     }
     Values scalars = Invocation(emitter).evaluate(nullptr, totals);
     for (auto [number, value] : llvm::enumerate(state))
-      value = lanes == 1 ? scalars[number]
-                         : vector::FromElementsOp::create(emitter.builder, value.getType(),
-                                                          ArrayRef(scalars).slice(number * lanes, lanes));
+      value = lanes == 1
+                  ? scalars[number]
+                  : vector::FromElementsOp::create(emitter.builder, value.getType(),
+                                                   ArrayRef(scalars).slice(number * lanes, lanes));
   }
   return state;
 }

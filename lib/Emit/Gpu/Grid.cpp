@@ -106,7 +106,8 @@ void launchGroup(Emitter &emitter, const GroupPlan &group) {
   };
   if (group.fused)
     return choose(
-        emitter, group.fused->suits, [&] { launchAttention(emitter, *group.fused); }, launchEachStage);
+        emitter, group.fused->suits, [&] { launchAttention(emitter, *group.fused); },
+        launchEachStage);
   if (!group.joint)
     return launchEachStage();
   const JointPlan &joint = *group.joint;

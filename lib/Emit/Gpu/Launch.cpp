@@ -11,7 +11,9 @@ using namespace mlir;
 
 namespace pleat::schedule::grid {
 
-void insertDependencies(DialectRegistry &registry) { registry.insert<device::DeviceDialect, gpu::GPUDialect>(); }
+void insertDependencies(DialectRegistry &registry) {
+  registry.insert<device::DeviceDialect, gpu::GPUDialect>();
+}
 
 Buffer *Workgroup::share(Type element, int64_t count) const {
   auto space = gpu::AddressSpaceAttr::get(element.getContext(), gpu::AddressSpace::Workgroup);

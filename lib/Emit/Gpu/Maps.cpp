@@ -14,12 +14,13 @@ void launchTransposition(Emitter &emitter, const MapPlan &plan) {
   launch(emitter, tiles, plan.workgroup, [&](const Workgroup &group) {
     auto pointAt = [&](const ThreadLayout &layout, int64_t reg) {
       Spot spot = spotOf(group, layout, reg);
-      return pointsOf(emitter, plan.tiling, group.number * area + spot[0] * side + spot[1], nullptr)[0];
+      return pointsOf(emitter, plan.tiling, group.number * area + spot[0] * side + spot[1],
+                      nullptr)[0];
     };
     SmallVector<Nodes> loaded(plan.transposed.size());
     for (int64_t reg : llvm::seq(conversion.from.countRegisters()))
-      for (auto [tile, value] :
-           llvm::zip_equal(loaded, instantiate(program, plan.transposed, pointAt(conversion.from, reg))))
+      for (auto [tile, value] : llvm::zip_equal(
+               loaded, instantiate(program, plan.transposed, pointAt(conversion.from, reg))))
         tile.push_back(value);
     loaded = Converter(group).convert(conversion, loaded);
     Stores results;

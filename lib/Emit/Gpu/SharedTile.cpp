@@ -61,13 +61,14 @@ const Node *Converter::fetch(const Conversion &conversion, int64_t slot,
       ImplicitLocOpBuilder &b = emitter.builder;
       int64_t subgroup = Limits(emitter.options.target).subgroup;
       Value own = Invocation(emitter).evaluate(nullptr, value)[0];
-      Value lane =
-          arith::IndexCastOp::create(b, b.getI32Type(), emitter.valueOf(digitOf(holder, 1, subgroup)));
+      Value lane = arith::IndexCastOp::create(b, b.getI32Type(),
+                                              emitter.valueOf(digitOf(holder, 1, subgroup)));
       Value width = emitter.constant(b.getI32IntegerAttr(static_cast<int32_t>(subgroup)));
       value = emitter.program.known(
           gpu::ShuffleOp::create(b, own, lane, width, gpu::ShuffleMode::IDX).getShuffleResult());
     }
-    chosen = chosen ? emitter.program.choose({wanted - source, source - wanted}, value, chosen) : value;
+    chosen =
+        chosen ? emitter.program.choose({wanted - source, source - wanted}, value, chosen) : value;
   }
   return chosen;
 }

@@ -36,7 +36,8 @@ struct SharedTile {
   const Node *load(const Spot &spot, const Index &copy = 0) const {
     return emitter.program.load(buffer, addressOf(spot, copy));
   }
-  Store store(const Spot &spot, const Node *value, const Index &guard, const Index &copy = 0) const {
+  Store store(const Spot &spot, const Node *value, const Index &guard,
+              const Index &copy = 0) const {
     return {buffer, {addressOf(spot, copy)}, value, {guard}};
   }
 

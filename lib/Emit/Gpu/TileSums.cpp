@@ -26,7 +26,8 @@ Fetcher::Fetcher(const Workgroup &group, const ProductPlan &plan, const Side &si
 
 SmallVector<Type> Fetcher::getTypes() const {
   Type type = side.factor->type;
-  return SmallVector<Type>(side.fetched.countRegisters(), lane ? VectorType::get(kLanes, type) : type);
+  return SmallVector<Type>(side.fetched.countRegisters(),
+                           lane ? VectorType::get(kLanes, type) : type);
 }
 
 Values Fetcher::fetch(const Point &batch, const Index &origin, const Index &slab) const {
@@ -48,7 +49,8 @@ Values Fetcher::fetch(const Point &batch, const Index &origin, const Index &slab
     Point depth = pointAt(tilings[1], slab * plan.slab + spot[1]);
     const Node *value =
         instantiate(program, side.factor, batch + pointAt(tilings[0], origin + spot[0]) + depth)[0];
-    bool isFilled = plan.usesMatrices() && !countPoints(program, plan.depth).isMultipleOf(plan.slab);
+    bool isFilled =
+        plan.usesMatrices() && !countPoints(program, plan.depth).isMultipleOf(plan.slab);
     formulas.push_back(isFilled ? program.choose(depth.getGuards(), value, filler) : value);
   }
   return Invocation(emitter).evaluate(lane, formulas);
@@ -59,8 +61,8 @@ void Fetcher::share(ValueRange &fetched, const Index &copy) const {
   Stores stores;
   for (auto [reg, value] :
        llvm::zip(llvm::seq(count), knownNodes(group.emitter.program, fetched, lane)))
-    stores.push_back(
-        tile.store(spotOf(group, side.fetched, reg, lane), value, takesPart(group, side.fetched), copy));
+    stores.push_back(tile.store(spotOf(group, side.fetched, reg, lane), value,
+                                takesPart(group, side.fetched), copy));
   Invocation(group.emitter).store(lane, stores);
   fetched = fetched.drop_front(count);
 }
@@ -100,7 +102,8 @@ Spot TileSums::cornerOf(const Index &team, int64_t number) const {
 Point TileSums::pointAt(const Origin &origin, const Spot &piece) const {
   Tiling vectors{plan.columns.loops, plan.columns.loops.back(), kLanes};
   Point point =
-      origin.batch + pointsNear(emitter, Tiling{plan.rows.loops}, origin.row + piece[0], nullptr)[0] +
+      origin.batch +
+      pointsNear(emitter, Tiling{plan.rows.loops}, origin.row + piece[0], nullptr)[0] +
       pointsNear(emitter, vectors, program.floorDiv(origin.column + piece[1], kLanes), lane)[0];
   point.wanted.push_back(hasPieces);
   return point;
@@ -208,7 +211,8 @@ Values TileSums::multiply(const Fetcher &left, const Fetcher &right, const Origi
   state.append(fetch(begin));
   state = emitter.loop(begin, end, 1, state, [&](const Index &slab, ValueRange now) {
     ValueRange fetched = now.drop_front(count);
-    Index copy = IndexDigits{emitter}(assumeWithin(emitter, slab, Range::kUnbounded), 1, plan.buffers);
+    Index copy =
+        IndexDigits{emitter}(assumeWithin(emitter, slab, Range::kUnbounded), 1, plan.buffers);
     left.share(fetched, copy);
     right.share(fetched, copy);
     group.barrier();

@@ -17,9 +17,10 @@ int64_t sizeTiles(const Limits &limits, AttentionPlan &plan, int64_t rows) {
   ProductPlan &scoring = plan.scoring, &weighing = plan.weighing;
   const DeviceMultiply *matrix = scoring.instruction;
   int64_t unit = matrix ? matrix->columns : kKeyBlock;
-  int64_t columns = llvm::divideCeilSigned(
-                        std::min(estimate(plan.form.columns.back()->extent), kMostTileColumns), unit) *
-                    unit;
+  int64_t columns =
+      llvm::divideCeilSigned(std::min(estimate(plan.form.columns.back()->extent), kMostTileColumns),
+                             unit) *
+      unit;
   for (auto [product, width] : {std::pair(&scoring, kKeyBlock), {&weighing, columns}}) {
     product->members = matrix ? limits.subgroup : 1;
     product->rows.points = matrix ? matrix->rows : kLanes;
@@ -40,7 +41,8 @@ int64_t sizeTiles(const Limits &limits, AttentionPlan &plan, int64_t rows) {
          scoring.countDrainBytes() - weighing.countDrainBytes();
 }
 
-AttentionPlan startPlan(Program &program, const SoftmaxProduct &form, const DeviceMultiply *matrix) {
+AttentionPlan startPlan(Program &program, const SoftmaxProduct &form,
+                        const DeviceMultiply *matrix) {
   auto staged = [&](const Node *factor) {
     return matrix ? narrowTo(program, factor, matrix->left) : factor;
   };
@@ -58,8 +60,9 @@ AttentionPlan startPlan(Program &program, const SoftmaxProduct &form, const Devi
 
 /// The sizes of tiles that fit.
 SmallVector<Candidate> listTileRows(const Limits &limits, AttentionPlan plan) {
-  int64_t wanted = std::clamp(roundUpToPowerOfTwo(std::min(estimatePoints(plan.form.rows), kMostTileRows)),
-                              kFewestTileRows, plan.scoring.instruction ? kMostTileRows : kUsualTileRows);
+  int64_t wanted =
+      std::clamp(roundUpToPowerOfTwo(std::min(estimatePoints(plan.form.rows), kMostTileRows)),
+                 kFewestTileRows, plan.scoring.instruction ? kMostTileRows : kUsualTileRows);
   SmallVector<Candidate> candidates = candidatesNear(wanted, {kFewestTileRows, kMostTileRows});
   llvm::erase_if(candidates, [&](const Candidate &each) {
     return sizeTiles(limits, plan, *each.value.getAsInteger()) < 0;
@@ -88,7 +91,8 @@ AttentionPlan planAttention(const Planner &planner, const SoftmaxProduct &form) 
       pickMultiply(planner, form.query, form.keyFactor, [&](const DeviceMultiply &row) {
         return row.isMatrix() && row.left == row.right && kKeyBlock % row.columns == 0 &&
                kKeyBlock % row.depth == 0 && narrowTo(program, form.query, row.left) &&
-               narrowTo(program, form.keyFactor, row.left) && narrowTo(program, form.value, row.left) &&
+               narrowTo(program, form.keyFactor, row.left) &&
+               narrowTo(program, form.value, row.left) &&
                !listTileRows(planner.limits, startPlan(program, form, &row)).empty();
       });
   AttentionPlan plan = startPlan(program, form, matrix);
@@ -108,8 +112,9 @@ AttentionPlan planAttention(const Planner &planner, const SoftmaxProduct &form) 
   int64_t owners = plan.countRowOwners(), own = kKeyBlock / owners;
   Place<> block{rows, kKeyBlock};
   plan.owners = {{{1, owners, own}, {0, rows}}, {{1, own / kLanes, kLanes}}, {1, kLanes}};
-  plan.scores = Swizzle::find(block, {scoring.sums, plan.owners},
-                              {.elementBytes = 4, .mostElements = rows * kKeyBlock + spare / 4, .fast = 1});
+  plan.scores =
+      Swizzle::find(block, {scoring.sums, plan.owners},
+                    {.elementBytes = 4, .mostElements = rows * kKeyBlock + spare / 4, .fast = 1});
   Side weights = weighing.rows;
   weights.factor = weighing.columns.factor;
   int fast = matrix ? 1 : 0;

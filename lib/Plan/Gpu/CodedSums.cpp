@@ -50,7 +50,8 @@ public:
     DenseMap<const Node *, const Node *> fields;
     for (const Field &field : form.right.shared)
       fields[field.value] = packField(field);
-    term = program.rewrite(term, {.replace = [&](const Node *node) { return fields.lookup(node); }});
+    term =
+        program.rewrite(term, {.replace = [&](const Node *node) { return fields.lookup(node); }});
     Stage stage = form.stage;
     stage.isCodedProduct = false;
     stage.reduction.back() = form.group;
@@ -85,7 +86,8 @@ private:
 
   Buffer *packCodes(const Node *number, int64_t least, int64_t bits) {
     int64_t perWord = kWordBits / bits;
-    Var group = program.makeLoop(form.group->extent), column = program.makeLoop(form.column->extent),
+    Var group = program.makeLoop(form.group->extent),
+        column = program.makeLoop(form.column->extent),
         place = program.makeLoop(form.getGroupSize() / perWord);
     const Node *code = apply<arith::AndIOp>(
         apply<arith::SubIOp>(resizeInteger(program, number, b.getI32Type()), word(least)),
@@ -96,7 +98,8 @@ private:
                                                 {form.column, column},
                                                 {form.within, Index(place) * perWord + each}}});
       packed = join<arith::OrIOp>(
-          packed, apply<arith::ShLIOp>(one, word(each % kWordBytes * 8 + each / kWordBytes * bits)));
+          packed,
+          apply<arith::ShLIOp>(one, word(each % kWordBytes * 8 + each / kWordBytes * bits)));
     }
     return prepare({group, place, column}, packed);
   }
@@ -111,11 +114,13 @@ private:
         {run, column},
         program.rewrite(isInteger ? resizeInteger(program, value, field.stored) : value,
                         {{{form.group, Index(run) * field.groups}, {form.column, column}}}));
-    const Node *stored = program.load(buffer, {program.floorDiv(form.group, field.groups), form.column});
+    const Node *stored =
+        program.load(buffer, {program.floorDiv(form.group, field.groups), form.column});
     if (!isInteger)
       return stored;
-    bool growsWithZeros = IntegerRanges()(value).isAllNonNegative() &&
-                          field.stored.getIntOrFloatBitWidth() < value->type.getIntOrFloatBitWidth();
+    bool growsWithZeros =
+        IntegerRanges()(value).isAllNonNegative() &&
+        field.stored.getIntOrFloatBitWidth() < value->type.getIntOrFloatBitWidth();
     return growsWithZeros ? program.convert(arith::ExtUIOp::getOperationName(), stored, value->type)
                           : resizeInteger(program, stored, value->type);
   }
@@ -135,8 +140,8 @@ std::optional<Stage> sumCodesByDots(Program &program, const Stage &stage,
   if (!form || !form->scaled)
     return std::nullopt;
   Type word = IntegerType::get(form->left->type.getContext(), kWordBits);
-  const Node *left =
-      narrowTo(program, resizeInteger(program, form->scaled->left.number, word), DeviceMultiply::I8);
+  const Node *left = narrowTo(program, resizeInteger(program, form->scaled->left.number, word),
+                              DeviceMultiply::I8);
   return left ? std::optional(CodedSum(program, *form).rewrite(left)) : std::nullopt;
 }
 

@@ -129,7 +129,8 @@ LaunchSummary summarize(Program &program, const RowPlan &plan) {
 
 LaunchSummary summarize(Program &program, const ProductPlan &plan) {
   return {kLanes,
-          estimatePoints(plan.merging.stage.parallel) * plan.members / (plan.rows.points * plan.columns.points),
+          estimatePoints(plan.merging.stage.parallel) * plan.members /
+              (plan.rows.points * plan.columns.points),
           drawTiles(plan), plan.instruction ? plan.instruction->name() : ""};
 }
 
@@ -174,7 +175,8 @@ void describe(Program &program, const Limits &limits, GroupPlan &group, ArrayRef
     const StagePlan *own = isOneLaunch ? nullptr : &group.separate[number];
     auto [lanes, invocations, tiles, special] =
         own ? std::visit([&](auto &plan) { return summarize(program, plan); }, own->method)
-            : group.joint ? summarize(program, group.joint->rows) : summarize(program, *group.fused);
+        : group.joint ? summarize(program, group.joint->rows)
+                      : summarize(program, *group.fused);
     int64_t parts = own ? own->cut.parts : 1;
     group.report.cycles +=
         (own ? kLaunchCycles : 0) * (parts > 1 ? 2 : 1) +
@@ -187,7 +189,8 @@ void describe(Program &program, const Limits &limits, GroupPlan &group, ArrayRef
                               (lanes > 1 ? std::to_string(lanes) + " x " : "") + spell(work->type);
     bool isScalar = lanes == 1 && (estimatePoints(stage.parallel) > 1 || !stage.reduction.empty());
     group.report.stages.push_back(
-        {llvm::to_vector(stage.ops), printLoops(stage), special.empty() || !work->is<arith::AddFOp, arith::AddIOp>() ? instruction : special,
+        {llvm::to_vector(stage.ops), printLoops(stage),
+         special.empty() || !work->is<arith::AddFOp, arith::AddIOp>() ? instruction : special,
          isScalar ? "each invocation takes single elements, as its plan has no lanes" : ""});
     if (own || number == 0)
       group.report.stages.back().tiles = std::move(tiles);
@@ -200,7 +203,8 @@ void describe(Program &program, const Limits &limits, GroupPlan &group, ArrayRef
 StagePlan planStage(const Planner &planner, const Stage &stage) {
   Program &program = planner.program;
   StagePlan plan = planMethod(planner, stage);
-  auto dynamic = llvm::filter_to_vector(stage.parallel, [](Var var) { return !var->extent.getConstant(); });
+  auto dynamic =
+      llvm::filter_to_vector(stage.parallel, [](Var var) { return !var->extent.getConstant(); });
   if (stage.accumulators.empty() || dynamic.size() != 1 || dynamic[0]->extent.getRange().low > 1 ||
       llvm::none_of(loadsUnder(stage.accumulators.front().update), [&](const Access &load) {
         return !load.load->dependsOn(dynamic[0]) && load.load->vars.size() > 1;
@@ -221,7 +225,8 @@ void prepareStages(Program &program, const CodegenOptions &options, bool areLaun
     // A reduction that no store needs has left only its loops.
     if (stage.accumulators.empty())
       stage.reduction.clear();
-    if (std::optional<Stage> coded = usesTable ? sumCodesByDots(program, stage, options) : std::nullopt) {
+    if (std::optional<Stage> coded =
+            usesTable ? sumCodesByDots(program, stage, options) : std::nullopt) {
       stage = *coded;
       continue;
     }

@@ -54,9 +54,10 @@ MapPlan planTransposition(const Planner &planner, const Stage &stage, ArrayRef<V
   auto types = llvm::map_to_vector(plan.transposed, [](const Node *load) { return load->type; });
   int64_t bytes = llvm::sum_of(llvm::map_range(types, [](Type type) { return bytesOf(type); }));
   Place<> shape{side, side};
-  plan.transposition = limits.planConversion(shape, ThreadLayout::spread(shape, 0, 1, workgroup),
-                                             ThreadLayout::spread(shape, 1, 1, workgroup), workgroup,
-                                             types, limits.sharedBytes / bytes / kLanes * kLanes);
+  plan.transposition =
+      limits.planConversion(shape, ThreadLayout::spread(shape, 0, 1, workgroup),
+                            ThreadLayout::spread(shape, 1, 1, workgroup), workgroup, types,
+                            limits.sharedBytes / bytes / kLanes * kLanes);
   return plan;
 }
 

@@ -11,8 +11,8 @@ struct MapPlan {
   Stage stage;
   Tiling tiling;
   int64_t workgroup = 1;
-  /// If there are any, a workgroup takes one square block of the tiling, and reads these loads along
-  /// its other side.
+  /// If there are any, a workgroup takes one square block of the tiling, and reads these loads
+  /// along its other side.
   Nodes transposed;
   Conversion transposition;
 };

@@ -40,10 +40,10 @@ bool canHold(const Device &device, DeviceMultiply::Number number) {
 const Node *narrowTo(Program &program, const Node *factor, DeviceMultiply::Number number) {
   Builder b(factor->type.getContext());
   if (number <= DeviceMultiply::BF16)
-    return factor->type.isF32() ? narrowFloat(program, factor,
-                                              number == DeviceMultiply::F16 ? b.getF16Type()
-                                                                            : b.getBF16Type())
-                                : nullptr;
+    return factor->type.isF32()
+               ? narrowFloat(program, factor,
+                             number == DeviceMultiply::F16 ? b.getF16Type() : b.getBF16Type())
+               : nullptr;
   if (!factor->type.isInteger(kWordBits))
     return nullptr;
   llvm::ConstantRange range = IntegerRanges()(factor);
@@ -73,8 +73,9 @@ const DeviceMultiply *pickMultiply(const Planner &planner, const Node *left, con
   for (const DeviceMultiply &row : device.multiplies) {
     if (!suits(row) || !narrowTo(planner.program, left, row.left) ||
         !narrowTo(planner.program, right, row.right) ||
-        (row.isMatrix() && (device.subgroupSize == 0 || planner.limits.subgroup != device.subgroupSize ||
-                            !canHold(device, row.left))))
+        (row.isMatrix() &&
+         (device.subgroupSize == 0 || planner.limits.subgroup != device.subgroupSize ||
+          !canHold(device, row.left))))
       continue;
     rows.push_back(&row);
     // The largest shape makes the fewest loads.
@@ -90,7 +91,8 @@ const Node *packBytes(Program &program, const Node *byte, Var var, const Index &
       return program.rewrite(byte, {{{var, first + place}}});
     Index exists = var->extent - 1 - first - place;
     return program.choose(
-        {exists}, program.rewrite(byte, {.substitution = {{var, first + place}}, .protect = exists}),
+        {exists},
+        program.rewrite(byte, {.substitution = {{var, first + place}}, .protect = exists}),
         program.zero(byte->type));
   });
   Node word = *program.apply(device::PackOp::getOperationName(), bytes);

@@ -25,7 +25,8 @@ const Node *dotWords(Program &program, const DeviceMultiply &row, const Node *le
 
 /// Makes each point of the loop `depth` four of the old ones. Gives the two words.
 std::array<const Node *, 2> sumByDots(Program &program, Stage &stage, Var &depth,
-                                      const DeviceMultiply &row, std::array<const Node *, 2> factors);
+                                      const DeviceMultiply &row,
+                                      std::array<const Node *, 2> factors);
 
 } // namespace pleat::schedule::grid
 

@@ -63,9 +63,11 @@ int64_t Limits::workgroupFor(const Index &count) const {
 }
 
 Conversion Limits::planConversion(Place<> shape, const ThreadLayout &from, const ThreadLayout &to,
-                                  int64_t size, ArrayRef<Type> elements, int64_t mostElements) const {
-  bool mayShuffle = shufflesSubgroups && size % subgroup == 0 &&
-                    llvm::all_of(elements, [](Type each) { return each.isF32() || each.isInteger(32); });
+                                  int64_t size, ArrayRef<Type> elements,
+                                  int64_t mostElements) const {
+  bool mayShuffle =
+      shufflesSubgroups && size % subgroup == 0 &&
+      llvm::all_of(elements, [](Type each) { return each.isF32() || each.isInteger(32); });
   int64_t bytes = 1;
   for (Type element : elements)
     bytes = std::max(bytes, bytesOf(element));

@@ -20,8 +20,8 @@ struct Limits {
   /// The workgroup that suits `count` invocations that share nothing.
   int64_t workgroupFor(const Index &count) const;
 
-  /// The cheapest way between two layouts of tiles of `elements`, in a workgroup of `size`, with no more shared memory for
-  /// each than `mostElements`.
+  /// The cheapest way between two layouts of tiles of `elements`, in a workgroup of `size`, with no
+  /// more shared memory for each than `mostElements`.
   Conversion planConversion(Place<> shape, const ThreadLayout &from, const ThreadLayout &to,
                             int64_t size, llvm::ArrayRef<mlir::Type> elements,
                             int64_t mostElements) const;

@@ -47,17 +47,17 @@ int64_t elementBytesOf(const Contraction &contraction, const Stage &stage) {
 ProductPlan arrangeLoops(const Planner &planner, Stage &stage, const Contraction &contraction) {
   Program &program = planner.program;
   AccessPattern output = patternOf(program, stage.stores.front());
-  ProductPlan plan{.rows = {output.sort(program, contraction.ownLoops[0]), contraction.factor(0)},
-                   .columns = {output.sort(program, contraction.ownLoops[1]), contraction.factor(1)},
-                   .depth = stage.reduction};
+  ProductPlan plan{
+      .rows = {output.sort(program, contraction.ownLoops[0]), contraction.factor(0)},
+      .columns = {output.sort(program, contraction.ownLoops[1]), contraction.factor(1)},
+      .depth = stage.reduction};
   Var row = plan.rows.loops.back(), column = plan.columns.loops.back();
   bool isTransposed = output.strideOf(program, row) < output.strideOf(program, column);
   if (planner.choices.pick("lanes", {{row->name.str(), isTransposed ? 1 : kNextBest},
                                      {column->name.str(), isTransposed ? kNextBest : 1}}) == 0)
     std::swap(plan.rows, plan.columns);
   if (hasCombiners(stage, planner.options))
-    plan.depth =
-        largestLoad(program, plan.rows.factor).sort(program, plan.depth);
+    plan.depth = largestLoad(program, plan.rows.factor).sort(program, plan.depth);
   for (SmallVector<Var> *loops : {&plan.rows.loops, &plan.columns.loops, &plan.depth})
     mergeInnermost(program, stage, *loops);
   // That has made new nodes of the factors.
@@ -81,14 +81,17 @@ void pickInstruction(const Planner &planner, Stage &stage, ProductPlan &plan) {
   const Node *&left = plan.rows.factor, *&right = plan.columns.factor;
   const DeviceMultiply *row = plan.instruction =
       pickMultiply(planner, left, right, [&](const DeviceMultiply &each) {
-        return each.isMatrix() ? each.columns % kLanes == 0 && each.depth % kLanes == 0 && each.rows % kLanes == 0
+        return each.isMatrix() ? each.columns % kLanes == 0 && each.depth % kLanes == 0 &&
+                                     each.rows % kLanes == 0
                                : estimate(plan.depth.back()->extent) >= kLanes;
       });
   if (plan.usesMatrices()) {
-    std::tie(left, right) = std::pair(narrowTo(program, left, row->left), narrowTo(program, right, row->right));
+    std::tie(left, right) =
+        std::pair(narrowTo(program, left, row->left), narrowTo(program, right, row->right));
     plan.members = planner.limits.subgroup;
   } else if (row) {
-    std::tie(left, right) = std::tuple_cat(sumByDots(program, stage, plan.depth.back(), *row, {left, right}));
+    std::tie(left, right) =
+        std::tuple_cat(sumByDots(program, stage, plan.depth.back(), *row, {left, right}));
   }
 }
 
@@ -96,21 +99,24 @@ class TileChooser {
 public:
   TileChooser(const Planner &planner, ProductPlan &plan, int64_t bytes)
       : choices(planner.choices), limits(planner.limits), plan(plan), rows(plan.rows),
-        columns(plan.columns), bytes(bytes), matrix(plan.usesMatrices() ? plan.instruction : nullptr),
+        columns(plan.columns), bytes(bytes),
+        matrix(plan.usesMatrices() ? plan.instruction : nullptr),
         units(matrix ? Shape(matrix->rows, matrix->columns) : Shape(kLanes, kLanes)),
         slabUnit(matrix ? matrix->depth : kLanes) {}
 
   void choose();
   /// The shared memory that is left for gaps.
   int64_t countSpareBytes() const {
-    return limits.sharedBytes - plan.countDrainBytes() - plan.buffers * plan.slab * countDepthBytes();
+    return limits.sharedBytes - plan.countDrainBytes() -
+           plan.buffers * plan.slab * countDepthBytes();
   }
 
 private:
   using Shape = std::pair<int64_t, int64_t>;
 
   int64_t countDepthBytes() const {
-    return rows.size() * bytesOf(rows.factor->type) + columns.size() * bytesOf(columns.factor->type);
+    return rows.size() * bytesOf(rows.factor->type) +
+           columns.size() * bytesOf(columns.factor->type);
   }
   /// The thickest slab that fits shared memory, with `fetched` words for each invocation.
   int64_t mostSlab(int64_t fetched) const {
@@ -165,7 +171,8 @@ SmallVector<Candidate> TileChooser::survey(ArrayRef<int64_t> rowPoints,
       std::tie(columns.points, columns.teams) = columnShape;
       // Matrices need gaps, and gain most by a second buffer.
       if (plan.invocations() <= limits.workgroup && mostSlab(kMaxFetched) >= 2 * slabUnit &&
-          (!matrix || 5 * slabUnit * countDepthBytes() + plan.countDrainBytes() <= limits.sharedBytes) &&
+          (!matrix ||
+           5 * slabUnit * countDepthBytes() + plan.countDrainBytes() <= limits.sharedBytes) &&
           rows.points * columns.points * bytes <= kMaxSumBytes * plan.members)
         candidates.push_back({{rows.*setting, columns.*setting}, cost()});
     }
@@ -180,12 +187,16 @@ SmallVector<Candidate> TileChooser::survey(ArrayRef<int64_t> rowPoints,
 
 void TileChooser::chooseTeams() {
   auto usualOf = [&](int64_t unit) {
-    return matrix ? SmallVector<int64_t>{unit, 2 * unit, 4 * unit} : SmallVector<int64_t>{unit, 2 * unit};
+    return matrix ? SmallVector<int64_t>{unit, 2 * unit, 4 * unit}
+                  : SmallVector<int64_t>{unit, 2 * unit};
   };
-  auto legalOf = [&](int64_t unit) { return Numbers{unit, (matrix ? kMaxMatrices * unit : kMaxPoints), unit}; };
-  SmallVector<int64_t> points = choices.pickNumbers(
-      "points", {legalOf(units.first), legalOf(units.second)}, 2 * kMaxSumBytes * plan.members / bytes,
-      survey(usualOf(units.first), usualOf(units.second), &Side::points));
+  auto legalOf = [&](int64_t unit) {
+    return Numbers{unit, (matrix ? kMaxMatrices * unit : kMaxPoints), unit};
+  };
+  SmallVector<int64_t> points =
+      choices.pickNumbers("points", {legalOf(units.first), legalOf(units.second)},
+                          2 * kMaxSumBytes * plan.members / bytes,
+                          survey(usualOf(units.first), usualOf(units.second), &Side::points));
   // Whichever are taken, the thinnest slabs fit beside the drain.
   int64_t most = limits.mostInvocations / plan.members, room = limits.sharedBytes;
   if (matrix) {
@@ -193,7 +204,8 @@ void TileChooser::chooseTeams() {
     room -= most * units.first * units.second * 4;
   }
   auto mostTeams = [&](int64_t own, const Side &side) {
-    return Numbers{.most = std::clamp<int64_t>(room / (2 * slabUnit * own * bytesOf(side.factor->type)), 1, most)};
+    return Numbers{.most = std::clamp<int64_t>(
+                       room / (2 * slabUnit * own * bytesOf(side.factor->type)), 1, most)};
   };
   std::array legal{mostTeams(points[0], rows), mostTeams(points[1], columns)};
   SmallVector<Candidate> candidates = survey(points[0], points[1], &Side::teams);
@@ -202,7 +214,8 @@ void TileChooser::chooseTeams() {
     int64_t first = *teams[0].getAsInteger(), second = *teams[1].getAsInteger();
     return first > legal[0].most || second > legal[1].most || first * second > most;
   });
-  SmallVector<int64_t> teams = choices.pickNumbers(matrix ? "subgroups" : "invocations", legal, most, candidates);
+  SmallVector<int64_t> teams =
+      choices.pickNumbers(matrix ? "subgroups" : "invocations", legal, most, candidates);
   std::tie(rows.points, rows.teams) = Shape(points[0], teams[0]);
   std::tie(columns.points, columns.teams) = Shape(points[1], teams[1]);
 }
@@ -210,23 +223,30 @@ void TileChooser::chooseTeams() {
 void TileChooser::choose() {
   chooseTeams();
   Numbers slabs{slabUnit,
-                std::max(std::min(mostSlab(4 * kMaxFetched), kMaxSlab) / slabUnit, int64_t{1}) * slabUnit,
+                std::max(std::min(mostSlab(4 * kMaxFetched), kMaxSlab) / slabUnit, int64_t{1}) *
+                    slabUnit,
                 slabUnit};
   int64_t usual = matrix ? 2 * slabUnit : mostSlab(kMaxFetched) >= 16 ? 16 : 8;
   SmallVector<Candidate> depths = candidatesNear(usual, slabs);
-  llvm::erase_if(depths, [&](const Candidate &each) { return *each.value.getAsInteger() % slabUnit != 0; });
+  llvm::erase_if(depths,
+                 [&](const Candidate &each) { return *each.value.getAsInteger() % slabUnit != 0; });
   plan.slab = choices.pickNumber("depth", slabs, depths);
   int64_t spare = countSpareBytes(), needed = plan.slab * countDepthBytes();
   if (spare >= needed && estimatePoints(plan.depth) > plan.slab)
-    plan.buffers += choices.pick("buffers", {{1, kNextBest}, {2, 2 * spare >= 3 * needed ? 1 : 2 * kNextBest}});
+    plan.buffers +=
+        choices.pick("buffers", {{1, kNextBest}, {2, 2 * spare >= 3 * needed ? 1 : 2 * kNextBest}});
 }
 
 } // namespace
 
 ThreadLayout ProductPlan::readersOf(const Side &side, int fast) const {
   if (usesMatrices()) {
-    int64_t line = fast == 1 ? instruction->depth : &side == &columns ? instruction->columns : instruction->rows;
-    return {{{1 - fast, kMatrixLines}}, {}, {fast, std::min(line, kMatrixLineBytes / bytesOf(columns.factor->type))}};
+    int64_t line = fast == 1           ? instruction->depth
+                   : &side == &columns ? instruction->columns
+                                       : instruction->rows;
+    return {{{1 - fast, kMatrixLines}},
+            {},
+            {fast, std::min(line, kMatrixLineBytes / bytesOf(columns.factor->type))}};
   }
   auto digitOf = [&](const Side &each) {
     return ThreadLayout::Digit{&each == &side ? 0 : ThreadLayout::kRepeats, each.teams, kLanes};
@@ -242,7 +262,8 @@ Swizzle::Needs ProductPlan::needsOf(const Side &side, int fast) const {
 }
 
 int64_t ProductPlan::countDrainBytes() const {
-  return usesMatrices() ? 4 * rows.teams * columns.teams * instruction->rows * instruction->columns : 0;
+  return usesMatrices() ? 4 * rows.teams * columns.teams * instruction->rows * instruction->columns
+                        : 0;
 }
 
 int64_t ProductPlan::countSlabBytes(const Side &side) const {
@@ -252,10 +273,12 @@ int64_t ProductPlan::countSlabBytes(const Side &side) const {
 /// Neighbouring invocations fetch neighbouring elements.
 void planStaging(Program &program, const ProductPlan &plan, Side &side, int64_t spareBytes) {
   AccessPattern access = largestLoad(program, side.factor);
-  int along = access.strideOf(program, plan.depth.back()) < access.strideOf(program, side.loops.back());
+  int along =
+      access.strideOf(program, plan.depth.back()) < access.strideOf(program, side.loops.back());
   ArrayRef<Var> fastest = along == 1 ? ArrayRef(plan.depth) : ArrayRef(side.loops);
   Var var = fastest.back();
-  bool takesVectors = isAlignedAlong(program, access, var) && isVectorizable(plan.merging.stage, var) &&
+  bool takesVectors = isAlignedAlong(program, access, var) &&
+                      isVectorizable(plan.merging.stage, var) &&
                       (fastest.size() == 1 || var->extent.isMultipleOf(kLanes));
   // A matrix can be read either way round.
   int fast = plan.usesMatrices() ? along : 0;
@@ -265,11 +288,13 @@ void planStaging(Program &program, const ProductPlan &plan, Side &side, int64_t 
   int64_t lanes = takesVectors ? kLanes : 1, fewest = INT64_MAX;
   for (int64_t run : {INT64_MAX, kSectorBytes / (lanes * needs.elementBytes)}) {
     for (int64_t apart = 1; fewest > 0 && apart <= kMatrixLines; apart *= 2) {
-      ThreadLayout fetched = ThreadLayout::spread(shape, along, lanes, plan.invocations(), apart, run);
+      ThreadLayout fetched =
+          ThreadLayout::spread(shape, along, lanes, plan.invocations(), apart, run);
       Swizzle swizzle = Swizzle::find(shape, {fetched, plan.readersOf(side, fast)}, needs);
       if (swizzle.conflicts < fewest &&
           (fewest == INT64_MAX || fetched.countSlots() == side.fetched.countSlots()))
-        std::tie(side.fetched, side.swizzle, fewest) = std::tuple(fetched, swizzle, swizzle.conflicts);
+        std::tie(side.fetched, side.swizzle, fewest) =
+            std::tuple(fetched, swizzle, swizzle.conflicts);
     }
   }
 }

@@ -61,8 +61,8 @@ Tiling tileColumns(Program &program, const MergingStage &merging) {
   AccessPattern access = largestLoad(program, merging.getUpdates());
   Tiling tiling = tileAlong(program, stage.reduction, access, innerPartOf(stage));
   // Bytes are taken 16 at a time.
-  if (tiling.along && bytesOf(access.element) == 1 && access.strideOf(program, tiling.along) == 1 && tiling.along->extent.isMultipleOf(16) &&
-      costOf(merging.getUpdates()) <= 32)
+  if (tiling.along && bytesOf(access.element) == 1 && access.strideOf(program, tiling.along) == 1 &&
+      tiling.along->extent.isMultipleOf(16) && costOf(merging.getUpdates()) <= 32)
     tiling.copies[tiling.along] = kLanes;
   return tiling;
 }
@@ -84,15 +84,18 @@ bool suitsSubgroups(const Node *merged) {
 void planRounds(const Limits &limits, const RowPlan &plan, RowPass &pass) {
   using Layout = ThreadLayout;
   int64_t size = plan.workgroup, lanes = plan.rows.lanes;
-  auto types = llvm::map_to_vector(pass.merging.merged, [](const Node *each) { return each->type; });
+  auto types =
+      llvm::map_to_vector(pass.merging.merged, [](const Node *each) { return each->type; });
   for (int64_t met = pass.usesSubgroups ? limits.subgroup : 1; met < plan.perRow;) {
     int64_t radix = plan.perRow / met <= 2 * kRadix ? plan.perRow / met : kRadix;
     int64_t stride = met * (plan.neighboursShareRow ? 1 : size / plan.perRow);
     Layout own{{{0, size}}, {}, {1, lanes}};
-    Layout gathered{{{0, size / stride / radix, stride * radix}, {Layout::kRepeats, radix}, {0, stride}},
-                    {{0, radix, stride}},
-                    {1, lanes}};
-    pass.rounds.push_back(limits.planConversion({size, lanes}, own, gathered, size, types, size * lanes));
+    Layout gathered{
+        {{0, size / stride / radix, stride * radix}, {Layout::kRepeats, radix}, {0, stride}},
+        {{0, radix, stride}},
+        {1, lanes}};
+    pass.rounds.push_back(
+        limits.planConversion({size, lanes}, own, gathered, size, types, size * lanes));
     met *= radix;
   }
 }
@@ -205,9 +208,10 @@ RowPlan planReduction(const Planner &planner, Stage stage) {
     bool isContiguous = largestLoad(program, term).strideOf(program, depth) == 1 &&
                         depth->extent.isMultipleOf(kLanes);
     const Node *left = term->operands[0], *right = term->operands[1];
-    if (const DeviceMultiply *row = pickMultiply(planner, left, right, [&](const DeviceMultiply &each) {
-          return isContiguous && !each.isMatrix();
-        }))
+    if (const DeviceMultiply *row =
+            pickMultiply(planner, left, right, [&](const DeviceMultiply &each) {
+              return isContiguous && !each.isMatrix();
+            }))
       sumByDots(program, stage, depth, *row, {left, right});
   }
   return planRows(planner, makeMerging(program, stage, planner.options));

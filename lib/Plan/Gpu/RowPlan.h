@@ -16,8 +16,8 @@ struct RowPass {
   bool isUnrolled = false;
   /// Whether subgroups merge by their own instructions, before any round.
   bool usesSubgroups = false;
-  /// Each gives every invocation the results of a few, in its registers. The tile has a row for each
-  /// invocation, and a column for each lane.
+  /// Each gives every invocation the results of a few, in its registers. The tile has a row for
+  /// each invocation, and a column for each lane.
   llvm::SmallVector<Conversion, 0> rounds;
 };
 

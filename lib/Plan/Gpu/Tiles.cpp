@@ -60,7 +60,8 @@ TileReport drawConversion(const Twine &what, const Conversion &conversion, Type 
     return drawShared(what, conversion.swizzle, bytesOf(element), &conversion.from, &conversion.to);
   constexpr std::array kMeans{"free", "in registers", "by subgroup shuffles"};
   Place<> shape = conversion.swizzle.shape;
-  return {llvm::formatv("{0}, {1} by {2}: {3}", what.str(), shape[0], shape[1], kMeans[conversion.kind]),
+  return {llvm::formatv("{0}, {1} by {2}: {3}", what.str(), shape[0], shape[1],
+                        kMeans[conversion.kind]),
           drawPanels(shape, {holdersIn("from invocation", conversion.from),
                              holdersIn("to invocation", conversion.to)})};
 }

@@ -85,8 +85,7 @@ llvm::Expected<Run> Trial::run(ModuleOp program) {
 
   Run run;
   auto call = [&] {
-    if (llvm::Error error =
-            session.call(*signature, std::move(*artifact), copies).moveInto(run.outputs))
+    if (llvm::Error error = session.call(*signature, *artifact, copies).moveInto(run.outputs))
       run.failure = llvm::toString(std::move(error));
   };
   if (llvm::Error error = captureOutput(call).moveInto(run.printed))

@@ -174,21 +174,19 @@ std::vector<Step> Reader::readSteps(ArrayRef<Value> values) {
                       12 + made.kernels[step.target].shader.pushConstantBytes,
               op);
     }
-    step.text = at(value, step.kind == Step::Check ? "message" : "place").getAsString().value_or("");
+    step.text =
+        at(value, step.kind == Step::Check ? "message" : "place").getAsString().value_or("");
     steps.push_back(std::move(step));
   }
   return steps;
 }
 
 OperandType Reader::readOperand(const Value &value) {
-  OperandType operand{text(value, "type").str(),
-                      at(value, "name").getAsString().value_or("").str(),
-                      text(value, "element").str(),
-                      count(value, "typeCode"),
-                      count(value, "elementBytes"),
-                      flag(value, "signless"),
-                      flag(value, "writable"),
-                      slotOf(buffers, at(value, "buffer"))};
+  OperandType operand{
+      text(value, "type").str(),    at(value, "name").getAsString().value_or("").str(),
+      text(value, "element").str(), count(value, "typeCode"),
+      count(value, "elementBytes"), flag(value, "signless"),
+      flag(value, "writable"),      slotOf(buffers, at(value, "buffer"))};
   for (const Value &size : list(value, "shape"))
     operand.shape.push_back(readExpression(size));
   for (const Value &stride : list(value, "strides", /*isOptional=*/true))
@@ -254,8 +252,9 @@ Description Reader::read(const Value &all) {
   else if (text(all, "checksum") != utohexstr(xxh3_64bits(data), /*LowerCase=*/true))
     fault = "its .bin file is damaged, or belongs to another module";
   require(!text(all, "fingerprint").getAsInteger(16, made.fingerprint), "fingerprint");
-  for (auto [key, names] : {std::pair("features", &made.features), {"failures", &made.failures},
- {"matrices", &made.multiplies}})
+  for (auto [key, names] : {std::pair("features", &made.features),
+                            {"failures", &made.failures},
+                            {"matrices", &made.multiplies}})
     for (const Value &name : list(all, key))
       names->emplace_back(expect(name.getAsString(), key));
   readLimits(at(all, "limits"));
@@ -264,7 +263,8 @@ Description Reader::read(const Value &all) {
     readKernel(kernel);
   for (const Value &global : list(all, "globals"))
     made.globals.push_back({slotOf(buffers, at(global, "buffer")), count(global, "bytes"),
-                            slice(global, "dataOffset", "dataBytes"), flag(global, "writable"), flag(global, "workspace")});
+                            slice(global, "dataOffset", "dataBytes"), flag(global, "writable"),
+                            flag(global, "workspace")});
   for (const Value &function : list(all, "functions"))
     made.functions.push_back(readFunction(function));
   for (const Value &function : list(all, "preparations", /*isOptional=*/true))

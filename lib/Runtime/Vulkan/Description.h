@@ -20,7 +20,19 @@ struct Expression {
 
 struct Step {
   enum Kind : uint8_t {
-    Set, Allocate, Alias, Release, Dispatch, Copy, Write, Read, If, While, Check, Report, Enter,
+    Set,
+    Allocate,
+    Alias,
+    Release,
+    Dispatch,
+    Copy,
+    Write,
+    Read,
+    If,
+    While,
+    Check,
+    Report,
+    Enter,
     Leave
   };
   Kind kind = Set;

@@ -124,9 +124,10 @@ void readLimits(PhysicalDevice &device, Features &features) {
   facts.maxInvocations = limits.maxComputeWorkGroupInvocations;
   facts.sharedMemoryBytes = limits.maxComputeSharedMemorySize;
   // Buffers are padded to 16 bytes.
-  device.maxAllocationBytes = static_cast<int64_t>(alignDown(
-      std::min<uint64_t>({v11.maxMemoryAllocationSize, INT64_MAX,
-                          v13.maxBufferSize > 0 ? v13.maxBufferSize : UINT64_MAX}), 16));
+  device.maxAllocationBytes = static_cast<int64_t>(
+      alignDown(std::min<uint64_t>({v11.maxMemoryAllocationSize, INT64_MAX,
+                                    v13.maxBufferSize > 0 ? v13.maxBufferSize : UINT64_MAX}),
+                16));
   facts.maxBufferBytes =
       std::min<int64_t>(alignDown(limits.maxStorageBufferRange, 16), device.maxAllocationBytes);
   facts.maxPushConstantBytes = limits.maxPushConstantsSize;
@@ -203,7 +204,8 @@ Error check(VkResult result, const Twine &action) {
                     : result == VK_ERROR_TOO_MANY_OBJECTS     ? "the device allows no more of these"
                                                               : "the driver failed";
   bool lacksRoom = is_contained(
-      {VK_ERROR_OUT_OF_DEVICE_MEMORY, VK_ERROR_OUT_OF_HOST_MEMORY, VK_ERROR_TOO_MANY_OBJECTS}, result);
+      {VK_ERROR_OUT_OF_DEVICE_MEMORY, VK_ERROR_OUT_OF_HOST_MEMORY, VK_ERROR_TOO_MANY_OBJECTS},
+      result);
   return createStringError(
       make_error_code(lacksRoom ? std::errc::not_enough_memory : std::errc::io_error),
       "cannot " + action + ": " + cause + " (VkResult " + Twine(result) + ")");

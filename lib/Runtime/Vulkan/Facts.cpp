@@ -19,10 +19,11 @@ struct Fact {
 };
 
 /// What `cooperativeMatrix=1` assumes where no device is named.
-constexpr DeviceMultiply kUsualMatrices[] = {{DeviceMultiply::F16, DeviceMultiply::F16, 16, 16, 16},
-                                             {DeviceMultiply::BF16, DeviceMultiply::BF16, 16, 16, 16},
-                                             {DeviceMultiply::I8, DeviceMultiply::I8, 16, 16, 32},
-                                             {DeviceMultiply::U8, DeviceMultiply::U8, 16, 16, 32}};
+constexpr DeviceMultiply kUsualMatrices[] = {
+    {DeviceMultiply::F16, DeviceMultiply::F16, 16, 16, 16},
+    {DeviceMultiply::BF16, DeviceMultiply::BF16, 16, 16, 16},
+    {DeviceMultiply::I8, DeviceMultiply::I8, 16, 16, 32},
+    {DeviceMultiply::U8, DeviceMultiply::U8, 16, 16, 32}};
 
 /// Calls `visit` on each fact of `device`, and keeps the value that it leaves.
 void forEachFact(Device &device, function_ref<void(Fact &)> visit) {
@@ -92,8 +93,9 @@ StringMap<int64_t> listFacts(Device device) {
 }
 
 void tieFloatControls(Device &device) {
-  for (auto [independence, control] : {std::pair(device.ofDenormals, &FloatControls::keepsDenormals),
-                                       {device.ofRounding, &FloatControls::roundsToEven}}) {
+  for (auto [independence, control] :
+       {std::pair(device.ofDenormals, &FloatControls::keepsDenormals),
+        {device.ofRounding, &FloatControls::roundsToEven}}) {
     SmallVector<FloatControls *> tied;
     for (auto [controls, isTied] :
          {std::pair(&device.float16, device.hasFloat16 && independence != kEachWidth),

@@ -110,8 +110,7 @@ Expected<BufferRef> Gpu::allocate(int64_t bytes, bool lasts) {
   // Sizes that grow from call to call would otherwise each need a new one.
   int64_t grain = lasts ? 1 : static_cast<int64_t>(bit_ceil<uint64_t>(capacity) / 16);
   if (!buffer && (memory->isWasteful() ||
-                  memory->add(std::min(divideCeilSigned(capacity, grain) * grain,
-                                       padded(most)),
+                  memory->add(std::min(divideCeilSigned(capacity, grain) * grain, padded(most)),
                               buffer) < VK_SUCCESS)) {
     if (Error error = trim())
       return error;

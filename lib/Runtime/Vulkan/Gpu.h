@@ -56,7 +56,8 @@ private:
   explicit Gpu(PhysicalDevice physical) : physical(std::move(physical)) {}
 
   llvm::Error start(llvm::ArrayRef<std::string> features);
-  llvm::Expected<std::unique_ptr<Pipeline>> makePipeline(Shader shader, llvm::ArrayRef<uint32_t> addressed);
+  llvm::Expected<std::unique_ptr<Pipeline>> makePipeline(Shader shader,
+                                                         llvm::ArrayRef<uint32_t> addressed);
   llvm::Error add(Command command, llvm::ArrayRef<Use> uses);
   /// Adds a copy to or from the next bytes of `staging`, and gives their address.
   llvm::Expected<char *> transfer(Use use, int64_t offset, int64_t bytes);

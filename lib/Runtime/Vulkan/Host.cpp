@@ -120,7 +120,8 @@ private:
     case Step::Write:
       return write(*own->buffer, number(0), static_cast<int32_t>(number(1)));
     case Step::Read:
-      return read(*own, number(0), std::min<int64_t>(number(1), 8)).moveInto(variables[step.target]);
+      return read(*own, number(0), std::min<int64_t>(number(1), 8))
+          .moveInto(variables[step.target]);
     case Step::If:
       return runAll(step.parts[number(0) == 0]);
     case Step::While:
@@ -335,9 +336,9 @@ Error Host::loadWeights(Fetch fetch, bool arePrepared, function_ref<Error()> app
         return error;
       continue;
     }
-    std::vector<Tensor> inputs;
-    for (size_t input : weight.inputs)
-      inputs.push_back(--readers[input] == 0 ? std::move(made[input]) : made[input]);
+    auto inputs = map_to_vector(weight.inputs, [&](size_t input) {
+      return --readers[input] == 0 ? std::move(made[input]) : made[input];
+    });
     Expected<std::vector<Tensor>> results =
         Call(*this, description.preparations[*weight.preparation], /*allocatesToLast=*/true)
             .run(inputs);

@@ -56,7 +56,7 @@ public:
 private:
   class Call;
 
-  Host(std::shared_ptr<Gpu> gpu, Description description);
+  Host(std::shared_ptr<Gpu> gpu, Description given);
   llvm::Error checkDevice() const;
   llvm::Error checkWeights() const;
   llvm::Error uploadGlobal(const Description::Global &global);

@@ -16,7 +16,14 @@ using namespace pleat::vulkan;
 
 namespace {
 
-enum Status : uint8_t { Done, BadOperand, Failed, OutOfMemory, SizesUnknown = 5, BadWeights };
+enum Status : uint8_t {
+  Done = 0,
+  BadOperand = 1,
+  Failed = 2,
+  OutOfMemory = 3,
+  SizesUnknown = 5,
+  BadWeights = 6
+};
 
 struct Module {
   std::string data;
@@ -101,9 +108,11 @@ class Call {
 public:
   enum Mode : uint8_t { Fill, Allocate, FindShapes };
 
-  Call(Host &host, const Function &function, const DLTensor *arguments, DLTensor *results, Mode mode)
+  Call(Host &host, const Function &function, const DLTensor *arguments, DLTensor *results,
+       Mode mode)
       : host(host), gpu(*host.gpu), function(function), mode(mode),
-        arguments(arguments, function.arguments.size()), results(results, function.results.size()) {}
+        arguments(arguments, function.arguments.size()), results(results, function.results.size()) {
+  }
 
   Error run() {
     Error error = tryToRun();
@@ -139,7 +148,7 @@ private:
     const DLTensor &tensor = tensorOf(number);
     ArrayRef<int64_t> shape = shapeOf(tensor);
     bool isInteger = tensor.dtype.code == kDLInt || tensor.dtype.code == kDLUInt;
-    if ((tensor.dtype.code != type.typeCode && !(isInteger && type.isSignless)) ||
+    if ((std::cmp_not_equal(tensor.dtype.code, type.typeCode) && !(isInteger && type.isSignless)) ||
         tensor.dtype.bits != 8 * type.elementBytes || tensor.dtype.lanes != 1)
       return refuse(number, "was given elements that are not " + type.element);
     if (!equal(shape, type.shape, [](int64_t size, const Expression &wanted) {
@@ -174,7 +183,7 @@ private:
 
   Error bring(const DLTensor &given, bool isWritten, Tensor &tensor) const {
     tensor.shape.assign(shapeOf(given));
-    if (isOnDevice(given) && !(isWritten && mode == FindShapes)) {
+    if (isOnDevice(given) && (!isWritten || mode != FindShapes)) {
       tensor.buffer = arrayOf(given).buffer;
       return Error::success();
     }
@@ -236,7 +245,9 @@ private:
     std::vector<std::unique_ptr<void, FreeDeleter>> blocks;
     for (auto [output, result] : zip_equal(outputs, results)) {
       if (mode == Allocate && !staysOnDevice) {
-        result.data = blocks.emplace_back(std::aligned_alloc(64, alignTo(output.buffer->bytes + 1, 64))).get();
+        result.data =
+            blocks.emplace_back(std::aligned_alloc(64, alignTo(output.buffer->bytes + 1, 64)))
+                .get();
         if (!result.data)
           return createStringError(std::errc::not_enough_memory, "cannot allocate a result");
       }

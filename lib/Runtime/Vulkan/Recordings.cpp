@@ -51,24 +51,24 @@ VkResult Pipeline::create(const Shader &shader, uint32_t subgroupSize) {
       VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO, nullptr,
       subgroupSize};
   VkShaderModule module = nullptr;
-  VkResult result = inTurn(
-      [&] { return make(module, vkCreateShaderModule, device, &moduleInfo, nullptr); },
-      [&] { return make(bindings, vkCreateDescriptorSetLayout, device, &setInfo, nullptr); },
-      [&] { return make(layout, vkCreatePipelineLayout, device, &layoutInfo, nullptr); },
-      [&] {
-        VkComputePipelineCreateInfo info{
-            .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
-            .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
-                      .stage = VK_SHADER_STAGE_COMPUTE_BIT,
-                      .module = module,
-                      .pName = shader.entry.c_str()},
-            .layout = layout};
-        if (subgroupSize > 0) {
-          info.stage.pNext = &pinned;
-          info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
-        }
-        return make(handle, vkCreateComputePipelines, device, nullptr, 1, &info, nullptr);
-      });
+  VkResult result =
+      inTurn([&] { return make(module, vkCreateShaderModule, device, &moduleInfo, nullptr); },
+             [&] { return make(bindings, vkCreateDescriptorSetLayout, device, &setInfo, nullptr); },
+             [&] { return make(layout, vkCreatePipelineLayout, device, &layoutInfo, nullptr); },
+             [&] {
+               VkComputePipelineCreateInfo info{
+                   .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+                   .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                             .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                             .module = module,
+                             .pName = shader.entry.c_str()},
+                   .layout = layout};
+               if (subgroupSize > 0) {
+                 info.stage.pNext = &pinned;
+                 info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+               }
+               return make(handle, vkCreateComputePipelines, device, nullptr, 1, &info, nullptr);
+             });
   vkDestroyShaderModule(device, module, nullptr);
   return result;
 }

@@ -44,12 +44,12 @@ Error loadWeightsFile(Host &host, StringRef path) {
   if (std::ssize(rest) != heading.bytes + kChecksumBytes)
     return refuse("is damaged: it has the wrong size");
   Checksum checksum{};
-  addToChecksum(&checksum, rest.data(), heading.bytes);
-  if (finishChecksum(&checksum) != llvm::support::endian::read64le(rest.data() + heading.bytes))
+  addToChecksum(&checksum, rest.begin(), heading.bytes);
+  if (finishChecksum(&checksum) != llvm::support::endian::read64le(rest.begin() + heading.bytes))
     return refuse("is damaged: its checksum is wrong");
   return host.loadWeights(
       [&](const Description::Weight &weight, MutableArrayRef<char> room) {
-        std::copy_n(rest.data(), weight.bytes, room.data());
+        std::copy_n(rest.begin(), weight.bytes, room.data());
         rest = rest.drop_front(inLines(weight.bytes));
         return Error::success();
       },

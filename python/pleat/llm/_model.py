@@ -64,7 +64,9 @@ class Model:
                 room = facts.sources if name.startswith(SOURCE_CACHE) else self.context
                 shape = sequences, each.shape[1] or 0, room, each.shape[3] or 0
                 zeros = _reserve(shape, numpy_dtype(each))
-                self._caches.append(zeros if entry.device is None else to_device(zeros, entry.device))
+                self._caches.append(
+                    zeros if entry.device is None else to_device(zeros, entry.device)
+                )
         self._lengths = [0] * sequences
         # For each sequence, how many rows of an encoder it has, and those that are not cached yet.
         self._source_lengths, self._sources = [0] * sequences, dict[int, Array]()

@@ -99,7 +99,9 @@ def _place_code(folder: Path, device: Device) -> str:
     return str(folder / LIBRARIES[device is not None])
 
 
-def write(folder: Path, module: Module, device: Device, facts: Facts, table: Array, tokenizer: str) -> None:
+def write(
+    folder: Path, module: Module, device: Device, facts: Facts, table: Array, tokenizer: str
+) -> None:
     module.save(path := _place_code(folder, device))
     Rows.write(folder / ROWS, table)
     (folder / TOKENIZER).write_bytes(tokenizer.encode())

@@ -16,7 +16,7 @@ def silent_layers(capfd):
 
 @pytest.fixture
 def older_lavapipe(monkeypatch):
-    """For commands. Debian's keeps denormals and cuts long loops short, and the newer does neither."""
+    """For commands. Unlike the newer one, Debian's keeps denormals and cuts long loops short."""
     if "PLEAT_DEVICE" not in os.environ:
         monkeypatch.delenv("VK_ICD_FILENAMES", raising=False)
 

@@ -96,13 +96,19 @@ def test_a_padded_convolution_with_its_bias(dtype, kind):
     def convolve(x, w):
         padded = b.pad(x.astype(wide), [(1, 1), (1, 1), (0, 0)])
         spelling = "O[h, w, f] += X[h + i, w + j, c] * W[i, j, c, f]"
-        return b.apply("max", b.formula(spelling, (11, 10, 20), wide, X=padded, W=w.astype(wide)) + 3, 0)
+        return b.apply(
+            "max", b.formula(spelling, (11, 10, 20), wide, X=padded, W=w.astype(wide)) + 3, 0
+        )
 
     program = trace(convolve, x, w)
     assert plans_of(program, device_limits=LIMITS[kind])[0]["instruction"].startswith(kind)
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(1, 1), (1, 1), (0, 0)]), (3, 3), (0, 1))
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(x, [(1, 1), (1, 1), (0, 0)]), (3, 3), (0, 1)
+    )
     expected = (np.einsum("hwcij,ijcf->hwf", windows.astype(float), w.astype(float)) + 3).clip(0)
-    assert_allclose(package.compile(program, **GPU, device_limits=LIMITS[kind])(x, w), expected, atol=2e-5)
+    assert_allclose(
+        package.compile(program, **GPU, device_limits=LIMITS[kind])(x, w), expected, atol=2e-5
+    )
 
 
 def test_bytes_times_a_vector():
@@ -123,7 +129,9 @@ def test_quantized_weights_are_decoded_in_registers(name):
     function = package.compile(program, **GPU)
     for rows in 1, 0, 11:
         x = draw("f4", rows, 512)
-        blocks.assert_product(function(x), blocks.rounded(x) if rows else x, blocks.dequantize(data, name))
+        blocks.assert_product(
+            function(x), blocks.rounded(x) if rows else x, blocks.dequantize(data, name)
+        )
 
 
 def attend(q, k, v):
@@ -143,14 +151,18 @@ def test_attention_is_one_launch(dtype, kind, dynamic):
     with b.Graph() as graph:
         queries, keys = (b.symbol("queries"), b.symbol("keys")) if dynamic else (41, 77)
         shapes = (4, queries, 24), (2, keys, 24), (2, keys, 36)
-        given = [graph.argument(name, shape, dtype) for name, shape in zip("qkv", shapes, strict=True)]
+        given = [
+            graph.argument(name, shape, dtype) for name, shape in zip("qkv", shapes, strict=True)
+        ]
         program = graph.finish([b.attention(*given, scale=24**-0.5, causal=True)])
     [plan] = plans_of(program, device_limits=LIMITS[kind])
     assert plan["method"] == "fused" and plan.get("instruction", "plain").startswith(kind)
     function = package.compile(program, **GPU, device_limits=LIMITS[kind])
     for n, m in [(41, 77), *[(1, 5), (33, 0), (9, 32)] * dynamic]:
         arrays = q[:, :n], k[:, :m], v[:, :m]
-        assert_allclose(function(*arrays), attended(*arrays, causal=True), atol=8 * np.finfo(dtype).eps)
+        assert_allclose(
+            function(*arrays), attended(*arrays, causal=True), atol=8 * np.finfo(dtype).eps
+        )
 
 
 def test_a_spelled_out_attention_keeps_its_special_values():
@@ -167,7 +179,9 @@ def test_a_spelled_out_attention_keeps_its_special_values():
 
 def test_attention_may_replace_its_own_keys():
     x, v = draw("f4", 1, 200, 16), draw("f4", 1, 200, 16)
-    program = trace(lambda x, v: b.for_loop(3, lambda _, s: [spelled_out(s[0], s[0], v)], [x * 2])[0], x, v)
+    program = trace(
+        lambda x, v: b.for_loop(3, lambda _, s: [spelled_out(s[0], s[0], v)], [x * 2])[0], x, v
+    )
     expected = x * 2
     for _ in range(3):
         expected = attended(expected, expected, v)
@@ -198,6 +212,9 @@ def test_code_for_other_devices_is_valid(pleat, tmp_path, subgroup, dtype):
         pleat("compile", "-", "-o", "k.spv", *flags, input=trace(function, x, x).text)
         description = json.loads((tmp_path / "k.spv.json").read_text())
         assert description["version"] == 2 and description["matrices"][0].startswith("matrix 16x16")
-        subprocess.run([LAVAPIPE / "bin/spirv-val", "--target-env", "vulkan1.3", tmp_path / "k.spv"], check=True)
+        subprocess.run(
+            [LAVAPIPE / "bin/spirv-val", "--target-env", "vulkan1.3", tmp_path / "k.spv"],
+            check=True,
+        )
         with pytest.raises(package.Error, match="lacks"):
             package.load(tmp_path / "k.spv", device="llvmpipe")

@@ -58,7 +58,10 @@ def test_a_driver_that_fails(refusal, faulty_driver):
 @pytest.mark.parametrize(
     ("limits", "message"),
     [
-        ("maxStorageBufferRange=1024,bufferDeviceAddress=0", "8000 bytes is past the device's maxStorageBufferRange"),
+        (
+            "maxStorageBufferRange=1024,bufferDeviceAddress=0",
+            "8000 bytes is past the device's maxStorageBufferRange",
+        ),
         ("heapSize=12000", "the device is out of memory"),
         (
             "maxComputeWorkGroupCountX=1,maxComputeWorkGroupCountY=1",

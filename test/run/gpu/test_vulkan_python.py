@@ -87,7 +87,10 @@ def test_weights_are_replaced_saved_and_copied(pleat, tmp_path):
     assert_array_equal(module(x), [[1, 5]])
     package._safetensors.write(tmp_path / "w.safetensors", WEIGHTS)
     pleat("compile", LAYER, "--target=vulkan", "--weights=w.safetensors", "-o", "made.spv")
-    for each in other, *(package.load(tmp_path / f, device=DEVICE) for f in ("layer.spv", "made.spv")):
+    for each in (
+        other,
+        *(package.load(tmp_path / f, device=DEVICE) for f in ("layer.spv", "made.spv")),
+    ):
         assert_array_equal(each(x), [[11, 25]])
 
 
@@ -96,7 +99,9 @@ def test_a_damaged_file_is_refused(tmp_path, suffix):
     package.compile(LAYER, weights=WEIGHTS, **GPU).save(tmp_path / "k.spv")
     path = tmp_path / f"k.spv{suffix}"
     whole = path.read_bytes()
-    changed = whole.replace(b'"buffers"', b'"buffer"') if suffix == ".json" else whole[:-9] + b"12345678!"
+    changed = (
+        whole.replace(b'"buffers"', b'"buffer"') if suffix == ".json" else whole[:-9] + b"12345678!"
+    )
     for damaged in whole[: len(whole) // 2], changed:
         path.write_bytes(damaged)
         with pytest.raises(package.Error, match=r"damaged|no JSON"):
@@ -127,7 +132,12 @@ print(pleat.compile(source, target="vulkan", device="llvmpipe")(x, 0)[1])
     ],
 )
 def test_a_failing_device(faulty_driver, function, first, count, result, lines):
-    failure = {"FAIL_FUNCTION": function, "FAIL_AFTER": first, "FAIL_COUNT": count, "FAIL_RESULT": result}
+    failure = {
+        "FAIL_FUNCTION": function,
+        "FAIL_AFTER": first,
+        "FAIL_COUNT": count,
+        "FAIL_RESULT": result,
+    }
     environment = os.environ | faulty_driver | {name: str(x) for name, x in failure.items()}
     done = subprocess.run(
         [sys.executable, "-c", FAULTS], input=PICK, env=environment, text=True, capture_output=True
