@@ -8,17 +8,17 @@ using namespace mlir;
 
 namespace pleat::schedule {
 
-const Node *packFields(Program &program, const Node *factor, Var single, Var group,
-                       int64_t fields) {
+const Node *packFields(Program &program, const Node *factor, Var single, const Index &first,
+                       int64_t fields, int64_t step) {
   auto integer = [&](int64_t value) {
     return program.constant(IntegerAttr::get(factor->type, value));
   };
   int64_t bits = factor->type.getIntOrFloatBitWidth() / fields;
   const Node *packed = nullptr;
   for (int64_t field : llvm::seq(fields)) {
-    Index position = Index(group) * fields + field, exists = single->extent - 1 - position;
+    Index position = first + field, exists = single->extent - 1 - position;
     const Node *part = program.rewrite(factor, {{{single, position}}});
-    if (field > 0 && !single->extent.isMultipleOf(fields))
+    if ((field > 0 || step > fields) && !single->extent.isMultipleOf(step))
       part = program.choose({exists}, program.rewrite(part, {.protect = exists}), integer(0));
     if (field + 1 < fields)
       part =

@@ -1,5 +1,6 @@
 #include "Algorithms/Narrowing.h"
 
+#include "Analysis/Codes.h"
 #include "Analysis/Ranges.h"
 
 using namespace mlir;
@@ -72,6 +73,13 @@ private:
 };
 
 } // namespace
+
+const Node *truncateEarly(Program &program, const Node *integer, Type type) {
+  if (integer->is<arith::ExtSIOp, arith::ExtUIOp>() && integer->operands[0]->type == type)
+    return integer->operands[0];
+  const Node *low = Narrower(program)(integer);
+  return resizeInteger(program, low ? low : integer, type);
+}
 
 Stage narrowIntegers(Program &program, const Stage &stage) {
   Narrower narrower(program);

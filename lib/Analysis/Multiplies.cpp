@@ -15,7 +15,7 @@ constexpr MultiplyInstruction kPlainMultiply{
 } // namespace
 
 SmallVector<Multiply> findMultiplies(const Node *left, const Node *right, int bits,
-                                     const Target &target) {
+                                     const Target &target, bool takesBlocks) {
   Type type = left->type;
   IntegerRanges ranges;
   auto fits = [&](const Node *factor, NumberKind number) {
@@ -32,6 +32,7 @@ SmallVector<Multiply> findMultiplies(const Node *left, const Node *right, int bi
     bool isLeftLast = fits(right, row.first) && fits(left, row.second);
     if ((!isLeftLast && !(fits(left, row.first) && fits(right, row.second))) ||
         !std::cmp_equal(type.getIntOrFloatBitWidth(), row.sumBits) ||
+        (row.shape == MultiplyShape::Blocks && !takesBlocks) ||
         (row.registerBits != kAnyRegister && row.registerBits != bits))
       continue;
     Multiply multiply{&row, !isLeftLast};
@@ -54,6 +55,30 @@ SmallVector<Multiply> findMultiplies(const Node *left, const Node *right, int bi
       }))
     found.push_back({&kPlainMultiply});
   return found;
+}
+
+SmallVector<const Node *> listAddends(const Node *sum) {
+  constexpr size_t kMostAddends = 16;
+  SmallVector<const Node *> addends{sum};
+  for (size_t next = 0; next < addends.size() && addends.size() < kMostAddends;) {
+    if (const Node *node = addends[next]; node->is<arith::AddIOp>()) {
+      addends[next] = node->operands[0];
+      addends.push_back(node->operands[1]);
+    } else {
+      ++next;
+    }
+  }
+  return addends;
+}
+
+std::optional<Multiply> findExactMultiply(const Node *product, const MultiplyInstruction &row,
+                                          const Target &target) {
+  if (product->is<arith::MulIOp>())
+    for (Multiply multiply :
+         findMultiplies(product->operands[0], product->operands[1], target.vectorBits, target))
+      if (multiply.instruction == &row && !multiply.maySaturate)
+        return multiply;
+  return std::nullopt;
 }
 
 } // namespace pleat::schedule

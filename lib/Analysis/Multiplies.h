@@ -21,7 +21,14 @@ struct Multiply {
 
 /// The ways to multiply in vectors of `bits`, or in `kScalableRegister`s. There is always one.
 llvm::SmallVector<Multiply> findMultiplies(const Node *left, const Node *right, int bits,
-                                           const Target &target);
+                                           const Target &target, bool takesBlocks = false);
+
+/// The operands of the additions of which `sum` is made, or else itself.
+llvm::SmallVector<const Node *> listAddends(const Node *sum);
+
+/// How `row` computes `product`, if that is one of integers and it does so for any values.
+std::optional<Multiply> findExactMultiply(const Node *product, const MultiplyInstruction &row,
+                                          const Target &target);
 
 } // namespace pleat::schedule
 

@@ -22,6 +22,7 @@ struct NumberKind {
 enum class MultiplyShape : uint8_t {
   Lanes,  ///< Each lane by the same lane.
   ByLane, ///< Each lane by one that a last operand names.
+  Blocks, ///< Two rows by two columns, each of two lanes, into four sums.
   Outer,  ///< Each lane by each, into a square tile.
 };
 

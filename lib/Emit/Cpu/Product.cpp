@@ -78,6 +78,11 @@ private:
       emitCopy(emitter, stage);
   }
   Stage packingOf(const Node *right, ArrayRef<Var> batch, const Span &columns, ArrayRef<Var> depth);
+  /// `after` counts the dimensions of `packed` that follow those of the depth.
+  void pairLanes(Buffer &packed, size_t after) {
+    if (product.usesBlocks())
+      program.setInnermost(packed, packed.shape.size() - 1 - after);
+  }
   void packWholeLeft();
   void packWholeRight();
   Indices placeInWholeLeft(const Block &block, const Index &top, int64_t offset);
@@ -179,6 +184,7 @@ void ProductEmitter::packWholeRight() {
   shape.append(extentsOf(product.depth));
   shape.push_back(panelWidth);
   packedRight = program.makeBuffer(type, shape);
+  pairLanes(*packedRight, 1);
   Stage pack = packingOf(product.right, rightBatch, {0, product.column->extent}, product.depth);
   if (product.rightPacking == RightPacking::Constant)
     return emitConstant(emitter, pack);
@@ -251,14 +257,18 @@ void ProductEmitter::allocateScratch() {
   auto shape = [&](ArrayRef<Index> outer, ArrayRef<Index> inner) {
     return llvm::to_vector<4>(llvm::concat<const Index>(outer, depth, inner));
   };
-  if (product.rightPacking == RightPacking::PerBlock)
-    packedRight = emitter.makeScratch(type, shape(blockPanels, panelWidth));
+  if (product.rightPacking == RightPacking::PerBlock) {
+    packedRight = program.makeBuffer(type, shape(blockPanels, panelWidth));
+    pairLanes(*packedRight, 1);
+    emitter.allocateScratch(*packedRight);
+  }
   if (packsStrips()) {
     packedLeft = program.makeBuffer(type, shape(Index(parities * product.stripRows), {}));
     if (interleavesRows()) {
       packedLeft->shape.front() =
           product.stripRows - product.tileRows + llvm::alignTo(product.tileRows, product.lanes);
       program.setInnermost(*packedLeft, 0);
+      pairLanes(*packedLeft, 0);
     }
     emitter.allocateScratch(*packedLeft);
   }

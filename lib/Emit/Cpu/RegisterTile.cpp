@@ -23,6 +23,8 @@ public:
   Values accumulate(size_t level, ValueRange sums) {
     if (level == tile.depth.size())
       return addOuterProduct(sums);
+    if (level + 1 == tile.depth.size() && tile.product.usesBlocks())
+      return addBlocks(sums);
     Var var = tile.depth[level];
     auto step = [&](const Index &position, ValueRange now) {
       point.substitution[var] = position;
@@ -36,7 +38,48 @@ public:
     return values;
   }
 
+  /// Turns the sums of each two rows into two blocks of two columns, or back.
+  Values regroup(Values sums, bool isBack) {
+    using Picks = std::array<std::array<int64_t, 4>, 2>;
+    constexpr Picks kByRows{{{0, 1, 4, 5}, {2, 3, 6, 7}}}, kByColumns{{{0, 4, 1, 5}, {2, 6, 3, 7}}},
+        kFromColumns{{{0, 2, 4, 6}, {1, 3, 5, 7}}};
+    if (!tile.product.usesBlocks())
+      return sums;
+    const Picks &picks = tile.product.multiply.isLeftFirst ? kByRows : isBack ? kFromColumns : kByColumns;
+    size_t width = tile.rights.size();
+    for (size_t first = 0; first < sums.size(); first += (first + 1) % width ? 1 : width + 1) {
+      Value upper = sums[first], lower = sums[first + width];
+      for (size_t half : {0, 1})
+        sums[first + half * width] = vector::ShuffleOp::create(builder, upper, lower, picks[half]);
+    }
+    return sums;
+  }
+
 private:
+  Values addBlocks(ValueRange sums) {
+    Program &program = emitter.program;
+    advanceStreams(emitter, tile.streams, 2 * std::ssize(sums) * tile.lane->extent.getOffset());
+    Var word = program.makeLoop(tile.lane->extent);
+    Index line = program.floorDiv(word, 2);
+    Rewrite block = point;
+    block.substitution[tile.depth.back()] = program.mod(word, 2);
+    Values columns, next;
+    for (int64_t half : {0, 1}) {
+      block.substitution[tile.lane] = line + 2 * half;
+      for (const Node *right : tile.rights)
+        columns.push_back(evaluate(emitter, word, program.rewrite(right, block))[0]);
+    }
+    for (size_t row = 0; row < tile.lefts.size(); row += 2) {
+      const Node *first = program.rewrite(tile.lefts[row], block);
+      Indices place = first->indices;
+      place.front() = place.front() + line;
+      Value rows = evaluate(emitter, word, program.load(first->buffer, place))[0];
+      for (Value column : columns)
+        next.push_back(addProduct(rows, column, sums[next.size()]));
+    }
+    return next;
+  }
+
   /// The rows from `first` on, in each block of a vector of `type`.
   Value loadRows(const Node *first, VectorType type) {
     Program &program = emitter.program;
@@ -109,7 +152,8 @@ private:
 } // namespace
 
 Values emitRegisterTile(Emitter &emitter, const RegisterTile &tile, ValueRange sums) {
-  return RegisterTileEmitter(emitter, tile).accumulate(0, sums);
+  RegisterTileEmitter own(emitter, tile);
+  return own.regroup(own.accumulate(0, own.regroup(sums, /*isBack=*/false)), /*isBack=*/true);
 }
 
 } // namespace pleat::schedule

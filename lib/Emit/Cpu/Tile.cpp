@@ -1,7 +1,9 @@
 #include "Emit/Cpu/Tile.h"
 
 #include "Algorithms/Extremes.h"
+#include "Algorithms/Narrowing.h"
 #include "Analysis/Reordering.h"
+#include "Emit/Cpu/Multiplies.h"
 #include "Emit/Cpu/Prefetch.h"
 #include "Emit/Evaluator.h"
 #include "Formula/Loops.h"
@@ -97,7 +99,7 @@ private:
   /// Adds the halves of each of `sums` until one lane is left of each, side by side.
   Value halve(Values sums) {
     ImplicitLocOpBuilder &builder = emitter.builder;
-    for (int64_t width = plan.lanes; width > 1; width /= 2) {
+    for (int64_t width = plan.countSums(); width > 1; width /= 2) {
       Values next;
       for (size_t first = 0; first < sums.size(); first += 2) {
         int64_t count = std::min<int64_t>(std::ssize(sums), 2);
@@ -108,7 +110,8 @@ private:
           return vector::ShuffleOp::create(builder, sums[first], sums[first + count - 1], places);
         };
         Value low = pick(halves[0]);
-        next.push_back(arith::AddFOp::create(builder, low, pick(halves[1])));
+        Value high = pick(halves[1]);
+        next.push_back(plan.dot ? Value(arith::AddIOp::create(builder, low, high)) : arith::AddFOp::create(builder, low, high));
       }
       sums = next;
     }
@@ -128,7 +131,7 @@ private:
         place[plan.together] = side;
       else
         sum = vector::ExtractOp::create(emitter.builder, sum, 0);
-      const Node *total = program.apply(arith::AddFOp::getOperationName(),
+      const Node *total = program.apply(plan.dot ? arith::AddIOp::getOperationName() : arith::AddFOp::getOperationName(),
                                         whole.accumulators.front().init, program.known(sum, side));
       llvm::append_range(stores,
                          program.rewrite(epilogueOf(program, whole, total), {place}).stores);
@@ -154,7 +157,7 @@ private:
     for (int64_t chain = 0; chain < chains; ++chain)
       for (const Combiner &combiner : combiners)
         identities.push_back(program.constant(combiner.identity));
-    Values partial = reduce(0, {Substitution()}, std::nullopt, evaluate(emitter, lane, identities));
+    Values partial = reduce(0, {Substitution()}, std::nullopt, evaluate(emitter, plan.dot ? program.makeLoop(plan.countSums()) : lane, identities));
 
     for (size_t number = combiners.size(); number < partial.size(); ++number) {
       Value &all = partial[number % combiners.size()];
@@ -196,6 +199,8 @@ private:
   Values update(ArrayRef<Substitution> steps, const std::optional<Index> &guard,
                 ValueRange carried) {
     advance(std::ssize(steps));
+    if (plan.dot)
+      return addDots(steps, guard, carried);
     Nodes state =
         llvm::map_to_vector(carried, [&](Value value) { return program.known(value, lane); });
     size_t count = points.front().accumulators.size();
@@ -213,6 +218,29 @@ private:
       }
     }
     return evaluate(emitter, lane, state);
+  }
+
+  Values addDots(ArrayRef<Substitution> steps, const std::optional<Index> &guard, Values sums) {
+    Nodes factors;
+    SmallVector<std::pair<Multiply, size_t>> uses;
+    Type narrow = emitter.builder.getIntegerType(plan.dot->first.bits);
+    for (auto [number, step] : llvm::enumerate(steps)) {
+      for (auto [place, point] : llvm::enumerate(points)) {
+        for (auto [product, multiply] : llvm::zip_equal(listAddends(point.accumulators.front().update->operands[1]), plan.products)) {
+          uses.emplace_back(multiply,
+                            number % chains * points.size() + place);
+          for (const Node *factor : product->operands) {
+            factor = program.rewrite(truncateEarly(program, factor, narrow),
+                                     {.substitution = step, .protect = guard});
+            factors.push_back(guard ? program.choose({*guard}, factor, program.zero(narrow)) : factor);
+          }
+        }
+      }
+    }
+    Values values = evaluate(emitter, lane, factors);
+    for (auto [number, use] : llvm::enumerate(uses))
+      sums[use.second] = multiplyAdd(emitter, use.first, values[2 * number], values[2 * number + 1], sums[use.second]);
+    return sums;
   }
 
   Emitter &emitter;

@@ -55,6 +55,8 @@ std::string spellWork(StringRef name, int64_t lanes, const Index &scale, Type el
 
 /// The costliest op of the innermost body, or else how its elements move.
 std::string spellNestWork(const Planning &planning, const Stage &stage, const Tile &tile) {
+  if (tile.dot)
+    return spellWork(tile.dot->name, tile.countSums(), 1, stage.accumulators.front().self->type);
   const Node *root = stage.accumulators.empty() ? stage.stores.front().value
                                                 : stage.accumulators.front().update,
              *costliest = nullptr;

@@ -58,6 +58,7 @@ private:
   using Priced = std::pair<Tile, double>;
 
   bool reducesAlong(Var var) const { return llvm::is_contained(stage.reduction, var); }
+  Tile withDots(Var var) const;
   Tile withLanes(Var var, bool isScalable) const;
   SmallVector<Var> withInnermost(Var var) const;
   int64_t mostCopiesOf(Var var, const Tile &tile) const;
@@ -86,6 +87,31 @@ private:
   Nest nest;
 };
 
+/// With the fastest instruction for a sum of products of narrow integers along `var`, or no lanes.
+Tile NestPlanner::withDots(Var var) const {
+  const Target &target = planning.target();
+  std::optional<Combiner> sum = reducesAlong(var) && stage.accumulators.size() == 1
+                                    ? matchCombiner(stage, stage.accumulators.front(), planning.options)
+                                    : std::nullopt;
+  if (!sum || !stage.accumulators.front().update->is<arith::AddIOp>())
+    return {};
+  Tile best;
+  SmallVector<const Node *> addends = listAddends(sum->term);
+  auto rateOf = [](const MultiplyInstruction &row) { return row.countFields() / row.cost; };
+  for (const MultiplyInstruction &row : target.core->multiplies) {
+    Tile tile{.lane = var, .lanes = target.vectorBits / row.first.bits, .dot = &row};
+    if (row.countFields() == 1 || tile.lanes > model.extentOf(var) ||
+        (best.dot && rateOf(row) < rateOf(*best.dot)))
+      continue;
+    for (const Node *addend : addends)
+      if (std::optional<Multiply> multiply = findExactMultiply(addend, row, target))
+        tile.products.push_back(*multiply);
+    if (tile.products.size() == addends.size())
+      best = tile;
+  }
+  return best;
+}
+
 /// Fills a register with the narrowest element in memory, unless the widest then takes too many.
 Tile NestPlanner::withLanes(Var var, bool isScalable) const {
   int64_t widest = model.widestBytes(var), registerBytes = planning.target().vectorBits / 8;
@@ -94,6 +120,8 @@ Tile NestPlanner::withLanes(Var var, bool isScalable) const {
   auto enough = static_cast<int64_t>(llvm::bit_ceil<uint64_t>(model.extentOf(var)));
   if (isScalable)
     return {var, std::clamp(enough, registerBytes / widest, lanes), {}, planning.program.vscale};
+  if (Tile tile = withDots(var); tile.dot)
+    return tile;
   return {var, std::max<int64_t>(std::min(lanes, enough), 2)};
 }
 
@@ -127,10 +155,10 @@ int64_t NestPlanner::fitAccumulators(const Tile &tile) const {
                    tile.sizeOf(tile.lane));
 }
 
-/// Whether the lanes are those of a sum of floats, whose results lie along the last loop.
+/// Whether the lanes are those of a sum of floats or of dots, whose results lie along the last loop.
 bool NestPlanner::maySumTogether(const Tile &tile) const {
   return reducesAlong(tile.lane) && !tile.isScalable() && stage.accumulators.size() == 1 &&
-         stage.accumulators.front().update->is<arith::AddFOp>() && !stage.parallel.empty() &&
+         (tile.dot || stage.accumulators.front().update->is<arith::AddFOp>()) && !stage.parallel.empty() &&
          model.extentOf(tile.lane) <= kMostShortSum &&
          isVectorizable(stage, stage.parallel.back()) &&
          llvm::all_of(stage.stores, [&](const Store &store) {
@@ -143,7 +171,7 @@ Tile NestPlanner::sumTogether(Tile tile) const {
   if (!maySumTogether(tile))
     return tile;
   int64_t copies = tile.copiesOf(stage.parallel.back());
-  tile.halvesSums = copies > 1 && copies <= tile.lanes && llvm::has_single_bit<uint64_t>(copies);
+  tile.halvesSums = copies > 1 && copies <= tile.countSums() && llvm::has_single_bit<uint64_t>(copies);
   tile.together = tile.halvesSums ? stage.parallel.back() : nullptr;
   return tile;
 }
@@ -251,7 +279,7 @@ void NestPlanner::chooseLanes() {
     bool isWide = tile.lanes * model.widestBytes(var) * 8 > planning.target().vectorBits;
     if (bool isShort = (isWide && maySumTogether(tile)) || (model.extentOf(var) % tile.lanes != 0 &&
                                                             model.extentOf(var) < 4 * tile.lanes);
-        !hasScalable && tile.lanes > 2 &&
+        !hasScalable && !tile.dot && tile.lanes > 2 &&
         (isShort || (model.across && tile.lanes > kMostTransposedLanes))) {
       tile.lanes = isShort ? tile.lanes / 2 : kMostTransposedLanes;
       own.emplace_back(tile, priceLanes(tile));
@@ -281,6 +309,8 @@ void NestPlanner::chooseLanes() {
   }
   nest.tile = own[0].first;
   nest.tile.lanes = widest >> choices.pick("width", widths);
+  if (nest.tile.lanes != own[0].first.lanes)
+    nest.tile.dot = nullptr;
 }
 
 void NestPlanner::chooseUnrolling() {

@@ -3,6 +3,7 @@
 #ifndef PLEAT_LIB_PLAN_CPU_NEST_H
 #define PLEAT_LIB_PLAN_CPU_NEST_H
 
+#include "Analysis/Multiplies.h"
 #include "Plan/Cpu/Planning.h"
 
 namespace pleat::schedule {
@@ -19,8 +20,14 @@ struct Tile {
   Var together = nullptr;
   /// Whether those of some tile do. All must then add in the same order.
   bool halvesSums = false;
+  /// If set, the lanes' products go through this, which leaves fewer and wider sums.
+  const MultiplyInstruction *dot = nullptr;
+  /// How it takes each of the products that a point adds.
+  llvm::SmallVector<Multiply, 2> products;
 
   int64_t copiesOf(Var var) const { return unroll.contains(var) ? unroll.at(var) : 1; }
+  /// The lanes of an accumulator.
+  int64_t countSums() const { return dot ? lanes / dot->countFields() : lanes; }
   bool isScalable() const { return scale != 1; }
   /// The points of `var` in one value, and in the whole tile.
   Index widthOf(Var var) const { return var == lane ? scale * lanes : 1; }

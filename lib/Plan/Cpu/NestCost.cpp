@@ -255,7 +255,7 @@ void NestCost::setLanes(const Tile &tile) {
   isScalable = tile.isScalable();
   registers = real(countVectors(target, isScalable));
   registersPerValue =
-      tile.lane ? ceilDiv(lanes * widestBytes(tile.lane) * 8, target.vectorBits) : 1;
+      tile.lane && !tile.dot ? ceilDiv(lanes * widestBytes(tile.lane) * 8, target.vectorBits) : 1;
   canMask = true;
   for (Body &body : bodies) {
     for (Walk &walk : body.walks) {
@@ -345,7 +345,7 @@ NestCost::Trip NestCost::costTrip(const Body &body, const Counts &copies, bool i
 }
 
 NestCost::Trip NestCost::costTile(Counts copies, bool isVector, bool isMasked,
-                                  int64_t streamedRows) const {
+                                  int64_t streamedRows, int64_t together) const {
   if (stage.reduction.empty())
     return costTrip(bodies[0], copies, isVector, isMasked);
   const Core &core = planning.core();
@@ -383,7 +383,7 @@ NestCost::Trip NestCost::costTile(Counts copies, bool isVector, bool isMasked,
   if (reducesLanes) {
     double shuffles = 2 * std::log2(real(lanes)) + chains * registersPerValue;
     bool isRagged = extents[lane] % lanes != 0;
-    cycles += results * kHorizontalShare * (shuffles / core.multipliers + 1) +
+    cycles += results / real(together) * kHorizontalShare * (shuffles / core.multipliers + 1) +
               (isRagged ? entries * rest.cycles * (canMask ? 1 : real(lanes)) : 0);
   }
   if (streamedRows)
@@ -468,7 +468,7 @@ double NestCost::cycles(const Tile &tile, ArrayRef<Var> order, int64_t block,
     vectors *= ceilDiv(extent, position == lane ? lanes : 1);
     perTile *= real(std::exchange(careful[position], 1));
   }
-  Trip fast = costTile(copies, tile.lane, /*isMasked=*/false, streamedRows);
+  Trip fast = costTile(copies, tile.lane, /*isMasked=*/false, streamedRows, tile.dot ? tile.copiesOf(tile.together) : 1);
   // Results whose lanes are added together share most of those shuffles, and their stores.
   if (tile.together)
     fast.cycles -= kHorizontalShare * perTile * (1 - 1 / real(tile.copiesOf(tile.together))) *

@@ -90,7 +90,7 @@ SmallVector<ProductForm, 0> listInstructions(const Planning &planning, const Pro
   for (Multiply multiply :
        findMultiplies(plain.left, plain.right,
                       plain.scale != 1 ? kScalableRegister : planning.target().vectorBits,
-                      planning.target())) {
+                      planning.target(), /*takesBlocks=*/plain.row->extent.getRange().high > 1)) {
     ProductForm &form = forms.emplace_back(plain);
     form.multiply = multiply;
     if (multiply.maySaturate && !(form.isSmall = testForSmallBytes(program, form.right))) {
@@ -109,9 +109,13 @@ SmallVector<ProductForm, 0> listInstructions(const Planning &planning, const Pro
     if (fields == 1)
       continue;
     Var single = form.depth.back();
-    form.depth.back() = program.makeLoop(program.ceilDiv(single->extent, fields), single->name);
+    int64_t step = fields * form.getRowUnit();
+    form.depth.back() = program.makeLoop(program.ceilDiv(single->extent, step), single->name);
+    Index first = Index(form.depth.back()) * step;
+    if (form.usesBlocks())
+      first = first + Index(form.depth.emplace_back(program.makeLoop(2))) * fields;
     for (const Node **factor : {&form.left, &form.right})
-      *factor = packFields(program, *factor, single, form.depth.back(), fields);
+      *factor = packFields(program, *factor, single, first, fields, step);
   }
   return forms;
 }
@@ -192,17 +196,17 @@ BlockPlanner::BlockPlanner(const Planning &planning, const ProductForm &form, bo
            estimatePoints(loopsOf(form.right)) * model.elementBytes <= kMostPackedBytes)
     rights.insert(rights.begin(), RightPacking::Kept);
 
-  if (!form.usesMatrixTiles()) {
+  if (!form.usesMatrixTiles() && !form.usesBlocks()) {
     lefts = {LeftPacking::InPlace, LeftPacking::Packed, LeftPacking::Interleaved};
     if (!form.multipliesByLane && form.row->extent.getConstant() && mayPackOnce(form.left))
       lefts.insert(lefts.begin(), LeftPacking::Constant);
     if (isVectorizable(Stage{.stores = {{.value = form.right}}}, form.column))
       rights.push_back(RightPacking::InPlace);
-    mayStoreFromRegisters = !form.stage.condition.isRare &&
+  }
+    mayStoreFromRegisters = !form.usesMatrixTiles() && !form.stage.condition.isRare &&
                             isVectorizable(epilogueOf(planning.program, form.stage,
                                                       form.stage.accumulators.front().self),
                                            form.column);
-  }
   first = vary({lefts.front(), rights.front()}, TileShape).back();
   first.blockDepth = vary(first, Depth).front().blockDepth;
   first.blockColumns =
@@ -251,7 +255,8 @@ SmallVector<Blocking> BlockPlanner::vary(const Blocking &now, int step) const {
          wide > 0; --wide) {
       int64_t most = std::min({(countVectors(planning.target(), form.scale != 1) - 1) / wide,
                                model.rows, kMostTileRows});
-      for (int64_t tall = std::max<int64_t>(most / 3, 1); tall <= most; ++tall) {
+      int64_t unit = form.getRowUnit();
+      for (int64_t tall = std::max<int64_t>(most / 3 / unit, 1) * unit; tall < most + unit; tall += unit) {
         all.emplace_back(now).tileRows = tall;
         all.back().tileVectors = wide;
       }
@@ -329,7 +334,7 @@ Blocking BlockPlanner::choose(Choices &choices) const {
   });
   if (!form.usesMatrixTiles()) {
     SmallVector<int64_t> tile = choices.pickNumbers(
-        "tile", {{.most = kMostTileRows}, {form.lanes, kMostTileVectors * form.lanes, form.lanes}},
+        "tile", {{form.getRowUnit(), kMostTileRows, form.getRowUnit()}, {form.lanes, kMostTileVectors * form.lanes, form.lanes}},
         kMostTileRegisters * form.lanes, list(TileShape, [&](const Blocking &each) {
           return llvm::json::Array{each.tileRows, each.tileVectors * form.lanes};
         }));

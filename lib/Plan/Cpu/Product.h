@@ -40,6 +40,9 @@ struct ProductForm {
   const Node *isSmall = nullptr;
 
   bool usesMatrixTiles() const { return multiply.instruction->shape == MultiplyShape::Outer; }
+  /// The last loop of the depth then has the two lanes of a block, which are packed side by side.
+  bool usesBlocks() const { return multiply.instruction->shape == MultiplyShape::Blocks; }
+  int64_t getRowUnit() const { return usesBlocks() ? 2 : 1; }
 };
 
 enum class LeftPacking : uint8_t {

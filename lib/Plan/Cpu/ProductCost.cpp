@@ -146,7 +146,7 @@ double ProductCost::costStep(const Shape &shape, double vectors, double arriving
   double loads =
       vectors +
       (isInterleaved && form.multipliesByLane ? std::ceil(tall / real(form.lanes)) : tall);
-  double instructions = tall * vectors * (instruction.accumulates ? 1 : 2) + loads +
+  double instructions = tall * vectors * (instruction.accumulates ? 1 : 2) / real(form.getRowUnit()) + loads +
                         kStepInstructions + 2 * shape.prefetchesConstant;
   // Where loads are instructions of their own, so are the steps of each row's address.
   if (!isInterleaved && !planning.target().vectorUnit->foldsLoads)
@@ -158,7 +158,7 @@ double ProductCost::costStep(const Shape &shape, double vectors, double arriving
     arithmetic += vectors * (right.inPlace - 1 / core.loads);
 
   // Registers hold the left factor too, and what an instruction leaves to be added.
-  double registers = tall * vectors + (tall > 1 ? vectors : 0) +
+  double registers = tall * vectors + (tall > 1 ? vectors * real(form.getRowUnit()) : 0) +
                      (isInterleaved && form.multipliesByLane ? loads - vectors : 0) + 1 +
                      !instruction.accumulates + !!instruction.saturatesAt;
   double spare = real(countVectors(planning.target(), form.scale != 1)) - registers,
@@ -173,7 +173,7 @@ double ProductCost::costStep(const Shape &shape, double vectors, double arriving
                          : std::max(tall - kAddressRegisters, 0.0);
   double issue = instructions / core.instructions;
   return std::max({arithmetic, loads / core.loads,
-                   instruction.accumulates ? kLatencySlack * core.latency : 1, issue, arriving}) +
+                   instruction.accumulates ? kLatencySlack * core.latency / real(form.getRowUnit()) : 1, issue, arriving}) +
          kStepFriction * issue +
          (shape.rightPacking == RightPacking::InPlace && real(columns) > shape.panel
               ? kScatteredFriction
