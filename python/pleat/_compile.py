@@ -37,7 +37,8 @@ class Options(TypedDict, total=False):
             is a GPU.
         device: The GPU, by its number in `pleat devices` or a part of its name. By default, code
             that runs is for the first, and `explain` assumes no device in particular.
-        device_limits: Lower values for the GPU's features and limits, by their names.
+        device_limits: Lower values for the GPU's features and limits: by their names, or in the
+            command line's form, such as "portable".
         cpu: LLVM's name for a CPU, such as "x86-64-v3". A list of names gives one library with
             code for each, which runs the best that the machine supports.
         threads: The most threads that a call may use. By default there is no cap.
@@ -56,7 +57,7 @@ class Options(TypedDict, total=False):
 
     target: str
     device: int | str | None
-    device_limits: Mapping[str, int] | None
+    device_limits: Mapping[str, int] | str | None
     cpu: str | Iterable[str] | None
     threads: int | None
     ops: PathLike | Iterable[PathLike]
@@ -196,7 +197,8 @@ def prepare_job(source: PathLike | bytes, **options: Unpack[Options]) -> Job:
     if (device := options.get("device")) is not None:
         aim += (f"--device={device}",)
     limits = options.get("device_limits") or {}
-    aim += tuple(f"--device-limits={name}={value:d}" for name, value in limits.items())
+    settings = [limits] if isinstance(limits, str) else [f"{k}={n:d}" for k, n in limits.items()]
+    aim += tuple(f"--device-limits={each}" for each in settings)
     facts = resolve_target(compiler, aim)
     switches = {
         "--no-float": options.get("no_float"),

@@ -48,6 +48,14 @@ def as_bits(array: Any) -> tuple[Any, str | None]:
     return array, None
 
 
+def as_numpy(array: Any) -> Array:
+    if not _is_instance(array, "torch", "Tensor"):
+        return np.asarray(array)
+    from pleat.frontends.torch.elements import as_array
+
+    return as_array(array.detach().cpu())
+
+
 def prepare(array: Any, *, writable: bool) -> Any:
     """Deals with what DLPack would not tell of an array."""
     if _is_instance(array, "torch", "Tensor") and (array.is_neg() or array.is_conj()):

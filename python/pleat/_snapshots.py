@@ -9,6 +9,7 @@ from pleat._dlpack import FLOAT_CODES, HOST_DEVICES, borrow, view
 from pleat._errors import OperandError
 from pleat._frameworks import as_bits, prepare
 from pleat._types import Array
+from pleat._vulkan import DeviceArray
 
 # By DLPack's code.
 SIZED_KINDS = {0: "int", 1: "uint", 2: "float", 5: "complex"}
@@ -34,7 +35,7 @@ class Held:
 
 def describe(value: Any) -> Held:
     """Raises `OperandError` with the end of a sentence about `value`."""
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, np.ndarray | np.generic | DeviceArray):
         array = np.asarray(prepare(value, writable=False))
         return Held(array.dtype.name, array.shape, array, [])
     if not hasattr(value, "__dlpack__"):

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from pleat._compiler import find_compiler
 from pleat._dlpack import FLOAT_CODES, Tensor
 from pleat._errors import Error, OperandError
+from pleat._frameworks import as_numpy
 from pleat._types import Array
 
 # DLPack's name for the memory of a `DeviceArray`.
@@ -94,14 +95,14 @@ def to_device(array: ArrayLike, device: int | str | None = None) -> DeviceArray:
     """Copies an array to a GPU, where it stays from call to call.
 
     Args:
-        array: Numbers in any form that `numpy.asarray` takes.
+        array: A tensor of PyTorch, or numbers in any form that `numpy.asarray` takes.
         device: A number from `pleat devices`, or a part of a name. By default, the first.
 
     Raises:
         Error: There is no such device.
         MemoryError: The device has no room for the array.
     """
-    array = np.asarray(array)
+    array = as_numpy(array)
     array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
     if array.dtype.name not in FLOAT_CODES and array.dtype.kind not in _KINDS:
         raise OperandError(f"an array on a device cannot hold {array.dtype}")

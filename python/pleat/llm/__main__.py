@@ -63,6 +63,7 @@ def _generate(options: argparse.Namespace) -> None:
         roles = {"system": options.system, "user": prompt}
         prompt = [{"role": role, "content": x} for role, x in roles.items() if x is not None]
     pieces = model.generate(prompt, **given(_SAMPLING))
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         for piece in pieces:
             sys.stdout.buffer.write(piece.encode())
@@ -72,7 +73,6 @@ def _generate(options: argparse.Namespace) -> None:
 
 
 def main() -> int:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         _generate(_parse())
     except (Error, ValueError, OSError, MemoryError) as error:

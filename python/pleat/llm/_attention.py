@@ -5,6 +5,7 @@ of four numbers: its sequence, its first token, how many it has, and its positio
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -37,8 +38,14 @@ def _describe(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *_: A
     return query.new_empty(1, query.shape[2], query.shape[1], value.shape[3])
 
 
-def _find_window(layer: Any, options: dict[str, Any]) -> int:
-    """Some layers leave it to their mask."""
+def _note_mask(windows: set[int], *_: Any, local_size: int | None = None, **__: Any) -> None:
+    windows.add(local_size or 0)
+
+
+def _find_window(windows: set[int], layer: Any, options: dict[str, Any]) -> int:
+    """`windows` are those of the masks that the model has asked for, which are what counts."""
+    if len(windows) == 1:
+        return min(windows)
     if "sliding_window" in options:
         return options["sliding_window"] or 0
     config = getattr(layer, "config", None)
@@ -47,7 +54,7 @@ def _find_window(layer: Any, options: dict[str, Any]) -> int:
     return (getattr(config, "sliding_window", 0) or 0) if slides else 0
 
 
-def _attend(layer: Any, query: Any, key: Any, value: Any, mask: Any, **options: Any) -> Any:
+def _attend(windows: set[int], layer: Any, query: Any, key: Any, value: Any, mask: Any, **options: Any) -> Any:
     extras = [k for k, x in options.items() if torch.is_tensor(x) and k not in _IDLE_TENSORS]
     if extras or mask is not None:
         raise b.Unsupported(f"its attention takes '{(extras or ['attention_mask'])[0]}'")
@@ -55,7 +62,7 @@ def _attend(layer: Any, query: Any, key: Any, value: Any, mask: Any, **options: 
     scale = query.shape[-1] ** -0.5 if scale is None else scale
     is_causal = options.get("is_causal")
     is_causal = getattr(layer, "is_causal", True) if is_causal is None else is_causal
-    softcap, window = options.get("softcap") or 0.0, _find_window(layer, options)
+    softcap, window = options.get("softcap") or 0.0, _find_window(windows, layer, options)
     return _cached_attention(
         query, key, value, float(scale), float(softcap), window, is_causal
     ), None
@@ -66,7 +73,9 @@ def install(model: Any) -> None:
     kinds = set(getattr(model.config, "layer_types", None) or ()) - set(_LAYER_TYPES)
     if kinds:
         raise b.Unsupported(f"it has layers of the kind '{min(kinds)}'")
-    transformers.AttentionInterface.register(NAME, _attend)
+    windows = set[int]()
+    transformers.AttentionMaskInterface.register(NAME, partial(_note_mask, windows))
+    transformers.AttentionInterface.register(NAME, partial(_attend, windows))
     model.config._attn_implementation = NAME
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import gguf
 import numpy as np
+import tokenizers
 import torch
 import transformers
 
@@ -17,6 +18,8 @@ from pleat.llm._sources import Source, Stored, as_set, make_skeleton, reading
 _TYPES = gguf.GGMLQuantizationType
 # Those that the `gguf` package can write, and that have an op in the table.
 _WRITABLE = ("Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "MXFP4", "F16", "BF16")
+# Of the largest logit.
+_MOST_ROUNDING = 0.02
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt")
 
 
@@ -42,7 +45,26 @@ def _quantize(weight: torch.Tensor, name: str, *, is_transposed: bool) -> Stored
 def _read_tokenizer(folder: Path) -> Any:
     if not any((folder / name).exists() for name in _TOKENIZER_FILES):
         raise ModelError(f"'{folder}' has none of {', '.join(_TOKENIZER_FILES)}")
-    return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    # Some classes put their own way of splitting words in the place of the model's.
+    if (file := folder / "tokenizer.json").exists() and (
+        split := tokenizers.Tokenizer.from_file(str(file)).pre_tokenizer
+    ):
+        tokenizer.backend_tokenizer.pre_tokenizer = split
+    return tokenizer
+
+
+def _check_first_position(model: Any) -> None:
+    """The traced program is given positions from 0."""
+    tokens = torch.arange(3, 6)[None] % model.get_input_embeddings().num_embeddings
+    with torch.no_grad():
+        own, counted = (
+            model(input_ids=tokens, use_cache=False, **options).logits.float()
+            for options in ({}, {"position_ids": torch.arange(3)[None]})
+        )
+    if (own - counted).abs().max() > _MOST_ROUNDING * own.abs().max():
+        kind = model.config.model_type
+        raise ModelError(f"the architecture '{kind}' does not count its positions from 0")
 
 
 def _load(folder: Path) -> Any:
@@ -59,6 +81,7 @@ def _load(folder: Path) -> Any:
     )
     if missing := sorted(report["missing_keys"]):
         raise ModelError(f"'{folder}' lacks {len(missing)} of the weights, such as '{missing[0]}'")
+    _check_first_position(model)
     return model
 
 

@@ -20,6 +20,8 @@ class Sampler:
             raise ValueError(f"top_k must not be negative, but is {top_k}")
         if top_p is not None and not 0 <= top_p <= 1:
             raise ValueError(f"top_p must be from 0 to 1, but is {top_p}")
+        if seed is not None and seed < 0:
+            raise ValueError(f"the seed must not be negative, but is {seed}")
         self._temperature, self._top_k, self._top_p = temperature, top_k, top_p
         self._random = np.random.default_rng(seed) if temperature > 0 else None
 

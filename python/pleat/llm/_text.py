@@ -12,6 +12,7 @@ import tokenizers
 from pleat.llm._errors import ModelError
 from pleat.llm._store import Entry
 
+_MOST_CHARACTER_BYTES = 4
 # A tag of `transformers` that marks the replies, for training.
 _GENERATION = re.compile(r"(\{%[-+]?\s*)(end)?generation(?=\s*[-+]?%\})")
 
@@ -75,5 +76,9 @@ class Text:
 
     def stream(self, prompt: list[int], tokens: Iterator[int]) -> Iterator[str]:
         """A token may be part of a character, and its spaces may depend on those before it."""
+        # The library would take a last replacement character for half of one, and repeat the prompt.
+        prompt = list(prompt)
+        while self.decode(prompt[-_MOST_CHARACTER_BYTES:]).endswith("\ufffd"):
+            prompt.pop()
         decoder = tokenizers.decoders.DecodeStream(prompt, skip_special_tokens=True)
         return (piece for token in tokens if (piece := decoder.step(self._tokenizer, token)))

@@ -51,6 +51,16 @@ def test_an_encoder_with_any_batch_and_length():
         assert_same(dict(actual), dict(expected))
 
 
+def test_attention_takes_one_key_though_its_lengths_have_no_common_name():
+    def attend(q, k, v):
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v)
+
+    examples = tuple(torch.randn(1, 2, length, 16) for length in (20, 30, 30))
+    compiled = pleat.from_torch(attend, examples, dynamic_shapes=({2: Dim.DYNAMIC},) * 3)
+    single = torch.randn(3, 1, 2, 1, 16)
+    assert_same(compiled(*single), single[2])
+
+
 @torch.no_grad()
 def test_a_decoder_gives_and_grows_its_cache(llama):
     prompt = tokens(1, 5)

@@ -193,6 +193,16 @@ def test_pytorch_and_jax():
     assert_allclose(sums.numpy(), y.sum(0), atol=1e-6)
 
 
+def test_an_array_on_the_device_serves_wherever_another_does():
+    import torch
+
+    x = package.to_device(torch.arange(3).bfloat16(), DEVICE)
+    compiled = package.from_torch(torch.neg, (x,), device_limits="portable", **GPU)
+    assert compiled(x).numpy().tolist() == [0, -1, -2]
+    weights = {name: package.to_device(each, DEVICE) for name, each in WEIGHTS.items()}
+    assert_array_equal(package.compile(LAYER, weights=weights)(np.ones((1, 3), "f")), [[11, 22]])
+
+
 def test_a_language_model_keeps_its_cache_on_the_device(tmp_path):
     from llm.tiny_models import logits_of, make_model, write_gguf
 

@@ -38,6 +38,7 @@ def check_steps(compiled, expected, tolerance=2e-5):
         ("phi", {}),
         ("phi3", {"rope_scaling": LONG_ROPE, "original_max_position_embeddings": 128}),
         ("mistral", {"sliding_window": 70}),
+        ("llama", {"sliding_window": 4, "num_hidden_layers": 1}),
     ],
 )
 def test_a_folder_gives_the_logits_of_its_model(kind, options, tmp_path):
@@ -128,6 +129,7 @@ def test_quantizing_a_folder_rounds_its_matrices_whichever_way_they_lie(tmp_path
         ("bloom", {}, "arange.* along the tokens"),
         ("lfm2", {"layer_types": ["conv", "full_attention"]}, "layers of the kind 'conv'"),
         ("bert", {}, "not causal"),
+        ("roberta", {"is_decoder": True}, "positions from 0"),
     ],
 )
 def test_a_model_whose_tokens_meet_elsewhere_is_refused(kind, options, reason, tmp_path):

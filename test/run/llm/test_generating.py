@@ -10,10 +10,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from tokenizers import pre_tokenizers
 
 import pleat as package
 from llm.tiny_models import VOCABULARY, logits_of, make_model, make_tokenizer, write_gguf
 from pleat.llm import ContextError, ModelError
+from pleat.llm._pretrained import _read_tokenizer
 from pleat.llm._sampling import Sampler
 
 TOKENS = np.random.default_rng(0).integers(3, VOCABULARY, 450).tolist()
@@ -88,6 +90,17 @@ def test_text_is_tokenized_as_transformers_does_and_streams_whole_characters(tin
     )
     drawn = ["".join(model.generate(MESSAGES, max_tokens=20, seed=seed)) for seed in (1, 1, 2)]
     assert drawn[0] == drawn[1] != drawn[2]
+    assert "unknown" not in "".join(model.generate("unknown \ufffd", max_tokens=9))
+
+
+def test_a_folders_tokenizer_splits_words_as_its_file_says(tmp_path):
+    backend = make_tokenizer().backend_tokenizer
+    steps = [pre_tokenizers.Split("p", "isolated"), backend.pre_tokenizer]
+    backend.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    backend.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "GPT2Tokenizer"}')
+    assert _read_tokenizer(tmp_path).encode("complex") == backend.encode("complex").ids
+    assert backend.encode("complex").ids != make_tokenizer().encode("complex")
 
 
 @pytest.mark.parametrize(
@@ -171,7 +184,7 @@ def test_a_damaged_entry_is_made_anew_and_a_changed_file_is_another_model(tiny, 
         whole = (entry / name).read_bytes()
         (entry / name).unlink()
         (entry / name).write_bytes(whole[:-1])
-        assert package.llm._store.read(entry) is None
+        assert package.llm._store.read(entry, None) is None
         (entry / name).write_bytes(whole)
     (entry / "embeddings").write_bytes(bytes(len(whole)))
     with pytest.raises(package.WeightsError, match="was damaged"):

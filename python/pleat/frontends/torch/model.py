@@ -30,6 +30,10 @@ def _tensor_leaves(tree: trees.Tree, are_tensors: Sequence[bool]) -> list[int]:
     return [tree.index] if isinstance(tree, trees.Leaf) and are_tensors[tree.index] else []
 
 
+def _as_example(value: Any) -> Any:
+    return adopt(value.numpy(), _ANY_TENSOR) if isinstance(value, DeviceArray) else value
+
+
 def _extent(x: torch.Tensor) -> tuple[int, int]:
     """The address of the first byte, and that after the last."""
     if x.is_contiguous():
@@ -77,6 +81,7 @@ class CompiledModule:
         cache: bool | PathLike,
         **options: Unpack[Options],
     ) -> None:
+        args, kwargs = list(map(_as_example, args)), {k: _as_example(x) for k, x in kwargs.items()}
         self._parameters, self._options = Parameters(module), options
         names = list(self._parameters.name(args, kwargs))
         for each in donate:

@@ -15,6 +15,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
 from torch.fx import Interpreter, Node
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from pleat.frontends.torch import places
@@ -198,7 +199,8 @@ class Trials:
     def _differ(self, sizes: Sizes, *runs: Callable[[list[Any]], list[Any]]) -> bool | None:
         """None where a run fails, as there is then no value to be wrong about."""
         results, is_random = [], False
-        with torch.random.fork_rng(devices=[]), torch.no_grad():
+        # The faster attention reads past its keys if it is given more values than those.
+        with torch.random.fork_rng(devices=[]), torch.no_grad(), sdpa_kernel(SDPBackend.MATH):
             for run in runs:
                 torch.default_generator.manual_seed(0)
                 try:
