@@ -498,7 +498,8 @@ SmallVector<ShortTile, 2> listShortTiles(const ProductForm &form, const Blocking
     if (*rows % tall != 0 && (tall - *rows % tall) * kLeastSavedShare > *rows)
       heights = {*rows % tall};
   } else if (isUnknown(form.row) && blocking.rightPacking == RightPacking::Constant && tall > 3) {
-    heights = {1, 2 * tall / 3};
+    heights = {1, tall / 2, 2 * tall / 3};
+    heights.erase(llvm::unique(heights), heights.end());
   }
   if (form.scale != 1 || form.usesMatrixTiles() || form.multipliesByLane ||
       form.stage.condition.isRare || blocking.leftPacking == LeftPacking::Interleaved)

@@ -110,9 +110,11 @@ ProductCost::ProductCost(const Planning &planning, const ProductForm &form, bool
   right = describeFactor(form.right, form.column, form.depth.back());
   isLeftConstant = canPrepare(form.left);
   isRightConstant = canPrepare(form.right);
-  if (isRightConstant && isUnknown(form.row) && planning.positions.empty() &&
-      form.row->extent.getRange().low < kUsualRows && rows > kUsualRows)
-    repeats = real(std::exchange(rows, kUsualRows)) / kUsualRows;
+  for (auto [isBesideConstant, var, count] :
+       {std::tuple(isRightConstant, form.row, &rows), {isLeftConstant, form.column, &columns}})
+    if (isBesideConstant && isUnknown(var) && planning.positions.empty() &&
+        var->extent.getRange().low < kUsualRows && *count > kUsualRows)
+      repeats *= real(std::exchange(*count, kUsualRows)) / kUsualRows;
   leftAlongRows =
       !left.isContiguous && llvm::any_of(loadsUnder(form.left), [&](const Access &load) {
         return program.addressOf(load).strideOf(form.row) == 1;
