@@ -9,7 +9,8 @@ namespace pleat::schedule {
 
 /// The points of `single` from `first` on, as the `fields` of one integer. Those past the end are
 /// zero. The loops in `first` count through whole steps of `step` points.
-const Node *packFields(Program &program, const Node *factor, Var single, const Index &first, int64_t fields, int64_t step);
+const Node *packFields(Program &program, const Node *factor, Var single, const Index &first,
+                       int64_t fields, int64_t step);
 
 /// Whether no pair of the signed bytes of `factor`, times unsigned ones, adds up to more than 16
 /// bits, as holds for weights of 7 bits. Null unless that can be found before any call.

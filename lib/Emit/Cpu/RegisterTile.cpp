@@ -45,7 +45,9 @@ public:
         kFromColumns{{{0, 2, 4, 6}, {1, 3, 5, 7}}};
     if (!tile.product.usesBlocks())
       return sums;
-    const Picks &picks = tile.product.multiply.isLeftFirst ? kByRows : isBack ? kFromColumns : kByColumns;
+    const Picks &picks = tile.product.multiply.isLeftFirst ? kByRows
+                         : isBack                          ? kFromColumns
+                                                           : kByColumns;
     size_t width = tile.rights.size();
     for (size_t first = 0; first < sums.size(); first += (first + 1) % width ? 1 : width + 1) {
       Value upper = sums[first], lower = sums[first + width];

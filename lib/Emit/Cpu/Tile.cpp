@@ -111,7 +111,8 @@ private:
         };
         Value low = pick(halves[0]);
         Value high = pick(halves[1]);
-        next.push_back(plan.dot ? Value(arith::AddIOp::create(builder, low, high)) : arith::AddFOp::create(builder, low, high));
+        next.push_back(plan.dot ? Value(arith::AddIOp::create(builder, low, high))
+                                : arith::AddFOp::create(builder, low, high));
       }
       sums = next;
     }
@@ -131,7 +132,8 @@ private:
         place[plan.together] = side;
       else
         sum = vector::ExtractOp::create(emitter.builder, sum, 0);
-      const Node *total = program.apply(plan.dot ? arith::AddIOp::getOperationName() : arith::AddFOp::getOperationName(),
+      const Node *total = program.apply(plan.dot ? arith::AddIOp::getOperationName()
+                                                 : arith::AddFOp::getOperationName(),
                                         whole.accumulators.front().init, program.known(sum, side));
       llvm::append_range(stores,
                          program.rewrite(epilogueOf(program, whole, total), {place}).stores);
@@ -157,7 +159,9 @@ private:
     for (int64_t chain = 0; chain < chains; ++chain)
       for (const Combiner &combiner : combiners)
         identities.push_back(program.constant(combiner.identity));
-    Values partial = reduce(0, {Substitution()}, std::nullopt, evaluate(emitter, plan.dot ? program.makeLoop(plan.countSums()) : lane, identities));
+    Values partial =
+        reduce(0, {Substitution()}, std::nullopt,
+               evaluate(emitter, plan.dot ? program.makeLoop(plan.countSums()) : lane, identities));
 
     for (size_t number = combiners.size(); number < partial.size(); ++number) {
       Value &all = partial[number % combiners.size()];
@@ -226,20 +230,22 @@ private:
     Type narrow = emitter.builder.getIntegerType(plan.dot->first.bits);
     for (auto [number, step] : llvm::enumerate(steps)) {
       for (auto [place, point] : llvm::enumerate(points)) {
-        for (auto [product, multiply] : llvm::zip_equal(listAddends(point.accumulators.front().update->operands[1]), plan.products)) {
-          uses.emplace_back(multiply,
-                            number % chains * points.size() + place);
+        for (auto [product, multiply] : llvm::zip_equal(
+                 listAddends(point.accumulators.front().update->operands[1]), plan.products)) {
+          uses.emplace_back(multiply, number % chains * points.size() + place);
           for (const Node *factor : product->operands) {
             factor = program.rewrite(truncateEarly(program, factor, narrow),
                                      {.substitution = step, .protect = guard});
-            factors.push_back(guard ? program.choose({*guard}, factor, program.zero(narrow)) : factor);
+            factors.push_back(guard ? program.choose({*guard}, factor, program.zero(narrow))
+                                    : factor);
           }
         }
       }
     }
     Values values = evaluate(emitter, lane, factors);
     for (auto [number, use] : llvm::enumerate(uses))
-      sums[use.second] = multiplyAdd(emitter, use.first, values[2 * number], values[2 * number + 1], sums[use.second]);
+      sums[use.second] = multiplyAdd(emitter, use.first, values[2 * number], values[2 * number + 1],
+                                     sums[use.second]);
     return sums;
   }
 

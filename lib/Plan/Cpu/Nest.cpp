@@ -90,9 +90,10 @@ private:
 /// With the fastest instruction for a sum of products of narrow integers along `var`, or no lanes.
 Tile NestPlanner::withDots(Var var) const {
   const Target &target = planning.target();
-  std::optional<Combiner> sum = reducesAlong(var) && stage.accumulators.size() == 1
-                                    ? matchCombiner(stage, stage.accumulators.front(), planning.options)
-                                    : std::nullopt;
+  std::optional<Combiner> sum =
+      reducesAlong(var) && stage.accumulators.size() == 1
+          ? matchCombiner(stage, stage.accumulators.front(), planning.options)
+          : std::nullopt;
   if (!sum || !stage.accumulators.front().update->is<arith::AddIOp>())
     return {};
   Tile best;
@@ -155,11 +156,12 @@ int64_t NestPlanner::fitAccumulators(const Tile &tile) const {
                    tile.sizeOf(tile.lane));
 }
 
-/// Whether the lanes are those of a sum of floats or of dots, whose results lie along the last loop.
+/// Whether the lanes are those of a sum of floats or of dots, whose results lie along the last
+/// loop.
 bool NestPlanner::maySumTogether(const Tile &tile) const {
   return reducesAlong(tile.lane) && !tile.isScalable() && stage.accumulators.size() == 1 &&
-         (tile.dot || stage.accumulators.front().update->is<arith::AddFOp>()) && !stage.parallel.empty() &&
-         model.extentOf(tile.lane) <= kMostShortSum &&
+         (tile.dot || stage.accumulators.front().update->is<arith::AddFOp>()) &&
+         !stage.parallel.empty() && model.extentOf(tile.lane) <= kMostShortSum &&
          isVectorizable(stage, stage.parallel.back()) &&
          llvm::all_of(stage.stores, [&](const Store &store) {
            Index address = planning.program.addressOf(*store.buffer, store.indices);
@@ -171,7 +173,8 @@ Tile NestPlanner::sumTogether(Tile tile) const {
   if (!maySumTogether(tile))
     return tile;
   int64_t copies = tile.copiesOf(stage.parallel.back());
-  tile.halvesSums = copies > 1 && copies <= tile.countSums() && llvm::has_single_bit<uint64_t>(copies);
+  tile.halvesSums =
+      copies > 1 && copies <= tile.countSums() && llvm::has_single_bit<uint64_t>(copies);
   tile.together = tile.halvesSums ? stage.parallel.back() : nullptr;
   return tile;
 }

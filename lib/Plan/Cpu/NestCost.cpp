@@ -344,8 +344,8 @@ NestCost::Trip NestCost::costTrip(const Body &body, const Counts &copies, bool i
   return {busiest + instructions / core.instructions, instructions, loads + stores};
 }
 
-NestCost::Trip NestCost::costTile(Counts copies, bool isVector, bool isMasked,
-                                  int64_t streamedRows, int64_t together) const {
+NestCost::Trip NestCost::costTile(Counts copies, bool isVector, bool isMasked, int64_t streamedRows,
+                                  int64_t together) const {
   if (stage.reduction.empty())
     return costTrip(bodies[0], copies, isVector, isMasked);
   const Core &core = planning.core();
@@ -468,7 +468,8 @@ double NestCost::cycles(const Tile &tile, ArrayRef<Var> order, int64_t block,
     vectors *= ceilDiv(extent, position == lane ? lanes : 1);
     perTile *= real(std::exchange(careful[position], 1));
   }
-  Trip fast = costTile(copies, tile.lane, /*isMasked=*/false, streamedRows, tile.dot ? tile.copiesOf(tile.together) : 1);
+  Trip fast = costTile(copies, tile.lane, /*isMasked=*/false, streamedRows,
+                       tile.dot ? tile.copiesOf(tile.together) : 1);
   // Results whose lanes are added together share most of those shuffles, and their stores.
   if (tile.together)
     fast.cycles -= kHorizontalShare * perTile * (1 - 1 / real(tile.copiesOf(tile.together))) *

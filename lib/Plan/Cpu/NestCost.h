@@ -75,7 +75,8 @@ private:
   void describe(Body &body, llvm::ArrayRef<const Node *> roots, bool hasStores);
   void priceWalk(Walk &walk, const Tile &tile);
   Trip costTrip(const Body &body, const Counts &copies, bool isVector, bool isMasked) const;
-  Trip costTile(Counts copies, bool isVector, bool isMasked, int64_t streamedRows, int64_t together = 1) const;
+  Trip costTile(Counts copies, bool isVector, bool isMasked, int64_t streamedRows,
+                int64_t together = 1) const;
   double costTraffic(llvm::ArrayRef<Counts> boxes) const;
   size_t positionOf(Var var) const { return llvm::find(loops, var) - loops.begin(); }
 

@@ -203,10 +203,10 @@ BlockPlanner::BlockPlanner(const Planning &planning, const ProductForm &form, bo
     if (isVectorizable(Stage{.stores = {{.value = form.right}}}, form.column))
       rights.push_back(RightPacking::InPlace);
   }
-    mayStoreFromRegisters = !form.usesMatrixTiles() && !form.stage.condition.isRare &&
-                            isVectorizable(epilogueOf(planning.program, form.stage,
-                                                      form.stage.accumulators.front().self),
-                                           form.column);
+  mayStoreFromRegisters =
+      !form.usesMatrixTiles() && !form.stage.condition.isRare &&
+      isVectorizable(epilogueOf(planning.program, form.stage, form.stage.accumulators.front().self),
+                     form.column);
   first = vary({lefts.front(), rights.front()}, TileShape).back();
   first.blockDepth = vary(first, Depth).front().blockDepth;
   first.blockColumns =
@@ -256,7 +256,8 @@ SmallVector<Blocking> BlockPlanner::vary(const Blocking &now, int step) const {
       int64_t most = std::min({(countVectors(planning.target(), form.scale != 1) - 1) / wide,
                                model.rows, kMostTileRows});
       int64_t unit = form.getRowUnit();
-      for (int64_t tall = std::max<int64_t>(most / 3 / unit, 1) * unit; tall < most + unit; tall += unit) {
+      for (int64_t tall = std::max<int64_t>(most / 3 / unit, 1) * unit; tall < most + unit;
+           tall += unit) {
         all.emplace_back(now).tileRows = tall;
         all.back().tileVectors = wide;
       }
@@ -334,7 +335,9 @@ Blocking BlockPlanner::choose(Choices &choices) const {
   });
   if (!form.usesMatrixTiles()) {
     SmallVector<int64_t> tile = choices.pickNumbers(
-        "tile", {{form.getRowUnit(), kMostTileRows, form.getRowUnit()}, {form.lanes, kMostTileVectors * form.lanes, form.lanes}},
+        "tile",
+        {{form.getRowUnit(), kMostTileRows, form.getRowUnit()},
+         {form.lanes, kMostTileVectors * form.lanes, form.lanes}},
         kMostTileRegisters * form.lanes, list(TileShape, [&](const Blocking &each) {
           return llvm::json::Array{each.tileRows, each.tileVectors * form.lanes};
         }));

@@ -148,8 +148,9 @@ double ProductCost::costStep(const Shape &shape, double vectors, double arriving
   double loads =
       vectors +
       (isInterleaved && form.multipliesByLane ? std::ceil(tall / real(form.lanes)) : tall);
-  double instructions = tall * vectors * (instruction.accumulates ? 1 : 2) / real(form.getRowUnit()) + loads +
-                        kStepInstructions + 2 * shape.prefetchesConstant;
+  double instructions =
+      tall * vectors * (instruction.accumulates ? 1 : 2) / real(form.getRowUnit()) + loads +
+      kStepInstructions + 2 * shape.prefetchesConstant;
   // Where loads are instructions of their own, so are the steps of each row's address.
   if (!isInterleaved && !planning.target().vectorUnit->foldsLoads)
     instructions += 2 * tall;
@@ -174,8 +175,10 @@ double ProductCost::costStep(const Shape &shape, double vectors, double arriving
                          ? 0
                          : std::max(tall - kAddressRegisters, 0.0);
   double issue = instructions / core.instructions;
-  return std::max({arithmetic, loads / core.loads,
-                   instruction.accumulates ? kLatencySlack * core.latency / real(form.getRowUnit()) : 1, issue, arriving}) +
+  return std::max(
+             {arithmetic, loads / core.loads,
+              instruction.accumulates ? kLatencySlack * core.latency / real(form.getRowUnit()) : 1,
+              issue, arriving}) +
          kStepFriction * issue +
          (shape.rightPacking == RightPacking::InPlace && real(columns) > shape.panel
               ? kScatteredFriction

@@ -54,7 +54,9 @@ def _find_window(windows: set[int], layer: Any, options: dict[str, Any]) -> int:
     return (getattr(config, "sliding_window", 0) or 0) if slides else 0
 
 
-def _attend(windows: set[int], layer: Any, query: Any, key: Any, value: Any, mask: Any, **options: Any) -> Any:
+def _attend(
+    windows: set[int], layer: Any, query: Any, key: Any, value: Any, mask: Any, **options: Any
+) -> Any:
     extras = [k for k, x in options.items() if torch.is_tensor(x) and k not in _IDLE_TENSORS]
     if extras or mask is not None:
         raise b.Unsupported(f"its attention takes '{(extras or ['attention_mask'])[0]}'")

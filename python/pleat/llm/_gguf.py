@@ -33,7 +33,9 @@ class _Reader(gguf.GGUFReader):
 
     def _get(self, offset: int, dtype: Any, count: int = 1, override_order: Any = None) -> Any:
         if (end := int(offset) + np.dtype(dtype).itemsize * int(count)) > len(self.data):
-            raise ValueError(f"it is cut short: it has {len(self.data)} bytes, and needs {end} or more")
+            raise ValueError(
+                f"it is cut short: it has {len(self.data)} bytes, and needs {end} or more"
+            )
         # Each slice of a `memmap` costs microseconds, and a vocabulary needs a million.
         self.data = np.asarray(self.data)
         return super()._get(offset, dtype, count, override_order)

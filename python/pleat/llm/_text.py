@@ -76,7 +76,7 @@ class Text:
 
     def stream(self, prompt: list[int], tokens: Iterator[int]) -> Iterator[str]:
         """A token may be part of a character, and its spaces may depend on those before it."""
-        # The library would take a last replacement character for half of one, and repeat the prompt.
+        # The library takes a last replacement character for half of one, and repeats the prompt.
         prompt = list(prompt)
         while self.decode(prompt[-_MOST_CHARACTER_BYTES:]).endswith("\ufffd"):
             prompt.pop()
