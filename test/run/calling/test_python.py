@@ -201,7 +201,7 @@ def test_a_compile_error_carries_the_diagnostics():
         ({"cpu": "z80"}, "unknown"),
         ({"threads": 0}, "threads"),
         ({"target": "riscv64-v"}, "emulator"),
-        ({"target": "vulkan"}, "device"),
+        ({"target": "vulkan", "device": "no such"}, "device"),
     ]:
         with pytest.raises(pleat.CompileError, match=message):
             pleat.compile(ANSWER, **options)

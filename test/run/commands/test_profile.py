@@ -189,7 +189,6 @@ def test_a_failing_program_gets_its_error(pleat):
     ("words", "status", "message"),
     [
         (["bench", "--profile", "--target=riscv64-v"], 1, "an emulator's times mean nothing"),
-        (["explain", "--profile", "--target=vulkan"], 1, "cannot time the groups"),
         (["explain", "--input=a.npy"], 2, "only with --profile"),
         (["explain", "--json", "-o=a.html"], 2, "give one of them"),
     ],

@@ -332,14 +332,14 @@ def test_a_quantized_lstm(tmp_path):
 
 def test_packed_formats(tmp_path):
     """Bytes below 0x7C keep the scales finite."""
-    inputs = ", ".join(f"uint8[{2 * size}] x{i}" for i, (size, _) in enumerate(FORMATS.values()))
+    inputs = ", ".join(f"uint8[{2 * size}] x{i}" for i, (*_, size) in enumerate(FORMATS.values()))
     nodes = "\n".join(
         f'y{i} = DequantizePacked <format = "{name}", shape = [2, {256 if "_k" in name else 32}]>'
         f" (x{i})"
         for i, name in enumerate(FORMATS)
     )
     model = parse(f"g ({inputs}) => () {{ {nodes} }}", 29)
-    arrays = [integers(0, 256, 2 * size, dtype="u1") & 0xFB for size, _ in FORMATS.values()]
+    arrays = [integers(0, 256, 2 * size, dtype="u1") & 0xFB for *_, size in FORMATS.values()]
     agree(model, tmp_path, arrays, oracle=ReferenceEvaluator(model))
 
 

@@ -84,12 +84,12 @@ def test_constant_bytes_are_exact_whatever_their_size(types, zeros, sum_type, ki
     assert "vpdpbusd" in instructions_of(source, target="x86-64", cpu="cascadelake")
 
 
-@pytest.mark.parametrize("cpu", ["neoverse-n1", "neoverse-v1"])
-def test_zero_points_leave_bytes_to_multiply(run, cpu):
+@pytest.mark.parametrize(("cpu", "instruction"), [("neoverse-n1", "dot"), ("neoverse-v1", "mmla")])
+def test_zero_points_leave_bytes_to_multiply(run, cpu, instruction):
     x, y, zeros = draw("uint8", ROWS, DEPTH), draw("int8", DEPTH, COLUMNS), (200, -100)
     start = RANDOM.integers(-99, 99, (ROWS, COLUMNS), np.int32)
     source, _ = product(x, y, zeros, kind="argument")
     flags = ["--target", "aarch64-neon", "--cpu", cpu, "--threads", "1"]
     [result] = run(source, x.view(np.int8), start, y, flags=flags)
     assert_array_equal(result, expect(x, y, zeros, start), strict=True)
-    assert "dot on" in instructions_of(source, target="aarch64-neon", cpu=cpu)
+    assert f"{instruction} on" in instructions_of(source, target="aarch64-neon", cpu=cpu)
