@@ -334,9 +334,8 @@ def test_packed_formats(tmp_path):
     """Bytes below 0x7C keep the scales finite."""
     inputs = ", ".join(f"uint8[{2 * size}] x{i}" for i, (*_, size) in enumerate(FORMATS.values()))
     nodes = "\n".join(
-        f'y{i} = DequantizePacked <format = "{name}", shape = [2, {256 if "_k" in name else 32}]>'
-        f" (x{i})"
-        for i, name in enumerate(FORMATS)
+        f'y{i} = DequantizePacked <format = "{name}", shape = [2, {count}]> (x{i})'
+        for i, (name, (_, count, _)) in enumerate(FORMATS.items())
     )
     model = parse(f"g ({inputs}) => () {{ {nodes} }}", 29)
     arrays = [integers(0, 256, 2 * size, dtype="u1") & 0xFB for *_, size in FORMATS.values()]
