@@ -1,6 +1,7 @@
 pleat_library(PleatAlgorithms
   DotProducts.cpp
   Epilogues.cpp
+  Exponents.cpp
   Extremes.cpp
   IntegerProducts.cpp
   Invariants.cpp

@@ -52,13 +52,7 @@ private:
   /// The stage that stores what `node` loads, at that place.
   std::optional<Stage> defining(const Node *node) {
     const Stage *stage = node->kind == Node::Load ? producers.lookup(node->buffer) : nullptr;
-    if (!stage || !node->operands.empty() || !node->guards.empty())
-      return std::nullopt;
-    Substitution place;
-    for (auto [stored, loaded] : llvm::zip_equal(stage->stores.front().indices, node->indices))
-      if (!stored.getConstant())
-        place[stored.getTerms().front().atom] = loaded;
-    return program.rewrite(*stage, {place});
+    return stage ? storingWhatIsLoaded(program, *stage, node) : std::nullopt;
   }
 
   Rewrite inliningMaps() {
@@ -88,10 +82,10 @@ private:
                : std::nullopt;
   }
 
-  /// What each weight is divided by divides the sum instead, if that starts from zero.
+  /// What each weight is scaled by scales the sum instead, if that starts from zero.
   bool takeOutScale(const Node *term, int side) {
     const Node *factor = form.weight = term->operands[side];
-    if (!factor->is<arith::DivFOp>() || factor->operands[1]->dependsOn(form.key))
+    if (!factor->is<arith::DivFOp, arith::MulFOp>() || factor->operands[1]->dependsOn(form.key))
       return true;
     form.weight = factor->operands[0];
     Accumulator &sum = form.values.accumulators.front();

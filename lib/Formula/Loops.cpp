@@ -78,6 +78,17 @@ bool isBatchLoop(const Stage &stage, Var var) {
 
 } // namespace
 
+std::optional<Stage> storingWhatIsLoaded(Program &program, const Stage &stage, const Node *node) {
+  const Store &store = stage.stores.front();
+  if (node->buffer != store.buffer || !node->operands.empty() || !node->guards.empty())
+    return std::nullopt;
+  Substitution place;
+  for (auto [stored, loaded] : llvm::zip_equal(store.indices, node->indices))
+    if (!stored.getConstant())
+      place[stored.getTerms().front().atom] = loaded;
+  return program.rewrite(stage, {place});
+}
+
 bool fillsBuffer(const Stage &stage) {
   const Store &store = stage.stores.front();
   return llvm::all_of(llvm::zip_equal(store.indices, store.buffer->shape), [&](auto pair) {

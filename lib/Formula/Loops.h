@@ -14,6 +14,10 @@ constexpr int64_t kMaxUnrolledPoints = 9;
 /// Whether the one store of `stage` is indexed by the stage's loops alone.
 bool fillsBuffer(const Stage &stage);
 
+/// A `stage` that fills its buffer, at the point that stores what `node` loads, if that is a plain
+/// load from there.
+std::optional<Stage> storingWhatIsLoaded(Program &program, const Stage &stage, const Node *node);
+
 /// Splits loops until no address divides a loop variable, where that is possible.
 Stage splitDividedLoops(Program &program, Stage stage);
 

@@ -169,6 +169,33 @@ Reals elementary(Operation *op, Operands x) {
                                 : powerOfInteger<Number>(x[0], op->getOperand(1))};
 }
 
+/// The other operand of `op`, if one is a constant.
+std::optional<std::pair<Value, double>> besideConstant(Operation *op) {
+  for (int side : {1, 0})
+    if (std::optional<double> constant = uniformConstant(op->getOperand(side)))
+      return std::pair(op->getOperand(1 - side), *constant);
+  return std::nullopt;
+}
+
+/// Replaces an exponential whose neighbour leaves it only a part of its range, as in a softmax or a
+/// sigmoid.
+bool expandBoundedExp(math::ExpOp op, const MathSite &site) {
+  if (auto cap = op.getOperand().getDefiningOp<arith::MinimumFOp>()) {
+    if (auto capped = besideConstant(cap); capped && capped->second <= 0) {
+      op.replaceAllUsesWith(expUpTo({site, capped->first}, capped->second).value);
+      return true;
+    }
+  }
+  auto sum = op->hasOneUse() ? dyn_cast<arith::AddFOp>(*op->user_begin()) : nullptr;
+  auto added = sum ? besideConstant(sum) : std::nullopt;
+  double size = added ? std::abs(added->second) : 0;
+  if (!(size >= 1 / kAddendRange && size <= kAddendRange))
+    return false;
+  sum.replaceAllUsesWith(expPlus({site, op.getOperand()}, added->second).value);
+  sum.erase();
+  return true;
+}
+
 Mask classify(Operation *op, Real x) {
   if (isa<math::IsNaNOp>(op))
     return isNaN(x);
@@ -242,6 +269,12 @@ void expandMath(Operation *module, Instructions instructions, bool precise) {
       std::unique_ptr<Helpers> &helpers = helpersOfModule[owner];
       if (!helpers)
         helpers = std::make_unique<Helpers>(owner);
+      if (auto exp = dyn_cast<math::ExpOp>(op);
+          exp && !precise && isa<Float32Type, Float64Type>(elementOf(op)) &&
+          expandBoundedExp(exp, {b, op->getLoc(), exp.getType(), instructions, *helpers})) {
+        op->erase();
+        continue;
+      }
       results = expandFloats(b, op, instructions, precise, *helpers);
     }
     op->replaceAllUsesWith(results);

@@ -32,9 +32,12 @@ ReducedPower<Number> reduce(Wide x, int offset) {
     return {n, mulAdd(multiple, -ln2[1].high, near)};
 }
 
-/// Limits x to where e^x goes from zero to infinity. The low end is far past the last denormal,
-/// because some CPUs are slow at products that only just underflow.
-Real clampToRange(Real x) { return clamp(x, x->pick(-150.0, -1000.0), x->pick(90.0, 711.0)); }
+/// It is far past the last denormal, because some CPUs are slow at products that only just
+/// underflow.
+double leastExponent(Real x) { return x->pick(-150.0, -1000.0); }
+
+/// Limits x to where e^x goes from zero to infinity.
+Real clampToRange(Real x) { return clamp(x, leastExponent(x), x->pick(90.0, 711.0)); }
 
 Real expm1NearZero(Real r) { return mulAdd(r * r, polynomial(kExpm1, r), r); }
 
@@ -70,6 +73,15 @@ template <typename Number>
 Real scaledExp(Real x, int extra) {
   auto [n, r] = reduce<Number>(clampToRange(x), twoBiases(x) + extra);
   return timesPowerOfTwo(rounded(expNearZero(r)), n);
+}
+
+/// The factors 2^-extra e^r and 2^(n + extra) of e^x, which must both be normal numbers.
+std::pair<Real, Real> factorsOfExp(Real x, int extra) {
+  auto [n, r] = reduce<Real>(x, x->bias() + extra);
+  double scale = twoTo(-extra);
+  auto terms = llvm::map_to_vector(x->variantOf(kExp),
+                                   [&](Constant each) { return Constant{each.high * scale}; });
+  return {mulAdd(r, polynomial(terms, r), scale), n.powerOfTwo(extra)};
 }
 
 /// `usual`, except where `x` is so large that 2^n or 2^-n would leave the normal range. There the
@@ -128,6 +140,18 @@ ReducedPower<Number> reduceNegatedSquare(Real a, int offset) {
 }
 
 } // namespace
+
+Real expUpTo(Real x, double limit) {
+  auto [series, power] =
+      factorsOfExp(atLeast(atMost(x, limit), leastExponent(x)), x->pick(92, 512));
+  return series * power;
+}
+
+/// The addend hides all results that are near to underflow. The product is exact.
+Real expPlus(Real x, double addend) {
+  auto [series, power] = factorsOfExp(clamp(x, x->pick(-80.0, -700.0), x->pick(89.0, 710.0)), -1);
+  return mulAdd(series, power, addend);
+}
 
 Real expOfWide(Wide x) {
   Real high = clampToRange(x.high);

@@ -56,6 +56,13 @@ struct Power {
 constexpr double kNormalExpF32 = 86;
 constexpr double kNormalExpF64 = 707;
 
+/// These have the same bits as the default e^x gives them, and need only one power of two.
+/// e^min(x, limit), where `limit` is at most 0 and NaN stays NaN.
+Real expUpTo(Real x, double limit);
+/// e^x + addend, where the size of `addend` is within a factor of `kAddendRange` of 1.
+Real expPlus(Real x, double addend);
+constexpr double kAddendRange = twoTo(60);
+
 /// e^x for any `x` whose low word is finite where its high word is within range.
 Real expOfWide(Wide x);
 /// e^x for an `x` whose result is a normal number.

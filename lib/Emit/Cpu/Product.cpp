@@ -100,6 +100,7 @@ private:
   void emitPanels(const Block &block, const Rows &rows, const Index &first);
   void emitTile(const Block &block, const Rows &rows, const Index &firstPanel,
                 const Index &firstVector, int64_t vectors, bool isMasked);
+  void prefetchResults(const Substitution &point, Var lane, int64_t vector);
   Stage storesOf(const Node *sum, const Substitution &place,
                  const std::optional<Index> &guard = std::nullopt);
 
@@ -508,7 +509,18 @@ void ProductEmitter::emitTile(const Block &block, const Rows &rows, const Index 
   auto sumsAt = [&](size_t number) -> Indices {
     return {rows.firstSum + number / vectors, columns[number % vectors]};
   };
+  auto pointAt = [&](size_t number) {
+    Substitution point = block.batch;
+    point[product.row] = rows.positions[number / vectors];
+    point[product.column] = block.columns.origin + columns[number % vectors];
+    return point;
+  };
   size_t count = rows.lefts.size() * vectors;
+  if (!product.resultLines.empty())
+    emitter.when(block.isLast, [&] {
+      for (size_t number : llvm::seq(count))
+        prefetchResults(pointAt(number), lane, static_cast<int64_t>(number) % vectors);
+    });
   Values totals = emitter.branch(
       block.isFirst,
       SmallVector<Type>(count, VectorType::get(product.lanes, type, product.scale != 1)),
@@ -535,11 +547,8 @@ void ProductEmitter::emitTile(const Block &block, const Rows &rows, const Index 
         stores.push_back({sums, sumsAt(number), program.known(total, lane)});
         continue;
       }
-      Substitution point = block.batch;
-      point[product.row] = rows.positions[number / vectors];
-      point[product.column] = block.columns.origin + columns[number % vectors];
       llvm::append_range(
-          stores, storesOf(program.known(total, lane), point, guards[number % vectors]).stores);
+          stores, storesOf(program.known(total, lane), pointAt(number), guards[number % vectors]).stores);
     }
     evaluateStores(emitter, lane, stores);
     return Values();
@@ -548,6 +557,15 @@ void ProductEmitter::emitTile(const Block &block, const Rows &rows, const Index 
     emitter.branch(block.isLast, {}, [&] { return store(true); }, [&] { return store(false); });
   else
     store(false);
+}
+
+/// For the vector at `point`, which is number `vector` of its row in the register tile.
+void ProductEmitter::prefetchResults(const Substitution &point, Var lane, int64_t vector) {
+  for (const Prefetch &each : product.resultLines)
+    if (vector * product.lanes * bytesOf(each.buffer->element) % emitter.options.target.cacheLineBytes == 0)
+      prefetchLine(emitter, *each.buffer,
+                   program.substitute(program.substitute(each.address, point), {{lane, 0}}),
+                   Cache::First);
 }
 
 /// The stage's own stores for a finished sum, with the loops of `place` fixed.

@@ -2,6 +2,7 @@
 
 #include "Algorithms/Algorithms.h"
 #include "Algorithms/Epilogues.h"
+#include "Algorithms/Exponents.h"
 #include "Algorithms/IntegerProducts.h"
 #include "Algorithms/Invariants.h"
 #include "Algorithms/Padding.h"
@@ -171,6 +172,7 @@ FailureOr<std::vector<Group>> planGroups(Planning planning) {
     if (stage.accumulators.empty())
       stage.reduction.clear();
   fuseSmallReductions(program);
+  capExponents(program, options);
   for (Stage &stage : program.stages) {
     stage = widenHalfSums(program, stage, options);
     std::optional<CodedForm> coded = findCodedForm(program, stage, options);

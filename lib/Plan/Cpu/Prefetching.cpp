@@ -1,5 +1,6 @@
 #include "Plan/Cpu/Prefetching.h"
 
+#include "Formula/Loops.h"
 #include "Support/Elements.h"
 
 using namespace mlir;
@@ -53,6 +54,23 @@ void findNextBlock(const Planning &planning, ArrayRef<Access> accesses, const Bl
     found.push_back({access.buffer, program.substitute(address + pitch * blocks.step, first),
                      real(elements) / real(blocks.work)});
   }
+}
+
+SmallVector<Prefetch, 0> findResultLines(const Planning &planning, const Stage &stage, Var row,
+                                         Var column) {
+  Program &program = planning.program;
+  Stage results = epilogueOf(program, stage, stage.accumulators.front().init);
+  SmallVector<Prefetch, 0> found;
+  for (const Access &access : accessesOf(results)) {
+    Index address = program.addressOf(access);
+    if (found.size() < kMaxStreams && address.dependsOn(row) && address.strideOf(column) == 1 &&
+        (!access.load || access.load->operands.empty()) &&
+        program.countElements(*access.buffer).getRange().high >=
+            planning.target().l1Bytes / bytesOf(access.buffer->element) &&
+        llvm::none_of(found, [&](const Prefetch &each) { return each.buffer == access.buffer; }))
+      found.push_back({access.buffer, address});
+  }
+  return found;
 }
 
 StoreLeads findStoreLeads(const Planning &planning, const Stage &stage, const Tile &tile) {

@@ -428,6 +428,11 @@ void choosePrefetches(const Planning &planning, Product &product, const ProductC
     product.nextRight.assign(found.begin(), found.begin() + ofRight);
     product.nextStrip.assign(found.begin() + ofRight, found.end());
   }
+  found = findResultLines(planning, product.stage, product.row, product.column);
+  choices.ignore("results");
+  if (!found.empty() && product.scale == 1 &&
+      pickFlag(choices, "results", planning.core().prefetchesLoads && product.nextStrip.empty()))
+    product.resultLines = found;
 }
 
 void chooseSplit(const Planning &planning, Product &product, const ProductCost &model,

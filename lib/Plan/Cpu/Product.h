@@ -103,6 +103,8 @@ struct Product : ProductForm, Blocking {
   size_t unrolledLoops = 0;
   /// What each block fetches for the next of the batch, and each strip for the next strip.
   llvm::SmallVector<Prefetch, 0> nextRight, nextStrip;
+  /// What each register tile fetches before its sums, to have at hand when they are done.
+  llvm::SmallVector<Prefetch, 0> resultLines;
   ProductSplit split = ProductSplit::None;
   Workload work;
   /// At run time, up to so many rows are not worth packing for, and go one by one.

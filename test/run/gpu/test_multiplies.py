@@ -165,10 +165,25 @@ def test_attention_is_one_launch(dtype, kind, dynamic):
         )
 
 
-def test_a_spelled_out_attention_keeps_its_special_values():
+def with_reciprocal(q, k, v):
+    return b.einsum("bij,bjk->bik", b.softmax(b.einsum("bid,bjd->bij", q, k) * 0.25, -1), v)
+
+
+@pytest.mark.parametrize("attention", [spelled_out, with_reciprocal])
+def test_a_spelled_out_attention_to_no_keys_is_zero(attention):
+    q, k = draw("f4", 5, 20, 8), draw("f4", 5, 70, 8)
+    with b.Graph() as graph:
+        keys = graph.argument("k", [5, b.symbol("n"), 8], "f4")
+        program = graph.finish([attention(graph.argument("q", q.shape, "f4"), keys, keys)])
+    assert [plan["method"] for plan in plans_of(program)] == ["fused"]
+    assert_array_equal(package.compile(program, **GPU)(k[:, :0], q), np.zeros_like(q))
+
+
+@pytest.mark.parametrize("attention", [spelled_out, with_reciprocal])
+def test_a_spelled_out_attention_keeps_its_special_values(attention):
     q, k, v = np.abs(draw("f4", 5, 20, 8)), draw("f4", 5, 70, 8), draw("f4", 5, 70, 8)
     k[0, :40], k[1], k[2, 50, 0], k[3, 69, 1], v[4, 3, 2] = -np.inf, -np.inf, np.inf, np.nan, np.inf
-    program = trace(spelled_out, q, k, v)
+    program = trace(attention, q, k, v)
     assert [plan["method"] for plan in plans_of(program)] == ["fused"]
     with np.errstate(invalid="ignore"):
         scores = (q[:, :, None] * k[:, None]).sum(-1) * 0.25

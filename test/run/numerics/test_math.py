@@ -82,6 +82,32 @@ def test_vectors_of_any_rank_with_rare_lanes_among_ordinary_ones(run, shape, nam
         assert_within(got.ravel(), true_value(op, x.ravel()), 3.5, op)
 
 
+@pytest.mark.parametrize("flags", [(), NO_FMA], ids=str)
+@pytest.mark.parametrize(("name", "edge"), [("f32", 110), ("f64", 750)])
+def test_the_shorter_exponentials_have_the_bits_of_the_usual_one(run, name, edge, flags):
+    dtype = TYPES[name]
+    overflow = np.log(np.finfo(dtype).max) + np.linspace(-1, 1, 4001)
+    x = dtype([*SPECIAL, *MIXED, -1e30, *np.linspace(-edge, edge, 50001), *overflow])
+    tensor = f"tensor<{x.size}x{name}>"
+
+    def evaluate(constant, *lines):
+        lines = [f"%c = arith.constant dense<{float(constant):.17e}>", *lines]
+        source = function([tensor], [tensor], [f"{line} : {tensor}" for line in lines])
+        return run(source, x, flags=flags)[0]
+
+    usual = evaluate(0, "%r0 = math.exp %a0")
+    assert_within(usual, true_value("exp", x), 3.5)
+    for addend in dtype([1, -1, 2**-60, -(2**60), 2**-120]):
+        total = evaluate(addend, "%e = math.exp %a0", "%r0 = arith.addf %c, %e")
+        np.testing.assert_array_equal(total, usual + addend)
+    for limit in [0, -1, -np.finfo(dtype).max, 88.5]:
+        capped = evaluate(limit, "%m = arith.minimumf %a0, %c", "%r0 = math.exp %m")
+        at_limit = evaluate(limit, "%m = arith.minnumf %a0, %c", "%r0 = math.exp %m")[
+            SPECIAL.index(np.inf)
+        ]
+        np.testing.assert_array_equal(capped, np.where(x > limit, at_limit, usual))
+
+
 @pytest.mark.parametrize("name", ["f32", "f64"])
 def test_scalable_vectors_through_stock_lowering_on_an_emulated_arm(build, tmp_path, name):
     x = np.resize(TYPES[name](MIXED), 32)

@@ -53,6 +53,27 @@ def test_a_layer_stores_into_the_padding_of_the_next():
     assert not [formula for formula in formulas if " else " in formula]
 
 
+@pytest.mark.parametrize(
+    ("power", "is_capped"),
+    [
+        (lambda x, y: x - x.amax(1, keepdim=True), True),
+        (lambda x, y: x - x.amax(0, keepdim=True), True),
+        (lambda x, y: x - torch.maximum(x.amax(1), y[0])[:, None], True),
+        (lambda x, y: x - torch.minimum(x.amax(1), y[0])[:, None], False),
+        (lambda x, y: x - x.amax(1), False),
+        (lambda x, y: x - y.amax(1, keepdim=True), False),
+        (lambda x, y: x - x.amin(1, keepdim=True), False),
+        (lambda x, y: x - x[:, :20].amax(1, keepdim=True), False),
+        (lambda x, y: x - x.amax(1, keepdim=True).flip(0), False),
+        (lambda x, y: x.amax(1, keepdim=True) - x, False),
+    ],
+)
+def test_only_a_difference_from_its_own_peak_is_taken_as_negative(power, is_capped):
+    module = Function(lambda x, y: power(x, y).exp())
+    formulas = agree(module, (torch.randn(40, 40), torch.randn(40, 40)))
+    assert any("exp(minimumf" in formula for formula in formulas) == is_capped
+
+
 def test_a_concatenation_lies_as_its_layers_do():
     def block(x, first, second, last):
         return last(torch.cat([first(x), second(x).relu()], 1))
