@@ -5,6 +5,7 @@
 #include "Analysis/Reordering.h"
 #include "Analysis/Shuffles.h"
 #include "Analysis/Strides.h"
+#include "Formula/Cost.h"
 #include "Formula/Loops.h"
 #include "Plan/Cpu/NestCost.h"
 #include "Plan/Cpu/Prefetching.h"
@@ -32,6 +33,9 @@ constexpr int64_t kColumnsPerRow = 8;
 constexpr int64_t kMostShortSum = 256;
 /// Threads have enough blocks to stay level with so many.
 constexpr int64_t kEnoughBlocks = 64;
+/// A math function is one long chain of steps. A core is kept busy if so many chains alternate.
+constexpr int64_t kChains = 4;
+constexpr int kChainCost = 20;
 
 class NestPlanner {
 public:
@@ -60,6 +64,7 @@ private:
   bool reducesAlong(Var var) const { return llvm::is_contained(stage.reduction, var); }
   Tile withDots(Var var) const;
   Tile withLanes(Var var, bool isScalable) const;
+  bool isOneChain(const Tile &tile);
   SmallVector<Var> withInnermost(Var var) const;
   int64_t mostCopiesOf(Var var, const Tile &tile) const;
   bool mayStream(const Tile &tile) const;
@@ -124,6 +129,19 @@ Tile NestPlanner::withLanes(Var var, bool isScalable) const {
   if (Tile tile = withDots(var); tile.dot)
     return tile;
   return {var, std::max<int64_t>(std::min(lanes, enough), 2)};
+}
+
+/// Whether the stage maps one register at a time through one math function, along a loop that suits
+/// several.
+bool NestPlanner::isOneChain(const Tile &tile) {
+  model.setLanes(tile);
+  int64_t extent = model.extentOf(tile.lane), lanes = kChains * tile.lanes;
+  return stage.reduction.empty() && !model.across && lanes <= kMostLanes &&
+         tile.lanes * model.widestBytes(tile.lane) * 8 == planning.target().vectorBits &&
+         tile.lane->extent.getConstant() && (extent % lanes == 0 || extent > 16 * lanes) &&
+         llvm::count_if(reachableFrom(stage.getRoots()), [&](const Node *node) {
+           return node->name && node->dependsOn(tile.lane) && costOf(*node->name) >= kChainCost;
+         }) == 1;
 }
 
 /// An order of the parallel loops. Null gives the source's.
@@ -301,12 +319,14 @@ void NestPlanner::chooseLanes() {
   }
   own = own.drop_front(hasScalable);
   SmallVector<Candidate> widths;
-  int64_t widest = std::min(2 * own[0].first.lanes, kMostLanes);
+  bool alternates = !hasScalable && isOneChain(own[0].first);
+  int64_t widest = std::min((alternates ? kChains : 2) * own[0].first.lanes, kMostLanes);
   for (int64_t lanes = widest; lanes >= 2; lanes /= 2) {
     const Priced *known =
         llvm::find_if(own, [&](const Priced &each) { return each.first.lanes == lanes; });
     double cost = hasScalable ? 1 : own[0].second;
     widths.push_back({lanes, known != own.end()                ? (hasScalable ? 1 : known->second)
+                             : alternates && lanes == widest ? cost / kDoubt
                              : lanes == own[0].first.lanes / 2 ? cost * kDoubt
                                                                : kNever});
   }
