@@ -115,10 +115,30 @@ private:
     return vector::BitCastOp::create(builder, type, arith::ShRSIOp::create(builder, high, eight));
   }
 
+  /// Holds the rows in registers, where they are fewer than the columns.
+  Values addByColumns(Values sums) {
+    Values rows = evaluateHere(tile.lefts);
+    for (auto [column, right] : llvm::enumerate(tile.rights)) {
+      Value factor = evaluateHere(right)[0];
+      for (auto [row, left] : llvm::enumerate(rows)) {
+        Value &sum = sums[row * tile.rights.size() + column];
+        sum = addProduct(left, factor, sum);
+      }
+    }
+    return sums;
+  }
+
+  Values evaluateHere(ArrayRef<const Node *> nodes) {
+    return evaluate(emitter, tile.lane, llvm::map_to_vector(nodes, [&](const Node *node) {
+      return emitter.program.rewrite(node, point);
+    }));
+  }
+
   Values addOuterProduct(ValueRange sums) {
-    auto at = [&](const Node *node) { return emitter.program.rewrite(node, point); };
     advanceStreams(emitter, tile.streams, std::ssize(sums) * tile.lane->extent.getRange().low);
-    Values columns = evaluate(emitter, tile.lane, llvm::map_to_vector(tile.rights, at)), next;
+    if (tile.rights.size() > tile.lefts.size() && !tile.parity && !tile.product.multipliesByLane)
+      return addByColumns(sums);
+    Values columns = evaluateHere(tile.rights), next;
     auto type = cast<VectorType>(sums.front().getType());
     if (tile.parity)
       for (Value &column : columns)
@@ -129,7 +149,7 @@ private:
     for (auto [row, left] : llvm::enumerate(tile.lefts)) {
       auto lane = static_cast<int32_t>(byLane ? row % type.getDimSize(0) : 0);
       if (lane == 0)
-        factor = byLane ? loadRows(at(left), type) : evaluate(emitter, tile.lane, at(left))[0];
+        factor = byLane ? loadRows(emitter.program.rewrite(left, point), type) : evaluateHere(left)[0];
       for (Value column : columns)
         next.push_back(byLane ? multiplyAddLane(factor, lane, column, sums[next.size()])
                               : addProduct(factor, column, sums[next.size()]));

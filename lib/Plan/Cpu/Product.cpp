@@ -465,6 +465,11 @@ void chooseSplit(const Planning &planning, Product &product, const ProductCost &
   Index cycles = scaleCycles(
       program, product.cycles,
       llvm::to_vector(llvm::concat<const Var>(product.stage.parallel, product.stage.reduction)));
+  // However few the rows turn out to be, all of a constant must be fetched.
+  if (isUnknown(product.row) && product.rightPacking == RightPacking::Constant) {
+    double bytes = real(batch * model.columns) * real(model.outerDepth * model.innerDepth * model.elementBytes);
+    cycles = cycles + std::llround(bytes * cyclesPerByte(planning.target(), bytes));
+  }
   double whole = 2 * real(batch) * real(model.rows) * real(model.columns);
   bool isWorthy = countPieces(planning, cycles) > 1,
        isKnown = (product.row->extent - product.column->extent).getConstant().has_value();
@@ -499,7 +504,7 @@ void chooseSplit(const Planning &planning, Product &product, const ProductCost &
 } // namespace
 
 SmallVector<ShortTile, 2> listShortTiles(const ProductForm &form, const Blocking &blocking) {
-  constexpr int64_t kMostPanels = 4, kLeastSavedShare = 64;
+  constexpr int64_t kLeastSavedShare = 64;
   int64_t tall = blocking.tileRows;
   SmallVector<int64_t, 2> heights;
   if (std::optional<int64_t> rows = form.row->extent.getConstant()) {
@@ -514,9 +519,12 @@ SmallVector<ShortTile, 2> listShortTiles(const ProductForm &form, const Blocking
     return {};
   return llvm::map_to_vector<2>(heights, [&](int64_t rows) {
     int64_t panels = blocking.blockColumns / (blocking.tileVectors * form.lanes);
-    // Each vector of the right factor takes a register too.
-    panels = std::min(panels, (tall + 1) / (rows + (rows > 1)));
-    return ShortTile{rows, std::clamp<int64_t>(panels, 1, kMostPanels)};
+    // Each vector of the right factor takes a register too, or else each row does.
+    int64_t fitting = (tall + 1) / (rows + (rows > 1));
+    if (2 * rows <= tall && rows <= blocking.tileVectors + 1)
+      fitting = std::max<int64_t>(fitting, 2);
+    panels = std::min(panels, fitting);
+    return ShortTile{rows, std::clamp<int64_t>(panels, 1, kMostShortPanels)};
   });
 }
 

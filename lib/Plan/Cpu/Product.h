@@ -86,6 +86,8 @@ struct ShortTile {
   int64_t rows, panels;
 };
 
+constexpr int64_t kMostShortPanels = 4;
+
 /// Those that are worth their code, shortest first.
 llvm::SmallVector<ShortTile, 2> listShortTiles(const ProductForm &form, const Blocking &blocking);
 

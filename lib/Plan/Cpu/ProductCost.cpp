@@ -134,7 +134,11 @@ ProductCost::ProductCost(const Planning &planning, const ProductForm &form, bool
 }
 
 int64_t ProductCost::levelColumns(const Blocking &blocking) const {
-  return levelStep(form.column->extent, blocking.blockColumns, blocking.tileVectors * form.lanes);
+  int64_t unit = blocking.tileVectors * form.lanes;
+  // A short tile spans two or four panels, and leaves any others to a full one.
+  if (isUnknown(form.row) && blocking.rightPacking == RightPacking::Constant)
+    unit *= std::clamp<int64_t>(llvm::bit_floor<uint64_t>(blocking.blockColumns / unit), 1, kMostShortPanels);
+  return levelStep(form.column->extent, blocking.blockColumns, unit);
 }
 
 /// One point of the depth, in a register tile of so many vectors.
