@@ -177,23 +177,21 @@ std::optional<std::pair<Value, double>> besideConstant(Operation *op) {
   return std::nullopt;
 }
 
-/// Replaces an exponential whose neighbour leaves it only a part of its range, as in a softmax or a
-/// sigmoid.
-bool expandBoundedExp(math::ExpOp op, const MathSite &site) {
-  if (auto cap = op.getOperand().getDefiningOp<arith::MinimumFOp>()) {
-    if (auto capped = besideConstant(cap); capped && capped->second <= 0) {
-      op.replaceAllUsesWith(expUpTo({site, capped->first}, capped->second).value);
-      return true;
-    }
-  }
+/// Expands an exponential whose neighbour leaves it only a part of its range, as in a softmax or a
+/// sigmoid. Where its only reader is a sum, this replaces that, and leaves `op` unused.
+std::optional<Real> expandBoundedExp(math::ExpOp op, const MathSite &site) {
+  auto cap = op.getOperand().getDefiningOp<arith::MinimumFOp>();
+  if (auto capped = cap ? besideConstant(cap) : std::nullopt; capped && capped->second <= 0)
+    return expUpTo({site, capped->first}, capped->second);
   auto sum = op->hasOneUse() ? dyn_cast<arith::AddFOp>(*op->user_begin()) : nullptr;
   auto added = sum ? besideConstant(sum) : std::nullopt;
   double size = added ? std::abs(added->second) : 0;
-  if (!(size >= 1 / kAddendRange && size <= kAddendRange))
-    return false;
-  sum.replaceAllUsesWith(expPlus({site, op.getOperand()}, added->second).value);
+  if (std::isnan(size) || size < 1 / kAddendRange || size > kAddendRange)
+    return std::nullopt;
+  Real total = expPlus({site, op.getOperand()}, added->second);
+  sum.replaceAllUsesWith(total.value);
   sum.erase();
-  return true;
+  return total;
 }
 
 Mask classify(Operation *op, Real x) {
@@ -220,6 +218,9 @@ SmallVector<Value> expandFloats(OpBuilder &b, Operation *op, Instructions instru
   bool inF64 = element.isF64() || (element.isF32() && precise && isElementary(op));
   MathSite site{b, loc, withElement(type, inF64 ? b.getF64Type() : b.getF32Type()), instructions,
                 helpers};
+  if (auto exp = dyn_cast<math::ExpOp>(op); exp && !precise && type == site.type)
+    if (std::optional<Real> bounded = expandBoundedExp(exp, site))
+      return {bounded->value};
   Reals x;
   for (Value operand : op->getOperands())
     if (operand.getType() == type)
@@ -269,12 +270,6 @@ void expandMath(Operation *module, Instructions instructions, bool precise) {
       std::unique_ptr<Helpers> &helpers = helpersOfModule[owner];
       if (!helpers)
         helpers = std::make_unique<Helpers>(owner);
-      if (auto exp = dyn_cast<math::ExpOp>(op);
-          exp && !precise && isa<Float32Type, Float64Type>(elementOf(op)) &&
-          expandBoundedExp(exp, {b, op->getLoc(), exp.getType(), instructions, *helpers})) {
-        op->erase();
-        continue;
-      }
       results = expandFloats(b, op, instructions, precise, *helpers);
     }
     op->replaceAllUsesWith(results);

@@ -56,8 +56,8 @@ struct Power {
 constexpr double kNormalExpF32 = 86;
 constexpr double kNormalExpF64 = 707;
 
-/// These have the same bits as the default e^x gives them, and need only one power of two.
-/// e^min(x, limit), where `limit` is at most 0 and NaN stays NaN.
+/// e^min(x, limit), where `limit` is at most 0 and NaN stays NaN. This and the next give the bits
+/// of the default `exp`, with one power of two in the place of its two.
 Real expUpTo(Real x, double limit);
 /// e^x + addend, where the size of `addend` is within a factor of `kAddendRange` of 1.
 Real expPlus(Real x, double addend);

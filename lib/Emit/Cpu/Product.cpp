@@ -548,7 +548,8 @@ void ProductEmitter::emitTile(const Block &block, const Rows &rows, const Index 
         continue;
       }
       llvm::append_range(
-          stores, storesOf(program.known(total, lane), pointAt(number), guards[number % vectors]).stores);
+          stores,
+          storesOf(program.known(total, lane), pointAt(number), guards[number % vectors]).stores);
     }
     evaluateStores(emitter, lane, stores);
     return Values();
@@ -562,7 +563,9 @@ void ProductEmitter::emitTile(const Block &block, const Rows &rows, const Index 
 /// For the vector at `point`, which is number `vector` of its row in the register tile.
 void ProductEmitter::prefetchResults(const Substitution &point, Var lane, int64_t vector) {
   for (const Prefetch &each : product.resultLines)
-    if (vector * product.lanes * bytesOf(each.buffer->element) % emitter.options.target.cacheLineBytes == 0)
+    if (vector * product.lanes * bytesOf(each.buffer->element) %
+            emitter.options.target.cacheLineBytes ==
+        0)
       prefetchLine(emitter, *each.buffer,
                    program.substitute(program.substitute(each.address, point), {{lane, 0}}),
                    Cache::First);

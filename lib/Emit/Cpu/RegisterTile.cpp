@@ -130,8 +130,8 @@ private:
 
   Values evaluateHere(ArrayRef<const Node *> nodes) {
     return evaluate(emitter, tile.lane, llvm::map_to_vector(nodes, [&](const Node *node) {
-      return emitter.program.rewrite(node, point);
-    }));
+                      return emitter.program.rewrite(node, point);
+                    }));
   }
 
   Values addOuterProduct(ValueRange sums) {
@@ -149,7 +149,8 @@ private:
     for (auto [row, left] : llvm::enumerate(tile.lefts)) {
       auto lane = static_cast<int32_t>(byLane ? row % type.getDimSize(0) : 0);
       if (lane == 0)
-        factor = byLane ? loadRows(emitter.program.rewrite(left, point), type) : evaluateHere(left)[0];
+        factor =
+            byLane ? loadRows(emitter.program.rewrite(left, point), type) : evaluateHere(left)[0];
       for (Value column : columns)
         next.push_back(byLane ? multiplyAddLane(factor, lane, column, sums[next.size()])
                               : addProduct(factor, column, sums[next.size()]));

@@ -326,7 +326,7 @@ void NestPlanner::chooseLanes() {
         llvm::find_if(own, [&](const Priced &each) { return each.first.lanes == lanes; });
     double cost = hasScalable ? 1 : own[0].second;
     widths.push_back({lanes, known != own.end()                ? (hasScalable ? 1 : known->second)
-                             : alternates && lanes == widest ? cost / kDoubt
+                             : alternates && lanes == widest   ? cost / kDoubt
                              : lanes == own[0].first.lanes / 2 ? cost * kDoubt
                                                                : kNever});
   }

@@ -27,9 +27,10 @@ struct Blocks {
 void findNextBlock(const Planning &planning, llvm::ArrayRef<Access> accesses, const Blocks &blocks,
                    llvm::SmallVectorImpl<Prefetch> &found);
 
-/// The large buffers in which the results of a sum load or store a run along `column` for each `row`.
-llvm::SmallVector<Prefetch, 0> findResultLines(const Planning &planning, const Stage &stage, Var row,
-                                               Var column);
+/// The large buffers in which the results of a sum load or store a run along `column` for each
+/// `row`.
+llvm::SmallVector<Prefetch, 0> findResultLines(const Planning &planning, const Stage &stage,
+                                               Var row, Var column);
 
 StoreLeads findStoreLeads(const Planning &planning, const Stage &stage, const Tile &tile);
 

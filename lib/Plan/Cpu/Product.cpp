@@ -467,7 +467,8 @@ void chooseSplit(const Planning &planning, Product &product, const ProductCost &
       llvm::to_vector(llvm::concat<const Var>(product.stage.parallel, product.stage.reduction)));
   // However few the rows turn out to be, all of a constant must be fetched.
   if (isUnknown(product.row) && product.rightPacking == RightPacking::Constant) {
-    double bytes = real(batch * model.columns) * real(model.outerDepth * model.innerDepth * model.elementBytes);
+    double bytes = real(batch * model.columns) *
+                   real(model.outerDepth * model.innerDepth * model.elementBytes);
     cycles = cycles + std::llround(bytes * cyclesPerByte(planning.target(), bytes));
   }
   double whole = 2 * real(batch) * real(model.rows) * real(model.columns);

@@ -137,7 +137,8 @@ int64_t ProductCost::levelColumns(const Blocking &blocking) const {
   int64_t unit = blocking.tileVectors * form.lanes;
   // A short tile spans two or four panels, and leaves any others to a full one.
   if (isUnknown(form.row) && blocking.rightPacking == RightPacking::Constant)
-    unit *= std::clamp<int64_t>(llvm::bit_floor<uint64_t>(blocking.blockColumns / unit), 1, kMostShortPanels);
+    unit *= std::clamp<int64_t>(llvm::bit_floor<uint64_t>(blocking.blockColumns / unit), 1,
+                                kMostShortPanels);
   return levelStep(form.column->extent, blocking.blockColumns, unit);
 }
 
