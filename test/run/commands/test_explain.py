@@ -75,7 +75,7 @@ def test_the_printed_plans_make_a_file_of_plans(explained, pleat, tmp_path):
 
 
 def test_the_stages_under_shared_loops_are_one_group(explained):
-    group = paragraph(explained[0], "- exp on 8 x f32")
+    group = paragraph(explained[0], "- exp on 32 x f32")
     assert group.count("%shares = linalg.softmax") == group.count("  stage ") > 1
 
 

@@ -132,7 +132,7 @@ def test_prefetches_follow_the_target(pleat, kernel):
     source = KERNELS / f"{kernel}.mlir"
     for cpu, prefetches in [
         ("skylake-avx512", True),
-        ("znver3", kernel == "softmax"),
+        ("znver3", kernel != "nchw_to_nhwc"),
         ("haswell", False),
     ]:
         done = pleat("compile", source, "--cpu", cpu, "-o", "k.mlir", "--print-after", "schedule")
