@@ -8,7 +8,6 @@ namespace pleat::schedule {
 
 void separateCostlyEpilogues(Program &program, const CodegenOptions &options) {
   constexpr int64_t kLeastTaps = 5, kMostTaps = 64, kLeastPoints = 4096;
-  constexpr int kLeastCost = 20;
   for (Stage &stage : std::exchange(program.stages, {})) {
     int64_t taps = estimatePoints(stage.reduction);
     // A product has its strips for this.
@@ -16,7 +15,7 @@ void separateCostlyEpilogues(Program &program, const CodegenOptions &options) {
         stage.parallel.size() < 2 || estimatePoints(stage.parallel) < kLeastPoints ||
         stage.isCodedProduct || findContraction(stage, options) ||
         costOf(llvm::map_to_vector(stage.stores, [](auto &each) { return each.value; })) <
-            kLeastCost ||
+            kMathCost ||
         llvm::any_of(stage.stores, [](const Store &store) { return !store.guards.empty(); })) {
       program.stages.push_back(std::move(stage));
       continue;

@@ -27,7 +27,7 @@ int costOf(OperationName op) {
         .Cases({"absf", "absi", "fma", "copysign", "clampf", "floor", "ceil", "trunc", "roundeven"},
                1)
         .Cases({"sqrt", "rsqrt"}, 8)
-        .Default(20);
+        .Default(kMathCost);
   if (dialect == "complex")
     return 8;
   if (name == "constant" || name == "index" || name == "bitcast")

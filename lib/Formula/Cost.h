@@ -9,6 +9,13 @@
 
 namespace pleat::schedule {
 
+/// What a function such as `exp` costs.
+constexpr int kMathCost = 20;
+
+inline int64_t countLineElements(const Target &target, mlir::Type element) {
+  return target.cacheLineBytes / bytesOf(element);
+}
+
 int costOf(mlir::OperationName op);
 
 /// The arithmetic and the loads of formulas.

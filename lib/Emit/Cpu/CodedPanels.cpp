@@ -5,6 +5,7 @@
 #include "Emit/Cpu/Nest.h"
 #include "Emit/Cpu/Prefetch.h"
 #include "Emit/Evaluator.h"
+#include "Formula/Cost.h"
 #include "Formula/Loops.h"
 #include "Support/Elements.h"
 #include "Target/VectorUnit.h"
@@ -65,7 +66,7 @@ CodedPanels::Packed CodedPanels::makeBuffer(Type element, int64_t span, Stage &r
   // Within a step of the depth, each place's stream is known.
   if (span < kCodesPerStep / 2) {
     int64_t places = std::gcd(product.getDepth(), kCodesPerStep) / span;
-    int64_t line = emitter.options.target.cacheLineBytes / bytesOf(element);
+    int64_t line = countLineElements(emitter.options.target, element);
     packed.turn = std::clamp<int64_t>(llvm::bit_floor<uint64_t>(line / width), 1, places);
     packed.streams = std::min(product.streams, places / packed.turn);
   }
@@ -222,7 +223,7 @@ void CodedPanels::prefetch(const Index &panel, const Index &depth, int64_t count
   int64_t width = product.getPanelWidth();
   auto ahead = static_cast<int64_t>(real(product.ahead * kByteBits) / factor.bits / real(width));
   auto fetch = [&](const Packed &packed) {
-    int64_t line = emitter.options.target.cacheLineBytes / bytesOf(packed.buffer->element);
+    int64_t line = countLineElements(emitter.options.target, packed.buffer->element);
     int64_t lead = llvm::divideCeilSigned(ahead, packed.span * packed.streams) * width;
     for (int64_t element = 0; element < count; element += packed.span * packed.turn)
       for (int64_t column = 0; column < width; column += line) {

@@ -1,5 +1,6 @@
 #include "Emit/Cpu/Prefetch.h"
 
+#include "Formula/Cost.h"
 #include "Support/Elements.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -10,10 +11,6 @@ using namespace mlir;
 
 namespace pleat::schedule {
 namespace {
-
-int64_t lineElements(const Emitter &emitter, const Buffer &buffer) {
-  return emitter.options.target.cacheLineBytes / bytesOf(buffer.element);
-}
 
 void setCursor(Emitter &emitter, const Stream &stream, const Index &address) {
   ImplicitLocOpBuilder &builder = emitter.builder;
@@ -43,7 +40,7 @@ void advanceStreams(Emitter &emitter, ArrayRef<Stream> streams, int64_t points) 
     Value word = memref::LoadOp::create(builder, stream.cursor->memory, emitter.valueOf(Index(0)));
     Index address = emitter.program.makeSymbol(
         arith::IndexCastOp::create(builder, builder.getIndexType(), word));
-    int64_t line = lineElements(emitter, *stream.buffer);
+    int64_t line = countLineElements(emitter.options.target, stream.buffer->element);
     Index elements =
         std::min(static_cast<int64_t>(std::ceil(stream.pace * static_cast<double>(points))),
                  kMaxTileLines * line);
@@ -60,7 +57,7 @@ void prefetchStores(Emitter &emitter, const Stage &tile, const StoreLeads &leads
     if (!leads.contains(store.buffer))
       continue;
     Index address = emitter.program.addressOf(*store.buffer, store.indices);
-    int64_t line = lineElements(emitter, *store.buffer);
+    int64_t line = countLineElements(emitter.options.target, store.buffer->element);
     std::set<Index> places{address};
     for (Var var : tile.parallel) {
       int64_t stride = std::abs(address.strideOf(var).value_or(line));

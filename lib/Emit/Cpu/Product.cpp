@@ -6,6 +6,7 @@
 #include "Emit/Cpu/RegisterTile.h"
 #include "Emit/Cpu/Threads.h"
 #include "Emit/Evaluator.h"
+#include "Formula/Cost.h"
 #include "Formula/Loops.h"
 #include "Support/Elements.h"
 
@@ -274,8 +275,8 @@ void ProductEmitter::allocateScratch() {
     emitter.allocateScratch(*packedLeft);
   }
   // The extra line keeps the rows out of each other's cache sets.
-  Index pitch = program.multiply(blockPanels, panelWidth) +
-                emitter.options.target.cacheLineBytes / bytesOf(type);
+  Index pitch =
+      program.multiply(blockPanels, panelWidth) + countLineElements(emitter.options.target, type);
   if (product.chunkRows || !product.storesFromRegisters)
     sums = emitter.makeScratch(type, {(product.chunkRows) + product.stripRows, pitch});
 }
@@ -563,8 +564,7 @@ void ProductEmitter::emitTile(const Block &block, const Rows &rows, const Index 
 /// For the vector at `point`, which is number `vector` of its row in the register tile.
 void ProductEmitter::prefetchResults(const Substitution &point, Var lane, int64_t vector) {
   for (const Prefetch &each : product.resultLines)
-    if (vector * product.lanes * bytesOf(each.buffer->element) %
-            emitter.options.target.cacheLineBytes ==
+    if (vector * product.lanes % countLineElements(emitter.options.target, each.buffer->element) ==
         0)
       prefetchLine(emitter, *each.buffer,
                    program.substitute(program.substitute(each.address, point), {{lane, 0}}),

@@ -1,5 +1,6 @@
 pleat_library(PleatPlanCpu
   Bands.cpp
+  BlockPlanner.cpp
   CodedProduct.cpp
   Describe.cpp
   Groups.cpp

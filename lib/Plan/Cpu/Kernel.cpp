@@ -185,8 +185,6 @@ SmallVector<size_t, 2> KernelPlanner::findStreamingSums() const {
 
 /// Those sums, or else the costliest stage, fetch what the next tile touches.
 void KernelPlanner::choosePrefetches(Choices &choices) {
-  // Cheaper arithmetic hides no wait for memory.
-  constexpr int kLeastPacingCost = 20;
   const StageFacts *heaviest = llvm::max_element(band.stages, [&](const StageFacts &a,
                                                                   const StageFacts &b) {
     return estimateCycles(a.stage, planning.target()) < estimateCycles(b.stage, planning.target());
@@ -195,7 +193,8 @@ void KernelPlanner::choosePrefetches(Choices &choices) {
   if (heaviest->isWideProduct() || !kernel.positions.back())
     return;
   SmallVector<size_t, 2> pacers = findStreamingSums();
-  bool isWorthy = pacers.size() > 1 || costOf(heaviest->stage.getRoots()) >= kLeastPacingCost;
+  // Cheaper arithmetic hides no wait for memory.
+  bool isWorthy = pacers.size() > 1 || costOf(heaviest->stage.getRoots()) >= kMathCost;
   if (pacers.size() <= 1)
     pacers = {static_cast<size_t>(heaviest - band.stages.begin())};
   int64_t work = 0;

@@ -35,7 +35,6 @@ constexpr int64_t kMostShortSum = 256;
 constexpr int64_t kEnoughBlocks = 64;
 /// A math function is one long chain of steps. A core is kept busy if so many chains alternate.
 constexpr int64_t kChains = 4;
-constexpr int kChainCost = 20;
 
 class NestPlanner {
 public:
@@ -140,7 +139,7 @@ bool NestPlanner::isOneChain(const Tile &tile) {
          tile.lanes * model.widestBytes(tile.lane) * 8 == planning.target().vectorBits &&
          tile.lane->extent.getConstant() && (extent % lanes == 0 || extent > 16 * lanes) &&
          llvm::count_if(reachableFrom(stage.getRoots()), [&](const Node *node) {
-           return node->name && node->dependsOn(tile.lane) && costOf(*node->name) >= kChainCost;
+           return node->name && node->dependsOn(tile.lane) && costOf(*node->name) >= kMathCost;
          }) == 1;
 }
 

@@ -1,5 +1,6 @@
 #include "Plan/Cpu/Prefetching.h"
 
+#include "Formula/Cost.h"
 #include "Formula/Loops.h"
 #include "Support/Elements.h"
 
@@ -14,10 +15,6 @@ constexpr size_t kMaxStreams = 3;
 constexpr int64_t kLeadLines = 16;
 /// Near the end of a loop the lead points past it, so the loop must be this many leads long.
 constexpr int64_t kMinLeads = 6;
-
-int64_t lineElements(const Planning &planning, const Buffer &buffer) {
-  return planning.target().cacheLineBytes / bytesOf(buffer.element);
-}
 
 bool isFarBuffer(const Planning &planning, const Buffer &buffer) {
   return planning.program.countElements(buffer).getRange().high >
@@ -45,7 +42,8 @@ void findNextBlock(const Planning &planning, ArrayRef<Access> accesses, const Bl
     llvm::erase_if(inner, [&](Var var) { return llvm::is_contained(blocks.outer, var); });
     int64_t elements = estimate(pitch) * blocks.step;
     bool isDense = pitch.getRange().high > 0 && estimatePoints(inner) * 4 >= estimate(pitch) * 3;
-    if (!isDense || elements < lineElements(planning, *access.buffer) * kMinLeads ||
+    if (!isDense ||
+        elements < countLineElements(planning.target(), access.buffer->element) * kMinLeads ||
         elements > planning.target().l2Bytes / 8 / bytesOf(access.buffer->element))
       continue;
     Substitution first;
@@ -82,7 +80,8 @@ StoreLeads findStoreLeads(const Planning &planning, const Stage &stage, const Ti
         llvm::any_of(planning.prefetches, [&](auto &each) { return each.buffer == store.buffer; }))
       continue;
     Index address = planning.program.addressOf(*store.buffer, store.indices);
-    int64_t wanted = kLeadLines * lineElements(planning, *store.buffer), perTrip = 1;
+    int64_t wanted = kLeadLines * countLineElements(planning.target(), store.buffer->element),
+            perTrip = 1;
     for (Var var : stage.parallel)
       perTrip *= tile.sizeOf(var);
     for (Var var : llvm::reverse(stage.parallel)) {
